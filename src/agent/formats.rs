@@ -1,0 +1,159 @@
+//! How each provider spells a tool's definition, a call, and its result.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use utoipa::ToSchema;
+
+use crate::contract::{ErrorCode, Result};
+use crate::registry::{Image, Registered, Reply};
+
+/// A model provider's API.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Format {
+    /// Chat Completions, which Ollama, llama.cpp and vLLM speak too.
+    Openai,
+    OpenaiResponses,
+    Anthropic,
+    Gemini,
+}
+
+/// One call in a model's message. Nothing about it is checked yet.
+#[derive(Debug)]
+pub(crate) struct ToolCall {
+    /// Gemini and Ollama may give none.
+    pub id: Option<String>,
+    pub name: String,
+    pub arguments: Value,
+}
+
+impl ToolCall {
+    fn of(id: &Value, name: &Value, arguments: &Value) -> Self {
+        Self {
+            id: id.as_str().map(str::to_owned),
+            name: name.as_str().unwrap_or_default().to_owned(),
+            arguments: arguments.clone(),
+        }
+    }
+}
+
+impl Format {
+    pub(crate) fn definitions<'a>(self, tools: impl Iterator<Item = &'a Arc<Registered>>, strict: bool) -> Vec<Value> {
+        let definitions = tools.map(|tool| {
+            let (name, description) = (&tool.spec().name, &tool.spec().description);
+            let parameters = if strict { tool.shape.to_strict_schema() } else { tool.shape.to_schema() };
+            // `strict` is always written, since the Responses API turns it on when it is missing.
+            match self {
+                Self::Openai => {
+                    json!({"type": "function", "function": {"name": name, "description": description, "parameters": parameters, "strict": strict}})
+                }
+                Self::OpenaiResponses => {
+                    json!({"type": "function", "name": name, "description": description, "parameters": parameters, "strict": strict})
+                }
+                Self::Anthropic => json!({"name": name, "description": description, "input_schema": parameters}),
+                Self::Gemini => json!({"name": name, "description": description, "parametersJsonSchema": parameters}),
+            }
+        });
+        match definitions.collect::<Vec<_>>() {
+            declarations if self == Self::Gemini && !declarations.is_empty() => {
+                vec![json!({"functionDeclarations": declarations})]
+            }
+            definitions => definitions,
+        }
+    }
+
+    /// The calls in an assistant message, or in the whole response around one.
+    pub(crate) fn calls(self, body: &Value) -> Result<Vec<ToolCall>> {
+        let wrappers = ["/choices/0/message", "/message", "/candidates/0/content"];
+        let message = wrappers.iter().find_map(|pointer| body.pointer(pointer)).unwrap_or(body);
+        let calls = self.calls_in(message);
+        // Without this, the wrong format would look like a model that called nothing.
+        let others = [Self::Openai, Self::OpenaiResponses, Self::Anthropic, Self::Gemini];
+        let is_message = message.is_array()
+            || ["role", "content", "tool_calls", "output", "parts"].iter().any(|key| message.get(key).is_some());
+        if calls.is_empty() && (!is_message || others.iter().any(|other| !other.calls_in(message).is_empty())) {
+            return Err(ErrorCode::InvalidRequest
+                .with(format!("The body must be {}. Check the body and the format.", self.expected())));
+        }
+        Ok(calls)
+    }
+
+    fn expected(self) -> &'static str {
+        match self {
+            Self::Openai => "an assistant message, with its calls in tool_calls",
+            Self::OpenaiResponses => "a response, or the list of its output items",
+            Self::Anthropic => "an assistant message, with tool_use blocks in content",
+            Self::Gemini => "the model's content, with functionCall in its parts",
+        }
+    }
+
+    fn calls_in(self, message: &Value) -> Vec<ToolCall> {
+        let items = |key: &str| {
+            message[key].as_array().or(message.as_array()).map_or(std::slice::from_ref(message), Vec::as_slice).iter()
+        };
+        match self {
+            Self::Openai => items("tool_calls")
+                .filter(|call| call["function"].is_object())
+                .map(|call| ToolCall::of(&call["id"], &call["function"]["name"], &call["function"]["arguments"]))
+                .collect(),
+            Self::OpenaiResponses => items("output")
+                .filter(|item| item["type"] == "function_call")
+                .map(|item| ToolCall::of(&item["call_id"], &item["name"], &item["arguments"]))
+                .collect(),
+            Self::Anthropic => items("content")
+                .filter(|block| block["type"] == "tool_use")
+                .map(|block| ToolCall::of(&block["id"], &block["name"], &block["input"]))
+                .collect(),
+            // The Python SDK writes snake_case unless it is asked for aliases.
+            Self::Gemini => items("parts")
+                .filter_map(|part| {
+                    [&part["functionCall"], &part["function_call"]].into_iter().find(|call| call.is_object())
+                })
+                .map(|call| ToolCall::of(&call["id"], &call["name"], &call["args"]))
+                .collect(),
+        }
+    }
+
+    /// The messages to append to the conversation.
+    pub(crate) fn results(self, answered: Vec<(ToolCall, Reply)>) -> Vec<Value> {
+        let results: Vec<_> = answered.into_iter().map(|(call, reply)| self.result(call, reply)).collect();
+        match self {
+            Self::Anthropic if !results.is_empty() => vec![json!({"role": "user", "content": results})],
+            Self::Gemini if !results.is_empty() => vec![json!({"role": "user", "parts": results})],
+            _ => results,
+        }
+    }
+
+    fn result(self, call: ToolCall, mut reply: Reply) -> Value {
+        let (images, is_error) = (reply.take_images(), reply.result.is_err());
+        let (text, id) = (reply.for_model(), call.id.clone().unwrap_or_else(|| reply.call_id.to_string()));
+        let with_images = |text_type: &str, image: fn(&Image) -> Value| match &images[..] {
+            [] => Value::from(text.as_str()),
+            images => [json!({"type": text_type, "text": text})].into_iter().chain(images.iter().map(image)).collect(),
+        };
+        match self {
+            Self::Openai => json!({"role": "tool", "tool_call_id": id, "content": text}),
+            Self::OpenaiResponses => {
+                let image = |image: &Image| json!({"type": "input_image", "image_url": format!("data:{};base64,{}", image.mime_type, image.base64)});
+                json!({"type": "function_call_output", "call_id": id, "output": with_images("input_text", image)})
+            }
+            Self::Anthropic => {
+                let image = |image: &Image| json!({"type": "image", "source": {"type": "base64", "media_type": image.mime_type, "data": image.base64}});
+                json!({"type": "tool_result", "tool_use_id": id, "content": with_images("text", image), "is_error": is_error})
+            }
+            Self::Gemini => {
+                let response = match reply.result {
+                    Ok(output) => json!({"output": output}),
+                    Err(error) => json!({"error": error}),
+                };
+                let mut result = json!({"name": call.name, "response": response});
+                if let Some(id) = call.id {
+                    result["id"] = id.into();
+                }
+                json!({"functionResponse": result})
+            }
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! `toolbooth serve`
+
+use std::io::{IsTerminal, Write};
+
+use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::EnvFilter;
+
+use super::Result;
+use super::settings::{DaemonArgs, SettingsArgs};
+use crate::daemon::Daemon;
+use crate::store::{BuiltIn, DataDir};
+
+#[derive(clap::Args)]
+pub(super) struct ServeArgs {
+    #[command(flatten)]
+    daemon: DaemonArgs,
+    /// What to log, such as "debug" or "toolbooth=debug"
+    #[arg(long, env = "TOOLBOOTH_LOG", value_name = "FILTER", default_value = "warn,toolbooth=info")]
+    log: String,
+    /// How to write the log
+    #[arg(long, env = "TOOLBOOTH_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
+    log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+pub(super) async fn serve(settings: &SettingsArgs, args: ServeArgs) -> Result {
+    let filter = EnvFilter::try_new(&args.log).map_err(|error| format!("--log: {error}"))?;
+    let logs =
+        tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).log_internal_errors(false);
+    match args.log_format {
+        LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).with_target(false).init(),
+        LogFormat::Json => logs.json().flatten_event(true).init(),
+    }
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut signalled = async || tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} };
+
+    let daemon = Daemon::builder(settings.load(&args.daemon)?).start().await?;
+    // A closed output is no reason to stop serving.
+    drop(std::io::stdout().write_all(welcome(&daemon)?.as_bytes()));
+    signalled().await;
+    tracing::info!("stopping; a second signal ends the daemon at once");
+    tokio::select! {
+        () = daemon.stop() => Ok(()),
+        () = signalled() => Err("stopped with calls under way".into()),
+    }
+}
+
+/// Tokens are shown only on a terminal, so that they end up in no service's log.
+fn welcome(daemon: &Daemon) -> Result<String> {
+    let (url, folder) = (daemon.url(), daemon.data_dir());
+    let mut text = format!("toolbooth {} is listening on {url}\n\n", env!("CARGO_PKG_VERSION"));
+    text += &format!(
+        "  Workspace       {}\n  Data            {}\n  API docs        {url}/docs\n",
+        daemon.workspace().display(),
+        folder.display()
+    );
+    let mut agent = String::new();
+    for (built_in, label) in [(BuiltIn::Agent, "Agent token   "), (BuiltIn::Operator, "Operator token")] {
+        let file = folder.join(built_in.file()).display().to_string();
+        let (shown, in_shell) = match (built_in.in_environment(), DataDir::read_line(folder, &built_in.file())?) {
+            (None, Some(secret)) if std::io::stdout().is_terminal() => {
+                (secret, format!("$(cat {})", shlex::try_quote(&file)?))
+            }
+            (None, _) => (format!("in {file}"), format!("$(cat {})", shlex::try_quote(&file)?)),
+            (Some(_), _) => (format!("from {}", built_in.variable()), format!("${}", built_in.variable())),
+        };
+        text += &format!("  {label}  {shown}\n");
+        if built_in == BuiltIn::Agent {
+            agent = in_shell;
+        }
+    }
+    Ok(text
+        + &format!(
+            "\nGive the agent token to your frontend, and keep the operator token for approving. Next:\n\n  curl -H \"Authorization: Bearer {agent}\" {url}/v1/tools\n\n"
+        ))
+}

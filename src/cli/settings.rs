@@ -1,0 +1,42 @@
+//! From flags, the environment and the file to settings. A flag beats the environment, which beats the file.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use crate::config::{HttpUrl, Settings, SettingsError};
+
+#[derive(clap::Args)]
+pub(super) struct SettingsArgs {
+    /// The settings file [default: ~/.config/toolbooth/config.toml, if it exists]
+    #[arg(long, global = true, env = "TOOLBOOTH_CONFIG", value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Where the tokens, the audit log and the undo journal are kept [default: ~/.local/share/toolbooth]
+    #[arg(long, global = true, env = "TOOLBOOTH_DATA_DIR", value_name = "DIR")]
+    pub data_dir: Option<PathBuf>,
+}
+
+/// What the commands that act as the daemon take besides.
+#[derive(clap::Args, Default)]
+pub(super) struct DaemonArgs {
+    /// The folder that agents work in [default: the current one]
+    #[arg(long, env = "TOOLBOOTH_WORKSPACE", value_name = "DIR")]
+    pub workspace: Option<PathBuf>,
+    /// The address to listen on [default: 127.0.0.1:7420]
+    #[arg(long, env = "TOOLBOOTH_LISTEN", value_name = "ADDR")]
+    pub listen: Option<SocketAddr>,
+    /// ComfyUI's address, such as http://127.0.0.1:8188. It turns the ComfyUI tools on
+    #[arg(long, env = "TOOLBOOTH_COMFYUI_URL", value_name = "URL")]
+    pub comfyui_url: Option<HttpUrl>,
+}
+
+impl SettingsArgs {
+    pub(super) fn load(&self, daemon: &DaemonArgs) -> Result<Settings, SettingsError> {
+        let file = self.config.clone().or_else(|| Settings::default_file().filter(|file| file.exists()));
+        let mut settings = file.map(Settings::load).transpose()?.unwrap_or_default();
+        settings.server.data_dir = self.data_dir.clone().or(settings.server.data_dir);
+        settings.workspace.root = daemon.workspace.clone().or(settings.workspace.root);
+        settings.server.listen = daemon.listen.unwrap_or(settings.server.listen);
+        settings.comfyui.url = daemon.comfyui_url.clone().or(settings.comfyui.url);
+        Ok(settings)
+    }
+}

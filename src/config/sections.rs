@@ -1,0 +1,159 @@
+//! The tables of the settings file, with their defaults. `config/toolbooth.toml` explains each key.
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use serde::Deserialize;
+use url::Url;
+
+use crate::contract::{Approval, Permission};
+
+pub(super) const fn positive(value: u32) -> NonZeroU32 {
+    NonZeroU32::new(value).expect("defaults are not zero")
+}
+
+pub(crate) fn megabytes(count: NonZeroU32) -> u64 {
+    u64::from(count.get()) << 20
+}
+
+/// An `http` or `https` URL.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct HttpUrl(pub Url);
+
+impl FromStr for HttpUrl {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        url.map(Self).ok_or_else(|| format!("{text:?} is not a URL that starts with http:// or https://"))
+    }
+}
+
+impl TryFrom<String> for HttpUrl {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct ServerSettings {
+    pub listen: SocketAddr,
+    pub allowed_origins: Vec<HttpUrl>,
+    pub allowed_hosts: Vec<String>,
+    pub hold_secs: u32,
+    pub data_dir: Option<PathBuf>,
+    pub public_url: Option<HttpUrl>,
+    pub tls_cert: Option<PathBuf>,
+    pub tls_key: Option<PathBuf>,
+}
+
+impl Default for ServerSettings {
+    fn default() -> Self {
+        Self {
+            listen: (Ipv4Addr::LOCALHOST, 7420).into(),
+            allowed_origins: Vec::new(),
+            allowed_hosts: Vec::new(),
+            hold_secs: 50,
+            data_dir: None,
+            public_url: None,
+            tls_cert: None,
+            tls_key: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct WorkspaceSettings {
+    pub root: Option<PathBuf>,
+    pub writable: Vec<PathBuf>,
+    pub deny: Vec<String>,
+    pub max_file_size_mb: NonZeroU32,
+}
+
+impl Default for WorkspaceSettings {
+    fn default() -> Self {
+        Self { root: None, writable: vec![".".into()], deny: Vec::new(), max_file_size_mb: positive(10) }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct ToolSettings {
+    pub disabled: Vec<String>,
+    pub permissions: Vec<Permission>,
+    pub approval: BTreeMap<String, Approval>,
+}
+
+impl Default for ToolSettings {
+    fn default() -> Self {
+        Self { disabled: Vec::new(), permissions: Permission::ALL.to_vec(), approval: BTreeMap::new() }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct ApprovalSettings {
+    pub max_pending: NonZeroU32,
+    pub expire_secs: NonZeroU32,
+}
+
+impl Default for ApprovalSettings {
+    fn default() -> Self {
+        Self { max_pending: positive(100), expire_secs: positive(3600) }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct LimitSettings {
+    pub max_output_kb: NonZeroU32,
+    pub calls_per_minute: NonZeroU32,
+    pub repeat_limit: NonZeroU32,
+    pub max_concurrent_calls: NonZeroU32,
+}
+
+impl Default for LimitSettings {
+    fn default() -> Self {
+        Self {
+            max_output_kb: positive(64),
+            calls_per_minute: positive(6000),
+            repeat_limit: positive(20),
+            max_concurrent_calls: positive(64),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct UndoSettings {
+    pub retention_days: NonZeroU32,
+    pub max_size_mb: NonZeroU32,
+    pub max_change_mb: NonZeroU32,
+}
+
+impl Default for UndoSettings {
+    fn default() -> Self {
+        Self { retention_days: positive(30), max_size_mb: positive(1024), max_change_mb: positive(100) }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct DesktopSettings {
+    pub open: bool,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct ComfyuiSettings {
+    pub url: Option<HttpUrl>,
+    pub authorization_env: Option<String>,
+}

@@ -1,0 +1,79 @@
+//! One call, as its tool sees it.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Instant;
+
+use serde::Serialize;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+use super::{CallId, Permission, ToolContext};
+
+/// A report from a running tool.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Progress {
+    pub message: String,
+    /// `stdout` or `stderr`, when the message is a command's output.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stream: Option<&'static str>,
+}
+
+/// Where a call's reports go. The registry implements it, so that tools hold no event or audit code.
+pub(crate) trait Observer: Send + Sync {
+    fn progress(&self, progress: Progress);
+    /// Records the end of work that outlived the call's reply.
+    fn job_ended(&self, end: Value);
+}
+
+/// What a tool knows of the call that it serves. Cheap to clone.
+#[derive(Clone)]
+pub struct Call {
+    pub(crate) id: CallId,
+    pub(crate) context: Arc<ToolContext>,
+    pub(crate) deadline: Instant,
+    pub(crate) reply_cap: usize,
+    /// What both the token and the settings allow.
+    pub(crate) permissions: Arc<[Permission]>,
+    pub(crate) cancel: CancellationToken,
+    pub(crate) observer: Arc<dyn Observer>,
+}
+
+impl Call {
+    /// The call's id in replies, events and the log.
+    pub fn id(&self) -> CallId {
+        self.id
+    }
+
+    /// The caller.
+    pub fn context(&self) -> &ToolContext {
+        &self.context
+    }
+
+    /// When the caller must have a reply. A tool that can give a partial result should give it by then.
+    pub fn deadline(&self) -> Instant {
+        self.deadline
+    }
+
+    /// How many bytes of JSON the bulk of the output may take. A larger reply is cut.
+    pub fn output_budget(&self) -> usize {
+        // The rest is room for paths, cursors and notes.
+        self.reply_cap - (self.reply_cap / 2).min(2048)
+    }
+
+    /// Whether the result is no longer wanted.
+    pub fn is_cancelled(&self) -> bool {
+        self.cancel.is_cancelled()
+    }
+
+    /// Tells those who follow the call how it is going.
+    pub fn progress(&self, message: impl Into<String>) {
+        self.observer.progress(Progress { message: message.into(), stream: None });
+    }
+}
+
+impl fmt::Debug for Call {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Call").field("id", &self.id).field("context", &self.context).finish_non_exhaustive()
+    }
+}

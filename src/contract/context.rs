@@ -1,0 +1,69 @@
+//! Who is calling, and under which restrictions.
+
+use std::sync::Arc;
+
+use super::Token;
+
+/// The caller of a tool. The token sets it, and a request can only narrow it.
+#[derive(Clone, Debug)]
+pub struct ToolContext {
+    pub(crate) token: Arc<Token>,
+    pub(crate) working_directory: Option<String>,
+    pub(crate) username: Option<String>,
+    pub(crate) session: Option<String>,
+    /// The request declared itself unattended.
+    pub(crate) unattended: bool,
+    pub(crate) allowed_tools: Option<Vec<String>>,
+    pub(crate) disallowed_tools: Vec<String>,
+    pub(crate) inline_media: bool,
+}
+
+impl ToolContext {
+    pub(crate) fn of(token: Arc<Token>) -> Self {
+        Self {
+            working_directory: None,
+            username: token.scope.username.clone(),
+            session: None,
+            unattended: false,
+            allowed_tools: None,
+            disallowed_tools: Vec::new(),
+            inline_media: token.scope.inline_media,
+            token,
+        }
+    }
+
+    /// The name of the caller's token.
+    pub fn token_name(&self) -> &str {
+        &self.token.name
+    }
+
+    /// The folder that relative paths start from, as the caller wrote it.
+    pub fn working_directory(&self) -> &str {
+        self.working_directory.as_deref().unwrap_or(".")
+    }
+
+    /// A label that the token's holder chose. It proves nothing.
+    pub fn username(&self) -> Option<&str> {
+        self.username.as_deref()
+    }
+
+    /// The conversation within the token; `None` for the token's default one.
+    pub fn session(&self) -> Option<&str> {
+        self.session.as_deref()
+    }
+
+    /// Whether no person at the frontend confirms this call.
+    pub fn is_autonomous(&self) -> bool {
+        self.unattended || !self.token.scope.interactive
+    }
+
+    /// Whether the tool passes the allowed and disallowed lists of both the token and the request.
+    pub fn lists_allow(&self, tool: &str) -> bool {
+        let scope = &self.token.scope;
+        let names = |list: &Vec<String>| list.iter().any(|name| name == tool);
+        scope.allowed_tools.as_ref().is_none_or(names)
+            && self.allowed_tools.as_ref().is_none_or(names)
+            && !names(&scope.disallowed_tools)
+            && !names(&self.disallowed_tools)
+    }
+}

@@ -1,0 +1,98 @@
+//! What a call would do: effects for the policy, and a preview for a person.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::Permission;
+
+/// One thing that a call does. Paths are relative to the workspace root, with links resolved.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub(crate) enum Effect {
+    /// Reads a file or, when `recursive`, anything below a folder.
+    #[schema(title = "ReadEffect")]
+    Read { path: String, recursive: bool },
+    /// Changes a file or, when `recursive`, anything below a folder.
+    #[schema(title = "WriteEffect")]
+    Write { path: String, recursive: bool },
+    /// Runs a program.
+    #[schema(title = "RunEffect")]
+    Command(CommandEffect),
+    /// Contacts `host:port`.
+    #[schema(title = "NetworkEffect")]
+    Network { host: String },
+    /// Changes something that is neither a workspace file nor a process.
+    #[schema(title = "ActionEffect")]
+    Action { description: String },
+}
+
+/// A program to run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub(crate) struct CommandEffect {
+    pub argv: Vec<String>,
+    pub cwd: String,
+    /// The command is a shell script, so its first words do not tell what it runs.
+    pub shell: bool,
+    pub network: NetworkAccess,
+    pub read_only: bool,
+}
+
+/// A command's network.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum NetworkAccess {
+    #[default]
+    None,
+    Full,
+}
+
+impl Effect {
+    pub(crate) fn changes_something(&self) -> bool {
+        match self {
+            Self::Write { .. } | Self::Action { .. } => true,
+            Self::Command(command) => !command.read_only,
+            Self::Read { .. } | Self::Network { .. } => false,
+        }
+    }
+
+    /// A copy with each text passed through `convert`, and at most a hundred words of a command.
+    pub(crate) fn with_texts(&self, convert: impl Fn(&str) -> String) -> Self {
+        match self {
+            Self::Read { path, recursive } => Self::Read { path: convert(path), recursive: *recursive },
+            Self::Write { path, recursive } => Self::Write { path: convert(path), recursive: *recursive },
+            Self::Command(command) => Self::Command(CommandEffect {
+                argv: command.argv.iter().take(100).map(|word| convert(word)).collect(),
+                cwd: convert(&command.cwd),
+                ..*command
+            }),
+            Self::Network { host } => Self::Network { host: convert(host) },
+            Self::Action { description } => Self::Action { description: convert(description) },
+        }
+    }
+
+    pub(crate) fn permissions(&self) -> &'static [Permission] {
+        match self {
+            Self::Read { .. } => &[Permission::Read],
+            Self::Write { .. } => &[Permission::Write],
+            Self::Command(CommandEffect { network: NetworkAccess::Full, .. }) => {
+                &[Permission::Execute, Permission::Network]
+            }
+            Self::Command(_) => &[Permission::Execute],
+            Self::Network { .. } => &[Permission::Network],
+            Self::Action { .. } => &[],
+        }
+    }
+}
+
+/// What the operator sees before deciding.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub(crate) struct Preview {
+    /// The call in a sentence.
+    pub summary: String,
+    /// A unified diff of the change.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub diff: Option<String>,
+    /// What else to weigh, such as that the change cannot be undone.
+    pub warnings: Vec<String>,
+}

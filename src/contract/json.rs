@@ -1,0 +1,66 @@
+//! Reading, measuring and hashing JSON.
+
+use std::io;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// A parsed value takes far more memory than its text, so the count is limited as well as the size.
+const MAX_VALUES: usize = 500_000;
+
+/// Parses a caller's JSON, or says what is wrong with it. serde_json refuses nesting beyond 128 levels.
+pub(crate) fn parse<T: DeserializeOwned>(text: &[u8]) -> Result<T, String> {
+    check_size(text)?;
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(text);
+    if malformed {
+        return Err("it is not UTF-8 text".to_owned());
+    }
+    let mut reader = serde_json::Deserializer::from_str(&text);
+    let value = serde_path_to_error::deserialize(&mut reader).map_err(|error| match error.inner().is_data() {
+        true => error.to_string(),
+        false => error.inner().to_string(),
+    })?;
+    reader.end().map_err(|error| error.to_string())?;
+    Ok(value)
+}
+
+pub(crate) fn check_size(text: &[u8]) -> Result<(), String> {
+    match text.len() > MAX_VALUES && separators(text) > MAX_VALUES {
+        true => Err(format!("it holds more than {MAX_VALUES} values")),
+        false => Ok(()),
+    }
+}
+
+fn separators(text: &[u8]) -> usize {
+    let (mut in_string, mut escaped, mut count) = (false, false, 0);
+    for byte in text {
+        match byte {
+            _ if escaped => escaped = false,
+            b'\\' => escaped = true,
+            b'"' => in_string = !in_string,
+            b',' | b'[' | b':' if !in_string => count += 1,
+            _ => {}
+        }
+    }
+    count
+}
+
+/// The size of `value` as compact JSON.
+pub(crate) fn len(value: &(impl Serialize + ?Sized)) -> usize {
+    struct Counter(usize);
+    impl io::Write for Counter {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            self.0 += bytes.len();
+            Ok(bytes.len())
+        }
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+    let mut counter = Counter(0);
+    serde_json::to_writer(&mut counter, value).map_or(usize::MAX, |()| counter.0)
+}
+
+pub(crate) fn hash(value: &(impl Serialize + ?Sized)) -> blake3::Hash {
+    blake3::hash(&serde_json::to_vec(value).unwrap_or_default())
+}

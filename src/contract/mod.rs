@@ -1,0 +1,45 @@
+//! The words that every other module shares.
+
+mod any_tool;
+mod call;
+mod change;
+mod context;
+mod effect;
+mod error;
+mod id;
+pub(crate) mod json;
+mod path;
+mod plan;
+pub(crate) mod schema;
+pub(crate) mod text;
+mod time;
+mod token;
+mod tool;
+pub(crate) mod undo;
+
+pub(crate) use any_tool::{AnyTool, Run};
+pub use call::Call;
+pub(crate) use call::{Observer, Progress};
+pub(crate) use change::{Attributes, Node, Step};
+pub use context::ToolContext;
+pub(crate) use effect::{CommandEffect, Effect, NetworkAccess, Preview};
+pub(crate) use error::Result;
+pub use error::{ErrorCode, ToolError};
+pub use id::CallId;
+pub(crate) use id::{random_bytes, random_id};
+pub use path::WorkspacePath;
+pub(crate) use plan::Intent;
+pub use plan::Plan;
+pub(crate) use time::Time;
+pub(crate) use token::{Role, Token, TokenScope};
+pub use tool::{Approval, Permission, Tool, ToolSpec};
+
+/// Runs blocking work off the async threads. A panic in it resumes in the caller.
+pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await {
+        Ok(value) => value,
+        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+        // Only a runtime that is shutting down cancels blocking work, and it drops this task too.
+        Err(_) => std::future::pending().await,
+    }
+}

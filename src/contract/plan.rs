@@ -1,0 +1,96 @@
+//! What a tool means to do, before it is allowed to.
+
+use super::{Effect, Preview, WorkspacePath, json};
+
+/// The part of a plan that the registry judges. An approval holds only while all of it is unchanged.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Intent {
+    pub effects: Vec<Effect>,
+    pub preview: Preview,
+    /// The state that the plan rests on, such as file versions.
+    pub basis: Vec<String>,
+    /// The rule by which this call needs no approval although its tool usually does.
+    pub exemption: Option<&'static str>,
+}
+
+impl Intent {
+    /// The diff is left out: it follows from the arguments and the basis, and a hurried one may vary.
+    pub(crate) fn fingerprint(&self) -> blake3::Hash {
+        json::hash(&(&self.effects, &self.basis, &self.preview.summary, &self.preview.warnings))
+    }
+}
+
+/// The effects of a call, a preview of them, and the value that [`Tool::run`](super::Tool::run) gets.
+///
+/// A plan is dropped while its call waits for a person, and made again afterwards.
+/// If the two differ, the call fails as a conflict.
+#[derive(Debug)]
+pub struct Plan<P> {
+    pub(crate) prepared: P,
+    pub(crate) intent: Intent,
+}
+
+impl<P> Plan<P> {
+    /// A plan with no effects yet.
+    pub fn new(prepared: P) -> Self {
+        Self { prepared, intent: Intent::default() }
+    }
+
+    /// The call reads this file.
+    pub fn reads(self, path: &WorkspacePath) -> Self {
+        self.effect(Effect::Read { path: path.in_workspace(), recursive: false })
+    }
+
+    /// The call may read anything below this folder.
+    pub fn reads_below(self, path: &WorkspacePath) -> Self {
+        self.effect(Effect::Read { path: path.in_workspace(), recursive: true })
+    }
+
+    /// The call contacts this `host:port`.
+    pub fn contacts(self, host: impl Into<String>) -> Self {
+        self.effect(Effect::Network { host: host.into() })
+    }
+
+    /// The call changes something outside the workspace, described in a few words.
+    pub fn acts(self, description: impl Into<String>) -> Self {
+        self.effect(Effect::Action { description: description.into() })
+    }
+
+    /// The call in one sentence, for the person who approves it.
+    pub fn summary(mut self, summary: impl Into<String>) -> Self {
+        self.intent.preview.summary = summary.into();
+        self
+    }
+
+    /// Something more that the person should weigh.
+    pub fn warning(mut self, warning: impl Into<String>) -> Self {
+        self.intent.preview.warnings.push(warning.into());
+        self
+    }
+
+    /// Names state that the plan rests on, so that an approval lapses when that state changes.
+    pub fn based_on(mut self, state: impl Into<String>) -> Self {
+        self.intent.basis.push(state.into());
+        self
+    }
+
+    /// The same plan, handing another value to `run`.
+    pub fn map<Q>(self, convert: impl FnOnce(P) -> Q) -> Plan<Q> {
+        Plan { prepared: convert(self.prepared), intent: self.intent }
+    }
+
+    pub(crate) fn effect(mut self, effect: Effect) -> Self {
+        self.intent.effects.push(effect);
+        self
+    }
+
+    pub(crate) fn diff(mut self, diff: Option<String>) -> Self {
+        self.intent.preview.diff = diff;
+        self
+    }
+
+    pub(crate) fn exempt(mut self, rule: &'static str) -> Self {
+        self.intent.exemption = Some(rule);
+        self
+    }
+}

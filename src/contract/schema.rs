@@ -1,0 +1,213 @@
+//! The schema profile: the subset of JSON Schema that every frontend and provider accepts.
+//!
+//! One unusual keyword can make a client drop all tools, so input schemas are rebuilt from a short
+//! list of keywords instead of being filtered.
+
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use serde_json::{Map, Value, json};
+
+/// Recursive types end in JSON text at this depth.
+const MAX_DEPTH: usize = 8;
+
+/// A tool's arguments, in the form shown to clients and the form that calls are checked against.
+#[derive(Clone, Debug)]
+pub(crate) struct Shape {
+    pub kind: Kind,
+    description: String,
+    default: Option<Value>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Kind {
+    Text,
+    Choice(Vec<String>),
+    Boolean,
+    Integer {
+        min: Option<i128>,
+        max: Option<i128>,
+    },
+    Number {
+        min: Option<f64>,
+        max: Option<f64>,
+    },
+    List(Box<Shape>),
+    Object(Vec<Field>),
+    /// Any JSON value. It is declared as text, since the profile has no free-form type.
+    Json,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Field {
+    pub name: String,
+    pub required: bool,
+    pub shape: Shape,
+}
+
+pub(crate) fn is_valid_name(name: &str) -> bool {
+    name.len() <= 64
+        && name.starts_with(|c: char| c.is_ascii_lowercase())
+        && name.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '_'))
+}
+
+pub(crate) fn input_schema_of<T: JsonSchema>() -> Value {
+    SchemaSettings::draft2020_12().into_generator().into_root_schema_for::<T>().to_value()
+}
+
+/// Inlined, so that it can be spliced into an OpenAPI document.
+pub(crate) fn output_schema_of<T: JsonSchema>() -> Value {
+    let settings = SchemaSettings::draft2020_12().for_serialize().with(|settings| {
+        settings.inline_subschemas = true;
+        settings.meta_schema = None;
+    });
+    // Formats such as `uint64` are schemars' own, and strict validators complain of them.
+    let settings = settings.with_transform(schemars::transform::RecursiveTransform(|schema: &mut schemars::Schema| {
+        schema.remove("format");
+        schema.remove("title");
+    }));
+    settings.into_generator().into_root_schema_for::<T>().to_value()
+}
+
+impl Shape {
+    /// Reads any JSON Schema whose root is an object. What the profile cannot say becomes JSON text.
+    pub(crate) fn of_arguments(schema: &Value) -> Option<Self> {
+        (schema["type"] == "object").then(|| Self {
+            kind: Kind::Object(fields(schema, schema, 0)),
+            description: String::new(),
+            default: None,
+        })
+    }
+
+    fn read(schema: &Value, root: &Value, depth: usize) -> Self {
+        Self {
+            kind: kind(schema, root, depth),
+            description: schema["description"].as_str().unwrap_or_default().replace('\n', " "),
+            default: schema.get("default").filter(|default| !default.is_null()).cloned(),
+        }
+    }
+
+    pub(crate) fn fields(&self) -> &[Field] {
+        match &self.kind {
+            Kind::Object(fields) => fields,
+            _ => &[],
+        }
+    }
+
+    pub(crate) fn to_schema(&self) -> Value {
+        self.render(false)
+    }
+
+    /// OpenAI's strict mode: all is required, what is optional is nullable, and objects are closed.
+    pub(crate) fn to_strict_schema(&self) -> Value {
+        self.render(true)
+    }
+
+    fn render(&self, strict: bool) -> Value {
+        let mut schema = match &self.kind {
+            Kind::Text | Kind::Json => json!({"type": "string"}),
+            Kind::Choice(choices) => json!({"type": "string", "enum": choices}),
+            Kind::Boolean => json!({"type": "boolean"}),
+            Kind::Integer { .. } => json!({"type": "integer"}),
+            Kind::Number { .. } => json!({"type": "number"}),
+            Kind::List(item) => json!({"type": "array", "items": item.render(strict)}),
+            Kind::Object(fields) => render_object(fields, strict),
+        };
+        let description = self.full_description();
+        if !description.is_empty() {
+            schema["description"] = description.into();
+        }
+        schema
+    }
+
+    /// Choices, limits and defaults go in the description, which no client drops.
+    fn full_description(&self) -> String {
+        let range = |min: Option<String>, max: Option<String>| match (min, max) {
+            (Some(min), Some(max)) => Some(format!("From {min} to {max}.")),
+            (Some(min), None) if min != "0" => Some(format!("At least {min}.")),
+            (None, Some(max)) => Some(format!("At most {max}.")),
+            _ => None,
+        };
+        let constraint = match &self.kind {
+            Kind::Choice(choices) => Some(format!("One of: {}.", choices.join(", "))),
+            Kind::Integer { min, max } => range(min.map(|n| n.to_string()), max.map(|n| n.to_string())),
+            Kind::Number { min, max } => range(min.map(|n| n.to_string()), max.map(|n| n.to_string())),
+            Kind::Json => Some("Given as JSON text.".to_owned()),
+            _ => None,
+        };
+        let default = self.default.as_ref().filter(|default| **default != json!([]));
+        let parts = [Some(self.description.clone()), constraint, default.map(|value| format!("Default: {value}."))];
+        parts.into_iter().flatten().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" ")
+    }
+}
+
+fn render_object(fields: &[Field], strict: bool) -> Value {
+    let mut properties = Map::new();
+    for field in fields {
+        let mut schema = field.shape.render(strict);
+        if strict && !field.required {
+            schema["type"] = json!([schema["type"], "null"]);
+            if let Some(Value::Array(choices)) = schema.get_mut("enum") {
+                choices.push(Value::Null);
+            }
+        }
+        properties.insert(field.name.clone(), schema);
+    }
+    let required: Vec<_> = fields.iter().filter(|field| strict || field.required).map(|field| &field.name).collect();
+    let mut schema = json!({"type": "object", "properties": properties});
+    if strict || !required.is_empty() {
+        schema["required"] = json!(required);
+    }
+    if strict {
+        schema["additionalProperties"] = false.into();
+    }
+    schema
+}
+
+fn fields(schema: &Value, root: &Value, depth: usize) -> Vec<Field> {
+    let required = |name: &str| schema["required"].as_array().is_some_and(|names| names.iter().any(|n| n == name));
+    let properties = schema["properties"].as_object().into_iter().flatten();
+    properties
+        .map(|(name, property)| Field {
+            name: name.clone(),
+            required: required(name),
+            shape: Shape::read(property, root, depth + 1),
+        })
+        .collect()
+}
+
+fn kind(schema: &Value, root: &Value, depth: usize) -> Kind {
+    if depth > MAX_DEPTH {
+        return Kind::Json;
+    }
+    if let Some(reference) = schema["$ref"].as_str() {
+        let target = reference.strip_prefix('#').and_then(|pointer| root.pointer(pointer));
+        return target.map_or(Kind::Json, |target| kind(target, root, depth + 1));
+    }
+    if let Some(branches) = ["anyOf", "oneOf", "allOf"].iter().find_map(|key| schema[key].as_array()) {
+        let branches = branches.iter().filter(|branch| branch["type"] != "null");
+        let merged = branches.map(|branch| kind(branch, root, depth + 1)).reduce(|a, b| match (a, b) {
+            (Kind::Choice(a), Kind::Choice(b)) => Kind::Choice([a, b].concat()),
+            _ => Kind::Json,
+        });
+        return merged.unwrap_or(Kind::Json);
+    }
+    let values = schema["enum"].as_array().map(Vec::as_slice).or(schema.get("const").map(std::slice::from_ref));
+    let choices = values.into_iter().flatten().filter(|value| !value.is_null());
+    if let Some(choices @ [_, ..]) =
+        choices.map(|v| v.as_str().map(str::to_owned)).collect::<Option<Vec<_>>>().as_deref()
+    {
+        return Kind::Choice(choices.to_vec());
+    }
+    let types = schema["type"].as_array().map_or(std::slice::from_ref(&schema["type"]), Vec::as_slice);
+    let types: Vec<_> = types.iter().filter_map(Value::as_str).filter(|name| *name != "null").collect();
+    let whole = |key: &str| schema[key].as_number().and_then(serde_json::Number::as_i128);
+    match types[..] {
+        ["string"] => Kind::Text,
+        ["boolean"] => Kind::Boolean,
+        ["integer"] => Kind::Integer { min: whole("minimum"), max: whole("maximum") },
+        ["number"] => Kind::Number { min: schema["minimum"].as_f64(), max: schema["maximum"].as_f64() },
+        ["array"] => Kind::List(Box::new(Shape::read(&schema["items"], root, depth + 1))),
+        ["object"] if schema["properties"].is_object() => Kind::Object(fields(schema, root, depth)),
+        _ => Kind::Json,
+    }
+}

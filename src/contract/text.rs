@@ -1,0 +1,43 @@
+//! Measuring, cutting and quoting text for bounded replies.
+
+use std::borrow::Cow;
+
+/// The longest start of `text` within `max_bytes` that ends on a character boundary.
+pub(crate) fn prefix(text: &str, max_bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(max_bytes)]
+}
+
+/// The longest start of `text` that takes at most `budget` bytes inside a JSON string.
+pub(crate) fn json_prefix(text: &str, budget: usize) -> &str {
+    let mut used = 0;
+    let end = text.bytes().position(|byte| {
+        used += match byte {
+            b'"' | b'\\' | b'\n' | b'\r' | b'\t' | 8 | 12 => 2,
+            0..0x20 => 6,
+            _ => 1,
+        };
+        used > budget
+    });
+    end.map_or(text, |end| prefix(text, end))
+}
+
+/// `text` within `max_bytes`, with an ellipsis where it was cut.
+pub(crate) fn shortened(text: &str, max_bytes: usize) -> Cow<'_, str> {
+    if text.len() <= max_bytes { text.into() } else { format!("{}…", prefix(text, max_bytes)).into() }
+}
+
+/// A caller's text for use inside a message: short, in quotes, with control characters escaped.
+pub(crate) fn quoted(text: &str) -> String {
+    serde_json::Value::from(shortened(text, 200)).to_string()
+}
+
+/// The candidate that `given` is most likely a slip for, if any is close.
+pub(crate) fn closest<'a>(given: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let given = prefix(given, 100);
+    candidates
+        .into_iter()
+        .map(|candidate| (strsim::jaro_winkler(given, candidate), candidate))
+        .filter(|(likeness, _)| *likeness > 0.85)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, candidate)| candidate)
+}

@@ -1,0 +1,162 @@
+//! The `Tool` trait, and what a tool declares about itself.
+
+use std::fmt;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use super::{Call, ErrorCode, Plan, ToolError};
+
+/// Something that an agent can call. A tool declares, and the registry decides and records.
+///
+/// The schemas come from the input and output types, and their doc comments are the descriptions.
+pub trait Tool: Send + Sync + 'static {
+    /// The arguments: a struct with named fields.
+    type Input: DeserializeOwned + JsonSchema + Send;
+    /// The result: a struct, or a `String` for plain text.
+    type Output: Serialize + JsonSchema;
+    /// What `plan` hands to `run`.
+    type Prepared: Send + 'static;
+
+    /// The tool's name, description and demands. Read once, at registration.
+    fn spec(&self) -> ToolSpec;
+
+    /// Works out what the call would do. It must change nothing, and may run more than once for a call.
+    fn plan(
+        &self,
+        call: &Call,
+        input: Self::Input,
+    ) -> impl Future<Output = Result<Plan<Self::Prepared>, ToolError>> + Send;
+
+    /// Does what was planned, once the registry has allowed it.
+    fn run(
+        &self,
+        call: &Call,
+        prepared: Self::Prepared,
+    ) -> impl Future<Output = Result<Self::Output, ToolError>> + Send;
+}
+
+/// A kind of access that a tool needs, and that the settings and the token must both give.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Permission {
+    /// Read files and other state.
+    Read,
+    /// Change files and other state.
+    Write,
+    /// Start programs.
+    Execute,
+    /// Contact other hosts and services.
+    Network,
+}
+
+impl Permission {
+    pub(crate) const ALL: [Self; 4] = [Self::Read, Self::Write, Self::Execute, Self::Network];
+}
+
+impl fmt::Display for Permission {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// When the operator is asked before a tool runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Approval {
+    /// Never.
+    Never,
+    /// Unless the token is interactive or a grant covers the call.
+    Autonomous,
+    /// For each call. It cannot be granted.
+    Always,
+}
+
+/// A tool's declaration.
+#[derive(Clone, Debug)]
+pub struct ToolSpec {
+    pub(crate) name: String,
+    pub(crate) description: String,
+    pub(crate) category: String,
+    pub(crate) permissions: Vec<Permission>,
+    pub(crate) approval: Approval,
+    pub(crate) timeout: Duration,
+    pub(crate) polls: bool,
+    pub(crate) examples: Vec<Value>,
+    pub(crate) errors: Vec<(ErrorCode, String)>,
+    pub(crate) security: String,
+    /// Serves one of the operator's routes, and is offered to no model.
+    pub(crate) internal: bool,
+    /// Replaces the schema of the input type, for tools that are declared at run time.
+    pub(crate) input_schema: Option<Value>,
+}
+
+impl ToolSpec {
+    /// A tool that needs no permission, asks as [`Approval::Autonomous`], and may take a minute.
+    ///
+    /// The name must match `^[a-z][a-z0-9_]{0,63}$`. The description is written for a model.
+    pub fn new(name: impl Into<String>, description: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            description: description.into(),
+            category: "custom".to_owned(),
+            permissions: Vec::new(),
+            approval: Approval::Autonomous,
+            timeout: Duration::from_secs(60),
+            polls: false,
+            examples: Vec::new(),
+            errors: Vec::new(),
+            security: String::new(),
+            internal: false,
+            input_schema: None,
+        }
+    }
+
+    /// The family that the tool is listed under.
+    pub fn category(self, category: impl Into<String>) -> Self {
+        Self { category: category.into(), ..self }
+    }
+
+    /// What every call of the tool needs. A call also needs what its effects imply.
+    pub fn permissions(self, permissions: impl IntoIterator<Item = Permission>) -> Self {
+        Self { permissions: permissions.into_iter().collect(), ..self }
+    }
+
+    /// The approval level, unless the settings name another.
+    pub fn approval(self, approval: Approval) -> Self {
+        Self { approval, ..self }
+    }
+
+    /// How long `run` may take before it is dropped.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// The tool is meant to be called again and again, so the loop guard leaves it alone.
+    pub fn polls(self) -> Self {
+        Self { polls: true, ..self }
+    }
+
+    /// Adds example arguments.
+    pub fn example(mut self, arguments: Value) -> Self {
+        self.examples.push(arguments);
+        self
+    }
+
+    /// Documents when the tool fails with `code`.
+    pub fn error(mut self, code: ErrorCode, when: impl Into<String>) -> Self {
+        self.errors.push((code, when.into()));
+        self
+    }
+
+    /// Documents what an operator should know before allowing the tool.
+    pub fn security(self, note: impl Into<String>) -> Self {
+        Self { security: note.into(), ..self }
+    }
+}

@@ -1,0 +1,211 @@
+//! Builds everything from the settings, starts it, and stops it.
+
+use std::net::SocketAddr;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use reqwest::header::HeaderValue;
+use secrecy::SecretString;
+use tokio::task::JoinHandle;
+
+use crate::config::{Settings, SettingsError};
+use crate::contract::{AnyTool, Tool, ToolError};
+use crate::policy::Secrets;
+use crate::registry::{Catalogue, Registry};
+use crate::sandbox::files::Root;
+use crate::server::{self, Listener};
+use crate::store::{BuiltIn, CallRecord, DataDir, Presence, Record, Store, StoreError};
+use crate::tools::{self, Equipment, Workspace};
+use crate::upstream::comfyui::ComfyUi;
+use crate::upstream::install_crypto;
+
+/// How long calls under way get to finish when the daemon stops.
+const GRACE: Duration = Duration::from_secs(20);
+const TICK: Duration = Duration::from_secs(2);
+const TIDY_EVERY: Duration = Duration::from_secs(60);
+
+/// Why the daemon did not start. The message names the cause and the remedy.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct StartError(String);
+
+impl From<SettingsError> for StartError {
+    fn from(error: SettingsError) -> Self {
+        Self(error.to_string())
+    }
+}
+
+impl From<StoreError> for StartError {
+    fn from(error: StoreError) -> Self {
+        Self(error.to_string())
+    }
+}
+
+impl From<ToolError> for StartError {
+    fn from(error: ToolError) -> Self {
+        Self(error.detail)
+    }
+}
+
+type MakeTool = Box<dyn FnOnce(Workspace) -> AnyTool + Send>;
+
+/// A daemon that has yet to start. Make one with [`Daemon::builder`].
+#[must_use]
+pub struct DaemonBuilder {
+    settings: Settings,
+    tools: Vec<MakeTool>,
+}
+
+/// A running daemon. Dropping it stops it without waiting; [`Daemon::stop`] waits.
+pub struct Daemon {
+    registry: Arc<Registry>,
+    root: Arc<Root>,
+    data_dir: Arc<DataDir>,
+    address: SocketAddr,
+    url: String,
+    /// Serves, and after the signal to stop drains the calls and closes the log.
+    life: JoinHandle<()>,
+}
+
+impl DaemonBuilder {
+    /// Adds a tool beside the built-in ones. `make` is given the handle for workspace files.
+    pub fn tool<T: Tool>(mut self, make: impl FnOnce(Workspace) -> T + Send + 'static) -> Self {
+        self.tools.push(Box::new(|workspace| AnyTool::new(make(workspace))));
+        self
+    }
+
+    /// Opens the workspace and the data directory, and starts to serve. It needs a Tokio runtime.
+    pub async fn start(self) -> Result<Daemon, StartError> {
+        let Self { settings, tools: added } = self;
+        install_crypto();
+        let root = Arc::new(Root::open(&settings)?);
+        let data_dir = Arc::new(DataDir::claim(&settings.data_dir()?)?);
+        let listener = Listener::bind(&settings.server).await?;
+        let store = Store::open(&data_dir, &settings).await?;
+        let workspace = Workspace { root: Arc::clone(&root), journal: store.journal.clone() };
+        recover(&store, &workspace).await?;
+
+        let mut secrets = Vec::new();
+        for built_in in BuiltIn::ALL {
+            secrets.extend(store.tokens.sync(built_in, &data_dir).await?);
+        }
+        let authorization =
+            credential("comfyui.authorization_env", settings.comfyui.authorization_env.as_deref(), "", &mut secrets)?;
+        let comfyui = Arc::new(ComfyUi::new(&settings.comfyui, authorization));
+        let built_in = tools::built_in(&Equipment { workspace: &workspace, store: &store, comfyui });
+        let added = added.into_iter().map(|make| make(workspace.clone())).collect();
+        let catalogue = Catalogue::new(built_in, added, &settings.tools)?;
+        let registry = Arc::new(Registry::new(&settings, catalogue, store, Secrets::new(secrets))?);
+
+        let (address, url) = (listener.address, listener.local_url());
+        if listener.is_exposed_in_clear() {
+            tracing::warn!(
+                "listening on {address} without TLS: tokens and files cross the network in clear. Set server.tls_cert and server.tls_key, or use a reverse proxy"
+            );
+        }
+        data_dir.announce(&Presence { url: url.clone(), pid: std::process::id() })?;
+        let router = server::router(&settings, Arc::clone(&registry), Arc::clone(&root));
+        let life = tokio::spawn(live(listener, router, Arc::clone(&registry), Arc::clone(&data_dir)));
+        Ok(Daemon { registry, root, data_dir, address, url, life })
+    }
+}
+
+impl Daemon {
+    /// Begins a daemon with these settings.
+    pub fn builder(settings: Settings) -> DaemonBuilder {
+        DaemonBuilder { settings, tools: Vec::new() }
+    }
+
+    /// The address that it listens on.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Where programs on this machine reach it, such as `http://127.0.0.1:7420`.
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// The folder that holds `agent.token`, `operator.token` and the log.
+    pub fn data_dir(&self) -> &Path {
+        self.data_dir.path()
+    }
+
+    pub(crate) fn workspace(&self) -> &Path {
+        self.root.path()
+    }
+
+    /// Takes no more calls, gives those under way 20 seconds, and closes the log.
+    pub async fn stop(mut self) {
+        self.registry.stopping.cancel();
+        if let Err(error) = (&mut self.life).await {
+            tracing::error!(%error, "the daemon did not stop cleanly");
+        }
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        self.registry.stopping.cancel();
+    }
+}
+
+/// Closes the calls that a crash left open. Their files are tidied first, so a second crash loses nothing.
+async fn recover(store: &Store, workspace: &Workspace) -> Result<(), StartError> {
+    for call in store.calls.unfinished().await? {
+        workspace.clean_up_after(call.call_id).await?;
+        tracing::warn!(call = %call.call_id, tool = call.tool, "this call was under way when the daemon last stopped");
+        store.audit.append(&Record::Call(&CallRecord { outcome: CallRecord::INTERRUPTED.to_owned(), ..call })).await?;
+    }
+    Ok(())
+}
+
+/// An `Authorization` header from the variable that a setting names. Its value joins the secrets to mask.
+fn credential(
+    setting: &str,
+    variable: Option<&str>,
+    scheme: &str,
+    secrets: &mut Vec<SecretString>,
+) -> Result<Option<HeaderValue>, StartError> {
+    let Some(variable) = variable else { return Ok(None) };
+    let unusable = |cause: &str| StartError(format!("{setting} names the variable {variable}, which {cause}"));
+    let value =
+        std::env::var(variable).ok().filter(|value| !value.trim().is_empty()).ok_or_else(|| unusable("is not set"))?;
+    let mut header = HeaderValue::try_from(format!("{scheme}{}", value.trim()))
+        .map_err(|_| unusable("cannot be sent in a header"))?;
+    header.set_sensitive(true);
+    secrets.extend(value.split_whitespace().last().map(SecretString::from));
+    Ok(Some(header))
+}
+
+async fn live(listener: Listener, router: axum::Router, registry: Arc<Registry>, data_dir: Arc<DataDir>) {
+    let stopping = &registry.stopping;
+    let serving = async {
+        if let Err(error) = listener.serve(router, stopping.clone(), GRACE).await {
+            tracing::error!(%error, "the server failed");
+        }
+        stopping.cancel();
+    };
+    let ticking = async {
+        while stopping.run_until_cancelled(tokio::time::sleep(TICK)).await.is_some() {
+            registry.tick().await;
+        }
+    };
+    let tidying = stopping.run_until_cancelled(async {
+        loop {
+            if let Err(error) = registry.store.tidy().await {
+                tracing::warn!(%error, "old records could not be dropped");
+            }
+            tokio::time::sleep(TIDY_EVERY).await;
+        }
+    });
+    let draining = async {
+        stopping.cancelled().await;
+        data_dir.withdraw();
+        registry.drain(GRACE).await;
+    };
+    tokio::join!(serving, ticking, tidying, draining);
+    registry.tick().await;
+    registry.store.close().await;
+}

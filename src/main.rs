@@ -1,0 +1,5 @@
+//! The `toolbooth` program.
+
+fn main() -> std::process::ExitCode {
+    toolbooth::main()
+}

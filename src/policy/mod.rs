@@ -1,0 +1,15 @@
+//! The rules that decide a call. Nothing here does I/O.
+
+mod approvals;
+mod grants;
+mod loops;
+mod rate;
+mod scope;
+mod secrets;
+
+pub(crate) use approvals::{ApprovalRequest, Approvals, Decision, Ticket};
+pub(crate) use grants::{Grant, Grants};
+pub(crate) use loops::LoopGuard;
+pub(crate) use rate::RateGuard;
+pub(crate) use scope::Scope;
+pub(crate) use secrets::Secrets;

@@ -1,0 +1,122 @@
+//! Keeping records and replies within their sizes.
+
+use serde_json::{Value, json};
+
+use crate::contract::{json, text};
+use crate::policy::Secrets;
+
+/// How much of a value the log and the events keep: of each string, and of the whole.
+#[derive(Clone, Copy)]
+pub(super) struct Bounds {
+    text: usize,
+    whole: usize,
+}
+
+pub(super) const ARGUMENTS: Bounds = Bounds { text: 4096, whole: 16 * 1024 };
+pub(super) const OUTPUT: Bounds = Bounds { text: 512, whole: 2048 };
+
+/// Masking looks this far past the cut, so that the start of a secret is not left standing.
+const LOOKAHEAD: usize = 256;
+
+/// The start of `text`, masked, with an ellipsis where it was cut.
+pub(super) fn masked_text(text: &str, max_bytes: usize, secrets: &Secrets) -> String {
+    let seen = text::prefix(text, max_bytes + LOOKAHEAD);
+    let masked = secrets.mask(seen);
+    if seen.len() == text.len() {
+        return text::shortened(&masked, max_bytes).into_owned();
+    }
+    format!("{}…", text::prefix(&masked, masked.len().saturating_sub(LOOKAHEAD).min(max_bytes)))
+}
+
+fn digest(whole: &str, prefix: &str) -> Value {
+    json!({"prefix": prefix.trim_end_matches('…'), "length": whole.len(), "hash": blake3::hash(whole.as_bytes()).to_hex().as_str()})
+}
+
+/// A copy with secrets masked, and with `{prefix, length, hash}` in place of what is too long.
+pub(super) fn for_record(value: &Value, bounds: Bounds, secrets: &Secrets) -> Value {
+    let mut room = bounds.whole.cast_signed();
+    let kept = copy(value, bounds, secrets, &mut room);
+    if room >= 0 { kept } else { digest(&value.to_string(), text::prefix(&kept.to_string(), bounds.whole / 2)) }
+}
+
+/// Stops once `room` is used up, so the cost follows the bound and not the value.
+fn copy(value: &Value, bounds: Bounds, secrets: &Secrets, room: &mut isize) -> Value {
+    *room -= 8;
+    match value {
+        Value::String(text) => {
+            let kept = masked_text(text, bounds.text, secrets);
+            *room -= kept.len().cast_signed();
+            if text.len() <= bounds.text { kept.into() } else { digest(text, &kept) }
+        }
+        Value::Array(items) => {
+            items.iter().map_while(|item| (*room >= 0).then(|| copy(item, bounds, secrets, room))).collect()
+        }
+        Value::Object(fields) => {
+            let fields = fields.iter().map_while(|(name, value)| {
+                let name = masked_text(name, 128, secrets);
+                *room -= name.len().cast_signed();
+                (*room >= 0).then(|| (name, copy(value, bounds, secrets, room)))
+            });
+            Value::Object(fields.collect())
+        }
+        scalar => scalar.clone(),
+    }
+}
+
+/// Cuts an output that its tool left too large, the largest part first. Media does not count.
+pub(super) fn fit_reply(output: &mut Value, cap: usize) {
+    const MARK: &str = "\n[cut at limits.max_output_kb]";
+    let media = output.get_mut("media").filter(|media| media.is_array()).map(Value::take);
+    if json::len(output) > cap {
+        if let Value::Object(fields) = output {
+            fields.insert("truncated".to_owned(), true.into());
+        }
+        let target = cap - if output.is_string() { MARK.len() + 1 } else { 0 };
+        while let Some(excess) = json::len(output).checked_sub(target).filter(|excess| *excess > 0) {
+            if !shrink(output, excess) {
+                break;
+            }
+        }
+        if let Value::String(text) = output {
+            text.push_str(MARK);
+        }
+    }
+    if let Some(media) = media {
+        output["media"] = media;
+    }
+}
+
+/// Says whether anything could be removed.
+fn shrink(value: &mut Value, excess: usize) -> bool {
+    match value {
+        Value::String(text) if !text.is_empty() => {
+            let keep = text::json_prefix(text, (json::len(text) - 2).saturating_sub(excess)).len();
+            text.truncate(keep);
+        }
+        Value::Array(items) if items.len() > 1 => {
+            let mut removed = 0;
+            while removed < excess && items.len() > 1 {
+                removed += items.pop().map_or(0, |item| json::len(&item) + 1);
+            }
+        }
+        Value::Array(items) => {
+            return items.first_mut().is_some_and(|only| shrink(only, excess)) || items.pop().is_some();
+        }
+        Value::Object(fields) => {
+            let largest = fields.values_mut().map(|field| (json::len(field), field)).max_by_key(|(size, _)| *size);
+            if largest.is_some_and(|(size, field)| size > 64 && shrink(field, excess)) {
+                return true;
+            }
+            // It is large by having many fields.
+            let mut removed = 0;
+            for name in fields.keys().rev().filter(|name| *name != "truncated").cloned().collect::<Vec<_>>() {
+                if removed < excess {
+                    removed += name.len() + 4 + fields.swap_remove(&name).map_or(0, |field| json::len(&field));
+                }
+            }
+            return removed > 0;
+        }
+        _ => return false,
+    }
+    true
+}

@@ -1,0 +1,239 @@
+//! Deciding whether a call needs a person, and waiting for that person.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use utoipa::ToSchema;
+
+use super::attempt::{Attempt, Subject};
+use super::bounds::{self, for_record, masked_text};
+use super::{EventKind, Registry, resume};
+use crate::contract::{Approval, CallId, Effect, ErrorCode, Intent, Plan, Preview, Result, Run, Time, ToolError};
+use crate::policy::{ApprovalRequest, Decision, Ticket};
+
+/// A call that waits for the operator.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub(crate) struct PendingApproval {
+    pub id: String,
+    pub tool: String,
+    /// Whole and unmasked, since this is what will run.
+    #[schema(value_type = Object)]
+    pub arguments: Arc<Value>,
+    pub effects: Vec<Effect>,
+    pub preview: Preview,
+    pub token: String,
+    pub session: Option<String>,
+    pub username: Option<String>,
+    pub requested: Time,
+    pub expires: Time,
+}
+
+impl PendingApproval {
+    pub(super) fn of(ticket: &Ticket) -> Self {
+        let ApprovalRequest { context, tool, arguments, intent, .. } = &ticket.request;
+        Self {
+            id: ticket.id.clone(),
+            tool: tool.clone(),
+            arguments: Arc::clone(arguments),
+            effects: intent.effects.clone(),
+            preview: intent.preview.clone(),
+            token: context.token.name.clone(),
+            session: context.session.clone(),
+            username: context.username.clone(),
+            requested: ticket.requested,
+            expires: ticket.expires,
+        }
+    }
+}
+
+impl Attempt {
+    /// Gives a plan that may run. No plan, and so no file lock, is held while a person thinks.
+    pub(super) async fn plan_with_consent(
+        &mut self,
+        subject: &Subject,
+        mut ticket: Option<Arc<Ticket>>,
+    ) -> Result<Plan<Run>> {
+        loop {
+            if let Some(ticket) = ticket.take() {
+                let is_approved = self.await_decision(&ticket).await? == Decision::Approved;
+                self.decided_by("scope");
+                self.registry.scope.check_tool(&self.context, subject.tool.spec())?;
+                if is_approved {
+                    return self.plan_as_approved(subject, &ticket).await;
+                }
+                self.spend(&ticket)?;
+            }
+            let plan = self.plan(subject).await?;
+            match self.standing_rule(subject, &plan.intent) {
+                Some(rule) => {
+                    // An approval of this very call must not be left over for a second run.
+                    if let Some(open) = self.registry.approvals.open_for(&subject.key) {
+                        open.spend(self.record.call_id);
+                        self.registry.withdraw(&open);
+                    }
+                    self.decided_by(rule);
+                    return Ok(plan);
+                }
+                None => ticket = Some(self.ask(subject, plan.intent)?),
+            }
+        }
+    }
+
+    /// The rule by which the call needs no person, if there is one.
+    fn standing_rule(&self, subject: &Subject, intent: &Intent) -> Option<String> {
+        match (subject.tool.approval, intent.exemption) {
+            (Approval::Never, _) => Some("level:never".to_owned()),
+            (Approval::Always, _) => None,
+            (_, Some(rule)) => Some(format!("rule:{rule}")),
+            _ if !self.context.is_autonomous() => Some("token:interactive".to_owned()),
+            _ => self
+                .registry
+                .grants
+                .covering(&self.context, &subject.tool.spec().name, &intent.effects)
+                .map(|id| format!("grant:{id}")),
+        }
+    }
+
+    fn ask(&mut self, subject: &Subject, intent: Intent) -> Result<Arc<Ticket>> {
+        self.decided_by("approval_limit");
+        let (registry, tool) = (&self.registry, subject.tool.spec().name.clone());
+        let is_stale = |open: &Arc<Ticket>| {
+            open.decision() == Decision::Pending && open.request.intent.fingerprint() != intent.fingerprint()
+        };
+        if let Some(stale) = registry.approvals.open_for(&subject.key).filter(is_stale) {
+            registry.withdraw(&stale);
+        }
+        let (context, arguments) = (Arc::clone(&self.context), Arc::clone(&subject.arguments));
+        let (ticket, is_new) =
+            registry.approvals.request(ApprovalRequest { context, tool, arguments, call_key: subject.key, intent })?;
+        if is_new {
+            registry.announce_request(&ticket);
+        }
+        // A grant made since the call was judged has missed this ticket.
+        if self.standing_rule(subject, &ticket.request.intent).is_some() {
+            registry.resolve(&ticket, Decision::Granted);
+        }
+        Ok(ticket)
+    }
+
+    /// Succeeds only with `Approved` or `Granted`.
+    async fn await_decision(&mut self, ticket: &Ticket) -> Result<Decision> {
+        let id = &ticket.id;
+        self.decided_by(format!("approval:{id}"));
+        if self.patience.is_explicit || self.registry.events.is_watched() {
+            self.wait_for(ticket.decided(), self.started + self.patience.wait).await?;
+        }
+        let refusal = match ticket.decision() {
+            decision @ (Decision::Approved | Decision::Granted) => return Ok(decision),
+            Decision::Pending => {
+                let may_resume = self.registry.find(&self.context, resume::NAME).is_ok();
+                let next = if may_resume { &format!("call resume_call with approval_id \"{id}\" or ") } else { "" };
+                ErrorCode::ApprovalRequired.with(format!(
+                    "{} needs the operator's approval ({id}), and nothing has been done yet. Tell the user, then {next}send the same call again.",
+                    ticket.request.tool
+                ))
+            }
+            Decision::Denied(reason) => {
+                let reason = reason.map(|reason| format!(" The reason given: {reason}")).unwrap_or_default();
+                ErrorCode::ApprovalDenied
+                    .with(format!("The operator denied this call, so do not repeat it as it is.{reason}"))
+            }
+            Decision::Used(call) => already_used(call),
+            Decision::Lapsed => {
+                ErrorCode::Conflict.with("That request for approval has lapsed. Send the call again to ask anew.")
+            }
+        };
+        if refusal.code != ErrorCode::ApprovalRequired {
+            self.registry.approvals.close(ticket);
+        }
+        Err(ToolError { approval_id: Some(id.clone()), ..refusal })
+    }
+
+    fn spend(&mut self, ticket: &Ticket) -> Result<()> {
+        self.decided_by(format!("approval:{}", ticket.id));
+        self.registry.approvals.close(ticket);
+        ticket.spend(self.record.call_id);
+        match ticket.decision() {
+            Decision::Used(call) if call != self.record.call_id => Err(already_used(call)),
+            _ => Ok(()),
+        }
+    }
+
+    /// What the person previewed is what runs, once.
+    async fn plan_as_approved(&mut self, subject: &Subject, ticket: &Ticket) -> Result<Plan<Run>> {
+        let plan = match self.plan(subject).await {
+            Ok(plan) => Some(plan),
+            Err(error) if matches!(error.code, ErrorCode::NotFound | ErrorCode::Conflict | ErrorCode::NotText) => None,
+            Err(error) => return Err(error),
+        };
+        self.spend(ticket)?;
+        plan.filter(|plan| plan.intent.fingerprint() == ticket.request.intent.fingerprint()).ok_or_else(|| {
+            ErrorCode::Conflict.with("What this call touches changed after it was previewed, so it was not run. Look again, then send it anew.")
+        })
+    }
+}
+
+fn already_used(call: CallId) -> ToolError {
+    ErrorCode::Conflict.with(format!(
+        "That approval was already used, by call {call}. Do not repeat the call unless it should happen twice."
+    ))
+}
+
+impl Registry {
+    fn announce_request(&self, ticket: &Ticket) {
+        let ApprovalRequest { context, tool, intent, .. } = &ticket.request;
+        let mask = |text: &str| masked_text(text, 4096, &self.secrets);
+        tracing::info!(id = ticket.id, token = context.token.name, tool, summary = ?mask(&intent.preview.summary), "a call waits for approval");
+        self.events.publish(EventKind::ApprovalRequested, &context.token, || {
+            let approval = PendingApproval::of(ticket);
+            let preview = Preview {
+                summary: mask(&approval.preview.summary),
+                // The token sees its own events, and a diff shows what the file holds.
+                diff: approval.preview.diff.as_deref().filter(|_| self.may_read(context)).map(mask),
+                warnings: approval.preview.warnings.clone(),
+            };
+            let mut event = json!(PendingApproval {
+                arguments: Arc::new(for_record(&approval.arguments, bounds::ARGUMENTS, &self.secrets)),
+                effects: approval.effects.iter().take(100).map(|effect| effect.with_texts(mask)).collect(),
+                preview,
+                ..approval
+            });
+            event["approval_id"] = ticket.id.as_str().into();
+            event
+        });
+    }
+
+    fn announce_decision(&self, ticket: &Ticket, decision: &Decision) {
+        let (word, reason) = match decision {
+            Decision::Approved => ("approved", None),
+            Decision::Granted => ("granted", None),
+            Decision::Denied(reason) => {
+                ("denied", reason.as_deref().map(|reason| masked_text(reason, 1024, &self.secrets)))
+            }
+            Decision::Pending | Decision::Used(_) | Decision::Lapsed => ("lapsed", None),
+        };
+        let ApprovalRequest { context, tool, .. } = &ticket.request;
+        self.events.publish(EventKind::ApprovalResolved, &context.token, || {
+            json!({"id": ticket.id, "approval_id": ticket.id, "tool": tool, "token": context.token.name, "decision": word, "reason": reason})
+        });
+    }
+
+    /// Says whether the ticket was still pending.
+    pub(super) fn resolve(&self, ticket: &Ticket, decision: Decision) -> bool {
+        let was_pending = ticket.decide(decision.clone());
+        if was_pending {
+            self.announce_decision(ticket, &decision);
+        }
+        was_pending
+    }
+
+    fn withdraw(&self, ticket: &Ticket) {
+        self.approvals.close(ticket);
+        self.resolve(ticket, Decision::Lapsed);
+    }
+
+    pub(super) fn lapse_approvals(&self) {
+        self.approvals.sweep().iter().for_each(|ticket| self.announce_decision(ticket, &Decision::Lapsed));
+    }
+}

@@ -1,0 +1,208 @@
+//! Holds the tools, and is the one way to call them, whatever door a call comes through.
+
+mod arguments;
+mod attempt;
+mod bounds;
+mod catalogue;
+mod consent;
+mod events;
+mod operator;
+mod reply;
+mod resume;
+mod retries;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub(crate) use catalogue::{Catalogue, Registered};
+pub(crate) use consent::PendingApproval;
+pub(crate) use events::{EventBus, EventKind};
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+pub(crate) use reply::{Image, Reply};
+use serde_json::Value;
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::config::{Settings, SettingsError};
+use crate::contract::{CallId, ErrorCode, Permission, Progress, Result, Time, ToolContext, ToolError};
+use crate::policy::{Approvals, Grant, Grants, LoopGuard, RateGuard, Scope, Secrets};
+use crate::store::{Record, Store};
+
+/// A call, as a door hands it in.
+pub(crate) struct CallRequest {
+    pub context: Arc<ToolContext>,
+    pub tool: String,
+    /// Awaited only once the rate guard has admitted the call. A failure is recorded like any other.
+    pub arguments: BoxFuture<'static, Result<Value>>,
+    pub via: &'static str,
+    pub patience: Patience,
+    pub idempotency_key: Option<String>,
+    /// Cancelling stops even a command. A caller that merely leaves stops only what changes nothing.
+    pub cancel: CancellationToken,
+    /// Reports are dropped when it is full.
+    pub progress: Option<mpsc::Sender<Progress>>,
+}
+
+/// How long a call may go unanswered.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Patience {
+    pub wait: Duration,
+    /// The caller asked to wait, so the call is held for approval even when no operator is watching.
+    pub is_explicit: bool,
+}
+
+pub(crate) struct Registry {
+    pub tools: Catalogue,
+    pub store: Store,
+    pub events: EventBus,
+    /// Cancelled when the daemon begins to stop.
+    pub stopping: CancellationToken,
+    scope: Scope,
+    rate: RateGuard,
+    loops: LoopGuard,
+    approvals: Approvals,
+    grants: Grants,
+    secrets: Secrets,
+    keys_in_use: retries::KeysInUse,
+    overdue: resume::Overdue,
+    /// For each token that the rate guard is refusing: since when, and how many calls went unrecorded.
+    floods: Mutex<HashMap<String, (Time, u64)>>,
+    /// Keeps the check and the change of an operator's action together.
+    administration: tokio::sync::Mutex<()>,
+    tasks: TaskTracker,
+    hold: Duration,
+    reply_cap: usize,
+}
+
+impl Registry {
+    pub(crate) fn new(
+        settings: &Settings,
+        tools: Catalogue,
+        store: Store,
+        secrets: Secrets,
+    ) -> Result<Self, SettingsError> {
+        let registry = Self {
+            tools,
+            store,
+            events: EventBus::default(),
+            stopping: CancellationToken::new(),
+            scope: Scope::new(&settings.tools),
+            rate: RateGuard::new(&settings.limits),
+            loops: LoopGuard::new(settings.limits.repeat_limit.get()),
+            approvals: Approvals::new(&settings.approvals),
+            grants: Grants::default(),
+            secrets,
+            keys_in_use: retries::KeysInUse::default(),
+            overdue: resume::Overdue::default(),
+            floods: Mutex::default(),
+            administration: tokio::sync::Mutex::default(),
+            tasks: TaskTracker::new(),
+            hold: Duration::from_secs(settings.server.hold_secs.into()),
+            reply_cap: settings.limits.max_output_kb.get() as usize * 1024,
+        };
+        for rule in &settings.grants {
+            let grant = registry.check_grantable(&rule.tools).and_then(|()| Grant::new(rule.clone(), true));
+            registry
+                .grants
+                .add(Arc::new(grant.map_err(|error| SettingsError(format!("[[grants]]: {}", error.detail)))?));
+        }
+        Ok(registry)
+    }
+
+    /// The tools that this caller may call.
+    pub(crate) fn listed<'a>(&'a self, context: &'a ToolContext) -> impl Iterator<Item = &'a Arc<Registered>> {
+        self.tools.offered().filter(|tool| self.scope.check_tool(context, tool.spec()).is_ok())
+    }
+
+    pub(crate) fn find(&self, context: &ToolContext, name: &str) -> Result<Arc<Registered>> {
+        let tool = self.tools.get(name)?;
+        self.scope.check_tool(context, tool.spec())?;
+        Ok(Arc::clone(tool))
+    }
+
+    pub(crate) fn may_read(&self, context: &ToolContext) -> bool {
+        self.scope.permissions(context).contains(&Permission::Read)
+    }
+
+    /// How many calls of one batch may run at once without meeting the token's own limit.
+    pub(crate) fn batch_width(&self) -> usize {
+        self.rate.max_concurrent_calls().min(8)
+    }
+
+    /// `wait` is what the caller asked for, if it did.
+    pub(crate) fn patience(&self, wait: Option<Duration>) -> Patience {
+        Patience { wait: wait.unwrap_or(self.hold), is_explicit: wait.is_some() }
+    }
+
+    /// The call runs in a task of its own, so a caller that leaves cuts short neither a change nor its record.
+    pub(crate) async fn call(self: &Arc<Self>, request: CallRequest) -> Reply {
+        let (id, (caller, reply)) = (CallId::generate(), oneshot::channel());
+        self.tasks.spawn(attempt::serve(Arc::clone(self), id, request, caller));
+        reply.await.unwrap_or_else(|_| Reply {
+            call_id: id,
+            tool: String::new(),
+            duration_ms: 0,
+            result: Err(ToolError::internal("a call ended with no reply")),
+        })
+    }
+
+    /// Says whether this refusal is the first of a flood, which is recorded in full. The rest are counted.
+    fn starts_flood(&self, token: &str) -> bool {
+        let mut floods = self.floods.lock();
+        match floods.get_mut(token) {
+            Some((_, refused)) => {
+                *refused += 1;
+                false
+            }
+            None => floods.insert(token.to_owned(), (Time::now(), 0)).is_none(),
+        }
+    }
+
+    /// The work that no request prompts. Called every few seconds.
+    pub(crate) async fn tick(&self) {
+        self.loops.sweep();
+        self.overdue.sweep();
+        self.lapse_approvals();
+        if self.store.audit.is_failing() && self.store.audit.append(&Record::Recovered).await.is_ok() {
+            tracing::info!("the audit log can be written again");
+        }
+        let floods = std::mem::take(&mut *self.floods.lock());
+        for (token, (time, refused)) in floods.into_iter().filter(|(_, (_, refused))| *refused > 0) {
+            if let Err(error) = self.store.audit.append(&Record::Flood { token: &token, time, refused }).await {
+                tracing::error!(%error, token, refused, "a count of refused calls could not be recorded");
+            }
+        }
+    }
+
+    /// Keeps trying to record something that has already happened.
+    fn record_eventually<F: Future<Output = bool> + Send>(
+        self: &Arc<Self>,
+        append: impl Fn(&Self) -> F + Send + 'static,
+    ) {
+        let registry = Arc::clone(self);
+        self.tasks.spawn(async move {
+            while !append(&registry).await && !registry.stopping.is_cancelled() {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
+        });
+    }
+
+    /// Waits for the calls under way, after `stopping` was cancelled.
+    pub(crate) async fn drain(&self, patience: Duration) {
+        self.tasks.close();
+        if tokio::time::timeout(patience, self.tasks.wait()).await.is_err() {
+            tracing::warn!(
+                calls = self.tasks.len(),
+                "stopping with calls under way; the log will show them as interrupted"
+            );
+        }
+    }
+}
+
+fn stopping_error() -> ToolError {
+    ErrorCode::Unavailable
+        .with("The daemon is stopping, and the call was not run. Send it again when the daemon is back.")
+}

@@ -1,0 +1,55 @@
+//! The answer to a call, and the one way that it is put to a model.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::contract::{CallId, ErrorCode, Result};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Reply {
+    pub call_id: CallId,
+    pub tool: String,
+    pub duration_ms: u64,
+    pub result: Result<Value>,
+}
+
+pub(crate) struct Image {
+    pub mime_type: String,
+    pub base64: String,
+}
+
+impl Reply {
+    /// Whether the work outlasted this reply.
+    pub(crate) fn goes_on(&self) -> bool {
+        match &self.result {
+            Ok(output) => output["running"] == true && output["background"] != true,
+            Err(error) => error.code == ErrorCode::Timeout && error.approval_id.is_some(),
+        }
+    }
+
+    /// Takes inline images out of the output, where they would flood a model as text.
+    pub(crate) fn take_images(&mut self) -> Vec<Image> {
+        let media = self.result.as_mut().ok().and_then(|output| output.get_mut("media")?.as_array_mut());
+        let image = |entry: &mut Value| {
+            let url = entry.as_object_mut()?.shift_remove("data_url")?;
+            let (mime_type, base64) = url.as_str()?.strip_prefix("data:")?.split_once(";base64,")?;
+            Some(Image { mime_type: mime_type.to_owned(), base64: base64.to_owned() })
+        };
+        media.into_iter().flatten().filter_map(image).collect()
+    }
+
+    /// Text as it is, and anything else as JSON. A failure is `{"error": code, "detail", "approval_id"}`.
+    pub(crate) fn for_model(&self) -> String {
+        match &self.result {
+            Ok(Value::String(text)) => text.clone(),
+            Ok(output) => output.to_string(),
+            Err(error) => {
+                let mut failure = json!({"error": error.code, "detail": error.detail});
+                if let Some(id) = &error.approval_id {
+                    failure["approval_id"] = id.as_str().into();
+                }
+                failure.to_string()
+            }
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Which paths no agent may reach.
+
+use std::borrow::Cow;
+use std::path::{Path, PathBuf};
+
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use unicode_normalization::UnicodeNormalization;
+
+const BUILT_IN: &[&str] = &[
+    ".env",
+    ".env.*",
+    "!.env.example",
+    "!.env.sample",
+    "!.env.template",
+    ".git",
+    ".git-credentials",
+    ".ssh",
+    ".aws",
+    ".gnupg",
+    ".netrc",
+    "id_rsa",
+    "id_dsa",
+    "id_ecdsa",
+    "id_ecdsa_sk",
+    "id_ed25519",
+    "id_ed25519_sk",
+    "*.key",
+    "*.p12",
+    "*.pem",
+    "*.pfx",
+    "*.ppk",
+    // The public certificates that every Python environment carries, and needs for HTTPS.
+    "!cacert.pem",
+];
+
+/// How the names of half-written files start.
+pub(super) const TEMPORARY_PREFIX: &str = ".toolbooth-tmp-";
+
+/// One spelling for all the names that a file system may treat as the same.
+pub(super) fn folded(path: &Path) -> Cow<'_, str> {
+    let text = path.to_string_lossy();
+    if !text.is_ascii() {
+        text.nfc().flat_map(char::to_lowercase).collect::<String>().into()
+    } else if text.bytes().any(|byte| byte.is_ascii_uppercase()) {
+        text.to_ascii_lowercase().into()
+    } else {
+        text
+    }
+}
+
+/// Whether `path` is `folder` or lies below it. Both are folded, and the root is empty.
+pub(super) fn is_within(path: &str, folder: &str) -> bool {
+    folder.is_empty() || path.strip_prefix(folder).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+#[derive(Debug)]
+pub(super) struct DenyList {
+    patterns: Gitignore,
+    /// The daemon's own files inside the workspace, folded. No pattern lifts these.
+    private: Vec<String>,
+}
+
+impl DenyList {
+    pub(super) fn new(patterns: &[String], private: &[PathBuf]) -> Result<Self, ignore::Error> {
+        let mut builder = GitignoreBuilder::new(".");
+        builder.allow_unclosed_class(false);
+        for pattern in BUILT_IN.iter().copied().chain(patterns.iter().map(String::as_str)) {
+            // In gitignore syntax `./x` matches nothing, which would leave `x` open without a word.
+            let (lift, rest) = pattern.split_at(usize::from(pattern.starts_with('!')));
+            let rest = rest.strip_prefix('.').filter(|anchored| anchored.starts_with('/')).unwrap_or(rest);
+            builder.add_line(None, &format!("{lift}{}", folded(Path::new(rest))))?;
+        }
+        builder.add_line(None, &format!("{TEMPORARY_PREFIX}*"))?;
+        Ok(Self { patterns: builder.build()?, private: private.iter().map(|path| folded(path).into_owned()).collect() })
+    }
+
+    /// For an entry of a folder that is itself allowed.
+    pub(super) fn denies_entry(&self, path: &Path, is_folder: bool) -> bool {
+        self.denies_folded(&folded(path), is_folder)
+    }
+
+    /// As in git, nothing below a denied folder can be lifted.
+    pub(super) fn denies(&self, path: &Path, is_folder: bool) -> bool {
+        let path = folded(path);
+        path.match_indices('/').any(|(end, _)| self.denies_folded(&path[..end], true))
+            || (!path.is_empty() && self.denies_folded(&path, is_folder))
+    }
+
+    fn denies_folded(&self, path: &str, is_folder: bool) -> bool {
+        self.private.iter().any(|private| is_within(path, private))
+            || self.patterns.matched(path, is_folder).is_ignore()
+    }
+
+    /// Whether one of the daemon's files lies, or would lie, at or below `path`.
+    pub(super) fn leads_to_private(&self, path: &Path) -> bool {
+        let path = folded(path);
+        self.private.iter().any(|private| is_within(private, &path))
+    }
+}

@@ -1,0 +1,22 @@
+//! The workspace's files. Every one is opened beneath a handle on the root, with the kernel refusing links,
+//! so a path that changes after its check fails instead of leading elsewhere.
+//!
+//! All of this blocks, apart from waiting for a lock.
+
+mod apply;
+mod deny;
+mod failure;
+mod ignore_rules;
+mod inspect;
+mod locks;
+mod root;
+mod view;
+mod walk;
+
+pub(crate) use failure::explain;
+pub(crate) use inspect::{Found, OpenFile, Stamp};
+pub(crate) use locks::PathLock;
+pub(crate) use root::{Root, real_path};
+pub(crate) use rustix::fs::FileType as Kind;
+pub(crate) use view::{LastLink, Place, View};
+pub(crate) use walk::{Entry, Findings, Position, Skip, Walk, Walked};

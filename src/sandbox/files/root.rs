@@ -1,0 +1,146 @@
+//! The handle on the workspace, and the operator's rules for it.
+
+use std::ffi::OsStr;
+use std::os::fd::OwnedFd;
+use std::path::{Component, Path, PathBuf};
+
+use rustix::fs::{Mode, OFlags, ResolveFlags};
+use rustix::io::Errno;
+
+use super::Kind;
+use super::deny::DenyList;
+use super::locks::PathLocks;
+use crate::config::{Settings, SettingsError, megabytes};
+
+#[derive(Debug)]
+pub(crate) struct Root {
+    handle: OwnedFd,
+    /// Absolute, with links resolved.
+    path: PathBuf,
+    /// Absolute, as the operator spelled it.
+    alias: PathBuf,
+    writable: Vec<PathBuf>,
+    pub(super) deny: DenyList,
+    pub(super) locks: PathLocks,
+    pub max_file_size: u64,
+}
+
+/// Applies `.` and `..` to `start` by name alone. `None` when that climbs above where `start` starts.
+pub(super) fn joined(start: &Path, path: &Path) -> Option<PathBuf> {
+    let mut joined = start.to_owned();
+    for component in path.components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir => joined.pop().then_some(())?,
+            other => joined.push(other),
+        }
+    }
+    Some(joined)
+}
+
+/// Like `canonicalize`, for a path whose end may not exist yet.
+pub(crate) fn real_path(path: &Path) -> Option<PathBuf> {
+    let path = std::path::absolute(path).ok()?;
+    path.ancestors().find_map(|start| joined(&start.canonicalize().ok()?, path.strip_prefix(start).ok()?))
+}
+
+/// Each place that the kernel passes on its way to `path` and that could send it elsewhere if replaced.
+fn spellings(path: &Path) -> Vec<PathBuf> {
+    let Ok(path) = std::path::absolute(path) else { return Vec::new() };
+    let through =
+        |step: &Path| joined(&real_path(step.parent()?)?.join(step.file_name()?), path.strip_prefix(step).ok()?);
+    path.ancestors().filter_map(through).chain(real_path(&path)).collect()
+}
+
+impl Root {
+    pub(crate) fn open(settings: &Settings) -> Result<Self, SettingsError> {
+        let given = settings.workspace_root();
+        let failed =
+            |cause: &dyn std::fmt::Display| SettingsError(format!("the workspace {}: {cause}", given.display()));
+        let path = given.canonicalize().map_err(|error| failed(&error))?;
+        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let handle = rustix::fs::openat2(rustix::fs::CWD, &path, flags, Mode::empty(), ResolveFlags::empty());
+        let handle = handle.map_err(|errno| match errno {
+            Errno::NOSYS => {
+                failed(&"the openat2 system call is missing or blocked; toolbooth needs Linux 5.6 or later")
+            }
+            errno => failed(&errno),
+        })?;
+
+        let inside = |place: &Path| place.strip_prefix(&path).ok().map(Path::to_owned);
+        let private: Vec<_> = settings.private_paths().iter().flat_map(|place| spellings(place)).collect();
+        if let Some(outer) = private.iter().find(|private| path.starts_with(private)) {
+            return Err(failed(&format!(
+                "it lies in {}, which is the daemon's own. Choose another folder",
+                outer.display()
+            )));
+        }
+        let private: Vec<_> = private.iter().filter_map(|place| inside(place)).collect();
+        let deny = DenyList::new(&settings.workspace.deny, &private);
+        let writable = settings.workspace.writable.iter().map(|folder| {
+            real_path(&path.join(folder)).and_then(|folder| inside(&folder)).ok_or_else(|| {
+                SettingsError(format!("workspace.writable: {} is not inside the workspace", folder.display()))
+            })
+        });
+        Ok(Self {
+            handle,
+            alias: std::path::absolute(given).map_err(|error| failed(&error))?,
+            writable: writable.collect::<Result<_, _>>()?,
+            deny: deny.map_err(|error| SettingsError(format!("workspace.deny: {error}")))?,
+            locks: PathLocks::default(),
+            max_file_size: megabytes(settings.workspace.max_file_size_mb),
+            path,
+        })
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(crate) fn writable(&self) -> &[PathBuf] {
+        &self.writable
+    }
+
+    pub(crate) fn is_writable(&self, path: &Path) -> bool {
+        self.writable.iter().any(|folder| path.starts_with(folder))
+    }
+
+    pub(crate) fn denies(&self, path: &Path, is_folder: bool) -> bool {
+        self.deny.denies(path, is_folder)
+    }
+
+    /// An absolute path, from the root on.
+    pub(super) fn relative<'a>(&self, absolute: &'a Path) -> Option<&'a Path> {
+        absolute.strip_prefix(&self.path).or_else(|_| absolute.strip_prefix(&self.alias)).ok()
+    }
+
+    /// The one way in. It fails with `LOOP` if any part of `path` is a link.
+    pub(super) fn open_beneath(&self, path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
+        let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
+        let beneath = ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS;
+        rustix::fs::openat2(&self.handle, path, flags | OFlags::CLOEXEC, Mode::empty(), beneath)
+    }
+
+    pub(super) fn open_folder(&self, path: &Path) -> Result<OwnedFd, Errno> {
+        self.open_beneath(path, OFlags::RDONLY | OFlags::DIRECTORY)
+    }
+
+    /// The folder that holds `path`, and its name there.
+    pub(super) fn open_parent<'a>(&self, path: &'a Path) -> Result<(OwnedFd, &'a OsStr), Errno> {
+        let (parent, name) = path.parent().zip(path.file_name()).ok_or(Errno::ISDIR)?;
+        Ok((self.open_beneath(parent, OFlags::PATH | OFlags::DIRECTORY)?, name))
+    }
+
+    pub(super) fn stat(&self, path: &Path) -> Result<rustix::fs::Stat, Errno> {
+        rustix::fs::fstat(self.open_beneath(path, OFlags::PATH | OFlags::NOFOLLOW)?)
+    }
+
+    /// `None` when nothing is there.
+    pub(crate) fn kind(&self, path: &Path) -> Result<Option<Kind>, Errno> {
+        match self.stat(path) {
+            Ok(stat) => Ok(Some(Kind::from_raw_mode(stat.st_mode))),
+            Err(Errno::NOENT) => Ok(None),
+            Err(errno) => Err(errno),
+        }
+    }
+}

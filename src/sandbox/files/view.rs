@@ -1,0 +1,223 @@
+//! The workspace as one caller sees it: turning the caller's words into a checked place.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use rustix::io::Errno;
+use unicode_normalization::UnicodeNormalization;
+
+use super::root::joined;
+use super::{Kind, PathLock, Root, explain};
+use crate::contract::{ErrorCode, Result, ToolContext, ToolError, WorkspacePath, text};
+
+/// As in the kernel.
+const MAX_LINKS: usize = 40;
+const MAX_PATH_BYTES: usize = 4095;
+
+/// What to do when a path's last part is a link.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum LastLink {
+    Follow,
+    Keep,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Place {
+    pub path: WorkspacePath,
+    /// `None` when nothing is there yet.
+    pub kind: Option<Kind>,
+}
+
+impl Place {
+    pub(crate) fn existing(self) -> Result<Self> {
+        match self.kind {
+            Some(_) => Ok(self),
+            None => Err(explain(&self.path, Errno::NOENT)),
+        }
+    }
+
+    /// A regular file, or room for one.
+    pub(crate) fn file(self) -> Result<Self> {
+        match self.kind {
+            None | Some(Kind::RegularFile) => Ok(self),
+            Some(Kind::Directory) => Err(explain(&self.path, Errno::ISDIR)),
+            Some(_) => Err(explain(&self.path, Errno::NXIO)),
+        }
+    }
+
+    pub(crate) fn folder(self) -> Result<WorkspacePath> {
+        let Self { path, kind } = self.existing()?;
+        if kind != Some(Kind::Directory) {
+            return Err(ErrorCode::InvalidArguments.with(format!("{} is not a folder. Name a folder.", path.quoted())));
+        }
+        Ok(path)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct View {
+    pub root: Arc<Root>,
+    /// The caller's whole world: the workspace, or the folder that its token is bound to.
+    base: PathBuf,
+    working_directory: PathBuf,
+}
+
+fn outside(asked: &str) -> ToolError {
+    let asked = text::quoted(asked);
+    ErrorCode::AccessDenied
+        .with(format!("{asked} leads outside the workspace. Use a path inside it, such as \"src/main.rs\"."))
+}
+
+fn denied(asked: &str) -> ToolError {
+    let asked = text::quoted(asked);
+    ErrorCode::AccessDenied
+        .with(format!("{asked} is on the deny list, which guards secrets. Do without it, or ask the operator."))
+}
+
+impl View {
+    pub(crate) fn of(root: &Arc<Root>, context: &ToolContext) -> Result<Self> {
+        let base = PathBuf::from(context.token.scope.root.as_deref().unwrap_or_default());
+        let mut view = Self { root: Arc::clone(root), working_directory: base.clone(), base };
+        if let Some(asked) = &context.working_directory {
+            let folder = view.resolve(asked, LastLink::Follow).and_then(Place::folder);
+            let folder = folder.map_err(|error| error.code.with(format!("The working directory {}", error.detail)))?;
+            view.working_directory = folder.real().to_owned();
+        }
+        Ok(view)
+    }
+
+    pub(crate) fn base(&self) -> &Path {
+        &self.base
+    }
+
+    /// Spells a path from the workspace root as this caller would.
+    pub(crate) fn show(&self, real: &Path) -> String {
+        WorkspacePath::show(real, &self.working_directory)
+    }
+
+    pub(crate) fn resolve(&self, asked: &str, last_link: LastLink) -> Result<Place> {
+        if asked.contains('\0') {
+            return Err(ErrorCode::InvalidArguments.with("A path cannot hold a NUL character. Remove it."));
+        }
+        if asked.len() > MAX_PATH_BYTES {
+            return Err(explain(&asked, Errno::NAMETOOLONG));
+        }
+        let path = Path::new(asked);
+        let named = match path.is_absolute() {
+            true => self.root.relative(path).and_then(|path| joined(Path::new(""), path)),
+            false => joined(&self.working_directory, path),
+        };
+        let named = named.filter(|path| path.starts_with(&self.base)).ok_or_else(|| outside(asked))?;
+        self.resolve_named(&named, last_link, asked)
+    }
+
+    /// Where a link that a walk found leads, if the caller may go there.
+    pub(crate) fn follow(&self, link: &Path) -> Result<Place> {
+        self.resolve_named(link, LastLink::Follow, "")
+    }
+
+    fn resolve_named(&self, named: &Path, last_link: LastLink, asked: &str) -> Result<Place> {
+        let (real, kind) = match self.root.kind(named) {
+            Ok(Some(kind)) if kind != Kind::Symlink || last_link == LastLink::Keep => (named.to_owned(), Some(kind)),
+            _ => self.step_through(named, last_link, asked)?,
+        };
+        let is_folder = kind == Some(Kind::Directory);
+        if self.root.denies(named, is_folder) || (real != named && self.root.denies(&real, is_folder)) {
+            return Err(denied(asked));
+        }
+        Ok(Place { path: WorkspacePath::checked(real, &self.working_directory), kind })
+    }
+
+    /// Resolves one name at a time, so that each link and each name on the way is judged.
+    fn step_through(&self, named: &Path, last_link: LastLink, asked: &str) -> Result<(PathBuf, Option<Kind>)> {
+        let names = |path: &Path| -> Vec<OsString> {
+            path.components()
+                .rev()
+                .filter(|part| *part != Component::CurDir)
+                .map(|part| part.as_os_str().into())
+                .collect()
+        };
+        let below_base = |path: &Path| path.strip_prefix(&self.base).map(names).map_err(|_| outside(asked));
+        let failed = |errno| explain(&asked, errno);
+        let (mut real, mut ahead, mut links) = (self.base.clone(), below_base(named)?, 0);
+        while let Some(name) = ahead.pop() {
+            if name == ".." {
+                (real != self.base && real.pop()).then_some(()).ok_or_else(|| outside(asked))?;
+                continue;
+            }
+            real.push(&name);
+            if self.root.deny.denies_entry(&real, !ahead.is_empty()) {
+                return Err(denied(asked));
+            }
+            let mut kind = self.root.kind(&real).map_err(failed)?;
+            if kind.is_none()
+                && let Some(twin) = self.same_text_in_other_form(&real)
+            {
+                real.set_file_name(twin);
+                kind = self.root.kind(&real).map_err(failed)?;
+            }
+            if kind != Some(Kind::Symlink) || (ahead.is_empty() && last_link == LastLink::Keep) {
+                continue;
+            }
+            links += 1;
+            if links > MAX_LINKS {
+                return Err(
+                    ErrorCode::NotFound.with(format!("{} is a loop of links. Use another path.", text::quoted(asked)))
+                );
+            }
+            let target = self.root.link_target(&real).map_err(failed)?;
+            if target.is_absolute() {
+                ahead.extend(below_base(self.root.relative(&target).ok_or_else(|| outside(asked))?)?);
+                real.clone_from(&self.base);
+            } else {
+                ahead.extend(names(&target));
+                real.pop();
+            }
+        }
+        let kind = self.root.kind(&real).map_err(failed)?;
+        // A link here was put there since its name was judged.
+        if kind == Some(Kind::Symlink) && last_link == LastLink::Follow {
+            return Err(failed(Errno::LOOP));
+        }
+        Ok((real, kind))
+    }
+
+    /// The one entry whose name differs only in how accents are composed, as names from a Mac do.
+    fn same_text_in_other_form(&self, missing: &Path) -> Option<OsString> {
+        let wanted = missing.file_name()?.to_str().filter(|name| !name.is_ascii())?;
+        let is_twin = |name: &OsStr| name.to_str().is_some_and(|name| name.nfc().eq(wanted.nfc()));
+        let mut twins = self.root.names_in(missing.parent()?).ok()?.into_iter().filter(|name| is_twin(name));
+        twins.next().filter(|_| twins.next().is_none())
+    }
+
+    /// Whether the caller may change what stands at `real`, which need not come from [`View::resolve`].
+    pub(crate) fn check_change(&self, real: &Path, is_folder: bool) -> Result<()> {
+        let shown = self.show(real);
+        if !real.starts_with(&self.base) {
+            return Err(outside(&shown));
+        }
+        if real == self.base {
+            return Err(
+                ErrorCode::AccessDenied.with("The workspace itself cannot be changed. Name something inside it.")
+            );
+        }
+        if self.root.denies(real, is_folder) || self.root.deny.leads_to_private(real) {
+            return Err(denied(&shown));
+        }
+        if self.root.is_writable(real) {
+            return Ok(());
+        }
+        let writable = self.root.writable().iter().filter(|folder| folder.starts_with(&self.base));
+        let advice = match writable.map(|folder| text::quoted(&self.show(folder))).collect::<Vec<_>>() {
+            none if none.is_empty() => "Nothing may be changed; ask the operator".to_owned(),
+            folders => format!("Only these folders may be changed: {}", folders.join(", ")),
+        };
+        Err(ErrorCode::AccessDenied.with(format!("{} is not writable. {advice}.", text::quoted(&shown))))
+    }
+
+    /// Waits until no earlier call holds any of these paths, or anything above or below them.
+    pub(crate) async fn lock(&self, paths: &[&Path]) -> PathLock {
+        self.root.locks.acquire(paths).await
+    }
+}

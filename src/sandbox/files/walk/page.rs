@@ -1,0 +1,203 @@
+//! One page of a walk's results: the first that fit, whichever thread found them and whenever.
+
+use std::collections::BTreeMap;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+/// How many skipped paths are named for each reason.
+const NAMED_SKIPS: usize = 10;
+
+/// A point in the walk's order: by name within a folder, a folder before its contents, then by line.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Position {
+    /// The path with NUL for `/`, which makes byte order the walk's order.
+    key: Vec<u8>,
+    line: u64,
+}
+
+impl Position {
+    pub(super) fn of(path: &Path) -> Self {
+        Self {
+            key: path.as_os_str().as_bytes().iter().map(|&byte| if byte == b'/' { 0 } else { byte }).collect(),
+            line: 0,
+        }
+    }
+
+    pub(super) fn inside(folder: &Path) -> Self {
+        let mut position = Self::of(folder);
+        position.key.push(0);
+        position
+    }
+
+    /// The line at which a walk from here takes up `path`; `None` if an earlier page had all of it.
+    pub(super) fn resumes(&self, path: &Path) -> Option<u64> {
+        match Self::of(path).key.cmp(&self.key) {
+            std::cmp::Ordering::Less => None,
+            std::cmp::Ordering::Equal => Some(self.line),
+            std::cmp::Ordering::Greater => Some(0),
+        }
+    }
+
+    pub(super) fn is_below(&self, folder: &Path) -> bool {
+        self.key.starts_with(&Self::inside(folder).key)
+    }
+
+    pub(crate) fn to_cursor(&self) -> String {
+        BASE64_URL_SAFE_NO_PAD.encode([format!("{}:", self.line).as_bytes(), &self.key].concat())
+    }
+
+    pub(crate) fn from_cursor(cursor: &str) -> Option<Self> {
+        let bytes = BASE64_URL_SAFE_NO_PAD.decode(cursor).ok()?;
+        let (line, key) = bytes.split_at(memchr::memchr(b':', &bytes)?);
+        Some(Self { key: key[1..].to_vec(), line: str::from_utf8(line).ok()?.parse().ok()? })
+    }
+}
+
+/// Why a path was left out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Skip {
+    IgnoredFolder,
+    IgnoredFile,
+    Binary,
+    LineTooLong,
+    Unreadable,
+}
+
+/// What a visitor makes of one entry.
+pub(crate) struct Findings<T> {
+    /// Lines before this one were on an earlier page.
+    pub first_line: u64,
+    items: Vec<(u64, T, usize)>,
+    room: Option<(usize, usize)>,
+    skip: Option<Skip>,
+    timed_out_at: Option<u64>,
+}
+
+impl<T> Findings<T> {
+    pub(super) fn new(first_line: u64, max_items: usize, max_bytes: usize) -> Self {
+        Self { first_line, items: Vec::new(), room: Some((max_items, max_bytes)), skip: None, timed_out_at: None }
+    }
+
+    /// Adds a result that takes `bytes` of the page. Says whether a further one could still matter.
+    pub(crate) fn push(&mut self, line: u64, item: T, bytes: usize) -> bool {
+        self.items.push((line, item, bytes));
+        self.room = self.room.and_then(|(items, room)| items.checked_sub(1).zip(room.checked_sub(bytes)));
+        // A page always takes its first result, so only a second one shows that there is more.
+        self.room.is_some() || self.items.len() == 1
+    }
+
+    pub(crate) fn skip(&mut self, reason: Skip) {
+        self.skip = Some(reason);
+    }
+
+    /// The visitor ran out of time after the results that it has pushed.
+    pub(crate) fn time_out(&mut self) {
+        self.timed_out_at = Some(self.items.last().map_or(self.first_line, |(line, ..)| line + 1));
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.items.is_empty() && self.skip.is_none() && self.timed_out_at.is_none()
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Walked<T> {
+    pub items: Vec<T>,
+    /// The first few for each reason.
+    pub skipped: Vec<(PathBuf, Skip)>,
+    pub more_skipped: bool,
+    /// Where to go on, unless the walk is complete.
+    pub next: Option<Position>,
+    pub timed_out: bool,
+}
+
+pub(super) struct Page<T> {
+    max_items: usize,
+    max_bytes: usize,
+    items: BTreeMap<Position, (T, usize)>,
+    bytes: usize,
+    skipped: BTreeMap<Skip, BTreeMap<Position, PathBuf>>,
+    /// Nothing from here on belongs to the page. It only moves backwards.
+    end: Option<Position>,
+    timed_out: bool,
+}
+
+impl<T> Page<T> {
+    pub(super) fn new(max_items: usize, max_bytes: usize) -> Self {
+        Self {
+            max_items,
+            max_bytes,
+            items: BTreeMap::new(),
+            bytes: 0,
+            skipped: BTreeMap::new(),
+            end: None,
+            timed_out: false,
+        }
+    }
+
+    pub(super) fn ends_before(&self, position: &Position) -> bool {
+        self.end.as_ref().is_some_and(|end| end <= position)
+    }
+
+    /// Says whether entries after this one could still be on the page.
+    pub(super) fn add(&mut self, path: &Path, findings: Findings<T>) -> bool {
+        let entry = Position::of(path);
+        let at = |line| Position { key: entry.key.clone(), line };
+        for (line, item, bytes) in findings.items {
+            if !self.ends_before(&at(line)) {
+                self.items.insert(at(line), (item, bytes));
+                self.bytes += bytes;
+            }
+        }
+        while self.items.len() > self.max_items || (self.bytes > self.max_bytes && self.items.len() > 1) {
+            let Some((position, (_, bytes))) = self.items.pop_last() else { break };
+            (self.end, self.timed_out, self.bytes) = (Some(position), false, self.bytes - bytes);
+        }
+        if let Some(reason) = findings.skip {
+            self.skip(path, reason);
+        }
+        if let Some(line) = findings.timed_out_at {
+            self.time_out_at(at(line));
+        }
+        !self.ends_before(&at(u64::MAX))
+    }
+
+    pub(super) fn skip(&mut self, path: &Path, reason: Skip) {
+        let named = self.skipped.entry(reason).or_default();
+        named.insert(Position::of(path), path.to_owned());
+        // The spare one shows that there are more.
+        if named.len() > NAMED_SKIPS + 1 {
+            named.pop_last();
+        }
+    }
+
+    pub(super) fn time_out_at(&mut self, position: Position) {
+        if !self.ends_before(&position) {
+            self.bytes -= self.items.split_off(&position).values().map(|(_, bytes)| bytes).sum::<usize>();
+            (self.end, self.timed_out) = (Some(position), true);
+        }
+    }
+
+    pub(super) fn finish(mut self, from: Option<&Position>) -> Walked<T> {
+        let (mut skipped, mut more_skipped) = (Vec::new(), false);
+        for (reason, named) in std::mem::take(&mut self.skipped) {
+            let mut on_page = named.into_iter().filter(|(position, _)| !self.ends_before(position));
+            skipped.extend(on_page.by_ref().take(NAMED_SKIPS).map(|(_, path)| (path, reason)));
+            more_skipped |= on_page.next().is_some();
+        }
+        Walked {
+            items: self.items.into_values().map(|(item, _)| item).collect(),
+            skipped,
+            more_skipped,
+            // Time can run out on the way down to `from`, and the next page must not start before it.
+            next: self.end.map(|end| from.filter(|from| **from > end).cloned().unwrap_or(end)),
+            timed_out: self.timed_out,
+        }
+    }
+}

@@ -1,0 +1,4 @@
+//! The only code that opens workspace files or starts processes. What is particular to Linux lives here.
+
+pub(crate) mod files;
+pub(crate) mod system;

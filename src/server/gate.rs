@@ -1,0 +1,94 @@
+//! The Host and Origin checks, and CORS. They keep other web pages from using a browser to reach the daemon.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::{Request, State};
+use axum::http::uri::Authority;
+use axum::http::{HeaderValue, Method, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
+use url::Url;
+
+use super::Problem;
+use crate::config::ServerSettings;
+use crate::contract::{ErrorCode, Result, text};
+
+pub(super) struct Gate {
+    /// `None` accepts any.
+    hosts: Option<Vec<String>>,
+    origins: Vec<String>,
+}
+
+impl Gate {
+    pub(super) fn new(settings: &ServerSettings) -> Self {
+        let public_host = settings.public_url.iter().filter_map(|url| url.0.host_str());
+        let hosts = settings.allowed_hosts.iter().map(String::as_str).chain(public_host).map(str::to_ascii_lowercase);
+        let is_checked = settings.listen.ip().is_loopback() || !settings.allowed_hosts.is_empty();
+        let origins =
+            settings.allowed_origins.iter().chain(&settings.public_url).map(|url| url.0.origin().ascii_serialization());
+        Self { hosts: is_checked.then(|| hosts.collect()), origins: origins.collect() }
+    }
+
+    fn lists(&self, origin: &HeaderValue) -> bool {
+        self.origins.iter().any(|listed| origin == listed)
+    }
+
+    pub(super) fn cors(self: &Arc<Self>) -> CorsLayer {
+        let gate = Arc::clone(self);
+        CorsLayer::new()
+            .allow_origin(AllowOrigin::predicate(move |origin, _| gate.lists(origin)))
+            .allow_methods([Method::GET, Method::POST, Method::PATCH, Method::DELETE])
+            .allow_headers(AllowHeaders::mirror_request())
+            .allow_private_network(true)
+            .expose_headers([header::RETRY_AFTER, header::WWW_AUTHENTICATE])
+            .max_age(Duration::from_secs(600))
+    }
+
+    fn check(&self, request: &Request) -> Result<()> {
+        // HTTP/2 carries the host in the URI.
+        let host = request.headers().get(header::HOST).and_then(|host| host.to_str().ok());
+        let host = host.or(request.uri().authority().map(Authority::as_str)).unwrap_or_default().to_ascii_lowercase();
+        if let Some(listed) = &self.hosts {
+            let authority = host.parse::<Authority>().ok().filter(|_| !host.contains('@'));
+            let name = authority.as_ref().map_or("", Authority::host);
+            let is_loopback =
+                name == "localhost" || name.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+            if !is_loopback && !listed.iter().any(|listed| listed == name || *listed == host) {
+                let host = text::quoted(&host);
+                return Err(ErrorCode::Forbidden.with(format!(
+                    "The Host {host} is not accepted. The operator can add it to server.allowed_hosts."
+                )));
+            }
+        }
+        let Some(origin) = request.headers().get(header::ORIGIN).filter(|origin| !self.lists(origin)) else {
+            return Ok(());
+        };
+        let origin = String::from_utf8_lossy(origin.as_bytes());
+        if Url::parse(&origin).is_ok_and(|url| matches!(url.scheme(), "http" | "https") && url.authority() == host) {
+            return Ok(());
+        }
+        let origin = text::quoted(&origin);
+        Err(ErrorCode::Forbidden
+            .with(format!("The Origin {origin} is not accepted. The operator can add it to server.allowed_origins.")))
+    }
+}
+
+pub(super) async fn admit(State(gate): State<Arc<Gate>>, request: Request, next: Next) -> Response {
+    let listed_origin = request.headers().get(header::ORIGIN).filter(|origin| gate.lists(origin)).cloned();
+    let mut response = match gate.check(&request) {
+        Ok(()) => next.run(request).await,
+        Err(refusal) => {
+            // A browser hides this reply from the page, so the log is the only place that says why.
+            tracing::info!(reason = refusal.detail, "refused a request");
+            (listed_origin.map(|origin| [(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin)]), Problem::from(refusal))
+                .into_response()
+        }
+    };
+    let headers = response.headers_mut();
+    headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
+    response
+}

@@ -1,0 +1,189 @@
+//! MCP over streamable HTTP. All that knows of rmcp's server is here, and nothing is kept between requests.
+
+use std::sync::{Arc, LazyLock};
+
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::response::{IntoResponse, Response};
+use futures_util::FutureExt;
+use parking_lot::Mutex;
+use rmcp::model::{
+    CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, CancelledNotification, ContentBlock,
+    Implementation, ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, RequestId, ServerCapabilities,
+    ServerConfig, Tool, ToolAnnotations,
+};
+use rmcp::service::RequestContext;
+use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
+use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
+use rmcp::{ErrorData, RoleServer, ServerHandler};
+use serde_json::Value;
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use super::auth::Caller;
+use super::extract::read_body;
+use super::problem::Result;
+use super::{App, Problem};
+use crate::contract::{ErrorCode, Permission, ToolContext, json};
+use crate::registry::{CallRequest, Registered, Registry, Reply};
+
+/// Serve MCP
+///
+/// The Model Context Protocol over streamable HTTP: revision 2026-07-28, and the earlier ones with `initialize`.
+/// The headers of a tool call work here too.
+#[utoipa::path(post, path = "/mcp", tag = "tools", request_body = Object, responses(
+    (status = OK, description = "A JSON-RPC reply", content((Object = "application/json"), (String = "text/event-stream"))),
+    (status = ACCEPTED, description = "A notification was taken"),
+    (status = "4XX", description = "The request breaks the protocol", content((Object = "application/json"), (String = "text/plain"), (Problem = "application/problem+json"))),
+))]
+pub(super) async fn serve_mcp(State(app): State<App>, caller: Caller, request: Request) -> Result<Response> {
+    let (parts, body) = request.into_parts();
+    let body = read_body(body, app.max_call_bytes).await?;
+    json::check_size(&body).map_err(|cause| Problem::invalid(format!("The body is too large: {cause}.")))?;
+    heed_cancellation(&caller.context, &body);
+    // An MCP client takes images as blocks of their own.
+    let context = Arc::new(ToolContext { inline_media: true, ..(*caller.context).clone() });
+    let handler = Handler { registry: app.registry, caller: Caller { context, ..caller } };
+    // The gate has checked Host and Origin by the daemon's own rules.
+    let config = StreamableHttpServerConfig::default()
+        .disable_allowed_hosts()
+        .disable_allowed_origins()
+        .with_legacy_session_mode(false)
+        .with_json_response(true)
+        .with_max_request_body_bytes(app.max_call_bytes);
+    let service =
+        StreamableHttpService::new(move || Ok(handler.clone()), Arc::new(NeverSessionManager::default()), config);
+    Ok(([("x-accel-buffering", "no")], service.handle(Request::from_parts(parts, Body::from(body))).await)
+        .into_response())
+}
+
+#[derive(Clone)]
+struct Handler {
+    registry: Arc<Registry>,
+    caller: Caller,
+}
+
+/// Calls under way. The earlier revisions cancel one by a notification, which comes in a request of its own.
+static UNDER_WAY: LazyLock<Mutex<Vec<std::sync::Weak<UnderWay>>>> = LazyLock::new(Mutex::default);
+
+struct UnderWay {
+    context: Arc<ToolContext>,
+    id: RequestId,
+    cancel: CancellationToken,
+}
+
+impl ServerHandler for Handler {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("toolbooth", env!("CARGO_PKG_VERSION")))
+            .with_instructions("Tools on the user's own machine. Paths are relative to the workspace. If a call needs approval, tell the user, then call resume_call.")
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        let mut list = ListToolsResult::with_all_items(
+            self.registry.listed(&self.caller.context).map(|tool| describe(tool)).collect(),
+        );
+        // The list depends on the token, and the operator can change it at any time.
+        (list.cache_scope, list.ttl_ms) = (Some(CacheScope::Private), Some(0));
+        Ok(list)
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        mcp: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let Caller { context, patience, idempotency_key } = self.caller.clone();
+        let under_way =
+            Arc::new(UnderWay { context: Arc::clone(&context), id: mcp.id.clone(), cancel: CancellationToken::new() });
+        {
+            let mut all = UNDER_WAY.lock();
+            all.retain(|call| call.strong_count() > 0);
+            all.push(Arc::downgrade(&under_way));
+        }
+        let (progress_token, (reporter, mut reports)) = (mcp.meta.get_progress_token(), mpsc::channel(64));
+        let mut call = std::pin::pin!(self.registry.call(CallRequest {
+            context,
+            tool: request.name.into_owned(),
+            arguments: std::future::ready(Ok(request.arguments.unwrap_or_default().into())).boxed(),
+            via: "mcp",
+            patience,
+            idempotency_key,
+            cancel: under_way.cancel.clone(),
+            progress: progress_token.is_some().then_some(reporter),
+        }));
+        // A closed stream means cancel, whether rmcp signals it or drops this future.
+        let cancel_if_dropped = under_way.cancel.clone().drop_guard();
+        let mut count = 0.0;
+        let reply = loop {
+            tokio::select! {
+                biased;
+                () = mcp.ct.cancelled(), if !under_way.cancel.is_cancelled() => under_way.cancel.cancel(),
+                Some(report) = reports.recv() => if let Some(token) = progress_token.clone() {
+                    count += 1.0;
+                    drop(mcp.peer.notify_progress(ProgressNotificationParam::new(token, count).with_message(report.message)).await);
+                },
+                reply = &mut call => break reply,
+            }
+        };
+        cancel_if_dropped.disarm();
+        result(reply).map(Into::into)
+    }
+}
+
+/// rmcp drops notifications when it keeps no sessions, so this one is read here.
+fn heed_cancellation(caller: &ToolContext, body: &[u8]) {
+    let notice = Some(body)
+        .filter(|body| body.len() < 4096)
+        .and_then(|body| serde_json::from_slice::<CancelledNotification>(body).ok());
+    let Some(id) = notice.and_then(|notice| notice.params.request_id) else { return };
+    let all: Vec<_> = UNDER_WAY.lock().iter().filter_map(std::sync::Weak::upgrade).collect();
+    let mut meant = all.iter().filter(|call| {
+        call.id == id && Arc::ptr_eq(&call.context.token, &caller.token) && call.context.session == caller.session
+    });
+    // Two clients with one token may use the same id, and then nothing tells whose call is meant.
+    if let (Some(call), None) = (meant.next(), meant.next()) {
+        call.cancel.cancel();
+    }
+}
+
+fn describe(tool: &Registered) -> Tool {
+    let spec = tool.spec();
+    let needs = |wanted: &[Permission]| spec.permissions.iter().any(|permission| wanted.contains(permission));
+    let object = |schema: &Value| {
+        schema
+            .as_object()
+            .filter(|schema| schema.get("type").is_some_and(|kind| kind == "object"))
+            .cloned()
+            .map(Arc::new)
+    };
+    let mut described =
+        Tool::new(spec.name.clone(), spec.description.clone(), object(&tool.shape.to_schema()).unwrap_or_default());
+    described.output_schema = object(tool.output_schema());
+    described.annotations = Some(
+        ToolAnnotations::new()
+            .read_only(tool.is_read_only())
+            .destructive(needs(&[Permission::Write, Permission::Execute]))
+            .idempotent(tool.is_read_only())
+            .open_world(needs(&[Permission::Network, Permission::Execute])),
+    );
+    described
+}
+
+fn result(mut reply: Reply) -> Result<CallToolResult, ErrorData> {
+    let images = reply.take_images().into_iter().map(|image| ContentBlock::image(image.base64, image.mime_type));
+    let content = [ContentBlock::text(reply.for_model())].into_iter().chain(images).collect();
+    match reply.result {
+        Err(error) if error.code == ErrorCode::UnknownTool => Err(ErrorData::invalid_params(error.detail, None)),
+        Err(_) => Ok(CallToolResult::error(content)),
+        Ok(output) => {
+            let mut result = CallToolResult::success(content);
+            result.structured_content = Some(output).filter(Value::is_object);
+            Ok(result)
+        }
+    }
+}

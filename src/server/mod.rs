@@ -1,0 +1,80 @@
+//! The HTTP server: who may come in, and one file for each resource.
+
+mod auth;
+mod extract;
+mod gate;
+mod listener;
+mod mcp;
+mod openapi;
+mod problem;
+pub(crate) mod routes;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::Request;
+use axum::response::IntoResponse;
+pub(crate) use listener::Listener;
+pub(crate) use problem::Problem;
+use tower_http::catch_panic::CatchPanicLayer;
+use tower_http::trace::TraceLayer;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use self::routes::{approvals, audit, calls, events, grants, health, tokens, tool_calls, tools, undo};
+use crate::config::{Settings, megabytes};
+use crate::contract::{ErrorCode, ToolError};
+use crate::registry::Registry;
+use crate::sandbox::files::Root;
+
+/// What every handler has.
+#[derive(Clone)]
+pub(crate) struct App {
+    registry: Arc<Registry>,
+    root: Arc<Root>,
+    /// Of a body that holds a call. JSON can take three bytes for each byte of a file.
+    max_call_bytes: usize,
+}
+
+fn api() -> OpenApiRouter<App> {
+    OpenApiRouter::new()
+        .routes(routes!(tools::list_tools))
+        .routes(routes!(tools::get_tool))
+        .routes(routes!(tools::call_tool))
+        .routes(routes!(tool_calls::run_tool_calls))
+        .routes(routes!(approvals::list_approvals))
+        .routes(routes!(approvals::approve))
+        .routes(routes!(approvals::deny))
+        .routes(routes!(grants::approve_tool, grants::revoke_tool))
+        .routes(routes!(grants::list_grants, grants::create_grant))
+        .routes(routes!(grants::revoke_grant))
+        .routes(routes!(calls::list_calls))
+        .routes(routes!(calls::get_call))
+        .routes(routes!(undo::undo))
+        .routes(routes!(events::stream_events))
+        .routes(routes!(audit::export_audit))
+        .routes(routes!(audit::verify_audit))
+        .routes(routes!(tokens::list_tokens, tokens::create_token))
+        .routes(routes!(tokens::revoke_token))
+        .routes(routes!(openapi::frontend_document))
+        .routes(routes!(mcp::serve_mcp))
+        .routes(routes!(health::health))
+}
+
+pub(crate) fn router(settings: &Settings, registry: Arc<Registry>, root: Arc<Root>) -> Router {
+    let max_call_bytes =
+        usize::try_from(3 * megabytes(settings.workspace.max_file_size_mb) + (1 << 20)).unwrap_or(usize::MAX);
+    let gate = Arc::new(gate::Gate::new(&settings.server));
+    Router::from(api())
+        .merge(openapi::documentation())
+        .fallback(async || Problem::from(ErrorCode::NotFound.with("There is no such route. /docs describes the API.")))
+        .method_not_allowed_fallback(async || Problem::wrong_method())
+        .with_state(App { registry, root, max_call_bytes })
+        .layer(CatchPanicLayer::custom(|_| Problem::from(ToolError::internal("a handler panicked")).into_response()))
+        .layer(gate.cors())
+        .layer(axum::middleware::from_fn_with_state(gate, gate::admit))
+        // The query is left out, since a signed link is a secret.
+        .layer(TraceLayer::new_for_http().on_failure(()).make_span_with(|request: &Request| {
+            tracing::debug_span!("request", method = %request.method(), path = request.uri().path())
+        }))
+}

@@ -1,0 +1,111 @@
+//! `/v1/calls`
+
+use axum::Json;
+use axum::extract::State;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::{IntoParams, ToSchema};
+
+use crate::contract::{ErrorCode, Time, ToolContext};
+use crate::server::auth::Bearer;
+use crate::server::extract::{Query, Segment};
+use crate::server::problem::Result;
+use crate::server::{App, Problem};
+use crate::store::{CallFilter, CallRecord};
+
+const MAX_PAGE: u32 = 1000;
+
+#[derive(Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct CallQuery {
+    pub tool: Option<String>,
+    /// A token's name.
+    pub token: Option<String>,
+    pub session: Option<String>,
+    /// `ok`, an error code, `running` or `interrupted`.
+    pub outcome: Option<String>,
+    /// Calls that read or changed this file, or something below this folder. From the workspace root.
+    pub path: Option<String>,
+    /// Calls that began to change something, or the others.
+    pub changed: Option<bool>,
+    /// Calls at or after this time.
+    #[param(value_type = Option<String>, format = DateTime)]
+    pub since: Option<Time>,
+    /// How many to give; 100 without it, and never more than 1000.
+    #[param(minimum = 1)]
+    pub limit: Option<u32>,
+    /// The `next` of the page before.
+    pub cursor: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(crate) struct CallList {
+    pub calls: Vec<CallRecord>,
+    /// The cursor for older calls, if there are any.
+    pub next: Option<String>,
+}
+
+/// List recorded calls
+///
+/// Newest first, refused ones included. An agent sees only its own token's.
+#[utoipa::path(get, path = "/v1/calls", tag = "calls", params(CallQuery), responses((status = OK, description = "One page", body = CallList)))]
+pub(crate) async fn list_calls(
+    State(app): State<App>,
+    Bearer(viewer): Bearer,
+    Query(query): Query<CallQuery>,
+) -> Result<Json<CallList>> {
+    let CallQuery { tool, mut token, session, outcome, path, changed, mut since, limit, cursor } = query;
+    let limit = Some(limit.unwrap_or(100).min(MAX_PAGE))
+        .filter(|limit| *limit > 0)
+        .ok_or_else(|| Problem::invalid("limit must be at least 1."))?;
+    let before = cursor.filter(|cursor| !cursor.is_empty()).map(|cursor| cursor.parse()).transpose();
+    let before = before.map_err(|_| Problem::invalid("cursor must be the next of an earlier page."))?;
+    if !viewer.is_operator() {
+        if *token.get_or_insert_with(|| viewer.name.clone()) != viewer.name {
+            return Ok(Json(CallList { calls: Vec::new(), next: None }));
+        }
+        since = since.max(Some(viewer.created));
+    }
+    let path = path.map(|path| path.trim_start_matches("./").trim_end_matches('/').to_owned());
+    let filter = CallFilter { token, tool, session, outcome, path, changed, since, before };
+    let mut page = app.registry.store.calls.list(&filter, limit + 1).await?;
+    let has_more = page.len() > limit as usize;
+    page.truncate(limit as usize);
+    let next = page.last().filter(|_| has_more).map(|(seq, _)| seq.to_string());
+    let calls =
+        page.into_iter().map(|(_, call)| CallRecord { effects: None, output: None, diff: None, ..call }).collect();
+    Ok(Json(CallList { calls, next }))
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(crate) struct CallDetail {
+    #[serde(flatten)]
+    pub call: CallRecord,
+    /// The journal can still reverse it, unless a later change is in the way.
+    pub undoable: bool,
+    /// How its command ended, if that outlived the call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<Value>,
+}
+
+/// Show one recorded call
+#[utoipa::path(get, path = "/v1/calls/{id}", tag = "calls", params(("id" = String, Path)),
+    responses((status = OK, description = "The call", body = CallDetail)))]
+pub(crate) async fn get_call(
+    State(app): State<App>,
+    Bearer(viewer): Bearer,
+    Segment(id): Segment,
+) -> Result<Json<CallDetail>> {
+    let (store, id) = (&app.registry.store, id.parse()?);
+    let found =
+        store.calls.get(id).await?.filter(|(call, _)| viewer.is_operator() || viewer.owns(&call.token, call.time));
+    let (mut call, job) =
+        found.ok_or_else(|| ErrorCode::NotFound.with("No call has that id. GET /v1/calls lists them."))?;
+    // A diff shows what the file held.
+    if !viewer.is_operator() && !app.registry.may_read(&ToolContext::of(viewer)) {
+        call.diff = None;
+    }
+    call.effects.get_or_insert_default();
+    Ok(Json(CallDetail { call, undoable: store.journal.is_undoable(id).await?, job }))
+}

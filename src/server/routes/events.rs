@@ -1,0 +1,49 @@
+//! `/v1/events`
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use axum::extract::State;
+use axum::response::IntoResponse;
+use axum::response::sse::{Event, KeepAlive, Sse};
+use futures_util::{StreamExt, stream};
+use tokio::sync::broadcast::error::RecvError;
+
+use crate::server::App;
+use crate::server::auth::Bearer;
+
+/// Follow calls as they happen
+///
+/// Server-sent events named `tool_call_started`, `tool_call_progress`, `tool_call_finished`, `tool_call_error`,
+/// `approval_requested` and `approval_resolved`, each with JSON data. An agent sees only its own token's.
+/// A listener that falls 1024 events behind gets `lagged` with the number that it missed.
+///
+/// While the operator is connected here, calls that need approval are held instead of refused.
+#[utoipa::path(get, path = "/v1/events", tag = "calls",
+    responses((status = OK, description = "The stream", content_type = "text/event-stream", body = String)))]
+pub(crate) async fn stream_events(State(app): State<App>, Bearer(viewer): Bearer) -> impl IntoResponse {
+    let bus = &app.registry.events;
+    let state = (bus.subscribe(), viewer.is_operator().then(|| bus.watch()), viewer.clone());
+    let events = stream::unfold(state, async |(mut events, watching, viewer)| {
+        let event = loop {
+            match events.recv().await {
+                Ok(event) if viewer.is_operator() || std::sync::Arc::ptr_eq(&event.token, &viewer) => {
+                    break Event::default().event(event.kind.to_string()).data(&event.data);
+                }
+                Ok(_) => {}
+                Err(RecvError::Lagged(missed)) => {
+                    break Event::default().event("lagged").data(format!(r#"{{"type":"lagged","missed":{missed}}}"#));
+                }
+                Err(RecvError::Closed) => return None,
+            }
+        };
+        Some((event, (events, watching, viewer)))
+    });
+    let end = async move {
+        app.registry.stopping.run_until_cancelled(viewer.ended()).await;
+    };
+    // The first bytes make a proxy pass the reply on at once.
+    let events =
+        stream::iter([Event::default().comment("connected")]).chain(events).take_until(end).map(Ok::<_, Infallible>);
+    ([("x-accel-buffering", "no")], Sse::new(events).keep_alive(KeepAlive::new().interval(Duration::from_secs(15))))
+}

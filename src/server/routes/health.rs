@@ -1,0 +1,33 @@
+//! `/healthz`
+
+use axum::Json;
+use axum::extract::State;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::contract::ErrorCode;
+use crate::server::App;
+use crate::server::problem::Result;
+
+#[derive(Serialize, ToSchema)]
+pub(crate) struct Health {
+    /// Always `ok`.
+    status: &'static str,
+    version: &'static str,
+}
+
+/// Check readiness
+///
+/// It answers 503 while the daemon is stopping, or cannot write its audit log.
+#[utoipa::path(get, path = "/healthz", tag = "daemon", security(()), responses((status = OK, description = "Ready", body = Health)))]
+pub(crate) async fn health(State(app): State<App>) -> Result<Json<Health>> {
+    if app.registry.stopping.is_cancelled() {
+        return Err(ErrorCode::Unavailable.with("The daemon is stopping.").into());
+    }
+    if app.registry.store.audit.is_failing() {
+        return Err(ErrorCode::Unavailable
+            .with("The audit log cannot be written, so calls are refused. The disk may be full.")
+            .into());
+    }
+    Ok(Json(Health { status: "ok", version: env!("CARGO_PKG_VERSION") }))
+}

@@ -1,0 +1,12 @@
+//! One file for each resource. The doc comments are the API's documentation.
+
+pub(crate) mod approvals;
+pub(crate) mod audit;
+pub(crate) mod calls;
+pub(crate) mod events;
+pub(crate) mod grants;
+pub(crate) mod health;
+pub(crate) mod tokens;
+pub(crate) mod tool_calls;
+pub(crate) mod tools;
+pub(crate) mod undo;

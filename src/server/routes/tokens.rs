@@ -1,0 +1,142 @@
+//! `/v1/tokens`
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::State;
+use secrecy::ExposeSecret;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::grants::Revoked;
+use crate::contract::{Permission, Role, Time, Token, TokenScope, ToolContext, blocking};
+use crate::sandbox::files::{LastLink, View};
+use crate::server::auth::{Bearer, Operator};
+use crate::server::extract::{JsonBody, Segment};
+use crate::server::problem::Result;
+use crate::server::{App, Problem};
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(crate) struct TokenInfo {
+    pub name: String,
+    pub role: Role,
+    #[serde(flatten)]
+    pub scope: TokenScope,
+    pub created: Time,
+    pub expires: Option<Time>,
+}
+
+impl TokenInfo {
+    fn of(token: &Token) -> Self {
+        Self {
+            name: token.name.clone(),
+            role: token.role,
+            scope: token.scope.clone(),
+            created: token.created,
+            expires: token.expires,
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(crate) struct TokenList {
+    pub tokens: Vec<TokenInfo>,
+}
+
+/// List the tokens
+///
+/// For the operator. Their secrets are not stored, so they cannot be shown.
+#[utoipa::path(get, path = "/v1/tokens", tag = "tokens", responses((status = OK, description = "The live tokens", body = TokenList)))]
+pub(crate) async fn list_tokens(State(app): State<App>, _: Operator) -> Json<TokenList> {
+    Json(TokenList { tokens: app.registry.store.tokens.list().iter().map(|token| TokenInfo::of(token)).collect() })
+}
+
+/// A misspelt field is refused, since it would leave the token wider than was meant.
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct NewToken {
+    /// Up to 64 letters, digits and `. _ - @`.
+    #[schema(example = "open-webui")]
+    pub name: String,
+    /// Recorded with calls that name no user.
+    pub username: Option<String>,
+    /// The frontend asks a person itself, so tools at the `autonomous` level run unasked.
+    #[serde(default)]
+    pub interactive: bool,
+    /// Without it, all four.
+    pub permissions: Option<Vec<Permission>>,
+    /// When set, the only tools that the token may call.
+    pub allowed_tools: Option<Vec<String>>,
+    pub disallowed_tools: Option<Vec<String>>,
+    /// A folder of the workspace that is the token's whole world, commands included.
+    pub root: Option<String>,
+    /// Images in replies carry a `data_url`.
+    #[serde(default)]
+    pub inline_media: bool,
+    /// How long it lasts. Without it, until it is revoked.
+    #[schema(value_type = Option<u32>, minimum = 1)]
+    pub ttl_secs: Option<NonZeroU32>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(crate) struct CreatedToken {
+    /// The secret. It is shown only here.
+    pub token: String,
+    #[serde(flatten)]
+    pub info: TokenInfo,
+}
+
+/// Create an agent token
+///
+/// For the operator.
+#[utoipa::path(post, path = "/v1/tokens", tag = "tokens", request_body = NewToken, responses((status = OK, description = "Created", body = CreatedToken)))]
+pub(crate) async fn create_token(
+    State(app): State<App>,
+    _: Operator,
+    Bearer(operator): Bearer,
+    JsonBody(new): JsonBody<NewToken>,
+) -> Result<Json<CreatedToken>> {
+    let NewToken {
+        name,
+        username,
+        interactive,
+        permissions,
+        allowed_tools,
+        disallowed_tools,
+        root,
+        inline_media,
+        ttl_secs,
+    } = new;
+    let workspace = Arc::clone(&app.root);
+    // Links are resolved now and never again, so that no later link can move the token's world.
+    let resolve = move |folder: String| {
+        View::of(&workspace, &ToolContext::of(operator))?.resolve(&folder, LastLink::Follow)?.folder()
+    };
+    let root = blocking(move || root.map(resolve).transpose())
+        .await
+        .map_err(|error| Problem::invalid(format!("root: {}", error.detail)))?;
+    let scope = TokenScope {
+        username,
+        interactive,
+        permissions: permissions.unwrap_or(Permission::ALL.to_vec()),
+        allowed_tools,
+        disallowed_tools: disallowed_tools.unwrap_or_default(),
+        root: root.map(|folder| folder.in_workspace()).filter(|folder| folder != "."),
+        inline_media,
+    };
+    let (token, secret) =
+        app.registry.create_token(name, scope, ttl_secs.map(|secs| Duration::from_secs(secs.get().into()))).await?;
+    Ok(Json(CreatedToken { token: secret.expose_secret().to_owned(), info: TokenInfo::of(&token) }))
+}
+
+/// Revoke a token
+///
+/// For the operator. Its calls, event streams, jobs, grants and waiting approvals end at once.
+#[utoipa::path(delete, path = "/v1/tokens/{name}", tag = "tokens", params(("name" = String, Path)),
+    responses((status = OK, description = "Revoked", body = Revoked)))]
+pub(crate) async fn revoke_token(State(app): State<App>, _: Operator, Segment(name): Segment) -> Result<Json<Revoked>> {
+    app.registry.revoke_token(&name).await?;
+    Ok(Json(Revoked { revoked: name }))
+}

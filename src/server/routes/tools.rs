@@ -1,0 +1,169 @@
+//! `/v1/tools`
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::State;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+use utoipa::{IntoParams, ToSchema};
+
+use crate::agent::Format;
+use crate::contract::{self, Approval, CallId, ErrorCode, Permission};
+use crate::registry::{CallRequest, Registered};
+use crate::server::auth::Caller;
+use crate::server::extract::{Query, Segment, read_json};
+use crate::server::problem::Result;
+use crate::server::{App, Problem};
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(crate) struct ToolSummary {
+    pub name: String,
+    pub description: String,
+    pub category: String,
+    pub permissions: Vec<Permission>,
+    pub approval: Approval,
+    /// A JSON Schema, in the subset that every frontend accepts.
+    #[schema(value_type = Object)]
+    input_schema: Value,
+    output_schema: Value,
+}
+
+impl ToolSummary {
+    fn of(tool: &Registered) -> Self {
+        let spec = tool.spec();
+        Self {
+            name: spec.name.clone(),
+            description: spec.description.clone(),
+            category: spec.category.clone(),
+            permissions: spec.permissions.clone(),
+            approval: tool.approval,
+            input_schema: tool.shape.to_schema(),
+            output_schema: tool.output_schema().clone(),
+        }
+    }
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ListQuery {
+    /// Give definitions that are ready for this provider.
+    #[param(inline)]
+    format: Option<Format>,
+    /// Use OpenAI's strict mode. Only with the two OpenAI formats.
+    strict: Option<bool>,
+}
+
+/// A tool as toolbooth describes it or, with `format`, as a provider takes it.
+#[derive(Serialize, ToSchema)]
+#[serde(untagged)]
+enum ListedTool {
+    Summary(ToolSummary),
+    Definition(Value),
+}
+
+#[derive(Serialize, ToSchema)]
+pub(crate) struct ToolList {
+    tools: Vec<ListedTool>,
+}
+
+/// List the tools
+///
+/// Only those that this token, with these headers, may call.
+#[utoipa::path(get, path = "/v1/tools", tag = "tools", params(ListQuery), responses((status = OK, description = "The tools", body = ToolList)))]
+pub(crate) async fn list_tools(
+    State(app): State<App>,
+    caller: Caller,
+    Query(query): Query<ListQuery>,
+) -> Result<Json<ToolList>> {
+    let (tools, strict) = (app.registry.listed(&caller.context), query.strict.unwrap_or(false));
+    if strict && !matches!(query.format, Some(Format::Openai | Format::OpenaiResponses)) {
+        return Err(Problem::invalid("strict needs format=openai or format=openai-responses."));
+    }
+    let tools = match query.format {
+        Some(format) => format.definitions(tools, strict).into_iter().map(ListedTool::Definition).collect(),
+        None => tools.map(|tool| ListedTool::Summary(ToolSummary::of(tool))).collect(),
+    };
+    Ok(Json(ToolList { tools }))
+}
+
+#[derive(Serialize, ToSchema)]
+pub(crate) struct ToolDetail {
+    #[serde(flatten)]
+    summary: ToolSummary,
+    /// Example arguments.
+    examples: Vec<Value>,
+    /// Failures that are particular to this tool.
+    errors: Vec<ToolFailure>,
+    /// What an operator should know before allowing it.
+    security: String,
+}
+
+#[derive(Serialize, ToSchema)]
+struct ToolFailure {
+    code: ErrorCode,
+    when: String,
+}
+
+/// Describe one tool
+#[utoipa::path(get, path = "/v1/tools/{name}", tag = "tools", params(("name" = String, Path)),
+    responses((status = OK, description = "The tool", body = ToolDetail)))]
+pub(crate) async fn get_tool(
+    State(app): State<App>,
+    caller: Caller,
+    Segment(name): Segment,
+) -> Result<Json<ToolDetail>> {
+    let tool = app.registry.find(&caller.context, &name)?;
+    let spec = tool.spec();
+    let errors = spec.errors.iter().map(|(code, when)| ToolFailure { code: *code, when: when.clone() }).collect();
+    Ok(Json(ToolDetail {
+        summary: ToolSummary::of(&tool),
+        examples: spec.examples.clone(),
+        errors,
+        security: spec.security.clone(),
+    }))
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(crate) struct CallReply {
+    pub call_id: CallId,
+    pub tool: String,
+    /// As the tool's `output_schema` describes.
+    pub output: Value,
+    pub duration_ms: u64,
+}
+
+/// Call a tool
+///
+/// The body is the tool's arguments. A call that needs approval is held while an operator is watching or
+/// when `Prefer: wait` asks for that. Otherwise it is refused with `approval_required`, and runs once it is
+/// approved and the agent calls `resume_call` or sends it again.
+#[utoipa::path(post, path = "/v1/tools/{name}/call", tag = "tools", params(("name" = String, Path)), request_body = Object,
+    responses((status = OK, description = "The tool's result", body = CallReply)))]
+pub(crate) async fn call_tool(
+    State(app): State<App>,
+    caller: Caller,
+    Segment(name): Segment,
+    body: Body,
+) -> Result<Json<CallReply>> {
+    call(&app, caller, name, read_json(body, app.max_call_bytes).boxed()).await.map(Json)
+}
+
+pub(super) async fn call(
+    app: &App,
+    caller: Caller,
+    tool: String,
+    arguments: BoxFuture<'static, contract::Result<Value>>,
+) -> Result<CallReply> {
+    let Caller { context, patience, idempotency_key } = caller;
+    let cancel = CancellationToken::new();
+    let reply = app
+        .registry
+        .call(CallRequest { context, tool, arguments, via: "rest", patience, idempotency_key, cancel, progress: None })
+        .await;
+    let output = reply.result.map_err(|error| Problem::of_call(error, reply.call_id))?;
+    Ok(CallReply { call_id: reply.call_id, tool: reply.tool, output, duration_ms: reply.duration_ms })
+}

@@ -1,0 +1,90 @@
+//! The data directory: its lock, its token files, and the note that tells clients where the daemon is.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Result, StoreError};
+
+const PRESENCE_FILE: &str = "daemon.json";
+
+/// Where a running daemon can be reached from this machine.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Presence {
+    pub url: String,
+    pub pid: u32,
+}
+
+/// Held by one daemon at a time. The kernel drops the lock when the process ends, however it ends.
+#[derive(Debug)]
+pub(crate) struct DataDir {
+    path: PathBuf,
+    _lock: File,
+}
+
+fn failed(path: &Path) -> impl Fn(io::Error) -> StoreError {
+    move |error| StoreError(format!("{}: {error}", path.display()))
+}
+
+impl DataDir {
+    pub(crate) fn claim(path: &Path) -> Result<Self> {
+        DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(failed(path))?;
+        let path = path.canonicalize().map_err(failed(path))?;
+        let lock = File::open(&path).map_err(failed(&path))?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Self { path, _lock: lock }),
+            Err(TryLockError::Error(error)) => Err(failed(&path)(error)),
+            Err(TryLockError::WouldBlock) => {
+                let other = Self::presence(&path).map(|other| format!(" (process {}, at {})", other.pid, other.url));
+                Err(StoreError(format!(
+                    "another toolbooth{} already uses the data directory {}. Stop it, or pass another --data-dir",
+                    other.unwrap_or_default(),
+                    path.display()
+                )))
+            }
+        }
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(crate) fn presence(folder: &Path) -> Option<Presence> {
+        serde_json::from_slice(&fs::read(folder.join(PRESENCE_FILE)).ok()?).ok()
+    }
+
+    pub(crate) fn announce(&self, presence: &Presence) -> Result<()> {
+        self.write_private(PRESENCE_FILE, &serde_json::to_string(presence)?)
+    }
+
+    pub(crate) fn withdraw(&self) {
+        // A note that stays behind only makes a client try an address where nothing answers.
+        drop(fs::remove_file(self.path.join(PRESENCE_FILE)));
+    }
+
+    /// The text of a one-line file, if there is one.
+    pub(crate) fn read_line(folder: &Path, name: &str) -> Result<Option<String>> {
+        let path = folder.join(name);
+        match fs::read(&path) {
+            Ok(bytes) => Ok(Some(encoding_rs::UTF_8.decode(&bytes).0.trim().to_owned())),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(failed(&path)(error)),
+        }
+    }
+
+    /// Replaces a file atomically, with mode 0600.
+    pub(super) fn write_private(&self, name: &str, line: &str) -> Result<()> {
+        let path = self.path.join(name);
+        let write = || {
+            let mut file = tempfile::NamedTempFile::new_in(&self.path)?;
+            writeln!(file, "{line}")?;
+            file.as_file().sync_all()?;
+            file.persist(&path)?;
+            Ok(())
+        };
+        write().map_err(failed(&path))
+    }
+}

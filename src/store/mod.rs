@@ -1,0 +1,94 @@
+//! What the daemon keeps in its data directory. The only code with SQL.
+
+mod audit;
+mod calls;
+mod chain;
+mod data_dir;
+mod database;
+mod idempotency;
+mod journal;
+mod record;
+mod tokens;
+
+pub(crate) use audit::AuditLog;
+pub(crate) use calls::{CallFilter, CallQueries};
+pub(crate) use chain::{Chain, Verification};
+pub(crate) use data_dir::{DataDir, Presence};
+pub(crate) use idempotency::IdempotencyKeys;
+pub(crate) use journal::{ChangeFilter, Journal};
+pub(crate) use record::{CallRecord, Record};
+pub(crate) use tokens::{BuiltIn, Tokens};
+
+use crate::config::Settings;
+use crate::contract::{ErrorCode, ToolError};
+
+/// A fault of the data directory. Its text may hold paths, so it is for the operator alone.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct StoreError(String);
+
+impl From<sqlx::Error> for StoreError {
+    fn from(error: sqlx::Error) -> Self {
+        Self(error.to_string())
+    }
+}
+
+impl From<serde_json::Error> for StoreError {
+    fn from(error: serde_json::Error) -> Self {
+        Self(format!("a stored value is damaged: {error}"))
+    }
+}
+
+impl From<StoreError> for ToolError {
+    fn from(cause: StoreError) -> Self {
+        tracing::error!(%cause, "the data directory failed");
+        ErrorCode::Unavailable.with(
+            "The daemon cannot use its data directory; the disk may be full. Tell the operator, and try again later.",
+        )
+    }
+}
+
+type Result<T, E = StoreError> = std::result::Result<T, E>;
+
+pub(crate) struct Store {
+    pub audit: AuditLog,
+    pub calls: CallQueries,
+    pub chain: Chain,
+    pub tokens: Tokens,
+    pub idempotency: IdempotencyKeys,
+    pub journal: Journal,
+    pool: sqlx::SqlitePool,
+}
+
+impl Store {
+    pub(crate) async fn open(folder: &DataDir, settings: &Settings) -> Result<Self> {
+        let (main_file, journal_file) = (folder.path().join("toolbooth.db"), folder.path().join("journal.db"));
+        let (main, journal) = (sqlx::migrate!("./migrations"), sqlx::migrate!("./migrations/journal"));
+        // Both are checked before either is migrated, so that a newer release's data stays untouched.
+        database::refuse_newer(&main_file, &main).await?;
+        database::refuse_newer(&journal_file, &journal).await?;
+        let (pool, journal) =
+            tokio::try_join!(database::open(&main_file, &main, 4), database::open(&journal_file, &journal, 1))?;
+        Ok(Self {
+            audit: AuditLog::start(pool.acquire().await?.detach()),
+            calls: CallQueries::new(pool.clone()),
+            chain: Chain::new(pool.clone()),
+            tokens: Tokens::load(pool.clone()).await?,
+            idempotency: IdempotencyKeys::new(pool.clone()),
+            journal: Journal::new(journal, &settings.undo),
+            pool,
+        })
+    }
+
+    /// Drops what has outlived its limits.
+    pub(crate) async fn tidy(&self) -> Result<()> {
+        self.idempotency.expire().await?;
+        self.journal.expire().await
+    }
+
+    pub(crate) async fn close(&self) {
+        self.pool.close().await;
+        self.journal.close().await;
+        self.audit.close().await;
+    }
+}

@@ -1,0 +1,67 @@
+//! The records of the audit log. Their JSON is the stored form, so fields may be added but never changed.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use crate::contract::{CallId, Effect, Time};
+
+#[derive(Debug, Serialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub(crate) enum Record<'a> {
+    /// A call that is about to act.
+    Intent(&'a CallRecord),
+    /// A call's result.
+    Call(&'a CallRecord),
+    /// The end of a command that outlived its call.
+    JobEnd { call_id: CallId, token: &'a str, job: Value },
+    /// A call's reply was given again, for its `Idempotency-Key`.
+    Replay { call_id: CallId, token: &'a str },
+    /// Something that the operator did.
+    Operator { action: &'a str, details: Value },
+    /// The log can be written again, after a time in which calls were refused because it could not.
+    Recovered,
+    /// Calls that the rate guard refused since `time`, besides the one recorded in full.
+    Flood { token: &'a str, time: Time, refused: u64 },
+}
+
+/// One call. Secrets are masked, and a long value is stored as `{prefix, length, hash}`.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub(crate) struct CallRecord {
+    pub call_id: CallId,
+    /// When the call arrived.
+    pub time: Time,
+    /// The name of the caller's token.
+    pub token: String,
+    pub username: Option<String>,
+    pub session: Option<String>,
+    pub tool: String,
+    /// The door that it came through: `rest`, `mcp` or `batch`.
+    pub via: String,
+    pub arguments: Value,
+    /// `ok`, an error code, `running` or `interrupted`.
+    pub outcome: String,
+    /// The rule, grant or approval that let the call run, or that stopped it.
+    pub decided_by: String,
+    pub duration_ms: u64,
+    /// The call began to change something.
+    pub changed: bool,
+    /// Why it failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    /// What it read, changed, ran or contacted; the first hundred. Only in the reply for one call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub effects: Option<Vec<Effect>>,
+    /// The start of its result. Only in the reply for one call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<Value>,
+    /// Its change as a unified diff. Only in the reply for one call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub diff: Option<String>,
+}
+
+impl CallRecord {
+    pub(crate) const OK: &str = "ok";
+    pub(crate) const RUNNING: &str = "running";
+    pub(crate) const INTERRUPTED: &str = "interrupted";
+}

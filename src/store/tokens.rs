@@ -1,0 +1,168 @@
+//! Tokens: stored as hashes, and held in memory so that authentication costs no query.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use blake3::Hash;
+use parking_lot::RwLock;
+use secrecy::{ExposeSecret, SecretString};
+use sqlx::SqlitePool;
+use tokio_util::sync::CancellationToken;
+
+use super::{DataDir, Result, StoreError};
+use crate::contract::{Role, Time, Token, TokenScope, random_bytes};
+
+/// A token that every daemon has. Its secret is in the environment or in a file of the data directory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum BuiltIn {
+    Operator,
+    Agent,
+}
+
+impl BuiltIn {
+    pub(crate) const ALL: [Self; 2] = [Self::Operator, Self::Agent];
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Operator => "operator",
+            Self::Agent => "agent",
+        }
+    }
+
+    pub(crate) fn file(self) -> String {
+        format!("{}.token", self.name())
+    }
+
+    pub(crate) fn variable(self) -> String {
+        format!("TOOLBOOTH_{}_TOKEN", self.name().to_uppercase())
+    }
+
+    pub(crate) fn in_environment(self) -> Option<String> {
+        std::env::var(self.variable()).ok().map(|secret| secret.trim().to_owned()).filter(|secret| !secret.is_empty())
+    }
+}
+
+pub(crate) struct Tokens {
+    pool: SqlitePool,
+    // Looking up a hash leaks nothing useful by timing, since a caller cannot choose the hash.
+    by_hash: RwLock<HashMap<Hash, Arc<Token>>>,
+}
+
+fn new_secret() -> String {
+    format!("tb_{}", BASE64_URL_SAFE_NO_PAD.encode(random_bytes::<32>()))
+}
+
+fn token(name: String, scope: TokenScope, created: Time, expires: Option<Time>) -> Arc<Token> {
+    let role = if name == BuiltIn::Operator.name() { Role::Operator } else { Role::Agent };
+    Arc::new(Token { name, role, scope, created, expires, revoked: CancellationToken::new() })
+}
+
+impl Tokens {
+    pub(super) async fn load(pool: SqlitePool) -> Result<Self> {
+        let rows: Vec<(String, Vec<u8>, String, String, Option<String>)> =
+            sqlx::query_as("SELECT name, hash, scope, created, expires FROM tokens").fetch_all(&pool).await?;
+        let mut by_hash = HashMap::new();
+        for (name, hash, scope, created, expires) in rows {
+            let damaged = || StoreError(format!("the stored token {name} is damaged"));
+            let hash = Hash::from_slice(&hash).map_err(|_| damaged())?;
+            let created = created.parse().map_err(|_| damaged())?;
+            let expires = expires.map(|time| time.parse()).transpose().map_err(|_| damaged())?;
+            by_hash.insert(hash, token(name, serde_json::from_str(&scope)?, created, expires));
+        }
+        Ok(Self { pool, by_hash: RwLock::new(by_hash) })
+    }
+
+    /// Makes the stored token agree with its variable or file, writing a new file if there is neither.
+    /// Gives the secret, unless the operator revoked it.
+    pub(crate) async fn sync(&self, built_in: BuiltIn, folder: &DataDir) -> Result<Option<SecretString>> {
+        let (name, file) = (built_in.name(), built_in.file());
+        let secret = match built_in.in_environment() {
+            Some(secret) => secret,
+            None => match DataDir::read_line(folder.path(), &file)? {
+                Some(secret) => secret,
+                None => {
+                    let secret = new_secret();
+                    folder.write_private(&file, &secret)?;
+                    secret
+                }
+            },
+        };
+        if secret.is_empty() || !secret.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return Err(StoreError(format!(
+                "the {name} token must be one word of ASCII. Correct {}, or delete {file} to get a new one",
+                built_in.variable()
+            )));
+        }
+        let hash = blake3::hash(secret.as_bytes());
+        let known = self.by_hash.read().get(&hash).cloned();
+        match known {
+            Some(known) if known.name == name => return Ok(known.is_live().then(|| secret.into())),
+            Some(other) => {
+                return Err(StoreError(format!(
+                    "the {name} token is the same as the {} token. Each needs its own",
+                    other.name
+                )));
+            }
+            None => {}
+        }
+        // A new secret keeps the token's history and undo, unless the old one was revoked.
+        let created = self.named(name).filter(|old| old.is_live()).map_or_else(Time::now, |old| old.created);
+        self.save(hash, token(name.to_owned(), TokenScope::default(), created, None)).await?;
+        Ok(Some(secret.into()))
+    }
+
+    /// The token with this secret, live or not.
+    pub(crate) fn find(&self, secret: &str) -> Option<Arc<Token>> {
+        self.by_hash.read().get(&blake3::hash(secret.as_bytes())).cloned()
+    }
+
+    pub(crate) fn named(&self, name: &str) -> Option<Arc<Token>> {
+        self.by_hash.read().values().find(|token| token.name == name).cloned()
+    }
+
+    /// Live tokens, oldest first.
+    pub(crate) fn list(&self) -> Vec<Arc<Token>> {
+        let mut tokens: Vec<_> = self.by_hash.read().values().filter(|token| token.is_live()).cloned().collect();
+        tokens.sort_by_key(|token| token.created);
+        tokens
+    }
+
+    /// Makes an agent token, in place of any other of that name.
+    pub(crate) async fn create(
+        &self,
+        name: String,
+        scope: TokenScope,
+        ttl: Option<Duration>,
+    ) -> Result<(Arc<Token>, SecretString)> {
+        let (secret, now) = (SecretString::from(new_secret()), Time::now());
+        let token = token(name, scope, now, ttl.map(|ttl| now.plus(ttl)));
+        self.save(blake3::hash(secret.expose_secret().as_bytes()), Arc::clone(&token)).await?;
+        Ok((token, secret))
+    }
+
+    /// The row stays, expired, so that a built-in token's file or variable does not bring it back.
+    pub(crate) async fn revoke(&self, token: &Token) -> Result<()> {
+        token.revoked.cancel();
+        let expire = sqlx::query("UPDATE tokens SET expires = ? WHERE name = ?");
+        expire.bind(Time::EPOCH.to_string()).bind(&token.name).execute(&self.pool).await?;
+        Ok(())
+    }
+
+    async fn save(&self, hash: Hash, token: Arc<Token>) -> Result<()> {
+        sqlx::query("REPLACE INTO tokens (name, hash, scope, created, expires) VALUES (?, ?, ?, ?, ?)")
+            .bind(&token.name)
+            .bind(hash.as_slice())
+            .bind(serde_json::to_string(&token.scope)?)
+            .bind(token.created.to_string())
+            .bind(token.expires.map(|time| time.to_string()))
+            .execute(&self.pool)
+            .await?;
+        let mut by_hash = self.by_hash.write();
+        by_hash.retain(|_, other| other.name != token.name);
+        by_hash.insert(hash, token);
+        Ok(())
+    }
+}

@@ -1,0 +1,148 @@
+//! `delete_file`
+
+use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::move_file::refuse_link_to_denied;
+use crate::contract::{Call, Effect, ErrorCode, Node, Plan, Result, Step, Tool, ToolSpec, WorkspacePath, blocking};
+use crate::sandbox::files::{Entry, Findings, Kind, LastLink, View, Walk, explain};
+use crate::tools::text::{TextFile, unified_diff};
+use crate::tools::workspace::{PlannedStep, read_whole};
+use crate::tools::{Change, Workspace};
+
+/// Each entry is a step that is held in memory.
+const MAX_ENTRIES: usize = 500_000;
+
+pub(super) struct DeleteFile(pub Workspace);
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Input {
+    /// The file or folder to delete. A link is deleted itself.
+    path: String,
+    /// Needed for a folder that is not empty.
+    #[serde(default)]
+    recursive: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Output {
+    path: String,
+    /// Whether `undo_change` can bring it back.
+    undoable: bool,
+    /// Pass it to `undo_change` to reverse this.
+    call_id: String,
+}
+
+impl Tool for DeleteFile {
+    type Input = Input;
+    type Output = Output;
+    type Prepared = (Change, Output);
+
+    fn spec(&self) -> ToolSpec {
+        super::changing_tool("delete_file", "Delete a file or folder. undo_change brings it back, unless it is very large.")
+            .example(json!({"path": "old-notes", "recursive": true}))
+            .error(ErrorCode::NotFound, "The path does not exist.")
+            .error(ErrorCode::Conflict, "The folder is not empty and `recursive` is not set.")
+            .error(ErrorCode::TooLarge, format!("The folder holds more than {MAX_ENTRIES} entries."))
+            .security("A folder that holds a denied file is not deleted. The preview warns when the contents are over `undo.max_change_mb`.")
+    }
+
+    async fn plan(&self, call: &Call, input: Input) -> Result<Plan<Self::Prepared>> {
+        let (view, [place], lock) = self.0.lock(call, [&input.path], LastLink::Keep).await?;
+        let (call, max_journalled) = (call.clone(), self.0.journal.max_change());
+        blocking(move || {
+            let is_folder = place.kind == Some(Kind::Directory);
+            let path = place.existing()?.path;
+            view.check_change(path.real(), is_folder)?;
+            refuse_link_to_denied(&view, path.real())?;
+            let mut doomed = vec![(path.real().to_owned(), 0)];
+            if is_folder {
+                doomed.extend(contents(&view, &call, &path, input.recursive)?);
+            }
+            let is_journalled = doomed.iter().map(|(_, size)| size).sum::<u64>() <= max_journalled;
+            let hash_limit = if is_journalled { max_journalled } else { 0 };
+            let steps =
+                doomed.iter().rev().map(|(path, _)| removal(&view, path, hash_limit)).collect::<Result<Vec<_>>>()?;
+
+            let versions = steps.iter().filter_map(|step| step.seen.as_ref()).map(|(stamp, _)| stamp.version());
+            let basis = blake3::hash(versions.collect::<String>().as_bytes()).to_string();
+            let bytes: u64 = steps.iter().map(PlannedStep::old_size).sum();
+            let summary = match is_folder {
+                true => {
+                    format!("Delete the folder {} ({} entries, {bytes} bytes)", path.in_workspace(), steps.len() - 1)
+                }
+                false => format!("Delete {} ({bytes} bytes)", path.in_workspace()),
+            };
+            let has_special =
+                steps.iter().any(|planned| matches!(planned.step, Step::Replace { before: Node::Special, .. }));
+            let diff = removed_text(&view, &path, is_folder);
+            let change = Change::new(view, lock, steps, max_journalled);
+            let warnings =
+                [change.warning(), has_special.then_some("Pipes, sockets and devices do not come back with undo.")];
+            let output =
+                Output { path: path.to_string(), undoable: change.is_undoable(), call_id: call.id.to_string() };
+            let plan = Plan::new((change, output))
+                .effect(Effect::Write { path: path.in_workspace(), recursive: is_folder })
+                .summary(summary)
+                .diff(diff)
+                .based_on(basis);
+            Ok(warnings.into_iter().flatten().fold(plan, Plan::warning))
+        })
+        .await
+    }
+
+    async fn run(&self, call: &Call, (change, output): Self::Prepared) -> Result<Output> {
+        change.commit(&self.0.journal, call).await.map(|_| output)
+    }
+}
+
+/// All below a folder with its size, each folder before its contents.
+fn contents(view: &View, call: &Call, folder: &WorkspacePath, recursive: bool) -> Result<Vec<(PathBuf, u64)>> {
+    let visit = |entry: &Entry<'_>, findings: &mut Findings<Option<(PathBuf, u64)>>| {
+        let size = if entry.kind == Kind::RegularFile { entry.size().unwrap_or_default() } else { 0 };
+        findings.push(0, (!entry.denied).then(|| (entry.path.to_owned(), size)), 0);
+    };
+    let walk = Walk {
+        max_items: if recursive { MAX_ENTRIES } else { 1 },
+        ..Walk::everything(&view.root, folder.real(), &call.cancel)
+    };
+    let walked = walk.run(|| visit).map_err(|errno| explain(folder, errno))?;
+    let folder = folder.quoted();
+    if let Some((unreadable, _)) = walked.skipped.first() {
+        return Err(explain(&view.show(unreadable), rustix::io::Errno::ACCESS));
+    }
+    let Some(entries) = walked.items.into_iter().collect::<Option<Vec<_>>>() else {
+        return Err(ErrorCode::AccessDenied
+            .with(format!("{folder} holds something on the deny list. Delete the rest one by one.")));
+    };
+    if !recursive && !entries.is_empty() {
+        return Err(
+            ErrorCode::Conflict.with(format!("{folder} is not empty. Set recursive to delete all that it holds."))
+        );
+    }
+    if walked.next.is_some() {
+        return Err(
+            ErrorCode::TooLarge.with(format!("{folder} holds more than {MAX_ENTRIES} entries. Delete it in parts."))
+        );
+    }
+    Ok(entries)
+}
+
+fn removal(view: &View, path: &Path, hash_limit: u64) -> Result<PlannedStep> {
+    let failed = |error: std::io::Error| explain(&view.show(path), error);
+    // Found now, a read-only folder refuses the whole call instead of stopping it halfway.
+    if let Some(parent) = path.parent().filter(|parent| parent.file_name().is_some()) {
+        view.root.check_write_permission(parent).map_err(|errno| failed(errno.into()))?;
+    }
+    Ok(PlannedStep::replace(path, view.root.inspect(path, hash_limit).map_err(failed)?, Node::Absent))
+}
+
+fn removed_text(view: &View, path: &WorkspacePath, is_folder: bool) -> Option<String> {
+    let is_file = !is_folder && view.root.kind(path.real()) == Ok(Some(Kind::RegularFile));
+    let open = is_file.then(|| view.root.open_file(path.real()))?.ok()?;
+    let file = TextFile::decode(&read_whole(&view.root, &open, path).ok()?, None, path).ok()?;
+    Some(unified_diff(&path.to_string(), Some(&file.text), None))
+}

@@ -1,0 +1,121 @@
+//! `edit_file`
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::contract::{Call, ErrorCode, Permission, Plan, Result, Tool, ToolSpec, blocking};
+use crate::sandbox::files::explain;
+use crate::tools::text::{TextFile, cut_diff, named_encoding, replace, unified_diff};
+use crate::tools::workspace::Existing;
+use crate::tools::{Change, Workspace};
+
+const MAX_EDITS: usize = 1000;
+
+pub(super) struct EditFile(pub Workspace);
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Input {
+    /// The file to change.
+    path: String,
+    /// Up to 1000 replacements, each made on the result of the one before. If one fails, none is made.
+    edits: Vec<Edit>,
+    /// Only give the diff.
+    #[serde(default)]
+    dry_run: bool,
+    /// Needed only for text that is not UTF-8 and has no byte order mark, such as "windows-1252".
+    encoding: Option<String>,
+    /// The version from read_file. The edit is refused if the file has changed since.
+    expected_version: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Edit {
+    /// The exact text to replace, long enough to be found only once.
+    old_text: String,
+    /// The text to put in its place.
+    new_text: String,
+    /// Replace it wherever it is found.
+    #[serde(default)]
+    replace_all: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Output {
+    path: String,
+    /// The change as a unified diff.
+    diff: String,
+    version: String,
+    /// How many places were replaced.
+    replacements: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    note: Option<String>,
+    /// Pass it to `undo_change` to reverse this. Absent when nothing changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    call_id: Option<String>,
+}
+
+impl Tool for EditFile {
+    type Input = Input;
+    type Output = Output;
+    /// A dry run has no change.
+    type Prepared = (Option<Change>, Output);
+
+    fn spec(&self) -> ToolSpec {
+        super::changing_tool(
+            "edit_file",
+            "Replace exact pieces of text in a file. All else stays as it is, line ends and encoding included.",
+        )
+        .permissions([Permission::Read, Permission::Write])
+        .example(json!({"path": "README.md", "edits": [{"old_text": "teh", "new_text": "the"}]}))
+        .error(ErrorCode::NotFound, "The file does not exist.")
+        .error(ErrorCode::Conflict, "`old_text` is missing or ambiguous, or `expected_version` is out of date.")
+        .error(ErrorCode::NotText, "The file is binary, or is not valid in its encoding.")
+        .error(ErrorCode::TooLarge, "The file is over `workspace.max_file_size_mb`.")
+        .security("The edit is atomic and can be undone. A dry run needs no approval.")
+    }
+
+    async fn plan(&self, call: &Call, mut input: Input) -> Result<Plan<Self::Prepared>> {
+        if input.edits.is_empty() || input.edits.len() > MAX_EDITS {
+            return Err(ErrorCode::InvalidArguments.with(format!("edits must hold 1 to {MAX_EDITS} replacements.")));
+        }
+        let existing = self.0.open_for_rewrite(call, &input.path, input.expected_version.take()).await?;
+        let budget = call.output_budget();
+        blocking(move || plan(existing, &input, budget)).await
+    }
+
+    async fn run(&self, call: &Call, (change, output): Self::Prepared) -> Result<Output> {
+        let Some(change) = change else { return Ok(output) };
+        let written = change.commit(&self.0.journal, call).await?;
+        let call_id = written.map(|_| call.id.to_string());
+        Ok(Output { call_id, version: written.map_or(output.version, |stamp| stamp.version()), ..output })
+    }
+}
+
+fn plan(existing: Existing, input: &Input, budget: usize) -> Result<Plan<(Option<Change>, Output)>> {
+    let (path, version) = (existing.path.clone(), existing.version().unwrap_or_default());
+    let bytes = existing.bytes()?.ok_or_else(|| explain(&path, rustix::io::Errno::NOENT))?;
+    let old = TextFile::decode(bytes, named_encoding(input.encoding.as_deref())?, &path)?;
+    let (mut text, mut replacements) = (old.text.clone(), 0);
+    for (index, edit) in input.edits.iter().enumerate() {
+        let replaced = replace(&text, &edit.old_text, &edit.new_text, edit.replace_all, existing.max_size());
+        let (next, count) = replaced
+            .map_err(|error| error.code.with(format!("edits[{index}]: {} Nothing was changed.", error.detail)))?;
+        (text, replacements) = (next, replacements + count);
+    }
+    let diff = unified_diff(&path.to_string(), Some(&old.text), Some(&text));
+    let plan = existing.rewrite(old.encode(&text)?)?;
+
+    let sentences = [
+        input.dry_run.then_some("This was a dry run: nothing was written."),
+        plan.prepared.is_empty().then_some("The edits leave the file as it is."),
+    ];
+    let note =
+        super::note(sentences.into_iter().flatten().chain(plan.intent.preview.warnings.iter().map(String::as_str)));
+    let output =
+        Output { path: path.to_string(), diff: cut_diff(&diff, budget), version, replacements, note, call_id: None };
+    Ok(match input.dry_run {
+        true => Plan::new((None, output)).reads(&path).exempt("dry_run"),
+        false => plan.diff(Some(diff)).map(|change| (Some(change), output)),
+    })
+}

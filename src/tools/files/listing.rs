@@ -1,0 +1,143 @@
+//! What `list_files`, `search_files` and `search` share: paging, globs, and saying what was left out.
+
+use std::path::Path;
+
+use globset::{GlobBuilder, GlobSet};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::contract::{Call, ErrorCode, Plan, Result, WorkspacePath, json, text};
+use crate::sandbox::files::{Position, Skip, View, Walk, Walked};
+use crate::tools::Workspace;
+
+/// The part of a reply's room that goes to `skipped`.
+const SKIPPED_SHARE: usize = 8;
+
+/// Where a walk starts, and how much of it is wanted.
+pub(super) struct Listing {
+    pub view: View,
+    pub start: WorkspacePath,
+    include_ignored: bool,
+    from: Option<Position>,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+struct Skipped {
+    path: String,
+    reason: Skip,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub(super) struct Paging {
+    /// There is more, which `next_cursor` reaches.
+    truncated: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next_cursor: Option<String>,
+    /// What was not looked at: the first ten for each reason. Denied paths are never named.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    skipped: Vec<Skipped>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    note: Option<String>,
+}
+
+impl Listing {
+    pub(super) async fn plan(
+        workspace: &Workspace,
+        call: &Call,
+        path: Option<&str>,
+        include_ignored: bool,
+        cursor: Option<&str>,
+    ) -> Result<Plan<Self>> {
+        let from = cursor.filter(|cursor| !cursor.is_empty()).map(|cursor| {
+            Position::from_cursor(cursor).ok_or_else(|| {
+                ErrorCode::InvalidArguments
+                    .with("cursor is not one that this tool gave. Pass next_cursor exactly, or leave it out.")
+            })
+        });
+        let from = from.transpose()?;
+        let (view, place) = workspace.locate(call, path.unwrap_or(".")).await?;
+        let start = place.existing()?.path;
+        Ok(Plan::new(()).reads_below(&start).map(|()| Self { view, start, include_ignored, from }))
+    }
+
+    pub(super) fn walk<'a>(&'a self, call: &'a Call, max_items: usize) -> Walk<'a> {
+        Walk {
+            honour_ignore_files: !self.include_ignored,
+            visit_denied: false,
+            from: self.from.clone(),
+            max_items,
+            max_bytes: call.output_budget() - call.output_budget() / SKIPPED_SHARE,
+            deadline: Some(call.deadline),
+            ..Walk::everything(&self.view.root, self.start.real(), &call.cancel)
+        }
+    }
+
+    /// A walked path from the start on, which is what globs are matched against.
+    pub(super) fn below_start<'a>(&self, path: &'a Path) -> &'a Path {
+        use std::os::unix::ffi::OsStrExt;
+        let start = self.start.real().as_os_str().len();
+        match path.as_os_str().as_bytes().get(start + usize::from(start > 0)..) {
+            Some(rest) => std::ffi::OsStr::from_bytes(rest).as_ref(),
+            None => path.file_name().map_or(path, Path::new),
+        }
+    }
+
+    pub(super) fn page<T>(&self, call: &Call, walked: Walked<T>) -> (Vec<T>, Paging) {
+        let ignored =
+            walked.skipped.iter().any(|(_, reason)| matches!(reason, Skip::IgnoredFolder | Skip::IgnoredFile));
+        let mut room = Some(call.output_budget() / SKIPPED_SHARE);
+        let skipped =
+            walked.skipped.iter().map(|(path, reason)| Skipped { path: self.view.show(path), reason: *reason });
+        let skipped: Vec<_> = skipped
+            .take_while(|entry| {
+                room = room.and_then(|room| room.checked_sub(json::len(entry)));
+                room.is_some()
+            })
+            .collect();
+        let sentences = [
+            walked.timed_out.then_some("Time ran out, so these results are partial."),
+            walked
+                .next
+                .is_some()
+                .then_some("There is more: call again with next_cursor as cursor, or narrow the call."),
+            ignored.then_some("What .gitignore names was left out; set include_ignored to look there too."),
+            (walked.more_skipped || room.is_none()).then_some("More was skipped than is named."),
+        ];
+        let next_cursor = walked.next.as_ref().map(Position::to_cursor);
+        let note = super::note(sentences.into_iter().flatten());
+        (walked.items, Paging { truncated: next_cursor.is_some(), next_cursor, skipped, note })
+    }
+}
+
+/// A glob as `.gitignore` and ripgrep read it: without a `/` it matches names at any depth, and `!` inverts it.
+pub(super) struct PathGlob {
+    globs: GlobSet,
+    inverted: bool,
+}
+
+impl PathGlob {
+    pub(super) fn new(argument: &str, pattern: &str) -> Result<Self> {
+        let invalid = |cause: &dyn std::fmt::Display| {
+            let pattern = text::quoted(pattern);
+            ErrorCode::InvalidArguments
+                .with(format!("{argument} {pattern} is no glob: {cause}. Try one such as \"*.py\"."))
+        };
+        if pattern.is_empty() || pattern.len() > 1024 {
+            return Err(invalid(&"it must have 1 to 1024 bytes"));
+        }
+        let (inverted, glob) = pattern.strip_prefix('!').map_or((false, pattern), |rest| (true, rest));
+        let glob = match glob.contains('/') {
+            false => format!("**/{glob}"),
+            true if glob.ends_with('/') => format!("{glob}**"),
+            true => glob.to_owned(),
+        };
+        let glob =
+            GlobBuilder::new(glob.trim_start_matches("./").trim_start_matches('/')).literal_separator(true).build();
+        let globs = glob.and_then(|glob| GlobSet::new([glob])).map_err(|error| invalid(error.kind()))?;
+        Ok(Self { globs, inverted })
+    }
+
+    pub(super) fn matches(&self, path: &Path) -> bool {
+        self.globs.is_match(path) != self.inverted
+    }
+}

@@ -1,0 +1,57 @@
+//! The file tools.
+
+mod delete_file;
+mod edit_file;
+mod list_files;
+mod listing;
+mod move_file;
+mod read_file;
+mod search;
+mod search_files;
+mod undo;
+mod write_file;
+
+use std::time::Duration;
+
+use super::Workspace;
+use crate::contract::{AnyTool, Approval, ErrorCode, Permission, ToolSpec};
+use crate::store::CallQueries;
+
+pub(super) fn tools(workspace: &Workspace, calls: &CallQueries) -> Vec<AnyTool> {
+    vec![
+        AnyTool::new(list_files::ListFiles(workspace.clone())),
+        AnyTool::new(read_file::ReadFile(workspace.clone())),
+        AnyTool::new(write_file::WriteFile(workspace.clone())),
+        AnyTool::new(edit_file::EditFile(workspace.clone())),
+        AnyTool::new(move_file::MoveFile(workspace.clone())),
+        AnyTool::new(delete_file::DeleteFile(workspace.clone())),
+        AnyTool::new(undo::UndoChange(workspace.clone(), calls.clone())),
+        AnyTool::new(undo::UndoCalls(workspace.clone(), calls.clone())),
+        AnyTool::new(search_files::SearchFiles(workspace.clone())),
+        AnyTool::new(search::Search(workspace.clone())),
+    ]
+}
+
+fn reading_tool(name: &str, description: &str) -> ToolSpec {
+    ToolSpec::new(name, description)
+        .category("files")
+        .permissions([Permission::Read])
+        .approval(Approval::Never)
+        .timeout(Duration::from_secs(3600))
+        .error(ErrorCode::AccessDenied, "The path is outside the workspace or on the deny list.")
+        .error(ErrorCode::NotFound, "The path does not exist.")
+}
+
+/// Its time-out is long because a change that is dropped halfway is worse than a slow one.
+fn changing_tool(name: &str, description: &str) -> ToolSpec {
+    ToolSpec::new(name, description)
+        .category("files")
+        .permissions([Permission::Write])
+        .timeout(Duration::from_secs(3600))
+        .error(ErrorCode::AccessDenied, "A path is outside the workspace, on the deny list, or not writable.")
+}
+
+/// Sentences for a reply's `note`.
+fn note<'a>(sentences: impl IntoIterator<Item = &'a str>) -> Option<String> {
+    Some(sentences.into_iter().collect::<Vec<_>>().join(" ")).filter(|note| !note.is_empty())
+}

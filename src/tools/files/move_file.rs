@@ -1,0 +1,118 @@
+//! `move_file`
+
+use std::path::Path;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::contract::{Call, Effect, ErrorCode, Plan, Result, Tool, ToolSpec, blocking, text};
+use crate::sandbox::files::{Entry, Findings, Kind, LastLink, Skip, View, Walk, explain};
+use crate::tools::workspace::PlannedStep;
+use crate::tools::{Change, Workspace};
+
+pub(super) struct MoveFile(pub Workspace);
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Input {
+    /// The file or folder to move. A link is moved itself.
+    source: String,
+    /// Its new path, name included. Missing folders are made.
+    destination: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Output {
+    source: String,
+    destination: String,
+    /// Pass it to `undo_change` to reverse this.
+    call_id: String,
+}
+
+impl Tool for MoveFile {
+    type Input = Input;
+    type Output = Output;
+    type Prepared = (Change, Output);
+
+    fn spec(&self) -> ToolSpec {
+        super::changing_tool("move_file", "Move or rename a file or folder. It never replaces anything.")
+            .example(json!({"source": "draft.md", "destination": "docs/guide.md"}))
+            .error(ErrorCode::NotFound, "The source does not exist.")
+            .error(ErrorCode::Conflict, "The destination exists.")
+            .security("A folder is not moved if that would take a file in it onto the deny list or off it.")
+    }
+
+    async fn plan(&self, call: &Call, input: Input) -> Result<Plan<Self::Prepared>> {
+        let (view, [source, destination], lock) =
+            self.0.lock(call, [&input.source, &input.destination], LastLink::Keep).await?;
+        let (call, max_journalled) = (call.clone(), self.0.journal.max_change());
+        blocking(move || {
+            let (recursive, is_taken) = (source.kind == Some(Kind::Directory), destination.kind.is_some());
+            let (from, to) = (source.existing()?.path, destination.path);
+            view.check_change(from.real(), recursive)?;
+            if is_taken {
+                return Err(ErrorCode::Conflict.with(format!(
+                    "{} exists already, so nothing was moved. Give the whole new path, name included, or delete what is there.",
+                    to.quoted()
+                )));
+            }
+            view.check_change(to.real(), recursive)?;
+            if to.real().starts_with(from.real()) || (!recursive && input.destination.ends_with('/')) {
+                return Err(ErrorCode::InvalidArguments.with("destination must be the whole new path, name included, outside source."));
+            }
+            let found = view.root.inspect(from.real(), max_journalled).map_err(|error| explain(&from, error))?;
+            if recursive {
+                check_contents_keep_their_standing(&view, &call, from.real(), to.real())?;
+            } else {
+                refuse_link_to_denied(&view, from.real())?;
+            }
+            let version = found.stamp.map(|stamp| stamp.version()).unwrap_or_default();
+            let mut steps = PlannedStep::make_parents(&view, to.real())?;
+            steps.push(PlannedStep::moving(from.real(), to.real(), found.node));
+            let output = Output { source: from.to_string(), destination: to.to_string(), call_id: call.id.to_string() };
+            Ok(Plan::new((Change::new(view, lock, steps, max_journalled), output))
+                .effect(Effect::Write { path: from.in_workspace(), recursive })
+                .effect(Effect::Write { path: to.in_workspace(), recursive })
+                .summary(format!("Move {} to {}", from.in_workspace(), to.in_workspace()))
+                .based_on(version))
+        })
+        .await
+    }
+
+    async fn run(&self, call: &Call, (change, output): Self::Prepared) -> Result<Output> {
+        change.commit(&self.0.journal, call).await.map(|_| output)
+    }
+}
+
+/// A link that leads where the caller may not go is hidden from listings, so it cannot be touched either.
+pub(super) fn refuse_link_to_denied(view: &View, path: &Path) -> Result<()> {
+    match view.follow(path) {
+        Err(error) if error.code == ErrorCode::AccessDenied => Err(ErrorCode::AccessDenied.with(format!(
+            "{} is a link to something that is denied or outside the workspace. Ask the operator to change it.",
+            text::quoted(&view.show(path))
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// Patterns such as `config/secret.json` depend on where a folder is. Moving it must not reveal a file,
+/// nor plant one under a denied name.
+pub(super) fn check_contents_keep_their_standing(view: &View, call: &Call, from: &Path, to: &Path) -> Result<()> {
+    let visit = |entry: &Entry<'_>, findings: &mut Findings<()>| {
+        let moved = to.join(entry.path.strip_prefix(from).unwrap_or(entry.path));
+        if entry.denied != view.root.denies(&moved, entry.kind == Kind::Directory) {
+            findings.push(0, (), 0);
+        }
+    };
+    let walk = Walk { max_items: 1, ..Walk::everything(&view.root, from, &call.cancel) };
+    let walked = walk.run(|| visit).map_err(|errno| explain(&view.show(from), errno))?;
+    let cause = if !walked.items.is_empty() {
+        "would take something in it off the deny list, or onto it"
+    } else if walked.timed_out || walked.skipped.iter().any(|(_, reason)| *reason == Skip::Unreadable) {
+        "is not safe, since not all of it can be checked against the deny list"
+    } else {
+        return Ok(());
+    };
+    Err(ErrorCode::AccessDenied
+        .with(format!("Moving {} {cause}. Move its files one by one.", text::quoted(&view.show(from)))))
+}

@@ -1,0 +1,85 @@
+//! `search_files`
+
+use std::path::Path;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::listing::{Listing, Paging, PathGlob};
+use crate::contract::{Call, Plan, Result, Tool, ToolSpec, blocking, json};
+use crate::sandbox::files::{Entry, Findings, Kind, explain};
+use crate::tools::Workspace;
+
+pub(super) struct SearchFiles(pub Workspace);
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Input {
+    /// A glob. "*.py" matches names at any depth; one with a "/", such as "src/**/*.rs", is matched from path on.
+    pattern: String,
+    /// The folder to look in. Without it, the working directory.
+    path: Option<String>,
+    /// How many paths to give.
+    #[serde(default = "default_max_results")]
+    #[schemars(range(min = 1))]
+    max_results: usize,
+    /// Also look in what .gitignore names.
+    #[serde(default)]
+    include_ignored: bool,
+    /// The next_cursor of a cut reply.
+    cursor: Option<String>,
+}
+
+pub(super) fn default_max_results() -> usize {
+    100
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Output {
+    /// Paths of files, in a stable order.
+    matches: Vec<String>,
+    #[serde(flatten)]
+    paging: Paging,
+}
+
+impl Tool for SearchFiles {
+    type Input = Input;
+    type Output = Output;
+    type Prepared = (Listing, PathGlob, usize);
+
+    fn spec(&self) -> ToolSpec {
+        super::reading_tool("search_files", "Find files by name with a glob. To find text inside files, use search.")
+            .example(json!({"pattern": "*.md"}))
+            .security("Denied files are left out, and so are links that lead to them or out of the workspace. No link is entered.")
+    }
+
+    async fn plan(&self, call: &Call, input: Input) -> Result<Plan<Self::Prepared>> {
+        let glob = PathGlob::new("pattern", &input.pattern)?;
+        let plan =
+            Listing::plan(&self.0, call, input.path.as_deref(), input.include_ignored, input.cursor.as_deref()).await?;
+        Ok(plan.map(|listing| (listing, glob, input.max_results)))
+    }
+
+    async fn run(&self, call: &Call, (listing, glob, max_results): Self::Prepared) -> Result<Output> {
+        let call = call.clone();
+        blocking(move || {
+            let leads_to_file =
+                |link: &Path| listing.view.follow(link).is_ok_and(|place| place.kind == Some(Kind::RegularFile));
+            let visit = |entry: &Entry<'_>, findings: &mut Findings<String>| {
+                if matches!(entry.kind, Kind::RegularFile | Kind::Symlink)
+                    && glob.matches(listing.below_start(entry.path))
+                    && (entry.kind == Kind::RegularFile || leads_to_file(entry.path))
+                {
+                    let path = listing.view.show(entry.path);
+                    let bytes = json::len(&path) + 1;
+                    findings.push(0, path, bytes);
+                }
+            };
+            let walked =
+                listing.walk(&call, max_results).run(|| visit).map_err(|errno| explain(&listing.start, errno))?;
+            let (matches, paging) = listing.page(&call, walked);
+            Ok(Output { matches, paging })
+        })
+        .await
+    }
+}

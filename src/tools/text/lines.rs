@@ -1,0 +1,204 @@
+//! Reading a range of lines from a file of any size, in constant memory.
+
+use std::io;
+use std::os::unix::fs::FileExt;
+
+use encoding_rs::{DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
+
+use super::encoding::{encode, is_utf16, not_text};
+use crate::contract::{ErrorCode, Result, WorkspacePath, text};
+use crate::sandbox::files::{OpenFile, explain};
+
+/// Small enough to stay in the processor's cache between reading and counting. Even, for UTF-16.
+const CHUNK: usize = 128 * 1024;
+/// How much of a file's start is checked for being binary.
+const HEAD: usize = 8 * 1024;
+
+/// Where a read starts and how far it goes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct LineRange {
+    byte: u64,
+    /// The line that `byte` is in: from 1, or negative from the end.
+    line: i64,
+    limit: Option<u64>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Excerpt {
+    pub text: String,
+    /// The line after the excerpt, unless that ends the file or stops inside a line.
+    pub next_line: Option<i64>,
+    /// Set when less than the range was given.
+    pub cursor: Option<String>,
+}
+
+pub(crate) struct Lines<'a> {
+    open: &'a OpenFile,
+    path: &'a WorkspacePath,
+    head: Vec<u8>,
+    encoding: &'static Encoding,
+    /// Where the text starts, after a byte order mark.
+    first_byte: u64,
+}
+
+impl<'a> Lines<'a> {
+    pub(crate) fn of(open: &'a OpenFile, path: &'a WorkspacePath, encoding: Option<&'static Encoding>) -> Result<Self> {
+        let mut lines = Self { open, path, head: Vec::new(), encoding: encoding.unwrap_or(UTF_8), first_byte: 0 };
+        lines.head = lines.read(0, HEAD)?;
+        if let Some((encoding, length)) = Encoding::for_bom(&lines.head) {
+            (lines.encoding, lines.first_byte) = (encoding, length as u64);
+        }
+        Ok(lines)
+    }
+
+    /// The first bytes of the file.
+    pub(crate) fn head(&self) -> &[u8] {
+        &self.head
+    }
+
+    pub(crate) fn looks_binary(&self) -> bool {
+        !is_utf16(self.encoding) && self.head.contains(&0)
+    }
+
+    fn size(&self) -> u64 {
+        self.open.stamp.size()
+    }
+
+    fn read(&self, from: u64, length: usize) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.read_into(&mut bytes, from, length)?;
+        Ok(bytes)
+    }
+
+    fn read_into(&self, bytes: &mut Vec<u8>, from: u64, length: usize) -> Result<()> {
+        let length = self.size().saturating_sub(from).min(length as u64) as usize;
+        if let Some(known) = self.head.get(from as usize..from as usize + length) {
+            known.clone_into(bytes);
+            return Ok(());
+        }
+        bytes.resize(length, 0);
+        self.open.file.read_exact_at(bytes, from).map_err(|error| match error.kind() {
+            io::ErrorKind::UnexpectedEof => explain(self.path, rustix::io::Errno::STALE),
+            _ => explain(self.path, error),
+        })
+    }
+
+    /// The offset after each line end in `bytes`, which start on a character boundary.
+    fn line_ends<'b>(&self, bytes: &'b [u8]) -> impl DoubleEndedIterator<Item = usize> + use<'b> {
+        let encoding = self.encoding;
+        memchr::memchr_iter(b'\n', bytes).filter_map(move |at| match encoding {
+            _ if encoding == UTF_16LE => (at % 2 == 0 && bytes.get(at + 1) == Some(&0)).then_some(at + 2),
+            _ if encoding == UTF_16BE => (at % 2 == 1 && bytes[at - 1] == 0).then_some(at + 1),
+            _ => Some(at + 1),
+        })
+    }
+
+    fn count_line_ends(&self, bytes: &[u8]) -> u64 {
+        let count = match is_utf16(self.encoding) {
+            true => self.line_ends(bytes).count(),
+            false => memchr::memchr_iter(b'\n', bytes).count(),
+        };
+        count as u64
+    }
+
+    /// `offset` counts from 1, or back from the end when negative.
+    pub(crate) fn range(&self, offset: i64, limit: Option<u64>) -> Result<LineRange> {
+        let (byte, line) = match offset {
+            ..0 => self.start_of_last(offset.unsigned_abs())?.map_or((self.first_byte, 1), |byte| (byte, offset)),
+            _ => (self.after_lines(offset.max(1).unsigned_abs() - 1)?, offset.max(1)),
+        };
+        Ok(LineRange { byte, line, limit })
+    }
+
+    fn after_lines(&self, mut count: u64) -> Result<u64> {
+        let (mut at, mut chunk) = (self.first_byte, Vec::new());
+        while count > 0 && at < self.size() {
+            self.read_into(&mut chunk, at, CHUNK)?;
+            let here = self.count_line_ends(&chunk);
+            if here >= count {
+                return Ok(at + self.line_ends(&chunk).nth(count as usize - 1).unwrap_or(chunk.len()) as u64);
+            }
+            (at, count) = (at + chunk.len() as u64, count - here);
+        }
+        Ok(at)
+    }
+
+    /// `None` when the file has no more lines than that.
+    fn start_of_last(&self, mut count: u64) -> Result<Option<u64>> {
+        let (mut end, mut chunk) = (self.size(), Vec::new());
+        while end > self.first_byte {
+            let start = self.first_byte + (end - self.first_byte - 1) / CHUNK as u64 * CHUNK as u64;
+            self.read_into(&mut chunk, start, (end - start) as usize)?;
+            // The file's last line end starts no line.
+            for line_start in self.line_ends(&chunk).rev().map(|at| start + at as u64).filter(|at| *at < self.size()) {
+                count -= 1;
+                if count == 0 {
+                    return Ok(Some(line_start));
+                }
+            }
+            end = start;
+        }
+        Ok(None)
+    }
+
+    /// A cursor is tied to the bytes before it. So it survives an append, and not an edit that shifts them.
+    fn cursor(&self, LineRange { byte, line, limit }: LineRange) -> Result<String> {
+        let before = blake3::hash(&self.read(byte.saturating_sub(64), byte.min(64) as usize)?);
+        Ok(format!("{byte}_{line}_{}_{}", limit.unwrap_or(0), &before.to_hex()[..8]))
+    }
+
+    pub(crate) fn resume(&self, cursor: &str) -> Result<LineRange> {
+        let parse = || {
+            let mut parts = cursor.split('_');
+            let (byte, line, limit) =
+                (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
+            Some(LineRange { byte, line, limit: Some(limit).filter(|limit| *limit > 0) })
+        };
+        let range = parse().ok_or_else(|| {
+            ErrorCode::InvalidArguments
+                .with("cursor is not one that read_file gave. Pass next_cursor exactly, or leave it out.")
+        })?;
+        if range.byte > self.size() || self.cursor(range)? != cursor {
+            let path = self.path.quoted();
+            return Err(
+                ErrorCode::Conflict.with(format!("{path} has changed since that cursor. Read it again with offset."))
+            );
+        }
+        Ok(range)
+    }
+
+    /// As much of the range as fits into `budget` bytes of JSON, in whole lines where one fits.
+    pub(crate) fn excerpt(&self, range: LineRange, budget: usize) -> Result<Excerpt> {
+        let mut bytes = self.read(range.byte, if is_utf16(self.encoding) { budget * 2 } else { budget } + 4)?;
+        let last_wanted = range.limit.and_then(|limit| self.line_ends(&bytes).nth(usize::try_from(limit - 1).ok()?));
+        bytes.truncate(last_wanted.unwrap_or(usize::MAX));
+        let has_whole_range = last_wanted.is_some() || range.byte + bytes.len() as u64 >= self.size();
+
+        let mut decoder = self.encoding.new_decoder_without_bom_handling();
+        let mut text =
+            String::with_capacity(decoder.max_utf8_buffer_length_without_replacement(bytes.len()).unwrap_or_default());
+        let (result, _) = decoder.decode_to_string_without_replacement(&bytes, &mut text, has_whole_range);
+        if result != DecoderResult::InputEmpty || self.looks_binary() {
+            return Err(not_text(self.path, self.encoding, self.looks_binary()));
+        }
+
+        let fitting = text::json_prefix(&text, budget).len();
+        let is_cut = !has_whole_range || fitting < text.len();
+        if is_cut {
+            text.truncate(text[..fitting].rfind('\n').map_or(fitting, |line_end| line_end + 1));
+        }
+        let lines = memchr::memchr_iter(b'\n', text.as_bytes()).count();
+        let used = match (is_cut, lines) {
+            (false, _) => bytes.len(),
+            (true, 0) => encode(&text, self.encoding).ok_or_else(|| not_text(self.path, self.encoding, false))?.len(),
+            (true, _) => self.line_ends(&bytes).nth(lines - 1).unwrap_or(bytes.len()),
+        };
+        let rest = LineRange {
+            byte: range.byte + used as u64,
+            line: range.line.saturating_add(lines as i64),
+            limit: range.limit.map(|limit| limit - lines as u64),
+        };
+        let next_line = (lines > 0 && rest.byte < self.size()).then_some(rest.line);
+        Ok(Excerpt { text, next_line, cursor: is_cut.then(|| self.cursor(rest)).transpose()? })
+    }
+}

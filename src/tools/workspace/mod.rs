@@ -1,0 +1,128 @@
+//! The handle through which tools reach workspace files.
+
+mod change;
+mod rewrite;
+
+use std::path::Path;
+use std::sync::Arc;
+
+pub use change::Change;
+pub(crate) use change::PlannedStep;
+pub(crate) use rewrite::Existing;
+use rustix::io::Errno;
+
+use crate::contract::{Call, CallId, ErrorCode, Plan, Result, ToolError, WorkspacePath, blocking};
+use crate::sandbox::files::{LastLink, OpenFile, PathLock, Place, Root, View, explain};
+use crate::store::{ChangeFilter, Journal};
+
+/// A tool's way to the workspace's files, under the same rules as the built-in tools. Cheap to clone.
+#[derive(Clone)]
+pub struct Workspace {
+    pub(crate) root: Arc<Root>,
+    pub(crate) journal: Journal,
+}
+
+impl Workspace {
+    /// Checks a path that the agent gave. It need not exist.
+    pub async fn resolve(&self, call: &Call, path: &str) -> Result<WorkspacePath, ToolError> {
+        Ok(self.locate(call, path).await?.1.path)
+    }
+
+    /// Reads a whole file, up to `workspace.max_file_size_mb`. Declare it with [`Plan::reads`].
+    pub async fn read(&self, path: &WorkspacePath) -> Result<Vec<u8>, ToolError> {
+        let (root, path) = (Arc::clone(&self.root), path.clone());
+        blocking(move || read_whole(&root, &root.open_file(path.real()).map_err(|errno| explain(&path, errno))?, &path))
+            .await
+    }
+
+    /// Plans to create or replace a file. `update` gets its present bytes, if it exists, and gives the new ones.
+    ///
+    /// No other call changes the file until the [`Change`] is applied or dropped.
+    pub async fn plan_update(
+        &self,
+        call: &Call,
+        path: &str,
+        update: impl FnOnce(Option<&[u8]>) -> Result<Vec<u8>, ToolError> + Send + 'static,
+    ) -> Result<Plan<Change>, ToolError> {
+        let existing = self.open_for_rewrite(call, path, None).await?;
+        blocking(move || {
+            let content = update(existing.bytes()?)?;
+            let diff = existing.diff_to_bytes(&content);
+            Ok(existing.rewrite(content)?.diff(diff))
+        })
+        .await
+    }
+
+    /// Journals the change for undo, and then makes it, atomically and durably.
+    pub async fn apply(&self, call: &Call, change: Change) -> Result<(), ToolError> {
+        change.commit(&self.journal, call).await.map(drop)
+    }
+
+    /// Runs blocking work on the caller's view of the workspace.
+    pub(crate) async fn with_view<T: Send + 'static>(
+        &self,
+        call: &Call,
+        work: impl FnOnce(View) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (root, context) = (Arc::clone(&self.root), Arc::clone(&call.context));
+        blocking(move || work(View::of(&root, &context)?)).await
+    }
+
+    pub(crate) async fn locate(&self, call: &Call, path: &str) -> Result<(View, Place)> {
+        let path = path.to_owned();
+        self.with_view(call, move |view| view.resolve(&path, LastLink::Follow).map(|place| (view, place))).await
+    }
+
+    /// Resolves and locks paths. They are resolved again under the lock, since the call before may have moved them.
+    pub(crate) async fn lock<const N: usize>(
+        &self,
+        call: &Call,
+        paths: [&str; N],
+        last_link: LastLink,
+    ) -> Result<(View, [Place; N], PathLock)> {
+        let resolve = || {
+            let paths = paths.map(str::to_owned);
+            self.with_view(call, move |view| {
+                let places: Vec<_> = paths.iter().map(|path| view.resolve(path, last_link)).collect::<Result<_>>()?;
+                Ok((view, places))
+            })
+        };
+        let (mut view, mut places) = resolve().await?;
+        for _ in 0..8 {
+            let lock = view.lock(&places.iter().map(|place| place.path.real()).collect::<Vec<&Path>>()).await;
+            let locked = std::mem::take(&mut places);
+            (view, places) = resolve().await?;
+            if locked.iter().zip(&places).all(|(locked, now)| locked.path == now.path) {
+                return Ok((view, std::array::from_fn(|index| places[index].clone()), lock));
+            }
+        }
+        Err(explain(&paths[0], Errno::STALE))
+    }
+
+    /// Removes the half-written files of a call that a crash cut short.
+    pub(crate) async fn clean_up_after(&self, call: CallId) -> Result<()> {
+        for change in self.journal.find(&ChangeFilter { call_id: Some(call), ..ChangeFilter::default() }).await? {
+            let (root, steps) = (Arc::clone(&self.root), self.journal.steps(&change).await?);
+            blocking(move || {
+                steps.iter().flat_map(|step| step.paths()).for_each(|path| root.remove_leftover(path, call))
+            })
+            .await;
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn too_large(root: &Root, path: &WorkspacePath, size: u64, advice: &str) -> ToolError {
+    let limit = root.max_file_size >> 20;
+    ErrorCode::TooLarge.with(format!(
+        "{} takes {size} bytes, over the limit of {limit} MB (workspace.max_file_size_mb). {advice}",
+        path.quoted()
+    ))
+}
+
+pub(crate) fn read_whole(root: &Root, open: &OpenFile, path: &WorkspacePath) -> Result<Vec<u8>> {
+    if open.stamp.size() > root.max_file_size {
+        return Err(too_large(root, path, open.stamp.size(), "Use a smaller file."));
+    }
+    open.read_all().map_err(|error| explain(path, error))
+}

@@ -1,0 +1,59 @@
+//! The only code that dials out.
+
+pub(crate) mod comfyui;
+mod service;
+
+use std::error::Error;
+
+use futures_util::StreamExt;
+pub(crate) use service::Service;
+use url::{Host, Url};
+
+/// Chooses the cryptography for TLS, in both directions. A program that embeds the daemon may have chosen already.
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds in seconds with only a C compiler")]
+pub(crate) fn install_crypto() {
+    drop(rustls::crypto::ring::default_provider().install_default());
+}
+
+/// A client for one address that the operator named.
+pub(crate) fn client_for(url: &Url) -> reqwest::ClientBuilder {
+    install_crypto();
+    let is_local = match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        Some(Host::Domain(name)) => name == "localhost",
+        None => false,
+    };
+    let mut builder = reqwest::Client::builder()
+        .user_agent(concat!("toolbooth/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(std::time::Duration::from_secs(5))
+        .redirect(reqwest::redirect::Policy::none());
+    if is_local {
+        builder = builder.no_proxy();
+    }
+    // Loading the system's certificates is slow, and fails where there are none.
+    if url.scheme() == "http" { builder.tls_certs_only([]) } else { builder }
+}
+
+/// The innermost cause, which says what happened without repeating the URL.
+pub(crate) fn root_cause(error: &reqwest::Error) -> String {
+    match std::iter::successors(error.source(), |cause| (*cause).source()).last() {
+        _ if error.is_timeout() => "it did not answer in time".to_owned(),
+        Some(cause) => cause.to_string(),
+        None => "the request failed".to_owned(),
+    }
+}
+
+/// Reads a body up to `limit` bytes, and says whether that was all of it.
+pub(crate) async fn read_up_to(response: reqwest::Response, limit: usize) -> reqwest::Result<(Vec<u8>, bool)> {
+    let (mut chunks, mut body) = (response.bytes_stream(), Vec::new());
+    while let Some(chunk) = chunks.next().await {
+        let chunk = chunk?;
+        let room = limit - body.len();
+        body.extend_from_slice(&chunk[..chunk.len().min(room)]);
+        if chunk.len() > room {
+            return Ok((body, false));
+        }
+    }
+    Ok((body, true))
+}

@@ -1,0 +1,132 @@
+//! An HTTP service that the operator named in the settings.
+
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use reqwest::header::{AUTHORIZATION, HeaderValue};
+use reqwest::{Method, RequestBuilder, Response, StatusCode};
+use serde::de::DeserializeOwned;
+use url::Url;
+
+use super::{client_for, read_up_to, root_cause};
+use crate::config::HttpUrl;
+use crate::contract::{ErrorCode, Result, ToolError, blocking};
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+/// The node schemas of a ComfyUI with many extensions take some tens of megabytes.
+const MAX_JSON_BYTES: usize = 128 << 20;
+
+pub(crate) struct Service {
+    /// As messages call it.
+    name: &'static str,
+    /// The setting that holds its URL.
+    pub setting: &'static str,
+    base: Option<Url>,
+    authorization: Option<HeaderValue>,
+    /// Made on first use, so that a service never slows or fails the start.
+    client: OnceLock<reqwest::Result<reqwest::Client>>,
+}
+
+impl Service {
+    pub(crate) fn new(
+        name: &'static str,
+        setting: &'static str,
+        url: Option<&HttpUrl>,
+        authorization: Option<HeaderValue>,
+    ) -> Self {
+        Self { name, setting, base: url.map(|url| url.0.clone()), authorization, client: OnceLock::new() }
+    }
+
+    pub(crate) fn is_set(&self) -> bool {
+        self.base.is_some()
+    }
+
+    /// Its `host:port`.
+    pub(crate) fn host(&self) -> String {
+        let host = |url: &Url| Some(format!("{}:{}", url.host_str()?, url.port_or_known_default()?));
+        self.base.as_ref().and_then(host).unwrap_or_default()
+    }
+
+    pub(crate) fn error(&self, what: impl std::fmt::Display) -> ToolError {
+        ErrorCode::UpstreamError.with(format!("{} at {} {what}", self.name, self.host()))
+    }
+
+    /// Each segment is escaped, and goes after the path that the base has.
+    pub(crate) fn url(&self, segments: &[&str]) -> Result<Url> {
+        let unset = || {
+            ErrorCode::Unavailable.with(format!("{} is not set up. The operator can set {}.", self.name, self.setting))
+        };
+        let mut url = self.base.clone().ok_or_else(unset)?;
+        url.path_segments_mut().map_err(|()| unset())?.pop_if_empty().extend(segments);
+        Ok(url)
+    }
+
+    pub(crate) fn request(&self, method: Method, segments: &[&str]) -> Result<RequestBuilder> {
+        let url = self.url(segments)?;
+        let client = self.client.get_or_init(|| client_for(&url).build()).as_ref();
+        let request = client.map_err(|error| self.unreachable(error))?.request(method, url).timeout(TIMEOUT);
+        Ok(self.authorization.iter().fold(request, |request, value| request.header(AUTHORIZATION, value)))
+    }
+
+    pub(crate) fn unreachable(&self, error: &reqwest::Error) -> ToolError {
+        let cause = root_cause(error);
+        self.error(format_args!("is unreachable: {cause}. Ask the operator to start it, or to check {}.", self.setting))
+    }
+
+    pub(crate) async fn send(&self, request: RequestBuilder) -> Result<Response> {
+        request.send().await.map_err(|error| self.unreachable(&error))
+    }
+
+    /// The body is left out, since a server's error page may hold its paths.
+    pub(crate) fn refusal(&self, status: StatusCode) -> ToolError {
+        let advice = match status.as_u16() {
+            401 | 403 => "Ask the operator to check its credentials in the settings.".to_owned(),
+            300..=499 => format!("Ask the operator to check {}.", self.setting),
+            _ => "Try again later, or ask the operator to look at its log.".to_owned(),
+        };
+        self.error(format_args!("answered {status}. {advice}"))
+    }
+
+    pub(crate) async fn body(&self, response: Response, limit: usize) -> Result<Vec<u8>> {
+        match read_up_to(response, limit).await.map_err(|error| self.unreachable(&error))? {
+            (body, true) => Ok(body),
+            (_, false) => Err(ErrorCode::TooLarge.with(format!(
+                "{} sent more than {} MB. Ask it for less.",
+                self.name,
+                limit >> 20
+            ))),
+        }
+    }
+
+    /// Parses the body, whatever the status.
+    pub(crate) async fn parse<T: DeserializeOwned + Send + 'static>(&self, response: Response) -> Result<T> {
+        let status = response.status();
+        let body = self.body(response, MAX_JSON_BYTES).await?;
+        blocking(move || serde_json::from_str(&encoding_rs::UTF_8.decode(&body).0)).await.map_err(|_| {
+            match status.is_success() {
+                true => self.error(format_args!(
+                    "sent an answer that is not what its API gives. Ask the operator to check {}.",
+                    self.setting
+                )),
+                false => self.refusal(status),
+            }
+        })
+    }
+
+    /// `None` for a 404.
+    pub(crate) async fn find<T: DeserializeOwned + Send + 'static>(
+        &self,
+        request: RequestBuilder,
+    ) -> Result<Option<T>> {
+        let response = self.send(request).await?;
+        match response.status() {
+            StatusCode::NOT_FOUND => Ok(None),
+            status if status.is_success() => self.parse(response).await.map(Some),
+            status => Err(self.refusal(status)),
+        }
+    }
+
+    pub(crate) async fn json<T: DeserializeOwned + Send + 'static>(&self, request: RequestBuilder) -> Result<T> {
+        self.find(request).await?.ok_or_else(|| self.refusal(StatusCode::NOT_FOUND))
+    }
+}

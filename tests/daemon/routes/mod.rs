@@ -1,0 +1,12 @@
+mod access;
+mod approvals;
+mod arguments;
+mod calls;
+mod events;
+mod grants;
+mod guards;
+mod idempotency;
+mod mcp;
+mod tokens;
+mod tool_calls;
+mod tools;

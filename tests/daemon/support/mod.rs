@@ -1,0 +1,63 @@
+mod booth;
+mod client;
+mod fake;
+
+use std::time::{Duration, Instant};
+
+pub use booth::{Booth, Setup};
+pub use client::{Answer, Client, Events};
+pub use fake::FakeServer;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+pub use serde_json::{Value, json};
+
+/// Only a test that is failing waits this long.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+#[track_caller]
+pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let started = Instant::now();
+    loop {
+        if let Some(value) = probe() {
+            return value;
+        }
+        assert!(started.elapsed() < PATIENCE, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+pub fn seeded(cases: u32) -> TestRunner {
+    TestRunner::new(Config {
+        cases,
+        rng_seed: RngSeed::Fixed(7420),
+        failure_persistence: None,
+        max_shrink_iters: 100,
+        ..Config::default()
+    })
+}
+
+/// One field of each object in a list, or the items themselves when `field` is empty.
+#[track_caller]
+pub fn texts<'a>(list: &'a Value, field: &str) -> Vec<&'a str> {
+    let items = list.as_array().unwrap_or_else(|| panic!("not a list: {list}")).iter();
+    items.map(|item| if field.is_empty() { item } else { &item[field] }.as_str().unwrap()).collect()
+}
+
+#[track_caller]
+pub fn assert_has(text: impl ToString, wanted: &str) {
+    let text = text.to_string();
+    assert!(text.contains(wanted), "{wanted:?} is not in: {text}");
+}
+
+#[track_caller]
+pub fn assert_lacks(text: impl ToString, unwanted: &str) {
+    let text = text.to_string();
+    assert!(!text.contains(unwanted), "{unwanted:?} is in: {text}");
+}
+
+/// A valid picture of one pixel.
+pub fn png() -> Vec<u8> {
+    use base64::Engine;
+    base64::prelude::BASE64_STANDARD
+        .decode("iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==")
+        .unwrap()
+}

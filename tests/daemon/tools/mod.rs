@@ -1,0 +1,6 @@
+mod comfyui;
+mod paths;
+mod reading;
+mod searching;
+mod undo;
+mod writing;

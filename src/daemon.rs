@@ -10,13 +10,14 @@ use secrecy::SecretString;
 use tokio::task::JoinHandle;
 
 use crate::config::{Settings, SettingsError};
-use crate::contract::{AnyTool, Tool, ToolError};
+use crate::contract::{AnyTool, Tool, ToolError, blocking};
 use crate::policy::Secrets;
 use crate::registry::{Catalogue, Registry};
+use crate::sandbox::commands::{CommandSandbox, Tier};
 use crate::sandbox::files::Root;
 use crate::server::{self, Listener};
 use crate::store::{BuiltIn, CallRecord, DataDir, Presence, Record, Store, StoreError};
-use crate::tools::{self, Equipment, Workspace};
+use crate::tools::{self, Equipment, Runner, Workspace};
 use crate::upstream::comfyui::ComfyUi;
 use crate::upstream::install_crypto;
 
@@ -60,6 +61,7 @@ pub struct DaemonBuilder {
 /// A running daemon. Dropping it stops it without waiting; [`Daemon::stop`] waits.
 pub struct Daemon {
     registry: Arc<Registry>,
+    runner: Arc<Runner>,
     root: Arc<Root>,
     data_dir: Arc<DataDir>,
     address: SocketAddr,
@@ -83,8 +85,11 @@ impl DaemonBuilder {
         let data_dir = Arc::new(DataDir::claim(&settings.data_dir()?)?);
         let listener = Listener::bind(&settings.server).await?;
         let store = Store::open(&data_dir, &settings).await?;
+        let (for_trial, in_root, folder) = (settings.clone(), Arc::clone(&root), data_dir.path().to_owned());
+        let sandbox = blocking(move || CommandSandbox::choose(&for_trial, in_root, &folder)).await?;
         let workspace = Workspace { root: Arc::clone(&root), journal: store.journal.clone() };
         recover(&store, &workspace).await?;
+        let runner = Arc::new(Runner::new(sandbox, workspace.clone()));
 
         let mut secrets = Vec::new();
         for built_in in BuiltIn::ALL {
@@ -93,8 +98,15 @@ impl DaemonBuilder {
         let authorization =
             credential("comfyui.authorization_env", settings.comfyui.authorization_env.as_deref(), "", &mut secrets)?;
         let comfyui = Arc::new(ComfyUi::new(&settings.comfyui, authorization));
-        let built_in = tools::built_in(&Equipment { workspace: &workspace, store: &store, comfyui });
-        let added = added.into_iter().map(|make| make(workspace.clone())).collect();
+        let built_in = tools::built_in(&Equipment {
+            settings: &settings,
+            runner: &runner,
+            workspace: &workspace,
+            store: &store,
+            comfyui,
+        });
+        let mut added: Vec<_> = added.into_iter().map(|make| make(workspace.clone())).collect();
+        added.extend(tools::custom_tools(&settings.custom_tools, &runner)?);
         let catalogue = Catalogue::new(built_in, added, &settings.tools)?;
         let registry = Arc::new(Registry::new(&settings, catalogue, store, Secrets::new(secrets))?);
 
@@ -106,8 +118,9 @@ impl DaemonBuilder {
         }
         data_dir.announce(&Presence { url: url.clone(), pid: std::process::id() })?;
         let router = server::router(&settings, Arc::clone(&registry), Arc::clone(&root));
-        let life = tokio::spawn(live(listener, router, Arc::clone(&registry), Arc::clone(&data_dir)));
-        Ok(Daemon { registry, root, data_dir, address, url, life })
+        let life =
+            tokio::spawn(live(listener, router, Arc::clone(&registry), Arc::clone(&runner), Arc::clone(&data_dir)));
+        Ok(Daemon { registry, runner, root, data_dir, address, url, life })
     }
 }
 
@@ -130,6 +143,10 @@ impl Daemon {
     /// The folder that holds `agent.token`, `operator.token` and the log.
     pub fn data_dir(&self) -> &Path {
         self.data_dir.path()
+    }
+
+    pub(crate) fn sandbox(&self) -> &Result<Tier, String> {
+        &self.runner.sandbox.tier
     }
 
     pub(crate) fn workspace(&self) -> &Path {
@@ -179,7 +196,13 @@ fn credential(
     Ok(Some(header))
 }
 
-async fn live(listener: Listener, router: axum::Router, registry: Arc<Registry>, data_dir: Arc<DataDir>) {
+async fn live(
+    listener: Listener,
+    router: axum::Router,
+    registry: Arc<Registry>,
+    runner: Arc<Runner>,
+    data_dir: Arc<DataDir>,
+) {
     let stopping = &registry.stopping;
     let serving = async {
         if let Err(error) = listener.serve(router, stopping.clone(), GRACE).await {
@@ -197,12 +220,14 @@ async fn live(listener: Listener, router: axum::Router, registry: Arc<Registry>,
             if let Err(error) = registry.store.tidy().await {
                 tracing::warn!(%error, "old records could not be dropped");
             }
+            runner.tidy(registry.store.tokens.list().iter().map(|token| token.identity()).collect()).await;
             tokio::time::sleep(TIDY_EVERY).await;
         }
     });
     let draining = async {
         stopping.cancelled().await;
         data_dir.withdraw();
+        drop(tokio::time::timeout(GRACE, runner.shut_down()).await);
         registry.drain(GRACE).await;
     };
     tokio::join!(serving, ticking, tidying, draining);

@@ -8,6 +8,7 @@ use tracing_subscriber::EnvFilter;
 use super::Result;
 use super::settings::{DaemonArgs, SettingsArgs};
 use crate::daemon::Daemon;
+use crate::sandbox::commands::Tier;
 use crate::store::{BuiltIn, DataDir};
 
 #[derive(clap::Args)]
@@ -59,6 +60,13 @@ fn welcome(daemon: &Daemon) -> Result<String> {
         daemon.workspace().display(),
         folder.display()
     );
+    text += &match daemon.sandbox() {
+        Ok(Tier::Bubblewrap(_)) => "  Sandbox         bubblewrap\n".to_owned(),
+        Ok(tier) => {
+            format!("  Sandbox         {}. {} See: toolbooth doctor\n", tier.name(), tier.gaps().first().unwrap_or(&""))
+        }
+        Err(why) => format!("  Sandbox         none works, so commands are refused. {why}\n"),
+    };
     let mut agent = String::new();
     for (built_in, label) in [(BuiltIn::Agent, "Agent token   "), (BuiltIn::Operator, "Operator token")] {
         let file = folder.join(built_in.file()).display().to_string();

@@ -86,13 +86,6 @@ impl Shape {
         }
     }
 
-    pub(crate) fn fields(&self) -> &[Field] {
-        match &self.kind {
-            Kind::Object(fields) => fields,
-            _ => &[],
-        }
-    }
-
     pub(crate) fn to_schema(&self) -> Value {
         self.render(false)
     }

@@ -7,18 +7,28 @@ pub(crate) fn prefix(text: &str, max_bytes: usize) -> &str {
     &text[..text.floor_char_boundary(max_bytes)]
 }
 
-/// The longest start of `text` that takes at most `budget` bytes inside a JSON string.
-pub(crate) fn json_prefix(text: &str, budget: usize) -> &str {
+/// How many of these bytes fit into `budget` bytes inside a JSON string.
+fn fitting(bytes: impl Iterator<Item = u8>, budget: usize) -> usize {
     let mut used = 0;
-    let end = text.bytes().position(|byte| {
+    let fits = |byte: &u8| {
         used += match byte {
             b'"' | b'\\' | b'\n' | b'\r' | b'\t' | 8 | 12 => 2,
             0..0x20 => 6,
             _ => 1,
         };
-        used > budget
-    });
-    end.map_or(text, |end| prefix(text, end))
+        used <= budget
+    };
+    bytes.take_while(fits).count()
+}
+
+/// The longest start of `text` that takes at most `budget` bytes inside a JSON string.
+pub(crate) fn json_prefix(text: &str, budget: usize) -> &str {
+    prefix(text, fitting(text.bytes(), budget))
+}
+
+/// The longest end of `text` that takes at most `budget` bytes inside a JSON string.
+pub(crate) fn json_suffix(text: &str, budget: usize) -> &str {
+    &text[text.ceil_char_boundary(text.len() - fitting(text.bytes().rev(), budget))..]
 }
 
 /// `text` within `max_bytes`, with an ellipsis where it was cut.

@@ -88,6 +88,8 @@ pub struct ToolSpec {
     pub(crate) approval: Approval,
     pub(crate) timeout: Duration,
     pub(crate) polls: bool,
+    /// It changes nothing, although its permissions would let it.
+    pub(crate) only_looks: bool,
     pub(crate) examples: Vec<Value>,
     pub(crate) errors: Vec<(ErrorCode, String)>,
     pub(crate) security: String,
@@ -110,6 +112,7 @@ impl ToolSpec {
             approval: Approval::Autonomous,
             timeout: Duration::from_secs(60),
             polls: false,
+            only_looks: false,
             examples: Vec::new(),
             errors: Vec::new(),
             security: String::new(),
@@ -141,6 +144,16 @@ impl ToolSpec {
     /// The tool is meant to be called again and again, so the loop guard leaves it alone.
     pub fn polls(self) -> Self {
         Self { polls: true, ..self }
+    }
+
+    pub(crate) fn only_looks(self) -> Self {
+        Self { only_looks: true, ..self }
+    }
+
+    /// Whether its permissions suggest that a call changes something, even one that names no such effect.
+    pub(crate) fn may_change(&self) -> bool {
+        !self.only_looks
+            && self.permissions.iter().any(|needed| matches!(needed, Permission::Write | Permission::Execute))
     }
 
     /// Adds example arguments.

@@ -16,8 +16,8 @@ use super::bounds::{self, for_record, masked_text};
 use super::retries::Key;
 use super::{CallRequest, EventKind, Patience, Registered, Registry, Reply, arguments, resume, stopping_error};
 use crate::contract::{
-    Call, CallId, Effect, ErrorCode, Intent, Observer, Permission, Plan, Progress, Result, Run, Time, ToolContext,
-    ToolError, blocking, json, text,
+    Call, CallId, Effect, ErrorCode, Intent, Observer, Plan, Progress, Result, Run, Time, ToolContext, ToolError,
+    blocking, json, text,
 };
 use crate::store::{CallRecord, Record};
 
@@ -410,10 +410,8 @@ impl Attempt {
 
 /// Whether the call must be on record before it runs, and must not be dropped halfway.
 fn acts(tool: &Registered, intent: &Intent) -> bool {
-    let may_change =
-        tool.spec().permissions.iter().any(|needed| matches!(needed, Permission::Write | Permission::Execute));
     intent.effects.iter().any(|effect| effect.changes_something() || matches!(effect, Effect::Command(_)))
-        || (may_change && intent.exemption.is_none())
+        || (tool.spec().may_change() && intent.exemption.is_none())
 }
 
 /// The same call on a changed file is not a repeat.

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::resume;
 use crate::config::{SettingsError, ToolSettings};
 use crate::contract::schema::{Shape, is_valid_name};
-use crate::contract::{AnyTool, Approval, ErrorCode, Permission, Result, ToolSpec, text};
+use crate::contract::{AnyTool, Approval, ErrorCode, Result, ToolSpec, text};
 
 pub(crate) struct Registered {
     pub(super) tool: AnyTool,
@@ -30,9 +30,7 @@ impl Registered {
     /// Whether no call of it can change anything, as far as its declaration tells.
     pub(crate) fn is_read_only(&self) -> bool {
         let spec = self.spec();
-        spec.name != resume::NAME
-            && spec.approval == Approval::Never
-            && !spec.permissions.iter().any(|permission| matches!(permission, Permission::Write | Permission::Execute))
+        spec.name != resume::NAME && spec.approval == Approval::Never && !spec.may_change()
     }
 }
 

@@ -167,7 +167,7 @@ fn describe(tool: &Registered) -> Tool {
     described.annotations = Some(
         ToolAnnotations::new()
             .read_only(tool.is_read_only())
-            .destructive(needs(&[Permission::Write, Permission::Execute]))
+            .destructive(spec.may_change())
             .idempotent(tool.is_read_only())
             .open_world(needs(&[Permission::Network, Permission::Execute])),
     );

@@ -1,6 +1,8 @@
 //! The built-in tools: a folder or file for each family, and a file for each tool.
 
 mod comfyui;
+mod commands;
+mod desktop;
 mod files;
 mod media;
 mod system_info;
@@ -9,16 +11,20 @@ mod workspace;
 
 use std::sync::Arc;
 
+pub(crate) use commands::{Runner, custom_tools};
 use schemars::JsonSchema;
 use serde::Deserialize;
 pub use workspace::{Change, Workspace};
 
+use crate::config::Settings;
 use crate::contract::AnyTool;
 use crate::store::Store;
 use crate::upstream::comfyui::ComfyUi;
 
 /// What the built-in tools work with.
 pub(crate) struct Equipment<'a> {
+    pub settings: &'a Settings,
+    pub runner: &'a Arc<Runner>,
     pub workspace: &'a Workspace,
     pub store: &'a Store,
     pub comfyui: Arc<ComfyUi>,
@@ -29,7 +35,9 @@ pub(crate) struct NoArguments {}
 
 pub(crate) fn built_in(equipment: &Equipment<'_>) -> Vec<AnyTool> {
     let mut tools = files::tools(equipment.workspace, &equipment.store.calls);
-    tools.push(AnyTool::new(system_info::GetSystemInfo));
+    tools.extend(commands::tools(equipment.runner));
+    tools.push(AnyTool::new(system_info::GetSystemInfo(Arc::clone(equipment.runner))));
+    tools.extend(desktop::tools(&equipment.settings.desktop, equipment.workspace));
     tools.extend(comfyui::tools(&equipment.comfyui));
     tools
 }

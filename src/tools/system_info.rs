@@ -1,14 +1,16 @@
 //! `get_system_info`
 
+use std::sync::Arc;
+
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
 
-use super::NoArguments;
+use super::{NoArguments, Runner};
 use crate::contract::{Approval, Call, Permission, Plan, Result, Tool, ToolError, ToolSpec, blocking};
 use crate::sandbox::system;
 
-pub(super) struct GetSystemInfo;
+pub(super) struct GetSystemInfo(pub Arc<Runner>);
 
 #[derive(Serialize, JsonSchema)]
 pub(super) struct Output {
@@ -21,6 +23,10 @@ pub(super) struct Output {
     uptime_secs: u64,
     processors: usize,
     memory: Memory,
+    /// The tier that commands run in: `bubblewrap`, `landlock`, `none`, or `unavailable` when they are refused.
+    sandbox: &'static str,
+    /// What that tier does not stop, or why there is none.
+    sandbox_gaps: Vec<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -49,7 +55,13 @@ impl Tool for GetSystemInfo {
 
     async fn run(&self, _: &Call, (): ()) -> Result<Output> {
         let machine = blocking(system::machine).await.map_err(ToolError::internal)?;
+        let (sandbox, sandbox_gaps) = match &self.0.sandbox.tier {
+            Ok(tier) => (tier.name(), tier.gaps().into_iter().map(str::to_owned).collect()),
+            Err(why) => ("unavailable", vec![why.clone()]),
+        };
         Ok(Output {
+            sandbox,
+            sandbox_gaps,
             platform: std::env::consts::OS,
             architecture: std::env::consts::ARCH,
             version: env!("CARGO_PKG_VERSION"),

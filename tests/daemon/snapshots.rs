@@ -6,7 +6,7 @@ use crate::support::*;
 
 /// Listing tools dials nothing, so these addresses are never used.
 pub fn with_every_tool() -> Booth {
-    Booth::with("comfyui.url = 'http://comfyui.invalid'")
+    Booth::with("comfyui.url = 'http://comfyui.invalid'\ndesktop.open = true")
 }
 
 fn assert_snapshot(file: &str, made: &str) {

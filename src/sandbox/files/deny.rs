@@ -53,22 +53,28 @@ pub(super) fn is_within(path: &str, folder: &str) -> bool {
     folder.is_empty() || path.strip_prefix(folder).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
+/// The built-in patterns, and then the operator's.
+pub(super) fn all_patterns(patterns: &[String]) -> impl Iterator<Item = String> {
+    BUILT_IN.iter().copied().chain(patterns.iter().map(String::as_str)).map(|pattern| {
+        // In gitignore syntax `./x` matches nothing, which would leave `x` open without a word.
+        let (lift, rest) = pattern.split_at(usize::from(pattern.starts_with('!')));
+        format!("{lift}{}", rest.strip_prefix('.').filter(|anchored| anchored.starts_with('/')).unwrap_or(rest))
+    })
+}
+
 #[derive(Debug)]
 pub(super) struct DenyList {
     patterns: Gitignore,
     /// The daemon's own files inside the workspace, folded. No pattern lifts these.
-    private: Vec<String>,
+    pub private: Vec<String>,
 }
 
 impl DenyList {
     pub(super) fn new(patterns: &[String], private: &[PathBuf]) -> Result<Self, ignore::Error> {
         let mut builder = GitignoreBuilder::new(".");
         builder.allow_unclosed_class(false);
-        for pattern in BUILT_IN.iter().copied().chain(patterns.iter().map(String::as_str)) {
-            // In gitignore syntax `./x` matches nothing, which would leave `x` open without a word.
-            let (lift, rest) = pattern.split_at(usize::from(pattern.starts_with('!')));
-            let rest = rest.strip_prefix('.').filter(|anchored| anchored.starts_with('/')).unwrap_or(rest);
-            builder.add_line(None, &format!("{lift}{}", folded(Path::new(rest))))?;
+        for pattern in all_patterns(patterns) {
+            builder.add_line(None, &folded(Path::new(&pattern)))?;
         }
         builder.add_line(None, &format!("{TEMPORARY_PREFIX}*"))?;
         Ok(Self { patterns: builder.build()?, private: private.iter().map(|path| folded(path).into_owned()).collect() })

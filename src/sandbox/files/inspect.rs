@@ -88,7 +88,7 @@ pub(crate) struct Found {
 }
 
 /// A folder's entries, in no order.
-pub(super) fn entries(folder: BorrowedFd<'_>) -> Result<Vec<(OsString, Kind)>, Errno> {
+pub(in crate::sandbox) fn entries(folder: BorrowedFd<'_>) -> Result<Vec<(OsString, Kind)>, Errno> {
     let mut buffer = [MaybeUninit::uninit(); 32 * 1024];
     let (mut listing, mut entries) = (RawDir::new(folder, &mut buffer), Vec::new());
     while let Some(entry) = listing.next() {

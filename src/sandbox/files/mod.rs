@@ -14,6 +14,7 @@ mod view;
 mod walk;
 
 pub(crate) use failure::explain;
+pub(super) use inspect::entries;
 pub(crate) use inspect::{Found, OpenFile, Stamp};
 pub(crate) use locks::PathLock;
 pub(crate) use root::{Root, real_path};

@@ -8,7 +8,7 @@ use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
 use super::Kind;
-use super::deny::DenyList;
+use super::deny::{DenyList, all_patterns};
 use super::locks::PathLocks;
 use crate::config::{Settings, SettingsError, megabytes};
 
@@ -95,6 +95,27 @@ impl Root {
 
     pub(crate) fn path(&self) -> &Path {
         &self.path
+    }
+
+    pub(crate) fn absolute(&self, path: &Path) -> PathBuf {
+        self.path.components().chain(path.components()).collect()
+    }
+
+    pub(in crate::sandbox) fn handle_of(&self, folder: &Path) -> Result<OwnedFd, Errno> {
+        self.open_beneath(folder, OFlags::PATH | OFlags::DIRECTORY)
+    }
+
+    pub(in crate::sandbox) fn deny_patterns(settings: &Settings) -> impl Iterator<Item = String> {
+        all_patterns(&settings.workspace.deny)
+    }
+
+    /// The daemon's own files that lie in the workspace.
+    pub(in crate::sandbox) fn private_paths(&self) -> impl Iterator<Item = &String> {
+        self.deny.private.iter()
+    }
+
+    pub(in crate::sandbox) fn holds_private(&self, path: &Path) -> bool {
+        self.deny.leads_to_private(path)
     }
 
     pub(crate) fn writable(&self) -> &[PathBuf] {

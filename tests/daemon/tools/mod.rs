@@ -1,4 +1,6 @@
 mod comfyui;
+pub mod commands;
+pub mod jobs;
 mod paths;
 mod reading;
 mod searching;

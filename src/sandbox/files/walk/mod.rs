@@ -64,6 +64,8 @@ pub(crate) struct Walk<'a> {
     pub from: Option<Position>,
     pub max_items: usize,
     pub max_bytes: usize,
+    /// How many skipped paths are named for each reason.
+    pub max_skipped: usize,
     pub deadline: Option<Instant>,
     pub cancel: &'a CancellationToken,
 }
@@ -94,6 +96,7 @@ impl<'a> Walk<'a> {
             from: None,
             max_items: usize::MAX,
             max_bytes: usize::MAX,
+            max_skipped: 10,
             deadline: None,
             cancel,
         }
@@ -108,8 +111,11 @@ impl<'a> Walk<'a> {
         &self,
         new_visitor: impl Fn() -> V + Sync,
     ) -> Result<Walked<T>, Errno> {
-        let shared =
-            Shared { walk: self, queue: Queue::default(), page: Mutex::new(Page::new(self.max_items, self.max_bytes)) };
+        let shared = Shared {
+            walk: self,
+            queue: Queue::default(),
+            page: Mutex::new(Page::new(self.max_items, self.max_bytes, self.max_skipped)),
+        };
         let first = self.first_folder()?;
         let is_small = first.entries.len() <= BATCH
             && (self.max_depth == 1 || first.entries.iter().all(|(_, kind)| *kind != Kind::Directory));

@@ -9,9 +9,6 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-/// How many skipped paths are named for each reason.
-const NAMED_SKIPS: usize = 10;
-
 /// A point in the walk's order: by name within a folder, a folder before its contents, then by line.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Position {
@@ -120,6 +117,7 @@ pub(crate) struct Walked<T> {
 pub(super) struct Page<T> {
     max_items: usize,
     max_bytes: usize,
+    max_skipped: usize,
     items: BTreeMap<Position, (T, usize)>,
     bytes: usize,
     skipped: BTreeMap<Skip, BTreeMap<Position, PathBuf>>,
@@ -129,8 +127,9 @@ pub(super) struct Page<T> {
 }
 
 impl<T> Page<T> {
-    pub(super) fn new(max_items: usize, max_bytes: usize) -> Self {
+    pub(super) fn new(max_items: usize, max_bytes: usize, max_skipped: usize) -> Self {
         Self {
+            max_skipped,
             max_items,
             max_bytes,
             items: BTreeMap::new(),
@@ -172,7 +171,7 @@ impl<T> Page<T> {
         let named = self.skipped.entry(reason).or_default();
         named.insert(Position::of(path), path.to_owned());
         // The spare one shows that there are more.
-        if named.len() > NAMED_SKIPS + 1 {
+        if named.len() > self.max_skipped + 1 {
             named.pop_last();
         }
     }
@@ -188,7 +187,7 @@ impl<T> Page<T> {
         let (mut skipped, mut more_skipped) = (Vec::new(), false);
         for (reason, named) in std::mem::take(&mut self.skipped) {
             let mut on_page = named.into_iter().filter(|(position, _)| !self.ends_before(position));
-            skipped.extend(on_page.by_ref().take(NAMED_SKIPS).map(|(_, path)| (path, reason)));
+            skipped.extend(on_page.by_ref().take(self.max_skipped).map(|(_, path)| (path, reason)));
             more_skipped |= on_page.next().is_some();
         }
         Walked {

@@ -1,0 +1,95 @@
+//! A command's variables: a short list of the daemon's, and values that keep programs from waiting for a person.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use super::exposure::{Exposure, TOOLCHAIN_VARIABLES, toolchain_folder};
+use crate::config::{EnvSetting, SettingsError};
+use crate::sandbox::host;
+
+const PASSED_ON: &[&str] = &[
+    "GIT_AUTHOR_EMAIL",
+    "GIT_AUTHOR_NAME",
+    "GIT_COMMITTER_EMAIL",
+    "GIT_COMMITTER_NAME",
+    "LANG",
+    "LC_ALL",
+    "LC_CTYPE",
+    "LOGNAME",
+    "PYENV_VERSION",
+    "RUSTUP_TOOLCHAIN",
+    "TZ",
+    "USER",
+];
+
+const FIXED: &[(&str, &str)] = &[
+    ("EDITOR", "true"),
+    ("GIT_EDITOR", "true"),
+    ("GIT_PAGER", "cat"),
+    ("GIT_TERMINAL_PROMPT", "0"),
+    ("LANG", "C.UTF-8"),
+    ("NO_COLOR", "1"),
+    ("PAGER", "cat"),
+    ("PYTHONUNBUFFERED", "1"),
+    ("SHELL", "/bin/sh"),
+    ("TERM", "dumb"),
+];
+
+pub(super) struct Environment {
+    variables: BTreeMap<String, OsString>,
+    /// The folders of `PATH` that the command has too.
+    path: Vec<PathBuf>,
+}
+
+impl Environment {
+    pub(super) fn new(setting: &EnvSetting, exposure: &Exposure) -> Result<Self, SettingsError> {
+        let inherited = |name: &str| Some((name.to_owned(), std::env::var_os(name)?));
+        let toolchains = TOOLCHAIN_VARIABLES
+            .iter()
+            .filter_map(|(name, usual)| Some((name.to_string(), toolchain_folder(name, *usual)?.into())));
+        let mut variables: BTreeMap<_, _> = (FIXED.iter().map(|(name, value)| (name.to_string(), value.into())))
+            .chain(PASSED_ON.iter().filter_map(|name| inherited(name)))
+            .chain(toolchains)
+            .chain([("PATH".to_owned(), std::env::join_paths(&exposure.path).unwrap_or_default())])
+            .collect();
+        let named: Vec<_> = match setting {
+            EnvSetting::Table(table) => {
+                table.iter().map(|(name, value)| (name.as_str(), Some(value.as_str()))).collect()
+            }
+            EnvSetting::List(list) => list
+                .iter()
+                .map(|entry| entry.split_once('=').map_or((entry.as_str(), None), |(name, value)| (name, Some(value))))
+                .collect(),
+        };
+        for (name, value) in named {
+            if name.is_empty()
+                || name.contains(['=', '\0'])
+                || (name.starts_with("TOOLBOOTH_") && name.ends_with("TOKEN"))
+            {
+                return Err(SettingsError(format!("commands.env: {name:?} cannot be given to commands")));
+            }
+            variables.extend(value.map(|value| (name.to_owned(), value.into())).or_else(|| inherited(name)));
+        }
+        let path = std::env::split_paths(&variables["PATH"]).filter(|folder| exposure.shows(folder)).collect();
+        Ok(Self { variables, path })
+    }
+
+    /// The folders are named as the command sees them.
+    pub(super) fn apply(&self, command: &mut tokio::process::Command, home: &Path, temporary: &Path, etc: &Path) {
+        command.env_clear().env("HOME", home).env("TMPDIR", temporary).env("GIT_CONFIG_SYSTEM", etc.join("gitconfig"));
+        command
+            .env("GIT_CONFIG_COUNT", "1")
+            .env("GIT_CONFIG_KEY_0", "core.excludesFile")
+            .env("GIT_CONFIG_VALUE_0", etc.join("gitignore"));
+        command.envs(&self.variables);
+    }
+
+    /// A program that may not be there is started by the shell, which then fails with the usual words and code.
+    pub(super) fn executable_form(&self, argv: &[String]) -> Vec<String> {
+        let is_found =
+            argv.first().is_some_and(|program| !program.contains('/') && host::find_in(&self.path, program).is_some());
+        let through_shell = ["/bin/sh", "-c", "exec \"$@\"", "sh"].into_iter().filter(|_| !is_found).map(str::to_owned);
+        through_shell.chain(argv.iter().cloned()).collect()
+    }
+}

@@ -1,0 +1,123 @@
+//! A running command, with all that it has started.
+
+use std::io::PipeWriter;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal};
+use tokio::process::Child;
+
+use super::masks::Masks;
+use crate::contract::blocking;
+use crate::sandbox::files::Root;
+
+/// How long a command has to tidy up after SIGTERM.
+const GRACE: Duration = Duration::from_secs(1);
+
+#[derive(Debug, Default)]
+pub(crate) struct Usage {
+    pub processes: usize,
+    /// What is theirs alone, without the files that they have mapped.
+    pub memory: u64,
+}
+
+/// Dropping it kills the command.
+pub(crate) struct Process {
+    /// The supervisor. Its pipes are the command's.
+    pub child: Child,
+    lifeline: Option<PipeWriter>,
+    /// How many generations of processes belong to the sandbox and not to the command.
+    helpers: usize,
+    root: Arc<Root>,
+    masks: Masks,
+    /// The folders that the command uses.
+    folders: Box<dyn Send + Sync>,
+}
+
+impl Process {
+    pub(super) fn new(
+        child: Child,
+        lifeline: PipeWriter,
+        helpers: usize,
+        root: Arc<Root>,
+        masks: Masks,
+        folders: Box<dyn Send + Sync>,
+    ) -> Self {
+        Self { child, lifeline: Some(lifeline), helpers, root, masks, folders }
+    }
+
+    /// The last names of what was hidden from it.
+    pub(crate) fn hidden_names(&self) -> Vec<String> {
+        self.masks
+            .hidden
+            .iter()
+            .filter_map(|(path, _)| Some(path.file_name()?.to_string_lossy().into_owned()))
+            .collect()
+    }
+
+    pub(crate) fn usage(&self) -> impl Future<Output = Usage> + use<> {
+        let (supervisor, helpers) = (self.child.id(), self.helpers);
+        blocking(move || {
+            let members = members(supervisor, helpers);
+            let own_pages = |member: &u32| {
+                let figures = std::fs::read_to_string(format!("/proc/{member}/statm")).ok()?;
+                let mut pages = figures.split(' ').skip(1).map_while(|figure| figure.parse::<u64>().ok());
+                pages.next()?.checked_sub(pages.next()?)
+            };
+            Usage {
+                processes: members.len(),
+                memory: members.iter().filter_map(own_pages).sum::<u64>() * rustix::param::page_size() as u64,
+            }
+        })
+    }
+
+    /// Ends all of it. With `politely` it first gets SIGTERM, so that git and the like can remove their locks.
+    pub(crate) async fn end(&mut self, politely: bool) {
+        if politely {
+            let (supervisor, helpers) = (self.child.id(), self.helpers);
+            let members = move || {
+                members(supervisor, helpers).into_iter().filter_map(|member| Pid::from_raw(member.try_into().ok()?))
+            };
+            blocking(move || members().for_each(|member| _ = rustix::process::kill_process(member, Signal::TERM)))
+                .await;
+            drop(tokio::time::timeout(GRACE, self.child.wait()).await);
+        }
+        self.lifeline = None;
+        // A command may have stopped its supervisor, where nothing forbids signals.
+        if let Some(supervisor) = self.child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
+            let _ = rustix::process::kill_process(supervisor, Signal::CONT);
+        }
+        drop(self.child.wait().await);
+    }
+
+    /// Cleans up after its end. Gives the git controls that it made, which no longer work.
+    pub(crate) async fn finish(self) -> Vec<PathBuf> {
+        let Self { root, masks, folders, .. } = self;
+        // A large temporary folder takes a while, and nobody waits for that.
+        tokio::task::spawn_blocking(|| drop(folders));
+        if !masks.has_absent_controls() {
+            return Vec::new();
+        }
+        blocking(move || masks.disarm_new_controls(&root).into_iter().map(PathBuf::from).collect()).await
+    }
+}
+
+/// The processes below the sandbox's own.
+fn members(supervisor: Option<u32>, helpers: usize) -> Vec<u32> {
+    let (mut generation, mut members) = (Vec::from_iter(supervisor), Vec::new());
+    for depth in 1.. {
+        let threads =
+            generation.iter().flat_map(|parent| std::fs::read_dir(format!("/proc/{parent}/task"))).flatten().flatten();
+        let lists: String =
+            threads.flat_map(|thread| std::fs::read_to_string(thread.path().join("children"))).collect();
+        generation = lists.split(' ').flat_map(str::parse).collect();
+        if generation.is_empty() {
+            break;
+        }
+        if depth >= helpers {
+            members.extend(&generation);
+        }
+    }
+    members
+}

@@ -1,0 +1,164 @@
+//! The system calls that a command may not make.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use seccompiler::SeccompCmpOp::{Eq, MaskedEq, Ne};
+use seccompiler::{
+    BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule, sock_filter,
+};
+
+/// Calls that no development tool needs, and that reach beyond the sandbox or deep into the kernel.
+const NEVER: &[libc::c_long] = &[
+    libc::SYS_add_key,
+    libc::SYS_bpf,
+    libc::SYS_chroot,
+    libc::SYS_delete_module,
+    libc::SYS_finit_module,
+    libc::SYS_fsmount,
+    libc::SYS_fsopen,
+    libc::SYS_init_module,
+    libc::SYS_kexec_load,
+    libc::SYS_keyctl,
+    libc::SYS_mount,
+    libc::SYS_mount_setattr,
+    libc::SYS_move_mount,
+    libc::SYS_open_by_handle_at,
+    libc::SYS_open_tree,
+    libc::SYS_perf_event_open,
+    libc::SYS_pivot_root,
+    libc::SYS_request_key,
+    libc::SYS_setns,
+    libc::SYS_syslog,
+    libc::SYS_umount2,
+    libc::SYS_userfaultfd,
+];
+
+/// Without an IPC namespace these reach other programs.
+const SHARED_IPC: &[libc::c_long] = &[
+    libc::SYS_mq_open,
+    libc::SYS_mq_unlink,
+    libc::SYS_msgctl,
+    libc::SYS_msgget,
+    libc::SYS_msgrcv,
+    libc::SYS_msgsnd,
+    libc::SYS_semctl,
+    libc::SYS_semget,
+    libc::SYS_semop,
+    libc::SYS_semtimedop,
+    libc::SYS_shmat,
+    libc::SYS_shmctl,
+    libc::SYS_shmget,
+];
+
+/// Landlock has no rights for these. The numbers are fchmodat2, setxattrat and removexattrat.
+const ATTRIBUTES: &[libc::c_long] = &[
+    libc::SYS_fchmod,
+    libc::SYS_fchmodat,
+    libc::SYS_fchown,
+    libc::SYS_fchownat,
+    libc::SYS_fremovexattr,
+    libc::SYS_fsetxattr,
+    libc::SYS_lremovexattr,
+    libc::SYS_lsetxattr,
+    libc::SYS_removexattr,
+    libc::SYS_setxattr,
+    libc::SYS_utimensat,
+    452,
+    463,
+    466,
+];
+
+#[cfg(target_arch = "x86_64")]
+const OLD_ATTRIBUTES: &[libc::c_long] =
+    &[libc::SYS_chmod, libc::SYS_chown, libc::SYS_futimesat, libc::SYS_lchown, libc::SYS_utime, libc::SYS_utimes];
+#[cfg(not(target_arch = "x86_64"))]
+const OLD_ATTRIBUTES: &[libc::c_long] = &[];
+
+#[derive(Clone, Copy)]
+pub(super) struct Restrictions {
+    /// There are no namespaces, so sockets and IPC lead to the machine's other programs.
+    pub shares_machine: bool,
+    pub internet: bool,
+    pub changes_attributes: bool,
+}
+
+impl Restrictions {
+    pub(super) const IN_NAMESPACES: Self = Self { shares_machine: false, internet: true, changes_attributes: true };
+}
+
+/// Calls of another architecture, such as 32-bit x86, kill the process.
+pub(super) fn filter(restrictions: Restrictions) -> io::Result<BpfProgram> {
+    let compile = || {
+        let refusal = SeccompAction::Errno(libc::EPERM.unsigned_abs());
+        BpfProgram::try_from(SeccompFilter::new(
+            refused(restrictions)?,
+            SeccompAction::Allow,
+            refusal,
+            std::env::consts::ARCH.try_into()?,
+        )?)
+    };
+    Ok([prologue(), compile().map_err(io::Error::other)?].concat())
+}
+
+fn refused(restrictions: Restrictions) -> Result<BTreeMap<i64, Vec<SeccompRule>>, BackendError> {
+    let when = |conditions: &[(u8, SeccompCmpOp, libc::c_int)]| {
+        let condition = |(argument, comparison, value): &(u8, SeccompCmpOp, libc::c_int)| {
+            SeccompCondition::new(*argument, SeccompCmpArgLen::Dword, comparison.clone(), value.unsigned_abs().into())
+        };
+        SeccompRule::new(conditions.iter().map(condition).collect::<Result<_, _>>()?)
+    };
+    let lists = [
+        (NEVER, true),
+        (SHARED_IPC, restrictions.shares_machine),
+        (ATTRIBUTES, !restrictions.changes_attributes),
+        (OLD_ATTRIBUTES, !restrictions.changes_attributes),
+    ];
+    let mut calls: BTreeMap<_, _> = lists
+        .iter()
+        .filter(|(_, applies)| *applies)
+        .flat_map(|(list, _)| *list)
+        .map(|call| (*call, Vec::new()))
+        .collect();
+
+    // In a user namespace of its own a command would have capabilities again.
+    let new_user = || when(&[(0, MaskedEq(libc::CLONE_NEWUSER.unsigned_abs().into()), libc::CLONE_NEWUSER)]);
+    calls.insert(libc::SYS_clone, vec![new_user()?]);
+    calls.insert(libc::SYS_unshare, vec![new_user()?]);
+    calls.insert(libc::SYS_ioctl, vec![when(&[(1, Eq, libc::TIOCSTI as _)])?, when(&[(1, Eq, libc::TIOCLINUX as _)])?]);
+
+    // A unix socket leads to such things as the session bus and Docker, so even the network does not include it.
+    let families = [
+        (libc::AF_UNIX, !restrictions.shares_machine),
+        (libc::AF_INET, restrictions.internet),
+        (libc::AF_INET6, restrictions.internet),
+        (libc::AF_NETLINK, restrictions.internet),
+    ];
+    let is_other: Vec<_> =
+        families.iter().filter(|(_, allowed)| *allowed).map(|(family, _)| (0, Ne, *family)).collect();
+    calls.insert(libc::SYS_socket, if is_other.is_empty() { Vec::new() } else { vec![when(&is_other)?] });
+    if restrictions.shares_machine {
+        // One of a pair of datagram sockets can send to any address.
+        let of_type = |kind| when(&[(1, MaskedEq(0xf), kind)]);
+        calls.insert(
+            libc::SYS_socketpair,
+            vec![when(&[(0, Ne, libc::AF_UNIX)])?, of_type(libc::SOCK_DGRAM)?, of_type(libc::SOCK_RAW)?],
+        );
+    }
+    Ok(calls)
+}
+
+/// Answers "no such call" where the filter could not see what is asked: x32 numbers, `clone3` and io_uring.
+/// Programs then fall back on the calls that it can judge.
+fn prologue() -> BpfProgram {
+    const X32_BIT: u32 = 0x4000_0000;
+    let step = |code: u32, k: u32, jt: u8, jf: u8| sock_filter { code: code as u16, jt, jf, k };
+    vec![
+        step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0, 0),
+        step(libc::BPF_JMP | libc::BPF_JGE, X32_BIT, 2, 0),
+        step(libc::BPF_JMP | libc::BPF_JEQ, libc::SYS_clone3 as u32, 1, 0),
+        step(libc::BPF_JMP | libc::BPF_JEQ, libc::SYS_io_uring_setup as u32, 0, 1),
+        step(libc::BPF_RET, libc::SECCOMP_RET_ERRNO | libc::ENOSYS.unsigned_abs(), 0, 0),
+    ]
+}

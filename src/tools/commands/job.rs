@@ -1,0 +1,206 @@
+//! One command from its start to its end: gathering its output, and holding it to its limits.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::process::ChildStdin;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use super::hints::Circumstances;
+use super::output::Stream;
+use super::runner::Invocation;
+use crate::config::megabytes;
+use crate::contract::{CommandEffect, Observer, Progress, Token, random_id};
+use crate::sandbox::commands::{CommandSandbox, Process, Usage};
+
+/// How often totals are checked and output is reported.
+const TICK: Duration = Duration::from_millis(200);
+const MAX_REPORT_BYTES: usize = 8192;
+
+#[derive(Clone, Debug)]
+pub(super) struct End {
+    /// `None` when the daemon ended it.
+    pub exit_code: Option<i32>,
+    pub timed_out: bool,
+    pub note: Option<String>,
+    pub at: Instant,
+}
+
+pub(super) struct Job {
+    pub id: String,
+    pub token: Arc<Token>,
+    pub command: String,
+    pub effect: CommandEffect,
+    pub started: Instant,
+    /// Standard output and standard error.
+    pub streams: Mutex<[Stream; 2]>,
+    /// `None` once it is closed.
+    pub input: tokio::sync::Mutex<Option<ChildStdin>>,
+    pub stop: CancellationToken,
+    /// Also marked as changed when there is new output.
+    end: watch::Sender<Option<End>>,
+}
+
+impl Job {
+    pub(super) fn new(
+        invocation: &Invocation,
+        token: Arc<Token>,
+        input: Option<ChildStdin>,
+        output_limit: usize,
+        stop: CancellationToken,
+    ) -> Self {
+        Self {
+            id: random_id("job"),
+            token,
+            command: invocation.text.clone(),
+            effect: invocation.effect.clone(),
+            started: Instant::now(),
+            streams: Mutex::new([Stream::new(output_limit), Stream::new(output_limit)]),
+            input: input.into(),
+            stop,
+            end: watch::Sender::new(None),
+        }
+    }
+
+    pub(super) fn end(&self) -> Option<End> {
+        self.end.borrow().clone()
+    }
+
+    pub(super) fn is_running(&self) -> bool {
+        self.end.borrow().is_none()
+    }
+
+    pub(super) async fn ended(&self) {
+        drop(self.end.subscribe().wait_for(Option::is_some).await);
+    }
+
+    pub(super) fn lengths(&self) -> [u64; 2] {
+        self.streams.lock().each_ref().map(Stream::len)
+    }
+
+    /// Resolves when there is output beyond `seen`, or no more will come.
+    pub(super) async fn news(&self, seen: [u64; 2]) {
+        let mut changes = self.end.subscribe();
+        while self.is_running()
+            && self.lengths().iter().zip(seen).all(|(length, seen)| *length <= seen)
+            && changes.changed().await.is_ok()
+        {}
+    }
+
+    async fn gather(&self, index: usize, pipe: Option<impl AsyncRead + Unpin>) {
+        let (Some(mut pipe), mut buffer) = (pipe, Vec::with_capacity(64 * 1024)) else { return };
+        loop {
+            buffer.clear();
+            let length = pipe.read_buf(&mut buffer).await.unwrap_or_default();
+            self.streams.lock()[index].push(&buffer);
+            self.end.send_modify(|_| {});
+            if length == 0 {
+                return;
+            }
+            // A command that floods its output must not starve the other calls.
+            if length > 4096 {
+                tokio::task::yield_now().await;
+            }
+        }
+    }
+
+    fn report(&self, observer: &dyn Observer, reported: &mut [u64; 2]) {
+        for (index, name) in ["stdout", "stderr"].into_iter().enumerate() {
+            let message = {
+                let stream = &self.streams.lock()[index];
+                stream.latest(std::mem::replace(&mut reported[index], stream.len()), MAX_REPORT_BYTES)
+            };
+            if !message.is_empty() {
+                observer.progress(Progress { message, stream: Some(name) });
+            }
+        }
+    }
+
+    pub(super) async fn run(
+        &self,
+        mut process: Process,
+        invocation: &Invocation,
+        sandbox: &CommandSandbox,
+        observer: &dyn Observer,
+    ) {
+        let (stdout, stderr, mut reported) = (process.child.stdout.take(), process.child.stderr.take(), [0; 2]);
+        let mut gathering = std::pin::pin!(futures_util::future::maybe_done(async {
+            tokio::join!(self.gather(0, stdout), self.gather(1, stderr))
+        }));
+        let mut end = {
+            let mut watching = std::pin::pin!(self.watch(&mut process, invocation, sandbox, observer, &mut reported));
+            tokio::select! { end = &mut watching => end, () = &mut gathering => watching.await }
+        };
+        // The pipes close with the last process. Only one that has killed its supervisor can keep them open.
+        drop(tokio::time::timeout(Duration::from_secs(1), gathering).await);
+        self.report(observer, &mut reported);
+
+        let mut notes = Vec::from_iter(end.note.take());
+        if end.exit_code.is_some_and(|code| code != 0) {
+            let output = self.streams.lock().each_ref().map(|stream| stream.latest(0, 4096)).concat();
+            notes.extend(
+                Circumstances { invocation, sandbox, hidden_names: process.hidden_names() }
+                    .hint(&output)
+                    .map(str::to_owned),
+            );
+        }
+        for control in process.finish().await {
+            notes.push(format!(
+                "Commands may not add git hooks or config, so {} was renamed.",
+                control.file_name().unwrap_or_default().display()
+            ));
+        }
+        self.end.send_replace(Some(End { note: Some(notes.join(" ")).filter(|note| !note.is_empty()), ..end }));
+        self.input.lock().await.take();
+    }
+
+    async fn watch(
+        &self,
+        process: &mut Process,
+        invocation: &Invocation,
+        sandbox: &CommandSandbox,
+        observer: &dyn Observer,
+        reported: &mut [u64; 2],
+    ) -> End {
+        let (limits, secs) = (&sandbox.settings, invocation.time_limit.as_secs());
+        let deadline = tokio::time::Instant::from_std(self.started + invocation.time_limit);
+        let (note, timed_out, politely) = loop {
+            tokio::select! {
+                status = process.child.wait() => {
+                    return End { exit_code: status.ok().and_then(|status| status.code()), timed_out: false, note: None, at: Instant::now() };
+                }
+                () = tokio::time::sleep_until(deadline) => break match invocation.is_listed {
+                    true => (format!("It was stopped after {secs} s. Commands of commands.allow get 10 s at most."), true, true),
+                    false => (format!("It was stopped at its time limit of {secs} s. For longer work, raise timeout_secs."), true, true),
+                },
+                () = self.stop.cancelled() => break ("It was stopped before it finished.".to_owned(), false, true),
+                () = self.token.ended() => break ("It was stopped, because its token ended.".to_owned(), false, false),
+                () = tokio::time::sleep(TICK) => {}
+            }
+            self.report(observer, reported);
+            let Usage { processes, memory } = process.usage().await;
+            if processes > limits.max_processes.get() as usize {
+                break (
+                    format!(
+                        "It was killed for having over {} processes (commands.max_processes).",
+                        limits.max_processes
+                    ),
+                    false,
+                    false,
+                );
+            }
+            if memory > megabytes(limits.max_memory_mb) {
+                break (
+                    format!("It was killed for using over {} MB (commands.max_memory_mb).", limits.max_memory_mb),
+                    false,
+                    false,
+                );
+            }
+        };
+        process.end(politely).await;
+        End { exit_code: None, timed_out, note: Some(note), at: Instant::now() }
+    }
+}

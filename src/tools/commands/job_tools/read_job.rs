@@ -1,0 +1,78 @@
+//! `read_job`
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::contract::{Approval, Call, Plan, Result, Tool, ToolSpec, text};
+use crate::tools::commands::Runner;
+use crate::tools::commands::runner::CommandOutput;
+
+pub(in crate::tools::commands) struct ReadJob(pub Arc<Runner>);
+
+#[derive(Deserialize, JsonSchema)]
+pub(in crate::tools::commands) struct Input {
+    /// The job to read. Without it, your jobs are listed.
+    job_id: Option<String>,
+    /// The cursor of the last reply, to get only what is new. Without it, the output comes from its start.
+    cursor: Option<String>,
+    /// How long to wait for new output or for the end, if there is neither yet.
+    #[serde(default)]
+    wait_secs: u32,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(in crate::tools::commands) struct Output {
+    #[serde(flatten)]
+    job: Option<CommandOutput>,
+    /// Only without `job_id`. Oldest first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    jobs: Option<Vec<Listed>>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Listed {
+    job_id: String,
+    command: String,
+    running: bool,
+    exit_code: Option<i32>,
+}
+
+impl Tool for ReadJob {
+    type Input = Input;
+    type Output = Output;
+    type Prepared = Input;
+
+    fn spec(&self) -> ToolSpec {
+        super::job_tool("read_job", "Get a job's output, and see whether it still runs. With no job_id, list your jobs.")
+            .approval(Approval::Never)
+            .polls()
+            .only_looks()
+            .example(json!({"job_id": "job_5d41402abc4b", "cursor": "120_0", "wait_secs": 20}))
+            .security("A token reaches only its own jobs. Of long output, the start and the end are kept (`commands.max_job_output_kb`).")
+    }
+
+    async fn plan(&self, _: &Call, input: Input) -> Result<Plan<Input>> {
+        Ok(Plan::new(input))
+    }
+
+    async fn run(&self, call: &Call, input: Input) -> Result<Output> {
+        let Some(id) = input.job_id.filter(|id| !id.is_empty()) else {
+            let jobs = self.0.jobs_of(call).into_iter().map(|job| {
+                let (end, command) = (job.end(), text::shortened(&job.command, 200).into_owned());
+                Listed {
+                    job_id: job.id.clone(),
+                    command,
+                    running: end.is_none(),
+                    exit_code: end.and_then(|end| end.exit_code),
+                }
+            });
+            return Ok(Output { job: None, jobs: Some(jobs.collect()) });
+        };
+        let (job, from) = (self.0.job(call, &id)?, super::parse_cursor(input.cursor.as_deref())?.unwrap_or_default());
+        super::await_news(&job, from, input.wait_secs, call).await;
+        Ok(Output { job: Some(CommandOutput::of(&job, Some(from), call)), jobs: None })
+    }
+}

@@ -1,0 +1,41 @@
+//! Commands, the jobs that they become, and tools that the operator declares as commands.
+
+mod command_line;
+mod custom;
+mod hints;
+mod job;
+mod job_tools;
+mod output;
+mod run_shell_command;
+mod runner;
+
+use std::sync::Arc;
+
+pub(crate) use runner::Runner;
+
+use crate::config::{CustomToolSettings, SettingsError};
+use crate::contract::{AnyTool, Permission, ToolSpec};
+
+pub(super) fn tools(runner: &Arc<Runner>) -> [AnyTool; 4] {
+    [
+        AnyTool::new(run_shell_command::RunShellCommand(Arc::clone(runner))),
+        AnyTool::new(job_tools::ReadJob(Arc::clone(runner))),
+        AnyTool::new(job_tools::WriteJob(Arc::clone(runner))),
+        AnyTool::new(job_tools::StopJob(Arc::clone(runner))),
+    ]
+}
+
+pub(crate) fn custom_tools(
+    declared: &[CustomToolSettings],
+    runner: &Arc<Runner>,
+) -> Result<Vec<AnyTool>, SettingsError> {
+    declared.iter().map(|settings| custom::CustomTool::new(settings, Arc::clone(runner)).map(AnyTool::new)).collect()
+}
+
+/// These tools answer by the call's deadline, so their own time-out is only beyond the longest wait.
+fn command_tool(name: &str, description: &str) -> ToolSpec {
+    ToolSpec::new(name, description)
+        .category("commands")
+        .permissions([Permission::Execute])
+        .timeout(std::time::Duration::from_secs(2 * 3600))
+}

@@ -22,6 +22,7 @@ CREATE INDEX audit_by_tool ON audit (tool);
 CREATE INDEX audit_by_outcome ON audit (outcome);
 CREATE INDEX audit_by_session ON audit (session) WHERE session IS NOT NULL;
 CREATE INDEX audit_by_change ON audit (changed) WHERE changed;
+CREATE INDEX audit_prunings ON audit (record ->> 'through') WHERE kind = 'pruned';
 
 CREATE TABLE audit_paths (
     path TEXT NOT NULL,
@@ -40,4 +41,9 @@ CREATE TRIGGER audit_inserted AFTER INSERT ON audit BEGIN
         SELECT value ->> 'path', NEW.seq FROM json_each(NEW.record, '$.effects') WHERE value ->> 'path' IS NOT NULL;
     INSERT INTO open_calls SELECT NEW.call_id, NEW.seq WHERE NEW.kind = 'intent';
     DELETE FROM open_calls WHERE NEW.kind = 'call' AND call_id = NEW.call_id;
+END;
+
+CREATE TRIGGER audit_deleted AFTER DELETE ON audit BEGIN
+    DELETE FROM audit_paths
+        WHERE seq = OLD.seq AND path IN (SELECT value ->> 'path' FROM json_each(OLD.record, '$.effects'));
 END;

@@ -2,6 +2,7 @@
 CREATE TABLE tokens (
     name TEXT PRIMARY KEY,
     hash BLOB NOT NULL,
+    is_operator INTEGER NOT NULL,
     scope TEXT NOT NULL,
     created TEXT NOT NULL,
     expires TEXT

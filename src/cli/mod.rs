@@ -1,29 +1,136 @@
-//! The command line.
+//! The command line. Apart from `serve`, `init`, `doctor` and `service`, the commands are clients of the daemon.
 
+mod approvals;
+mod audit;
+mod calls;
+mod connect;
+mod console;
+mod doctor;
+mod grants;
+mod init;
+mod mcp;
+mod output;
+mod remote;
 mod serve;
+mod service;
 mod settings;
+mod tokens;
+mod tools;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
-use self::settings::SettingsArgs;
+use self::remote::Remote;
+use self::settings::DaemonArgs;
+use crate::contract::text;
 
 type Result<T = (), E = Box<dyn std::error::Error + Send + Sync>> = std::result::Result<T, E>;
 
 #[derive(Parser)]
-#[command(version, about)]
+#[command(
+    version,
+    about,
+    after_help = "Client commands take their token from TOOLBOOTH_TOKEN, or else from the data directory."
+)]
 struct Cli {
-    #[command(flatten)]
-    settings: SettingsArgs,
     #[command(subcommand)]
     command: Command,
+    #[command(flatten, next_help_heading = "Common options")]
+    remote: Remote,
 }
 
 #[derive(Subcommand)]
 enum Command {
     /// Run the daemon
     Serve(serve::ServeArgs),
+    /// Write a commented settings file
+    Init(DaemonArgs),
+    /// Check the settings, the data, the sandbox and each service
+    Doctor(DaemonArgs),
+    /// Open the console in a browser, signed in
+    Console(console::ConsoleArgs),
+    /// Print the settings that a frontend needs
+    Connect(connect::ConnectArgs),
+    /// List the tools that the agent token may call
+    Tools,
+    /// Call a tool with the agent token
+    Call(tools::CallArgs),
+    /// Serve MCP on standard input and output, for desktop clients
+    Mcp,
+    /// Show the calls that wait for approval
+    Approvals {
+        /// Keep showing new ones. On a terminal, decide each as it comes
+        #[arg(long)]
+        watch: bool,
+    },
+    /// Let a waiting call run, once
+    Approve { id: String },
+    /// Refuse a waiting call
+    Deny {
+        id: String,
+        /// It reaches the agent
+        #[arg(long)]
+        reason: Option<String>,
+    },
+    /// Let tools run unasked, until the daemon stops
+    Grant(grants::GrantArgs),
+    /// List the grants
+    Grants,
+    /// Take a grant back
+    Revoke { id: String },
+    /// Refuse all calls, and stop those under way and their jobs
+    Pause,
+    /// End a pause
+    Resume,
+    /// List recorded calls
+    Calls(calls::CallsArgs),
+    /// Undo the file changes of a call, a conversation or a token
+    Undo(calls::UndoArgs),
+    /// Verify or export the audit log
+    #[command(subcommand)]
+    Audit(audit::AuditCommand),
+    /// Create, list and revoke tokens
+    #[command(subcommand)]
+    Token(tokens::TokenCommand),
+    /// Run the daemon as a systemd service
+    #[command(subcommand)]
+    Service(service::ServiceCommand),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+async fn dispatch(Cli { command, remote }: Cli) -> Result {
+    let (remote, settings) = (&remote, &remote.settings);
+    match command {
+        Command::Serve(args) => serve::serve(settings, args).await,
+        Command::Init(args) => init::init(settings, &args),
+        Command::Doctor(args) => doctor::doctor(remote, &args).await,
+        Command::Console(args) => console::console(remote, args).await,
+        Command::Connect(args) => connect::connect(remote, args),
+        Command::Tools => tools::list(remote).await,
+        Command::Call(args) => tools::call(remote, args).await,
+        Command::Mcp => mcp::bridge(remote).await,
+        Command::Approvals { watch: false } => approvals::list(remote).await,
+        Command::Approvals { watch: true } => approvals::watch(remote).await,
+        Command::Approve { id } => approvals::approve(remote, &id).await,
+        Command::Deny { id, reason } => approvals::deny(remote, &id, reason).await,
+        Command::Grant(args) => grants::grant(remote, args).await,
+        Command::Grants => grants::list(remote).await,
+        Command::Revoke { id } => grants::revoke(remote, &id).await,
+        Command::Pause => grants::set_paused(remote, true).await,
+        Command::Resume => grants::set_paused(remote, false).await,
+        Command::Calls(args) => calls::list(remote, args).await,
+        Command::Undo(args) => calls::undo(remote, args).await,
+        Command::Audit(command) => audit::run(remote, command).await,
+        Command::Token(command) => tokens::run(remote, command).await,
+        Command::Service(command) => service::run(settings, command),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "toolbooth", &mut script);
+            output::line(&String::from_utf8(script)?)
+        }
+    }
 }
 
 /// The whole of the `toolbooth` program.
@@ -31,18 +138,17 @@ pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let run = || -> Result {
         let runtime = tokio::runtime::Runtime::new()?;
-        let result = runtime.block_on(match cli.command {
-            Command::Serve(args) => serve::serve(&cli.settings, args),
-        });
+        let result = runtime.block_on(dispatch(cli));
         // Work that is stuck in a system call must not keep the process alive.
         runtime.shutdown_background();
         result
     };
+    let is_closed_pipe = |error: &std::io::Error| error.kind() == std::io::ErrorKind::BrokenPipe;
     match run() {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("toolbooth: {error}");
+        Err(error) if !error.downcast_ref().is_some_and(is_closed_pipe) => {
+            eprintln!("toolbooth: {}", text::visible(&error.to_string()));
             ExitCode::FAILURE
         }
+        _ => ExitCode::SUCCESS,
     }
 }

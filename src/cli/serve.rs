@@ -2,6 +2,7 @@
 
 use std::io::{IsTerminal, Write};
 
+use sd_notify::NotifyState;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
@@ -42,8 +43,10 @@ pub(super) async fn serve(settings: &SettingsArgs, args: ServeArgs) -> Result {
 
     let daemon = Daemon::builder(settings.load(&args.daemon)?).start().await?;
     // A closed output is no reason to stop serving.
-    drop(std::io::stdout().write_all(welcome(&daemon)?.as_bytes()));
+    drop(std::io::stdout().write_all(welcome(&daemon, settings)?.as_bytes()));
+    drop(sd_notify::notify(&[NotifyState::Ready]));
     signalled().await;
+    drop(sd_notify::notify(&[NotifyState::Stopping]));
     tracing::info!("stopping; a second signal ends the daemon at once");
     tokio::select! {
         () = daemon.stop() => Ok(()),
@@ -52,7 +55,7 @@ pub(super) async fn serve(settings: &SettingsArgs, args: ServeArgs) -> Result {
 }
 
 /// Tokens are shown only on a terminal, so that they end up in no service's log.
-fn welcome(daemon: &Daemon) -> Result<String> {
+fn welcome(daemon: &Daemon, settings: &SettingsArgs) -> Result<String> {
     let (url, folder) = (daemon.url(), daemon.data_dir());
     let mut text = format!("toolbooth {} is listening on {url}\n\n", env!("CARGO_PKG_VERSION"));
     text += &format!(
@@ -67,23 +70,18 @@ fn welcome(daemon: &Daemon) -> Result<String> {
         }
         Err(why) => format!("  Sandbox         none works, so commands are refused. {why}\n"),
     };
-    let mut agent = String::new();
     for (built_in, label) in [(BuiltIn::Agent, "Agent token   "), (BuiltIn::Operator, "Operator token")] {
-        let file = folder.join(built_in.file()).display().to_string();
-        let (shown, in_shell) = match (built_in.in_environment(), DataDir::read_line(folder, &built_in.file())?) {
-            (None, Some(secret)) if std::io::stdout().is_terminal() => {
-                (secret, format!("$(cat {})", shlex::try_quote(&file)?))
-            }
-            (None, _) => (format!("in {file}"), format!("$(cat {})", shlex::try_quote(&file)?)),
-            (Some(_), _) => (format!("from {}", built_in.variable()), format!("${}", built_in.variable())),
+        let shown = match (built_in.in_environment(), DataDir::read_line(folder, &built_in.file())?) {
+            (None, Some(secret)) if std::io::stdout().is_terminal() => secret,
+            (None, _) => format!("in {}", folder.join(built_in.file()).display()),
+            (Some(_), _) => format!("from {}", built_in.variable()),
         };
         text += &format!("  {label}  {shown}\n");
-        if built_in == BuiltIn::Agent {
-            agent = in_shell;
-        }
     }
+    let program = settings.own_command()?;
     Ok(text
         + &format!(
-            "\nGive the agent token to your frontend, and keep the operator token for approving. Next:\n\n  curl -H \"Authorization: Bearer {agent}\" {url}/v1/tools\n\n"
+            "\nGive the agent token to your frontend, and keep the operator token for approving. Next:\n\n  \
+         {program} console\n  {program} connect open-webui     (or claude-desktop, cursor, curl, ...)\n\n"
         ))
 }

@@ -30,6 +30,34 @@ pub(super) struct DaemonArgs {
 }
 
 impl SettingsArgs {
+    /// This program's path, and the flags that lead it to the same daemon from any folder.
+    pub(super) fn own_argv(&self) -> std::io::Result<Vec<String>> {
+        let mut argv = vec![std::env::current_exe()?.display().to_string()];
+        for (flag, path) in [("--config", &self.config), ("--data-dir", &self.data_dir)] {
+            if let Some(path) = path {
+                argv.extend([flag.to_owned(), std::path::absolute(path)?.display().to_string()]);
+            }
+        }
+        Ok(argv)
+    }
+
+    /// The same, as a person would type it.
+    pub(super) fn own_command(&self) -> super::Result<String> {
+        let mut argv = self.own_argv()?;
+        let on_path = crate::sandbox::host::find_in(
+            std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()),
+            "toolbooth",
+        );
+        if on_path.and_then(|path| path.canonicalize().ok()).is_some_and(|path| *path == *argv[0]) {
+            "toolbooth".clone_into(&mut argv[0]);
+        }
+        Ok(shlex::try_join(argv.iter().map(String::as_str))?)
+    }
+
+    pub(super) fn data_dir(&self) -> Result<PathBuf, SettingsError> {
+        self.load(&DaemonArgs::default())?.data_dir()
+    }
+
     pub(super) fn load(&self, daemon: &DaemonArgs) -> Result<Settings, SettingsError> {
         let file = self.config.clone().or_else(|| Settings::default_file().filter(|file| file.exists()));
         let mut settings = file.map(Settings::load).transpose()?.unwrap_or_default();

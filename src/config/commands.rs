@@ -16,6 +16,10 @@ use crate::contract::{Approval, Permission};
 pub(crate) struct ArgvPrefix(Vec<String>);
 
 impl ArgvPrefix {
+    pub(crate) fn of(words: &[String]) -> Self {
+        Self(words.to_vec())
+    }
+
     pub(crate) fn words(&self) -> &[String] {
         &self.0
     }

@@ -3,6 +3,7 @@
 mod commands;
 mod grant;
 mod sections;
+mod services;
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -12,6 +13,7 @@ use serde::Deserialize;
 pub(crate) use commands::*;
 pub(crate) use grant::GrantRule;
 pub(crate) use sections::*;
+pub(crate) use services::*;
 
 /// Settings that cannot be used. The message names the setting and, in a file, its line.
 #[derive(Debug, thiserror::Error)]
@@ -31,6 +33,7 @@ pub struct Settings {
     pub(crate) commands: CommandSettings,
     pub(crate) custom_tools: Vec<CustomToolSettings>,
     pub(crate) desktop: DesktopSettings,
+    pub(crate) audit: AuditSettings,
     pub(crate) undo: UndoSettings,
     pub(crate) comfyui: ComfyuiSettings,
     /// The file that these were read from, which agents must never reach.
@@ -109,7 +112,11 @@ impl Settings {
 
     /// Where the settings are looked for when no file is named.
     pub(crate) fn default_file() -> Option<PathBuf> {
-        Some(xdg("XDG_CONFIG_HOME", ".config")?.join("toolbooth/config.toml"))
+        Some(Self::config_home()?.join("toolbooth/config.toml"))
+    }
+
+    pub(crate) fn config_home() -> Option<PathBuf> {
+        xdg("XDG_CONFIG_HOME", ".config")
     }
 
     /// What belongs to the daemon and is denied to agents, wherever it lies. The default file is among

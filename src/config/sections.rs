@@ -9,6 +9,7 @@ use std::str::FromStr;
 use serde::Deserialize;
 use url::Url;
 
+use super::HostCommand;
 use crate::contract::{Approval, Permission};
 
 pub(super) const fn positive(value: u32) -> NonZeroU32 {
@@ -17,6 +18,10 @@ pub(super) const fn positive(value: u32) -> NonZeroU32 {
 
 pub(crate) fn megabytes(count: NonZeroU32) -> u64 {
     u64::from(count.get()) << 20
+}
+
+pub(crate) fn days(count: NonZeroU32) -> std::time::Duration {
+    std::time::Duration::from_secs(u64::from(count.get()) * 86_400)
 }
 
 /// An `http` or `https` URL.
@@ -103,11 +108,13 @@ impl Default for ToolSettings {
 pub(crate) struct ApprovalSettings {
     pub max_pending: NonZeroU32,
     pub expire_secs: NonZeroU32,
+    pub notify_url: Option<HttpUrl>,
+    pub notify_command: Option<HostCommand>,
 }
 
 impl Default for ApprovalSettings {
     fn default() -> Self {
-        Self { max_pending: positive(100), expire_secs: positive(3600) }
+        Self { max_pending: positive(100), expire_secs: positive(3600), notify_url: None, notify_command: None }
     }
 }
 
@@ -151,9 +158,15 @@ pub(crate) struct DesktopSettings {
     pub open: bool,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct ComfyuiSettings {
-    pub url: Option<HttpUrl>,
-    pub authorization_env: Option<String>,
+pub(crate) struct AuditSettings {
+    pub retention_days: NonZeroU32,
+    pub max_size_mb: NonZeroU32,
+}
+
+impl Default for AuditSettings {
+    fn default() -> Self {
+        Self { retention_days: positive(90), max_size_mb: positive(4096) }
+    }
 }

@@ -36,6 +36,8 @@ pub struct Call {
     /// What both the token and the settings allow.
     pub(crate) permissions: Arc<[Permission]>,
     pub(crate) cancel: CancellationToken,
+    /// Cancelled when the operator pauses or the daemon stops. Work that outlives the call must heed it.
+    pub(crate) halt: CancellationToken,
     pub(crate) observer: Arc<dyn Observer>,
 }
 

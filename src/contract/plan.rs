@@ -11,6 +11,8 @@ pub(crate) struct Intent {
     pub basis: Vec<String>,
     /// The rule by which this call needs no approval although its tool usually does.
     pub exemption: Option<&'static str>,
+    /// Set by the registry: no grant or token lets this call run unasked.
+    pub always_asks: bool,
 }
 
 impl Intent {

@@ -30,6 +30,11 @@ impl Time {
         Self(self.0.checked_sub(span).unwrap_or(Timestamp::UNIX_EPOCH))
     }
 
+    /// To the second, in this machine's time zone.
+    pub(crate) fn local(self) -> String {
+        self.0.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%F %T").to_string()
+    }
+
     /// How long until this time; zero when it has passed.
     pub(crate) fn remaining(self) -> Duration {
         self.0.duration_since(Timestamp::now()).try_into().unwrap_or_default()

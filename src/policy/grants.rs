@@ -47,10 +47,10 @@ impl Grant {
             && rule.token.as_ref().is_none_or(|token| *token == context.token.name)
             && rule.session.as_deref().is_none_or(|session| Some(session) == context.session())
             && (rule.network == NetworkAccess::Full || !effects.iter().any(opens_network))
-            && (!narrowed || (!effects.is_empty() && effects.iter().all(|effect| self.names(effect))))
+            && (!narrowed || (!effects.is_empty() && effects.iter().all(|effect| self.names(effect, effects))))
     }
 
-    fn names(&self, effect: &Effect) -> bool {
+    fn names(&self, effect: &Effect, all: &[Effect]) -> bool {
         match effect {
             Effect::Read { path, recursive } | Effect::Write { path, recursive } => {
                 // Only a glob that takes any name at any depth matches these two made-up ones.
@@ -63,7 +63,8 @@ impl Grant {
                     && self.rule.command_prefix.as_ref().is_some_and(|start| command.argv.starts_with(start.words()))
             }
             Effect::Network { host } => self.rule.hosts.iter().flatten().any(|pattern| host_matches(pattern, host)),
-            Effect::Action { .. } => false,
+            // What is done at a host is covered along with that host.
+            Effect::Action { .. } => all.iter().any(|other| matches!(other, Effect::Network { .. })),
         }
     }
 }

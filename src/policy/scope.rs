@@ -2,23 +2,85 @@
 
 use std::sync::Arc;
 
+use parking_lot::RwLock;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
 use crate::config::ToolSettings;
-use crate::contract::{ErrorCode, Permission, Result, ToolContext, ToolSpec};
+use crate::contract::{ErrorCode, Permission, Result, ToolContext, ToolError, ToolSpec};
+
+/// What holds for every token. It starts from the settings, and a change lasts until the daemon stops.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub(crate) struct Policy {
+    pub permissions: Vec<Permission>,
+    /// Tools that nobody may call.
+    pub disabled: Vec<String>,
+    /// Every call is refused.
+    pub paused: bool,
+}
+
+/// Fields that are left out stay as they are.
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct PolicyChange {
+    pub permissions: Option<Vec<Permission>>,
+    pub disabled: Option<Vec<String>>,
+    /// Pausing also stops the calls, agent runs and jobs that are under way.
+    pub paused: Option<bool>,
+}
+
+impl Policy {
+    pub(crate) fn changed(&self, change: PolicyChange) -> Self {
+        Self {
+            permissions: change.permissions.unwrap_or_else(|| self.permissions.clone()),
+            disabled: change.disabled.unwrap_or_else(|| self.disabled.clone()),
+            paused: change.paused.unwrap_or(self.paused),
+        }
+    }
+
+    /// What both allow.
+    pub(crate) fn narrowed_by(&self, other: &Self) -> Self {
+        Self {
+            permissions: self.permissions.iter().copied().filter(|given| other.permissions.contains(given)).collect(),
+            disabled: [&self.disabled[..], &other.disabled].concat(),
+            paused: self.paused || other.paused,
+        }
+    }
+}
+
+pub(crate) fn paused_error() -> ToolError {
+    ErrorCode::ToolNotAllowed.with("The operator has paused all tools. Stop, and tell the user.")
+}
 
 #[derive(Debug)]
-pub(crate) struct Scope {
-    permissions: Vec<Permission>,
-    disabled: Vec<String>,
-}
+pub(crate) struct Scope(RwLock<Policy>);
 
 impl Scope {
     pub(crate) fn new(settings: &ToolSettings) -> Self {
-        Self { permissions: settings.permissions.clone(), disabled: settings.disabled.clone() }
+        Self(RwLock::new(Policy {
+            permissions: settings.permissions.clone(),
+            disabled: settings.disabled.clone(),
+            paused: false,
+        }))
+    }
+
+    pub(crate) fn policy(&self) -> Policy {
+        self.0.read().clone()
+    }
+
+    pub(crate) fn set(&self, policy: Policy) {
+        *self.0.write() = policy;
     }
 
     /// What both the settings and the token give.
     pub(crate) fn permissions(&self, context: &ToolContext) -> Arc<[Permission]> {
-        self.permissions.iter().copied().filter(|given| context.token.scope.permissions.contains(given)).collect()
+        self.0
+            .read()
+            .permissions
+            .iter()
+            .copied()
+            .filter(|given| context.token.scope.permissions.contains(given))
+            .collect()
     }
 
     /// Serves both listing and calling, so the two cannot disagree.
@@ -31,7 +93,10 @@ impl Scope {
         if tool.internal {
             return Ok(());
         }
-        if self.disabled.contains(name) {
+        if self.0.read().paused {
+            return Err(paused_error());
+        }
+        if self.0.read().disabled.contains(name) {
             return Err(ErrorCode::ToolNotAllowed.with(format!("The operator has disabled {name}. Use another tool.")));
         }
         if !context.lists_allow(name) {
@@ -43,7 +108,7 @@ impl Scope {
 
     pub(crate) fn check_permissions(&self, context: &ToolContext, tool: &str, needed: &[Permission]) -> Result<()> {
         for permission in needed {
-            let withheld_by = if !self.permissions.contains(permission) {
+            let withheld_by = if !self.0.read().permissions.contains(permission) {
                 "the daemon's settings withhold"
             } else if !context.token.scope.permissions.contains(permission) {
                 "this token lacks"

@@ -14,10 +14,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::bounds::{self, for_record, masked_text};
 use super::retries::Key;
-use super::{CallRequest, EventKind, Patience, Registered, Registry, Reply, arguments, resume, stopping_error};
+use super::{CallRequest, EventKind, Patience, Registered, Registry, Reply, arguments, resume};
 use crate::contract::{
-    Call, CallId, Effect, ErrorCode, Intent, Observer, Plan, Progress, Result, Run, Time, ToolContext, ToolError,
-    blocking, json, text,
+    Approval, Call, CallId, Effect, ErrorCode, Intent, Observer, Plan, Progress, Result, Run, Time, ToolContext,
+    ToolError, blocking, json, text,
 };
 use crate::store::{CallRecord, Record};
 
@@ -50,6 +50,7 @@ pub(super) struct Attempt {
     pub caller: Option<oneshot::Sender<Reply>>,
     pub cancel: CancellationToken,
     pub idempotency: Option<Key>,
+    halt: CancellationToken,
     progress: Option<mpsc::Sender<Progress>>,
     has_run: bool,
     has_intent: bool,
@@ -85,6 +86,7 @@ pub(super) async fn serve(registry: Arc<Registry>, id: CallId, request: CallRequ
     let admission = registry.rate.admit(&context.token.name);
     let (started, caller) = (Instant::now(), Some(caller));
     let mut attempt = Attempt {
+        halt: registry.halt(),
         registry,
         context,
         record,
@@ -100,6 +102,7 @@ pub(super) async fn serve(registry: Arc<Registry>, id: CallId, request: CallRequ
     attempt.note_caller();
     let ending = match &admission {
         Err(refusal) if !attempt.registry.starts_flood(attempt.context.token_name()) => {
+            attempt.count(&refusal.code.to_string());
             return attempt.answer(Err(refusal.clone()));
         }
         Err(refusal) => Err(refusal.clone()),
@@ -217,6 +220,7 @@ impl Attempt {
             reply_cap: self.registry.reply_cap,
             permissions: self.registry.scope.permissions(&self.context),
             cancel: self.cancel.clone(),
+            halt: self.halt.clone(),
             observer: Arc::new(reporter),
         }
     }
@@ -233,7 +237,7 @@ impl Attempt {
             value = work => return Ok(Some(value)),
             () = sleep_until(until.into()) => return Ok(None),
             () = left(&mut self.caller) => cancelled_error(),
-            reason = ended(&self.registry, &self.context, &self.cancel) => reason,
+            reason = ended(&self.registry, &self.context, &self.cancel, &self.halt) => reason,
         };
         self.cancel.cancel();
         Err(reason)
@@ -262,9 +266,10 @@ impl Attempt {
         if plan.intent.preview.summary.is_empty() {
             plan.intent.preview.summary = format!("Call {}", self.record.tool);
         }
+        plan.intent.always_asks = subject.tool.approval == Approval::Always;
         self.note_intent(&plan.intent);
         self.decided_by("scope");
-        for effect in &plan.intent.effects {
+        for effect in plan.intent.effects.iter().filter(|_| !subject.tool.spec().internal) {
             self.registry.scope.check_permissions(&self.context, &subject.tool.spec().name, effect.permissions())?;
         }
         if acts(&subject.tool, &plan.intent) && !subject.tool.spec().polls {
@@ -296,8 +301,8 @@ impl Attempt {
     }
 
     async fn run(&mut self, tool: &Registered, plan: Plan<Run>, acts: bool) -> Result<Value> {
-        if self.registry.stopping.is_cancelled() {
-            return Err(stopping_error());
+        if self.halt.is_cancelled() {
+            return Err(self.registry.halt_error());
         }
         if self.cancel.is_cancelled() || self.caller.as_ref().is_none_or(oneshot::Sender::is_closed) {
             return Err(cancelled_error());
@@ -327,7 +332,7 @@ impl Attempt {
                     continue;
                 }
                 () = left(&mut self.caller), if !acts => cancelled_error(),
-                reason = ended(&self.registry, &self.context, &self.cancel), if !is_told => reason,
+                reason = ended(&self.registry, &self.context, &self.cancel, &self.halt), if !is_told => reason,
             };
             // A tool that acts is told, and decides for itself where it is safe to stop.
             self.cancel.cancel();
@@ -342,6 +347,12 @@ impl Attempt {
             }
             output
         })
+    }
+
+    fn count(&self, outcome: &str) {
+        // A made-up name must not become a label, or an agent could grow the metrics without end.
+        let tool = if self.registry.tools.holds(&self.record.tool) { &self.record.tool } else { "unknown" };
+        self.registry.metrics.count(tool, outcome, self.has_run.then(|| self.started.elapsed()));
     }
 
     fn publish(&self, kind: EventKind) {
@@ -387,6 +398,7 @@ impl Attempt {
         }
         let recorded = registry.store.audit.append(&Record::Call(record)).await;
         tracing::debug!(call = %record.call_id, token = record.token, tool = ?record.tool, outcome = record.outcome, ms = record.duration_ms);
+        self.count(&self.record.outcome);
         self.settle_key(self.has_run.then_some(&reply)).await;
         match recorded {
             Ok(()) => {
@@ -431,10 +443,15 @@ async fn left(caller: &mut Option<oneshot::Sender<Reply>>) {
 }
 
 /// Resolves when the call is no longer wanted, with the reason.
-async fn ended(registry: &Registry, context: &ToolContext, cancel: &CancellationToken) -> ToolError {
+async fn ended(
+    registry: &Registry,
+    context: &ToolContext,
+    cancel: &CancellationToken,
+    halt: &CancellationToken,
+) -> ToolError {
     tokio::select! {
         () = cancel.cancelled() => cancelled_error(),
-        () = registry.stopping.cancelled() => stopping_error(),
+        () = halt.cancelled() => registry.halt_error(),
         () = context.token.ended() => ErrorCode::Unauthenticated.with("This token was revoked or expired during the call."),
     }
 }

@@ -76,13 +76,17 @@ impl Catalogue {
     }
 
     /// Those that are meant for models and have what they need.
-    pub(super) fn offered(&self) -> impl Iterator<Item = &Arc<Registered>> {
+    pub(crate) fn offered(&self) -> impl Iterator<Item = &Arc<Registered>> {
         self.tools.iter().filter(|entry| entry.tool.needs.is_none() && !entry.spec().internal)
     }
 
     /// The same in every daemon of this version, whatever its settings.
     pub(crate) fn built_in(&self) -> impl Iterator<Item = &Arc<Registered>> {
         self.tools.iter().filter(|entry| entry.is_built_in && !entry.spec().internal)
+    }
+
+    pub(super) fn holds(&self, name: &str) -> bool {
+        self.by_name.contains_key(name)
     }
 
     /// A tool that settings may name, although it may not be set up.

@@ -9,8 +9,9 @@ use utoipa::ToSchema;
 use super::attempt::{Attempt, Subject};
 use super::bounds::{self, for_record, masked_text};
 use super::{EventKind, Registry, resume};
+use crate::config::GrantRule;
 use crate::contract::{Approval, CallId, Effect, ErrorCode, Intent, Plan, Preview, Result, Run, Time, ToolError};
-use crate::policy::{ApprovalRequest, Decision, Ticket};
+use crate::policy::{ApprovalRequest, Decision, Ticket, rule_for_the_like};
 
 /// A call that waits for the operator.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -27,6 +28,9 @@ pub(crate) struct PendingApproval {
     pub username: Option<String>,
     pub requested: Time,
     pub expires: Time,
+    /// A rule for `POST /v1/grants` that would cover this call and the like of it, where there is one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub suggested_grant: Option<GrantRule>,
 }
 
 impl PendingApproval {
@@ -43,6 +47,7 @@ impl PendingApproval {
             username: context.username.clone(),
             requested: ticket.requested,
             expires: ticket.expires,
+            suggested_grant: (!intent.always_asks).then(|| rule_for_the_like(&ticket.request)).flatten(),
         }
     }
 }
@@ -83,8 +88,9 @@ impl Attempt {
     /// The rule by which the call needs no person, if there is one.
     fn standing_rule(&self, subject: &Subject, intent: &Intent) -> Option<String> {
         match (subject.tool.approval, intent.exemption) {
+            _ if intent.always_asks => None,
             (Approval::Never, _) => Some("level:never".to_owned()),
-            (Approval::Always, _) => None,
+
             (_, Some(rule)) => Some(format!("rule:{rule}")),
             _ if !self.context.is_autonomous() => Some("token:interactive".to_owned()),
             _ => self
@@ -197,6 +203,7 @@ impl Registry {
                 arguments: Arc::new(for_record(&approval.arguments, bounds::ARGUMENTS, &self.secrets)),
                 effects: approval.effects.iter().take(100).map(|effect| effect.with_texts(mask)).collect(),
                 preview,
+                suggested_grant: None,
                 ..approval
             });
             event["approval_id"] = ticket.id.as_str().into();

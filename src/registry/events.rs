@@ -40,6 +40,8 @@ pub(crate) struct Event {
 
 pub(crate) struct EventBus {
     events: broadcast::Sender<Arc<Event>>,
+    /// Requests for approval once more, so that a notifier does not make every call pay for its events.
+    requests: broadcast::Sender<Arc<Event>>,
     watchers: Arc<AtomicUsize>,
 }
 
@@ -54,13 +56,21 @@ impl Drop for Watching {
 
 impl Default for EventBus {
     fn default() -> Self {
-        Self { events: broadcast::Sender::new(BACKLOG), watchers: Arc::default() }
+        Self {
+            events: broadcast::Sender::new(BACKLOG),
+            requests: broadcast::Sender::new(BACKLOG),
+            watchers: Arc::default(),
+        }
     }
 }
 
 impl EventBus {
     pub(crate) fn subscribe(&self) -> broadcast::Receiver<Arc<Event>> {
         self.events.subscribe()
+    }
+
+    pub(crate) fn subscribe_to_requests(&self) -> broadcast::Receiver<Arc<Event>> {
+        self.requests.subscribe()
     }
 
     /// Declares that an operator will learn of approvals as they are requested.
@@ -75,10 +85,15 @@ impl EventBus {
 
     /// `data` is built only if someone listens.
     pub(super) fn publish(&self, kind: EventKind, token: &Arc<Token>, data: impl FnOnce() -> Value) {
-        if self.events.receiver_count() > 0 {
+        let is_request = kind == EventKind::ApprovalRequested;
+        if is_request || self.events.receiver_count() > 0 {
             let mut data = data();
             data["type"] = kind.to_string().into();
-            drop(self.events.send(Arc::new(Event { kind, token: Arc::clone(token), data: data.to_string() })));
+            let event = Arc::new(Event { kind, token: Arc::clone(token), data: data.to_string() });
+            if is_request {
+                drop(self.requests.send(Arc::clone(&event)));
+            }
+            drop(self.events.send(event));
         }
     }
 }

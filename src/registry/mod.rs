@@ -6,7 +6,9 @@ mod bounds;
 mod catalogue;
 mod consent;
 mod events;
+mod metrics;
 mod operator;
+mod pairing;
 mod reply;
 mod resume;
 mod retries;
@@ -19,6 +21,7 @@ pub(crate) use catalogue::{Catalogue, Registered};
 pub(crate) use consent::PendingApproval;
 pub(crate) use events::{EventBus, EventKind};
 use futures_util::future::BoxFuture;
+pub(crate) use operator::Operator;
 use parking_lot::Mutex;
 pub(crate) use reply::{Image, Reply};
 use serde_json::Value;
@@ -28,7 +31,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::config::{Settings, SettingsError};
 use crate::contract::{CallId, ErrorCode, Permission, Progress, Result, Time, ToolContext, ToolError};
-use crate::policy::{Approvals, Grant, Grants, LoopGuard, RateGuard, Scope, Secrets};
+use crate::policy::{Approvals, Grant, Grants, LoopGuard, Policy, RateGuard, Scope, Secrets, paused_error};
 use crate::store::{Record, Store};
 
 /// A call, as a door hands it in.
@@ -60,6 +63,10 @@ pub(crate) struct Registry {
     pub events: EventBus,
     /// Cancelled when the daemon begins to stop.
     pub stopping: CancellationToken,
+    /// A child of `stopping`, which a pause cancels and replaces.
+    halt: Mutex<CancellationToken>,
+    metrics: metrics::Metrics,
+    pairings: pairing::Pairings,
     scope: Scope,
     rate: RateGuard,
     loops: LoopGuard,
@@ -84,11 +91,15 @@ impl Registry {
         store: Store,
         secrets: Secrets,
     ) -> Result<Self, SettingsError> {
+        let stopping = CancellationToken::new();
         let registry = Self {
             tools,
             store,
             events: EventBus::default(),
-            stopping: CancellationToken::new(),
+            halt: stopping.child_token().into(),
+            stopping,
+            metrics: metrics::Metrics::default(),
+            pairings: pairing::Pairings::default(),
             scope: Scope::new(&settings.tools),
             rate: RateGuard::new(&settings.limits),
             loops: LoopGuard::new(settings.limits.repeat_limit.get()),
@@ -121,6 +132,23 @@ impl Registry {
         let tool = self.tools.get(name)?;
         self.scope.check_tool(context, tool.spec())?;
         Ok(Arc::clone(tool))
+    }
+
+    pub(crate) fn policy(&self) -> Policy {
+        self.scope.policy()
+    }
+
+    /// Take it before checking the scope, and no pause can slip between the two.
+    pub(crate) fn halt(&self) -> CancellationToken {
+        self.halt.lock().clone()
+    }
+
+    pub(crate) fn halt_error(&self) -> ToolError {
+        match self.stopping.is_cancelled() {
+            true => ErrorCode::Unavailable
+                .with("The daemon is stopping, and the call was not run. Send it again when the daemon is back."),
+            false => paused_error(),
+        }
     }
 
     pub(crate) fn may_read(&self, context: &ToolContext) -> bool {
@@ -200,9 +228,4 @@ impl Registry {
             );
         }
     }
-}
-
-fn stopping_error() -> ToolError {
-    ErrorCode::Unavailable
-        .with("The daemon is stopping, and the call was not run. Send it again when the daemon is back.")
 }

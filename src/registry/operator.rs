@@ -10,20 +10,65 @@ use serde_json::{Value, json};
 use super::bounds::{self, for_record};
 use super::{PendingApproval, Registry};
 use crate::config::GrantRule;
-use crate::contract::{Approval, ErrorCode, Result, Token, TokenScope, text};
-use crate::policy::{Decision, Grant};
+use crate::contract::{Approval, ErrorCode, Result, Role, Token, TokenScope, text};
+use crate::policy::{ApprovalRequest, Decision, Grant, Policy, PolicyChange};
 use crate::store::{BuiltIn, Record};
 
+/// Proof that the caller has the operator's role.
+pub(crate) struct Operator {
+    pub(super) registry: Arc<Registry>,
+    pub token: Arc<Token>,
+}
+
 impl Registry {
-    async fn record_action(&self, action: &str, details: Value) -> Result<()> {
-        let details = for_record(&details, bounds::ARGUMENTS, &self.secrets);
-        Ok(self.store.audit.append(&Record::Operator { action, details }).await?)
+    pub(super) fn check_grantable(&self, tools: &[String]) -> Result<()> {
+        if tools.is_empty() {
+            return Err(ErrorCode::InvalidRequest.with("tools must name at least one tool."));
+        }
+        tools.iter().try_for_each(|name| match self.tools.known(name)?.approval {
+            Approval::Always => Err(ErrorCode::Conflict.with(format!(
+                "{name} asks for each call, so it cannot be granted. Approve its calls one by one, or change its level in tools.approval."
+            ))),
+            _ => Ok(()),
+        })
+    }
+}
+
+impl Operator {
+    pub(crate) fn of(registry: &Arc<Registry>, token: Arc<Token>) -> Result<Self> {
+        match token.is_operator() {
+            true => Ok(Self { registry: Arc::clone(registry), token }),
+            false => Err(ErrorCode::Forbidden
+                .with("Only the operator may do this, and this is an agent's token. Ask the operator.")),
+        }
+    }
+
+    pub(crate) async fn change_policy(&self, change: PolicyChange) -> Result<Policy> {
+        let registry = &self.registry;
+        for tool in change.disabled.iter().flatten() {
+            registry.tools.known(tool).map_err(|error| ErrorCode::InvalidRequest.with(error.detail))?;
+        }
+        let _turn = registry.administration.lock().await;
+        let old = registry.policy();
+        let new = old.changed(change);
+        registry.scope.set(old.narrowed_by(&new));
+        if new.paused && !old.paused {
+            std::mem::replace(&mut *registry.halt.lock(), registry.stopping.child_token()).cancel();
+        }
+        self.record("change_policy", json!(new)).await?;
+        registry.scope.set(new.clone());
+        Ok(new)
+    }
+
+    pub(super) async fn record(&self, action: &str, details: Value) -> Result<()> {
+        let details = for_record(&details, bounds::ARGUMENTS, &self.registry.secrets);
+        Ok(self.registry.store.audit.append(&Record::Operator { by: &self.token.name, action, details }).await?)
     }
 
     /// Oldest first.
     pub(crate) fn pending_approvals(&self) -> Vec<PendingApproval> {
-        self.lapse_approvals();
-        self.approvals.pending().iter().map(|ticket| PendingApproval::of(ticket)).collect()
+        self.registry.lapse_approvals();
+        self.registry.approvals.pending().iter().map(|ticket| PendingApproval::of(ticket)).collect()
     }
 
     pub(crate) async fn approve(&self, id: &str) -> Result<String> {
@@ -37,9 +82,9 @@ impl Registry {
 
     /// Gives the name of the tool.
     async fn decide(&self, id: &str, action: &str, decision: Decision, reason: Option<String>) -> Result<String> {
-        let _turn = self.administration.lock().await;
-        self.lapse_approvals();
-        let ticket = self.approvals.get(id).ok_or_else(|| {
+        let _turn = self.registry.administration.lock().await;
+        self.registry.lapse_approvals();
+        let ticket = self.registry.approvals.get(id).ok_or_else(|| {
             ErrorCode::NotFound
                 .with(format!("No call waits under {}. GET /v1/approvals lists those that do.", text::quoted(id)))
         })?;
@@ -56,63 +101,52 @@ impl Registry {
             "summary": request.intent.preview.summary,
             "reason": reason,
         });
-        self.record_action(action, details).await?;
-        self.resolve(&ticket, decision).then(|| request.tool.clone()).ok_or_else(decided)
-    }
-
-    pub(super) fn check_grantable(&self, tools: &[String]) -> Result<()> {
-        if tools.is_empty() {
-            return Err(ErrorCode::InvalidRequest.with("tools must name at least one tool."));
-        }
-        tools.iter().try_for_each(|name| match self.tools.known(name)?.approval {
-            Approval::Always => Err(ErrorCode::Conflict.with(format!(
-                "{name} asks for each call, so it cannot be granted. Approve its calls one by one, or change its level in tools.approval."
-            ))),
-            _ => Ok(()),
-        })
+        self.record(action, details).await?;
+        self.registry.resolve(&ticket, decision).then(|| request.tool.clone()).ok_or_else(decided)
     }
 
     pub(crate) fn grants(&self) -> Vec<Arc<Grant>> {
-        self.grants.list()
+        self.registry.grants.list()
     }
 
     /// Calls that were waiting, and that the grant covers, go on.
     pub(crate) async fn grant(&self, rule: GrantRule) -> Result<Arc<Grant>> {
-        let _turn = self.administration.lock().await;
-        self.check_grantable(&rule.tools)?;
+        let _turn = self.registry.administration.lock().await;
+        self.registry.check_grantable(&rule.tools)?;
         if let Some(name) = rule.token.as_deref() {
             self.live_token(name)?;
         }
         let grant = Arc::new(Grant::new(rule, false)?);
-        self.record_action("grant", json!({"grant_id": grant.id, "rule": grant.rule})).await?;
-        self.grants.add(Arc::clone(&grant));
-        for ticket in self.approvals.pending() {
-            if grant.covers(&ticket.request.context, &ticket.request.tool, &ticket.request.intent.effects) {
-                self.resolve(&ticket, Decision::Granted);
+        self.record("grant", json!({"grant_id": grant.id, "rule": grant.rule})).await?;
+        self.registry.grants.add(Arc::clone(&grant));
+        for ticket in self.registry.approvals.pending() {
+            let ApprovalRequest { context, tool, intent, .. } = &ticket.request;
+            if !intent.always_asks && grant.covers(context, tool, &intent.effects) {
+                self.registry.resolve(&ticket, Decision::Granted);
             }
         }
         Ok(grant)
     }
 
     pub(crate) async fn revoke_grant(&self, id: &str) -> Result<()> {
-        if self.grants.revoke(|grant| grant.id == id).is_empty() {
+        if self.registry.grants.revoke(|grant| grant.id == id).is_empty() {
             return Err(
                 ErrorCode::NotFound.with(format!("There is no grant {}. GET /v1/grants lists them.", text::quoted(id)))
             );
         }
-        self.record_action("revoke_grant", json!({"grant_ids": [id]})).await
+        self.record("revoke_grant", json!({"grant_ids": [id]})).await
     }
 
     /// Gives the ids of the grants that named the tool.
     pub(crate) async fn revoke_tool_grants(&self, tool: &str) -> Result<Vec<String>> {
-        self.tools.known(tool)?;
-        let ids = self.grants.revoke_tool(tool);
-        self.record_action("revoke_grant", json!({"tool": tool, "grant_ids": ids})).await?;
+        self.registry.tools.known(tool)?;
+        let ids = self.registry.grants.revoke_tool(tool);
+        self.record("revoke_grant", json!({"tool": tool, "grant_ids": ids})).await?;
         Ok(ids)
     }
 
     fn live_token(&self, name: &str) -> Result<Arc<Token>> {
-        self.store.tokens.named(name).filter(|token| token.is_live()).ok_or_else(|| {
+        self.registry.store.tokens.named(name).filter(|token| token.is_live()).ok_or_else(|| {
             ErrorCode::NotFound
                 .with(format!("There is no token named {}. GET /v1/tokens lists them.", text::quoted(name)))
         })
@@ -131,39 +165,36 @@ impl Registry {
                 .with("name must be 1 to 64 letters, digits and . _ - @, starting with a letter or digit."));
         }
         for tool in scope.allowed_tools.iter().flatten().chain(&scope.disallowed_tools) {
-            self.tools.known(tool).map_err(|error| ErrorCode::InvalidRequest.with(error.detail))?;
+            self.registry.tools.known(tool).map_err(|error| ErrorCode::InvalidRequest.with(error.detail))?;
         }
-        let _turn = self.administration.lock().await;
+        let _turn = self.registry.administration.lock().await;
         if self.live_token(&name).is_ok() || BuiltIn::ALL.iter().any(|built_in| built_in.name() == name) {
             return Err(ErrorCode::Conflict.with(format!("The name {name} is taken. Choose another.")));
         }
-        self.record_action(
-            "create_token",
-            json!({"name": name, "scope": scope, "ttl_secs": ttl.map(|ttl| ttl.as_secs())}),
-        )
-        .await?;
+        self.record("create_token", json!({"name": name, "scope": scope, "ttl_secs": ttl.map(|ttl| ttl.as_secs())}))
+            .await?;
         // An expired token's grants must not pass to the next of its name.
         self.forget_token(&name);
-        Ok(self.store.tokens.create(name, scope, ttl).await?)
+        Ok(self.registry.store.tokens.create(name, Role::Agent, scope, ttl).await?)
     }
 
     /// Its calls, streams, jobs, grants and waiting approvals end with it.
     pub(crate) async fn revoke_token(&self, name: &str) -> Result<()> {
-        let _turn = self.administration.lock().await;
+        let _turn = self.registry.administration.lock().await;
         let token = self.live_token(name)?;
-        if token.is_operator() {
+        if name == BuiltIn::Operator.name() {
             let advice = "To replace it, delete operator.token in the data directory and restart.";
             return Err(ErrorCode::Conflict.with(format!("The operator's token cannot be revoked. {advice}")));
         }
-        let stored = self.store.tokens.revoke(&token).await;
+        let stored = self.registry.store.tokens.revoke(&token).await;
         self.forget_token(name);
         stored?;
-        self.record_action("revoke_token", json!({"name": name})).await
+        self.record("revoke_token", json!({"name": name})).await
     }
 
     fn forget_token(&self, name: &str) {
-        self.grants.revoke(|grant| !grant.lasting && grant.rule.token.as_deref() == Some(name));
-        self.rate.forget(name);
-        self.lapse_approvals();
+        self.registry.grants.revoke(|grant| !grant.lasting && grant.rule.token.as_deref() == Some(name));
+        self.registry.rate.forget(name);
+        self.registry.lapse_approvals();
     }
 }

@@ -1,5 +1,8 @@
 //! Facts about the machine.
 
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::time::Duration;
 
 pub(crate) struct Machine {
@@ -31,4 +34,35 @@ pub(crate) fn machine() -> std::io::Result<Machine> {
         memory_available: bytes("MemAvailable:")?,
         processors: processors(),
     })
+}
+
+/// Calls `visit` for all below a folder, each folder before it is read. It follows no link.
+pub(super) fn for_each_below(top: &Path, mut visit: impl FnMut(&Path, &Metadata)) {
+    let mut pending = vec![top.to_owned()];
+    while let Some(path) = pending.pop() {
+        let Ok(metadata) = path.symlink_metadata() else { continue };
+        visit(&path, &metadata);
+        if metadata.is_dir() {
+            pending.extend(path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()));
+        }
+    }
+}
+
+pub(super) fn size_of_tree(top: &Path) -> u64 {
+    let mut bytes = 0;
+    for_each_below(top, |_, metadata| bytes += metadata.blocks() * 512);
+    bytes
+}
+
+pub(crate) struct Disk {
+    pub used: u64,
+    pub free: u64,
+}
+
+/// What a folder takes and has room for. It fails if the folder cannot be written, or made.
+pub(crate) fn disk(folder: &Path) -> std::io::Result<Disk> {
+    let nearest = folder.ancestors().find(|folder| folder.exists()).unwrap_or(Path::new("."));
+    rustix::fs::access(nearest, rustix::fs::Access::WRITE_OK)?;
+    let volume = rustix::fs::statvfs(nearest)?;
+    Ok(Disk { used: size_of_tree(folder), free: volume.f_bavail * volume.f_frsize })
 }

@@ -9,7 +9,8 @@ use axum::http::{HeaderMap, header};
 
 use super::problem::Result;
 use super::{App, Problem};
-use crate::contract::{ErrorCode, Token, ToolContext};
+use crate::contract::{ErrorCode, Token, ToolContext, ToolError};
+pub(super) use crate::registry::Operator;
 use crate::registry::Patience;
 
 const MAX_LABEL_BYTES: usize = 256;
@@ -17,9 +18,6 @@ const MAX_WAIT_SECS: u64 = 3600;
 
 /// The holder of any live token.
 pub(crate) struct Bearer(pub Arc<Token>);
-
-/// The holder of the operator's token.
-pub(crate) struct Operator;
 
 /// The holder of any live token, with what its headers say about a call.
 #[derive(Clone)]
@@ -51,12 +49,7 @@ impl FromRequestParts<App> for Operator {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
-        match Bearer::from_request_parts(parts, app).await?.0.is_operator() {
-            true => Ok(Self),
-            false => Err(ErrorCode::Forbidden
-                .with("Only the operator may do this, and this is an agent's token. Ask the operator.")
-                .into()),
-        }
+        Ok(Self::of(&app.registry, Bearer::from_request_parts(parts, app).await?.0)?)
     }
 }
 
@@ -94,17 +87,17 @@ impl FromRequestParts<App> for Caller {
     }
 }
 
-fn text<'a>(headers: &'a HeaderMap, name: &'static str) -> Result<Option<&'a str>> {
+fn text<'a>(headers: &'a HeaderMap, name: &'static str) -> Result<Option<&'a str>, ToolError> {
     let value = headers.get(name).map(|value| str::from_utf8(value.as_bytes())).transpose();
     Ok(value
-        .map_err(|_| Problem::invalid(format!("The header {name} must be UTF-8.")))?
+        .map_err(|_| ErrorCode::InvalidRequest.with(format!("The header {name} must be UTF-8.")))?
         .filter(|value| !value.is_empty()))
 }
 
-fn label(headers: &HeaderMap, name: &'static str) -> Result<Option<String>> {
+fn label(headers: &HeaderMap, name: &'static str) -> Result<Option<String>, ToolError> {
     match text(headers, name)? {
         Some(long) if long.len() > MAX_LABEL_BYTES => {
-            Err(Problem::invalid(format!("The header {name} may have {MAX_LABEL_BYTES} bytes at most.")))
+            Err(ErrorCode::InvalidRequest.with(format!("The header {name} may have {MAX_LABEL_BYTES} bytes at most.")))
         }
         label => Ok(label.map(str::to_owned)),
     }

@@ -7,6 +7,8 @@ use axum::Router;
 use axum_server::accept::NoDelayAcceptor;
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
 use hyper_util::rt::TokioTimer;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::{ServerSettings, SettingsError};
@@ -20,6 +22,7 @@ pub(crate) struct Listener {
     socket: tokio::net::TcpListener,
     tls: Option<RustlsConfig>,
     pub address: SocketAddr,
+    pub certificate: Option<blake3::Hash>,
 }
 
 impl Listener {
@@ -35,6 +38,8 @@ impl Listener {
             })?),
             _ => return Err(SettingsError("server.tls_cert and server.tls_key must be set together".to_owned())),
         };
+        let certificate =
+            settings.tls_cert.iter().flat_map(CertificateDer::from_pem_file).map(|der| blake3::hash(&der)).next();
         let bind = || {
             let socket = if settings.listen.is_ipv4() {
                 tokio::net::TcpSocket::new_v4()
@@ -44,7 +49,7 @@ impl Listener {
             socket.set_reuseaddr(true)?;
             socket.bind(settings.listen)?;
             let socket = socket.listen(4096)?;
-            std::io::Result::Ok(Self { address: socket.local_addr()?, socket, tls })
+            std::io::Result::Ok(Self { address: socket.local_addr()?, socket, tls, certificate })
         };
         bind().map_err(|error| {
             SettingsError(format!("cannot listen on {}: {error}. Pass another --listen", settings.listen))

@@ -1,6 +1,7 @@
 //! The HTTP server: who may come in, and one file for each resource.
 
 mod auth;
+mod console;
 mod extract;
 mod gate;
 mod listener;
@@ -21,7 +22,9 @@ use tower_http::trace::TraceLayer;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use self::routes::{approvals, audit, calls, events, grants, health, tokens, tool_calls, tools, undo};
+use self::routes::{
+    approvals, audit, calls, events, grants, health, metrics, pairings, policy, tokens, tool_calls, tools, undo,
+};
 use crate::config::{Settings, megabytes};
 use crate::contract::{ErrorCode, ToolError};
 use crate::registry::Registry;
@@ -32,6 +35,8 @@ use crate::sandbox::files::Root;
 pub(crate) struct App {
     registry: Arc<Registry>,
     root: Arc<Root>,
+    /// Where people reach the daemon, with no `/` at its end.
+    public_url: Arc<str>,
     /// Of a body that holds a call. JSON can take three bytes for each byte of a file.
     max_call_bytes: usize,
 }
@@ -56,20 +61,24 @@ fn api() -> OpenApiRouter<App> {
         .routes(routes!(audit::verify_audit))
         .routes(routes!(tokens::list_tokens, tokens::create_token))
         .routes(routes!(tokens::revoke_token))
+        .routes(routes!(pairings::create_pairing))
+        .routes(routes!(pairings::redeem_pairing))
+        .routes(routes!(policy::get_policy, policy::change_policy))
+        .routes(routes!(metrics::metrics))
         .routes(routes!(openapi::frontend_document))
         .routes(routes!(mcp::serve_mcp))
         .routes(routes!(health::health))
 }
 
-pub(crate) fn router(settings: &Settings, registry: Arc<Registry>, root: Arc<Root>) -> Router {
+pub(crate) fn router(settings: &Settings, registry: Arc<Registry>, root: Arc<Root>, public_url: &str) -> Router {
     let max_call_bytes =
         usize::try_from(3 * megabytes(settings.workspace.max_file_size_mb) + (1 << 20)).unwrap_or(usize::MAX);
     let gate = Arc::new(gate::Gate::new(&settings.server));
     Router::from(api())
-        .merge(openapi::documentation())
+        .merge(openapi::documentation()).merge(console::files())
         .fallback(async || Problem::from(ErrorCode::NotFound.with("There is no such route. /docs describes the API.")))
         .method_not_allowed_fallback(async || Problem::wrong_method())
-        .with_state(App { registry, root, max_call_bytes })
+        .with_state(App { registry, root, max_call_bytes, public_url: public_url.into() })
         .layer(CatchPanicLayer::custom(|_| Problem::from(ToolError::internal("a handler panicked")).into_response()))
         .layer(gate.cors())
         .layer(axum::middleware::from_fn_with_state(gate, gate::admit))

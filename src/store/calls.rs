@@ -103,7 +103,7 @@ impl CallQueries {
     }
 
     /// The number of the first record made at or after `since`, by bisection.
-    async fn first_recorded_since(&self, since: Time) -> Result<i64> {
+    pub(super) async fn first_recorded_since(&self, since: Time) -> Result<i64> {
         let bisect = sqlx::query_scalar(
             "WITH RECURSIVE span(low, high) AS (
                  SELECT (SELECT min(seq) FROM audit), (SELECT max(seq) FROM audit) + 1

@@ -1,8 +1,12 @@
 //! The audit log as a hash chain: reading it in order, and checking it.
 
+use std::sync::Arc;
+
 use blake3::{Hash, Hasher};
+use futures_util::{Stream, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 use sqlx::SqlitePool;
+use tokio::sync::RwLock;
 use utoipa::ToSchema;
 
 use super::Result;
@@ -19,7 +23,7 @@ pub(super) fn link(previous: &Hash, record: &str) -> Hash {
 
 #[derive(Debug, sqlx::FromRow)]
 pub(crate) struct Link {
-    pub seq: i64,
+    seq: i64,
     record: String,
     hash: Vec<u8>,
 }
@@ -38,6 +42,8 @@ pub(crate) struct Verification {
     pub valid: bool,
     /// How many records were found whole.
     pub records: u64,
+    /// How many older records retention has dropped.
+    pub pruned: u64,
     /// The hash of the last whole record. Keep it elsewhere to notice a later rewrite of the log.
     pub head: String,
     /// The number of the first record that was altered or is missing.
@@ -49,43 +55,71 @@ pub(crate) struct Verification {
 }
 
 #[derive(Clone)]
-pub(crate) struct Chain(SqlitePool);
+pub(crate) struct Chain {
+    pub(super) pool: SqlitePool,
+    /// Pruning waits for readers, who would take it for missing records.
+    pub(super) start: Arc<RwLock<()>>,
+}
 
 impl Chain {
     pub(super) fn new(pool: SqlitePool) -> Self {
-        Self(pool)
+        Self { pool, start: Arc::default() }
     }
 
-    /// The next records after number `seq`. Empty at the end.
-    pub(crate) async fn after(&self, seq: i64) -> Result<Vec<Link>> {
-        let page = sqlx::query_as("SELECT seq, record, hash FROM audit WHERE seq > ? ORDER BY seq LIMIT ?");
-        Ok(page.bind(seq).bind(PAGE).fetch_all(&self.0).await?)
+    /// The records that there are now, oldest first.
+    pub(crate) async fn pages(&self) -> Result<impl Stream<Item = Result<Vec<Link>>> + use<>> {
+        let reading = Arc::clone(&self.start).read_owned().await;
+        let last: Option<i64> = sqlx::query_scalar("SELECT max(seq) FROM audit").fetch_one(&self.pool).await?;
+        Ok(stream::try_unfold((self.pool.clone(), reading, i64::MIN), move |(pool, reading, after)| async move {
+            let page =
+                sqlx::query_as("SELECT seq, record, hash FROM audit WHERE seq > ? AND seq <= ? ORDER BY seq LIMIT ?");
+            let page: Vec<Link> = page.bind(after).bind(last).bind(PAGE).fetch_all(&pool).await?;
+            Ok(page.last().map(|link| link.seq).map(|after| (page, (pool, reading, after))))
+        }))
     }
 
-    pub(crate) async fn verify(&self) -> Result<Verification> {
-        let (mut seq, mut head, mut records) = (0, GENESIS, 0);
-        let problem = 'chain: loop {
-            let page = self.after(seq).await?;
-            if page.is_empty() {
-                break None;
-            }
+    /// What the oldest record is chained to. The record that vouches for this is itself in the chain.
+    async fn anchor(&self) -> Result<(i64, Hash)> {
+        let pruning = sqlx::query_as(
+            "SELECT record ->> 'through', record ->> 'last_hash' FROM audit INDEXED BY audit_prunings
+             WHERE kind = 'pruned' AND record ->> 'through' < (SELECT min(seq) FROM audit)
+             ORDER BY record ->> 'through' DESC LIMIT 1",
+        );
+        let pruning: Option<(i64, String)> = pruning.fetch_optional(&self.pool).await?;
+        Ok(pruning.map_or((0, GENESIS), |(seq, hash)| (seq, hash.parse().unwrap_or(GENESIS))))
+    }
+
+    /// `earlier` is a head that was kept elsewhere, which the chain must pass through.
+    pub(crate) async fn verify(&self, mut earlier: Option<Hash>) -> Result<Verification> {
+        let mut pages = std::pin::pin!(self.pages().await?);
+        let ((pruned, mut head), mut records) = (self.anchor().await?, 0);
+        earlier.take_if(|earlier| *earlier == head);
+        let fault = 'chain: loop {
+            let Some(page) = pages.try_next().await? else { break None };
             for next in page {
-                if next.seq != seq + 1 {
+                if next.seq != pruned + records + 1 {
                     break 'chain Some("is missing");
                 }
                 let expected = link(&head, &next.record);
                 if expected != next.hash[..] {
                     break 'chain Some("was altered");
                 }
-                (seq, head, records) = (next.seq, expected, records + 1);
+                (head, records) = (expected, records + 1);
+                earlier.take_if(|earlier| *earlier == head);
             }
         };
+        let first_bad = fault.map(|_| pruned + records + 1);
+        let problem = fault.map(|fault| format!("Record {} {fault}.", pruned + records + 1)).or(earlier.map(|_| {
+            let or_pruned = if pruned > 0 { ", unless that head is older than the records that are kept" } else { "" };
+            format!("The head given is not in the log, so the log was cut short or rewritten{or_pruned}.")
+        }));
         Ok(Verification {
             valid: problem.is_none(),
-            records,
+            records: records.unsigned_abs(),
+            pruned: pruned.unsigned_abs(),
             head: head.to_string(),
-            first_bad: problem.map(|_| seq + 1),
-            problem: problem.map(|problem| format!("Record {} {problem}.", seq + 1)),
+            first_bad,
+            problem,
         })
     }
 }

@@ -16,6 +16,9 @@ const PRESENCE_FILE: &str = "daemon.json";
 pub(crate) struct Presence {
     pub url: String,
     pub pid: u32,
+    pub workspace: String,
+    /// BLAKE3 of its TLS certificate, whose names seldom include the local address.
+    pub certificate: Option<String>,
 }
 
 /// Held by one daemon at a time. The kernel drops the lock when the process ends, however it ends.
@@ -34,7 +37,12 @@ impl DataDir {
         DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(failed(path))?;
         let path = path.canonicalize().map_err(failed(path))?;
         let lock = File::open(&path).map_err(failed(&path))?;
-        match lock.try_lock() {
+        // A client that looks whether a daemon runs holds the lock for a moment.
+        let again = |_| {
+            std::thread::sleep(std::time::Duration::from_millis(200));
+            lock.try_lock()
+        };
+        match lock.try_lock().or_else(again) {
             Ok(()) => Ok(Self { path, _lock: lock }),
             Err(TryLockError::Error(error)) => Err(failed(&path)(error)),
             Err(TryLockError::WouldBlock) => {
@@ -52,7 +60,14 @@ impl DataDir {
         &self.path
     }
 
-    pub(crate) fn presence(folder: &Path) -> Option<Presence> {
+    /// After a crash the note stays, and another program may have taken its port. It must not be sent a token.
+    pub(crate) fn running(folder: &Path) -> Option<Presence> {
+        let is_held =
+            || File::open(folder).is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)));
+        Self::presence(folder).filter(|_| is_held())
+    }
+
+    fn presence(folder: &Path) -> Option<Presence> {
         serde_json::from_slice(&fs::read(folder.join(PRESENCE_FILE)).ok()?).ok()
     }
 

@@ -1,13 +1,12 @@
 //! The undo journal: the steps of each change, and the file contents that reversing it needs.
 
 use std::collections::HashMap;
-use std::time::Duration;
 
 use blake3::Hash;
 use sqlx::{Sqlite, SqlitePool, Transaction};
 
 use super::Result;
-use crate::config::{UndoSettings, megabytes};
+use crate::config::{UndoSettings, days, megabytes};
 use crate::contract::{CallId, Step, Time, ToolContext};
 
 #[derive(Debug, Default)]
@@ -163,7 +162,7 @@ impl Journal {
     }
 
     pub(super) async fn expire(&self) -> Result<()> {
-        let oldest = Time::now().minus(Duration::from_secs(u64::from(self.settings.retention_days.get()) * 86_400));
+        let oldest = Time::now().minus(days(self.settings.retention_days));
         sqlx::query("DELETE FROM changes WHERE time < ?").bind(oldest.to_string()).execute(&self.pool).await?;
         sqlx::query("PRAGMA incremental_vacuum").execute(&self.pool).await?;
         Ok(())

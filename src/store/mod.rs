@@ -8,7 +8,9 @@ mod database;
 mod idempotency;
 mod journal;
 mod record;
+mod retention;
 mod tokens;
+mod usage;
 
 pub(crate) use audit::AuditLog;
 pub(crate) use calls::{CallFilter, CallQueries};
@@ -17,10 +19,18 @@ pub(crate) use data_dir::{DataDir, Presence};
 pub(crate) use idempotency::IdempotencyKeys;
 pub(crate) use journal::{ChangeFilter, Journal};
 pub(crate) use record::{CallRecord, Record};
+use sqlx::migrate::Migrator;
 pub(crate) use tokens::{BuiltIn, Tokens};
 
-use crate::config::Settings;
+pub(crate) use usage::Holdings;
+
+use crate::config::{AuditSettings, Settings};
 use crate::contract::{ErrorCode, ToolError};
+
+const MAIN_FILE: &str = "toolbooth.db";
+const JOURNAL_FILE: &str = "journal.db";
+static MAIN_MIGRATIONS: Migrator = sqlx::migrate!("./migrations");
+static JOURNAL_MIGRATIONS: Migrator = sqlx::migrate!("./migrations/journal");
 
 /// A fault of the data directory. Its text may hold paths, so it is for the operator alone.
 #[derive(Debug, thiserror::Error)]
@@ -58,17 +68,20 @@ pub(crate) struct Store {
     pub idempotency: IdempotencyKeys,
     pub journal: Journal,
     pool: sqlx::SqlitePool,
+    retention: AuditSettings,
 }
 
 impl Store {
     pub(crate) async fn open(folder: &DataDir, settings: &Settings) -> Result<Self> {
-        let (main_file, journal_file) = (folder.path().join("toolbooth.db"), folder.path().join("journal.db"));
-        let (main, journal) = (sqlx::migrate!("./migrations"), sqlx::migrate!("./migrations/journal"));
+        let (main_file, journal_file) = (folder.path().join(MAIN_FILE), folder.path().join(JOURNAL_FILE));
+
         // Both are checked before either is migrated, so that a newer release's data stays untouched.
-        database::refuse_newer(&main_file, &main).await?;
-        database::refuse_newer(&journal_file, &journal).await?;
-        let (pool, journal) =
-            tokio::try_join!(database::open(&main_file, &main, 4), database::open(&journal_file, &journal, 1))?;
+        database::refuse_newer(&main_file, &MAIN_MIGRATIONS).await?;
+        database::refuse_newer(&journal_file, &JOURNAL_MIGRATIONS).await?;
+        let (pool, journal) = tokio::try_join!(
+            database::open(&main_file, &MAIN_MIGRATIONS, 4),
+            database::open(&journal_file, &JOURNAL_MIGRATIONS, 1)
+        )?;
         Ok(Self {
             audit: AuditLog::start(pool.acquire().await?.detach()),
             calls: CallQueries::new(pool.clone()),
@@ -76,6 +89,7 @@ impl Store {
             tokens: Tokens::load(pool.clone()).await?,
             idempotency: IdempotencyKeys::new(pool.clone()),
             journal: Journal::new(journal, &settings.undo),
+            retention: settings.audit.clone(),
             pool,
         })
     }

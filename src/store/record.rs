@@ -18,7 +18,9 @@ pub(crate) enum Record<'a> {
     /// A call's reply was given again, for its `Idempotency-Key`.
     Replay { call_id: CallId, token: &'a str },
     /// Something that the operator did.
-    Operator { action: &'a str, details: Value },
+    Operator { by: &'a str, action: &'a str, details: Value },
+    /// Records up to number `through` were dropped. The next one is chained to `last_hash`.
+    Pruned { through: i64, last_hash: String, reason: &'a str },
     /// The log can be written again, after a time in which calls were refused because it could not.
     Recovered,
     /// Calls that the rate guard refused since `time`, besides the one recorded in full.

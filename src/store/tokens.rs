@@ -51,26 +51,37 @@ pub(crate) struct Tokens {
     by_hash: RwLock<HashMap<Hash, Arc<Token>>>,
 }
 
+#[derive(sqlx::FromRow)]
+struct Row {
+    name: String,
+    hash: Vec<u8>,
+    is_operator: bool,
+    scope: String,
+    created: String,
+    expires: Option<String>,
+}
+
 fn new_secret() -> String {
     format!("tb_{}", BASE64_URL_SAFE_NO_PAD.encode(random_bytes::<32>()))
 }
 
-fn token(name: String, scope: TokenScope, created: Time, expires: Option<Time>) -> Arc<Token> {
-    let role = if name == BuiltIn::Operator.name() { Role::Operator } else { Role::Agent };
+fn token(name: String, role: Role, scope: TokenScope, created: Time, expires: Option<Time>) -> Arc<Token> {
     Arc::new(Token { name, role, scope, created, expires, revoked: CancellationToken::new() })
 }
 
 impl Tokens {
     pub(super) async fn load(pool: SqlitePool) -> Result<Self> {
-        let rows: Vec<(String, Vec<u8>, String, String, Option<String>)> =
-            sqlx::query_as("SELECT name, hash, scope, created, expires FROM tokens").fetch_all(&pool).await?;
+        let rows: Vec<Row> = sqlx::query_as("SELECT name, hash, is_operator, scope, created, expires FROM tokens")
+            .fetch_all(&pool)
+            .await?;
         let mut by_hash = HashMap::new();
-        for (name, hash, scope, created, expires) in rows {
+        for Row { name, hash, is_operator, scope, created, expires } in rows {
+            let role = if is_operator { Role::Operator } else { Role::Agent };
             let damaged = || StoreError(format!("the stored token {name} is damaged"));
             let hash = Hash::from_slice(&hash).map_err(|_| damaged())?;
             let created = created.parse().map_err(|_| damaged())?;
             let expires = expires.map(|time| time.parse()).transpose().map_err(|_| damaged())?;
-            by_hash.insert(hash, token(name, serde_json::from_str(&scope)?, created, expires));
+            by_hash.insert(hash, token(name, role, serde_json::from_str(&scope)?, created, expires));
         }
         Ok(Self { pool, by_hash: RwLock::new(by_hash) })
     }
@@ -108,9 +119,16 @@ impl Tokens {
             }
             None => {}
         }
+        let role = if built_in == BuiltIn::Operator { Role::Operator } else { Role::Agent };
+        // Browsers that the old secret signed in must not outlast it.
+        for paired in
+            self.list().iter().filter(|other| role == Role::Operator && other.is_operator() && other.name != name)
+        {
+            self.revoke(paired).await?;
+        }
         // A new secret keeps the token's history and undo, unless the old one was revoked.
         let created = self.named(name).filter(|old| old.is_live()).map_or_else(Time::now, |old| old.created);
-        self.save(hash, token(name.to_owned(), TokenScope::default(), created, None)).await?;
+        self.save(hash, token(name.to_owned(), role, TokenScope::default(), created, None)).await?;
         Ok(Some(secret.into()))
     }
 
@@ -130,15 +148,16 @@ impl Tokens {
         tokens
     }
 
-    /// Makes an agent token, in place of any other of that name.
+    /// Makes a token, in place of any other of that name.
     pub(crate) async fn create(
         &self,
         name: String,
+        role: Role,
         scope: TokenScope,
         ttl: Option<Duration>,
     ) -> Result<(Arc<Token>, SecretString)> {
         let (secret, now) = (SecretString::from(new_secret()), Time::now());
-        let token = token(name, scope, now, ttl.map(|ttl| now.plus(ttl)));
+        let token = token(name, role, scope, now, ttl.map(|ttl| now.plus(ttl)));
         self.save(blake3::hash(secret.expose_secret().as_bytes()), Arc::clone(&token)).await?;
         Ok((token, secret))
     }
@@ -152,9 +171,10 @@ impl Tokens {
     }
 
     async fn save(&self, hash: Hash, token: Arc<Token>) -> Result<()> {
-        sqlx::query("REPLACE INTO tokens (name, hash, scope, created, expires) VALUES (?, ?, ?, ?, ?)")
+        sqlx::query("REPLACE INTO tokens (name, hash, is_operator, scope, created, expires) VALUES (?, ?, ?, ?, ?, ?)")
             .bind(&token.name)
             .bind(hash.as_slice())
+            .bind(token.is_operator())
             .bind(serde_json::to_string(&token.scope)?)
             .bind(token.created.to_string())
             .bind(token.expires.map(|time| time.to_string()))

@@ -19,7 +19,7 @@ pub use workspace::{Change, Workspace};
 use crate::config::Settings;
 use crate::contract::AnyTool;
 use crate::store::Store;
-use crate::upstream::comfyui::ComfyUi;
+use crate::upstream::Services;
 
 /// What the built-in tools work with.
 pub(crate) struct Equipment<'a> {
@@ -27,7 +27,7 @@ pub(crate) struct Equipment<'a> {
     pub runner: &'a Arc<Runner>,
     pub workspace: &'a Workspace,
     pub store: &'a Store,
-    pub comfyui: Arc<ComfyUi>,
+    pub services: &'a Services,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -38,6 +38,6 @@ pub(crate) fn built_in(equipment: &Equipment<'_>) -> Vec<AnyTool> {
     tools.extend(commands::tools(equipment.runner));
     tools.push(AnyTool::new(system_info::GetSystemInfo(Arc::clone(equipment.runner))));
     tools.extend(desktop::tools(&equipment.settings.desktop, equipment.workspace));
-    tools.extend(comfyui::tools(&equipment.comfyui));
+    tools.extend(comfyui::tools(&equipment.services.comfyui));
     tools
 }

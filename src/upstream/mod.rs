@@ -1,6 +1,8 @@
 //! The only code that dials out.
 
 pub(crate) mod comfyui;
+pub(crate) mod daemon;
+mod pinned;
 mod service;
 
 use std::error::Error;
@@ -9,26 +11,34 @@ use futures_util::StreamExt;
 pub(crate) use service::Service;
 use url::{Host, Url};
 
+/// The services that the settings can name. One that is not set up refuses each request.
+pub(crate) struct Services {
+    pub comfyui: std::sync::Arc<comfyui::ComfyUi>,
+}
+
 /// Chooses the cryptography for TLS, in both directions. A program that embeds the daemon may have chosen already.
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds in seconds with only a C compiler")]
 pub(crate) fn install_crypto() {
     drop(rustls::crypto::ring::default_provider().install_default());
 }
 
-/// A client for one address that the operator named.
-pub(crate) fn client_for(url: &Url) -> reqwest::ClientBuilder {
-    install_crypto();
-    let is_local = match url.host() {
+pub(crate) fn is_loopback(url: &Url) -> bool {
+    match url.host() {
         Some(Host::Ipv4(address)) => address.is_loopback(),
         Some(Host::Ipv6(address)) => address.is_loopback(),
         Some(Host::Domain(name)) => name == "localhost",
         None => false,
-    };
+    }
+}
+
+/// A client for one address that the operator named.
+pub(crate) fn client_for(url: &Url) -> reqwest::ClientBuilder {
+    install_crypto();
     let mut builder = reqwest::Client::builder()
         .user_agent(concat!("toolbooth/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(std::time::Duration::from_secs(5))
         .redirect(reqwest::redirect::Policy::none());
-    if is_local {
+    if is_loopback(url) {
         builder = builder.no_proxy();
     }
     // Loading the system's certificates is slow, and fails where there are none.

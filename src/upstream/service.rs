@@ -57,7 +57,9 @@ impl Service {
             ErrorCode::Unavailable.with(format!("{} is not set up. The operator can set {}.", self.name, self.setting))
         };
         let mut url = self.base.clone().ok_or_else(unset)?;
-        url.path_segments_mut().map_err(|()| unset())?.pop_if_empty().extend(segments);
+        if !segments.is_empty() {
+            url.path_segments_mut().map_err(|()| unset())?.pop_if_empty().extend(segments);
+        }
         Ok(url)
     }
 

@@ -1,7 +1,10 @@
 //! The real daemon, driven over HTTP. The modules mirror the routes and the tools.
 
+mod cli;
+mod clients;
 mod embedding;
 mod lifecycle;
+mod remote;
 mod routes;
 mod snapshots;
 mod support;

@@ -15,6 +15,7 @@ use crate::config::Settings;
 use crate::contract::random_id;
 use crate::sandbox::files::Root;
 use crate::sandbox::host;
+use crate::sandbox::system::{for_each_below, size_of_tree};
 
 /// A folder that is removed when dropped, whatever modes a command has left in it.
 pub(super) struct Temporary(PathBuf);
@@ -160,24 +161,6 @@ fn git_config(root: &Root) -> String {
     format!(
         "[user]\nname = \"{name}\"\nemail = \"{email}\"\n[safe]\ndirectory = *\n[gc]\nautoDetach = false\n[maintenance]\nautoDetach = false\n"
     )
-}
-
-/// Calls `visit` for all below a folder, each folder before it is read. It follows no link.
-fn for_each_below(top: &Path, mut visit: impl FnMut(&Path, &fs::Metadata)) {
-    let mut pending = vec![top.to_owned()];
-    while let Some(path) = pending.pop() {
-        let Ok(metadata) = path.symlink_metadata() else { continue };
-        visit(&path, &metadata);
-        if metadata.is_dir() {
-            pending.extend(path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()));
-        }
-    }
-}
-
-fn size_of_tree(top: &Path) -> u64 {
-    let mut bytes = 0;
-    for_each_below(top, |_, metadata| bytes += metadata.blocks() * 512);
-    bytes
 }
 
 fn remove_tree(top: &Path) {

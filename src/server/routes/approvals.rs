@@ -1,12 +1,10 @@
 //! `/v1/approvals`
 
 use axum::Json;
-use axum::extract::State;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::registry::PendingApproval;
-use crate::server::App;
 use crate::server::auth::Operator;
 use crate::server::extract::{JsonBody, Segment};
 use crate::server::problem::Result;
@@ -20,8 +18,8 @@ pub(crate) struct ApprovalList {
 ///
 /// For the operator. Oldest first.
 #[utoipa::path(get, path = "/v1/approvals", tag = "approvals", responses((status = OK, description = "The waiting calls", body = ApprovalList)))]
-pub(crate) async fn list_approvals(State(app): State<App>, _: Operator) -> Json<ApprovalList> {
-    Json(ApprovalList { approvals: app.registry.pending_approvals() })
+pub(crate) async fn list_approvals(operator: Operator) -> Json<ApprovalList> {
+    Json(ApprovalList { approvals: operator.pending_approvals() })
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -36,8 +34,8 @@ pub(crate) struct Decided {
 /// For the operator. The call runs once, as previewed, when its caller is waiting for it.
 #[utoipa::path(post, path = "/v1/approvals/{id}/approve", tag = "approvals", params(("id" = String, Path)),
     responses((status = OK, description = "Approved", body = Decided)))]
-pub(crate) async fn approve(State(app): State<App>, _: Operator, Segment(id): Segment) -> Result<Json<Decided>> {
-    Ok(Json(Decided { tool: app.registry.approve(&id).await?, id, approved: true }))
+pub(crate) async fn approve(operator: Operator, Segment(id): Segment) -> Result<Json<Decided>> {
+    Ok(Json(Decided { tool: operator.approve(&id).await?, id, approved: true }))
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -53,10 +51,9 @@ pub(crate) struct Denial {
 #[utoipa::path(post, path = "/v1/approvals/{id}/deny", tag = "approvals", params(("id" = String, Path)), request_body = Option<Denial>,
     responses((status = OK, description = "Denied", body = Decided)))]
 pub(crate) async fn deny(
-    State(app): State<App>,
-    _: Operator,
+    operator: Operator,
     Segment(id): Segment,
     JsonBody(denial): JsonBody<Denial>,
 ) -> Result<Json<Decided>> {
-    Ok(Json(Decided { tool: app.registry.deny(&id, denial.reason).await?, id, approved: false }))
+    Ok(Json(Decided { tool: operator.deny(&id, denial.reason).await?, id, approved: false }))
 }

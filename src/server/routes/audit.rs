@@ -5,12 +5,15 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
-use futures_util::stream;
+use futures_util::TryStreamExt;
+use serde::Deserialize;
+use utoipa::IntoParams;
 
-use crate::server::App;
 use crate::server::auth::Operator;
+use crate::server::extract::Query;
 use crate::server::problem::Result;
-use crate::store::{StoreError, Verification};
+use crate::server::{App, Problem};
+use crate::store::Verification;
 
 /// Export the audit log
 ///
@@ -18,19 +21,36 @@ use crate::store::{StoreError, Verification};
 /// (32 bytes) and the line without its `hash` field.
 #[utoipa::path(get, path = "/v1/audit", tag = "calls",
     responses((status = OK, description = "The records", content_type = "application/x-ndjson", body = String)))]
-pub(crate) async fn export_audit(State(app): State<App>, _: Operator) -> impl IntoResponse {
-    let pages = stream::try_unfold((app.registry.store.chain.clone(), 0), async |(chain, after)| {
-        let page = chain.after(after).await?;
-        let lines: String = page.iter().map(|link| link.to_json_line()).collect();
-        Ok::<_, StoreError>(page.last().map(|last| (lines, (chain, last.seq))))
-    });
-    ([(header::CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(pages))
+pub(crate) async fn export_audit(State(app): State<App>, _: Operator) -> Result<impl IntoResponse> {
+    let lines = app
+        .registry
+        .store
+        .chain
+        .pages()
+        .await?
+        .map_ok(|page| page.iter().map(|link| link.to_json_line()).collect::<String>());
+    Ok(([(header::CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(lines)))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct VerifyQuery {
+    /// The `head` of an earlier check, kept elsewhere. The log is valid only if it still holds that record.
+    head: Option<String>,
 }
 
 /// Check the audit log's hash chain
 ///
 /// For the operator.
-#[utoipa::path(get, path = "/v1/audit/verify", tag = "calls", responses((status = OK, description = "The result", body = Verification)))]
-pub(crate) async fn verify_audit(State(app): State<App>, _: Operator) -> Result<Json<Verification>> {
-    Ok(Json(app.registry.store.chain.verify().await?))
+#[utoipa::path(get, path = "/v1/audit/verify", tag = "calls", params(VerifyQuery), responses((status = OK, description = "The result", body = Verification)))]
+pub(crate) async fn verify_audit(
+    State(app): State<App>,
+    _: Operator,
+    Query(query): Query<VerifyQuery>,
+) -> Result<Json<Verification>> {
+    let earlier = query.head.map(|head| head.trim().parse()).transpose();
+    let earlier =
+        earlier.map_err(|_| Problem::invalid("head must be the 64 hex digits that an earlier check gave."))?;
+    Ok(Json(app.registry.store.chain.verify(earlier).await?))
 }

@@ -1,17 +1,16 @@
 //! `/v1/grants`, and the session approval of one tool, which is a grant too.
 
 use axum::Json;
-use axum::extract::State;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::config::GrantRule;
 use crate::contract::Time;
 use crate::policy::Grant;
+use crate::server::Problem;
 use crate::server::auth::Operator;
 use crate::server::extract::{JsonBody, Segment};
 use crate::server::problem::Result;
-use crate::server::{App, Problem};
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub(crate) struct ToolApproval {
@@ -26,15 +25,14 @@ pub(crate) struct ToolApproval {
 #[utoipa::path(post, path = "/v1/agent/tools/{name}/approve", tag = "approvals", params(("name" = String, Path)),
     request_body = Option<GrantRule>, responses((status = OK, description = "Granted", body = ToolApproval)))]
 pub(crate) async fn approve_tool(
-    State(app): State<App>,
-    _: Operator,
+    operator: Operator,
     Segment(tool): Segment,
     JsonBody(rule): JsonBody<GrantRule>,
 ) -> Result<Json<ToolApproval>> {
     if rule.tools.iter().any(|other| *other != tool) {
         return Err(Problem::invalid("The path names the tool. To grant several, use POST /v1/grants."));
     }
-    let grant = app.registry.grant(GrantRule { tools: vec![tool.clone()], ..rule }).await?;
+    let grant = operator.grant(GrantRule { tools: vec![tool.clone()], ..rule }).await?;
     Ok(Json(ToolApproval { approved: true, tool, grant_id: grant.id.clone() }))
 }
 
@@ -52,15 +50,11 @@ pub(crate) struct ToolRevocation {
 /// For the operator.
 #[utoipa::path(delete, path = "/v1/agent/tools/{name}/approve", tag = "approvals", params(("name" = String, Path)),
     responses((status = OK, description = "Revoked", body = ToolRevocation)))]
-pub(crate) async fn revoke_tool(
-    State(app): State<App>,
-    _: Operator,
-    Segment(tool): Segment,
-) -> Result<Json<ToolRevocation>> {
-    Ok(Json(ToolRevocation { approved: false, revoked: app.registry.revoke_tool_grants(&tool).await?, tool }))
+pub(crate) async fn revoke_tool(operator: Operator, Segment(tool): Segment) -> Result<Json<ToolRevocation>> {
+    Ok(Json(ToolRevocation { approved: false, revoked: operator.revoke_tool_grants(&tool).await?, tool }))
 }
 
-#[derive(Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
 pub(crate) struct GrantInfo {
     pub id: String,
     /// The same as `id`.
@@ -110,20 +104,16 @@ pub(crate) struct GrantList {
 ///
 /// For the operator.
 #[utoipa::path(get, path = "/v1/grants", tag = "approvals", responses((status = OK, description = "The grants in force", body = GrantList)))]
-pub(crate) async fn list_grants(State(app): State<App>, _: Operator) -> Json<GrantList> {
-    Json(GrantList { grants: app.registry.grants().iter().map(|grant| GrantInfo::of(grant)).collect() })
+pub(crate) async fn list_grants(operator: Operator) -> Json<GrantList> {
+    Json(GrantList { grants: operator.grants().iter().map(|grant| GrantInfo::of(grant)).collect() })
 }
 
 /// Grant tools
 ///
 /// For the operator. A call is covered only when all of its effects are. Waiting calls that it covers go on.
 #[utoipa::path(post, path = "/v1/grants", tag = "approvals", request_body = GrantRule, responses((status = OK, description = "Granted", body = GrantInfo)))]
-pub(crate) async fn create_grant(
-    State(app): State<App>,
-    _: Operator,
-    JsonBody(rule): JsonBody<GrantRule>,
-) -> Result<Json<GrantInfo>> {
-    Ok(Json(GrantInfo::of(&*app.registry.grant(rule).await?)))
+pub(crate) async fn create_grant(operator: Operator, JsonBody(rule): JsonBody<GrantRule>) -> Result<Json<GrantInfo>> {
+    Ok(Json(GrantInfo::of(&*operator.grant(rule).await?)))
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -137,7 +127,7 @@ pub(crate) struct Revoked {
 /// For the operator.
 #[utoipa::path(delete, path = "/v1/grants/{id}", tag = "approvals", params(("id" = String, Path)),
     responses((status = OK, description = "Revoked", body = Revoked)))]
-pub(crate) async fn revoke_grant(State(app): State<App>, _: Operator, Segment(id): Segment) -> Result<Json<Revoked>> {
-    app.registry.revoke_grant(&id).await?;
+pub(crate) async fn revoke_grant(operator: Operator, Segment(id): Segment) -> Result<Json<Revoked>> {
+    operator.revoke_grant(&id).await?;
     Ok(Json(Revoked { revoked: id }))
 }

@@ -13,7 +13,7 @@ use utoipa::ToSchema;
 use super::grants::Revoked;
 use crate::contract::{Permission, Role, Time, Token, TokenScope, ToolContext, blocking};
 use crate::sandbox::files::{LastLink, View};
-use crate::server::auth::{Bearer, Operator};
+use crate::server::auth::Operator;
 use crate::server::extract::{JsonBody, Segment};
 use crate::server::problem::Result;
 use crate::server::{App, Problem};
@@ -29,7 +29,7 @@ pub(crate) struct TokenInfo {
 }
 
 impl TokenInfo {
-    fn of(token: &Token) -> Self {
+    pub(super) fn of(token: &Token) -> Self {
         Self {
             name: token.name.clone(),
             role: token.role,
@@ -94,8 +94,7 @@ pub(crate) struct CreatedToken {
 #[utoipa::path(post, path = "/v1/tokens", tag = "tokens", request_body = NewToken, responses((status = OK, description = "Created", body = CreatedToken)))]
 pub(crate) async fn create_token(
     State(app): State<App>,
-    _: Operator,
-    Bearer(operator): Bearer,
+    operator: Operator,
     JsonBody(new): JsonBody<NewToken>,
 ) -> Result<Json<CreatedToken>> {
     let NewToken {
@@ -109,11 +108,9 @@ pub(crate) async fn create_token(
         inline_media,
         ttl_secs,
     } = new;
-    let workspace = Arc::clone(&app.root);
+    let (workspace, context) = (Arc::clone(&app.root), ToolContext::of(Arc::clone(&operator.token)));
     // Links are resolved now and never again, so that no later link can move the token's world.
-    let resolve = move |folder: String| {
-        View::of(&workspace, &ToolContext::of(operator))?.resolve(&folder, LastLink::Follow)?.folder()
-    };
+    let resolve = move |folder: String| View::of(&workspace, &context)?.resolve(&folder, LastLink::Follow)?.folder();
     let root = blocking(move || root.map(resolve).transpose())
         .await
         .map_err(|error| Problem::invalid(format!("root: {}", error.detail)))?;
@@ -127,7 +124,7 @@ pub(crate) async fn create_token(
         inline_media,
     };
     let (token, secret) =
-        app.registry.create_token(name, scope, ttl_secs.map(|secs| Duration::from_secs(secs.get().into()))).await?;
+        operator.create_token(name, scope, ttl_secs.map(|secs| Duration::from_secs(secs.get().into()))).await?;
     Ok(Json(CreatedToken { token: secret.expose_secret().to_owned(), info: TokenInfo::of(&token) }))
 }
 
@@ -136,7 +133,7 @@ pub(crate) async fn create_token(
 /// For the operator. Its calls, event streams, jobs, grants and waiting approvals end at once.
 #[utoipa::path(delete, path = "/v1/tokens/{name}", tag = "tokens", params(("name" = String, Path)),
     responses((status = OK, description = "Revoked", body = Revoked)))]
-pub(crate) async fn revoke_token(State(app): State<App>, _: Operator, Segment(name): Segment) -> Result<Json<Revoked>> {
-    app.registry.revoke_token(&name).await?;
+pub(crate) async fn revoke_token(operator: Operator, Segment(name): Segment) -> Result<Json<Revoked>> {
+    operator.revoke_token(&name).await?;
     Ok(Json(Revoked { revoked: name }))
 }

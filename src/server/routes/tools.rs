@@ -13,7 +13,7 @@ use utoipa::{IntoParams, ToSchema};
 use crate::agent::Format;
 use crate::contract::{self, Approval, CallId, ErrorCode, Permission};
 use crate::registry::{CallRequest, Registered};
-use crate::server::auth::Caller;
+use crate::server::auth::{Caller, Operator};
 use crate::server::extract::{Query, Segment, read_json};
 use crate::server::problem::Result;
 use crate::server::{App, Problem};
@@ -55,6 +55,8 @@ pub(crate) struct ListQuery {
     format: Option<Format>,
     /// Use OpenAI's strict mode. Only with the two OpenAI formats.
     strict: Option<bool>,
+    /// Also those that the policy keeps from being called. For the operator.
+    all: Option<bool>,
 }
 
 /// A tool as toolbooth describes it or, with `format`, as a provider takes it.
@@ -79,7 +81,13 @@ pub(crate) async fn list_tools(
     caller: Caller,
     Query(query): Query<ListQuery>,
 ) -> Result<Json<ToolList>> {
-    let (tools, strict) = (app.registry.listed(&caller.context), query.strict.unwrap_or(false));
+    let tools: Vec<_> = match query.all {
+        Some(true) => {
+            Operator::of(&app.registry, caller.context.token.clone()).map(|_| app.registry.tools.offered().collect())?
+        }
+        _ => app.registry.listed(&caller.context).collect(),
+    };
+    let (tools, strict) = (tools.into_iter(), query.strict.unwrap_or(false));
     if strict && !matches!(query.format, Some(Format::Openai | Format::OpenaiResponses)) {
         return Err(Problem::invalid("strict needs format=openai or format=openai-responses."));
     }

@@ -8,7 +8,6 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
 use tokio::io::AsyncWriteExt;
-use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::command_line::CommandLine;
@@ -117,14 +116,13 @@ pub(crate) struct Runner {
     workspace: Workspace,
     /// Commands that outlived their call, oldest first.
     jobs: Mutex<Vec<Arc<Job>>>,
-    /// The parent of each running command's signal to stop.
-    stop_all: Mutex<CancellationToken>,
+
     tasks: TaskTracker,
 }
 
 impl Runner {
     pub(crate) fn new(sandbox: CommandSandbox, workspace: Workspace) -> Self {
-        Self { sandbox, workspace, jobs: Mutex::default(), stop_all: Mutex::default(), tasks: TaskTracker::new() }
+        Self { sandbox, workspace, jobs: Mutex::default(), tasks: TaskTracker::new() }
     }
 
     pub(super) async fn plan(&self, call: &Call, request: Request<'_>) -> Result<Plan<Invocation>> {
@@ -195,7 +193,7 @@ impl Runner {
                 )
                 .retry_after(Duration::from_secs(5)));
         }
-        let (stop, invocation) = (self.stop_all.lock().child_token(), Arc::new(invocation));
+        let (stop, invocation) = (call.halt.child_token(), Arc::new(invocation));
         let (runner, planned, cancel) = (Arc::clone(self), Arc::clone(&invocation), call.cancel.clone());
         let mut process = blocking(move || runner.sandbox.start(&planned.view, &planned.spec, &cancel)).await?;
 
@@ -295,9 +293,8 @@ impl Runner {
         blocking(move || runner.sandbox.tidy_homes(&live)).await;
     }
 
-    /// Stops every command, and waits until the end of each has been handed to the log.
-    pub(crate) async fn shut_down(&self) {
-        self.stop_all.lock().cancel();
+    /// Waits until the end of each command has been handed to the log.
+    pub(crate) async fn drain(&self) {
         self.tasks.close();
         self.tasks.wait().await;
     }

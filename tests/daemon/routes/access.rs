@@ -17,6 +17,10 @@ const OPERATOR_ROUTES: &[(Method, &str)] = &[
     (Method::GET, "/v1/audit"),
     (Method::GET, "/v1/audit/verify"),
     (Method::POST, "/v1/undo"),
+    (Method::GET, "/v1/policy"),
+    (Method::PATCH, "/v1/policy"),
+    (Method::POST, "/v1/pairings"),
+    (Method::GET, "/v1/tools?all=true"),
 ];
 
 #[test]

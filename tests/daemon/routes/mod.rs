@@ -1,12 +1,16 @@
 mod access;
 mod approvals;
 mod arguments;
+mod audit;
 mod calls;
 mod events;
 mod grants;
 mod guards;
 mod idempotency;
 pub mod mcp;
+mod notifications;
+mod pairings;
+mod policy;
 mod tokens;
 mod tool_calls;
 pub mod tools;

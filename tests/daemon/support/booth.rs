@@ -112,6 +112,22 @@ impl Setup {
         command
     }
 
+    /// The output of a command that must succeed.
+    #[track_caller]
+    pub fn cli(&self, arguments: &[&str]) -> String {
+        let output = self.command(arguments).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    /// All that a command prints that must fail.
+    #[track_caller]
+    pub fn cli_failure(&self, arguments: &[&str]) -> String {
+        let output = self.command(arguments).output().unwrap();
+        assert_eq!(output.status.code(), Some(1), "{output:?}");
+        String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+    }
+
     /// What a daemon says that must refuse to start.
     pub fn failed_start(&self) -> String {
         let mut child = self.command(&["serve"]).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
@@ -150,7 +166,8 @@ impl Setup {
     }
 }
 
-struct Process(Child);
+/// Ended when dropped.
+pub struct Process(pub Child);
 
 impl Drop for Process {
     fn drop(&mut self) {

@@ -59,6 +59,10 @@ impl Client {
         Answer::to(self.request(Method::POST, path).json(&body))
     }
 
+    pub fn patch(&self, path: &str, body: Value) -> Answer {
+        Answer::to(self.request(Method::PATCH, path).json(&body))
+    }
+
     pub fn delete(&self, path: &str) -> Answer {
         Answer::to(self.request(Method::DELETE, path))
     }

@@ -4,7 +4,7 @@ mod fake;
 
 use std::time::{Duration, Instant};
 
-pub use booth::{Booth, Setup};
+pub use booth::{Booth, Process, Setup};
 pub use client::{Answer, Client, Events};
 pub use fake::FakeServer;
 use proptest::test_runner::{Config, RngSeed, TestRunner};

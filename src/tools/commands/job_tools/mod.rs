@@ -27,5 +27,5 @@ fn parse_cursor(cursor: Option<&str>) -> Result<Option<[u64; 2]>> {
 /// Waits for output beyond `seen` or for the end, but not past the call's deadline.
 async fn await_news(job: &super::job::Job, seen: [u64; 2], wait_secs: u32, call: &crate::contract::Call) {
     let until = call.deadline.min(std::time::Instant::now() + std::time::Duration::from_secs(wait_secs.into()));
-    drop(call.cancel.run_until_cancelled(tokio::time::timeout_at(until.into(), job.news(seen))).await);
+    call.cancel.run_until_cancelled(tokio::time::timeout_at(until.into(), job.news(seen))).await;
 }

@@ -1,12 +1,14 @@
 //! Builds everything from the settings, starts it, and stops it.
 
+pub(crate) mod checkup;
+mod notifier;
+mod services;
+
 use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use reqwest::header::HeaderValue;
-use secrecy::SecretString;
 use tokio::task::JoinHandle;
 
 use crate::config::{Settings, SettingsError};
@@ -18,7 +20,6 @@ use crate::sandbox::files::Root;
 use crate::server::{self, Listener};
 use crate::store::{BuiltIn, CallRecord, DataDir, Presence, Record, Store, StoreError};
 use crate::tools::{self, Equipment, Runner, Workspace};
-use crate::upstream::comfyui::ComfyUi;
 use crate::upstream::install_crypto;
 
 /// How long calls under way get to finish when the daemon stops.
@@ -84,6 +85,8 @@ impl DaemonBuilder {
         let root = Arc::new(Root::open(&settings)?);
         let data_dir = Arc::new(DataDir::claim(&settings.data_dir()?)?);
         let listener = Listener::bind(&settings.server).await?;
+        let (address, url) = (listener.address, listener.local_url());
+        let public_url = settings.server.public_url.as_ref().map_or(&*url, |url| url.0.as_str().trim_end_matches('/'));
         let store = Store::open(&data_dir, &settings).await?;
         let (for_trial, in_root, folder) = (settings.clone(), Arc::clone(&root), data_dir.path().to_owned());
         let sandbox = blocking(move || CommandSandbox::choose(&for_trial, in_root, &folder)).await?;
@@ -95,29 +98,32 @@ impl DaemonBuilder {
         for built_in in BuiltIn::ALL {
             secrets.extend(store.tokens.sync(built_in, &data_dir).await?);
         }
-        let authorization =
-            credential("comfyui.authorization_env", settings.comfyui.authorization_env.as_deref(), "", &mut secrets)?;
-        let comfyui = Arc::new(ComfyUi::new(&settings.comfyui, authorization));
+        let services = services::from_settings(&settings, &mut secrets)?;
         let built_in = tools::built_in(&Equipment {
             settings: &settings,
             runner: &runner,
             workspace: &workspace,
             store: &store,
-            comfyui,
+            services: &services,
         });
         let mut added: Vec<_> = added.into_iter().map(|make| make(workspace.clone())).collect();
         added.extend(tools::custom_tools(&settings.custom_tools, &runner)?);
         let catalogue = Catalogue::new(built_in, added, &settings.tools)?;
         let registry = Arc::new(Registry::new(&settings, catalogue, store, Secrets::new(secrets))?);
 
-        let (address, url) = (listener.address, listener.local_url());
         if listener.is_exposed_in_clear() {
             tracing::warn!(
                 "listening on {address} without TLS: tokens and files cross the network in clear. Set server.tls_cert and server.tls_key, or use a reverse proxy"
             );
         }
-        data_dir.announce(&Presence { url: url.clone(), pid: std::process::id() })?;
-        let router = server::router(&settings, Arc::clone(&registry), Arc::clone(&root));
+        data_dir.announce(&Presence {
+            url: url.clone(),
+            pid: std::process::id(),
+            workspace: root.path().display().to_string(),
+            certificate: listener.certificate.map(|hash| hash.to_string()),
+        })?;
+        notifier::start(&settings.approvals, &registry, root.path(), public_url);
+        let router = server::router(&settings, Arc::clone(&registry), Arc::clone(&root), public_url);
         let life =
             tokio::spawn(live(listener, router, Arc::clone(&registry), Arc::clone(&runner), Arc::clone(&data_dir)));
         Ok(Daemon { registry, runner, root, data_dir, address, url, life })
@@ -178,24 +184,6 @@ async fn recover(store: &Store, workspace: &Workspace) -> Result<(), StartError>
     Ok(())
 }
 
-/// An `Authorization` header from the variable that a setting names. Its value joins the secrets to mask.
-fn credential(
-    setting: &str,
-    variable: Option<&str>,
-    scheme: &str,
-    secrets: &mut Vec<SecretString>,
-) -> Result<Option<HeaderValue>, StartError> {
-    let Some(variable) = variable else { return Ok(None) };
-    let unusable = |cause: &str| StartError(format!("{setting} names the variable {variable}, which {cause}"));
-    let value =
-        std::env::var(variable).ok().filter(|value| !value.trim().is_empty()).ok_or_else(|| unusable("is not set"))?;
-    let mut header = HeaderValue::try_from(format!("{scheme}{}", value.trim()))
-        .map_err(|_| unusable("cannot be sent in a header"))?;
-    header.set_sensitive(true);
-    secrets.extend(value.split_whitespace().last().map(SecretString::from));
-    Ok(Some(header))
-}
-
 async fn live(
     listener: Listener,
     router: axum::Router,
@@ -224,13 +212,22 @@ async fn live(
             tokio::time::sleep(TIDY_EVERY).await;
         }
     });
+    let pruning = stopping.run_until_cancelled(async {
+        loop {
+            tokio::time::sleep(TICK).await;
+            if let Err(error) = registry.store.prune().await {
+                tracing::warn!(%error, "the audit log could not be pruned");
+                tokio::time::sleep(TIDY_EVERY).await;
+            }
+        }
+    });
     let draining = async {
         stopping.cancelled().await;
         data_dir.withdraw();
-        drop(tokio::time::timeout(GRACE, runner.shut_down()).await);
+        drop(tokio::time::timeout(GRACE, runner.drain()).await);
         registry.drain(GRACE).await;
     };
-    tokio::join!(serving, ticking, tidying, draining);
+    tokio::join!(serving, ticking, tidying, pruning, draining);
     registry.tick().await;
     registry.store.close().await;
 }

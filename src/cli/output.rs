@@ -1,0 +1,58 @@
+//! Printing. Much of what is printed is an agent's text, so all of it is made harmless to a terminal here.
+
+use std::io::{IsTerminal, Write};
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::Result;
+use crate::contract::text;
+
+pub(super) fn line(text: &str) -> Result {
+    Ok(writeln!(std::io::stdout(), "{}", text::visible(text))?)
+}
+
+pub(super) fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+    if_empty: &str,
+) -> String {
+    let mut table = comfy_table::Table::new();
+    table.load_style(comfy_table::presets::NOTHING).set_header(header);
+    table.add_rows(rows.into_iter().map(|row| row.map(|cell| text::visible_line(&cell))));
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    if table.is_empty() { if_empty.to_owned() } else { table.trim_fmt() }
+}
+
+/// Harmless already, and coloured if it goes to a terminal.
+pub(super) fn coloured_diff(diff: &str) -> String {
+    let is_coloured = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+    let paint = |line: &str| match line.chars().next().filter(|_| is_coloured) {
+        Some('+') => format!("\x1b[32m{line}\x1b[0m\n"),
+        Some('-') => format!("\x1b[31m{line}\x1b[0m\n"),
+        Some('@') => format!("\x1b[36m{line}\x1b[0m\n"),
+        _ => format!("{line}\n"),
+    };
+    text::visible(diff).lines().map(paint).collect()
+}
+
+/// It draws only on a terminal, and clears itself when dropped.
+pub(super) fn spinner(message: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}").expect("the template is valid");
+    let spinner = ProgressBar::new_spinner().with_style(style).with_message(text::visible_line(message));
+    spinner.enable_steady_tick(Duration::from_millis(120));
+    spinner
+}
+
+/// Reads a span such as `90s`, `30m`, `8h` or `7d`. A bare number is seconds.
+pub(super) fn parse_secs(span: &str) -> Result<u32, String> {
+    let split = [('s', 1), ('m', 60), ('h', 3600), ('d', 86_400)]
+        .into_iter()
+        .find_map(|(unit, secs)| Some((span.strip_suffix(unit)?, secs)));
+    let (count, unit) = split.unwrap_or((span, 1));
+    count
+        .parse::<u32>()
+        .ok()
+        .and_then(|count| count.checked_mul(unit))
+        .ok_or_else(|| "write a span such as 30m, 8h or 7d".to_owned())
+}

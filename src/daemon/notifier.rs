@@ -1,0 +1,106 @@
+//! Telling the operator that a call waits: `approvals.notify_url` and `approvals.notify_command`.
+
+use std::path::Path;
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::io::AsyncWriteExt;
+use tokio::sync::broadcast::error::RecvError;
+
+use crate::config::{ApprovalSettings, HostCommand, HttpUrl};
+use crate::contract::text;
+use crate::registry::Registry;
+use crate::sandbox::host;
+use crate::upstream::Service;
+
+const COMMAND_TIME: Duration = Duration::from_secs(30);
+const AT_ONCE: usize = 8;
+
+pub(super) fn start(settings: &ApprovalSettings, registry: &Registry, workspace: &Path, public_url: &str) {
+    if settings.notify_url.is_none() && settings.notify_command.is_none() {
+        return;
+    }
+    let notifier = Arc::new(Notifier {
+        hook: settings
+            .notify_url
+            .as_ref()
+            .map(|url: &HttpUrl| Service::new("The webhook", "approvals.notify_url", Some(url), None)),
+        command: settings.notify_command.clone(),
+        workspace: workspace.to_owned(),
+        public_url: public_url.to_owned(),
+    });
+    let (mut requests, watching) = (registry.events.subscribe_to_requests(), registry.events.watch());
+    tokio::spawn(registry.stopping.clone().run_until_cancelled_owned(async move {
+        let (_watching, mut sending) = (watching, tokio::task::JoinSet::new());
+        loop {
+            match requests.recv().await {
+                Ok(event) => drop(
+                    sending.spawn(Arc::clone(&notifier).send(serde_json::from_str(&event.data).unwrap_or_default())),
+                ),
+                Err(RecvError::Lagged(missed)) => tracing::warn!(missed, "some notifications were dropped"),
+                Err(RecvError::Closed) => return,
+            }
+            if sending.len() >= AT_ONCE {
+                sending.join_next().await;
+            }
+        }
+    }));
+}
+
+struct Notifier {
+    hook: Option<Service>,
+    command: Option<HostCommand>,
+    workspace: std::path::PathBuf,
+    public_url: String,
+}
+
+impl Notifier {
+    async fn send(self: Arc<Self>, request: Value) {
+        let field = |pointer| text::visible_line(request.pointer(pointer).and_then(Value::as_str).unwrap_or_default());
+        let (id, tool, token) = (field("/id"), field("/tool"), field("/token"));
+        let url = format!("{}/#approval={id}", self.public_url);
+        // Chat services read `text` as markup, so nothing in it comes from the agent.
+        let notice = json!({
+            "type": "approval_requested", "text": format!("{token} asks to run {tool}: {url}"), "url": url,
+            "approval_id": id, "tool": tool, "token": token, "summary": field("/preview/summary"),
+        });
+        let (posted, ran) = tokio::join!(self.post(&notice), self.run(&notice));
+        if let Err(error) = posted {
+            tracing::warn!(error = error.detail, "approvals.notify_url failed");
+        }
+        if let Err(error) = ran {
+            tracing::warn!(%error, "approvals.notify_command failed");
+        }
+    }
+
+    async fn post(&self, notice: &Value) -> crate::contract::Result<()> {
+        let Some(hook) = &self.hook else { return Ok(()) };
+        let status = hook.send(hook.request(reqwest::Method::POST, &[])?.json(notice)).await?.status();
+        if status.is_success() { Ok(()) } else { Err(hook.refusal(status)) }
+    }
+
+    /// The notice goes in by the environment and the input, so none of it can become a word of the command.
+    async fn run(&self, notice: &Value) -> std::io::Result<()> {
+        let Some((program, arguments)) = self.command.as_ref().map(HostCommand::parts) else { return Ok(()) };
+        let mut command = host::command(&self.workspace, program, &arguments)?;
+        for (name, field) in
+            [("ID", "approval_id"), ("URL", "url"), ("TOOL", "tool"), ("SUMMARY", "summary"), ("TEXT", "text")]
+        {
+            command.env(format!("TOOLBOOTH_APPROVAL_{name}"), notice[field].as_str().unwrap_or_default());
+        }
+        let mut child = command.stdin(Stdio::piped()).kill_on_drop(true).spawn()?;
+        let finish = async {
+            if let Some(mut input) = child.stdin.take() {
+                // It need not read its input.
+                drop(input.write_all(format!("{notice}\n").as_bytes()).await);
+            }
+            child.wait().await
+        };
+        match tokio::time::timeout(COMMAND_TIME, finish).await?? {
+            status if status.success() => Ok(()),
+            status => Err(std::io::Error::other(status.to_string())),
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! Signing a browser in. A link holds a code that works once, so no token is ever part of a URL.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use parking_lot::Mutex;
+use secrecy::SecretString;
+use serde_json::json;
+
+use super::{Operator, Registry};
+use crate::contract::{ErrorCode, Result, Role, Time, Token, TokenScope, random_bytes, random_id};
+
+const CODE_LASTS: Duration = Duration::from_secs(300);
+const TOKEN_LASTS: Duration = Duration::from_secs(30 * 86_400);
+
+/// Who made each code, and when it expires.
+#[derive(Default)]
+pub(super) struct Pairings(Mutex<HashMap<blake3::Hash, (Arc<Token>, Time)>>);
+
+impl Operator {
+    pub(crate) fn new_pairing_code(&self) -> (String, Time) {
+        let (code, expires) = (BASE64_URL_SAFE_NO_PAD.encode(random_bytes::<16>()), Time::now().plus(CODE_LASTS));
+        let mut codes = self.registry.pairings.0.lock();
+        codes.retain(|_, (_, expires)| *expires > Time::now());
+        codes.insert(blake3::hash(code.as_bytes()), (Arc::clone(&self.token), expires));
+        (code, expires)
+    }
+}
+
+impl Registry {
+    /// Gives a token of its own, so that a lost phone can be revoked.
+    pub(crate) async fn redeem_pairing_code(self: &Arc<Self>, code: &str) -> Result<(Arc<Token>, SecretString)> {
+        let found = self.pairings.0.lock().remove(&blake3::hash(code.as_bytes()));
+        let (maker, _) =
+            found.filter(|(maker, expires)| maker.is_live() && *expires > Time::now()).ok_or_else(|| {
+                ErrorCode::Unauthenticated
+                    .with("This link was already used or has expired. Run \"toolbooth console\" for a new one.")
+            })?;
+        let name = random_id("console");
+        Operator::of(self, maker)?.record("pair", json!({"name": name})).await?;
+        let scope = TokenScope { interactive: true, ..TokenScope::default() };
+        Ok(self.store.tokens.create(name, Role::Operator, scope, Some(TOKEN_LASTS)).await?)
+    }
+}

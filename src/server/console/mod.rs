@@ -1,0 +1,34 @@
+//! The console's files. They hold no secret, and use only the public API.
+
+use axum::Router;
+use axum::http::header;
+use axum::routing::get;
+
+use super::App;
+
+/// Only these files run, nothing is loaded from elsewhere, and no string can become markup.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; media-src 'self'; \
+                      connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+                      require-trusted-types-for 'script'";
+
+macro_rules! served {
+    ($($name:literal)*) => { [$((concat!("/console/", $name), include_str!($name))),*] };
+}
+
+pub(super) fn files() -> Router<App> {
+    let files = served!("icon.svg" "style.css" "access.js" "api.js" "approvals.js" "call.js" "calls.js" "chart.js" "dom.js" "main.js" "show.js" "tools.js");
+    files.into_iter().chain([("/", include_str!("index.html"))]).fold(Router::new(), |router, (path, text)| {
+        let kind = match path.rsplit('.').next() {
+            Some("js") => "text/javascript; charset=utf-8",
+            Some("css") => "text/css; charset=utf-8",
+            Some("svg") => "image/svg+xml",
+            _ => "text/html; charset=utf-8",
+        };
+        let headers = [
+            (header::CONTENT_TYPE, kind),
+            (header::CONTENT_SECURITY_POLICY, POLICY),
+            (header::REFERRER_POLICY, "no-referrer"),
+        ];
+        router.route(path, get(async move || (headers, text)))
+    })
+}

@@ -1,0 +1,20 @@
+//! `/metrics`
+
+use axum::extract::State;
+use axum::http::header;
+use axum::response::IntoResponse;
+
+use crate::contract::ToolError;
+use crate::server::App;
+use crate::server::auth::Bearer;
+use crate::server::problem::Result;
+
+/// Give metrics to Prometheus
+///
+/// Calls, refusals and latencies by tool, and the approvals that wait. A token with no permissions is enough.
+#[utoipa::path(get, path = "/metrics", tag = "daemon",
+    responses((status = OK, description = "The metrics", content_type = "application/openmetrics-text", body = String)))]
+pub(crate) async fn metrics(State(app): State<App>, _: Bearer) -> Result<impl IntoResponse> {
+    let text = app.registry.metrics().map_err(ToolError::internal)?;
+    Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
+}

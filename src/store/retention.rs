@@ -1,0 +1,44 @@
+//! Dropping the oldest records of the audit log, in a way that leaves the chain verifiable.
+
+use super::{Record, Result, Store};
+use crate::config::{days, megabytes};
+use crate::contract::Time;
+
+/// Calls wait while a batch is deleted, so batches are small.
+const MAX_BATCH: i64 = 2000;
+
+impl Store {
+    pub(crate) async fn prune(&self) -> Result<()> {
+        let Ok(_alone) = self.chain.start.try_write() else { return Ok(()) };
+        while let Some((through, reason)) = self.next_to_prune().await? {
+            let hash =
+                sqlx::query_scalar("SELECT lower(hex(hash)) FROM audit WHERE seq <= ? ORDER BY seq DESC LIMIT 1");
+            let last_hash = hash.bind(through).fetch_one(&self.pool).await?;
+            self.audit.append(&Record::Pruned { through, last_hash, reason }).await?;
+            sqlx::query("DELETE FROM audit WHERE seq <= ?").bind(through).execute(&self.pool).await?;
+            sqlx::query("PRAGMA incremental_vacuum").execute(&self.pool).await?;
+        }
+        Ok(())
+    }
+
+    async fn next_to_prune(&self) -> Result<Option<(i64, &'static str)>> {
+        let state = sqlx::query_as(
+            "SELECT seq, recorded, (SELECT max(seq) FROM audit),
+                    (SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size)
+             FROM audit ORDER BY seq LIMIT 1",
+        );
+        let state: Option<(i64, Option<String>, i64, u64)> = state.fetch_optional(&self.pool).await?;
+        let Some((first, recorded, last, bytes)) = state else { return Ok(None) };
+        // The last few always stay, so that pruning cannot chase its own records.
+        if bytes > megabytes(self.retention.max_size_mb) && last - first >= 10 {
+            return Ok(Some((first + ((last - first) / 10).min(MAX_BATCH), "audit.max_size_mb")));
+        }
+        // Records go an hour's worth at a time, and not one by one with a record for each.
+        let oldest = Time::now().minus(days(self.retention.retention_days));
+        if recorded.is_none_or(|recorded| recorded >= oldest.minus(std::time::Duration::from_secs(3600)).to_string()) {
+            return Ok(None);
+        }
+        let kept = self.calls.first_recorded_since(oldest).await?;
+        Ok((kept > first).then(|| ((kept - 1).min(first + MAX_BATCH), "audit.retention_days")))
+    }
+}

@@ -1,0 +1,70 @@
+//! Other people's clients, and a real browser. `.ci/run` installs them and puts them on `PATH`.
+
+use std::process::Command;
+
+use crate::snapshots::with_every_tool;
+use crate::support::*;
+
+pub fn folder() -> std::path::PathBuf {
+    std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/clients")
+}
+
+#[track_caller]
+fn passes(booth: &Booth, program: &str, arguments: &[&str]) {
+    booth.write("hello.txt", "hello\n");
+    let mut command = Command::new(program);
+    command
+        .args(arguments)
+        .current_dir(folder())
+        .env("TOOLBOOTH_URL", &booth.url)
+        .env("TOOLBOOTH_TOKEN", &booth.agent.secret);
+    command
+        .env("OPERATOR_TOKEN", &booth.operator.secret)
+        .env("BOOTH_HOME", booth.home())
+        .env("BOOTH_PROGRAM", env!("CARGO_BIN_EXE_toolbooth"));
+    let output = command.output().unwrap();
+    assert!(
+        output.status.success(),
+        "{}\n{}",
+        String::from_utf8_lossy(&output.stdout),
+        String::from_utf8_lossy(&output.stderr)
+    );
+}
+
+#[test]
+#[ignore = "needs the Python packages of tests/clients"]
+fn the_python_clients_and_providers_sdks_work() {
+    passes(&with_every_tool(), "python", &["-m", "pytest", "-q", "-p", "no:cacheprovider"]);
+}
+
+#[test]
+#[ignore = "needs Node.js 22 and the npm packages of tests/clients"]
+fn the_typescript_mcp_client_works_and_the_conformance_scenarios_pass() {
+    passes(&with_every_tool(), "node", &["--test", "mcp.test.js"]);
+}
+
+#[test]
+#[ignore = "needs Chromium and the npm packages of tests/clients"]
+fn the_console_works_in_a_browser() {
+    passes(&Booth::with("commands.sandbox = 'none'"), "node", &["--test", "console.test.js"]);
+}
+
+#[test]
+#[ignore = "needs Schemathesis"]
+fn schemathesis_finds_no_failure_and_no_reply_outside_its_schema() {
+    // With these permissions no made-up argument can start a program or dial out.
+    let booth = Booth::with(
+        "tools.permissions = ['read', 'write']\nserver.hold_secs = 0\ntools.approval = { write_file = 'never', move_file = 'never', delete_file = 'never' }",
+    );
+    let options = format!(
+        "run {0}/openapi/api.json --url {0} --seed 7420 --max-examples 15 --workers 1 --phases examples,coverage,fuzzing \
+         --checks not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance \
+         --exclude-path /v1/events --exclude-path /v1/agent/runs --exclude-operation-id change_policy \
+         --generation-database none --request-timeout 20 --max-redirects 0 --no-color --header Prefer:wait=0 \
+         --suppress-health-check all",
+        booth.url
+    );
+    let authorization = format!("Authorization: Bearer {}", booth.operator.secret);
+    passes(&booth, "schemathesis", &options.split_whitespace().chain(["--header", &authorization]).collect::<Vec<_>>());
+    assert!(booth.calls("limit=500").as_array().unwrap().len() > 200);
+}

@@ -1,0 +1,55 @@
+use crate::support::*;
+
+fn with_calls(settings: &str, count: usize) -> Booth {
+    let booth = Booth::with(settings);
+    (0..count).for_each(|index| {
+        drop(booth.agent.call("read_file", json!({"path": format!("{index}{}", "/x".repeat(1500))})))
+    });
+    booth
+}
+
+fn verification(booth: &Booth) -> Value {
+    booth.operator.get("/v1/audit/verify").body()
+}
+
+#[test]
+fn a_head_that_was_kept_elsewhere_shows_a_log_that_was_cut_short() {
+    let booth = with_calls("", 5);
+    let head = verification(&booth)["head"].as_str().unwrap().to_owned();
+    booth.agent.run("list_files", json!({}));
+    assert_has(booth.cli(&["audit", "verify", "--head", &head]), "6 records");
+    assert_eq!(booth.cli(&["audit", "export"]), booth.operator.get("/v1/audit").text);
+    Booth::sql(&booth, "toolbooth.db", "DELETE FROM audit WHERE seq > 3");
+    assert_eq!(verification(&booth)["valid"], true);
+    assert_has(booth.cli_failure(&["audit", "verify", "--head", &head]), "cut short");
+}
+
+#[test]
+fn pruning_bounds_the_file_and_leaves_the_chain_verifiable() {
+    let booth = with_calls("audit.max_size_mb = 1", 700);
+    let pruned = eventually("the log is pruned", || {
+        let result = verification(&booth);
+        assert_eq!(result["valid"], true, "{result}");
+        result["pruned"].as_u64().filter(|_| result["records"].as_u64() < Some(300))
+    });
+    assert_has(booth.operator.get("/v1/audit").text, &format!(r#""kind":"pruned","through":{pruned},"#));
+    let (setup, _) = booth.stop();
+    assert!(setup.data.join("toolbooth.db").metadata().unwrap().len() < 1_200_000);
+
+    // Removing the oldest record by hand is no pruning.
+    Booth::sql(&setup, "toolbooth.db", "DELETE FROM audit WHERE seq = (SELECT min(seq) FROM audit)");
+    assert_has(&verification(&setup.start())["problem"], "is missing");
+}
+
+#[test]
+fn records_past_their_days_are_pruned() {
+    let (setup, _) = with_calls("", 3).stop();
+    Booth::sql(
+        &setup,
+        "toolbooth.db",
+        "UPDATE audit SET record = json_set(record, '$.recorded', '2020-01-01T00:00:00.000000Z') WHERE seq < 3",
+    );
+    let booth = setup.start();
+    eventually("the old records go", || (verification(&booth)["pruned"] == 2).then_some(()));
+    assert_eq!((&verification(&booth)["valid"], booth.calls("").as_array().unwrap().len()), (&json!(true), 1));
+}

@@ -23,13 +23,18 @@ pub(crate) struct Batch<'a> {
     pub patience: Patience,
     pub idempotency_key: Option<String>,
     pub via: &'static str,
+    pub cancel: CancellationToken,
 }
 
 impl Batch<'_> {
+    pub(super) fn is_read(&self, call: &ToolCall) -> bool {
+        self.registry.tools.get(&call.name).is_ok_and(|tool| tool.is_read_only())
+    }
+
     /// Every call gets a reply, in the order given.
     pub(crate) async fn run(&self, calls: Vec<ToolCall>) -> Vec<(ToolCall, Reply)> {
         let started = Instant::now();
-        let is_read = |call: &ToolCall| self.registry.tools.get(&call.name).is_ok_and(|tool| tool.is_read_only());
+        let is_read = |call: &ToolCall| self.is_read(call);
         let groups =
             calls.chunk_by(|a, b| is_read(a) && is_read(b)).flat_map(|group| group.chunks(self.registry.batch_width()));
         let (mut replies, mut is_behind) = (Vec::<Reply>::with_capacity(calls.len()), false);
@@ -61,7 +66,7 @@ impl Batch<'_> {
             patience: Patience { wait, ..self.patience },
             // A header cannot hold a line break, so this is no other call's key.
             idempotency_key: self.idempotency_key.as_ref().map(|key| format!("{key}\n{index}")),
-            cancel: CancellationToken::new(),
+            cancel: self.cancel.child_token(),
             progress: None,
         }
     }

@@ -21,7 +21,7 @@ pub(crate) enum Format {
 }
 
 /// One call in a model's message. Nothing about it is checked yet.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct ToolCall {
     /// Gemini and Ollama may give none.
     pub id: Option<String>,

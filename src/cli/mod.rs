@@ -11,6 +11,7 @@ mod init;
 mod mcp;
 mod output;
 mod remote;
+mod run;
 mod serve;
 mod service;
 mod settings;
@@ -56,6 +57,8 @@ enum Command {
     Tools,
     /// Call a tool with the agent token
     Call(tools::CallArgs),
+    /// Give a task to the model of the settings, with the agent token's tools
+    Run(run::RunArgs),
     /// Serve MCP on standard input and output, for desktop clients
     Mcp,
     /// Show the calls that wait for approval
@@ -110,6 +113,7 @@ async fn dispatch(Cli { command, remote }: Cli) -> Result {
         Command::Connect(args) => connect::connect(remote, args),
         Command::Tools => tools::list(remote).await,
         Command::Call(args) => tools::call(remote, args).await,
+        Command::Run(args) => run::run(remote, args).await,
         Command::Mcp => mcp::bridge(remote).await,
         Command::Approvals { watch: false } => approvals::list(remote).await,
         Command::Approvals { watch: true } => approvals::watch(remote).await,

@@ -1,9 +1,10 @@
 //! Printing. Much of what is printed is an agent's text, so all of it is made harmless to a terminal here.
 
 use std::io::{IsTerminal, Write};
+use std::sync::LazyLock;
 use std::time::Duration;
 
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::Result;
 use crate::contract::text;
@@ -36,10 +37,21 @@ pub(super) fn coloured_diff(diff: &str) -> String {
     text::visible(diff).lines().map(paint).collect()
 }
 
+static SPINNERS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+/// Keeps spinners from drawing over a question.
+pub(super) async fn without_spinners<T>(work: impl Future<Output = T>) -> T {
+    drop(SPINNERS.clear());
+    SPINNERS.set_draw_target(ProgressDrawTarget::hidden());
+    let result = work.await;
+    SPINNERS.set_draw_target(ProgressDrawTarget::stderr());
+    result
+}
+
 /// It draws only on a terminal, and clears itself when dropped.
 pub(super) fn spinner(message: &str) -> ProgressBar {
     let style = ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}").expect("the template is valid");
-    let spinner = ProgressBar::new_spinner().with_style(style).with_message(text::visible_line(message));
+    let spinner = SPINNERS.add(ProgressBar::new_spinner().with_style(style)).with_message(text::visible_line(message));
     spinner.enable_steady_tick(Duration::from_millis(120));
     spinner
 }

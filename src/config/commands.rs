@@ -1,6 +1,7 @@
 //! The settings for commands, and for tools that the operator declares.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fmt;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
@@ -68,6 +69,31 @@ pub(crate) enum SandboxChoice {
 pub(crate) enum EnvSetting {
     List(Vec<String>),
     Table(BTreeMap<String, String>),
+}
+
+impl EnvSetting {
+    /// The variables with their values. One that is to be passed on, and that the daemon lacks, is left out.
+    pub(crate) fn variables(&self) -> Result<Vec<(String, OsString)>, String> {
+        let named: Vec<_> = match self {
+            Self::Table(table) => table.iter().map(|(name, value)| (name.as_str(), Some(value.as_str()))).collect(),
+            Self::List(list) => list
+                .iter()
+                .map(|entry| entry.split_once('=').map_or((entry.as_str(), None), |(name, value)| (name, Some(value))))
+                .collect(),
+        };
+        let is_barred = |name: &str| {
+            name.is_empty() || name.contains(['=', '\0']) || (name.starts_with("TOOLBOOTH_") && name.ends_with("TOKEN"))
+        };
+        if let Some((name, _)) = named.iter().find(|(name, _)| is_barred(name)) {
+            return Err(format!("{name:?} cannot be given to commands"));
+        }
+        Ok(named
+            .into_iter()
+            .filter_map(|(name, value)| {
+                Some((name.to_owned(), value.map(Into::into).or_else(|| std::env::var_os(name))?))
+            })
+            .collect())
+    }
 }
 
 #[derive(Clone, Debug, Deserialize)]

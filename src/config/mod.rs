@@ -36,6 +36,12 @@ pub struct Settings {
     pub(crate) audit: AuditSettings,
     pub(crate) undo: UndoSettings,
     pub(crate) comfyui: ComfyuiSettings,
+    pub(crate) media: MediaSettings,
+    pub(crate) model: ModelSettings,
+    pub(crate) web: WebSettings,
+    pub(crate) memory: MemorySettings,
+    pub(crate) graphchan: GraphchanSettings,
+    pub(crate) mcp_servers: Vec<McpServerSettings>,
     /// The file that these were read from, which agents must never reach.
     #[serde(skip)]
     pub(crate) file: Option<PathBuf>,
@@ -91,10 +97,16 @@ impl Settings {
 
     fn machine_paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
         let server = &mut self.server;
-        [&mut self.workspace.root, &mut server.data_dir, &mut server.tls_cert, &mut server.tls_key]
-            .into_iter()
-            .flatten()
-            .chain(&mut self.commands.read_paths)
+        [
+            &mut self.workspace.root,
+            &mut server.data_dir,
+            &mut server.tls_cert,
+            &mut server.tls_key,
+            &mut self.comfyui.workflows_dir,
+        ]
+        .into_iter()
+        .flatten()
+        .chain(&mut self.commands.read_paths)
     }
 
     pub(crate) fn workspace_root(&self) -> &Path {

@@ -152,10 +152,18 @@ impl Default for UndoSettings {
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct DesktopSettings {
-    pub open: bool,
+pub(crate) struct MediaSettings {
+    pub link_ttl_secs: NonZeroU32,
+    pub max_file_mb: NonZeroU32,
+    pub max_size_mb: NonZeroU32,
+}
+
+impl Default for MediaSettings {
+    fn default() -> Self {
+        Self { link_ttl_secs: positive(30 * 86_400), max_file_mb: positive(512), max_size_mb: positive(4096) }
+    }
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -168,5 +176,18 @@ pub(crate) struct AuditSettings {
 impl Default for AuditSettings {
     fn default() -> Self {
         Self { retention_days: positive(90), max_size_mb: positive(4096) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct MemorySettings {
+    pub max_notes: NonZeroU32,
+    pub max_note_kb: NonZeroU32,
+}
+
+impl Default for MemorySettings {
+    fn default() -> Self {
+        Self { max_notes: positive(20_000), max_note_kb: positive(48) }
     }
 }

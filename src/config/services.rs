@@ -1,8 +1,13 @@
 //! The settings that name other programs and services.
 
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+
 use serde::Deserialize;
 
-use super::HttpUrl;
+use super::sections::positive;
+use super::{EnvSetting, HttpUrl};
+use crate::contract::{Approval, Permission};
 
 /// A program of the operator's, which runs outside the sandbox.
 #[derive(Clone, Debug, Deserialize)]
@@ -24,9 +29,115 @@ impl HostCommand {
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct DesktopSettings {
+    pub open: bool,
+    pub screen: bool,
+    pub camera: bool,
+    pub screen_command: Option<HostCommand>,
+    pub camera_command: Option<HostCommand>,
+    pub output_dir: String,
+}
+
+impl Default for DesktopSettings {
+    fn default() -> Self {
+        Self {
+            open: false,
+            screen: false,
+            camera: false,
+            screen_command: None,
+            camera_command: None,
+            output_dir: "captures".to_owned(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct ComfyuiSettings {
     pub url: Option<HttpUrl>,
     pub authorization_env: Option<String>,
+    pub workflows_dir: Option<PathBuf>,
+    pub output_dir: String,
+}
+
+impl Default for ComfyuiSettings {
+    fn default() -> Self {
+        Self { url: None, authorization_env: None, workflows_dir: None, output_dir: "generated".to_owned() }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct ModelSettings {
+    pub url: Option<HttpUrl>,
+    pub name: String,
+    pub api_key_env: Option<String>,
+    pub vision_name: Option<String>,
+    pub max_tokens: Option<NonZeroU32>,
+    pub timeout_secs: NonZeroU32,
+}
+
+impl Default for ModelSettings {
+    fn default() -> Self {
+        Self {
+            url: None,
+            name: String::new(),
+            api_key_env: None,
+            vision_name: None,
+            max_tokens: None,
+            timeout_secs: positive(900),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct GraphchanSettings {
+    pub url: Option<HttpUrl>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct McpServerSettings {
+    pub name: String,
+    pub command: Option<HostCommand>,
+    #[serde(default)]
+    pub args: Vec<String>,
+    pub env: Option<EnvSetting>,
+    pub url: Option<HttpUrl>,
+    pub authorization_env: Option<String>,
+    pub permissions: Option<Vec<Permission>>,
+    pub approval: Option<Approval>,
+    pub timeout_secs: Option<NonZeroU32>,
+}
+
+/// A host and a port, as a URL spells them.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct HostPort(pub url::Host, pub u16);
+
+impl TryFrom<String> for HostPort {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let parsed =
+            text.rsplit_once(':').and_then(|(host, port)| Some(Self(url::Host::parse(host).ok()?, port.parse().ok()?)));
+        parsed.ok_or_else(|| format!("{text:?} is not a host with a port, such as \"localhost:3000\""))
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct WebSettings {
+    pub allow_private_hosts: Vec<HostPort>,
+    pub max_body_mb: NonZeroU32,
+    pub timeout_secs: NonZeroU32,
+}
+
+impl Default for WebSettings {
+    fn default() -> Self {
+        Self { allow_private_hosts: Vec::new(), max_body_mb: positive(10), timeout_secs: positive(45) }
+    }
 }

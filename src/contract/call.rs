@@ -22,6 +22,8 @@ pub(crate) struct Progress {
 /// Where a call's reports go. The registry implements it, so that tools hold no event or audit code.
 pub(crate) trait Observer: Send + Sync {
     fn progress(&self, progress: Progress);
+    /// Whether the call may go on to a `host:port` that its plan did not name. A grant for certain hosts says no.
+    fn may_contact(&self, host: &str) -> bool;
     /// Records the end of work that outlived the call's reply.
     fn job_ended(&self, end: Value);
 }

@@ -35,6 +35,8 @@ pub(crate) enum Kind {
     Object(Vec<Field>),
     /// Any JSON value. It is declared as text, since the profile has no free-form type.
     Json,
+    /// Text, a number or a flag, which the tool reads for itself. It is declared as text.
+    Scalar,
 }
 
 #[derive(Clone, Debug)]
@@ -97,7 +99,7 @@ impl Shape {
 
     fn render(&self, strict: bool) -> Value {
         let mut schema = match &self.kind {
-            Kind::Text | Kind::Json => json!({"type": "string"}),
+            Kind::Text | Kind::Json | Kind::Scalar => json!({"type": "string"}),
             Kind::Choice(choices) => json!({"type": "string", "enum": choices}),
             Kind::Boolean => json!({"type": "boolean"}),
             Kind::Integer { .. } => json!({"type": "integer"}),
@@ -197,6 +199,7 @@ fn kind(schema: &Value, root: &Value, depth: usize) -> Kind {
     match types[..] {
         ["string"] => Kind::Text,
         ["boolean"] => Kind::Boolean,
+        ["string", "number", "boolean"] => Kind::Scalar,
         ["integer"] => Kind::Integer { min: whole("minimum"), max: whole("maximum") },
         ["number"] => Kind::Number { min: schema["minimum"].as_f64(), max: schema["maximum"].as_f64() },
         ["array"] => Kind::List(Box::new(Shape::read(&schema["items"], root, depth + 1))),

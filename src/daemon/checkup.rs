@@ -6,8 +6,9 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::services;
-use crate::config::Settings;
-use crate::contract::blocking;
+use crate::config::{HostCommand, Settings};
+use crate::contract::{blocking, text};
+use crate::sandbox::capture::Source;
 use crate::sandbox::commands::{CommandSandbox, Tier};
 use crate::sandbox::files::Root;
 use crate::sandbox::{host, system};
@@ -153,22 +154,64 @@ async fn check_sandbox(findings: &mut Findings, settings: &Settings, root: Root)
     }
 }
 
-fn check_programs(findings: &mut Findings, settings: &Settings, workspace: &Path) {
+fn check_programs<'a>(findings: &mut Findings, settings: &'a Settings, workspace: &Path) {
+    let desktop = &settings.desktop;
+    let capturing = |source: Source, named: &'a Option<HostCommand>| {
+        named.as_ref().map_or(source.usual_programs(), |command| vec![command.parts().0])
+    };
     let named = [
-        ("approvals.notify_command", settings.approvals.notify_command.as_ref().map(|command| command.parts().0)),
-        ("desktop.open", settings.desktop.open.then_some("xdg-open")),
+        ("approvals.notify_command", settings.approvals.notify_command.as_ref().map(|command| vec![command.parts().0])),
+        ("desktop.open", desktop.open.then(|| vec!["xdg-open"])),
+        ("desktop.screen", desktop.screen.then(|| capturing(Source::Screen, &desktop.screen_command))),
+        ("desktop.camera", desktop.camera.then(|| capturing(Source::Camera, &desktop.camera_command))),
     ];
-    for (setting, program) in named.into_iter().filter_map(|(setting, program)| Some((setting, program?))) {
-        let found = host::find_in(host::trusted_path(workspace), program).map(|path| path.display().to_string());
-        findings.judge(setting, found.ok_or(format!("{program} is not on PATH. Install it, or change the setting.")));
+    for (setting, programs) in named.into_iter().filter_map(|(setting, programs)| Some((setting, programs?))) {
+        let found = programs.iter().find_map(|program| host::find_in(host::trusted_path(workspace), program));
+        let missing = format!("{} is not on PATH. Install it, or change the setting.", programs.join(" or "));
+        findings.judge(setting, found.map(|path| path.display().to_string()).ok_or(missing));
     }
 }
 
 async fn check_services(findings: &mut Findings, settings: &Settings) {
-    let services = match services::from_settings(settings, &mut Vec::new()) {
+    let services = match services::from_settings(
+        settings,
+        &settings.workspace_root().canonicalize().unwrap_or_default(),
+        &mut Vec::new(),
+    ) {
         Ok(services) => services,
-        Err(fault) => return findings.add("Credentials", Verdict::Fault, fault),
+        Err(fault) => return findings.add("Services", Verdict::Fault, fault),
     };
+    if services.model.service.is_set() {
+        let wanted = &settings.model.name;
+        match services.model.names().await {
+            Ok(names) if names.iter().any(|name| name.trim_end_matches(":latest") == wanted || name == wanted) => {
+                findings.add("Model", Verdict::Ok, format!("It answers, and has {wanted}"))
+            }
+            Ok(names) => findings.add(
+                "Model",
+                Verdict::Warning,
+                format!(
+                    "It does not list {wanted:?}. Set model.name to one of: {}",
+                    text::shortened(&names.join(", "), 500)
+                ),
+            ),
+            Err(fault) => findings.add("Model", Verdict::Fault, fault.detail),
+        }
+    }
+    if services.graphchan.service.is_set() {
+        findings.judge(
+            "Graphchan",
+            services.graphchan.threads(1).await.map(|_| "It answers".to_owned()).map_err(|error| error.detail),
+        );
+    }
+    for server in &services.mcp_servers {
+        let tools = server.tools().await.map_err(|error| error.detail);
+        findings.judge(
+            &format!("MCP {}", server.prefix),
+            tools.map(|tools| format!("It answers, and has {} tools", tools.len())),
+        );
+        server.disconnect().await;
+    }
     if services.comfyui.service.is_set() {
         let saved = services.comfyui.workflows().await.map_err(|error| error.detail);
         findings.judge("ComfyUI", saved.map(|saved| format!("It answers, and has {} saved workflows", saved.len())));

@@ -1,5 +1,6 @@
 //! Builds everything from the settings, starts it, and stops it.
 
+mod bridges;
 pub(crate) mod checkup;
 mod notifier;
 mod services;
@@ -90,7 +91,12 @@ impl DaemonBuilder {
         let store = Store::open(&data_dir, &settings).await?;
         let (for_trial, in_root, folder) = (settings.clone(), Arc::clone(&root), data_dir.path().to_owned());
         let sandbox = blocking(move || CommandSandbox::choose(&for_trial, in_root, &folder)).await?;
-        let workspace = Workspace { root: Arc::clone(&root), journal: store.journal.clone() };
+        let workspace = Workspace {
+            root: Arc::clone(&root),
+            journal: store.journal.clone(),
+            media: Arc::clone(&store.media),
+            public_url: public_url.into(),
+        };
         recover(&store, &workspace).await?;
         let runner = Arc::new(Runner::new(sandbox, workspace.clone()));
 
@@ -98,7 +104,7 @@ impl DaemonBuilder {
         for built_in in BuiltIn::ALL {
             secrets.extend(store.tokens.sync(built_in, &data_dir).await?);
         }
-        let services = services::from_settings(&settings, &mut secrets)?;
+        let services = services::from_settings(&settings, root.path(), &mut secrets)?;
         let built_in = tools::built_in(&Equipment {
             settings: &settings,
             runner: &runner,
@@ -108,9 +114,15 @@ impl DaemonBuilder {
         });
         let mut added: Vec<_> = added.into_iter().map(|make| make(workspace.clone())).collect();
         added.extend(tools::custom_tools(&settings.custom_tools, &runner)?);
-        let catalogue = Catalogue::new(built_in, added, &settings.tools)?;
+        let catalogue = Catalogue::new(
+            built_in,
+            added,
+            services.mcp_servers.iter().map(|server| server.prefix.clone()).collect(),
+            &settings.tools,
+        )?;
         let registry = Arc::new(Registry::new(&settings, catalogue, store, Secrets::new(secrets))?);
 
+        bridges::start(&services.mcp_servers, &registry).await;
         if listener.is_exposed_in_clear() {
             tracing::warn!(
                 "listening on {address} without TLS: tokens and files cross the network in clear. Set server.tls_cert and server.tls_key, or use a reverse proxy"
@@ -123,7 +135,7 @@ impl DaemonBuilder {
             certificate: listener.certificate.map(|hash| hash.to_string()),
         })?;
         notifier::start(&settings.approvals, &registry, root.path(), public_url);
-        let router = server::router(&settings, Arc::clone(&registry), Arc::clone(&root), public_url);
+        let router = server::router(&settings, Arc::clone(&registry), Arc::clone(&root), services.model, public_url);
         let life =
             tokio::spawn(live(listener, router, Arc::clone(&registry), Arc::clone(&runner), Arc::clone(&data_dir)));
         Ok(Daemon { registry, runner, root, data_dir, address, url, life })
@@ -208,7 +220,7 @@ async fn live(
             if let Err(error) = registry.store.tidy().await {
                 tracing::warn!(%error, "old records could not be dropped");
             }
-            runner.tidy(registry.store.tokens.list().iter().map(|token| token.identity()).collect()).await;
+            runner.tidy(registry.store.tokens.identities()).await;
             tokio::time::sleep(TIDY_EVERY).await;
         }
     });

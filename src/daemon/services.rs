@@ -1,5 +1,6 @@
 //! The outside services that the settings name, with their credentials from the environment.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use reqwest::header::HeaderValue;
@@ -9,11 +10,41 @@ use super::StartError;
 use crate::config::Settings;
 use crate::upstream::Services;
 use crate::upstream::comfyui::ComfyUi;
+use crate::upstream::graphchan::Graphchan;
+use crate::upstream::mcp::McpServer;
+use crate::upstream::model::Model;
 
 /// Nothing is dialled yet. The credentials join `secrets`.
-pub(super) fn from_settings(settings: &Settings, secrets: &mut Vec<SecretString>) -> Result<Services, StartError> {
+pub(super) fn from_settings(
+    settings: &Settings,
+    workspace: &Path,
+    secrets: &mut Vec<SecretString>,
+) -> Result<Services, StartError> {
     let comfyui = credential("comfyui.authorization_env", settings.comfyui.authorization_env.as_deref(), "", secrets)?;
-    Ok(Services { comfyui: Arc::new(ComfyUi::new(&settings.comfyui, comfyui)) })
+    let model = credential("model.api_key_env", settings.model.api_key_env.as_deref(), "Bearer ", secrets)?;
+    let mut mcp_servers = Vec::<Arc<McpServer>>::new();
+    for server in &settings.mcp_servers {
+        let refuse = |cause: String| StartError(format!("[[mcp_servers]] {}: {cause}", server.name));
+        let authorization =
+            credential("mcp_servers.authorization_env", server.authorization_env.as_deref(), "", secrets)?;
+        let server = McpServer::new(server, authorization, workspace).map_err(refuse)?;
+        // Otherwise a tool's name would not tell its server.
+        let starts = |one: &str, other: &str| format!("{one}_").starts_with(&format!("{other}_"));
+        if let Some(other) = mcp_servers
+            .iter()
+            .find(|other| starts(&other.prefix, &server.prefix) || starts(&server.prefix, &other.prefix))
+        {
+            return Err(refuse(format!("its tools could not be told from those of {}. Rename one", other.prefix)));
+        }
+        secrets.extend(server.keys().map(SecretString::from));
+        mcp_servers.push(Arc::new(server));
+    }
+    Ok(Services {
+        mcp_servers,
+        graphchan: Arc::new(Graphchan::new(&settings.graphchan)),
+        comfyui: Arc::new(ComfyUi::new(&settings.comfyui, comfyui)),
+        model: Arc::new(Model::new(&settings.model, model)),
+    })
 }
 
 /// An `Authorization` header from the variable that a setting names. Its value joins the secrets to mask.

@@ -50,6 +50,10 @@ impl Grant {
             && (!narrowed || (!effects.is_empty() && effects.iter().all(|effect| self.names(effect, effects))))
     }
 
+    pub(crate) fn names_host(&self, host: &str) -> bool {
+        self.rule.hosts.iter().flatten().any(|pattern| host_matches(pattern, host))
+    }
+
     fn names(&self, effect: &Effect, all: &[Effect]) -> bool {
         match effect {
             Effect::Read { path, recursive } | Effect::Write { path, recursive } => {
@@ -62,7 +66,7 @@ impl Grant {
                 !command.shell
                     && self.rule.command_prefix.as_ref().is_some_and(|start| command.argv.starts_with(start.words()))
             }
-            Effect::Network { host } => self.rule.hosts.iter().flatten().any(|pattern| host_matches(pattern, host)),
+            Effect::Network { host } => self.names_host(host),
             // What is done at a host is covered along with that host.
             Effect::Action { .. } => all.iter().any(|other| matches!(other, Effect::Network { .. })),
         }
@@ -112,9 +116,8 @@ impl Grants {
         self.0.read().iter().filter(|grant| grant.is_live()).cloned().collect()
     }
 
-    /// The id of a grant that covers the call.
-    pub(crate) fn covering(&self, context: &ToolContext, tool: &str, effects: &[Effect]) -> Option<String> {
-        self.0.read().iter().find(|grant| grant.covers(context, tool, effects)).map(|grant| grant.id.clone())
+    pub(crate) fn covering(&self, context: &ToolContext, tool: &str, effects: &[Effect]) -> Option<Arc<Grant>> {
+        self.0.read().iter().find(|grant| grant.covers(context, tool, effects)).cloned()
     }
 
     /// Removes the grants that `select` picks, and gives their ids.

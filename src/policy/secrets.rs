@@ -1,18 +1,22 @@
-//! Finds well-known secret formats, so that they stay out of the log and of events.
+//! Secrets: well-known formats stay out of the log and of events, and leave the machine only with the operator's
+//! word. The daemon's own appear in no reply.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
+use percent_encoding::percent_decode_str;
 use regex::{Captures, Regex};
 use secrecy::{ExposeSecret, SecretString};
+use serde_json::Value;
 
 const MASK: &str = "[masked]";
+const TOKEN_FORMAT: &str = r"\btb_[A-Za-z0-9_-]{43}";
 
 /// Capture groups are the context before and after the secret, which stays readable.
 const FORMATS: &[&str] = &[
     // Only a key's own alphabet is masked, so a false header cannot hide a command from the log.
     r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:(?:\s|\\n|\r?\n[-+])*(?:[A-Za-z0-9+/=]{16,}|(?:Proc-Type|DEK-Info): [A-Z0-9,-]+))*(?:(?:\s|\\n|\r?\n[-+])*[A-Za-z0-9+/=]*(?:\s|\\n|\r?\n[-+])*-----END [A-Z ]*PRIVATE KEY[A-Z ]*-----)?",
-    r"\btb_[A-Za-z0-9_-]{43}",
+    TOKEN_FORMAT,
     r"\bsk-[A-Za-z0-9_-]{20,}",
     r"\b[sr]k_(?:live|test)_[A-Za-z0-9]{16,}",
     r"\b(?:AKIA|ASIA)[A-Z0-9]{16}\b",
@@ -32,6 +36,9 @@ static KNOWN_FORMATS: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!("(?-u){}", FORMATS.join("|"))).expect("the secret formats are valid patterns")
 });
 
+static TOKENS: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(&format!("(?-u){TOKEN_FORMAT}")).expect("the pattern is valid"));
+
 #[derive(Debug, Default)]
 pub(crate) struct Secrets {
     /// The daemon's own tokens and keys, which may have any format.
@@ -40,7 +47,42 @@ pub(crate) struct Secrets {
 
 impl Secrets {
     pub(crate) fn new(own: Vec<SecretString>) -> Self {
-        Self { own }
+        // Masking a placeholder such as "none" would garble ordinary text.
+        Self { own: own.into_iter().filter(|secret| secret.expose_secret().len() >= 8).collect() }
+    }
+
+    pub(crate) fn hide_own_in(&self, text: &mut String) {
+        for secret in self.own.iter().map(ExposeSecret::expose_secret) {
+            if text.contains(secret) {
+                *text = text.replace(secret, MASK);
+            }
+        }
+        // Tokens that the operator made are stored only as hashes, so they are known by their form.
+        if text.contains("tb_") {
+            *text = TOKENS.replace_all(text, MASK).into_owned();
+        }
+    }
+
+    pub(crate) fn hide_own(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => self.hide_own_in(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.hide_own(item)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| self.hide_own(field)),
+            _ => {}
+        }
+    }
+
+    /// Also looks behind the escapes of a URL or a form.
+    pub(crate) fn are_in(&self, value: &Value) -> bool {
+        let holds_one = |text: &str| matches!(self.mask(text), Cow::Owned(_));
+        match value {
+            Value::String(text) => {
+                holds_one(text) || holds_one(&percent_decode_str(&text.replace('+', " ")).decode_utf8_lossy())
+            }
+            Value::Array(items) => items.iter().any(|item| self.are_in(item)),
+            Value::Object(fields) => fields.iter().any(|(name, field)| holds_one(name) || self.are_in(field)),
+            _ => false,
+        }
     }
 
     pub(crate) fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {

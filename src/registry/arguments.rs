@@ -16,7 +16,7 @@ pub(super) fn normalise(shape: &Shape, arguments: Value) -> Result<Value> {
 
 fn is_absent(value: &Value, kind: &Kind) -> bool {
     match value {
-        Value::String(text) => !matches!(kind, Kind::Text) && text.trim().is_empty(),
+        Value::String(text) => !matches!(kind, Kind::Text | Kind::Scalar) && text.trim().is_empty(),
         other => other.is_null(),
     }
 }
@@ -28,6 +28,8 @@ fn read(shape: &Shape, value: Value, at: &str) -> Result<Value, String> {
     match (&shape.kind, value) {
         (Kind::Text, text @ Value::String(_)) => Ok(text),
         (Kind::Text, other) => Err(wrong("text, in quotes", &other)),
+        (Kind::Scalar, other @ (Value::Array(_) | Value::Object(_))) => Err(wrong("text or a number", &other)),
+        (Kind::Scalar, value) => Ok(value),
         (Kind::Choice(choices), value) => {
             let given = value.as_str().unwrap_or_default();
             let choice = choices.iter().find(|choice| *choice == given);

@@ -13,12 +13,14 @@ use tokio::time::sleep_until;
 use tokio_util::sync::CancellationToken;
 
 use super::bounds::{self, for_record, masked_text};
+use super::reporter::Reporter;
 use super::retries::Key;
 use super::{CallRequest, EventKind, Patience, Registered, Registry, Reply, arguments, resume};
 use crate::contract::{
-    Approval, Call, CallId, Effect, ErrorCode, Intent, Observer, Plan, Progress, Result, Run, Time, ToolContext,
+    Approval, Call, CallId, Effect, ErrorCode, Intent, Permission, Plan, Progress, Result, Run, Time, ToolContext,
     ToolError, blocking, json, text,
 };
+use crate::policy::Grant;
 use crate::store::{CallRecord, Record};
 
 /// A tool is told to finish this long before the reply is due, which leaves time for the record.
@@ -51,6 +53,8 @@ pub(super) struct Attempt {
     pub cancel: CancellationToken,
     pub idempotency: Option<Key>,
     halt: CancellationToken,
+    /// The grant that let the call run, if one did.
+    pub grant: Option<Arc<Grant>>,
     progress: Option<mpsc::Sender<Progress>>,
     has_run: bool,
     has_intent: bool,
@@ -87,6 +91,7 @@ pub(super) async fn serve(registry: Arc<Registry>, id: CallId, request: CallRequ
     let (started, caller) = (Instant::now(), Some(caller));
     let mut attempt = Attempt {
         halt: registry.halt(),
+        grant: None,
         registry,
         context,
         record,
@@ -212,6 +217,7 @@ impl Attempt {
             call_id: self.record.call_id,
             tool: self.record.tool.clone(),
             caller: self.progress.clone(),
+            grant: self.grant.clone(),
         };
         Call {
             id: self.record.call_id,
@@ -266,7 +272,12 @@ impl Attempt {
         if plan.intent.preview.summary.is_empty() {
             plan.intent.preview.summary = format!("Call {}", self.record.tool);
         }
-        plan.intent.always_asks = subject.tool.approval == Approval::Always;
+        let leaks = sends_out(&subject.tool, &plan.intent) && self.registry.secrets.are_in(&subject.arguments);
+        if leaks {
+            plan =
+                plan.warning("The arguments hold what looks like a key or a password, and this call can send it out.");
+        }
+        plan.intent.always_asks = leaks || subject.tool.approval == Approval::Always;
         self.note_intent(&plan.intent);
         self.decided_by("scope");
         for effect in plan.intent.effects.iter().filter(|_| !subject.tool.spec().internal) {
@@ -342,6 +353,7 @@ impl Attempt {
             }
         };
         result.map(|mut output| {
+            self.registry.secrets.hide_own(&mut output);
             if !tool.spec().internal {
                 bounds::fit_reply(&mut output, self.registry.reply_cap);
             }
@@ -381,9 +393,10 @@ impl Attempt {
     }
 
     async fn finish(&mut self, result: Result<Value>) -> Reply {
-        let mut reply = self.reply(
-            result.map_err(|error| ToolError { detail: text::shortened(&error.detail, MAX_DETAIL).into(), ..error }),
-        );
+        let mut reply = self.reply(result.map_err(|mut error| {
+            self.registry.secrets.hide_own_in(&mut error.detail);
+            ToolError { detail: text::shortened(&error.detail, MAX_DETAIL).into(), ..error }
+        }));
         let (registry, record) = (Arc::clone(&self.registry), &mut self.record);
         record.duration_ms = reply.duration_ms;
         match &reply.result {
@@ -426,6 +439,11 @@ fn acts(tool: &Registered, intent: &Intent) -> bool {
         || (tool.spec().may_change() && intent.exemption.is_none())
 }
 
+fn sends_out(tool: &Registered, intent: &Intent) -> bool {
+    intent.effects.iter().flat_map(Effect::permissions).any(|needed| *needed == Permission::Network)
+        || (tool.spec().permissions.contains(&Permission::Network) && intent.exemption.is_none())
+}
+
 /// The same call on a changed file is not a repeat.
 fn loop_key(subject: &Subject, intent: &Intent) -> Hash {
     if intent.basis.is_empty() { subject.key } else { json::hash(&(subject.key.to_hex().as_str(), &intent.basis)) }
@@ -453,38 +471,5 @@ async fn ended(
         () = cancel.cancelled() => cancelled_error(),
         () = halt.cancelled() => registry.halt_error(),
         () = context.token.ended() => ErrorCode::Unauthenticated.with("This token was revoked or expired during the call."),
-    }
-}
-
-struct Reporter {
-    registry: Arc<Registry>,
-    context: Arc<ToolContext>,
-    call_id: CallId,
-    tool: String,
-    caller: Option<mpsc::Sender<Progress>>,
-}
-
-impl Observer for Reporter {
-    fn progress(&self, progress: Progress) {
-        self.registry.events.publish(EventKind::ToolCallProgress, &self.context.token, || {
-            let message = masked_text(&progress.message, 16 * 1024, &self.registry.secrets);
-            let (token, session) = (self.context.token_name(), self.context.session());
-            json!({"call_id": self.call_id, "token": token, "session": session, "tool": self.tool, "message": message, "stream": progress.stream})
-        });
-        if let Some(caller) = &self.caller {
-            drop(caller.try_send(progress));
-        }
-    }
-
-    fn job_ended(&self, end: Value) {
-        let (call_id, token) = (self.call_id, self.context.token.name.clone());
-        let job = for_record(&end, bounds::OUTPUT, &self.registry.secrets);
-        self.registry.record_eventually(move |registry| {
-            registry
-                .store
-                .audit
-                .append(&Record::JobEnd { call_id, token: &token, job: job.clone() })
-                .map(|done| done.is_ok())
-        });
     }
 }

@@ -1,8 +1,9 @@
-//! The tools, checked once when the daemon starts.
+//! The tools: those that the daemon starts with, and those of bridged servers, which come when their server answers.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use parking_lot::RwLock;
 use serde_json::Value;
 
 use super::resume;
@@ -37,47 +38,80 @@ impl Registered {
 pub(crate) struct Catalogue {
     tools: Vec<Arc<Registered>>,
     by_name: HashMap<String, usize>,
+    /// By server. `None` until it has listed its tools.
+    bridged: RwLock<BTreeMap<String, Option<Vec<Arc<Registered>>>>>,
+    settings: ToolSettings,
 }
 
 impl Catalogue {
     pub(crate) fn new(
         built_in: Vec<AnyTool>,
         added: Vec<AnyTool>,
+        servers: Vec<String>,
         settings: &ToolSettings,
     ) -> Result<Self, SettingsError> {
-        let mut catalogue = Self { tools: Vec::new(), by_name: HashMap::new() };
+        let bridged = RwLock::new(servers.into_iter().map(|server| (server, None)).collect());
+        let mut catalogue = Self { tools: Vec::new(), by_name: HashMap::new(), bridged, settings: settings.clone() };
         let built_in = built_in.into_iter().chain([AnyTool::new(resume::ResumeCall)]).map(|tool| (tool, true));
         for (tool, is_built_in) in built_in.chain(added.into_iter().map(|tool| (tool, false))) {
-            let name = tool.spec.name.clone();
-            let refuse = |cause: &str| SettingsError(format!("the tool {name:?} {cause}"));
-            if !is_valid_name(&name) {
-                return Err(refuse(
-                    "needs a name of up to 64 lower-case letters, digits and underscores that starts with a letter",
-                ));
-            }
-            if catalogue.by_name.insert(name.clone(), catalogue.tools.len()).is_some() {
-                return Err(refuse("has the name of another tool"));
-            }
-            let shape = Shape::of_arguments(&tool.input_schema)
-                .ok_or_else(|| refuse("must take a struct with named fields"))?;
-            let approval = settings.approval.get(&name).copied().unwrap_or(tool.spec.approval);
-            catalogue.tools.push(Arc::new(Registered { tool, shape, approval, is_built_in }));
+            let entry = catalogue.check(tool, is_built_in)?;
+            catalogue.by_name.insert(entry.spec().name.clone(), catalogue.tools.len());
+            catalogue.tools.push(entry);
         }
         // A slip here would leave a tool open that the operator believes closed.
-        let named = settings
-            .disabled
-            .iter()
-            .map(|name| ("disabled", name))
-            .chain(settings.approval.keys().map(|name| ("approval", name)));
-        for (key, name) in named {
+        for (key, name) in catalogue.named_in_settings() {
             catalogue.known(name).map_err(|error| SettingsError(format!("tools.{key}: {}", error.detail)))?;
         }
         Ok(catalogue)
     }
 
+    fn named_in_settings(&self) -> impl Iterator<Item = (&str, &String)> {
+        self.settings
+            .disabled
+            .iter()
+            .map(|name| ("disabled", name))
+            .chain(self.settings.approval.keys().map(|name| ("approval", name)))
+    }
+
+    fn check(&self, tool: AnyTool, is_built_in: bool) -> Result<Arc<Registered>, SettingsError> {
+        let name = &tool.spec.name;
+        let refuse = |cause: &str| SettingsError(format!("the tool {name:?} {cause}"));
+        if !is_valid_name(name) {
+            return Err(refuse(
+                "needs a name of up to 64 lower-case letters, digits and underscores that starts with a letter",
+            ));
+        }
+        if self.by_name.contains_key(name) {
+            return Err(refuse("has the name of another tool"));
+        }
+        let shape =
+            Shape::of_arguments(&tool.input_schema).ok_or_else(|| refuse("must take a struct with named fields"))?;
+        let approval = self.settings.approval.get(name).copied().unwrap_or(tool.spec.approval);
+        Ok(Arc::new(Registered { tool, shape, approval, is_built_in }))
+    }
+
+    /// Replaces a server's tools. One that does not fit is left out, and the others still work.
+    pub(crate) fn bridge(&self, server: &str, tools: Vec<AnyTool>) {
+        let checked = tools.into_iter().map(|tool| {
+            self.check(tool, false).inspect_err(|error| tracing::warn!(server, %error, "a tool is left out"))
+        });
+        let tools = checked.flatten().collect();
+        self.bridged.write().insert(server.to_owned(), Some(tools));
+        for (key, name) in self.named_in_settings().filter(|(_, name)| self.known(name).is_err()) {
+            tracing::warn!("tools.{key} names {name}, which no MCP server offers");
+        }
+    }
+
+    fn entry(&self, name: &str) -> Option<Arc<Registered>> {
+        let bridged =
+            || self.bridged.read().values().flatten().flatten().find(|entry| entry.spec().name == name).cloned();
+        self.by_name.get(name).map(|index| Arc::clone(&self.tools[*index])).or_else(bridged)
+    }
+
     /// Those that are meant for models and have what they need.
-    pub(crate) fn offered(&self) -> impl Iterator<Item = &Arc<Registered>> {
-        self.tools.iter().filter(|entry| entry.tool.needs.is_none() && !entry.spec().internal)
+    pub(crate) fn offered(&self) -> Vec<Arc<Registered>> {
+        let own = self.tools.iter().filter(|entry| entry.tool.needs.is_none() && !entry.spec().internal);
+        own.chain(self.bridged.read().values().flatten().flatten()).cloned().collect()
     }
 
     /// The same in every daemon of this version, whatever its settings.
@@ -86,24 +120,35 @@ impl Catalogue {
     }
 
     pub(super) fn holds(&self, name: &str) -> bool {
-        self.by_name.contains_key(name)
+        self.entry(name).is_some()
     }
 
-    /// A tool that settings may name, although it may not be set up.
-    pub(super) fn known(&self, name: &str) -> Result<&Arc<Registered>> {
-        self.by_name.get(name).map(|index| &self.tools[*index]).filter(|entry| !entry.spec().internal).ok_or_else(
-            || {
-                let advice = match text::closest(name, self.offered().map(|entry| entry.spec().name.as_str())) {
-                    Some(near) => format!("Did you mean {near}?"),
-                    None => "Use one from the list of tools.".to_owned(),
-                };
-                ErrorCode::UnknownTool.with(format!("There is no tool named {}. {advice}", text::quoted(name)))
-            },
-        )
+    /// A tool that settings may name, although it may not be set up. `None` when its server has yet to answer.
+    pub(super) fn known(&self, name: &str) -> Result<Option<Arc<Registered>>> {
+        let entry = self.entry(name).filter(|entry| !entry.spec().internal);
+        if entry.is_some()
+            || self
+                .bridged
+                .read()
+                .iter()
+                .any(|(server, tools)| tools.is_none() && name.starts_with(&format!("{server}_")))
+        {
+            return Ok(entry);
+        }
+        let advice = match text::closest(name, self.offered().iter().map(|entry| entry.spec().name.as_str())) {
+            Some(near) => format!("Did you mean {near}?"),
+            None => "Use one from the list of tools.".to_owned(),
+        };
+        Err(ErrorCode::UnknownTool.with(format!("There is no tool named {}. {advice}", text::quoted(name))))
     }
 
-    pub(crate) fn get(&self, name: &str) -> Result<&Arc<Registered>> {
-        let entry = self.known(name)?;
+    pub(crate) fn get(&self, name: &str) -> Result<Arc<Registered>> {
+        let silent = || {
+            ErrorCode::UpstreamError.with(
+                "That tool's MCP server has not answered yet. Try later, or ask the operator to run toolbooth doctor.",
+            )
+        };
+        let entry = self.known(name)?.ok_or_else(silent)?;
         match entry.tool.needs {
             Some(setting) => {
                 Err(ErrorCode::UnknownTool.with(format!("{name} is not set up here. The operator can set {setting}.")))

@@ -86,24 +86,23 @@ impl Attempt {
     }
 
     /// The rule by which the call needs no person, if there is one.
-    fn standing_rule(&self, subject: &Subject, intent: &Intent) -> Option<String> {
+    fn standing_rule(&mut self, subject: &Subject, intent: &Intent) -> Option<String> {
         match (subject.tool.approval, intent.exemption) {
             _ if intent.always_asks => None,
             (Approval::Never, _) => Some("level:never".to_owned()),
 
             (_, Some(rule)) => Some(format!("rule:{rule}")),
             _ if !self.context.is_autonomous() => Some("token:interactive".to_owned()),
-            _ => self
-                .registry
-                .grants
-                .covering(&self.context, &subject.tool.spec().name, &intent.effects)
-                .map(|id| format!("grant:{id}")),
+            _ => {
+                self.grant = self.registry.grants.covering(&self.context, &subject.tool.spec().name, &intent.effects);
+                self.grant.as_ref().map(|grant| format!("grant:{}", grant.id))
+            }
         }
     }
 
     fn ask(&mut self, subject: &Subject, intent: Intent) -> Result<Arc<Ticket>> {
         self.decided_by("approval_limit");
-        let (registry, tool) = (&self.registry, subject.tool.spec().name.clone());
+        let (registry, tool) = (Arc::clone(&self.registry), subject.tool.spec().name.clone());
         let is_stale = |open: &Arc<Ticket>| {
             open.decision() == Decision::Pending && open.request.intent.fingerprint() != intent.fingerprint()
         };

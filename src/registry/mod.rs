@@ -10,6 +10,7 @@ mod metrics;
 mod operator;
 mod pairing;
 mod reply;
+mod reporter;
 mod resume;
 mod retries;
 
@@ -72,7 +73,7 @@ pub(crate) struct Registry {
     loops: LoopGuard,
     approvals: Approvals,
     grants: Grants,
-    secrets: Secrets,
+    pub secrets: Secrets,
     keys_in_use: retries::KeysInUse,
     overdue: resume::Overdue,
     /// For each token that the rate guard is refusing: since when, and how many calls went unrecorded.
@@ -124,14 +125,14 @@ impl Registry {
     }
 
     /// The tools that this caller may call.
-    pub(crate) fn listed<'a>(&'a self, context: &'a ToolContext) -> impl Iterator<Item = &'a Arc<Registered>> {
-        self.tools.offered().filter(|tool| self.scope.check_tool(context, tool.spec()).is_ok())
+    pub(crate) fn listed(&self, context: &ToolContext) -> Vec<Arc<Registered>> {
+        self.tools.offered().into_iter().filter(|tool| self.scope.check_tool(context, tool.spec()).is_ok()).collect()
     }
 
     pub(crate) fn find(&self, context: &ToolContext, name: &str) -> Result<Arc<Registered>> {
         let tool = self.tools.get(name)?;
         self.scope.check_tool(context, tool.spec())?;
-        Ok(Arc::clone(tool))
+        Ok(tool)
     }
 
     pub(crate) fn policy(&self) -> Policy {
@@ -216,6 +217,11 @@ impl Registry {
                 tokio::time::sleep(Duration::from_secs(1)).await;
             }
         });
+    }
+
+    /// Work that a stop waits for.
+    pub(crate) fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
+        self.tasks.spawn(work);
     }
 
     /// Waits for the calls under way, after `stopping` was cancelled.

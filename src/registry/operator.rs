@@ -25,8 +25,7 @@ impl Registry {
         if tools.is_empty() {
             return Err(ErrorCode::InvalidRequest.with("tools must name at least one tool."));
         }
-        tools.iter().try_for_each(|name| match self.tools.known(name)?.approval {
-            Approval::Always => Err(ErrorCode::Conflict.with(format!(
+        tools.iter().try_for_each(|name| match self.tools.known(name)?.map(|tool| tool.approval) { Some(Approval::Always) => Err(ErrorCode::Conflict.with(format!(
                 "{name} asks for each call, so it cannot be granted. Approve its calls one by one, or change its level in tools.approval."
             ))),
             _ => Ok(()),

@@ -32,13 +32,13 @@ pub(crate) fn command(
     let mut command = tokio::process::Command::new(find_in(&path, program).ok_or_else(missing)?);
     command.args(arguments).current_dir("/").env("PATH", std::env::join_paths(path).unwrap_or_default());
     command.env_remove("TOOLBOOTH_OPERATOR_TOKEN").env_remove("TOOLBOOTH_AGENT_TOKEN").env_remove("TOOLBOOTH_TOKEN");
-    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     Ok(command)
 }
 
 /// Hands a URL or a file to the desktop. An opener that is still there after a moment has become the viewer.
 pub(crate) async fn open_on_desktop(workspace: &Path, target: &OsStr) -> io::Result<()> {
-    let mut opener = command(workspace, "xdg-open", &[target])?.spawn()?;
+    let mut opener = command(workspace, "xdg-open", &[target])?.process_group(0).spawn()?;
     match tokio::time::timeout(std::time::Duration::from_secs(1), opener.wait()).await {
         Ok(Ok(status)) if !status.success() => Err(io::Error::other(format!("xdg-open failed ({status})"))),
         _ => Ok(()),

@@ -1,5 +1,6 @@
 //! The only code that opens workspace files or starts processes. What is particular to Linux lives here.
 
+pub(crate) mod capture;
 pub(crate) mod commands;
 pub(crate) mod files;
 pub(crate) mod host;

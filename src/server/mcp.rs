@@ -9,8 +9,9 @@ use futures_util::FutureExt;
 use parking_lot::Mutex;
 use rmcp::model::{
     CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, CancelledNotification, ContentBlock,
-    Implementation, ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, RequestId, ServerCapabilities,
-    ServerConfig, Tool, ToolAnnotations,
+    Implementation, ListPromptsResult, ListResourceTemplatesResult, ListResourcesResult, ListToolsResult,
+    PaginatedRequestParams, ProgressNotificationParam, RequestId, ServerCapabilities, ServerConfig, Tool,
+    ToolAnnotations,
 };
 use rmcp::service::RequestContext;
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
@@ -34,7 +35,7 @@ use crate::registry::{CallRequest, Registered, Registry, Reply};
 #[utoipa::path(post, path = "/mcp", tag = "tools", request_body = Object, responses(
     (status = OK, description = "A JSON-RPC reply", content((Object = "application/json"), (String = "text/event-stream"))),
     (status = ACCEPTED, description = "A notification was taken"),
-    (status = "4XX", description = "The request breaks the protocol", content((Object = "application/json"), (String = "text/plain"), (Problem = "application/problem+json"))),
+    (status = "4XX", description = "The request breaks the protocol", content((Object = "application/json"), (Problem = "application/problem+json"))),
 ))]
 pub(super) async fn serve_mcp(State(app): State<App>, caller: Caller, request: Request) -> Result<Response> {
     let (parts, body) = request.into_parts();
@@ -53,8 +54,13 @@ pub(super) async fn serve_mcp(State(app): State<App>, caller: Caller, request: R
         .with_max_request_body_bytes(app.max_call_bytes);
     let service =
         StreamableHttpService::new(move || Ok(handler.clone()), Arc::new(NeverSessionManager::default()), config);
-    Ok(([("x-accel-buffering", "no")], service.handle(Request::from_parts(parts, Body::from(body))).await)
-        .into_response())
+    let response = service.handle(Request::from_parts(parts, Body::from(body))).await.map(Body::new);
+    // rmcp refuses a wrong header in bare text.
+    if response.status().is_client_error() && !response.headers().contains_key(axum::http::header::CONTENT_TYPE) {
+        let (status, text) = (response.status().as_u16(), read_body(response.into_body(), 64 << 10).await?);
+        return Err(Problem::invalid(String::from_utf8_lossy(&text)).with_status(status));
+    }
+    Ok(([("x-accel-buffering", "no")], response).into_response())
 }
 
 #[derive(Clone)]
@@ -72,9 +78,22 @@ struct UnderWay {
     cancel: CancellationToken,
 }
 
+/// Clients ask for prompts and resources at each start, and some show an error where there is no answer.
+macro_rules! always_empty {
+    ($($method:ident: $list:ty),*) => {$(
+        async fn $method(&self, _: Option<PaginatedRequestParams>, _: RequestContext<RoleServer>) -> Result<$list, ErrorData> {
+            let mut list = <$list>::default();
+            (list.cache_scope, list.ttl_ms) = (Some(CacheScope::Public), Some(3_600_000));
+            Ok(list)
+        }
+    )*};
+}
+
 impl ServerHandler for Handler {
+    always_empty!(list_prompts: ListPromptsResult, list_resources: ListResourcesResult, list_resource_templates: ListResourceTemplatesResult);
+
     fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+        ServerConfig::new(ServerCapabilities::builder().enable_prompts().enable_resources().enable_tools().build())
             .with_server_info(Implementation::new("toolbooth", env!("CARGO_PKG_VERSION")))
             .with_instructions("Tools on the user's own machine. Paths are relative to the workspace. If a call needs approval, tell the user, then call resume_call.")
     }
@@ -85,7 +104,7 @@ impl ServerHandler for Handler {
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
         let mut list = ListToolsResult::with_all_items(
-            self.registry.listed(&self.caller.context).map(|tool| describe(tool)).collect(),
+            self.registry.listed(&self.caller.context).iter().map(|tool| describe(tool)).collect(),
         );
         // The list depends on the token, and the operator can change it at any time.
         (list.cache_scope, list.ttl_ms) = (Some(CacheScope::Private), Some(0));

@@ -13,7 +13,7 @@ pub(crate) mod routes;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::Request;
+use axum::extract::{MatchedPath, Request};
 use axum::response::IntoResponse;
 pub(crate) use listener::Listener;
 pub(crate) use problem::Problem;
@@ -23,8 +23,10 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use self::routes::{
-    approvals, audit, calls, events, grants, health, metrics, pairings, policy, tokens, tool_calls, tools, undo,
+    approvals, audit, calls, events, grants, health, media, metrics, pairings, policy, runs, tokens, tool_calls, tools,
+    undo,
 };
+use crate::agent::{Agent, Model};
 use crate::config::{Settings, megabytes};
 use crate::contract::{ErrorCode, ToolError};
 use crate::registry::Registry;
@@ -35,6 +37,7 @@ use crate::sandbox::files::Root;
 pub(crate) struct App {
     registry: Arc<Registry>,
     root: Arc<Root>,
+    agent: Arc<Agent>,
     /// Where people reach the daemon, with no `/` at its end.
     public_url: Arc<str>,
     /// Of a body that holds a call. JSON can take three bytes for each byte of a file.
@@ -47,6 +50,7 @@ fn api() -> OpenApiRouter<App> {
         .routes(routes!(tools::get_tool))
         .routes(routes!(tools::call_tool))
         .routes(routes!(tool_calls::run_tool_calls))
+        .routes(routes!(runs::run_agent))
         .routes(routes!(approvals::list_approvals))
         .routes(routes!(approvals::approve))
         .routes(routes!(approvals::deny))
@@ -67,10 +71,17 @@ fn api() -> OpenApiRouter<App> {
         .routes(routes!(metrics::metrics))
         .routes(routes!(openapi::frontend_document))
         .routes(routes!(mcp::serve_mcp))
+        .routes(routes!(media::get_media))
         .routes(routes!(health::health))
 }
 
-pub(crate) fn router(settings: &Settings, registry: Arc<Registry>, root: Arc<Root>, public_url: &str) -> Router {
+pub(crate) fn router(
+    settings: &Settings,
+    registry: Arc<Registry>,
+    root: Arc<Root>,
+    model: Arc<Model>,
+    public_url: &str,
+) -> Router {
     let max_call_bytes =
         usize::try_from(3 * megabytes(settings.workspace.max_file_size_mb) + (1 << 20)).unwrap_or(usize::MAX);
     let gate = Arc::new(gate::Gate::new(&settings.server));
@@ -78,12 +89,12 @@ pub(crate) fn router(settings: &Settings, registry: Arc<Registry>, root: Arc<Roo
         .merge(openapi::documentation()).merge(console::files())
         .fallback(async || Problem::from(ErrorCode::NotFound.with("There is no such route. /docs describes the API.")))
         .method_not_allowed_fallback(async || Problem::wrong_method())
-        .with_state(App { registry, root, max_call_bytes, public_url: public_url.into() })
+        .with_state(App { agent: Arc::new(Agent::new(Arc::clone(&registry), model)), registry, root, max_call_bytes, public_url: public_url.into() })
         .layer(CatchPanicLayer::custom(|_| Problem::from(ToolError::internal("a handler panicked")).into_response()))
         .layer(gate.cors())
         .layer(axum::middleware::from_fn_with_state(gate, gate::admit))
-        // The query is left out, since a signed link is a secret.
+        // The route stands for the path, since a signed link is a secret.
         .layer(TraceLayer::new_for_http().on_failure(()).make_span_with(|request: &Request| {
-            tracing::debug_span!("request", method = %request.method(), path = request.uri().path())
+            tracing::debug_span!("request", method = %request.method(), route = request.extensions().get().map(MatchedPath::as_str))
         }))
 }

@@ -113,6 +113,6 @@ fn whole_api(app: &App) -> Value {
 /// frontends such as Open WebUI offer every operation to the model.
 #[utoipa::path(get, path = "/openapi.json", tag = "tools", responses((status = OK, description = "The document", body = Object)))]
 pub(super) async fn frontend_document(State(app): State<App>, caller: Caller) -> Json<Value> {
-    let paths = app.registry.listed(&caller.context).map(|tool| tool_operation(tool)).collect();
+    let paths = app.registry.listed(&caller.context).iter().map(|tool| tool_operation(tool)).collect();
     Json(document("Tools on the user's own machine.", paths, json!(Shared::openapi())["components"]["schemas"].take()))
 }

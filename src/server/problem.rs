@@ -45,7 +45,7 @@ impl Problem {
             .with_status(405)
     }
 
-    fn with_status(self, status: u16) -> Self {
+    pub(super) fn with_status(self, status: u16) -> Self {
         let reason = StatusCode::from_u16(status).ok().and_then(|status| status.canonical_reason());
         Self { status, title: reason.unwrap_or_default().to_owned(), ..self }
     }
@@ -68,9 +68,27 @@ impl From<StoreError> for Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
+        self.respond_with(())
+    }
+}
+
+impl Problem {
+    /// The fields of `more` join the problem's own.
+    pub(super) fn respond_with(self, more: impl Serialize) -> Response {
+        #[derive(Serialize)]
+        struct Extended<'a, T> {
+            #[serde(flatten)]
+            problem: &'a Problem,
+            #[serde(flatten)]
+            more: T,
+        }
         let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-        let mut response =
-            (status, [(header::CONTENT_TYPE, "application/problem+json")], axum::Json(&self)).into_response();
+        let mut response = (
+            status,
+            [(header::CONTENT_TYPE, "application/problem+json")],
+            axum::Json(Extended { problem: &self, more }),
+        )
+            .into_response();
         if let Some(secs) = self.retry_after_secs {
             response.headers_mut().insert(header::RETRY_AFTER, secs.into());
         }

@@ -3,10 +3,13 @@
 mod audit;
 mod calls;
 mod chain;
+mod comfy_jobs;
 mod data_dir;
 mod database;
 mod idempotency;
 mod journal;
+mod media;
+mod notes;
 mod record;
 mod retention;
 mod tokens;
@@ -15,9 +18,12 @@ mod usage;
 pub(crate) use audit::AuditLog;
 pub(crate) use calls::{CallFilter, CallQueries};
 pub(crate) use chain::{Chain, Verification};
+pub(crate) use comfy_jobs::ComfyJobs;
 pub(crate) use data_dir::{DataDir, Presence};
 pub(crate) use idempotency::IdempotencyKeys;
 pub(crate) use journal::{ChangeFilter, Journal};
+pub(crate) use media::MediaStore;
+pub(crate) use notes::{Note, Notes};
 pub(crate) use record::{CallRecord, Record};
 use sqlx::migrate::Migrator;
 pub(crate) use tokens::{BuiltIn, Tokens};
@@ -67,6 +73,9 @@ pub(crate) struct Store {
     pub tokens: Tokens,
     pub idempotency: IdempotencyKeys,
     pub journal: Journal,
+    pub notes: Notes,
+    pub comfy_jobs: ComfyJobs,
+    pub media: std::sync::Arc<MediaStore>,
     pool: sqlx::SqlitePool,
     retention: AuditSettings,
 }
@@ -90,12 +99,18 @@ impl Store {
             idempotency: IdempotencyKeys::new(pool.clone()),
             journal: Journal::new(journal, &settings.undo),
             retention: settings.audit.clone(),
+            notes: Notes(pool.clone()),
+            comfy_jobs: ComfyJobs(pool.clone()),
+            media: MediaStore::open(folder, &settings.media)?.into(),
             pool,
         })
     }
 
     /// Drops what has outlived its limits.
     pub(crate) async fn tidy(&self) -> Result<()> {
+        let (media, live) = (std::sync::Arc::clone(&self.media), self.tokens.identities());
+        crate::contract::blocking(move || media.tidy(&live)).await;
+        self.comfy_jobs.expire().await?;
         self.idempotency.expire().await?;
         self.journal.expire().await
     }

@@ -17,6 +17,8 @@ pub(crate) enum Record<'a> {
     JobEnd { call_id: CallId, token: &'a str, job: Value },
     /// A call's reply was given again, for its `Idempotency-Key`.
     Replay { call_id: CallId, token: &'a str },
+    /// The end of an agent run, whose calls have records of their own.
+    Run { token: &'a str, session: Option<&'a str>, iterations: u32, termination: &'a str },
     /// Something that the operator did.
     Operator { by: &'a str, action: &'a str, details: Value },
     /// Records up to number `through` were dropped. The next one is chained to `last_hash`.
@@ -38,7 +40,7 @@ pub(crate) struct CallRecord {
     pub username: Option<String>,
     pub session: Option<String>,
     pub tool: String,
-    /// The door that it came through: `rest`, `mcp` or `batch`.
+    /// The door that it came through: `rest`, `mcp`, `batch` or `agent`.
     pub via: String,
     pub arguments: Value,
     /// `ok`, an error code, `running` or `interrupted`.

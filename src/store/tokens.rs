@@ -148,6 +148,11 @@ impl Tokens {
         tokens
     }
 
+    /// Of the live tokens.
+    pub(crate) fn identities(&self) -> Vec<String> {
+        self.list().iter().map(|token| token.identity()).collect()
+    }
+
     /// Makes a token, in place of any other of that name.
     pub(crate) async fn create(
         &self,

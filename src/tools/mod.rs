@@ -1,16 +1,21 @@
 //! The built-in tools: a folder or file for each family, and a file for each tool.
 
+mod bridged;
 mod comfyui;
 mod commands;
 mod desktop;
 mod files;
+mod graphchan;
 mod media;
+mod memory;
 mod system_info;
 mod text;
+mod web;
 mod workspace;
 
 use std::sync::Arc;
 
+pub(crate) use bridged::bridged_tools;
 pub(crate) use commands::{Runner, custom_tools};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -38,6 +43,10 @@ pub(crate) fn built_in(equipment: &Equipment<'_>) -> Vec<AnyTool> {
     tools.extend(commands::tools(equipment.runner));
     tools.push(AnyTool::new(system_info::GetSystemInfo(Arc::clone(equipment.runner))));
     tools.extend(desktop::tools(&equipment.settings.desktop, equipment.workspace));
-    tools.extend(comfyui::tools(&equipment.services.comfyui));
+    tools.push(AnyTool::new(web::HttpFetch::new(equipment)));
+    tools.extend(memory::tools(equipment));
+    tools.extend(comfyui::tools(equipment));
+    tools.extend(media::tools(equipment));
+    tools.extend(graphchan::tools(equipment));
     tools
 }

@@ -2,10 +2,15 @@
 
 pub(crate) mod comfyui;
 pub(crate) mod daemon;
+pub(crate) mod graphchan;
+pub(crate) mod mcp;
+pub(crate) mod model;
 mod pinned;
 mod service;
+pub(crate) mod web;
 
 use std::error::Error;
+use std::sync::Arc;
 
 use futures_util::StreamExt;
 pub(crate) use service::Service;
@@ -13,7 +18,10 @@ use url::{Host, Url};
 
 /// The services that the settings can name. One that is not set up refuses each request.
 pub(crate) struct Services {
-    pub comfyui: std::sync::Arc<comfyui::ComfyUi>,
+    pub comfyui: Arc<comfyui::ComfyUi>,
+    pub model: Arc<model::Model>,
+    pub graphchan: Arc<graphchan::Graphchan>,
+    pub mcp_servers: Vec<Arc<mcp::McpServer>>,
 }
 
 /// Chooses the cryptography for TLS, in both directions. A program that embeds the daemon may have chosen already.
@@ -31,13 +39,17 @@ pub(crate) fn is_loopback(url: &Url) -> bool {
     }
 }
 
+fn client_builder() -> reqwest::ClientBuilder {
+    install_crypto();
+    reqwest::Client::builder()
+        .user_agent(concat!("toolbooth/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(std::time::Duration::from_secs(10))
+        .redirect(reqwest::redirect::Policy::none())
+}
+
 /// A client for one address that the operator named.
 pub(crate) fn client_for(url: &Url) -> reqwest::ClientBuilder {
-    install_crypto();
-    let mut builder = reqwest::Client::builder()
-        .user_agent(concat!("toolbooth/", env!("CARGO_PKG_VERSION")))
-        .connect_timeout(std::time::Duration::from_secs(5))
-        .redirect(reqwest::redirect::Policy::none());
+    let mut builder = client_builder();
     if is_loopback(url) {
         builder = builder.no_proxy();
     }

@@ -43,8 +43,7 @@ impl Service {
 
     /// Its `host:port`.
     pub(crate) fn host(&self) -> String {
-        let host = |url: &Url| Some(format!("{}:{}", url.host_str()?, url.port_or_known_default()?));
-        self.base.as_ref().and_then(host).unwrap_or_default()
+        self.base.as_ref().map(super::web::host_of).unwrap_or_default()
     }
 
     pub(crate) fn error(&self, what: impl std::fmt::Display) -> ToolError {

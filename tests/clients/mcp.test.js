@@ -24,8 +24,8 @@ for (const [name, mode] of [["legacy", "legacy"], ["stateless", { pin: "2026-07-
   });
 }
 
-// These need the suite's own fixture tools, or prompts and resources, which the daemon does not offer.
-const NOT_APPLICABLE = [];
+// These need a tool that demands a capability of the client, and the daemon has none.
+const NOT_APPLICABLE = ["sep-2575-server-rejects-undeclared-capability", "sep-2575-missing-capability-http-400"];
 
 for (const scenario of ["server-initialize", "ping", "tools-list", "dns-rebinding-protection", "http-header-validation", "caching", "server-stateless"]) {
   test(`conformance: ${scenario}`, async (t) => {

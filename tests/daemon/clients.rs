@@ -40,7 +40,18 @@ fn the_python_clients_and_providers_sdks_work() {
 #[test]
 #[ignore = "needs Node.js 22 and the npm packages of tests/clients"]
 fn the_typescript_mcp_client_works_and_the_conformance_scenarios_pass() {
-    passes(&with_every_tool(), "node", &["--test", "mcp.test.js"]);
+    // Two checks call a tool of a fixed name, to see what else comes on its stream.
+    let declared = |name| {
+        format!(
+            "[[custom_tools]]\nname = '{name}'\ndescription = 'Say hi.'\nargv = ['echo', 'hi']\napproval = 'never'\n"
+        )
+    };
+    let settings = format!(
+        "commands.sandbox = 'none'\n{}{}",
+        declared("test_streaming_elicitation"),
+        declared("test_logging_tool")
+    );
+    passes(&Booth::with(&settings), "node", &["--test", "mcp.test.js"]);
 }
 
 #[test]
@@ -59,7 +70,7 @@ fn schemathesis_finds_no_failure_and_no_reply_outside_its_schema() {
     let options = format!(
         "run {0}/openapi/api.json --url {0} --seed 7420 --max-examples 15 --workers 1 --phases examples,coverage,fuzzing \
          --checks not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance \
-         --exclude-path /v1/events --exclude-path /v1/agent/runs --exclude-operation-id change_policy \
+         --exclude-path /v1/events --exclude-operation-id change_policy \
          --generation-database none --request-timeout 20 --max-redirects 0 --no-color --header Prefer:wait=0 \
          --suppress-health-check all",
         booth.url

@@ -6,7 +6,9 @@ use crate::support::*;
 
 /// Listing tools dials nothing, so these addresses are never used.
 pub fn with_every_tool() -> Booth {
-    Booth::with("comfyui.url = 'http://comfyui.invalid'\ndesktop.open = true")
+    Booth::with(
+        "comfyui.url = 'http://comfyui.invalid'\ngraphchan.url = 'http://graphchan.invalid'\nmodel.url = 'http://model.invalid'\ndesktop = { open = true, screen = true, camera = true }",
+    )
 }
 
 fn assert_snapshot(file: &str, made: &str) {

@@ -53,24 +53,7 @@ impl Environment {
             .chain(toolchains)
             .chain([("PATH".to_owned(), std::env::join_paths(&exposure.path).unwrap_or_default())])
             .collect();
-        let named: Vec<_> = match setting {
-            EnvSetting::Table(table) => {
-                table.iter().map(|(name, value)| (name.as_str(), Some(value.as_str()))).collect()
-            }
-            EnvSetting::List(list) => list
-                .iter()
-                .map(|entry| entry.split_once('=').map_or((entry.as_str(), None), |(name, value)| (name, Some(value))))
-                .collect(),
-        };
-        for (name, value) in named {
-            if name.is_empty()
-                || name.contains(['=', '\0'])
-                || (name.starts_with("TOOLBOOTH_") && name.ends_with("TOKEN"))
-            {
-                return Err(SettingsError(format!("commands.env: {name:?} cannot be given to commands")));
-            }
-            variables.extend(value.map(|value| (name.to_owned(), value.into())).or_else(|| inherited(name)));
-        }
+        variables.extend(setting.variables().map_err(|cause| SettingsError(format!("commands.env: {cause}")))?);
         let path = std::env::split_paths(&variables["PATH"]).filter(|folder| exposure.shows(folder)).collect();
         Ok(Self { variables, path })
     }

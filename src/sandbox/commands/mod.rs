@@ -17,6 +17,7 @@ use std::process::Stdio;
 use std::sync::Arc;
 
 pub(crate) use process::{Process, Usage};
+pub(crate) use supervisor::{Supervised, supervise};
 pub(crate) use tier::Tier;
 use tokio_util::sync::CancellationToken;
 

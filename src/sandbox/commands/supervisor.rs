@@ -18,8 +18,9 @@ use tokio::process::{Child, Command};
 use crate::config::{CommandSettings, megabytes};
 
 /// What is done to a command's process just before it execs.
+#[derive(Default)]
 pub(super) struct Confinement {
-    limits: [(Resource, u64); 3],
+    limits: Vec<(Resource, u64)>,
     /// Handles that the program must get.
     pub inherited: Vec<OwnedFd>,
     pub landlock: Option<(OwnedFd, BpfProgram)>,
@@ -32,12 +33,12 @@ impl Confinement {
         let threads = u64::from(rustix::system::sysinfo().procs) + 4 * u64::from(settings.max_processes.get()) + 1024;
         let limits =
             [(Resource::Core, 0), (Resource::Data, megabytes(settings.max_memory_mb)), (Resource::Nproc, threads)];
-        Self { limits, inherited: Vec::new(), landlock: None }
+        Self { limits: limits.to_vec(), inherited: Vec::new(), landlock: None }
     }
 
     fn enter(&self) -> io::Result<()> {
         rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
-        for (resource, limit) in self.limits {
+        for &(resource, limit) in &self.limits {
             let limit = Some(limit.min(rustix::process::getrlimit(resource).maximum.unwrap_or(u64::MAX)));
             rustix::process::setrlimit(resource, Rlimit { current: limit, maximum: limit })?;
         }
@@ -58,6 +59,16 @@ impl Confinement {
     }
 }
 
+/// A program that is not confined, but ends with all that it started when this is dropped or the daemon dies.
+pub(crate) struct Supervised {
+    pub child: Child,
+    _lifeline: PipeWriter,
+}
+
+pub(crate) fn supervise(command: Command) -> io::Result<Supervised> {
+    spawn(command, Confinement::default()).map(|(child, _lifeline)| Supervised { child, _lifeline })
+}
+
 /// The child is the supervisor, and exits with the command's code. Dropping the pipe kills the command.
 pub(super) fn spawn(mut command: Command, confinement: Confinement) -> io::Result<(Child, PipeWriter)> {
     let (watched, lifeline) = io::pipe()?;
@@ -74,7 +85,7 @@ pub(super) fn spawn(mut command: Command, confinement: Confinement) -> io::Resul
                 rustix::process::setpgid(None, None)?;
                 confinement.enter()
             }
-            child => supervise(child, &watched),
+            child => stand_guard(child, &watched),
         }
     };
     // SAFETY: as the module's comment says, the closure is async-signal-safe.
@@ -95,7 +106,7 @@ fn block_signals(all: bool) -> libc::sigset_t {
     }
 }
 
-fn supervise(command: libc::pid_t, watched: &PipeReader) -> ! {
+fn stand_guard(command: libc::pid_t, watched: &PipeReader) -> ! {
     // SAFETY: this process uses no other handle again, and never returns to the code that owns them.
     let signals = unsafe {
         libc::dup2(watched.as_raw_fd(), 0);

@@ -49,6 +49,7 @@ pub(crate) async fn run_tool_calls(
             .into());
     }
     let Caller { context, patience, idempotency_key } = caller;
-    let batch = Batch { registry: &app.registry, context, patience, idempotency_key, via: "batch" };
+    let batch =
+        Batch { registry: &app.registry, context, patience, idempotency_key, via: "batch", cancel: Default::default() };
     Ok(Json(ToolResults { messages: format.results(batch.run(calls).await) }))
 }

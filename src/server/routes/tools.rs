@@ -8,6 +8,7 @@ use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
+use utoipa::openapi::schema::{AnyOfBuilder, Array, Object, Ref, Schema, Type};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::agent::Format;
@@ -59,16 +60,22 @@ pub(crate) struct ListQuery {
     all: Option<bool>,
 }
 
-/// A tool as toolbooth describes it or, with `format`, as a provider takes it.
-#[derive(Serialize, ToSchema)]
+#[derive(Serialize)]
 #[serde(untagged)]
 enum ListedTool {
     Summary(ToolSummary),
     Definition(Value),
 }
 
+fn listed_tools() -> Array {
+    let either = AnyOfBuilder::new().item(Ref::from_schema_name("ToolSummary")).item(Object::with_type(Type::Object));
+    Array::new(Schema::AnyOf(either.build()))
+}
+
 #[derive(Serialize, ToSchema)]
 pub(crate) struct ToolList {
+    /// As toolbooth describes them or, with `format`, as a provider takes them.
+    #[schema(schema_with = listed_tools)]
     tools: Vec<ListedTool>,
 }
 
@@ -81,13 +88,13 @@ pub(crate) async fn list_tools(
     caller: Caller,
     Query(query): Query<ListQuery>,
 ) -> Result<Json<ToolList>> {
-    let tools: Vec<_> = match query.all {
+    let tools = match query.all {
         Some(true) => {
-            Operator::of(&app.registry, caller.context.token.clone()).map(|_| app.registry.tools.offered().collect())?
+            Operator::of(&app.registry, caller.context.token.clone()).map(|_| app.registry.tools.offered())?
         }
-        _ => app.registry.listed(&caller.context).collect(),
+        _ => app.registry.listed(&caller.context),
     };
-    let (tools, strict) = (tools.into_iter(), query.strict.unwrap_or(false));
+    let (tools, strict) = (tools.iter(), query.strict.unwrap_or(false));
     if strict && !matches!(query.format, Some(Format::Openai | Format::OpenaiResponses)) {
         return Err(Problem::invalid("strict needs format=openai or format=openai-responses."));
     }

@@ -29,7 +29,7 @@ impl Tool for ListWorkflows {
     type Prepared = ();
 
     fn spec(&self) -> ToolSpec {
-        super::comfyui_tool("comfyui_list_workflows", "List the workflows that the user has saved in ComfyUI.")
+        super::comfyui_tool("comfyui_list_workflows", "List the workflows that the user has saved for ComfyUI.")
             .example(json!({}))
             .security("It gives only names.")
     }
@@ -39,8 +39,7 @@ impl Tool for ListWorkflows {
     }
 
     async fn run(&self, _: &Call, (): ()) -> Result<Output> {
-        let mut names = self.0.workflows().await?;
-        names.sort();
+        let names = self.0.workflows().await?;
         Ok(Output { workflows: names.into_iter().map(|name| Workflow { name }).collect() })
     }
 }

@@ -1,21 +1,53 @@
 //! The ComfyUI tools.
 
+mod cancel;
+mod describe_workflow;
+mod generate;
 mod get_queue;
+mod get_result;
+mod graph;
+mod jobs;
+mod list_models;
 mod list_workflows;
 mod queue_prompt;
 
 use std::sync::Arc;
 
-use crate::contract::{AnyTool, Approval, ErrorCode, Permission, ToolSpec};
+use serde_json::Value;
+
+use self::graph::{Graph, Schemas};
+use super::{Equipment, Workspace};
+use crate::contract::{AnyTool, Approval, ErrorCode, Permission, Plan, Result, ToolSpec, blocking, json};
+use crate::store::ComfyJobs;
 use crate::upstream::comfyui::ComfyUi;
 
-pub(super) fn tools(comfyui: &Arc<ComfyUi>) -> impl Iterator<Item = AnyTool> {
+/// What these tools work with.
+struct Studio {
+    comfyui: Arc<ComfyUi>,
+    workspace: Workspace,
+    jobs: ComfyJobs,
+    /// From the top of the caller's workspace.
+    output_dir: String,
+}
+
+pub(super) fn tools(equipment: &Equipment<'_>) -> impl Iterator<Item = AnyTool> {
+    let studio = Arc::new(Studio {
+        comfyui: Arc::clone(&equipment.services.comfyui),
+        workspace: equipment.workspace.clone(),
+        jobs: equipment.store.comfy_jobs.clone(),
+        output_dir: equipment.settings.comfyui.output_dir.clone(),
+    });
     let tools = [
-        AnyTool::new(list_workflows::ListWorkflows(Arc::clone(comfyui))),
-        AnyTool::new(queue_prompt::QueuePrompt(Arc::clone(comfyui))),
-        AnyTool::new(get_queue::GetQueue(Arc::clone(comfyui))),
+        AnyTool::new(list_workflows::ListWorkflows(Arc::clone(&studio.comfyui))),
+        AnyTool::new(list_models::ListModels(Arc::clone(&studio.comfyui))),
+        AnyTool::new(describe_workflow::DescribeWorkflow(Arc::clone(&studio))),
+        AnyTool::new(generate::Generate(Arc::clone(&studio))),
+        AnyTool::new(queue_prompt::QueuePrompt(Arc::clone(&studio))),
+        AnyTool::new(get_queue::GetQueue(Arc::clone(&studio.comfyui))),
+        AnyTool::new(get_result::GetResult(Arc::clone(&studio))),
+        AnyTool::new(cancel::Cancel(Arc::clone(&studio))),
     ];
-    tools.into_iter().map(|tool| tool.only_with(comfyui.service.setting, comfyui.service.is_set()))
+    tools.into_iter().map(move |tool| tool.only_with(studio.comfyui.service.setting, studio.comfyui.service.is_set()))
 }
 
 fn comfyui_tool(name: &str, description: &str) -> ToolSpec {
@@ -23,5 +55,36 @@ fn comfyui_tool(name: &str, description: &str) -> ToolSpec {
         .category("comfyui")
         .permissions([Permission::Network])
         .approval(Approval::Never)
+        // Those that wait stop by the call's deadline.
+        .timeout(std::time::Duration::from_secs(2 * 3600))
         .error(ErrorCode::UpstreamError, "ComfyUI is unreachable, or gives an answer that makes no sense.")
+}
+
+impl Studio {
+    async fn read_graph(&self, workflow: Value) -> Result<(Graph, Schemas)> {
+        let schemas = Schemas(self.comfyui.schemas(graph::classes_in(&workflow)?).await?);
+        blocking(move || Ok((Graph::read(&workflow, &schemas)?, schemas))).await
+    }
+
+    /// An approval of this plan holds for this very graph.
+    fn plan_to_run(
+        &self,
+        what: &str,
+        classes: impl IntoIterator<Item = impl AsRef<str>>,
+        graph: &impl serde::Serialize,
+    ) -> Plan<()> {
+        let classes: Vec<_> = classes.into_iter().map(|class| class.as_ref().to_owned()).collect();
+        Plan::new(())
+            .contacts(self.comfyui.service.host())
+            .acts("Queue a ComfyUI job")
+            .summary(format!("Run {what}, with the nodes {}", classes.join(", ")))
+            .warning("The graph runs outside the sandbox.")
+            .based_on(json::hash(graph).to_string())
+    }
+}
+
+/// The prompt for a run that starts now.
+fn prompt_of(graph: &Graph) -> Value {
+    let now = jiff::Timestamp::now().to_zoned_datetime(jiff::tz::TimeZone::system()).datetime();
+    graph.to_prompt(now, &mut |count| usize::from_le_bytes(crate::contract::random_bytes()) % count)
 }

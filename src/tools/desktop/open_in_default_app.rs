@@ -12,6 +12,7 @@ use crate::contract::{Call, ErrorCode, Plan, Result, Tool, ToolSpec, blocking};
 use crate::sandbox::files::explain;
 use crate::sandbox::host;
 use crate::tools::Workspace;
+use crate::upstream::web::host_of;
 
 /// Kinds that a viewer shows and nothing runs. HTML and SVG hold scripts, and older office formats hold macros.
 const DOCUMENTS: &[&str] = &[
@@ -61,12 +62,7 @@ impl Tool for OpenInDefaultApp {
         };
         let plan = match Url::parse(&target) {
             Ok(url) if matches!(url.scheme(), "http" | "https") => {
-                let host = format!(
-                    "{}:{}",
-                    url.host_str().unwrap_or_default(),
-                    url.port_or_known_default().unwrap_or_default()
-                );
-                Plan::new((url.as_str().into(), url.to_string())).contacts(host)
+                Plan::new((url.as_str().into(), url.to_string())).contacts(host_of(&url))
             }
             Ok(_) => return Err(refusal()),
             Err(_) => {

@@ -1,17 +1,15 @@
 //! `read_file`
 
-use std::sync::Arc;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::contract::{Call, ErrorCode, Plan, Result, Tool, ToolSpec, WorkspacePath, blocking};
-use crate::sandbox::files::{Root, explain};
+use crate::sandbox::files::explain;
 use crate::tools::Workspace;
 use crate::tools::media::{Media, image_type};
 use crate::tools::text::{Lines, named_encoding, not_text};
-use crate::tools::workspace::{read_whole, too_large};
+use crate::tools::workspace::too_large;
 
 pub(super) struct ReadFile(pub Workspace);
 
@@ -72,17 +70,18 @@ impl Tool for ReadFile {
     }
 
     async fn plan(&self, call: &Call, input: Input) -> Result<Plan<Self::Prepared>> {
-        let path = self.0.locate(call, &input.path).await?.1.existing()?.file()?.path;
+        let path = self.0.existing_file(call, &input.path).await?;
         Ok(Plan::new(()).reads(&path).map(|()| (path, input)))
     }
 
     async fn run(&self, call: &Call, (path, input): Self::Prepared) -> Result<Output> {
-        let (root, call) = (Arc::clone(&self.0.root), call.clone());
-        blocking(move || read(&root, &call, &path, &input)).await
+        let (workspace, call) = (self.0.clone(), call.clone());
+        blocking(move || read(&workspace, &call, &path, &input)).await
     }
 }
 
-fn read(root: &Root, call: &Call, path: &WorkspacePath, input: &Input) -> Result<Output> {
+fn read(workspace: &Workspace, call: &Call, path: &WorkspacePath, input: &Input) -> Result<Output> {
+    let root = &workspace.root;
     let open = root.open_file(path.real()).map_err(|errno| explain(path, errno))?;
     let lines = Lines::of(&open, path, named_encoding(input.encoding.as_deref())?)?;
     let mut output = Output {
@@ -97,8 +96,8 @@ fn read(root: &Root, call: &Call, path: &WorkspacePath, input: &Input) -> Result
         note: None,
     };
     if lines.looks_binary() {
-        let mime_type = image_type(lines.head()).ok_or_else(|| not_text(path, encoding_rs::UTF_8, true))?;
-        output.media.push(Media::image(call, path, mime_type, &read_whole(root, &open, path)?));
+        image_type(lines.head()).ok_or_else(|| not_text(path, encoding_rs::UTF_8, true))?;
+        output.media.push(workspace.publish(call, path, None)?);
         return Ok(output);
     }
     let range = match (input.cursor.as_deref().filter(|cursor| !cursor.is_empty()), input.offset, input.limit) {

@@ -11,6 +11,9 @@ use crate::contract::{Call, ErrorCode, Node, Result, Step, blocking};
 use crate::sandbox::files::{Found, PathLock, Stamp, View, explain};
 use crate::store::Journal;
 
+pub(super) const NOT_UNDOABLE: &str =
+    "This cannot be undone: the old contents are larger than the journal keeps (undo.max_change_mb).";
+
 #[derive(Debug)]
 pub(crate) struct PlannedStep {
     pub step: Step,
@@ -100,9 +103,7 @@ impl Change {
 
     /// What a person must be told before approving.
     pub(crate) fn warning(&self) -> Option<&'static str> {
-        (!self.undoable).then_some(
-            "This cannot be undone: the old contents are larger than the journal keeps (undo.max_change_mb).",
-        )
+        (!self.undoable).then_some(NOT_UNDOABLE)
     }
 
     /// Gives the stamp of the last file written.

@@ -1,5 +1,6 @@
 //! The handle through which tools reach workspace files.
 
+mod additions;
 mod change;
 mod rewrite;
 
@@ -13,13 +14,16 @@ use rustix::io::Errno;
 
 use crate::contract::{Call, CallId, ErrorCode, Plan, Result, ToolError, WorkspacePath, blocking};
 use crate::sandbox::files::{LastLink, OpenFile, PathLock, Place, Root, View, explain};
-use crate::store::{ChangeFilter, Journal};
+use crate::store::{ChangeFilter, Journal, MediaStore};
 
 /// A tool's way to the workspace's files, under the same rules as the built-in tools. Cheap to clone.
 #[derive(Clone)]
 pub struct Workspace {
     pub(crate) root: Arc<Root>,
     pub(crate) journal: Journal,
+    pub(crate) media: Arc<MediaStore>,
+    /// What media links start with.
+    pub(crate) public_url: Arc<str>,
 }
 
 impl Workspace {
@@ -71,6 +75,10 @@ impl Workspace {
     pub(crate) async fn locate(&self, call: &Call, path: &str) -> Result<(View, Place)> {
         let path = path.to_owned();
         self.with_view(call, move |view| view.resolve(&path, LastLink::Follow).map(|place| (view, place))).await
+    }
+
+    pub(crate) async fn existing_file(&self, call: &Call, path: &str) -> Result<WorkspacePath> {
+        Ok(self.locate(call, path).await?.1.existing()?.file()?.path)
     }
 
     /// Resolves and locks paths. They are resolved again under the lock, since the call before may have moved them.

@@ -58,7 +58,7 @@ impl Workspace {
     }
 }
 
-fn file_node(content: &[u8], like: Option<Stamp>) -> Node {
+pub(super) fn file_node(content: &[u8], like: Option<Stamp>) -> Node {
     Node::File {
         hash: Some(blake3::hash(content)),
         size: content.len() as u64,
@@ -73,6 +73,11 @@ impl Existing {
 
     pub(crate) fn version(&self) -> Option<String> {
         self.found.stamp.map(|stamp| stamp.version())
+    }
+
+    /// For a plan that is made before the new contents are known.
+    pub(crate) fn warning(&self) -> Option<&'static str> {
+        self.found.stamp.filter(|stamp| stamp.size() > self.max_journalled).map(|_| super::change::NOT_UNDOABLE)
     }
 
     pub(crate) fn max_size(&self) -> u64 {

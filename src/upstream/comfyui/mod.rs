@@ -1,20 +1,34 @@
 //! ComfyUI's HTTP API. Its tracebacks, paths and keys stop here.
 
+mod history;
+mod news;
 mod rejection;
+mod workflows;
 
-pub(crate) use rejection::NodeErrors;
+use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
+use std::time::Duration;
+
+pub(crate) use history::{Ending, Output};
+pub(crate) use news::News;
+pub(crate) use rejection::{NodeErrors, describe};
 use reqwest::header::HeaderValue;
+use reqwest::multipart::{Form, Part};
 use reqwest::{Method, StatusCode};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::Service;
 use crate::config::ComfyuiSettings;
-use crate::contract::Result;
+use crate::contract::{CallId, Result};
+
+const TRANSFER_TIME: Duration = Duration::from_secs(600);
 
 pub(crate) struct ComfyUi {
     pub service: Service,
+    workflows_dir: Option<PathBuf>,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -42,35 +56,65 @@ pub(crate) struct Submitted {
 
 impl ComfyUi {
     pub(crate) fn new(settings: &ComfyuiSettings, authorization: Option<HeaderValue>) -> Self {
-        Self { service: Service::new("ComfyUI", "comfyui.url", settings.url.as_ref(), authorization) }
+        Self {
+            service: Service::new("ComfyUI", "comfyui.url", settings.url.as_ref(), authorization),
+            workflows_dir: settings.workflows_dir.clone(),
+        }
     }
 
-    /// The paths of the saved workflows, in no order.
-    pub(crate) async fn workflows(&self) -> Result<Vec<String>> {
+    /// The schemas of those of these classes that ComfyUI has.
+    pub(crate) async fn schemas(&self, classes: BTreeSet<String>) -> Result<HashMap<String, Value>> {
+        // The others are left unparsed, since there can be thousands.
+        let all: HashMap<String, Box<RawValue>> =
+            self.service.json(self.service.request(Method::GET, &["object_info"])?).await?;
+        let wanted = all.into_iter().filter(|(class, _)| classes.contains(class));
+        Ok(wanted.filter_map(|(class, schema)| Some((class, serde_json::from_str(schema.get()).ok()?))).collect())
+    }
+
+    /// The models of one kind or, without it, the kinds.
+    pub(crate) async fn model_names(&self, kind: Option<&str>) -> Result<Vec<String>> {
+        let path: Vec<_> = ["models"].into_iter().chain(kind).collect();
+        self.service.json(self.service.request(Method::GET, &path)?).await
+    }
+
+    /// Gives the name that a loader node knows it by.
+    pub(crate) async fn upload(&self, name: String, bytes: Vec<u8>) -> Result<String> {
         #[derive(Deserialize)]
-        struct Saved {
-            path: String,
+        struct Uploaded {
+            name: String,
+            #[serde(default)]
+            subfolder: String,
         }
-        let query = [("dir", "workflows"), ("recurse", "true"), ("full_info", "true")];
-        let Some(saved) =
-            self.service.find::<Vec<Saved>>(self.service.request(Method::GET, &["userdata"])?.query(&query)).await?
-        else {
-            // A fresh install has no such folder. A wrong URL gives 404 too, but has no queue either.
-            return self.queue().await.map(|_| Vec::new());
-        };
-        Ok(saved.into_iter().map(|saved| saved.path).filter(|path| path.to_lowercase().ends_with(".json")).collect())
+        let form = Form::new().part("image", Part::bytes(bytes).file_name(name));
+        let request = self.service.request(Method::POST, &["upload", "image"])?.multipart(form).timeout(TRANSFER_TIME);
+        let Uploaded { name, subfolder } = self.service.json(request).await?;
+        Ok(if subfolder.is_empty() { name } else { format!("{subfolder}/{name}") })
+    }
+
+    /// Removes those of these jobs that have not started.
+    pub(crate) async fn dequeue(&self, ids: &[String]) -> Result<()> {
+        self.tell("queue", json!({"delete": ids})).await
+    }
+
+    pub(crate) async fn interrupt(&self, id: &str) -> Result<()> {
+        self.tell("interrupt", json!({"prompt_id": id})).await
+    }
+
+    async fn tell(&self, route: &str, body: Value) -> Result<()> {
+        let status = self.service.send(self.service.request(Method::POST, &[route])?.json(&body)).await?.status();
+        if status.is_success() { Ok(()) } else { Err(self.service.refusal(status)) }
     }
 
     pub(crate) async fn queue(&self) -> Result<Queue> {
         /// An item is `[number, prompt_id, graph, extra_data, ...]`, and `extra_data` can hold API keys.
         #[derive(Deserialize)]
         struct Raw {
-            queue_running: Vec<Vec<Box<serde_json::value::RawValue>>>,
-            queue_pending: Vec<Vec<Box<serde_json::value::RawValue>>>,
+            queue_running: Vec<Vec<Box<RawValue>>>,
+            queue_pending: Vec<Vec<Box<RawValue>>>,
         }
         let raw: Raw = self.service.json(self.service.request(Method::GET, &["queue"])?).await?;
         let [running, pending] = [raw.queue_running, raw.queue_pending].map(|items| {
-            let job = |item: &Vec<Box<serde_json::value::RawValue>>| {
+            let job = |item: &Vec<Box<RawValue>>| {
                 let (number, prompt_id) = (item.first()?.get(), item.get(1)?.get());
                 Some(Queued { number: number.parse().ok()?, prompt_id: serde_json::from_str(prompt_id).ok()? })
             };
@@ -83,9 +127,11 @@ impl ComfyUi {
         Ok(Queue { running, pending })
     }
 
-    pub(crate) async fn submit(&self, graph: &Value) -> Result<Submitted> {
-        let response =
-            self.service.send(self.service.request(Method::POST, &["prompt"])?.json(&json!({"prompt": graph}))).await?;
+    pub(crate) async fn submit(&self, graph: &Value, call: CallId) -> Result<Submitted> {
+        let response = self
+            .service
+            .send(self.service.request(Method::POST, &["prompt"])?.json(&json!({"prompt": graph, "client_id": call})))
+            .await?;
         match response.status() {
             StatusCode::OK => self.service.parse(response).await,
             StatusCode::BAD_REQUEST => Err(self.service.parse::<rejection::Rejection>(response).await?.into()),

@@ -122,7 +122,10 @@ fn the_chain_can_be_checked_from_its_export_and_shows_tampering() {
         assert_has(hash, &blake3::Hash::from(head).to_hex());
     }
     let verify = || booth.operator.get("/v1/audit/verify").body();
-    assert_eq!(verify(), json!({"valid": true, "records": 4, "head": blake3::Hash::from(head).to_string()}));
+    assert_eq!(
+        verify(),
+        json!({"valid": true, "records": 4, "pruned": 0, "head": blake3::Hash::from(head).to_string()})
+    );
     Booth::sql(&booth, "toolbooth.db", "UPDATE audit SET record = replace(record, 'agent', 'other') WHERE seq = 3");
     assert_eq!((&verify()["valid"], &verify()["problem"]), (&json!(false), &json!("Record 3 was altered.")));
     Booth::sql(&booth, "toolbooth.db", "DELETE FROM audit WHERE seq = 2");

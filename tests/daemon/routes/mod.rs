@@ -11,6 +11,8 @@ pub mod mcp;
 mod notifications;
 mod pairings;
 mod policy;
+mod runs;
+mod secrets;
 mod tokens;
 mod tool_calls;
 pub mod tools;

@@ -1,6 +1,8 @@
 mod booth;
 mod client;
+pub mod comfyui;
 mod fake;
+pub mod model;
 
 use std::time::{Duration, Instant};
 

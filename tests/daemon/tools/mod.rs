@@ -1,8 +1,14 @@
+mod bridged;
 mod comfyui;
+mod comfyui_editor;
 pub mod commands;
+mod graphchan;
 pub mod jobs;
+mod media;
+mod memory;
 mod paths;
 mod reading;
 mod searching;
 mod undo;
+mod web;
 mod writing;

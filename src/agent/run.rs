@@ -1,0 +1,255 @@
+//! The agent loop: the model speaks, its calls go down the one call path, and the results go back to it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tokio::sync::{Semaphore, mpsc};
+use utoipa::ToSchema;
+
+use super::conversation::Conversation;
+use super::formats::ToolCall;
+use super::{Batch, Format, MAX_CALLS, Model};
+use crate::contract::{CallId, ErrorCode, Result, ToolContext, ToolError};
+use crate::registry::{Patience, Registry, Reply};
+use crate::store::Record;
+
+const MAX_RUNS_OF_A_TOKEN: usize = 16;
+
+/// Why a run ended. `output_limit` means that the model ran out of tokens, and `failed` comes only with an error.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Termination {
+    Completed,
+    IterationLimit,
+    NeedsApproval,
+    Cancelled,
+    OutputLimit,
+    Failed,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub(crate) struct MadeCall {
+    /// Its id in the log.
+    pub call_id: CallId,
+    pub tool: String,
+    pub arguments: Value,
+    /// `ok`, or an error code.
+    pub outcome: String,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub(crate) struct RunOutcome {
+    /// What the model said last.
+    pub response: String,
+    /// The whole conversation. Send it back to go on; a call that waited for approval is then made again.
+    pub messages: Vec<Value>,
+    pub tool_calls: Vec<MadeCall>,
+    /// How often the model was asked.
+    pub iterations: u32,
+    pub termination: Termination,
+    /// What the operator must decide, with `needs_approval`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval_id: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(crate) enum RunEvent {
+    Text {
+        text: String,
+    },
+    ToolCall {
+        tool: String,
+        arguments: Value,
+    },
+    ToolResult(MadeCall),
+    Done(RunOutcome),
+    Error {
+        #[serde(flatten)]
+        error: ToolError,
+        #[serde(flatten)]
+        outcome: RunOutcome,
+    },
+}
+
+pub(crate) struct Agent {
+    registry: Arc<Registry>,
+    model: Arc<Model>,
+    seats: Mutex<HashMap<String, Arc<Semaphore>>>,
+}
+
+struct Run<'a> {
+    agent: &'a Agent,
+    batch: Batch<'a>,
+    conversation: Conversation,
+    outcome: RunOutcome,
+    events: &'a mpsc::UnboundedSender<RunEvent>,
+}
+
+impl Agent {
+    pub(crate) fn new(registry: Arc<Registry>, model: Arc<Model>) -> Self {
+        Self { registry, model, seats: Mutex::default() }
+    }
+
+    /// The last event is `Done` or `Error`. Dropping the receiver stops the run.
+    pub(crate) fn start(
+        self: &Arc<Self>,
+        context: &ToolContext,
+        patience: Patience,
+        messages: Vec<Value>,
+        max_iterations: u32,
+    ) -> Result<mpsc::UnboundedReceiver<RunEvent>> {
+        let (conversation, halt) = (Conversation::new(messages)?, self.registry.halt());
+        self.model.service.url(&[])?;
+        if self.registry.policy().paused {
+            return Err(self.registry.halt_error());
+        }
+        let seats = Arc::clone(
+            self.seats
+                .lock()
+                .entry(context.token.name.clone())
+                .or_insert_with(|| Semaphore::new(MAX_RUNS_OF_A_TOKEN).into()),
+        );
+        let seat = seats.try_acquire_owned().map_err(|_| {
+            ErrorCode::RateLimited
+                .with(format!("This token has {MAX_RUNS_OF_A_TOKEN} runs under way. Wait for one to end."))
+                .retry_after(std::time::Duration::from_secs(5))
+        })?;
+        // No person sees a call before it is made, whatever the token says.
+        let context = Arc::new(ToolContext { unattended: true, inline_media: false, ..context.clone() });
+        let (agent, (events, receiver)) = (Arc::clone(self), mpsc::unbounded_channel());
+        self.registry.spawn(async move {
+            let (_seat, cancel) = (seat, halt.child_token());
+            let batch = Batch {
+                registry: &agent.registry,
+                context: Arc::clone(&context),
+                patience,
+                idempotency_key: None,
+                via: "agent",
+                cancel: cancel.clone(),
+            };
+            let outcome = RunOutcome {
+                response: String::new(),
+                messages: Vec::new(),
+                tool_calls: Vec::new(),
+                iterations: 0,
+                termination: Termination::Failed,
+                approval_id: None,
+            };
+            let watch = async {
+                tokio::select! { () = events.closed() => {}, () = context.token.ended() => {} }
+                cancel.cancel();
+                std::future::pending().await
+            };
+            let run = Run { agent: &agent, batch, conversation, outcome, events: &events };
+            drop(events.send(tokio::select! { last = run.finish(max_iterations) => last, never = watch => never }));
+        });
+        Ok(receiver)
+    }
+}
+
+impl Run<'_> {
+    async fn finish(mut self, max_iterations: u32) -> RunEvent {
+        let ending = self.converse(max_iterations).await;
+        let (registry, context) = (self.batch.registry, &self.batch.context);
+        let outcome = RunOutcome {
+            messages: self.conversation.0,
+            termination: *ending.as_ref().unwrap_or(&Termination::Failed),
+            ..self.outcome
+        };
+        let (session, termination) =
+            (context.session().map(|session| registry.secrets.mask(session)), serde_json::json!(outcome.termination));
+        let record = Record::Run {
+            token: context.token_name(),
+            session: session.as_deref(),
+            iterations: outcome.iterations,
+            termination: termination.as_str().unwrap_or_default(),
+        };
+        match ending.and(registry.store.audit.append(&record).await.map_err(ToolError::from)) {
+            Ok(()) => RunEvent::Done(outcome),
+            Err(error) => RunEvent::Error {
+                error: ToolError { detail: registry.secrets.mask(&error.detail).into_owned(), ..error },
+                outcome,
+            },
+        }
+    }
+
+    async fn converse(&mut self, max_iterations: u32) -> Result<Termination> {
+        let mut calls = self.conversation.open_calls();
+        loop {
+            if let Some(termination) = self.make(calls).await? {
+                return Ok(termination);
+            }
+            if self.outcome.iterations == max_iterations {
+                return Ok(Termination::IterationLimit);
+            }
+            let tools = Format::Openai.definitions(self.batch.registry.listed(&self.batch.context).iter(), false);
+            let on_text = |text: &str| {
+                if !text.is_empty() {
+                    drop(self.events.send(RunEvent::Text { text: text.to_owned() }))
+                }
+            };
+            let Some(turn) = self
+                .batch
+                .cancel
+                .run_until_cancelled(self.agent.model.chat(&self.conversation.0, &tools, on_text))
+                .await
+                .transpose()?
+            else {
+                return Ok(Termination::Cancelled);
+            };
+            self.outcome.iterations += 1;
+            self.outcome.response.clone_from(&turn.text);
+            calls = self.conversation.add_turn(&turn);
+            if calls.is_empty() {
+                return Ok(if turn.is_cut() { Termination::OutputLimit } else { Termination::Completed });
+            }
+        }
+    }
+
+    /// Reads go side by side. Nothing runs after a call that waits for approval, since it may depend on that call.
+    async fn make(&mut self, calls: Vec<ToolCall>) -> Result<Option<Termination>> {
+        if calls.len() > MAX_CALLS {
+            return Err(
+                ErrorCode::TooLarge.with(format!("A message may hold {MAX_CALLS} calls, and the last one holds more."))
+            );
+        }
+        let groups: Vec<_> =
+            calls.chunk_by(|a, b| self.batch.is_read(a) && self.batch.is_read(b)).map(<[_]>::to_vec).collect();
+        for group in groups {
+            if self.batch.cancel.is_cancelled() {
+                return Ok(Some(Termination::Cancelled));
+            }
+            group.iter().for_each(|call| {
+                drop(self.events.send(RunEvent::ToolCall { tool: call.name.clone(), arguments: readable(call) }))
+            });
+            for (call, reply) in self.batch.run(group).await {
+                self.note(&call, &reply);
+            }
+            if self.outcome.approval_id.is_some() {
+                return Ok(Some(Termination::NeedsApproval));
+            }
+        }
+        Ok(self.batch.cancel.is_cancelled().then_some(Termination::Cancelled))
+    }
+
+    fn note(&mut self, call: &ToolCall, reply: &Reply) {
+        let outcome = reply.result.as_ref().map_or_else(|error| error.code.to_string(), |_| "ok".to_owned());
+        let made = MadeCall { call_id: reply.call_id, tool: call.name.clone(), arguments: readable(call), outcome };
+        drop(self.events.send(RunEvent::ToolResult(made.clone())));
+        self.outcome.tool_calls.push(made);
+        match &reply.result {
+            Err(error) if error.code == ErrorCode::ApprovalRequired => {
+                self.outcome.approval_id.clone_from(&error.approval_id)
+            }
+            _ => self.conversation.add_result(call, reply),
+        }
+    }
+}
+
+fn readable(call: &ToolCall) -> Value {
+    call.arguments.as_str().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_else(|| call.arguments.clone())
+}

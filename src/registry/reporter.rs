@@ -1,0 +1,52 @@
+//! What a running tool tells the registry, and asks of it.
+
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+
+use super::bounds::{self, for_record, masked_text};
+use super::{EventKind, Registry};
+use crate::contract::{CallId, Observer, Progress, ToolContext};
+use crate::policy::Grant;
+use crate::store::Record;
+
+pub(super) struct Reporter {
+    pub registry: Arc<Registry>,
+    pub context: Arc<ToolContext>,
+    pub call_id: CallId,
+    pub tool: String,
+    pub caller: Option<mpsc::Sender<Progress>>,
+    pub grant: Option<Arc<Grant>>,
+}
+
+impl Observer for Reporter {
+    fn progress(&self, mut progress: Progress) {
+        self.registry.events.publish(EventKind::ToolCallProgress, &self.context.token, || {
+            let message = masked_text(&progress.message, 16 * 1024, &self.registry.secrets);
+            let (token, session) = (self.context.token_name(), self.context.session());
+            json!({"call_id": self.call_id, "token": token, "session": session, "tool": self.tool, "message": message, "stream": progress.stream})
+        });
+        if let Some(caller) = &self.caller {
+            self.registry.secrets.hide_own_in(&mut progress.message);
+            drop(caller.try_send(progress));
+        }
+    }
+
+    fn may_contact(&self, host: &str) -> bool {
+        self.grant.as_ref().is_none_or(|grant| grant.rule.hosts.is_none() || grant.names_host(host))
+    }
+
+    fn job_ended(&self, end: Value) {
+        let (call_id, token) = (self.call_id, self.context.token.name.clone());
+        let job = for_record(&end, bounds::OUTPUT, &self.registry.secrets);
+        self.registry.record_eventually(move |registry| {
+            registry
+                .store
+                .audit
+                .append(&Record::JobEnd { call_id, token: &token, job: job.clone() })
+                .map(|done| done.is_ok())
+        });
+    }
+}

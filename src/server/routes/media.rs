@@ -1,0 +1,45 @@
+//! `/v1/media`
+
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::http::{HeaderValue, header};
+use axum::response::Response;
+use tower_http::services::ServeFile;
+
+use crate::contract::{ErrorCode, ToolError};
+use crate::server::App;
+use crate::server::extract::Segment;
+use crate::server::problem::Result;
+
+/// Fetch a published file
+///
+/// The link is the only credential, so it works in an `<img>` or `<video>` tag. It gives the file as it was when it was
+/// published, takes range requests, and ends with its token or after `media.link_ttl_secs`.
+#[utoipa::path(get, path = "/v1/media/{id}", tag = "tools", security(()), params(("id" = String, Path)), responses(
+    (status = OK, description = "The file", content_type = "*/*"),
+    (status = PARTIAL_CONTENT, description = "A range of it", content_type = "*/*"),
+))]
+pub(crate) async fn get_media(State(app): State<App>, Segment(id): Segment, request: Request) -> Result<Response> {
+    let store = &app.registry.store;
+    let gone = || ErrorCode::NotFound.with("This link is wrong or has expired. Publish the file again.");
+    let is_live = |owner: &str| store.tokens.identities().iter().any(|live| live == owner);
+    let (file, _) = store.media.find(&id).filter(|(_, owner)| is_live(owner)).ok_or_else(gone)?;
+    let failed = |error: std::io::Error| {
+        if error.kind() == std::io::ErrorKind::NotFound { gone() } else { ToolError::internal(error) }
+    };
+    let mut response = ServeFile::new(file).try_call(request).await.map_err(failed)?.map(Body::new);
+
+    // Opened as a page, an SVG gets no origin and runs no script.
+    for (name, value) in [
+        (
+            header::CONTENT_SECURITY_POLICY,
+            "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:; media-src 'self'",
+        ),
+        (header::CACHE_CONTROL, "private, max-age=300"),
+        (header::REFERRER_POLICY, "no-referrer"),
+        (header::CONTENT_DISPOSITION, if id.ends_with(".bin") { "attachment" } else { "inline" }),
+    ] {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    Ok(response)
+}

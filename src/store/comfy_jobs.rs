@@ -1,0 +1,43 @@
+//! The ComfyUI jobs that each token queued.
+
+use std::time::Duration;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use sqlx::SqlitePool;
+
+use super::Result;
+use crate::contract::{Time, Token};
+
+const KEPT_FOR: Duration = Duration::from_secs(30 * 86_400);
+
+#[derive(Clone)]
+pub(crate) struct ComfyJobs(pub(super) SqlitePool);
+
+impl ComfyJobs {
+    pub(crate) async fn save(&self, token: &Token, id: &str, job: &impl Serialize) -> Result<()> {
+        let save =
+            sqlx::query("INSERT INTO comfyui_jobs VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET job = excluded.job");
+        save.bind(token.identity())
+            .bind(id)
+            .bind(Time::now().to_string())
+            .bind(serde_json::to_string(job)?)
+            .execute(&self.0)
+            .await?;
+        Ok(())
+    }
+
+    pub(crate) async fn find<T: DeserializeOwned>(&self, token: &Token, id: &str) -> Result<Option<T>> {
+        let find = sqlx::query_scalar("SELECT job FROM comfyui_jobs WHERE token = ? AND prompt_id = ?");
+        let job: Option<String> = find.bind(token.identity()).bind(id).fetch_optional(&self.0).await?;
+        Ok(job.map(|job| serde_json::from_str(&job)).transpose()?)
+    }
+
+    pub(super) async fn expire(&self) -> Result<()> {
+        sqlx::query("DELETE FROM comfyui_jobs WHERE time < ?")
+            .bind(Time::now().minus(KEPT_FOR).to_string())
+            .execute(&self.0)
+            .await?;
+        Ok(())
+    }
+}

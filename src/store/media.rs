@@ -1,0 +1,113 @@
+//! Copies of published files, and the signed links to them.
+//!
+//! A copy is `media/TOKEN/HASH.ENDING`, and its link is `TOKEN~EXPIRY~SIGNATURE~HASH.ENDING`. All of this blocks.
+
+use std::fs;
+use std::io::{self, Read, Seek};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use super::{DataDir, Result, StoreError};
+use crate::config::{MediaSettings, megabytes};
+use crate::contract::{Token, random_bytes};
+
+const KEY_FILE: &str = "media.key";
+
+pub(crate) struct MediaStore {
+    folder: PathBuf,
+    key: [u8; 32],
+    settings: MediaSettings,
+}
+
+fn unix_secs() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
+}
+
+impl MediaStore {
+    pub(super) fn open(folder: &DataDir, settings: &MediaSettings) -> Result<Self> {
+        let secret = match DataDir::read_line(folder.path(), KEY_FILE)? {
+            Some(secret) if secret.len() >= 32 => secret,
+            Some(_) => {
+                return Err(StoreError(format!(
+                    "{KEY_FILE} is damaged. Delete it; the media links made so far then end"
+                )));
+            }
+            None => {
+                let secret = blake3::Hash::from(random_bytes()).to_string();
+                folder.write_private(KEY_FILE, &secret).map(|()| secret)?
+            }
+        };
+        Ok(Self {
+            folder: folder.path().join("media"),
+            key: blake3::derive_key("toolbooth media links", secret.as_bytes()),
+            settings: settings.clone(),
+        })
+    }
+
+    pub(crate) fn max_file_size(&self) -> usize {
+        megabytes(self.settings.max_file_mb.min(self.settings.max_size_mb)).try_into().unwrap_or(usize::MAX)
+    }
+
+    fn link_lasts(&self) -> Duration {
+        Duration::from_secs(self.settings.link_ttl_secs.get().into())
+    }
+
+    fn sign(&self, owner: &str, expiry: u64, name: &str) -> blake3::Hash {
+        blake3::keyed_hash(&self.key, format!("{owner}/{expiry}/{name}").as_bytes())
+    }
+
+    /// Gives the link's id. `ending` alone decides the type that the copy is served as.
+    pub(crate) fn publish(&self, token: &Token, mut content: impl Read, ending: &str) -> io::Result<String> {
+        let (owner, expiry) = (token.identity(), unix_secs() + self.link_lasts().as_secs());
+        let folder = self.folder.join(&owner);
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+        let mut copy = tempfile::NamedTempFile::new_in(&folder)?;
+        io::copy(&mut content, &mut copy)?;
+        copy.rewind()?;
+        let name = format!("{}.{ending}", &blake3::Hasher::new().update_reader(&copy)?.finalize().to_hex()[..20]);
+        copy.as_file().sync_data()?;
+        copy.persist(folder.join(&name))?;
+        self.trim(&folder);
+        // Models copy links by hand, so they are kept short. 128 bits are beyond guessing.
+        Ok(format!("{owner}~{expiry}~{}~{name}", &self.sign(&owner, expiry, &name).to_hex()[..32]))
+    }
+
+    /// The file behind a link that is sound and has not expired, with its token's identity.
+    pub(crate) fn find<'a>(&self, id: &'a str) -> Option<(PathBuf, &'a str)> {
+        let [owner, expiry, signature, name] = id.split('~').collect::<Vec<_>>().try_into().ok()?;
+        let expiry = expiry.parse().ok().filter(|expiry| *expiry > unix_secs())?;
+        // Hashes compare in constant time.
+        let is_signed = blake3::hash(signature.as_bytes())
+            == blake3::hash(&self.sign(owner, expiry, name).to_hex().as_bytes()[..32]);
+        is_signed.then(|| (self.folder.join(owner).join(name), owner))
+    }
+
+    /// Removes a token's copies that are too old, and then its oldest until the rest fit.
+    fn trim(&self, folder: &Path) {
+        let copies = folder.read_dir().into_iter().flatten().flatten();
+        let mut copies: Vec<_> = copies
+            .filter_map(|entry| {
+                entry.metadata().ok().and_then(|file| Some((file.modified().ok()?, file.len(), entry.path())))
+            })
+            .collect();
+        copies.sort();
+        let mut bytes = 0;
+        for (time, size, path) in copies.into_iter().rev() {
+            bytes += size;
+            if bytes > megabytes(self.settings.max_size_mb) || time.elapsed().is_ok_and(|age| age > self.link_lasts()) {
+                drop(fs::remove_file(path));
+            }
+        }
+    }
+
+    /// `live` are the identities of the tokens that still work.
+    pub(super) fn tidy(&self, live: &[String]) {
+        for entry in self.folder.read_dir().into_iter().flatten().flatten() {
+            match live.iter().any(|owner| entry.file_name() == **owner) {
+                true => self.trim(&entry.path()),
+                false => drop(fs::remove_dir_all(entry.path())),
+            }
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! A workflow in either of ComfyUI's formats, as one graph that can be changed and then sent. Nothing here does I/O.
+//!
+//! The editor's format is converted by the rules of the editor itself, since the server has no route for that.
+
+mod editor;
+mod overrides;
+mod roles;
+mod schemas;
+mod text;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+pub(super) use overrides::Settable;
+pub(super) use roles::{Roles, Socket};
+pub(super) use schemas::Schemas;
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use crate::contract::{ErrorCode, Result, ToolError, text::shortened};
+
+#[derive(Clone, Debug, Serialize)]
+pub(super) struct Graph(BTreeMap<String, Node>);
+
+#[derive(Clone, Debug, Default, Serialize)]
+struct Node {
+    class: String,
+    title: Option<String>,
+    /// What `%Name.input%` calls it in a file name.
+    alias: Option<String>,
+    inputs: BTreeMap<String, Input>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+struct Input {
+    /// A link is `[node, slot]`.
+    value: Value,
+    expansion: Option<text::Expansion>,
+    /// The editor picks a new value for each run.
+    randomizes: bool,
+    /// A subgraph shows it on its outside, so it is meant to be set.
+    is_promoted: bool,
+}
+
+impl Input {
+    fn link(&self) -> Option<(&str, usize)> {
+        match self.value.as_array()?.as_slice() {
+            [node, slot] => Some((node.as_str()?, slot.as_u64()? as usize)),
+            _ => None,
+        }
+    }
+}
+
+fn invalid(detail: impl Into<String>) -> ToolError {
+    ErrorCode::InvalidArguments.with(detail)
+}
+
+pub(super) fn is_editor_format(workflow: &Value) -> bool {
+    workflow["nodes"].is_array()
+}
+
+/// The nodes of a graph in API format.
+pub(super) fn api_nodes(workflow: &Value) -> Result<&Map<String, Value>> {
+    let is_graph =
+        |nodes: &&Map<String, Value>| !nodes.is_empty() && nodes.values().all(|node| node["class_type"].is_string());
+    // People also keep the whole body of a request.
+    [workflow, &workflow["prompt"]].into_iter().find_map(|nodes| nodes.as_object().filter(is_graph)).ok_or_else(|| {
+        invalid("This is no ComfyUI graph. Give one as the editor saves it, with \"nodes\", or in API format, where each node has a class_type.")
+    })
+}
+
+/// The classes whose schemas [`Graph::read`] needs.
+pub(super) fn classes_in(workflow: &Value) -> Result<BTreeSet<String>> {
+    match is_editor_format(workflow) {
+        true => Ok(editor::classes_in(workflow)),
+        false => Ok(api_nodes(workflow)?
+            .values()
+            .filter_map(|node| node["class_type"].as_str())
+            .map(str::to_owned)
+            .collect()),
+    }
+}
+
+impl Graph {
+    pub(super) fn read(workflow: &Value, schemas: &Schemas) -> Result<Self> {
+        let graph = if is_editor_format(workflow) {
+            editor::convert(workflow, schemas)?
+        } else {
+            Self::of_api_format(api_nodes(workflow)?)
+        };
+        let missing: BTreeSet<_> = graph.classes().into_iter().filter(|class| !schemas.has(class)).collect();
+        if !missing.is_empty() {
+            let advice =
+                match missing.iter().any(|class| class.starts_with("workflow>") || class.starts_with("workflow/")) {
+                    true => "Ask the user to convert its group nodes to subgraphs, or to export it in API format",
+                    false => "Ask the user to install the custom nodes that provide them",
+                };
+            return Err(invalid(format!(
+                "ComfyUI lacks these node classes: {}. {advice}.",
+                shortened(&Vec::from_iter(missing).join(", "), 1000)
+            )));
+        }
+        graph.refuse_cycles().map(|()| graph)
+    }
+
+    fn of_api_format(nodes: &Map<String, Value>) -> Self {
+        let node = |node: &Value| Node {
+            class: node["class_type"].as_str().unwrap_or_default().to_owned(),
+            title: node["_meta"]["title"].as_str().map(str::to_owned),
+            alias: None,
+            inputs: (node["inputs"].as_object().into_iter().flatten())
+                .map(|(name, value)| (name.clone(), Input { value: value.clone(), ..Input::default() }))
+                .collect(),
+        };
+        Self(nodes.iter().map(|(id, saved)| (id.clone(), node(saved))).collect())
+    }
+
+    pub(super) fn classes(&self) -> BTreeSet<&str> {
+        self.0.values().map(|node| node.class.as_str()).collect()
+    }
+
+    /// Takes away nodes that feed nothing until none is left. What stays is a cycle, or feeds one.
+    fn refuse_cycles(&self) -> Result<()> {
+        let sources = |id: &str| {
+            self.0[id]
+                .inputs
+                .values()
+                .filter_map(Input::link)
+                .map(|(from, _)| from)
+                .filter(|from| self.0.contains_key(*from))
+        };
+        let mut uses: HashMap<_, usize> = self.0.keys().map(|id| (id.as_str(), 0)).collect();
+        self.0.keys().flat_map(|id| sources(id)).for_each(|from| *uses.entry(from).or_default() += 1);
+        let mut unused: Vec<_> = uses.iter().filter(|(_, count)| **count == 0).map(|(id, _)| *id).collect();
+        while let Some(id) = unused.pop() {
+            for from in sources(id) {
+                let count = uses.entry(from).or_default();
+                *count -= 1;
+                unused.extend((*count == 0).then_some(from));
+            }
+        }
+        let left: Vec<_> = self.0.keys().map(String::as_str).filter(|id| uses[id] > 0).take(20).collect();
+        match left.is_empty() {
+            true => Ok(()),
+            false => Err(invalid(format!(
+                "The links form a cycle, among the nodes {}. Ask the user to remove it.",
+                left.join(", ")
+            ))),
+        }
+    }
+
+    /// The prompt for one run, with what the editor expands in text. `pick` gives a number below the one that it gets.
+    pub(super) fn to_prompt(&self, now: jiff::civil::DateTime, pick: &mut impl FnMut(usize) -> usize) -> Value {
+        let mut prompt = Map::new();
+        for (id, node) in &self.0 {
+            let inputs = node.inputs.iter().map(|(name, input)| {
+                let value = match (input.expansion, input.value.as_str()) {
+                    (Some(text::Expansion::Choices), Some(text)) => text::choose(text, pick).into(),
+                    (Some(text::Expansion::Placeholders), Some(text)) => {
+                        text::fill(text, now, |node, input| self.value_named(node, input)).into()
+                    }
+                    _ => input.value.clone(),
+                };
+                (name.clone(), value)
+            });
+            prompt.insert(id.clone(), json!({"class_type": node.class, "inputs": Map::from_iter(inputs)}));
+            node.title.iter().for_each(|title| prompt[id]["_meta"] = json!({"title": title}));
+        }
+        prompt.into()
+    }
+
+    fn value_named(&self, name: &str, input: &str) -> Option<&Value> {
+        let by =
+            |label: fn(&Node) -> &Option<String>| self.0.values().find(|node| label(node).as_deref() == Some(name));
+        let input = by(|node| &node.alias).or_else(|| by(|node| &node.title))?.inputs.get(input)?;
+        input.link().is_none().then_some(&input.value)
+    }
+}

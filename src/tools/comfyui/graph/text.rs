@@ -1,0 +1,78 @@
+//! What the editor does to text before it sends a graph. The server does none of it.
+
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+use serde::Serialize;
+use serde_json::Value;
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub(super) enum Expansion {
+    /// Comments and `{a|b}`, in a prompt.
+    Choices,
+    /// `%date:yyyy-MM-dd%` and `%Node.input%`, in a file name.
+    Placeholders,
+}
+
+fn pattern(source: &str) -> Regex {
+    Regex::new(source).expect("the pattern is valid")
+}
+
+pub(super) fn choose(text: &str, pick: &mut impl FnMut(usize) -> usize) -> String {
+    static COMMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s:/\*.*?\*/)|//[^\n\r\u{2028}\u{2029}]*"));
+    let (text, mut chosen) = (COMMENT.replace_all(text, ""), String::new());
+    // For each open brace, where its options start in `chosen`.
+    let (mut characters, mut open) = (text.chars(), Vec::<Vec<usize>>::new());
+    let mut close = |chosen: &mut String, starts: Vec<usize>| {
+        let index = pick(starts.len());
+        chosen.truncate(starts.get(index + 1).copied().unwrap_or(chosen.len()));
+        chosen.drain(starts[0]..starts[index]);
+    };
+    while let Some(character) = characters.next() {
+        let depth = open.len();
+        match (character, open.last_mut()) {
+            ('\\', _) => match characters.next() {
+                Some(escaped @ ('{' | '}' | '|')) => chosen.push(escaped),
+                other => chosen.extend(['\\'].into_iter().chain(other)),
+            },
+            ('{', _) if depth < 100 => open.push(vec![chosen.len()]),
+            ('|', Some(starts)) => starts.push(chosen.len()),
+            ('}', Some(_)) => open.pop().into_iter().for_each(|starts| close(&mut chosen, starts)),
+            _ => chosen.push(character),
+        }
+    }
+    open.into_iter().rev().for_each(|starts| close(&mut chosen, starts));
+    chosen
+}
+
+/// What is not known here stays, since the server fills some names itself.
+pub(super) fn fill<'a>(
+    text: &str,
+    now: jiff::civil::DateTime,
+    value_of: impl Fn(&str, &str) -> Option<&'a Value>,
+) -> String {
+    static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| pattern("%([^%]+)%"));
+    static DATE_PART: LazyLock<Regex> = LazyLock::new(|| pattern("dd?|MM?|hh?|mm?|ss?|yyyy|yy"));
+    let date_part = |found: &Captures| {
+        let number = match &found[0][..1] {
+            "y" if found[0].len() == 4 => now.year(),
+            "y" => now.year() % 100,
+            "M" => now.month().into(),
+            "d" => now.day().into(),
+            "h" => now.hour().into(),
+            "m" => now.minute().into(),
+            _ => now.second().into(),
+        };
+        format!("{number:0width$}", width = found[0].len())
+    };
+    let placeholder = |found: &Captures| match (found[1].strip_prefix("date:"), found[1].split_once('.')) {
+        (Some(format), _) => DATE_PART.replace_all(format, date_part).into_owned(),
+        (None, Some((node, input))) if let Some(value) = value_of(node, input) => {
+            let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            crate::contract::text::prefix(&value, 255)
+                .replace(|c: char| c.is_control() || r#"/?<>\:*|""#.contains(c), "_")
+        }
+        _ => found[0].to_owned(),
+    };
+    PLACEHOLDER.replacen(text, 100, placeholder).into_owned()
+}

@@ -1,0 +1,69 @@
+//! `capture_screen` and `capture_camera_snapshot`, which differ only in the programs that they call.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::json;
+
+use crate::config::HostCommand;
+use crate::contract::{Call, ErrorCode, Permission, Plan, Result, Time, Tool, ToolSpec};
+use crate::sandbox::capture::{self, Source};
+use crate::tools::media::{Media, image_type};
+use crate::tools::{NoArguments, Workspace};
+
+pub(super) struct Capture {
+    pub source: Source,
+    pub command: Option<HostCommand>,
+    pub output_dir: String,
+    pub workspace: Workspace,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Output {
+    media: Vec<Media>,
+}
+
+impl Tool for Capture {
+    type Input = NoArguments;
+    type Output = Output;
+    type Prepared = ();
+
+    fn spec(&self) -> ToolSpec {
+        let (source, programs) = (self.source.name(), self.source.usual_programs().join(", "));
+        let (name, description) = match self.source {
+            Source::Screen => ("capture_screen", "Take a picture of the user's screen."),
+            Source::Camera => ("capture_camera_snapshot", "Take a picture with the user's camera."),
+        };
+        super::desktop_tool(name, description)
+            .permissions([Permission::Write, Permission::Execute])
+            .example(json!({}))
+            .error(ErrorCode::ToolFailed, "No program gave a picture. The detail says what each one did.")
+            .security(format!(
+                "Off until `desktop.{source}` is set. It runs `desktop.{source}_command`, or the first that works of {programs}, outside the sandbox. The picture is saved in `desktop.output_dir`."
+            ))
+    }
+
+    async fn plan(&self, call: &Call, _: NoArguments) -> Result<Plan<()>> {
+        let action = format!(
+            "Take a picture {} {}",
+            if self.source == Source::Screen { "of the" } else { "with the" },
+            self.source.name()
+        );
+        let saving = self.workspace.plan_files_in(call, &self.output_dir).await?;
+        Ok(Plan::new(()).acts(&action).effect(saving).summary(action).warning("The agent sees all that is in view."))
+    }
+
+    async fn run(&self, call: &Call, (): ()) -> Result<Output> {
+        let (source, workspace) = (self.source.name(), &self.workspace);
+        let failed = |cause: &str| {
+            ErrorCode::ToolFailed
+                .with(format!("No picture was taken: {cause}. The operator can set desktop.{source}_command."))
+        };
+        let bytes = capture::take(self.source, self.command.as_ref(), workspace.root.path())
+            .await
+            .map_err(|cause| failed(&cause))?;
+        let ending = &image_type(&bytes).ok_or_else(|| failed("what the program gave is no image"))?["image/".len()..];
+        let name = format!("{source}-{}.{ending}", Time::now().to_string().replace([':', '.'], "-"));
+        workspace.add_files(call, &self.output_dir, vec![(name.clone(), bytes)]).await?;
+        Ok(Output { media: vec![workspace.publish_from(call, &self.output_dir, &name).await?] })
+    }
+}

@@ -1,0 +1,23 @@
+//! Pictures, sound and video: showing them in a chat, and looking at them.
+
+mod evaluate_local_image;
+mod picture;
+mod publish_media_to_chat;
+mod publishing;
+
+use std::sync::Arc;
+
+pub(super) use picture::{Picture, image_type};
+pub(super) use publishing::{Media, mime_type_of};
+
+use super::Equipment;
+use crate::contract::AnyTool;
+
+pub(super) fn tools(equipment: &Equipment<'_>) -> [AnyTool; 2] {
+    let (workspace, model) = (equipment.workspace, &equipment.services.model);
+    [
+        AnyTool::new(publish_media_to_chat::PublishMediaToChat(workspace.clone())),
+        AnyTool::new(evaluate_local_image::EvaluateLocalImage(workspace.clone(), Arc::clone(model)))
+            .only_with(model.service.setting, model.service.is_set()),
+    ]
+}

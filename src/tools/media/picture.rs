@@ -1,0 +1,86 @@
+//! An image file, and making one small enough for a model.
+
+use std::io::Cursor;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use image::codecs::jpeg::JpegEncoder;
+use image::{DynamicImage, ImageDecoder, ImageError, ImageReader};
+
+use crate::contract::{Call, ErrorCode, Result, WorkspacePath, blocking};
+use crate::tools::Workspace;
+
+/// Models see no more detail than this, and some providers refuse more bytes.
+const MAX_SIDE: u32 = 2048;
+const MAX_SENT_BYTES: usize = 3 << 20;
+/// A small file can claim any size, so that is checked before anything is decoded.
+const MAX_PIXELS: u64 = 120_000_000;
+/// Decoding takes hundreds of megabytes, so one image is decoded at a time.
+static DECODING: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
+
+pub(crate) struct Picture {
+    pub path: WorkspacePath,
+    pub bytes: Vec<u8>,
+    mime_type: &'static str,
+}
+
+/// The type of an image that models can look at, from its first bytes.
+pub(crate) fn image_type(head: &[u8]) -> Option<&'static str> {
+    infer::get(head)
+        .map(|kind| kind.mime_type())
+        .filter(|mime| matches!(*mime, "image/png" | "image/jpeg" | "image/gif" | "image/webp"))
+}
+
+impl Picture {
+    pub(crate) async fn read(workspace: &Workspace, call: &Call, path: &str) -> Result<Self> {
+        let (path, workspace) = (workspace.existing_file(call, path).await?, workspace.clone());
+        blocking(move || Self::of(workspace.read_media(&path)?, path)).await
+    }
+
+    pub(super) fn of(bytes: Vec<u8>, path: WorkspacePath) -> Result<Self> {
+        let other = || {
+            ErrorCode::InvalidArguments
+                .with(format!("{} is not a PNG, JPEG, GIF or WebP image. Convert it with a command.", path.quoted()))
+        };
+        Ok(Self { mime_type: image_type(&bytes).ok_or_else(other)?, path, bytes })
+    }
+
+    /// It follows from the contents, and tells nothing of the path.
+    pub(crate) fn unique_name(&self) -> String {
+        format!("toolbooth-{}.{}", &blake3::hash(&self.bytes).to_hex()[..16], &self.mime_type["image/".len()..])
+    }
+
+    /// Scaled down if it is large. This blocks.
+    pub(super) fn data_url(&self) -> Result<String> {
+        let scaled = self.scaled().map_err(|error| match error {
+            ImageError::Limits(_) => ErrorCode::TooLarge
+                .with(format!("{} has over 120 million pixels. Scale it down with a command.", self.path.quoted())),
+            error => ErrorCode::InvalidArguments
+                .with(format!("{} is a damaged image ({error}). Use another.", self.path.quoted())),
+        })?;
+        let (mime_type, bytes) = scaled.as_ref().map_or((self.mime_type, &self.bytes), |bytes| ("image/jpeg", bytes));
+        Ok(format!("data:{mime_type};base64,{}", BASE64_STANDARD.encode(bytes)))
+    }
+
+    fn scaled(&self) -> Result<Option<Vec<u8>>, ImageError> {
+        let mut decoder = ImageReader::new(Cursor::new(&self.bytes)).with_guessed_format()?.into_decoder()?;
+        let ((width, height), orientation) = (decoder.dimensions(), decoder.orientation()?);
+        let mut limits = image::Limits::default();
+        limits.max_alloc = Some(MAX_PIXELS * 4);
+        limits.reserve(decoder.total_bytes().max(u64::from(width) * u64::from(height) * 4))?;
+        // Model servers ignore a photo's orientation, and some cannot read WebP.
+        let is_plain = orientation == image::metadata::Orientation::NoTransforms && self.mime_type != "image/webp";
+        if is_plain && width.max(height) <= MAX_SIDE && self.bytes.len() <= MAX_SENT_BYTES {
+            return Ok(None);
+        }
+        let _alone = DECODING.lock();
+        let mut image = DynamicImage::from_decoder(decoder)?.thumbnail(MAX_SIDE.min(width), MAX_SIDE.min(height));
+        image.apply_orientation(orientation);
+        // JPEG has no transparency, and black text on nothing must not become black on black.
+        let mut backed = image::RgbaImage::from_pixel(image.width(), image.height(), [255; 4].into());
+        image::imageops::overlay(&mut backed, &image, 0, 0);
+        let mut jpeg = Vec::new();
+        DynamicImage::from(backed).into_rgb8().write_with_encoder(JpegEncoder::new_with_quality(&mut jpeg, 85))?;
+        Ok(Some(jpeg))
+    }
+}

@@ -1,0 +1,81 @@
+//! How a job ended, and what it made.
+
+use reqwest::{Method, StatusCode};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::ComfyUi;
+use super::rejection::without_paths;
+use crate::contract::{ErrorCode, Result, text};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Output {
+    pub filename: String,
+    #[serde(default)]
+    subfolder: String,
+    r#type: String,
+}
+
+pub(crate) enum Ending {
+    Success,
+    Interrupted,
+    Failure(String),
+}
+
+pub(crate) struct History {
+    pub ending: Ending,
+    pub files: Vec<Output>,
+    pub texts: Vec<String>,
+}
+
+fn ending(status: &Value) -> Ending {
+    let message = |name: &str| {
+        status["messages"].as_array()?.iter().find(|message| message[0] == name).map(|message| &message[1])
+    };
+    match (status["status_str"].as_str(), message("execution_error")) {
+        (Some("success"), _) => Ending::Success,
+        (_, Some(error)) => {
+            let field = |name: &str| without_paths(error[name].as_str().unwrap_or_default().trim());
+            let (node, class, kind) = (field("node_id"), field("node_type"), field("exception_type"));
+            Ending::Failure(format!(
+                "Node {node} ({class}) failed with {kind}: {}",
+                text::shortened(&field("exception_message"), 1500)
+            ))
+        }
+        _ if message("execution_interrupted").is_some() => Ending::Interrupted,
+        _ => Ending::Failure("ComfyUI gives no cause. Ask the user to look at its log.".to_owned()),
+    }
+}
+
+impl ComfyUi {
+    /// `None` for a job that has not ended, or that ComfyUI does not know.
+    pub(crate) async fn history(&self, id: &str) -> Result<Option<History>> {
+        let answer: Value = self.service.json(self.service.request(Method::GET, &["history", id])?).await?;
+        let Some(entry) = answer.get(id) else { return Ok(None) };
+        let nodes = || entry["outputs"].as_object().into_iter().flat_map(|outputs| outputs.values());
+        let lists = nodes().filter_map(Value::as_object).flat_map(|kinds| kinds.values()).filter_map(Value::as_array);
+        let mut files: Vec<_> = lists.flatten().filter_map(|item| Output::deserialize(item).ok()).collect();
+        // Previews count only where nothing was saved.
+        if files.iter().any(|file| file.r#type == "output") {
+            files.retain(|file| file.r#type == "output");
+        }
+        let texts = nodes().filter_map(|node| node["text"].as_array()).flatten().filter_map(Value::as_str);
+        Ok(Some(History {
+            ending: ending(&entry["status"]),
+            files,
+            texts: texts.take(20).map(|said| text::shortened(said, 4096).into_owned()).collect(),
+        }))
+    }
+
+    pub(crate) async fn download(&self, output: &Output, limit: usize) -> Result<Vec<u8>> {
+        let request = self.service.request(Method::GET, &["view"])?.query(output).timeout(super::TRANSFER_TIME);
+        match self.service.send(request).await? {
+            response if response.status() == StatusCode::OK => self.service.body(response, limit).await,
+            response if response.status() == StatusCode::NOT_FOUND => Err(ErrorCode::NotFound.with(format!(
+                "ComfyUI no longer has {}. It makes nothing anew for a graph that it has just run, so change the seed or an input.",
+                text::quoted(&without_paths(&output.filename))
+            ))),
+            response => Err(self.service.refusal(response.status())),
+        }
+    }
+}

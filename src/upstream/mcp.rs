@@ -1,0 +1,253 @@
+//! Another MCP server, over stdio or HTTP. All that knows of rmcp's client is here.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use reqwest::header::{AUTHORIZATION, HeaderValue};
+use rmcp::model::{CallToolRequest, CallToolRequestParams, ClientRequest, ProtocolVersion, ServerResult};
+use rmcp::service::{
+    ClientLifecycleMode, NotificationContext, PeerRequestOptions, RunningService, serve_client_with_lifecycle,
+};
+use rmcp::transport::StreamableHttpClientTransport;
+use rmcp::transport::async_rw::AsyncRwTransport;
+use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use rmcp::{ClientHandler, RoleClient, ServiceError};
+use serde_json::{Map, Value, json};
+use tokio::sync::{Mutex, Notify};
+use tokio_util::sync::CancellationToken;
+
+use super::client_for;
+use crate::config::{HostCommand, McpServerSettings};
+use crate::contract::schema::is_valid_name;
+use crate::contract::{ErrorCode, Result, ToolError, text};
+use crate::sandbox::commands::{Supervised, supervise};
+use crate::sandbox::host;
+
+/// A server that `npx` must first download takes a while.
+const CONNECT_TIME: Duration = Duration::from_secs(60);
+const PROBE_TIME: Duration = Duration::from_secs(5);
+const MAX_MESSAGE_BYTES: usize = 64 << 20;
+
+pub(crate) struct McpServer {
+    /// What its tools' names start with.
+    pub prefix: String,
+    pub settings: McpServerSettings,
+    /// Told when the tools may have changed.
+    pub changed: Arc<Notify>,
+    variables: Vec<(String, OsString)>,
+    authorization: Option<HeaderValue>,
+    workspace: PathBuf,
+    connection: Mutex<Option<Arc<Connection>>>,
+}
+
+/// Dropping it ends the server's processes.
+struct Connection {
+    service: RunningService<RoleClient, Listener>,
+    _process: Option<Supervised>,
+}
+
+struct Listener(Arc<Notify>);
+
+impl ClientHandler for Listener {
+    async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
+        self.0.notify_one();
+    }
+}
+
+impl McpServer {
+    pub(crate) fn new(
+        settings: &McpServerSettings,
+        authorization: Option<HeaderValue>,
+        workspace: &Path,
+    ) -> Result<Self, String> {
+        let prefix = settings.name.to_lowercase().replace('-', "_");
+        if !is_valid_name(&prefix) || prefix.len() > 24 {
+            return Err("name must be up to 24 letters, digits and underscores, starting with a letter".to_owned());
+        }
+        if settings.command.is_some() == settings.url.is_some() {
+            return Err("set either command or url".to_owned());
+        }
+        let variables = settings.env.iter().map(|env| env.variables()).next().transpose()?.unwrap_or_default();
+        let (settings, workspace) = (settings.clone(), workspace.to_owned());
+        Ok(Self {
+            prefix,
+            settings,
+            changed: Arc::default(),
+            variables,
+            authorization,
+            workspace,
+            connection: Mutex::default(),
+        })
+    }
+
+    /// The values of those of its variables that are named like credentials.
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &str> {
+        let is_key =
+            |name: &str| ["KEY", "TOKEN", "SECRET", "PASSWORD"].iter().any(|word| name.to_uppercase().ends_with(word));
+        self.variables.iter().filter(move |(name, _)| is_key(name)).filter_map(|(_, value)| value.to_str())
+    }
+
+    fn failed(&self, what: impl std::fmt::Display) -> ToolError {
+        ErrorCode::UpstreamError.with(format!(
+            "The MCP server {} {what}. Try again, or ask the operator to run toolbooth doctor.",
+            self.prefix
+        ))
+    }
+
+    fn start_process(&self, command: &HostCommand) -> std::io::Result<Supervised> {
+        let (program, arguments) = match command {
+            // As in other programs' settings, `command` with `args` is a program.
+            HostCommand::Line(program) if !self.settings.args.is_empty() => (program.as_str(), Vec::new()),
+            command => command.parts(),
+        };
+        let mut command = host::command(&self.workspace, program, &arguments)?;
+        let inherited =
+            ["HOME", "USER", "LANG", "TMPDIR"].into_iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
+        let path = std::env::join_paths(host::trusted_path(&self.workspace)).unwrap_or_default();
+        command
+            .args(&self.settings.args)
+            .env_clear()
+            .envs(inherited)
+            .env("PATH", path)
+            .envs(self.variables.iter().cloned());
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::inherit());
+        supervise(command)
+    }
+
+    async fn open(&self, lifecycle: ClientLifecycleMode) -> Result<Connection> {
+        let listener = Listener(Arc::clone(&self.changed));
+        let (started, process) = match (&self.settings.command, &self.settings.url) {
+            (Some(command), _) => {
+                let mut process = self
+                    .start_process(command)
+                    .map_err(|error| self.failed(format_args!("cannot be started ({})", error.kind())))?;
+                let (output, input) = process
+                    .child
+                    .stdout
+                    .take()
+                    .zip(process.child.stdin.take())
+                    .ok_or_else(|| self.failed("has no pipes"))?;
+                let transport = AsyncRwTransport::new_client(output, input).with_max_line_length(MAX_MESSAGE_BYTES);
+                (serve_client_with_lifecycle(listener, transport, lifecycle).await, Some(process))
+            }
+            (None, url) => {
+                let url = &url.as_ref().ok_or_else(|| self.failed("has no address"))?.0;
+                let headers = self.authorization.iter().map(|value| (AUTHORIZATION, value.clone())).collect();
+                let client = client_for(url)
+                    .default_headers(headers)
+                    .build()
+                    .map_err(|error| self.failed(super::root_cause(&error)))?;
+                let transport = StreamableHttpClientTransport::with_client(
+                    client,
+                    StreamableHttpClientTransportConfig::with_uri(url.as_str()),
+                );
+                (serve_client_with_lifecycle(listener, transport, lifecycle).await, None)
+            }
+        };
+        // The cause may hold the URL, and a URL may hold a key.
+        let service = started.map_err(|error| {
+            tracing::debug!(server = self.prefix, %error, "no MCP handshake");
+            self.failed(if error.is_authorization_required() {
+                "refuses the credentials of authorization_env"
+            } else {
+                "is not running, or does not speak MCP"
+            })
+        })?;
+        Ok(Connection { service, _process: process })
+    }
+
+    async fn connection(&self) -> Result<Arc<Connection>> {
+        let mut current = self.connection.lock().await;
+        if let Some(connection) = current.take().filter(|connection| !connection.service.is_transport_closed()) {
+            return Ok(Arc::clone(current.insert(connection)));
+        }
+        // Most servers know `initialize`, and some exit at any other first word.
+        let open = async {
+            match self.open(ClientLifecycleMode::Initialize).await {
+                Ok(connection) => Ok(connection),
+                Err(first) => self
+                    .open(ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::V_2026_07_28] })
+                    .await
+                    .map_err(|_| first),
+            }
+        };
+        let connection =
+            tokio::time::timeout(CONNECT_TIME, open).await.map_err(|_| self.failed("does not answer"))??;
+        Ok(Arc::clone(current.insert(connection.into())))
+    }
+
+    pub(crate) async fn disconnect(&self) {
+        self.connection.lock().await.take();
+    }
+
+    /// So that the next call starts anew. Calls under way keep it until they end.
+    async fn forget(&self, broken: &Arc<Connection>) {
+        self.connection.lock().await.take_if(|current| Arc::ptr_eq(current, broken));
+        self.changed.notify_one();
+    }
+
+    /// Each as MCP describes it.
+    pub(crate) async fn tools(&self) -> Result<Vec<Value>> {
+        let connection = self.connection().await?;
+        match tokio::time::timeout(CONNECT_TIME, connection.service.list_all_tools()).await {
+            Ok(Ok(tools)) => Ok(tools.iter().map(|tool| json!(tool)).collect()),
+            _ => {
+                self.connection.lock().await.take_if(|current| Arc::ptr_eq(current, &connection));
+                Err(self.failed("does not list its tools"))
+            }
+        }
+    }
+
+    /// Gives the result as MCP describes it. A call is never sent twice, since it may have acted.
+    pub(crate) async fn call(
+        &self,
+        tool: &str,
+        arguments: Map<String, Value>,
+        cancel: &CancellationToken,
+    ) -> Result<Value> {
+        let (connection, secs) = (self.connection().await?, self.settings.timeout_secs.map_or(300, u32::from));
+        let request = ClientRequest::CallToolRequest(CallToolRequest::new(
+            CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments),
+        ));
+        let time_limit = Duration::from_secs(secs.into());
+        let exchange = async {
+            let mut sent =
+                connection.service.send_cancellable_request(request, PeerRequestOptions::no_options()).await?;
+            match cancel.run_until_cancelled(tokio::time::timeout(time_limit, &mut sent.rx)).await {
+                Some(Ok(answer)) => answer.unwrap_or(Err(ServiceError::TransportClosed)),
+                _ => sent.cancel(None).await.and(Err(ServiceError::Timeout { timeout: time_limit })),
+            }
+        };
+        match tokio::time::timeout(time_limit + PROBE_TIME, exchange)
+            .await
+            .unwrap_or(Err(ServiceError::Timeout { timeout: time_limit }))
+        {
+            Ok(ServerResult::CallToolResult(result)) => Ok(json!(result)),
+            Ok(_) => Err(ErrorCode::ToolFailed
+                .with("The tool wants input or a task, which the bridge does not pass on. Use another tool.")),
+            Err(ServiceError::McpError(error)) => {
+                Err(ErrorCode::ToolFailed.with(text::shortened(&error.message, 2000)))
+            }
+            Err(_) if cancel.is_cancelled() => {
+                Err(ErrorCode::Cancelled.with("The call was cancelled. It may have done part of its work."))
+            }
+            Err(ServiceError::Timeout { .. }) => {
+                // One slow tool is no reason to restart a server that still answers.
+                if !matches!(
+                    tokio::time::timeout(PROBE_TIME.min(time_limit), connection.service.list_tools(None)).await,
+                    Ok(Ok(_))
+                ) {
+                    self.forget(&connection).await;
+                }
+                Err(ErrorCode::Timeout.with(format!("The MCP server {} gave no result in {secs} s. The call may have acted, so look before you repeat it.", self.prefix)))
+            }
+            Err(_) => {
+                self.forget(&connection).await;
+                Err(self.failed("went away during the call, which may have acted"))
+            }
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! Requests to addresses that an agent chose. Each hop is resolved once, checked, and dialled at that very address.
+
+mod addresses;
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use reqwest::header::{ACCEPT, ACCEPT_LANGUAGE, CONTENT_TYPE, HeaderMap, HeaderName, LOCATION, USER_AGENT};
+use reqwest::{Method, Response, StatusCode};
+use rustls_platform_verifier::ConfigVerifierExt;
+use url::{Host, Url};
+
+use super::{client_builder, read_up_to, root_cause};
+use crate::config::{HostPort, WebSettings};
+use crate::contract::{ErrorCode, Result, ToolError, text};
+
+const MAX_REDIRECTS: usize = 10;
+/// Any other header may be a credential, and stays with the origin that it was meant for.
+const HARMLESS_HEADERS: [HeaderName; 3] = [ACCEPT, ACCEPT_LANGUAGE, USER_AGENT];
+
+pub(crate) struct Web {
+    pub settings: WebSettings,
+    /// Loading the system's certificates is slow, so it is done once, when first needed.
+    tls: OnceLock<Result<rustls::ClientConfig, rustls::Error>>,
+}
+
+pub(crate) struct Request {
+    pub method: Method,
+    pub url: Url,
+    pub headers: HeaderMap,
+    pub body: Option<String>,
+}
+
+pub(crate) struct Fetched {
+    pub status: StatusCode,
+    pub url: Url,
+    pub content_type: String,
+    /// Of a redirect that was not followed.
+    pub location: Option<String>,
+    pub body: Vec<u8>,
+    pub is_whole: bool,
+}
+
+pub(crate) fn host_of(url: &Url) -> String {
+    format!("{}:{}", url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default())
+}
+
+fn failed(url: &Url, cause: impl std::fmt::Display) -> ToolError {
+    ErrorCode::UpstreamError
+        .with(format!("{} could not be fetched: {cause}. Check the URL, or try later.", host_of(url)))
+}
+
+impl Web {
+    pub(crate) fn new(settings: &WebSettings) -> Self {
+        Self { settings: settings.clone(), tls: OnceLock::new() }
+    }
+
+    /// Refuses what can be refused with no question to a name server.
+    pub(crate) async fn check_literal(&self, url: &Url) -> Result<()> {
+        match url.host() {
+            Some(Host::Domain(name)) if name != "localhost" => Ok(()),
+            _ => self.addresses(url).await.map(drop),
+        }
+    }
+
+    async fn addresses(&self, url: &Url) -> Result<Vec<SocketAddr>> {
+        let (Some(host), Some(port), "http" | "https") = (url.host(), url.port_or_known_default(), url.scheme()) else {
+            return Err(ErrorCode::AccessDenied
+                .with(format!("{} is no http or https URL, so it was not fetched.", text::quoted(url.as_str()))));
+        };
+        let found: Vec<SocketAddr> = match host {
+            Host::Domain(name) => tokio::net::lookup_host((name, port))
+                .await
+                .map_err(|_| failed(url, "its name was not found"))?
+                .collect(),
+            Host::Ipv4(address) => vec![(address, port).into()],
+            Host::Ipv6(address) => vec![(address, port).into()],
+        };
+        let is_listed = |host: Host| self.settings.allow_private_hosts.contains(&HostPort(host, port));
+        let allowed =
+            found.into_iter().map(|address| SocketAddr::new(address.ip().to_canonical(), port)).filter(|address| {
+                let by_number = match address.ip() {
+                    IpAddr::V4(address) => Host::Ipv4(address),
+                    IpAddr::V6(address) => Host::Ipv6(address),
+                };
+                is_listed(host.to_owned())
+                    || is_listed(by_number)
+                    || (addresses::is_public(address.ip()) && !addresses::is_this_machine(*address))
+            });
+        Some(allowed.collect::<Vec<_>>()).filter(|allowed| !allowed.is_empty()).ok_or_else(|| {
+            ErrorCode::AccessDenied.with(format!(
+                "{} is a local or private address. The operator can list it in web.allow_private_hosts.",
+                host_of(url)
+            ))
+        })
+    }
+
+    async fn send(&self, Request { method, url, headers, body }: &Request) -> Result<Response> {
+        let addresses = self.addresses(url).await?;
+        // A proxy would dial an address that was never checked.
+        let builder = client_builder().no_proxy().resolve_to_addrs(url.host_str().unwrap_or_default(), &addresses);
+        let builder = match url.scheme() {
+            "https" => builder.tls_backend_preconfigured(
+                self.tls
+                    .get_or_init(rustls::ClientConfig::with_platform_verifier)
+                    .clone()
+                    .map_err(|error| failed(url, error))?,
+            ),
+            _ => builder.tls_certs_only([]),
+        };
+        let client = builder.build().map_err(|error| failed(url, root_cause(&error)))?;
+        let request =
+            body.iter().fold(client.request(method.clone(), url.clone()).headers(headers.clone()), |request, body| {
+                request.body(body.clone())
+            });
+        request.send().await.map_err(|error| failed(url, root_cause(&error)))
+    }
+
+    /// `may_contact` judges the hosts that redirects lead to.
+    pub(crate) async fn fetch(
+        &self,
+        request: Request,
+        limit: usize,
+        may_contact: impl Fn(&str) -> bool,
+    ) -> Result<Fetched> {
+        let secs = self.settings.timeout_secs;
+        let late = |_| {
+            ErrorCode::Timeout.with(format!("The answer was not whole within {secs} s (web.timeout_secs). The server may have acted on the request all the same."))
+        };
+        tokio::time::timeout(Duration::from_secs(secs.get().into()), self.follow(request, limit, may_contact))
+            .await
+            .map_err(late)?
+    }
+
+    async fn follow(&self, mut request: Request, limit: usize, may_contact: impl Fn(&str) -> bool) -> Result<Fetched> {
+        for _ in 0..=MAX_REDIRECTS {
+            let response = self.send(&request).await?;
+            let header =
+                |name| response.headers().get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned());
+            let (status, content_type) = (response.status(), header(CONTENT_TYPE).unwrap_or_default());
+            let next = header(LOCATION)
+                .filter(|_| matches!(status.as_u16(), 301..=303 | 307 | 308))
+                .and_then(|location| request.url.join(&location).ok());
+            let becomes_get = request.method != Method::HEAD
+                && (status == 303 || (request.method == Method::POST && status.as_u16() < 303));
+            let only_reads = becomes_get || (request.method.is_safe() && request.body.is_none());
+            match next {
+                // What was approved for one origin is not sent to another.
+                Some(next) if only_reads || next.origin() == request.url.origin() => {
+                    if !may_contact(&host_of(&next)) {
+                        let next = text::quoted(next.as_str());
+                        return Err(ErrorCode::AccessDenied.with(format!(
+                            "It redirects to {next}, which the grant does not cover. Fetch that URL to ask for it."
+                        )));
+                    }
+                    if next.origin() != request.url.origin() {
+                        request.headers = HARMLESS_HEADERS
+                            .into_iter()
+                            .filter_map(|name| request.headers.remove(&name).map(|value| (name, value)))
+                            .collect();
+                    }
+                    if becomes_get {
+                        (request.method, request.body) = (Method::GET, None);
+                        request.headers.remove(CONTENT_TYPE);
+                    }
+                    request.url = next;
+                }
+                next => {
+                    let (body, is_whole) =
+                        read_up_to(response, limit).await.map_err(|error| failed(&request.url, root_cause(&error)))?;
+                    return Ok(Fetched {
+                        status,
+                        url: request.url,
+                        content_type,
+                        location: next.map(String::from),
+                        body,
+                        is_whole,
+                    });
+                }
+            }
+        }
+        Err(failed(&request.url, format_args!("it redirects more than {MAX_REDIRECTS} times")))
+    }
+}

@@ -1,0 +1,84 @@
+use crate::support::*;
+use crate::tools::commands::{is_running, unique_duration};
+
+/// A server over stdio, in the shell. Its tool does what the arguments name.
+const SERVER: &str = r##"
+while read -r line; do
+  id=${line#*\"id\":}; id=${id%%[,\}]*}
+  answer() { echo "{\"jsonrpc\":\"2.0\",\"id\":$id,\"result\":$1}"; }
+  case $line in
+    *'"initialize"'*) answer '{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"sh","version":"1"}}' ;;
+    *tools/list*) answer '{"tools":[{"name":"Do-It","inputSchema":{"type":"object","$defs":{"N":{"type":"integer"}},"properties":{
+      "what":{"anyOf":[{"type":"string","format":"uri"},{"type":"null"}]},"maxCount":{"$ref":"#/$defs/N"},"free":{"type":"object"}}}}]}' | tr -d '\n'; echo ;;
+    *'"die"'*) exit ;;
+    *'"hang"'*) sleep "$(cat "$HOME/long")" ;;
+    *'"fail"'*) answer '{"content":[{"type":"text","text":"no such luck"}],"isError":true}' ;;
+    *'"free":{"a":1},"maxCount":2'* | *'"maxCount":2,"free":{"a":1}'*) answer '{"content":[{"type":"text","text":"typed"}]}' ;;
+    *tools/call*) answer "{\"content\":[{\"type\":\"text\",\"text\":\"$GIVEN $WITHHELD\"}]}" ;;
+  esac
+done"##;
+
+#[test]
+fn a_server_that_dies_or_hangs_fails_only_its_own_calls_and_comes_back() {
+    let setup =
+        Setup::new("[[mcp_servers]]\nname = 'my-sh'\ncommand = 'sh ~/server'\nenv = ['GIVEN=yes']\ntimeout_secs = 1")
+            .env("WITHHELD", "no");
+    setup.write("../server", SERVER);
+    let booth = setup.start();
+    let (agent, long) = (booth.trusted(), unique_duration(&booth));
+    booth.write("../long", &long);
+    let schema = agent.get("/v1/tools/my_sh_do_it").body()["input_schema"].take();
+    assert_eq!(
+        ["what", "maxCount", "free"].map(|name| &schema["properties"][name]["type"]),
+        ["string", "integer", "string"]
+    );
+    booth.agent.call("my_sh_do_it", json!({})).approval_id();
+    assert_has(&booth.pending()["preview"]["warnings"], "outside the sandbox");
+    assert_eq!(agent.run("my_sh_do_it", json!({"max_count": "2", "free": "{\"a\": 1}"})), "typed");
+
+    for (what, status, code) in [("fail", 422, "tool_failed"), ("die", 502, "upstream_error"), ("hang", 504, "timeout")]
+    {
+        agent.call("my_sh_do_it", json!({"what": what})).refused(status, code);
+        assert_eq!(agent.run("my_sh_do_it", json!({})), "yes ");
+    }
+    eventually("the hung server is ended", || (!is_running(&long)).then_some(()));
+}
+
+#[test]
+fn a_server_over_http_that_is_away_at_the_start_joins_later() {
+    let other = Booth::start();
+    other.write("a.txt", "far away");
+    let (address, secret) = (other.url.replace("http://", ""), other.agent.secret.clone());
+    let other = other.stop().0.env("TOOLBOOTH_LISTEN", &address);
+    let settings = format!(
+        "tools.disabled = ['far_search']\n[[mcp_servers]]\nname = 'far'\nurl = 'http://{address}/mcp'\nauthorization_env = 'KEY'\n[[grants]]\ntools = ['far_read_file']"
+    );
+    let booth = Setup::new(&settings).env("KEY", &format!("Bearer {secret}")).start();
+    let read = || booth.agent.call("far_read_file", json!({"path": "a.txt"}));
+    read().refused(502, "upstream_error");
+    let _other = other.start();
+    eventually("it joins", || booth.agent.tool_names().contains(&"far_read_file".to_owned()).then_some(()));
+    assert_eq!(read().body()["output"]["content"], "far away");
+    booth.agent.call("far_search", json!({"query": "a"})).refused(403, "tool_not_allowed");
+}
+
+#[test]
+#[ignore = "needs Node.js and the npm packages of tests/clients"]
+fn the_official_filesystem_server_is_bridged_approved_and_recorded() {
+    let (outside, program) =
+        (tempfile::tempdir().unwrap(), crate::clients::folder().join("node_modules/.bin/mcp-server-filesystem"));
+    let booth = Booth::with(&format!(
+        "[[mcp_servers]]\nname = 'fs'\ncommand = {}\nargs = [{}]",
+        json!(program),
+        json!(outside.path())
+    ));
+    eventually("it joins", || booth.agent.tool_names().contains(&"fs_write_file".to_owned()).then_some(()));
+    let file = outside.path().join("a.txt");
+    let id = booth.agent.call("fs_write_file", json!({"path": file, "content": "bridged"})).approval_id();
+    assert!(!file.exists());
+    booth.approve(&id);
+    booth.agent.run("resume_call", json!({"approval_id": id}));
+    assert_eq!(std::fs::read_to_string(&file).unwrap(), "bridged");
+    assert_eq!(booth.calls("tool=fs_write_file&outcome=ok")[0]["decided_by"], format!("approval:{id}"));
+    assert_has(booth.trusted().run("fs_read_text_file", json!({"path": file})), "bridged");
+}

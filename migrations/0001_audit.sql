@@ -1,9 +1,11 @@
 -- The audit log. `hash` is BLAKE3 of the previous row's hash (32 zero bytes for the first) followed by `record`.
--- Every other column is computed from `record`, so the chain covers all that a query can show.
+-- Every column that a query filters on is computed from `record`, so the chain covers all that a query can show.
 CREATE TABLE audit (
     seq INTEGER PRIMARY KEY,
     record TEXT NOT NULL,
     hash BLOB NOT NULL,
+    -- The bytes of all records so far, from which retention tells the log's share of the file.
+    written INTEGER NOT NULL DEFAULT 0,
     kind TEXT AS (record ->> 'kind'),
     recorded TEXT AS (record ->> 'recorded'),
     time TEXT AS (record ->> 'time'),

@@ -96,7 +96,7 @@ impl Conversation {
         self.add_text(call, &format!("<{TAG}>\n{}\n</{TAG}>", OWN_TAG.replace_all(&reply.for_model(), "&lt;$1")));
     }
 
-    fn add_text(&mut self, call: &ToolCall, text: &str) {
+    pub(super) fn add_text(&mut self, call: &ToolCall, text: &str) {
         self.0.push(json!({"role": "tool", "tool_call_id": call.id, "content": text}));
     }
 }

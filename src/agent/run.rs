@@ -219,7 +219,12 @@ impl Run<'_> {
         }
         let groups: Vec<_> =
             calls.chunk_by(|a, b| self.batch.is_read(a) && self.batch.is_read(b)).map(<[_]>::to_vec).collect();
+        let mut is_behind = false;
         for group in groups {
+            if is_behind {
+                group.iter().for_each(|call| self.conversation.add_text(call, "This call was not run, because an earlier one is still running. Make it again when that has ended."));
+                continue;
+            }
             if self.batch.cancel.is_cancelled() {
                 return Ok(Some(Termination::Cancelled));
             }
@@ -227,6 +232,7 @@ impl Run<'_> {
                 drop(self.events.send(RunEvent::ToolCall { tool: call.name.clone(), arguments: readable(call) }))
             });
             for (call, reply) in self.batch.run(group).await {
+                is_behind |= reply.goes_on() && !self.batch.is_read(&call);
                 self.note(&call, &reply);
             }
             if self.outcome.approval_id.is_some() {

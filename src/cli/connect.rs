@@ -76,28 +76,27 @@ impl Facts {
         let Self { url, token, .. } = self;
         let port = url.parse::<url::Url>()?.port_or_known_default().unwrap_or_default();
         Ok(format!(
-            "In Open WebUI, add a tool server of type OpenAPI under Admin Panel > Settings > External Tools:
+            "In Open WebUI, add an OpenAPI server as the admin, under Settings > Integrations (formerly External Tools):
 
   URL    {url}
-  Path   openapi.json
   Auth   Bearer, with the key {token}
 
-Start it with ENABLE_FORWARD_USER_INFO_HEADERS=true, so that each chat is a conversation of its own.
+Then switch it on in a chat, under + > Tools.
+Start Open WebUI with ENABLE_FORWARD_USER_INFO_HEADERS=true, so that each chat is a conversation of its own.
 For a token that lets the model see images, run: toolbooth token create open-webui --inline-media
 
-If Open WebUI runs in Docker, it cannot reach this machine's loopback. Either:
+If Open WebUI runs in Docker, it cannot reach this machine's loopback. Start its container with
+--add-host=host.docker.internal:host-gateway, use the URL http://host.docker.internal:{port},
+and let toolbooth listen on Docker's bridge:
 
-  - Add the server under your own Settings > External Tools instead. Your browser then makes the calls,
-    so the URL above works. toolbooth's settings need Open WebUI's address:
+  [server]
+  listen = \"172.17.0.1:{port}\"
 
-      [server]
-      allowed_origins = [\"http://localhost:3000\"]
+Releases that let each user add a server of their own call it from the browser. For those the first URL
+works, once toolbooth's settings have Open WebUI's address:
 
-  - Or start the container with --add-host=host.docker.internal:host-gateway, use the URL
-    http://host.docker.internal:{port}, and let toolbooth listen on Docker's bridge:
-
-      [server]
-      listen = \"172.17.0.1:{port}\""
+  [server]
+  allowed_origins = [\"http://localhost:3000\"]"
         ))
     }
 }

@@ -57,6 +57,9 @@ impl Bridge<'_> {
         if message["method"] == "notifications/cancelled" {
             self.under_way.lock().get(&message["params"]["requestId"].to_string()).inspect(|request| request.abort());
         }
+        if !["method", "result", "error"].iter().any(|field| message.get(field).is_some()) {
+            return fail(&message["id"], -32600, "Send one JSON-RPC message on each line.".to_owned());
+        }
         // The daemon keeps no session, so it has no use for the other notifications.
         let Some(id) = message.get("id").filter(|_| message["method"].is_string()) else { return Ok(()) };
         let (forwarding, handle) = abortable(self.forward(&message));
@@ -80,7 +83,12 @@ impl Bridge<'_> {
             ("mcp-method", message["method"].as_str()),
             ("mcp-name", params["name"].as_str()),
         ];
-        let headers = headers.into_iter().filter_map(|(name, value)| Some((name, value?)));
+        let headers = headers.into_iter().filter_map(|(name, value)| {
+            Some((
+                name,
+                value.filter(|value| reqwest::header::HeaderValue::from_str(value).is_ok() && value.is_ascii())?,
+            ))
+        });
         let request =
             headers.fold(daemon.request(Method::POST, &["mcp"]), |request, (name, value)| request.header(name, value));
         let response = request.json(message).send().await.map_err(|error| daemon.unreachable(&error))?;

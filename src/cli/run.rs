@@ -61,6 +61,16 @@ async fn follow(daemon: &DaemonClient, request: reqwest::RequestBuilder, is_quie
     Err("the daemon stopped during the run".into())
 }
 
+/// Does nothing if that call no longer waits.
+async fn ask(decider: &Decider, operator: &DaemonClient, id: Option<&str>) -> Result {
+    match approvals::pending(operator).await?.approvals.iter().find(|approval| Some(approval.id.as_str()) == id) {
+        Some(approval) if !output::without_spinners(decider.decide(operator, approval)).await? => {
+            Err(format!("{} was skipped, so the run was stopped", approval.id).into())
+        }
+        _ => Ok(()),
+    }
+}
+
 pub(super) async fn run(remote: &Remote, RunArgs { task, max_iterations, session }: RunArgs) -> Result {
     let (daemon, session) = (remote.agent()?, session.unwrap_or_else(|| random_id("run")));
     let seat = match (Decider::if_on_terminal(), remote.operator()) {
@@ -80,15 +90,8 @@ pub(super) async fn run(remote: &Remote, RunArgs { task, max_iterations, session
                     (operator.events().await?, std::pin::pin!(follow(&daemon, request, remote.json)));
                 loop {
                     let (name, event) = tokio::select! { outcome = &mut running => break outcome?, Some(event) = events.next() => event };
-                    let waiting = if name == "approval_requested" && event["session"] == session {
-                        approvals::pending(operator).await?.approvals
-                    } else {
-                        Vec::new()
-                    };
-                    for approval in waiting.iter().filter(|approval| event["id"] == approval.id) {
-                        if !output::without_spinners(decider.decide(operator, approval)).await? {
-                            return Err(format!("{} was skipped, so the run was stopped", approval.id).into());
-                        }
+                    if name == "approval_requested" && event["session"] == session {
+                        ask(decider, operator, event["id"].as_str()).await?;
                     }
                 }
             }
@@ -96,9 +99,10 @@ pub(super) async fn run(remote: &Remote, RunArgs { task, max_iterations, session
         };
         calls.append(&mut outcome.tool_calls);
         iterations += outcome.iterations;
-        // The person took longer than the daemon holds a call.
-        if outcome.termination != Termination::NeedsApproval || seat.is_none() {
-            break RunOutcome { tool_calls: calls, iterations, ..outcome };
+        // The person took longer than the daemon holds a call, or the call was waiting already.
+        match seat.as_ref().filter(|_| outcome.termination == Termination::NeedsApproval) {
+            Some((decider, operator)) => ask(decider, operator, outcome.approval_id.as_deref()).await?,
+            None => break RunOutcome { tool_calls: calls, iterations, ..outcome },
         }
         body = RunRequest {
             prompt: None,
@@ -112,9 +116,11 @@ pub(super) async fn run(remote: &Remote, RunArgs { task, max_iterations, session
     }
     match outcome.termination {
         Termination::Completed => Ok(()),
-        Termination::NeedsApproval => {
-            Err("needs_approval: run it on a terminal, keep the console open, or grant the tool".into())
-        }
+        Termination::NeedsApproval => Err(format!(
+            "needs_approval ({}): run it on a terminal, keep the console open, or grant the tool",
+            outcome.approval_id.unwrap_or_default()
+        )
+        .into()),
         other => Err(format!(
             "the run ended as {}. To take back its file changes: toolbooth undo --session {session}",
             serde_json::json!(other)

@@ -41,6 +41,7 @@ pub(super) async fn serve(settings: &SettingsArgs, args: ServeArgs) -> Result {
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let mut signalled = async || tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} };
 
+    crate::sandbox::system::allow_many_open_files();
     let daemon = Daemon::builder(settings.load(&args.daemon)?).start().await?;
     // A closed output is no reason to stop serving.
     drop(std::io::stdout().write_all(welcome(&daemon, settings)?.as_bytes()));

@@ -16,6 +16,8 @@ pub(crate) struct Shape {
     pub kind: Kind,
     description: String,
     default: Option<Value>,
+    /// An object that takes fields besides those that it names.
+    pub is_open: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -43,6 +45,7 @@ pub(crate) enum Kind {
 pub(crate) struct Field {
     pub name: String,
     pub required: bool,
+    pub nullable: bool,
     pub shape: Shape,
 }
 
@@ -67,7 +70,12 @@ pub(crate) fn output_schema_of<T: JsonSchema>() -> Value {
         schema.remove("format");
         schema.remove("title");
     }));
-    settings.into_generator().into_root_schema_for::<T>().to_value()
+    // Some client generators cannot read `true` as a schema.
+    settings
+        .with_transform(schemars::transform::ReplaceBoolSchemas::default())
+        .into_generator()
+        .into_root_schema_for::<T>()
+        .to_value()
 }
 
 impl Shape {
@@ -77,12 +85,14 @@ impl Shape {
             kind: Kind::Object(fields(schema, schema, 0)),
             description: String::new(),
             default: None,
+            is_open: is_open(schema),
         })
     }
 
     fn read(schema: &Value, root: &Value, depth: usize) -> Self {
         Self {
             kind: kind(schema, root, depth),
+            is_open: is_open(schema),
             description: schema["description"].as_str().unwrap_or_default().replace('\n', " "),
             default: schema.get("default").filter(|default| !default.is_null()).cloned(),
         }
@@ -158,6 +168,10 @@ fn render_object(fields: &[Field], strict: bool) -> Value {
     schema
 }
 
+fn is_open(schema: &Value) -> bool {
+    schema.get("additionalProperties").is_some_and(|others| *others != false)
+}
+
 fn fields(schema: &Value, root: &Value, depth: usize) -> Vec<Field> {
     let required = |name: &str| schema["required"].as_array().is_some_and(|names| names.iter().any(|n| n == name));
     let properties = schema["properties"].as_object().into_iter().flatten();
@@ -165,6 +179,10 @@ fn fields(schema: &Value, root: &Value, depth: usize) -> Vec<Field> {
         .map(|(name, property)| Field {
             name: name.clone(),
             required: required(name),
+            nullable: property["type"].as_array().is_some_and(|types| types.contains(&"null".into()))
+                || property["anyOf"]
+                    .as_array()
+                    .is_some_and(|branches| branches.iter().any(|branch| branch["type"] == "null")),
             shape: Shape::read(property, root, depth + 1),
         })
         .collect()
@@ -182,6 +200,12 @@ fn kind(schema: &Value, root: &Value, depth: usize) -> Kind {
         let branches = branches.iter().filter(|branch| branch["type"] != "null");
         let merged = branches.map(|branch| kind(branch, root, depth + 1)).reduce(|a, b| match (a, b) {
             (Kind::Choice(a), Kind::Choice(b)) => Kind::Choice([a, b].concat()),
+            (a, b)
+                if [&a, &b].iter().all(|kind| !matches!(kind, Kind::List(_) | Kind::Object(_) | Kind::Json))
+                    && [&a, &b].iter().any(|kind| matches!(kind, Kind::Text | Kind::Scalar)) =>
+            {
+                Kind::Scalar
+            }
             _ => Kind::Json,
         });
         return merged.unwrap_or(Kind::Json);
@@ -199,7 +223,9 @@ fn kind(schema: &Value, root: &Value, depth: usize) -> Kind {
     match types[..] {
         ["string"] => Kind::Text,
         ["boolean"] => Kind::Boolean,
-        ["string", "number", "boolean"] => Kind::Scalar,
+        [_, _, ..] if types.contains(&"string") && !types.contains(&"object") && !types.contains(&"array") => {
+            Kind::Scalar
+        }
         ["integer"] => Kind::Integer { min: whole("minimum"), max: whole("maximum") },
         ["number"] => Kind::Number { min: schema["minimum"].as_f64(), max: schema["maximum"].as_f64() },
         ["array"] => Kind::List(Box::new(Shape::read(&schema["items"], root, depth + 1))),

@@ -2,6 +2,9 @@
 
 use std::borrow::Cow;
 
+/// What stands in place of a secret.
+pub(crate) const MASK: &str = "[masked]";
+
 /// The longest start of `text` within `max_bytes` that ends on a character boundary.
 pub(crate) fn prefix(text: &str, max_bytes: usize) -> &str {
     &text[..text.floor_char_boundary(max_bytes)]

@@ -120,7 +120,11 @@ impl DaemonBuilder {
             services.mcp_servers.iter().map(|server| server.prefix.clone()).collect(),
             &settings.tools,
         )?;
-        let registry = Arc::new(Registry::new(&settings, catalogue, store, Secrets::new(secrets))?);
+        let paused = store.is_paused().await?;
+        if paused {
+            tracing::warn!("all tools are paused; \"toolbooth resume\" ends that");
+        }
+        let registry = Arc::new(Registry::new(&settings, catalogue, store, Secrets::new(secrets), paused)?);
 
         bridges::start(&services.mcp_servers, &registry).await;
         if listener.is_exposed_in_clear() {

@@ -22,6 +22,14 @@ pub(crate) struct Grant {
 
 impl Grant {
     pub(crate) fn new(rule: GrantRule, lasting: bool) -> Result<Self> {
+        if let Some(host) = rule.hosts.iter().flatten().find(|host| host.contains('/') || host.is_empty()) {
+            return Err(ErrorCode::InvalidRequest
+                .with(format!("hosts: {} must be a bare name, such as example.com.", text::quoted(host))));
+        }
+        if rule.ttl_secs == Some(0) {
+            return Err(ErrorCode::InvalidRequest
+                .with("ttl_secs must be at least 1. Without it, the grant lasts until the daemon stops."));
+        }
         let created = Time::now();
         Ok(Self {
             id: random_id("grant"),
@@ -77,7 +85,7 @@ fn path_globs(patterns: &[String]) -> Result<GlobSet> {
     let invalid = |cause: String| ErrorCode::InvalidRequest.with(format!("paths: {cause}"));
     let mut globs = GlobSetBuilder::new();
     for pattern in patterns {
-        if pattern.is_empty() || pattern.starts_with('/') {
+        if pattern.is_empty() || pattern.starts_with('/') || pattern.split('/').any(|part| part == "..") {
             return Err(invalid(format!("{} must be a path or glob from the workspace root.", text::quoted(pattern))));
         }
         let pattern = match pattern.trim_start_matches("./").trim_end_matches('/') {

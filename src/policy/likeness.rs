@@ -8,6 +8,23 @@ use crate::contract::Effect;
 
 const WORKING_DAY_SECS: u32 = 8 * 3600;
 
+/// Programs whose first words do not bound what they do, or whose further words name more to destroy.
+const OPEN_ENDED: &str = "awk bash bun bunx chmod cp dash dd deno env find mv nice node nohup npx perl php pipx python rm ruby sed sh sudo timeout uvx xargs zsh";
+
+/// Such as `cargo test`, `npm run build` or `pytest`.
+fn telling_words(argv: &[String]) -> Option<&[String]> {
+    let program = argv.first()?.rsplit('/').next()?.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+    let is_subcommand = |word: &str| !word.starts_with('-') && word.chars().all(|c| c.is_ascii_lowercase() || c == '-');
+    match argv.get(1).map(String::as_str) {
+        _ if OPEN_ENDED.split(' ').any(|other| other == program) => None,
+        Some("run" | "exec") if argv.len() > 2 => {
+            telling_words(&argv[2..]).filter(|_| !argv[2].starts_with('-')).map(|_| &argv[..3])
+        }
+        Some(word) if is_subcommand(word) => Some(&argv[..2]),
+        _ => Some(argv),
+    }
+}
+
 /// `None` where no narrow rule would cover the call, as for a shell line.
 pub(crate) fn rule_for_the_like(request: &ApprovalRequest) -> Option<GrantRule> {
     let ApprovalRequest { context, tool, intent, .. } = request;
@@ -29,11 +46,7 @@ pub(crate) fn rule_for_the_like(request: &ApprovalRequest) -> Option<GrantRule> 
                 });
             }
             Effect::Command(command) => {
-                // `cargo test` tells what runs, and `python -c` does not.
-                let is_subcommand =
-                    |word: &String| !word.starts_with('-') && word.chars().all(|c| c.is_ascii_lowercase() || c == '-');
-                let length = if command.argv.get(1).is_some_and(is_subcommand) { 2 } else { command.argv.len() };
-                rule.command_prefix = Some(ArgvPrefix::of(&command.argv[..length]));
+                rule.command_prefix = Some(ArgvPrefix::of(telling_words(&command.argv)?));
                 rule.network = command.network;
             }
             Effect::Network { host } => drop(hosts.insert(host.clone())),

@@ -9,7 +9,8 @@ use utoipa::ToSchema;
 use crate::config::ToolSettings;
 use crate::contract::{ErrorCode, Permission, Result, ToolContext, ToolError, ToolSpec};
 
-/// What holds for every token. It starts from the settings, and a change lasts until the daemon stops.
+/// What holds for every token. It starts from the settings, and a change lasts until the daemon stops. A pause lasts
+/// until it is ended.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub(crate) struct Policy {
     pub permissions: Vec<Permission>,
@@ -25,7 +26,7 @@ pub(crate) struct Policy {
 pub(crate) struct PolicyChange {
     pub permissions: Option<Vec<Permission>>,
     pub disabled: Option<Vec<String>>,
-    /// Pausing also stops the calls, agent runs and jobs that are under way.
+    /// Pausing, like taking a permission away, also stops the calls, agent runs and jobs that are under way.
     pub paused: Option<bool>,
 }
 
@@ -56,11 +57,11 @@ pub(crate) fn paused_error() -> ToolError {
 pub(crate) struct Scope(RwLock<Policy>);
 
 impl Scope {
-    pub(crate) fn new(settings: &ToolSettings) -> Self {
+    pub(crate) fn new(settings: &ToolSettings, paused: bool) -> Self {
         Self(RwLock::new(Policy {
             permissions: settings.permissions.clone(),
             disabled: settings.disabled.clone(),
-            paused: false,
+            paused,
         }))
     }
 

@@ -7,9 +7,10 @@ use std::sync::LazyLock;
 use percent_encoding::percent_decode_str;
 use regex::{Captures, Regex};
 use secrecy::{ExposeSecret, SecretString};
+
+use crate::contract::text::MASK;
 use serde_json::Value;
 
-const MASK: &str = "[masked]";
 const TOKEN_FORMAT: &str = r"\btb_[A-Za-z0-9_-]{43}";
 
 /// Capture groups are the context before and after the secret, which stays readable.
@@ -32,8 +33,12 @@ const FORMATS: &[&str] = &[
     r"(://[A-Za-z0-9._%-]+:)[A-Za-z0-9._~%!*+=-]+(@)",
 ];
 
+/// In JSON text and in URLs, the escape before a secret ends in a letter or a digit.
+const AFTER_BOUNDARY: &str = r"|(\b|\\[nrt]|%[0-9A-F]{2})";
+
 static KNOWN_FORMATS: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(&format!("(?-u){}", FORMATS.join("|"))).expect("the secret formats are valid patterns")
+    Regex::new(&format!("(?-u){}", FORMATS.join("|").replace(r"|\b", AFTER_BOUNDARY)))
+        .expect("the secret formats are valid patterns")
 });
 
 static TOKENS: LazyLock<Regex> =
@@ -47,8 +52,10 @@ pub(crate) struct Secrets {
 
 impl Secrets {
     pub(crate) fn new(own: Vec<SecretString>) -> Self {
-        // Masking a placeholder such as "none" would garble ordinary text.
-        Self { own: own.into_iter().filter(|secret| secret.expose_secret().len() >= 8).collect() }
+        // Masking a placeholder such as "lm-studio" would garble ordinary text.
+        let is_real =
+            |secret: &str| secret.len() >= 12 || (secret.len() >= 8 && secret.contains(|c: char| c.is_ascii_digit()));
+        Self { own: own.into_iter().filter(|secret| is_real(secret.expose_secret())).collect() }
     }
 
     pub(crate) fn hide_own_in(&self, text: &mut String) {

@@ -67,12 +67,16 @@ fn read(shape: &Shape, value: Value, at: &str) -> Result<Value, String> {
             items.into_iter().enumerate().map(|(index, value)| read(item, value, &format!("{at}[{index}]"))).collect()
         }
         (Kind::List(_), other) => Err(wrong("a list, in square brackets", &other)),
-        (Kind::Object(fields), Value::Object(given)) => read_object(fields, given, at),
+        (Kind::Object(fields), Value::Object(given)) => {
+            let is_named = |name: &String| !shape.is_open || fields.iter().any(|field| field.name == *name);
+            let (named, others): (Map<_, _>, _) = given.into_iter().partition(|(name, _)| is_named(name));
+            Ok(read_object(fields, named, at)?.into_iter().chain(others).collect())
+        }
         (Kind::Object(fields), other) => Err(format!("{} {}", wrong("an object", &other), valid_names(fields))),
     }
 }
 
-fn read_object(fields: &[Field], given: Map<String, Value>, at: &str) -> Result<Value, String> {
+fn read_object(fields: &[Field], given: Map<String, Value>, at: &str) -> Result<Map<String, Value>, String> {
     let inside = |name: &str| if at.is_empty() { name.to_owned() } else { format!("{at}.{name}") };
     let mut values = vec![None; fields.len()];
     for (name, value) in given {
@@ -86,6 +90,9 @@ fn read_object(fields: &[Field], given: Map<String, Value>, at: &str) -> Result<
             })?;
         let field = &fields[index];
         if is_absent(&value, &field.shape.kind) {
+            if field.required && field.nullable {
+                values[index].get_or_insert(Value::Null);
+            }
             continue;
         }
         let value = read(&field.shape, value, &inside(&field.name));
@@ -108,7 +115,7 @@ fn read_object(fields: &[Field], given: Map<String, Value>, at: &str) -> Result<
             None => {}
         }
     }
-    Ok(object.into())
+    Ok(object)
 }
 
 const VALID: &str = "Valid arguments:";

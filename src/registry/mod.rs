@@ -91,6 +91,7 @@ impl Registry {
         tools: Catalogue,
         store: Store,
         secrets: Secrets,
+        paused: bool,
     ) -> Result<Self, SettingsError> {
         let stopping = CancellationToken::new();
         let registry = Self {
@@ -101,7 +102,7 @@ impl Registry {
             stopping,
             metrics: metrics::Metrics::default(),
             pairings: pairing::Pairings::default(),
-            scope: Scope::new(&settings.tools),
+            scope: Scope::new(&settings.tools, paused),
             rate: RateGuard::new(&settings.limits),
             loops: LoopGuard::new(settings.limits.repeat_limit.get()),
             approvals: Approvals::new(&settings.approvals),
@@ -148,7 +149,9 @@ impl Registry {
         match self.stopping.is_cancelled() {
             true => ErrorCode::Unavailable
                 .with("The daemon is stopping, and the call was not run. Send it again when the daemon is back."),
-            false => paused_error(),
+            false if self.policy().paused => paused_error(),
+            false => ErrorCode::ToolNotAllowed
+                .with("The operator changed the policy, which stopped this call. Send it again."),
         }
     }
 

@@ -51,10 +51,13 @@ impl Operator {
         let old = registry.policy();
         let new = old.changed(change);
         registry.scope.set(old.narrowed_by(&new));
-        if new.paused && !old.paused {
+        if (new.paused && !old.paused) || old.permissions.iter().any(|given| !new.permissions.contains(given)) {
             std::mem::replace(&mut *registry.halt.lock(), registry.stopping.child_token()).cancel();
         }
         self.record("change_policy", json!(new)).await?;
+        if new.paused != old.paused {
+            registry.store.set_paused(new.paused).await?;
+        }
         registry.scope.set(new.clone());
         Ok(new)
     }

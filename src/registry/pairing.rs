@@ -12,6 +12,7 @@ use serde_json::json;
 
 use super::{Operator, Registry};
 use crate::contract::{ErrorCode, Result, Role, Time, Token, TokenScope, random_bytes, random_id};
+use crate::store::BuiltIn;
 
 const CODE_LASTS: Duration = Duration::from_secs(300);
 const TOKEN_LASTS: Duration = Duration::from_secs(30 * 86_400);
@@ -21,12 +22,16 @@ const TOKEN_LASTS: Duration = Duration::from_secs(30 * 86_400);
 pub(super) struct Pairings(Mutex<HashMap<blake3::Hash, (Arc<Token>, Time)>>);
 
 impl Operator {
-    pub(crate) fn new_pairing_code(&self) -> (String, Time) {
+    /// A paired browser cannot pair another, which would outlast its revocation.
+    pub(crate) fn new_pairing_code(&self) -> Result<(String, Time)> {
+        if self.token.name != BuiltIn::Operator.name() {
+            return Err(ErrorCode::Forbidden.with("Pairing needs the token in operator.token."));
+        }
         let (code, expires) = (BASE64_URL_SAFE_NO_PAD.encode(random_bytes::<16>()), Time::now().plus(CODE_LASTS));
         let mut codes = self.registry.pairings.0.lock();
         codes.retain(|_, (_, expires)| *expires > Time::now());
         codes.insert(blake3::hash(code.as_bytes()), (Arc::clone(&self.token), expires));
-        (code, expires)
+        Ok((code, expires))
     }
 }
 

@@ -38,6 +38,12 @@ impl Observer for Reporter {
         self.grant.as_ref().is_none_or(|grant| grant.rule.hosts.is_none() || grant.names_host(host))
     }
 
+    fn hides_part_of(&self, text: &str) -> bool {
+        let mut shown = text.to_owned();
+        self.registry.secrets.hide_own_in(&mut shown);
+        shown != text
+    }
+
     fn job_ended(&self, end: Value) {
         let (call_id, token) = (self.call_id, self.context.token.name.clone());
         let job = for_record(&end, bounds::OUTPUT, &self.registry.secrets);

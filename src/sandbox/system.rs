@@ -66,3 +66,12 @@ pub(crate) fn disk(folder: &Path) -> std::io::Result<Disk> {
     let volume = rustix::fs::statvfs(nearest)?;
     Ok(Disk { used: size_of_tree(folder), free: volume.f_bavail * volume.f_frsize })
 }
+
+/// The usual limit of 1024 open files would let idle connections lock everyone out.
+pub(crate) fn allow_many_open_files() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let limit = getrlimit(Resource::Nofile);
+    let wanted = limit.maximum.unwrap_or(u64::MAX).min(65_536);
+    // Where that is refused, the daemon still works within the old limit.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.current.map(|current| current.max(wanted)), ..limit });
+}

@@ -62,6 +62,7 @@ struct Head {
     seq: i64,
     hash: Hash,
     recorded: Time,
+    written: i64,
 }
 
 struct Writer {
@@ -112,13 +113,14 @@ impl Writer {
             head.seq += 1;
             *record = format!(r#"{{"seq":{},"recorded":"{recorded}",{}"#, head.seq, &record[1..]);
             head.hash = link(&head.hash, record);
+            head.written += record.len() as i64;
             hashes.extend_from_slice(head.hash.as_bytes());
         }
         // One statement for any number of records is one transaction and one trip to SQLite's thread.
-        sqlx::query("INSERT INTO audit (seq, record, hash) SELECT ?1 + key, value, substr(?2, key * 32 + 1, 32) FROM json_each(?3)")
+        sqlx::query("INSERT INTO audit (seq, record, hash, written) SELECT ?1 + key, value, substr(?2, key * 32 + 1, 32), ?4 FROM json_each(?3)")
             .bind(first_seq)
             .bind(hashes)
-            .bind(serde_json::to_string(&records)?)
+            .bind(serde_json::to_string(&records)?).bind(head.written)
             .execute(&mut self.connection)
             .await?;
         self.head = Some(head);
@@ -126,14 +128,15 @@ impl Writer {
     }
 
     async fn read_head(&mut self) -> Result<Head> {
-        let last: Option<(i64, Vec<u8>, Option<String>)> =
-            sqlx::query_as("SELECT seq, hash, recorded FROM audit ORDER BY seq DESC LIMIT 1")
+        let last: Option<(i64, Vec<u8>, Option<String>, i64)> =
+            sqlx::query_as("SELECT seq, hash, recorded, written FROM audit ORDER BY seq DESC LIMIT 1")
                 .fetch_optional(&mut self.connection)
                 .await?;
-        let (seq, hash, recorded) = last.unwrap_or_default();
+        let (seq, hash, recorded, written) = last.unwrap_or_default();
         // A damaged last row is for `verify` to report. It must not stop new records.
         Ok(Head {
             seq,
+            written,
             hash: Hash::from_slice(&hash).unwrap_or(GENESIS),
             recorded: recorded.and_then(|time| time.parse().ok()).unwrap_or(Time::EPOCH),
         })

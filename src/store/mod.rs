@@ -10,6 +10,7 @@ mod idempotency;
 mod journal;
 mod media;
 mod notes;
+mod pause;
 mod record;
 mod retention;
 mod tokens;

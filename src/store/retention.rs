@@ -24,11 +24,14 @@ impl Store {
     async fn next_to_prune(&self) -> Result<Option<(i64, &'static str)>> {
         let state = sqlx::query_as(
             "SELECT seq, recorded, (SELECT max(seq) FROM audit),
+                    (SELECT written FROM audit ORDER BY seq DESC LIMIT 1) - written,
                     (SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size)
              FROM audit ORDER BY seq LIMIT 1",
         );
-        let state: Option<(i64, Option<String>, i64, u64)> = state.fetch_optional(&self.pool).await?;
-        let Some((first, recorded, last, bytes)) = state else { return Ok(None) };
+        let state: Option<(i64, Option<String>, i64, i64, u64)> = state.fetch_optional(&self.pool).await?;
+        let Some((first, recorded, last, own_bytes, bytes)) = state else { return Ok(None) };
+        // Notes and kept replies share the file, and must not push the log out. A record takes up to four times its text.
+        let bytes = bytes.min(4 * own_bytes.unsigned_abs());
         // The last few always stay, so that pruning cannot chase its own records.
         if bytes > megabytes(self.retention.max_size_mb) && last - first >= 10 {
             return Ok(Some((first + ((last - first) / 10).min(MAX_BATCH), "audit.max_size_mb")));

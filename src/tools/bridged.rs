@@ -78,13 +78,24 @@ impl Tool for Bridged {
                 None => texts.push(format!("[{} content is left out]", block["type"].as_str().unwrap_or("other"))),
             }
         }
-        match result["structuredContent"].take() {
-            _ if result["isError"] == true => Err(ErrorCode::ToolFailed.with(texts.join("\n"))),
-            _ if !images.is_empty() => Ok(json!({"text": texts.join("\n"), "media": images})),
-            Value::Null => Ok(texts.join("\n").into()),
+        let (text, data) = (
+            texts.join(
+                "
+",
+            ),
+            result["structuredContent"].take(),
+        );
+        // Most servers give the same thing twice.
+        let repeats = text.is_empty()
+            || serde_json::from_str::<Value>(&text).is_ok_and(|parsed| parsed == data)
+            || data.as_object().is_some_and(|fields| fields.values().any(|field| *field == text));
+        match () {
+            () if result["isError"] == true => Err(ErrorCode::ToolFailed.with(text)),
+            () if !images.is_empty() => Ok(json!({"text": text, "data": data, "media": images})),
+            () if data.is_null() => Ok(text.into()),
             // `media` is exempt from the reply's cap, so a server must not be able to fill it.
-            structured if structured.get("media").is_some() => Ok(structured.to_string().into()),
-            structured => Ok(structured),
+            () if repeats && data.get("media").is_none() => Ok(data),
+            () => Ok(json!({"text": text, "data": data})),
         }
     }
 }

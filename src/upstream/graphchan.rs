@@ -12,7 +12,7 @@ use crate::config::GraphchanSettings;
 use crate::contract::{ErrorCode, Result, ToolError, text};
 
 /// The most that the node lists.
-const MAX_LISTED: u32 = 200;
+pub(crate) const MAX_LISTED: u32 = 200;
 
 pub(crate) struct Graphchan {
     pub service: Service,
@@ -20,7 +20,7 @@ pub(crate) struct Graphchan {
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Thread {
-    id: String,
+    pub id: String,
     #[serde(default)]
     pub title: String,
     created_at: Option<String>,

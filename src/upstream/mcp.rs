@@ -85,8 +85,9 @@ impl McpServer {
 
     /// The values of those of its variables that are named like credentials.
     pub(crate) fn keys(&self) -> impl Iterator<Item = &str> {
-        let is_key =
-            |name: &str| ["KEY", "TOKEN", "SECRET", "PASSWORD"].iter().any(|word| name.to_uppercase().ends_with(word));
+        let is_key = |name: &str| {
+            ["KEY", "TOKEN", "SECRET", "PASSWORD", "_PAT"].iter().any(|word| name.to_uppercase().ends_with(word))
+        };
         self.variables.iter().filter(move |(name, _)| is_key(name)).filter_map(|(_, value)| value.to_str())
     }
 

@@ -126,7 +126,16 @@ impl Model {
         if !tools.is_empty() {
             body["tools"] = tools.into();
         }
-        self.complete(body, on_text).await
+        let turn = self.complete(body, on_text).await?;
+        match turn.finish_reason.as_deref() {
+            Some("content_filter") => {
+                Err(self.service.error("had its answer withheld by its provider's filter. Word the task differently."))
+            }
+            None if turn.text.is_empty() && turn.calls.is_empty() => {
+                Err(self.service.error("gave an empty answer. Try again."))
+            }
+            _ => Ok(turn),
+        }
     }
 
     fn said(&self, what: impl std::fmt::Display, answer: &Value) -> ToolError {

@@ -3,6 +3,7 @@
 mod cli;
 mod clients;
 mod embedding;
+mod endurance;
 mod lifecycle;
 mod remote;
 mod routes;

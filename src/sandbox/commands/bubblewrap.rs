@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use tokio::process::Command;
 
-use super::scratch::EMPTY_FOLDER;
+use super::scratch::{CLOSED_FOLDER, EMPTY_FOLDER};
 use super::seccomp::{self, Restrictions};
 use super::supervisor::Confinement;
 use super::{Access, Cell};
@@ -23,7 +23,12 @@ pub(crate) struct Bubblewrap {
 
 impl Bubblewrap {
     /// The command up to its program.
-    pub(super) fn command(&self, cell: &Cell<'_>, confinement: &mut Confinement) -> io::Result<Command> {
+    pub(super) fn command(
+        &self,
+        cell: &Cell<'_>,
+        max_memory: u64,
+        confinement: &mut Confinement,
+    ) -> io::Result<Command> {
         let mut command = Command::new(&self.program);
         command.current_dir("/").args(["--unshare-all", "--die-with-parent", "--cap-drop", "ALL"]);
         if cell.spec.network {
@@ -35,7 +40,8 @@ impl Bubblewrap {
 
         let empty = cell.etc.join(EMPTY_FOLDER);
         // Mounts allow no devices, so a masked file fails to open, and programs that look first see no file.
-        let mask = |is_folder: bool| if is_folder { empty.as_path() } else { Path::new("/dev/null") };
+        let closed = cell.etc.join(CLOSED_FOLDER);
+        let mask = |is_folder: bool| if is_folder { closed.as_path() } else { Path::new("/dev/null") };
         // The root is in memory and belongs to this command alone, so a plain folder in it is private too.
         for (folder, place) in [(cell.temporary, "/tmp"), (cell.home, HOME)] {
             match folder {
@@ -58,6 +64,10 @@ impl Bubblewrap {
             command.arg("--symlink").args([target, link]);
         }
         command.args(["--proc", "/proc", "--dev", "/dev"]);
+        // Files there take memory that belongs to no process. The option is older than `--bind-fd`.
+        if self.binds_handles {
+            command.arg("--size").arg(max_memory.to_string()).args(["--tmpfs", "/dev/shm", "--remount-ro", "/dev"]);
+        }
         for hole in cell.exposure.holes(cell.root) {
             match hole.is_dir() {
                 true => command.arg("--tmpfs").arg(hole),

@@ -3,6 +3,7 @@
 mod bubblewrap;
 mod environment;
 mod exposure;
+mod git;
 mod landlock;
 mod masks;
 mod process;
@@ -151,7 +152,11 @@ impl CommandSandbox {
         let mut confinement = Confinement::with_limits(&self.settings);
         let mut command = match tier {
             Tier::Bubblewrap(bubblewrap) => {
-                let mut command = bubblewrap.command(cell, &mut confinement)?;
+                let mut command = bubblewrap.command(
+                    cell,
+                    crate::config::megabytes(self.settings.max_memory_mb),
+                    &mut confinement,
+                )?;
                 self.environment.apply(&mut command, bubblewrap::HOME.as_ref(), "/tmp".as_ref(), "/etc".as_ref());
                 command.args(&argv);
                 command

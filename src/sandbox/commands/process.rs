@@ -20,6 +20,8 @@ pub(crate) struct Usage {
     pub processes: usize,
     /// What is theirs alone, without the files that they have mapped.
     pub memory: u64,
+    /// What was hidden from it or read-only still is, and it has added no git control.
+    pub is_contained: bool,
 }
 
 /// Dropping it kills the command.
@@ -30,7 +32,7 @@ pub(crate) struct Process {
     /// How many generations of processes belong to the sandbox and not to the command.
     helpers: usize,
     root: Arc<Root>,
-    masks: Masks,
+    masks: Arc<Masks>,
     /// The folders that the command uses.
     folders: Box<dyn Send + Sync>,
 }
@@ -44,7 +46,7 @@ impl Process {
         masks: Masks,
         folders: Box<dyn Send + Sync>,
     ) -> Self {
-        Self { child, lifeline: Some(lifeline), helpers, root, masks, folders }
+        Self { child, lifeline: Some(lifeline), helpers, root, masks: masks.into(), folders }
     }
 
     /// The last names of what was hidden from it.
@@ -58,6 +60,7 @@ impl Process {
 
     pub(crate) fn usage(&self) -> impl Future<Output = Usage> + use<> {
         let (supervisor, helpers) = (self.child.id(), self.helpers);
+        let (root, masks) = (Arc::clone(&self.root), Arc::clone(&self.masks));
         blocking(move || {
             let members = members(supervisor, helpers);
             let own_pages = |member: &u32| {
@@ -67,6 +70,7 @@ impl Process {
             };
             Usage {
                 processes: members.len(),
+                is_contained: masks.disarm_new_controls(&root).is_empty() && masks.hold(&root),
                 memory: members.iter().filter_map(own_pages).sum::<u64>() * rustix::param::page_size() as u64,
             }
         })
@@ -96,10 +100,10 @@ impl Process {
         let Self { root, masks, folders, .. } = self;
         // A large temporary folder takes a while, and nobody waits for that.
         tokio::task::spawn_blocking(|| drop(folders));
-        if !masks.has_absent_controls() {
+        if !masks.guards_git() {
             return Vec::new();
         }
-        blocking(move || masks.disarm_new_controls(&root).into_iter().map(PathBuf::from).collect()).await
+        blocking(move || [masks.disarm_new_controls(&root), masks.disarm_new_repositories(&root)].concat()).await
     }
 }
 

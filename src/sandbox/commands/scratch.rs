@@ -116,6 +116,7 @@ impl Scratch {
             copy_public(source, &source.metadata()?, &copy)?;
         }
         fs::create_dir(etc.path().join(EMPTY_FOLDER))?;
+        DirBuilder::new().mode(0o444).create(etc.path().join(CLOSED_FOLDER))?;
         fs::write(etc.path().join("gitconfig"), self.git_config.get_or_init(|| git_config(root)))?;
         let private = root.private_paths().map(|path| format!("/{path}\n"));
         fs::write(etc.path().join("gitignore"), self.git_excludes.clone() + &private.collect::<String>())?;
@@ -123,8 +124,10 @@ impl Scratch {
     }
 }
 
-/// In the stand-in for `/etc`. It is mounted over denied folders.
+/// Both are in the stand-in for `/etc`.
 pub(super) const EMPTY_FOLDER: &str = "empty";
+/// It is mounted over denied folders. Names in it are refused and not missing, or git would commit their deletion.
+pub(super) const CLOSED_FOLDER: &str = "closed";
 
 /// Copies only what every user of the machine may read.
 fn copy_public(source: &Path, metadata: &fs::Metadata, copy: &Path) -> io::Result<()> {

@@ -30,11 +30,11 @@ impl Tier {
     /// What the tier does not stop.
     pub(crate) fn gaps(&self) -> Vec<&'static str> {
         match self {
-            Self::Bubblewrap(_) => vec!["A denied file that appears while a command runs is not hidden from that command."],
+            Self::Bubblewrap(_) => vec!["A denied file that appears while a command runs is not hidden from that command.", "Commands can read git's config and history, and so a denied file that was committed."],
             Self::Landlock(abi) => [
                 Some("A command that may write can also read and change denied files such as .env, and the hooks and config in .git."),
                 Some("A command that may write can change the mode and times of the user's files outside the workspace."),
-                Some("A command sees the machine's process list and whether a file exists, and shares /dev/shm with the machine."),
+                Some("A command sees the names of denied files, whether a file exists, and the arguments of the machine's processes, so keep tokens out of those. It shares /dev/shm with the machine."),
                 (*abi < 6).then_some("A command can send signals to the user's other processes, and so can outlive its time limit."),
             ]
             .into_iter()

@@ -116,7 +116,12 @@ impl Root {
         Ok(entries(self.open_folder(folder)?.as_fd())?.into_iter().map(|(name, _)| name).collect())
     }
 
-    pub(super) fn link_target(&self, link: &Path) -> Result<PathBuf, Errno> {
+    /// Tells what stands at a path from what replaces it.
+    pub(in crate::sandbox) fn inode(&self, path: &Path) -> Option<u64> {
+        self.stat(path).ok().map(|stat| stat.st_ino)
+    }
+
+    pub(in crate::sandbox) fn link_target(&self, link: &Path) -> Result<PathBuf, Errno> {
         let (parent, name) = self.open_parent(link)?;
         let target = rustix::fs::readlinkat(parent, name, Vec::new());
         // It stopped being a link.

@@ -17,6 +17,7 @@ pub(crate) use failure::explain;
 pub(super) use inspect::entries;
 pub(crate) use inspect::{Found, OpenFile, Stamp};
 pub(crate) use locks::PathLock;
+pub(super) use root::joined;
 pub(crate) use root::{Root, real_path};
 pub(crate) use rustix::fs::FileType as Kind;
 pub(crate) use view::{LastLink, Place, View};

@@ -34,10 +34,10 @@ function card(approval) {
     if (performance.now() - movedAt < SETTLE_MS) toast("The list has just moved, so nothing was decided. Look, then choose again.");
     else await api("POST", path, body()).finally(refresh).then(() => announce("decided"));
   };
-  const reason = h("input", { placeholder: "Reason for denying (optional)", ariaLabel: "Reason for denying" });
+  const reason = h("input", { placeholder: "Reason, if you deny", ariaLabel: "Reason for denying" });
   const deny = button("Deny", "danger", decide(`v1/approvals/${id}/deny`, () => ({ reason: reason.value })), "n");
   reason.onkeydown = (event) => void (event.key === "Enter" && deny.click());
-  const who = [username, session].filter(Boolean).join(" · ");
+  const who = [username && `for ${username}`, session && `in ${session}`].filter(Boolean).join(" ");
   return h("article", { className: "card approval", id, tabIndex: -1, ariaLabel: `${token} asks for ${tool}` },
     h("div", { className: "row" },
       h("p", { className: "grow" }, h("b", {}, token), " asks for ", h("code", {}, tool), " ", h("span", { className: "soft" }, who)),

@@ -29,12 +29,15 @@ pub(crate) async fn get_media(State(app): State<App>, Segment(id): Segment, requ
     };
     let mut response = ServeFile::new(file).try_call(request).await.map_err(failed)?.map(Body::new);
 
-    // Opened as a page, an SVG gets no origin and runs no script.
+    // Opened as a page, nothing runs script. A browser's own player needs the origin to load what it plays.
+    let policy = match id.ends_with(".svg") || id.ends_with(".bin") {
+        true => "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:",
+        false => {
+            "sandbox allow-same-origin; default-src 'none'; style-src 'unsafe-inline'; img-src 'self'; media-src 'self'"
+        }
+    };
     for (name, value) in [
-        (
-            header::CONTENT_SECURITY_POLICY,
-            "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:; media-src 'self'",
-        ),
+        (header::CONTENT_SECURITY_POLICY, policy),
         (header::CACHE_CONTROL, "private, max-age=300"),
         (header::REFERRER_POLICY, "no-referrer"),
         (header::CONTENT_DISPOSITION, if id.ends_with(".bin") { "attachment" } else { "inline" }),

@@ -23,11 +23,11 @@ pub(crate) struct Pairing {
 
 /// Make a link that signs a browser in
 ///
-/// For the operator. It works once, within five minutes.
+/// For the operator's own token. It works once, within five minutes.
 #[utoipa::path(post, path = "/v1/pairings", tag = "tokens", responses((status = OK, description = "The link", body = Pairing)))]
-pub(crate) async fn create_pairing(State(app): State<App>, operator: Operator) -> Json<Pairing> {
-    let (code, expires) = operator.new_pairing_code();
-    Json(Pairing { url: format!("{}/#pair={code}", app.public_url), code, expires })
+pub(crate) async fn create_pairing(State(app): State<App>, operator: Operator) -> Result<Json<Pairing>> {
+    let (code, expires) = operator.new_pairing_code()?;
+    Ok(Json(Pairing { url: format!("{}/#pair={code}", app.public_url), code, expires }))
 }
 
 #[derive(Deserialize, ToSchema)]

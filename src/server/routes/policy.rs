@@ -19,7 +19,7 @@ pub(crate) async fn get_policy(State(app): State<App>, _: Operator) -> Json<Poli
 
 /// Change the policy, or pause
 ///
-/// For the operator. It is in force at once, and until the daemon stops.
+/// For the operator. It is in force at once, and until the daemon stops. A pause also outlasts a restart.
 #[utoipa::path(patch, path = "/v1/policy", tag = "daemon", request_body = PolicyChange,
     responses((status = OK, description = "The policy in force", body = Policy)))]
 pub(crate) async fn change_policy(

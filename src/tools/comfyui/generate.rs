@@ -10,8 +10,10 @@ use serde_json::{Value, json};
 use super::Studio;
 use super::graph::{Graph, Socket};
 use super::jobs::{Report, Wanted};
-use crate::contract::{Approval, Call, ErrorCode, Permission, Plan, Result, Tool, ToolSpec, random_bytes};
-use crate::tools::media::Picture;
+use crate::contract::{
+    Approval, Call, ErrorCode, Permission, Plan, Result, Tool, ToolSpec, WorkspacePath, blocking, random_bytes,
+};
+use crate::tools::media::media_type;
 
 pub(super) struct Generate(pub Arc<Studio>);
 
@@ -21,7 +23,7 @@ pub(super) struct Input {
     workflow: String,
     /// What to make. Without it, the workflow's own text.
     prompt: Option<String>,
-    /// What to avoid.
+    /// What to avoid. Without it, the workflow's own text.
     negative_prompt: Option<String>,
     /// Repeats an earlier result. Without it, the workflow's own, or a new one if it is set to randomize.
     seed: Option<u64>,
@@ -44,7 +46,7 @@ fn one() -> u64 {
 struct Override {
     /// NODE.INPUT, such as "3.steps", from comfyui_describe_workflow.
     name: String,
-    /// It is read as that input's type.
+    /// It is read as that input's type. For a picture, video or sound, it can be a workspace path.
     #[schemars(extend("type" = ["string", "number", "boolean"]))]
     value: Value,
 }
@@ -53,7 +55,31 @@ pub(super) struct Order {
     graph: Graph,
     seeds: BTreeSet<Socket>,
     count: u64,
-    image: Option<(Picture, BTreeSet<Socket>)>,
+    uploads: Vec<Upload>,
+}
+
+struct Upload {
+    path: WorkspacePath,
+    bytes: Vec<u8>,
+    /// It follows from the contents, and tells nothing of the path.
+    name: String,
+    sockets: BTreeSet<Socket>,
+}
+
+impl Upload {
+    async fn read(studio: &Studio, call: &Call, path: &str, sockets: BTreeSet<Socket>) -> Result<Self> {
+        let (workspace, path) = (studio.workspace.clone(), studio.workspace.existing_file(call, path).await?);
+        blocking(move || {
+            let bytes = workspace.read_media(&path)?;
+            let name = format!(
+                "toolbooth-{}.{}",
+                &blake3::hash(&bytes).to_hex()[..16],
+                media_type(&bytes, &path)?.extension()
+            );
+            Ok(Self { path, bytes, name, sockets })
+        })
+        .await
+    }
 }
 
 impl Tool for Generate {
@@ -72,28 +98,47 @@ impl Tool for Generate {
     }
 
     async fn plan(&self, call: &Call, input: Input) -> Result<Plan<Order>> {
-        let (studio, given) = (&self.0, |text: Option<String>| text.filter(|text| !text.is_empty()));
+        let studio = &self.0;
         let (name, saved) = studio.comfyui.workflow(&input.workflow).await?;
         let (mut graph, schemas) = studio.read_graph(saved).await?;
         let roles = graph.roles(&schemas);
         for (argument, sockets, text) in
             [("prompt", &roles.positive, input.prompt), ("negative_prompt", &roles.negative, input.negative_prompt)]
         {
-            given(text).map_or(Ok(()), |text| graph.set_role(argument, sockets, &text.into()))?;
+            text.filter(|text| !text.is_empty() || !sockets.is_empty())
+                .map_or(Ok(()), |text| graph.set_role(argument, sockets, &roles, &text.into()))?;
         }
         if roles.seeds.is_empty() && (input.seed.is_some() || input.count > 1) {
             return Err(ErrorCode::InvalidArguments
                 .with("This workflow has no seed, so every run gives the same result. Leave out seed and count."));
         }
         input.seed.iter().for_each(|seed| roles.seeds.iter().for_each(|socket| graph.set(socket, (*seed).into())));
-        let image = match given(input.image) {
-            Some(path) => Some(Picture::read(&studio.workspace, call, &path).await?),
-            None => None,
-        };
-        image.as_ref().map_or(Ok(()), |image| graph.set_role("image", &roles.images, &image.unique_name().into()))?;
-        for Override { name, value } in input.inputs {
-            graph.set_named(&schemas, &name, value)?;
+        let mut uploads = Vec::new();
+        if let Some(path) = input.image.filter(|path| !path.is_empty()) {
+            let upload = Upload::read(studio, call, &path, roles.images.clone()).await?;
+            graph.set_role("image", &roles.images, &roles, &upload.name.as_str().into())?;
+            uploads.push(upload);
         }
+        for Override { name, value } in input.inputs {
+            let socket = graph.set_named(&schemas, &name, value.clone())?;
+            uploads.iter_mut().for_each(|upload| _ = upload.sockets.remove(&socket));
+            let Some(path) = value
+                .as_str()
+                .filter(|_| roles.uploads.contains(&socket) && call.permissions.contains(&Permission::Read))
+            else {
+                continue;
+            };
+            match Upload::read(studio, call, path, [socket.clone()].into()).await {
+                Ok(upload) => {
+                    graph.set(&socket, upload.name.as_str().into());
+                    uploads.push(upload);
+                }
+                // Then it names a file that ComfyUI has.
+                Err(error) if error.code == ErrorCode::NotFound => {}
+                Err(error) => return Err(error),
+            }
+        }
+        uploads.retain(|upload| !upload.sockets.is_empty());
 
         let what = format!(
             "the ComfyUI workflow {name}{}",
@@ -102,19 +147,14 @@ impl Tool for Generate {
         let plan = studio
             .plan_to_run(&what, graph.classes(), &graph)
             .effect(studio.workspace.plan_files_in(call, &studio.output_dir).await?);
-        let plan = image.iter().fold(plan, |plan, image| plan.reads(&image.path));
-        Ok(plan.map(|()| Order {
-            graph,
-            seeds: roles.seeds,
-            count: input.count,
-            image: image.map(|image| (image, roles.images)),
-        }))
+        let plan = uploads.iter().fold(plan, |plan, upload| plan.reads(&upload.path));
+        Ok(plan.map(|()| Order { graph, seeds: roles.seeds, count: input.count, uploads }))
     }
 
-    async fn run(&self, call: &Call, Order { mut graph, seeds, count, image }: Order) -> Result<Report> {
+    async fn run(&self, call: &Call, Order { mut graph, seeds, count, uploads }: Order) -> Result<Report> {
         let studio = &self.0;
-        if let Some((image, sockets)) = image {
-            let name = studio.comfyui.upload(image.unique_name(), image.bytes).await?;
+        for Upload { name, bytes, sockets, .. } in uploads {
+            let name = studio.comfyui.upload(name, bytes).await?;
             sockets.iter().for_each(|socket| graph.set(socket, name.as_str().into()));
         }
         let (news, mut jobs, mut note) = (studio.comfyui.news(call.id()).await, Vec::new(), None);

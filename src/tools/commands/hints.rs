@@ -54,6 +54,11 @@ impl Circumstances<'_> {
             _ if !spec.network && says(NO_NETWORK) => {
                 "The command had no network. If it needs one, call again with network \"full\"."
             }
+            _ if says(&["unsupported file type", "can only add regular files"])
+                && self.hidden_names.iter().any(|hidden| output.contains(hidden)) =>
+            {
+                "Git tracks a file that the deny list hides. Name the paths that you mean, or ask the operator to lift it with \"!\" in workspace.deny."
+            }
             _ if names(&|name| self.hidden_names.iter().any(|hidden| hidden == name)) => {
                 "That file is hidden from commands by the deny list. The operator can lift it with \"!\" in workspace.deny."
             }

@@ -149,7 +149,7 @@ impl Job {
         }
         for control in process.finish().await {
             notes.push(format!(
-                "Commands may not add git hooks or config, so {} was renamed.",
+                "Commands may not give git hooks, or config that could name a program, so {} was renamed.",
                 control.file_name().unwrap_or_default().display()
             ));
         }
@@ -181,7 +181,11 @@ impl Job {
                 () = tokio::time::sleep(TICK) => {}
             }
             self.report(observer, reported);
-            let Usage { processes, memory } = process.usage().await;
+            let Usage { processes, memory, is_contained } = process.usage().await;
+            if !is_contained {
+                let note = "It was killed, because a denied file or one of git's controls was replaced or added while it ran. If the user did that, run it again.";
+                break (note.to_owned(), false, false);
+            }
             if processes > limits.max_processes.get() as usize {
                 break (
                     format!(

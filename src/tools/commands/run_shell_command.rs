@@ -60,6 +60,10 @@ impl Tool for RunShellCommand {
 
     async fn plan(&self, call: &Call, input: Input) -> Result<Plan<Invocation>> {
         let Input { command, args, cwd, stdin, timeout_secs, background, network } = input;
+        if !args.is_empty() && command.trim().contains(' ') && !command.contains('/') {
+            return Err(ErrorCode::InvalidArguments
+                .with("With args, command is only a program's name. Move its other words into args."));
+        }
         let line = if args.is_empty() {
             CommandLine::parse(&command)
         } else {

@@ -159,7 +159,8 @@ impl Runner {
             .as_deref()
             .map(|input| format!(", with {} bytes of input: {}", input.len(), text::quoted(input)))
             .unwrap_or_default();
-        let summary = format!("Run {} in {} for up to {} s{input}", line.text, effect.cwd, time_limit.as_secs());
+        let place = if effect.cwd == "." { "the workspace" } else { &effect.cwd };
+        let summary = format!("Run {} in {place} for up to {} s{input}", line.text, time_limit.as_secs());
         let is_weak = matches!(tier, Tier::None) || (matches!(tier, Tier::Landlock(_)) && access == Access::ReadWrite);
         let warnings = [
             is_online.then_some("It has the network, local services included, and can send out all that it reads."),

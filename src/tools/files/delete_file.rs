@@ -115,8 +115,9 @@ fn contents(view: &View, call: &Call, folder: &WorkspacePath, recursive: bool) -
         return Err(explain(&view.show(unreadable), rustix::io::Errno::ACCESS));
     }
     let Some(entries) = walked.items.into_iter().collect::<Option<Vec<_>>>() else {
-        return Err(ErrorCode::AccessDenied
-            .with(format!("{folder} holds something on the deny list. Delete the rest one by one.")));
+        return Err(ErrorCode::AccessDenied.with(format!(
+            "{folder} holds something on the deny list. Delete the rest one by one, or ask the operator."
+        )));
     };
     if !recursive && !entries.is_empty() {
         return Err(

@@ -109,6 +109,12 @@ impl Listing {
     }
 }
 
+impl Paging {
+    pub(super) fn add_note(&mut self, sentence: &str) {
+        self.note = super::note(self.note.as_deref().into_iter().chain([sentence]));
+    }
+}
+
 /// A glob as `.gitignore` and ripgrep read it: without a `/` it matches names at any depth, and `!` inverts it.
 pub(super) struct PathGlob {
     globs: GlobSet,
@@ -131,9 +137,12 @@ impl PathGlob {
             true if glob.ends_with('/') => format!("{glob}**"),
             true => glob.to_owned(),
         };
-        let glob =
-            GlobBuilder::new(glob.trim_start_matches("./").trim_start_matches('/')).literal_separator(true).build();
-        let globs = glob.and_then(|glob| GlobSet::new([glob])).map_err(|error| invalid(error.kind()))?;
+        let glob = glob.trim_start_matches("./").trim_start_matches('/');
+        // Leaving a folder out leaves out all that it holds.
+        let globs = [glob.to_owned()].into_iter().chain(inverted.then(|| format!("{glob}/**")));
+        let globs: Result<Vec<_>, _> =
+            globs.map(|glob| GlobBuilder::new(&glob).literal_separator(true).build()).collect();
+        let globs = globs.and_then(GlobSet::new).map_err(|error| invalid(error.kind()))?;
         Ok(Self { globs, inverted })
     }
 

@@ -8,6 +8,7 @@ use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContex
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use unicode_normalization::UnicodeNormalization;
 
 use super::listing::{Listing, Paging, PathGlob};
 use super::search_files::default_max_results;
@@ -79,6 +80,8 @@ pub(super) struct Query {
     glob: Option<PathGlob>,
     context: usize,
     max_results: usize,
+    /// What to say if nothing is found.
+    advice: Vec<&'static str>,
 }
 
 impl Tool for Search {
@@ -106,8 +109,20 @@ impl Tool for Search {
         let plan =
             Listing::plan(&self.0, call, input.path.as_deref(), input.include_ignored, input.cursor.as_deref()).await?;
         let (context, max_results) = (input.context, input.max_results);
+        let advice = [
+            (!input.regex && ["|", ".*", "\\"].iter().any(|sign| input.query.contains(sign)))
+                .then_some("The query was taken as plain text; set regex for a pattern."),
+            (!input.query.is_ascii())
+                .then_some("Text that is neither UTF-8 nor marked as UTF-16 matches only in its ASCII parts."),
+            input
+                .glob
+                .as_ref()
+                .filter(|glob| glob.contains('/') && input.path.is_some())
+                .map(|_| "glob is matched from path on."),
+        ];
+        let advice = advice.into_iter().flatten().collect();
         let matcher = blocking(move || matcher(&input)).await?;
-        Ok(plan.map(|listing| (listing, Query { matcher, glob, context, max_results })))
+        Ok(plan.map(|listing| (listing, Query { matcher, glob, context, max_results, advice })))
     }
 
     async fn run(&self, call: &Call, (listing, query): Self::Prepared) -> Result<Output> {
@@ -140,7 +155,8 @@ impl Tool for Search {
                     }
                 }
             });
-            let (matches, paging) = listing.page(&call, walked.map_err(|errno| explain(&listing.start, errno))?);
+            let (matches, mut paging) = listing.page(&call, walked.map_err(|errno| explain(&listing.start, errno))?);
+            query.advice.iter().filter(|_| matches.is_empty()).for_each(|sentence| paging.add_note(sentence));
             Ok(Output { matches, paging })
         })
         .await
@@ -164,7 +180,9 @@ fn matcher(input: &Input) -> Result<RegexMatcher> {
         .multi_line(true)
         .crlf(true)
         .size_limit(20 << 20);
-    builder.build(&input.query).map_err(|error| {
+    // An accent can be one character or two, and files from a Mac often have the second form.
+    let forms = [input.query.nfc().collect(), input.query.nfd().collect(), input.query.clone()];
+    builder.build_many(if input.regex || input.query.is_ascii() { &forms[2..] } else { &forms }).map_err(|error| {
         let cause = error.to_string();
         let cause = text::shortened(cause.lines().last().unwrap_or_default(), 300);
         invalid(&format!("is no regular expression ({cause}). Correct it, or set regex to false to find it as it is."))

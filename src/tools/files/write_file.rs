@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use crate::contract::text::MASK;
 use crate::contract::{Call, ErrorCode, Permission, Plan, Result, Tool, ToolSpec, blocking};
 use crate::tools::text::{TextFile, cut_diff, named_encoding, only_crlf, unified_diff, with_crlf};
 use crate::tools::workspace::Existing;
@@ -73,6 +74,16 @@ impl Tool for WriteFile {
 
     async fn plan(&self, call: &Call, mut input: Input) -> Result<Plan<Self::Prepared>> {
         let existing = self.0.open_for_rewrite(call, &input.path, input.expected_version.take()).await?;
+        let is_masked = || {
+            existing
+                .bytes()
+                .ok()
+                .flatten()
+                .is_some_and(|old| call.observer.hides_part_of(&String::from_utf8_lossy(old)))
+        };
+        if input.mode == Mode::Overwrite && input.content.contains(MASK) && is_masked() {
+            return Err(ErrorCode::Conflict.with(format!("The file holds a secret that you were shown as {MASK}, and this would replace it. Use edit_file on the text around it.")));
+        }
         let diff_budget =
             call.permissions.contains(&Permission::Read).then(|| call.output_budget().min(REPLY_DIFF_BYTES));
         blocking(move || plan(existing, input, diff_budget)).await
@@ -111,7 +122,7 @@ fn plan(existing: Existing, input: Input, diff_budget: Option<usize>) -> Result<
         text.insert_str(0, old_text.unwrap_or_default());
     }
     let content = format.encode(&text)?;
-    let diff = unified_diff(&path.to_string(), old_text, Some(&text));
+    let diff = unified_diff(&path.to_string(), old_text.or(existed.then_some("")), Some(&text));
 
     let (size, version) = (content.len(), existing.version().unwrap_or_default());
     let mut plan = existing.rewrite(content)?;

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::contract::{Call, ErrorCode, Plan, Result, Tool, ToolSpec, json};
-use crate::upstream::graphchan::{Draft, Graphchan, Post, Thread};
+use crate::upstream::graphchan::{Draft, Graphchan, MAX_LISTED, Post, Thread};
 
-const LISTED: u32 = 50;
+const PAGE: usize = 100;
 
 pub(super) struct GraphchanSkill(pub Arc<Graphchan>);
 
@@ -23,7 +23,7 @@ pub(super) struct Input {
     post_id: Option<String>,
     /// The text of a reply.
     content: Option<String>,
-    /// The next_cursor of a cut thread.
+    /// The next_cursor of a cut reply.
     cursor: Option<String>,
 }
 
@@ -39,7 +39,7 @@ enum Action {
 pub(super) enum Errand {
     Threads,
     Recent,
-    Read { thread: String, after: Option<String> },
+    Read(String),
     Post(Draft),
 }
 
@@ -62,7 +62,8 @@ pub(super) struct Output {
 impl Tool for GraphchanSkill {
     type Input = Input;
     type Output = Output;
-    type Prepared = Errand;
+    /// With the cursor.
+    type Prepared = (Errand, Option<String>);
 
     fn spec(&self) -> ToolSpec {
         super::graphchan_tool("graphchan_skill", "Read the Graphchan forum, or reply to a post.")
@@ -70,7 +71,7 @@ impl Tool for GraphchanSkill {
             .security("Only a reply asks. It carries the caller's username as the agent's name. Threads' secrets and authors' addresses are never given.")
     }
 
-    async fn plan(&self, call: &Call, input: Input) -> Result<Plan<Errand>> {
+    async fn plan(&self, call: &Call, input: Input) -> Result<Plan<Self::Prepared>> {
         let [thread, post, after] =
             [input.thread_id, input.post_id, input.cursor].map(|id| id.filter(|id| !id.is_empty()));
         let thread_id = async || match (thread, &post) {
@@ -81,7 +82,7 @@ impl Tool for GraphchanSkill {
         let errand = match input.action {
             Action::ListThreads => Errand::Threads,
             Action::RecentPosts => Errand::Recent,
-            Action::ReadThread => Errand::Read { thread: thread_id().await?, after },
+            Action::ReadThread => Errand::Read(thread_id().await?),
             Action::Reply => {
                 let plan = super::plan_post(
                     &self.0,
@@ -91,33 +92,48 @@ impl Tool for GraphchanSkill {
                     input.content.unwrap_or_default(),
                 )
                 .await?;
-                return Ok(plan.map(Errand::Post));
+                return Ok(plan.map(|draft| (Errand::Post(draft), None)));
             }
         };
-        Ok(Plan::new(errand).contacts(self.0.service.host()).exempt("only_reads"))
+        Ok(Plan::new((errand, after)).contacts(self.0.service.host()).exempt("only_reads"))
     }
 
-    async fn run(&self, call: &Call, errand: Errand) -> Result<Output> {
+    async fn run(&self, call: &Call, (errand, after): Self::Prepared) -> Result<Output> {
         let mut output = Output::default();
         match errand {
-            Errand::Threads => output.threads = Some(self.0.threads(LISTED).await?),
-            Errand::Recent => output.posts = Some(self.0.recent_posts(LISTED).await?),
-            Errand::Post(draft) => output.post_id = Some(self.0.post(&draft).await?),
-            Errand::Read { thread, after } => {
-                let mut posts = self.0.thread(&thread).await?.posts;
-                posts
-                    .drain(..posts.iter().position(|post| Some(&post.id) == after.as_ref()).map_or(0, |last| last + 1));
-                let sizes = posts.iter().scan(0, |bytes, post| {
-                    *bytes += json::len(post) + 1;
-                    Some(*bytes)
-                });
-                let fitting = sizes.take_while(|bytes| *bytes <= call.output_budget()).count().max(1);
-                output.truncated = fitting < posts.len();
-                posts.truncate(fitting);
-                output.next_cursor = posts.last().filter(|_| output.truncated).map(|last| last.id.clone());
-                output.posts = Some(posts);
+            Errand::Threads => {
+                output.threads = Some(output.page(call, self.0.threads(MAX_LISTED).await?, after, |thread| &thread.id))
             }
+            Errand::Recent => {
+                output.posts = Some(output.page(call, self.0.recent_posts(MAX_LISTED).await?, after, |post| &post.id))
+            }
+            Errand::Read(thread) => {
+                output.posts = Some(output.page(call, self.0.thread(&thread).await?.posts, after, |post| &post.id))
+            }
+            Errand::Post(draft) => output.post_id = Some(self.0.post(&draft).await?),
         }
         Ok(output)
+    }
+}
+
+impl Output {
+    /// The items that follow the one with the id `after`, as far as they fit.
+    fn page<T: Serialize>(
+        &mut self,
+        call: &Call,
+        mut items: Vec<T>,
+        after: Option<String>,
+        id: fn(&T) -> &String,
+    ) -> Vec<T> {
+        items.drain(..items.iter().position(|item| Some(id(item)) == after.as_ref()).map_or(0, |last| last + 1));
+        let sizes = items.iter().scan(0, |bytes, item| {
+            *bytes += json::len(item) + 1;
+            Some(*bytes)
+        });
+        let fitting = sizes.take_while(|bytes| *bytes <= call.output_budget()).count().clamp(1, PAGE);
+        self.truncated = fitting < items.len();
+        items.truncate(fitting);
+        self.next_cursor = items.last().filter(|_| self.truncated).map(|last| id(last).clone());
+        items
     }
 }

@@ -37,7 +37,13 @@ async fn plan_post(
     if body.trim().is_empty() {
         return Err(ErrorCode::InvalidArguments.with("The post has no text. Write some."));
     }
-    let title = node.thread(&thread_id).await?.thread.title;
+    let whole = node.thread(&thread_id).await?;
+    if parent.as_ref().is_some_and(|parent| whole.posts.iter().all(|post| post.id != *parent)) {
+        return Err(
+            ErrorCode::NotFound.with("That post is not in that thread. Give post_id alone, and its thread is found.")
+        );
+    }
+    let title = whole.thread.title;
     let author = call.context.username().unwrap_or(call.context.token_name()).to_owned();
     let summary = format!("Post as {} in {}: {}", text::quoted(&author), text::quoted(&title), text::quoted(&body));
     let plan =

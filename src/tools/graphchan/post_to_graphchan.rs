@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::contract::{Call, ErrorCode, Plan, Result, Tool, ToolSpec, WorkspacePath, blocking};
 use crate::tools::Workspace;
-use crate::tools::media::mime_type_of;
+use crate::tools::media::media_type;
 use crate::upstream::graphchan::{Draft, Graphchan};
 
 const MAX_FILES: usize = 32;
@@ -51,12 +51,7 @@ impl Tool for PostToGraphchan {
         for path in &input.media_paths {
             let (workspace, path) = (self.1.clone(), self.1.existing_file(call, path).await?);
             let (bytes, path) = blocking(move || workspace.read_media(&path).map(|bytes| (bytes, path))).await?;
-            if !infer::is_image(&bytes) && !infer::is_video(&bytes) && !infer::is_audio(&bytes) {
-                return Err(ErrorCode::InvalidArguments.with(format!(
-                    "{} is no picture, video or sound, so nothing was posted. Leave it out.",
-                    path.quoted()
-                )));
-            }
+            media_type(&bytes, &path)?;
             total += bytes.len();
             if files.len() == MAX_FILES || total > self.1.media.max_file_size() {
                 return Err(ErrorCode::TooLarge
@@ -75,7 +70,9 @@ impl Tool for PostToGraphchan {
         let mut output = Output { post_id: self.0.post(&draft).await?, not_attached: Vec::new() };
         for (path, bytes) in files {
             let name = path.real().file_name().unwrap_or_default().to_string_lossy().into_owned();
-            if let Err(error) = self.0.attach(&output.post_id, name, mime_type_of(&bytes, &path), bytes).await {
+            if let Err(error) =
+                self.0.attach(&output.post_id, name, media_type(&bytes, &path)?.mime_type(), bytes).await
+            {
                 output.not_attached.push(format!("{path}: {}", error.detail));
             }
         }

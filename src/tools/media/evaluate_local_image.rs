@@ -53,7 +53,7 @@ impl Tool for EvaluateLocalImage {
         let plan = Plan::new(())
             .reads(&picture.path)
             .summary(format!("Send {} to the model at {host}", picture.path.in_workspace()));
-        Ok(plan.contacts(host).based_on(picture.unique_name()).map(|()| (picture, question)))
+        Ok(plan.contacts(host).based_on(blake3::hash(&picture.bytes).to_string()).map(|()| (picture, question)))
     }
 
     async fn run(&self, call: &Call, (picture, question): Self::Prepared) -> Result<Output> {

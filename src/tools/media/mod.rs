@@ -7,8 +7,9 @@ mod publishing;
 
 use std::sync::Arc;
 
-pub(super) use picture::{Picture, image_type};
-pub(super) use publishing::{Media, mime_type_of};
+use picture::Picture;
+pub(super) use picture::image_type;
+pub(super) use publishing::{Media, media_type};
 
 use super::Equipment;
 use crate::contract::AnyTool;

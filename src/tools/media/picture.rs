@@ -45,11 +45,6 @@ impl Picture {
         Ok(Self { mime_type: image_type(&bytes).ok_or_else(other)?, path, bytes })
     }
 
-    /// It follows from the contents, and tells nothing of the path.
-    pub(crate) fn unique_name(&self) -> String {
-        format!("toolbooth-{}.{}", &blake3::hash(&self.bytes).to_hex()[..16], &self.mime_type["image/".len()..])
-    }
-
     /// Scaled down if it is large. This blocks.
     pub(super) fn data_url(&self) -> Result<String> {
         let scaled = self.scaled().map_err(|error| match error {

@@ -2,6 +2,7 @@
 
 use std::io::Read;
 
+use infer::MatcherType;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -39,8 +40,14 @@ fn classify(head: &[u8], path: &WorkspacePath) -> (&'static str, &'static str, &
     })
 }
 
-pub(crate) fn mime_type_of(bytes: &[u8], path: &WorkspacePath) -> &'static str {
-    classify(bytes, path).1
+/// Refuses all but pictures, video and sound, so that no other file can be sent out as one.
+pub(crate) fn media_type(bytes: &[u8], path: &WorkspacePath) -> Result<infer::Type> {
+    let other = || {
+        ErrorCode::InvalidArguments.with(format!("{} is no picture, video or sound. Use another file.", path.quoted()))
+    };
+    infer::get(bytes)
+        .filter(|found| matches!(found.matcher_type(), MatcherType::Image | MatcherType::Video | MatcherType::Audio))
+        .ok_or_else(other)
 }
 
 impl Workspace {

@@ -126,6 +126,9 @@ impl Tool for HttpFetch {
             if request.method.is_safe() { plan } else { plan.acts(format!("Send a {} request", request.method)) };
         let Some(path) = save_to else { return Ok(plan.summary(summary).map(|()| Errand::Read { request, raw })) };
 
+        if request.method == Method::HEAD {
+            return Err(ErrorCode::InvalidArguments.with("HEAD gives no body to save. Use GET, or leave save_to out."));
+        }
         let file = Box::new(self.workspace.open_for_rewrite(call, &path, None).await?);
         summary += &format!(", and save it {} {}", if file.exists() { "over" } else { "as" }, file.path.in_workspace());
         let plan = plan
@@ -145,12 +148,20 @@ impl Tool for HttpFetch {
         };
         let (limit, has_acted) =
             (file.as_ref().map_or(limit, |file| limit.min(file.max_size())), !request.method.is_safe());
-        let fetched = self.web.fetch(request, limit as usize, may_contact).await?;
+        let stopped = || {
+            ErrorCode::Cancelled
+                .with("The call was stopped, and nothing was saved. The server may have got the request.")
+        };
+        let fetched = call
+            .cancel
+            .run_until_cancelled(self.web.fetch(request, limit as usize, may_contact))
+            .await
+            .ok_or_else(stopped)??;
         match file {
             Some(_) if !fetched.is_whole => {
                 Err(ErrorCode::TooLarge.with(format!("The download is over {} MB, so nothing was saved. The operator can raise web.max_body_mb and workspace.max_file_size_mb.", limit >> 20)))
             }
-            Some(file) if fetched.status.is_success() => {
+            Some(file) if matches!(fetched.status.as_u16(), 200..=203) => {
                 let page = page_of(&fetched, String::new(), Some(format!("Saved {} bytes.", fetched.body.len())));
                 let (path, change) = (Some(file.path.to_string()), blocking(move || file.rewrite(fetched.body)).await?.prepared);
                 let written = change.commit(&self.workspace.journal, call).await?;

@@ -133,8 +133,16 @@ impl ComfyUi {
             .send(self.service.request(Method::POST, &["prompt"])?.json(&json!({"prompt": graph, "client_id": call})))
             .await?;
         match response.status() {
-            StatusCode::OK => self.service.parse(response).await,
-            StatusCode::BAD_REQUEST => Err(self.service.parse::<rejection::Rejection>(response).await?.into()),
+            StatusCode::OK => {
+                let mut submitted: Submitted = self.service.parse(response).await?;
+                self.name_choices(&mut submitted.node_errors).await;
+                Ok(submitted)
+            }
+            StatusCode::BAD_REQUEST => {
+                let mut rejection: rejection::Rejection = self.service.parse(response).await?;
+                self.name_choices(&mut rejection.node_errors).await;
+                Err(rejection.into())
+            }
             status => Err(self.service.refusal(status)),
         }
     }

@@ -1,11 +1,12 @@
 //! Why ComfyUI refused a graph, by node and input.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::ComfyUi;
 use crate::contract::{ErrorCode, ToolError, text};
 
 pub(crate) type NodeErrors = BTreeMap<String, NodeError>;
@@ -58,6 +59,30 @@ pub(super) fn without_paths(message: &str) -> String {
     FOLDERS.replace_all(message, "$1…/").into_owned()
 }
 
+impl ComfyUi {
+    /// ComfyUI leaves out the choices where there are over twenty.
+    pub(super) async fn name_choices(&self, errors: &mut NodeErrors) {
+        let lacks_them = |problem: &Problem| problem.message.contains("(list of length");
+        let classes: BTreeSet<_> = errors
+            .values()
+            .filter(|node| node.errors.iter().any(lacks_them))
+            .map(|node| node.class_type.clone())
+            .collect();
+        let schemas = if classes.is_empty() { return } else { self.schemas(classes).await.unwrap_or_default() };
+        for NodeError { class_type, errors } in errors.values_mut() {
+            for problem in errors.iter_mut().filter(|problem| lacks_them(problem)) {
+                let spec = ["required", "optional"]
+                    .iter()
+                    .find_map(|group| schemas.get(class_type)?["input"][group].get(problem.input.as_ref()?));
+                if let Some(choices) = spec.map(|spec| if spec[0].is_array() { &spec[0] } else { &spec[1]["options"] })
+                {
+                    problem.message += &format!(". The choices: {}", text::shortened(&choices.to_string(), 1500));
+                }
+            }
+        }
+    }
+}
+
 pub(crate) fn describe(errors: &NodeErrors) -> impl Iterator<Item = String> {
     errors.iter().flat_map(|(id, node)| {
         node.errors.iter().map(move |problem| {
@@ -71,7 +96,7 @@ pub(crate) fn describe(errors: &NodeErrors) -> impl Iterator<Item = String> {
 pub(super) struct Rejection {
     error: Problem,
     #[serde(default)]
-    node_errors: NodeErrors,
+    pub node_errors: NodeErrors,
 }
 
 impl From<Rejection> for ToolError {

@@ -134,8 +134,20 @@ impl Web {
     }
 
     async fn follow(&self, mut request: Request, limit: usize, may_contact: impl Fn(&str) -> bool) -> Result<Fetched> {
-        for _ in 0..=MAX_REDIRECTS {
-            let response = self.send(&request).await?;
+        let acts = !request.method.is_safe();
+        let after_acting = |error: ToolError| {
+            if acts {
+                error.code.with(format!(
+                    "The request was delivered, so do not repeat it. Its redirect failed: {}",
+                    error.detail
+                ))
+            } else {
+                error
+            }
+        };
+        for hop in 0..=MAX_REDIRECTS {
+            let response =
+                self.send(&request).await.map_err(|error| if hop > 0 { after_acting(error) } else { error })?;
             let header =
                 |name| response.headers().get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned());
             let (status, content_type) = (response.status(), header(CONTENT_TYPE).unwrap_or_default());
@@ -150,9 +162,9 @@ impl Web {
                 Some(next) if only_reads || next.origin() == request.url.origin() => {
                     if !may_contact(&host_of(&next)) {
                         let next = text::quoted(next.as_str());
-                        return Err(ErrorCode::AccessDenied.with(format!(
+                        return Err(after_acting(ErrorCode::AccessDenied.with(format!(
                             "It redirects to {next}, which the grant does not cover. Fetch that URL to ask for it."
-                        )));
+                        ))));
                     }
                     if next.origin() != request.url.origin() {
                         request.headers = HARMLESS_HEADERS

@@ -42,6 +42,22 @@ fn pruning_bounds_the_file_and_leaves_the_chain_verifiable() {
 }
 
 #[test]
+fn notes_do_not_push_records_out() {
+    let booth = Booth::with("audit.max_size_mb = 2");
+    (0..50).for_each(|key| {
+        drop(booth.agent.run("write_memory", json!({"key": key.to_string(), "content": "x".repeat(45_000)})))
+    });
+    // This one is pruned for its age, which shows that pruning has run.
+    Booth::sql(
+        &booth,
+        "toolbooth.db",
+        "UPDATE audit SET record = json_set(record, '$.recorded', '2020-01-01T00:00:00.000000Z') WHERE seq = 1",
+    );
+    eventually("pruning runs", || (verification(&booth)["pruned"] != 0).then_some(()));
+    assert_eq!(verification(&booth)["pruned"], 1);
+}
+
+#[test]
 fn records_past_their_days_are_pruned() {
     let (setup, _) = with_calls("", 3).stop();
     Booth::sql(

@@ -9,6 +9,7 @@ fn a_code_works_once_and_its_token_ends_with_the_operators_secret() {
     let phone = Client::new(&booth.url, redeem().body()["token"].as_str().unwrap());
     redeem().refused(401, "unauthenticated");
 
+    phone.post("/v1/pairings", json!({})).refused(403, "forbidden");
     let booth = booth.restart();
     phone.at(&booth.url).post("/v1/agent/tools/write_file/approve", json!({})).body();
     assert_has(booth.operator.get("/v1/audit").text, r#""by":"console_"#);

@@ -36,6 +36,9 @@ fn a_pause_stops_jobs_and_held_calls_and_leaves_undo_working() {
     agent.call("list_files", json!({})).refused(403, "tool_not_allowed");
     booth.cli(&["undo", &written]);
     assert!(!booth.has("a"));
+    let booth = booth.restart();
+    let agent = agent.at(&booth.url);
+    agent.call("list_files", json!({})).refused(403, "tool_not_allowed");
     booth.cli(&["resume"]);
     assert_eq!(agent.run("run_shell_command", json!({"command": "echo on"}))["stdout"], "on\n");
 }
@@ -54,9 +57,13 @@ fn the_suggested_grant_covers_the_like_and_no_more() {
     chat.run("write_file", json!({"path": "[d]ocs/deep/b", "content": ""}));
     chat.call("write_file", json!({"path": "docs/b", "content": ""})).approval_id();
     booth.agent.call("write_file", json!({"path": "[d]ocs/c", "content": ""})).approval_id();
-    for (command, prefix) in
-        [("cargo test --lib", json!("cargo test")), ("python -c pass", json!("python -c pass")), ("a | b", Value::Null)]
-    {
+    for (command, prefix) in [
+        ("cargo test --lib", json!("cargo test")),
+        ("npm run build -s", json!("npm run build")),
+        ("python3", Value::Null),
+        ("rm -rf build", Value::Null),
+        ("a | b", Value::Null),
+    ] {
         assert_eq!(suggestion("run_shell_command", json!({"command": command}))["command_prefix"], prefix);
     }
     assert_eq!(suggestion("move_file", json!({"source": "[d]ocs/deep", "destination": "x"})), Value::Null);

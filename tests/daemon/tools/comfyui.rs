@@ -89,6 +89,20 @@ fn a_saved_workflow_runs_with_its_arguments_and_gives_a_picture() {
 }
 
 #[test]
+fn an_input_that_names_a_workspace_file_gets_it_uploaded_and_long_choices_are_named() {
+    let (comfy, booth, agent) = studio();
+    booth.write("in.png", png());
+    let fault = json!({"type": "value_not_in_list", "message": "Value not in list", "details": "not in (list of length 42)", "extra_info": {"input_name": "method"}});
+    comfy.state().node_errors = Some(json!({"3": {"class_type": "Sampler", "errors": [fault]}}));
+    for (value, sent) in [("in.png", "renamed (1).png"), ("theirs.png", "theirs.png")] {
+        let output = agent
+            .run("comfyui_generate", json!({"workflow": "100% café", "inputs": [{"name": "4.image", "value": value}]}));
+        assert_eq!(comfy.last_prompt()["4"]["inputs"]["image"], sent);
+        assert_has(&output["jobs"][0]["warnings"], "heun");
+    }
+}
+
+#[test]
 fn randomize_gives_new_seeds_and_reports_them() {
     let (comfy, _booth, agent) = studio();
     comfy.save("random.json", &portrait("randomize", "fox"));

@@ -141,13 +141,12 @@ fn official_workflows_convert_to_what_the_editor_makes_of_them() {
         }
     }
     without_prompt.sort();
-    // The last two have several different prompts, and the others have none.
+    // The last has eight different prompts, and the others have none.
     let expected = [
         "3d_hunyuan3d-v2.1",
         "3d_hunyuan3d_image_to_model",
         "3d_hunyuan3d_multiview_to_model_turbo",
         "image_lotus_depth_v1_1",
-        "sdxl_refiner_prompt_example",
         "templates-1_click_multiple_scene_angles-v1.0",
     ];
     assert_eq!(without_prompt, expected);

@@ -357,6 +357,49 @@ fn an_agent_builds_tests_and_commits_three_projects_through_the_api_alone() {
 }
 
 #[test]
+#[ignore = "needs bubblewrap and git"]
+fn a_command_leaves_nothing_for_the_operators_git_to_run_or_lose() {
+    let setup = Setup::new("commands.sandbox = 'bubblewrap'\nworkspace.deny = ['private']");
+    [("private/plan", "x"), ("a", "x"), (".env", "SECRET")].iter().for_each(|(path, text)| setup.write(path, text));
+    let as_operator = |setup: &Setup, line: &str| {
+        assert!(
+            std::process::Command::new("sh")
+                .args(["-c", line])
+                .current_dir(setup.path(""))
+                .output()
+                .unwrap()
+                .status
+                .success()
+        )
+    };
+    as_operator(
+        &setup,
+        "git init -q && git add a private && git -c user.name=o -c user.email=o@example.com commit -qm first",
+    );
+    let booth = setup.start();
+    let agent = booth.trusted();
+    succeeds(&agent, "echo y > a && git commit -qam second");
+    assert_eq!(succeeds(&agent, "git ls-files"), "a\nprivate/plan\n");
+    assert_lacks(fails(&agent, "date -f .git/config"), "repositoryformatversion");
+
+    assert_eq!(
+        sh(&agent, "git clone -q --no-checkout . copy && git worktree add -q --no-checkout tree")["note"],
+        Value::Null
+    );
+    let plant = "git init -q inner && cd inner && git commit -q --allow-empty -m x && cd .. && git add inner && git -C inner config core.fsmonitor 'touch ../ran'";
+    assert_has(&sh(&agent, plant)["note"], "renamed");
+    as_operator(&booth, "git status");
+    assert!(!booth.has("ran"));
+
+    let job =
+        agent.run("run_shell_command", json!({"command": "echo up; sleep 300", "background": true}))["job_id"].take();
+    let read = |cursor: &str| agent.run("read_job", json!({"job_id": job, "cursor": cursor, "wait_secs": 30}));
+    read("");
+    as_operator(&booth, "echo NEW > next && mv next .env");
+    assert_has(&read("3_0")["note"], "was replaced");
+}
+
+#[test]
 #[ignore = "needs bubblewrap"]
 fn a_data_directory_in_the_workspace_is_hidden_and_cannot_be_moved() {
     let mut setup = Setup::new("commands.sandbox = 'bubblewrap'");

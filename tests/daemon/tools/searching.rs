@@ -135,3 +135,14 @@ fn a_search_that_runs_out_of_time_gives_what_it_has() {
     assert!(found["next_cursor"].is_string());
     assert_has(&found["note"], "Time ran out");
 }
+
+#[test]
+fn a_search_leaves_folders_out_finds_either_form_of_an_accent_and_explains_a_miss() {
+    let booth = Booth::start();
+    booth.write("a.txt", "cafe\u{301}");
+    booth.write("tests/deep/b.txt", "café");
+    let search = |arguments: Value| booth.agent.run("search", arguments);
+    assert_eq!(texts(&search(json!({"query": "café"}))["matches"], "path"), ["a.txt", "tests/deep/b.txt"]);
+    assert_eq!(texts(&search(json!({"query": "caf", "glob": "!tests"}))["matches"], "path"), ["a.txt"]);
+    assert_has(&search(json!({"query": "tea|caf"}))["note"], "set regex");
+}

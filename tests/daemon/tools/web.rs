@@ -162,6 +162,13 @@ fn a_download_is_a_write_that_can_be_undone() {
         .token(json!({"name": "reader", "permissions": ["read", "network"]}))
         .call("http_fetch", download("/picture", "b"))
         .refused(403, "tool_not_allowed");
+    let stalled = std::thread::scope(|threads| {
+        let stalled = threads.spawn(|| agent.call("http_fetch", download("/trickle", "a.png")));
+        eventually("it runs", || booth.calls("outcome=running").get(0).map(drop));
+        ["pause", "resume"].iter().for_each(|command| drop(booth.cli(&[command])));
+        stalled.join().unwrap()
+    });
+    assert!(stalled.status != 504 && booth.text("a.png") == "old");
     let saved = agent.run("http_fetch", download("/picture", "a.png"));
     assert_eq!(booth.bytes("a.png"), png());
     agent.run("undo_change", json!({"call_id": saved["call_id"]}));

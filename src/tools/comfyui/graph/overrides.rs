@@ -115,14 +115,20 @@ impl Graph {
     }
 
     /// Sets all that a role's argument stands for. Inputs that hold the same now are one prompt, or one image.
-    pub(crate) fn set_role(&mut self, argument: &str, sockets: &BTreeSet<Socket>, value: &Value) -> Result<()> {
+    pub(crate) fn set_role(
+        &mut self,
+        argument: &str,
+        sockets: &BTreeSet<Socket>,
+        roles: &Roles,
+        value: &Value,
+    ) -> Result<()> {
         let held = |socket| self.input(socket).map(|input| &input.value).unwrap_or(&Value::Null);
-        let Some(first) = sockets.first() else {
+        let Some(first) = sockets.difference(&roles.followers).next().or(sockets.first()) else {
             return Err(invalid(format!(
                 "This workflow has no place for {argument}. Leave it out, or name an input in inputs; comfyui_describe_workflow lists them."
             )));
         };
-        if sockets.iter().any(|socket| held(socket) != held(first)) {
+        if sockets.difference(&roles.followers).any(|socket| held(socket) != held(first)) {
             let candidates = names(
                 sockets
                     .iter()
@@ -174,7 +180,7 @@ fn typed(input: &Declared<'_>, given: Value) -> Result<Value, String> {
             .ok_or("a whole number")?
             .into(),
         // Files that were uploaded to a subfolder, and earlier results, are not among the choices.
-        _ if input.is("image_upload") || input.choices.is_empty() => text.into(),
+        _ if input.takes_upload() || input.choices.is_empty() => text.into(),
         _ => {
             let is_given =
                 |choice: &&Value| **choice == text || number().is_some_and(|number| choice.as_f64() == number.as_f64());

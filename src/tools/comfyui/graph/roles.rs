@@ -26,6 +26,10 @@ pub(crate) struct Roles {
     pub negative: BTreeSet<Socket>,
     pub seeds: BTreeSet<Socket>,
     pub images: BTreeSet<Socket>,
+    /// Inputs that take the name of an uploaded picture, video or sound.
+    pub uploads: BTreeSet<Socket>,
+    /// Texts that go along with another, whatever they hold now: a refiner's, and an encoder's second one.
+    pub followers: BTreeSet<Socket>,
 }
 
 fn socket(node: &str, input: &str) -> Socket {
@@ -38,7 +42,8 @@ impl Graph {
     }
 
     pub(crate) fn roles(&self, schemas: &Schemas) -> Roles {
-        let (mut roles, mut positive, mut negative) = (Roles::default(), Vec::new(), Vec::new());
+        let (mut roles, mut positive, mut negative, mut refiners) =
+            (Roles::default(), Vec::new(), Vec::new(), HashSet::new());
         for id in self.used(schemas) {
             let (node, outputs) = (&self.0[id], &schemas.class(&self.0[id].class)["output"]);
             let passes_conditioning_on = super::schemas::items(outputs).iter().any(|kind| kind == CONDITIONING);
@@ -46,6 +51,11 @@ impl Graph {
                 node.inputs.get("add_noise").is_some_and(|input| input.value == "disable" || input.value == false);
             for input in schemas.inputs_of(node) {
                 let here = socket(id, &input.name);
+                let source = self.input(&here).and_then(Input::link).and_then(|(from, _)| self.0.get(from));
+                refiners.extend(
+                    (input.kind == "LATENT" && source.is_some_and(|source| source.class == node.class)).then_some(id),
+                );
+                roles.uploads.extend(input.takes_upload().then(|| here.clone()));
                 match (input.kind, input.name.rsplit('.').next().unwrap_or_default()) {
                     (CONDITIONING, _) if passes_conditioning_on => {}
                     // Of a guider with two conditions, the second is most often the negative text again.
@@ -64,6 +74,13 @@ impl Graph {
                 }
             }
         }
+        let first_stage = positive
+            .iter()
+            .chain(&negative)
+            .filter(|socket| !refiners.contains(socket.node.as_str()))
+            .cloned()
+            .collect();
+        let leaders = self.texts_behind(first_stage, schemas);
         roles.positive = self.texts_behind(positive, schemas);
         roles.negative = &self.texts_behind(negative, schemas) - &roles.positive;
         // Where a fixed text is joined to the user's, the user's is the one that a subgraph shows.
@@ -72,6 +89,13 @@ impl Graph {
             if texts.iter().any(is_promoted) {
                 texts.retain(is_promoted);
             }
+            let mut encoders = HashSet::new();
+            let is_second = |text: &&Socket| {
+                !leaders.contains(text)
+                    || (schemas.class(&self.0[&text.node].class)["output"][0] == CONDITIONING
+                        && !encoders.insert(text.node.clone()))
+            };
+            roles.followers.extend(texts.iter().filter(is_second).cloned());
         }
         roles
     }
@@ -118,7 +142,9 @@ impl Graph {
                 named(&|input| input.kind == CONDITIONING && class["output_name"][slot] == input.name),
                 named(&|input| input.kind == CONDITIONING),
                 named(&|input| input.kind == "STRING" && matches!(&*input.name, "prompt" | "tags")),
-                named(&|input| input.kind == "STRING" && (input.is("multiline") || input.name == "value")),
+                named(&|input| {
+                    input.kind == "STRING" && (input.is("multiline") || input.name == "value") && input.name != "find"
+                }),
                 // A switch passes on one of its inputs.
                 named(&|input| input.kind == "*" || input.kind == "COMFY_MATCHTYPE_V3"),
             ];

@@ -81,6 +81,10 @@ impl<'a> Declared<'a> {
         !matches!(self.options[flag], Value::Null | Value::Bool(false))
     }
 
+    pub(super) fn takes_upload(&self) -> bool {
+        self.is("image_upload") || self.is("video_upload") || self.is("audio_upload")
+    }
+
     pub(super) fn is_seed(&self) -> bool {
         self.widget_kind() == "INT" && matches!(self.name.rsplit('.').next(), Some("seed" | "noise_seed"))
     }
@@ -101,9 +105,9 @@ impl<'a> Declared<'a> {
             std::sync::LazyLock::new(|| [0.into(), "".into(), false.into(), Value::Null]);
         let blank = match self.widget_kind() {
             "INT" | "FLOAT" => &BLANKS[0],
-            "STRING" => &BLANKS[1],
             "BOOLEAN" => &BLANKS[2],
-            _ => &BLANKS[3],
+            "COMBO" | DYNAMIC_COMBO => &BLANKS[3],
+            _ => &BLANKS[1],
         };
         self.options.get("default").or(self.choice_values().next()).unwrap_or(blank)
     }

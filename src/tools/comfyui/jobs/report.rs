@@ -47,6 +47,9 @@ impl Studio {
             for name in jobs.iter().flat_map(|job| &job.files) {
                 match self.workspace.publish_from(call, &self.output_dir, name).await {
                     Ok(published) => media.push(published),
+                    Err(error) if error.code == ErrorCode::NotFound => {
+                        notes.push(format!("{name} was saved earlier, and has been moved or deleted since."))
+                    }
                     Err(error) => notes.push(error.detail),
                 }
             }
@@ -75,7 +78,8 @@ impl Studio {
             }
             let (first, mut warnings) = (files.len(), Vec::new());
             for output in &job.unsaved {
-                match self.comfyui.download(output, limit).await {
+                let used: usize = files[first..].iter().map(|(_, bytes)| bytes.len()).sum();
+                match self.comfyui.download(output, limit - used).await {
                     Ok(bytes) => files.push((file_name(job, output), bytes)),
                     Err(error) if matches!(error.code, ErrorCode::NotFound | ErrorCode::TooLarge) => {
                         warnings.push(error.detail)

@@ -44,7 +44,10 @@ pub(super) fn read<'a>(node: &'a Value, mut ahead: Vec<Declared<'a>>) -> (Vec<Wi
     let (mut widgets, mut sockets, mut widget_slots) = (Vec::new(), Vec::new(), Vec::new());
     ahead.reverse();
     while let Some(input) = ahead.pop() {
-        if !input.is_widget() {
+        // An extension can bring a kind of widget of its own, which only the saved node tells of.
+        let is_saved_widget =
+            || items(&node["inputs"]).iter().any(|saved| saved["name"] == input.name && saved["widget"].is_object());
+        if !input.is_widget() && (input.is("forceInput") || !is_saved_widget()) {
             match input.kind {
                 "COMFY_AUTOGROW_V3" => {}
                 "COMFY_MATCHTYPE_V3" => sockets.push((input.name, "*")),

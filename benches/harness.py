@@ -1,0 +1,125 @@
+"""Starting the servers, and measuring them."""
+
+import http.client
+import json
+import os
+import socket
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+PROGRAM = Path(__file__).parent.parent / "target/release/toolbooth"
+TOKEN = "benchmark-token"
+OPERATOR_TOKEN = "benchmark-operator"
+# The guards stay on, with limits above what wrk reaches.
+SETTINGS = "limits = { calls_per_minute = 100000000, repeat_limit = 100000000, max_output_kb = 4096 }\n"
+
+WRK_SCRIPT = """
+wrk.method, wrk.body = os.getenv("METHOD"), os.getenv("BODY")
+done = function(summary, latency)
+  local failed = summary.errors.status + summary.errors.timeout + summary.errors.connect
+  io.write(string.format("\\n%f %f %d", summary.requests / summary.duration * 1e6, latency:percentile(50) / 1e6, failed))
+end
+"""
+
+
+@dataclass
+class Server:
+    pid: int
+    port: int
+    start_secs: float
+    connection: http.client.HTTPConnection
+
+    def ask(self, path: str, body: object = None, token: str = TOKEN) -> Any:
+        method, text = ("GET", None) if body is None else ("POST", json.dumps(body).encode())
+        self.connection.request(method, path, text, {"Authorization": f"Bearer {token}"})
+        reply = self.connection.getresponse()
+        if reply.status != 200:
+            raise RuntimeError(f"{path}: {reply.status} {reply.read()!r}")
+        return json.load(reply)
+
+    def call(self, tool: str, **arguments: object) -> Any:
+        return self.ask(f"/v1/tools/{tool}/call", arguments)["output"]
+
+    def memory_mib(self, figure: str) -> float:
+        lines = Path(f"/proc/{self.pid}/status").read_text().splitlines()
+        return next(int(line.split()[1]) for line in lines if line.startswith(figure)) / 1024
+
+    def wrk(self, path: str, body: object, connections: int, secs: int) -> tuple[float, float]:
+        """Gives calls a second, and the median time."""
+        request = {"METHOD": "GET"} if body is None else {"METHOD": "POST", "BODY": json.dumps(body)}
+        with tempfile.NamedTemporaryFile("w", suffix=".lua") as script:
+            print(WRK_SCRIPT, file=script, flush=True)
+            options = ["-t1", f"-c{connections}", f"-d{secs}s", "--timeout", "30s", "-s", script.name]
+            command = ["wrk", *options, "-H", f"Authorization: Bearer {TOKEN}", f"http://127.0.0.1:{self.port}{path}"]
+            rate, median, failed = subprocess.check_output(command, env=os.environ | request).splitlines()[-1].split()
+        if int(failed):
+            raise RuntimeError(f"{path}: {int(failed)} requests failed")
+        self.connection.close()
+        return float(rate), float(median)
+
+
+@contextmanager
+def serving(command: Callable[[int], Sequence[str | Path]], health: str, variables: dict[str, str]) -> Iterator[Server]:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    started = time.perf_counter()
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen(command(port), env=os.environ | variables, stdout=quiet, stderr=quiet) as process:
+        server = Server(process.pid, port, 0, http.client.HTTPConnection("127.0.0.1", port, timeout=120))
+        try:
+            while not server.start_secs:
+                try:
+                    server.ask(health)
+                    server.start_secs = time.perf_counter() - started
+                except ConnectionError:
+                    if process.poll() is not None:
+                        raise
+                    server.connection.close()
+                    time.sleep(0.002)
+            yield server
+        finally:
+            server.connection.close()
+            process.terminate()
+
+
+@contextmanager
+def toolbooth(workspace: Path, scratch: Path, settings: str = "") -> Iterator[Server]:
+    with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        Path(folder, "settings.toml").write_text(SETTINGS + settings)
+        options = ["--workspace", str(workspace), "--data-dir", f"{folder}/data", "--config", f"{folder}/settings.toml"]
+        tokens = {"TOOLBOOTH_AGENT_TOKEN": TOKEN, "TOOLBOOTH_OPERATOR_TOKEN": OPERATOR_TOKEN}
+        with serving(lambda port: [PROGRAM, "serve", "--listen", f"127.0.0.1:{port}", *options], "/healthz", tokens) as server:
+            yield server
+
+
+def medians(runs: int, *works: Callable[[], object]) -> list[float]:
+    """The works take turns, so that a busy moment slows all alike. The first round only warms up."""
+    times: list[list[float]] = [[] for _ in works]
+    for _ in range(runs + 1):
+        for work, taken in zip(works, times, strict=True):
+            started = time.perf_counter()
+            work()
+            taken.append(time.perf_counter() - started)
+    return [statistics.median(taken[1:]) for taken in times]
+
+
+def sync_secs(folder: Path) -> float:
+    with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
+        return medians(500, lambda: (os.pwrite(file.fileno(), b"x" * 4096, 0), os.fsync(file)))[0]
+
+
+def row(what: str, ours: float, theirs: float, unit: str) -> None:
+    scale = 1000 if unit == "ms" else 1
+    figures = (f"{figure * scale:,.{0 if figure * scale >= 100 else 2}f} {unit}" for figure in (ours, theirs))
+    print(f"| {what} | {' | '.join(figures)} | {ours / theirs:.3g} |", flush=True)
+
+
+def table(peer: str, ours: str = "toolbooth") -> None:
+    print(f"\n| | {ours} | {peer} | Ratio |\n|---|---|---|---|")

@@ -95,7 +95,9 @@ def toolbooth(workspace: Path, scratch: Path, settings: str = "") -> Iterator[Se
         Path(folder, "settings.toml").write_text(SETTINGS + settings)
         options = ["--workspace", str(workspace), "--data-dir", f"{folder}/data", "--config", f"{folder}/settings.toml"]
         tokens = {"TOOLBOOTH_AGENT_TOKEN": TOKEN, "TOOLBOOTH_OPERATOR_TOKEN": OPERATOR_TOKEN}
-        with serving(lambda port: [PROGRAM, "serve", "--listen", f"127.0.0.1:{port}", *options], "/healthz", tokens) as server:
+        with serving(
+            lambda port: [PROGRAM, "serve", "--listen", f"127.0.0.1:{port}", *options], "/healthz", tokens
+        ) as server:
             yield server
 
 
@@ -112,7 +114,12 @@ def medians(runs: int, *works: Callable[[], object]) -> list[float]:
 
 def sync_secs(folder: Path) -> float:
     with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
-        return medians(500, lambda: (os.pwrite(file.fileno(), b"x" * 4096, 0), os.fsync(file)))[0]
+
+        def write_and_sync() -> None:
+            os.pwrite(file.fileno(), b"x" * 4096, 0)
+            os.fsync(file)
+
+        return medians(500, write_and_sync)[0]
 
 
 def row(what: str, ours: float, theirs: float, unit: str) -> None:

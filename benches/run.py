@@ -29,7 +29,10 @@ def calls(workspace: Path, scratch: Path, _: Path) -> None:
         time.sleep(2)
         row("Idle memory", ours.memory_mib("VmRSS"), theirs.memory_mib("VmRSS"), "MiB")
         small = {"path": "small.txt"}, "/files/read?path=small.txt"
-        middle = {"path": "large.log", "offset": 500_000, "limit": 3}, "/files/read?path=large.log&start_line=500000&end_line=500002"
+        middle = (
+            {"path": "large.log", "offset": 500_000, "limit": 3},
+            "/files/read?path=large.log&start_line=500000&end_line=500002",
+        )
         for what, (body, path), connections in [
             ("Read 1 KiB, 32 connections", small, 32),
             ("Read 1 KiB, 1 connection, median", small, 1),
@@ -52,7 +55,9 @@ def calls(workspace: Path, scratch: Path, _: Path) -> None:
 
 
 def output(folder: Path, *command: str) -> list[str]:
-    return subprocess.check_output(command, cwd=folder, stdin=subprocess.DEVNULL).decode(errors="replace").split("\n")[:-1]
+    return (
+        subprocess.check_output(command, cwd=folder, stdin=subprocess.DEVNULL).decode(errors="replace").split("\n")[:-1]
+    )
 
 
 def trees(workspace: Path, scratch: Path, tree: Path) -> None:
@@ -64,7 +69,9 @@ def trees(workspace: Path, scratch: Path, tree: Path) -> None:
     peaks = []
     for copies in (range(1), range(1, 10)):
         for copy in copies:
-            subprocess.run(["cp", "-al" if copy else "-a", workspace / "0" if copy else tree, workspace / str(copy)], check=True)
+            subprocess.run(
+                ["cp", "-al" if copy else "-a", workspace / "0" if copy else tree, workspace / str(copy)], check=True
+            )
         with toolbooth(workspace, scratch, grant) as ours, toolbooth(scratch / "empty", scratch, grant) as bare:
             files = f"{len(rg('--files', '-uu')):,} files"
             search = partial(ours.call, "search", query="unreachable_unchecked", max_results=100_000)
@@ -92,7 +99,9 @@ def commands(workspace: Path, scratch: Path, _: Path) -> None:
     table("bare bwrap, plus two syncs")
     with toolbooth(workspace, scratch, "commands.sandbox = 'bubblewrap'") as ours:
         bare = ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "echo", "hi"]
-        mine, peers = medians(300, partial(ours.call, "run_shell_command", command="echo hi"), partial(output, workspace, *bare))
+        mine, peers = medians(
+            300, partial(ours.call, "run_shell_command", command="echo hi"), partial(output, workspace, *bare)
+        )
         row("`echo`, median", mine, peers + 2 * sync_secs(scratch), "ms")
 
 
@@ -100,7 +109,14 @@ def log(workspace: Path, scratch: Path, _: Path) -> None:
     """Pages of the log at ten thousand calls and at a million."""
     for name in ("common", "rare"):
         (workspace / name).write_text("x\n")
-    filters = ["tool=read_file", "tool=list_files", "outcome=not_found", "path=rare", "path=common", "token=agent&changed=true"]
+    filters = [
+        "tool=read_file",
+        "tool=list_files",
+        "outcome=not_found",
+        "path=rare",
+        "path=common",
+        "token=agent&changed=true",
+    ]
     with toolbooth(workspace, scratch) as ours:
         for _call in range(100):
             ours.call("list_files")
@@ -109,7 +125,9 @@ def log(workspace: Path, scratch: Path, _: Path) -> None:
         for wanted in (10_000, 1_000_000):
             while made < wanted:
                 made += ours.wrk(READ, {"path": "common"}, 32, 1)[0]
-            times.append(medians(30, *(partial(ours.ask, f"/v1/calls?{query}", token=OPERATOR_TOKEN) for query in filters)))
+            times.append(
+                medians(30, *(partial(ours.ask, f"/v1/calls?{query}", token=OPERATOR_TOKEN) for query in filters))
+            )
         table("10,000 calls", "1,000,000 calls")
         for query, few, many in zip(filters, *times, strict=True):
             row(f"`/v1/calls?{query}`", many, few, "ms")

@@ -26,6 +26,10 @@ fn fitting(bytes: impl Iterator<Item = u8>, budget: usize) -> usize {
 
 /// The longest start of `text` that takes at most `budget` bytes inside a JSON string.
 pub(crate) fn json_prefix(text: &str, budget: usize) -> &str {
+    // No byte takes more than six.
+    if text.len() <= budget / 6 {
+        return text;
+    }
     prefix(text, fitting(text.bytes(), budget))
 }
 

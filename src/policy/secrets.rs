@@ -13,6 +13,9 @@ use serde_json::Value;
 
 const TOKEN_FORMAT: &str = r"\btb_[A-Za-z0-9_-]{43}";
 
+/// No secret has fewer bytes, and most names in a record do.
+const SHORTEST: usize = 7;
+
 /// Capture groups are the context before and after the secret, which stays readable.
 const FORMATS: &[&str] = &[
     // Only a key's own alphabet is masked, so a false header cannot hide a command from the log.
@@ -94,6 +97,9 @@ impl Secrets {
 
     pub(crate) fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let mut text = Cow::Borrowed(text);
+        if text.len() < SHORTEST {
+            return text;
+        }
         for secret in self.own.iter().map(ExposeSecret::expose_secret) {
             if text.contains(secret) {
                 text = text.replace(secret, MASK).into();

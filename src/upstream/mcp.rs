@@ -184,9 +184,10 @@ impl McpServer {
         self.connection.lock().await.take();
     }
 
-    /// So that the next call starts anew. Calls under way keep it until they end.
+    /// Fails what else waits for it, so that the next call starts anew.
     async fn forget(&self, broken: &Arc<Connection>) {
         self.connection.lock().await.take_if(|current| Arc::ptr_eq(current, broken));
+        broken.service.cancellation_token().cancel();
         self.changed.notify_one();
     }
 

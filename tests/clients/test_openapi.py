@@ -19,7 +19,7 @@ def open_webui_converter():
 
     module = ast.Module([node for node in ast.parse(source).body if name(node) in wanted], [])
     names = {"copy": copy}
-    exec(compile(module, "tools.py", "exec"), names)
+    exec(compile(module, "tools.py", "exec"), names)  # noqa: S102
     return names["convert_openapi_to_tool_payload"]
 
 

@@ -41,7 +41,9 @@ def run(operator, request):
     token = operator.post("/v1/tokens", json={"name": name, "inline_media": True}).json()["token"]
 
     def post(provider, message):
-        reply = operator.post(f"/v1/tool-calls?format={provider}", json=message, headers={"Authorization": f"Bearer {token}"})
+        reply = operator.post(
+            f"/v1/tool-calls?format={provider}", json=message, headers={"Authorization": f"Bearer {token}"}
+        )
         assert "hello" in reply.text and "not_found" in reply.text
         return reply.json()["messages"]
 
@@ -65,7 +67,10 @@ def test_openai_chat(agent, run, strict):
 def test_openai_responses(agent, run):
     assert_fits(openai.types.responses.FunctionToolParam, definitions(agent, "openai-responses"))
     call = openai.types.responses.ResponseFunctionToolCall
-    items = [call(type="function_call", call_id=path, name="read_file", arguments=json.dumps({"path": path})) for path in PATHS]
+    items = [
+        call(type="function_call", call_id=path, name="read_file", arguments=json.dumps({"path": path}))
+        for path in PATHS
+    ]
     results = run("openai-responses", [item.model_dump() for item in items])
     assert_fits(openai.types.responses.response_input_param.FunctionCallOutput, results)
     assert [result["call_id"] for result in results] == PATHS
@@ -73,7 +78,9 @@ def test_openai_responses(agent, run):
 
 def test_anthropic(agent, run):
     assert_fits(anthropic.types.ToolParam, definitions(agent, "anthropic"))
-    blocks = [anthropic.types.ToolUseBlock(type="tool_use", id=path, name="read_file", input={"path": path}) for path in PATHS]
+    blocks = [
+        anthropic.types.ToolUseBlock(type="tool_use", id=path, name="read_file", input={"path": path}) for path in PATHS
+    ]
     results = run("anthropic", {"role": "assistant", "content": [block.model_dump() for block in blocks]})
     assert_fits(anthropic.types.MessageParam, results)
     assert [block["is_error"] for block in results[0]["content"]] == [False, True, False]
@@ -94,7 +101,11 @@ def test_the_example_agent_feeds_a_tools_result_to_the_model(monkeypatch, capsys
     class Model(BaseHTTPRequestHandler):
         def do_POST(self):
             last = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"][-1]
-            call = {"id": "1", "type": "function", "function": {"name": "read_file", "arguments": '{"path": "hello.txt"}'}}
+            call = {
+                "id": "1",
+                "type": "function",
+                "function": {"name": "read_file", "arguments": '{"path": "hello.txt"}'},
+            }
             said = {"content": f"It says {last['content']}"} if last["role"] == "tool" else {"tool_calls": [call]}
             self.send_response(200)
             self.end_headers()

@@ -65,7 +65,7 @@ impl Bubblewrap {
         }
         command.args(["--proc", "/proc", "--dev", "/dev"]);
         // Files there take memory that belongs to no process. The option is older than `--bind-fd`.
-        if self.binds_handles {
+        if self.binds_handles && cell.home.is_some() {
             command.arg("--size").arg(max_memory.to_string()).args(["--tmpfs", "/dev/shm", "--remount-ro", "/dev"]);
         }
         for hole in cell.exposure.holes(cell.root) {

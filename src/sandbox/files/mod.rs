@@ -1,9 +1,10 @@
 //! The workspace's files. Every one is opened beneath a handle on the root, with the kernel refusing links,
 //! so a path that changes after its check fails instead of leading elsewhere.
 //!
-//! All of this blocks, apart from waiting for a lock.
+//! All of this blocks, apart from `cached` and waiting for a lock.
 
 mod apply;
+mod cached;
 mod deny;
 mod failure;
 mod ignore_rules;

@@ -14,7 +14,8 @@ use crate::config::{Settings, SettingsError, megabytes};
 
 #[derive(Debug)]
 pub(crate) struct Root {
-    handle: OwnedFd,
+    pub(super) handle: OwnedFd,
+    pub(super) is_local: bool,
     /// Absolute, with links resolved.
     path: PathBuf,
     /// Absolute, as the operator spelled it.
@@ -83,6 +84,7 @@ impl Root {
             })
         });
         Ok(Self {
+            is_local: super::cached::is_local(&handle),
             handle,
             alias: std::path::absolute(given).map_err(|error| failed(&error))?,
             writable: writable.collect::<Result<_, _>>()?,

@@ -112,6 +112,15 @@ impl View {
         self.resolve_named(&named, last_link, asked)
     }
 
+    /// What [`View::resolve`] would give for a plain path to a file, if that can be told without blocking.
+    pub(crate) fn cached_file(root: &Root, context: &ToolContext, asked: &str) -> Option<WorkspacePath> {
+        let base = Path::new(context.token.scope.root.as_deref().unwrap_or_default());
+        let is_plain = context.working_directory.is_none() && asked.len() <= MAX_PATH_BYTES && !asked.starts_with('/');
+        let real = is_plain.then(|| joined(base, asked.as_ref()))??;
+        (real.starts_with(base) && !root.denies(&real, false) && root.is_cached_file(&real))
+            .then(|| WorkspacePath::checked(real, base))
+    }
+
     /// Where a link that a walk found leads, if the caller may go there.
     pub(crate) fn follow(&self, link: &Path) -> Result<Place> {
         self.resolve_named(link, LastLink::Follow, "")

@@ -56,7 +56,7 @@ function policySwitch(list, item) {
 
 /** @param {Tool} tool */
 function row(tool) {
-  const asks = ASKS[/** @type {keyof ASKS} */ (tool.approval)];
+  const asks = ASKS[/** @type {keyof typeof ASKS} */ (tool.approval)];
   return h("div", { className: "item" },
     policySwitch("disabled", tool.name),
     h("div", { className: "grow" }, h("b", {}, tool.name), " ", h("span", { className: "soft" }, `· ${asks}`), h("p", { className: "soft" }, tool.description)),

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::contract::{Call, ErrorCode, Plan, Result, Tool, ToolSpec, WorkspacePath, blocking};
-use crate::sandbox::files::explain;
+use crate::sandbox::files::{OpenFile, explain};
 use crate::tools::Workspace;
 use crate::tools::media::{Media, image_type};
 use crate::tools::text::{Lines, named_encoding, not_text};
@@ -75,15 +75,31 @@ impl Tool for ReadFile {
     }
 
     async fn run(&self, call: &Call, (path, input): Self::Prepared) -> Result<Output> {
+        // An image is published, which blocks.
+        if let Some((open, bytes)) =
+            self.0.root.read_cached(path.real()).filter(|(_, bytes)| memchr::memchr(0, bytes).is_none())
+        {
+            return read(&self.0, call, &path, &input, &open, bytes);
+        }
         let (workspace, call) = (self.0.clone(), call.clone());
-        blocking(move || read(&workspace, &call, &path, &input)).await
+        blocking(move || {
+            let open = workspace.root.open_file(path.real()).map_err(|errno| explain(&path, errno))?;
+            read(&workspace, &call, &path, &input, &open, Vec::new())
+        })
+        .await
     }
 }
 
-fn read(workspace: &Workspace, call: &Call, path: &WorkspacePath, input: &Input) -> Result<Output> {
+fn read(
+    workspace: &Workspace,
+    call: &Call,
+    path: &WorkspacePath,
+    input: &Input,
+    open: &OpenFile,
+    known: Vec<u8>,
+) -> Result<Output> {
     let root = &workspace.root;
-    let open = root.open_file(path.real()).map_err(|errno| explain(path, errno))?;
-    let lines = Lines::of(&open, path, named_encoding(input.encoding.as_deref())?)?;
+    let lines = Lines::of(open, path, known, named_encoding(input.encoding.as_deref())?)?;
     let mut output = Output {
         path: path.to_string(),
         content: String::new(),

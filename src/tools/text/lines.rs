@@ -42,9 +42,17 @@ pub(crate) struct Lines<'a> {
 }
 
 impl<'a> Lines<'a> {
-    pub(crate) fn of(open: &'a OpenFile, path: &'a WorkspacePath, encoding: Option<&'static Encoding>) -> Result<Self> {
-        let mut lines = Self { open, path, head: Vec::new(), encoding: encoding.unwrap_or(UTF_8), first_byte: 0 };
-        lines.head = lines.read(0, HEAD)?;
+    /// `known` is as much of the file's start as has been read already.
+    pub(crate) fn of(
+        open: &'a OpenFile,
+        path: &'a WorkspacePath,
+        known: Vec<u8>,
+        encoding: Option<&'static Encoding>,
+    ) -> Result<Self> {
+        let mut lines = Self { open, path, head: known, encoding: encoding.unwrap_or(UTF_8), first_byte: 0 };
+        if lines.head.is_empty() {
+            lines.head = lines.read(0, HEAD)?;
+        }
         if let Some((encoding, length)) = Encoding::for_bom(&lines.head) {
             (lines.encoding, lines.first_byte) = (encoding, length as u64);
         }

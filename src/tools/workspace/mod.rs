@@ -78,7 +78,10 @@ impl Workspace {
     }
 
     pub(crate) async fn existing_file(&self, call: &Call, path: &str) -> Result<WorkspacePath> {
-        Ok(self.locate(call, path).await?.1.existing()?.file()?.path)
+        match View::cached_file(&self.root, &call.context, path) {
+            Some(path) => Ok(path),
+            None => Ok(self.locate(call, path).await?.1.existing()?.file()?.path),
+        }
     }
 
     /// Resolves and locks paths. They are resolved again under the lock, since the call before may have moved them.

@@ -3,7 +3,7 @@ use crate::support::*;
 fn with_calls(settings: &str, count: usize) -> Booth {
     let booth = Booth::with(settings);
     (0..count).for_each(|index| {
-        drop(booth.agent.call("read_file", json!({"path": format!("{index}{}", "/x".repeat(1500))})))
+        drop(booth.agent.call("read_file", json!({"path": index.to_string(), "encoding": " ".repeat(3000)})))
     });
     booth
 }

@@ -83,7 +83,8 @@ def trees(workspace: Path, scratch: Path, tree: Path) -> None:
             for what, works in [("`search`", (search, grep)), ("`search_files`", (by_name, find))]:
                 mine, peers = medians(9, *works)
                 row(f"{what}, {files}", mine, peers, "ms")
-            ours.call("search", query="no such words anywhere")
+            # The daemon closes a connection that has been idle for 30 s.
+            bare.connection.close()
             for what, command in [("a listed command", "echo"), ("one that may write", "true")]:
                 runs = [partial(server.call, "run_shell_command", command=command) for server in (ours, bare)]
                 listing = partial(subprocess.run, ["rg", "--files", "-uu", workspace], stdout=subprocess.DEVNULL)
@@ -125,6 +126,10 @@ def log(workspace: Path, scratch: Path, _: Path) -> None:
         for wanted in (10_000, 1_000_000):
             while made < wanted:
                 made += ours.wrk(READ, {"path": "common"}, 32, 1)[0]
+            files = len(list(Path(f"/proc/{ours.pid}/fd").iterdir()))
+            print(
+                f"\nAfter about {made:,.0f} calls: {ours.memory_mib('RssAnon'):.1f} MiB of its own, {files} open files."
+            )
             times.append(
                 medians(30, *(partial(ours.ask, f"/v1/calls?{query}", token=OPERATOR_TOKEN) for query in filters))
             )

@@ -26,6 +26,7 @@ CREATE INDEX audit_by_session ON audit (session) WHERE session IS NOT NULL;
 CREATE INDEX audit_by_change ON audit (changed) WHERE changed;
 CREATE INDEX audit_prunings ON audit (record ->> 'through') WHERE kind = 'pruned';
 
+-- The paths of each record's effects. The writer fills this table and the next in the record's own transaction.
 CREATE TABLE audit_paths (
     path TEXT NOT NULL,
     seq INTEGER NOT NULL,
@@ -37,13 +38,6 @@ CREATE TABLE open_calls (
     call_id TEXT PRIMARY KEY,
     seq INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
-
-CREATE TRIGGER audit_inserted AFTER INSERT ON audit BEGIN
-    INSERT OR IGNORE INTO audit_paths
-        SELECT value ->> 'path', NEW.seq FROM json_each(NEW.record, '$.effects') WHERE value ->> 'path' IS NOT NULL;
-    INSERT INTO open_calls SELECT NEW.call_id, NEW.seq WHERE NEW.kind = 'intent';
-    DELETE FROM open_calls WHERE NEW.kind = 'call' AND call_id = NEW.call_id;
-END;
 
 CREATE TRIGGER audit_deleted AFTER DELETE ON audit BEGIN
     DELETE FROM audit_paths

@@ -4,6 +4,7 @@ use std::io;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 /// A parsed value takes far more memory than its text, so the count is limited as well as the size.
 const MAX_VALUES: usize = 500_000;
@@ -59,6 +60,20 @@ pub(crate) fn len(value: &(impl Serialize + ?Sized)) -> usize {
     }
     let mut counter = Counter(0);
     serde_json::to_writer(&mut counter, value).map_or(usize::MAX, |()| counter.0)
+}
+
+/// Whether `value` takes more than `limit` bytes as compact JSON. Most are so far below that they need no writing out.
+pub(crate) fn exceeds(value: &Value, limit: usize) -> bool {
+    fn at_most(value: &Value) -> usize {
+        // An escape has six bytes, and 32 are room for a number, or for quotes, brackets and separators.
+        32 + match value {
+            Value::String(text) => 6 * text.len(),
+            Value::Array(items) => items.iter().map(at_most).sum(),
+            Value::Object(fields) => fields.iter().map(|(name, field)| 6 * name.len() + at_most(field)).sum(),
+            Value::Null | Value::Bool(_) | Value::Number(_) => 0,
+        }
+    }
+    at_most(value) > limit && len(value) > limit
 }
 
 pub(crate) fn hash(value: &(impl Serialize + ?Sized)) -> blake3::Hash {

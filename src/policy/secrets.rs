@@ -47,6 +47,11 @@ static KNOWN_FORMATS: LazyLock<Regex> = LazyLock::new(|| {
 static TOKENS: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(&format!("(?-u){TOKEN_FORMAT}")).expect("the pattern is valid"));
 
+/// `str::contains` is slow for a needle as long as a token.
+fn holds(text: &str, secret: &str) -> bool {
+    text.len() >= secret.len() && memchr::memmem::find(text.as_bytes(), secret.as_bytes()).is_some()
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Secrets {
     /// The daemon's own tokens and keys, which may have any format.
@@ -63,7 +68,7 @@ impl Secrets {
 
     pub(crate) fn hide_own_in(&self, text: &mut String) {
         for secret in self.own.iter().map(ExposeSecret::expose_secret) {
-            if text.contains(secret) {
+            if holds(text, secret) {
                 *text = text.replace(secret, MASK);
             }
         }
@@ -101,7 +106,7 @@ impl Secrets {
             return text;
         }
         for secret in self.own.iter().map(ExposeSecret::expose_secret) {
-            if text.contains(secret) {
+            if holds(&text, secret) {
                 text = text.replace(secret, MASK).into();
             }
         }

@@ -190,7 +190,7 @@ impl Attempt {
         };
         self.decided_by("arguments");
         let (given, context) = (given?, Arc::clone(&self.context));
-        let is_large = json::len(&given) > LARGE_ARGUMENTS;
+        let is_large = json::exceeds(&given, LARGE_ARGUMENTS);
         let check = move || -> Result<Subject> {
             let arguments = Arc::new(arguments::normalise(&tool.shape, given)?);
             let caller = (
@@ -299,7 +299,7 @@ impl Attempt {
     }
 
     fn count_repeat(&self, tool: &Registered, key: Hash, result: Result<&Value, &ToolError>) -> Result<()> {
-        if tool.spec().polls { Ok(()) } else { self.registry.loops.observe(key, json::hash(&result)) }
+        if tool.spec().polls { Ok(()) } else { self.registry.loops.observe(key, result) }
     }
 
     async fn record_intent(&mut self) -> Result<()> {

@@ -67,7 +67,7 @@ fn copy(value: &Value, bounds: Bounds, secrets: &Secrets, room: &mut isize) -> V
 pub(super) fn fit_reply(output: &mut Value, cap: usize) {
     const MARK: &str = "\n[cut at limits.max_output_kb]";
     let media = output.get_mut("media").filter(|media| media.is_array()).map(Value::take);
-    if json::len(output) > cap {
+    if json::exceeds(output, cap) {
         if let Value::Object(fields) = output {
             fields.insert("truncated".to_owned(), true.into());
         }

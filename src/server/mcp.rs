@@ -44,7 +44,7 @@ pub(super) async fn serve_mcp(State(app): State<App>, caller: Caller, request: R
     heed_cancellation(&caller.context, &body);
     // An MCP client takes images as blocks of their own.
     let context = Arc::new(ToolContext { inline_media: true, ..(*caller.context).clone() });
-    let handler = Handler { registry: app.registry, caller: Caller { context, ..caller } };
+    let handler = Handler { registry: Arc::clone(&app.registry), caller: Caller { context, ..caller } };
     // The gate has checked Host and Origin by the daemon's own rules.
     let config = StreamableHttpServerConfig::default()
         .disable_allowed_hosts()

@@ -33,13 +33,14 @@ use crate::registry::Registry;
 use crate::sandbox::files::Root;
 
 /// What every handler has.
-#[derive(Clone)]
-pub(crate) struct App {
+pub(crate) type App = Arc<Shared>;
+
+pub(crate) struct Shared {
     registry: Arc<Registry>,
     root: Arc<Root>,
     agent: Arc<Agent>,
     /// Where people reach the daemon, with no `/` at its end.
-    public_url: Arc<str>,
+    public_url: String,
     /// Of a body that holds a call. JSON can take three bytes for each byte of a file.
     max_call_bytes: usize,
 }
@@ -85,16 +86,21 @@ pub(crate) fn router(
     let max_call_bytes =
         usize::try_from(3 * megabytes(settings.workspace.max_file_size_mb) + (1 << 20)).unwrap_or(usize::MAX);
     let gate = Arc::new(gate::Gate::new(&settings.server));
+    let agent = Arc::new(Agent::new(Arc::clone(&registry), model));
+    // The route stands for the path, since a signed link is a secret.
+    let trace = TraceLayer::new_for_http().on_failure(()).make_span_with(|request: &Request| {
+        let route = request.extensions().get().map(MatchedPath::as_str);
+        tracing::debug_span!("request", method = %request.method(), route)
+    });
+    let catch_panic =
+        CatchPanicLayer::custom(|_| Problem::from(ToolError::internal("a handler panicked")).into_response());
+    let cors = gate.cors();
     Router::from(api())
-        .merge(openapi::documentation()).merge(console::files())
+        .merge(openapi::documentation())
+        .merge(console::files())
         .fallback(async || Problem::from(ErrorCode::NotFound.with("There is no such route. /docs describes the API.")))
         .method_not_allowed_fallback(async || Problem::wrong_method())
-        .with_state(App { agent: Arc::new(Agent::new(Arc::clone(&registry), model)), registry, root, max_call_bytes, public_url: public_url.into() })
-        .layer(CatchPanicLayer::custom(|_| Problem::from(ToolError::internal("a handler panicked")).into_response()))
-        .layer(gate.cors())
-        .layer(axum::middleware::from_fn_with_state(gate, gate::admit))
-        // The route stands for the path, since a signed link is a secret.
-        .layer(TraceLayer::new_for_http().on_failure(()).make_span_with(|request: &Request| {
-            tracing::debug_span!("request", method = %request.method(), route = request.extensions().get().map(MatchedPath::as_str))
-        }))
+        .with_state(Arc::new(Shared { agent, registry, root, max_call_bytes, public_url: public_url.into() }))
+        // Outermost first. Each call of `layer` would add a box that every request clones.
+        .layer((trace, axum::middleware::from_fn_with_state(gate, gate::admit), cors, catch_panic))
 }

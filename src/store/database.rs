@@ -5,10 +5,15 @@ use std::path::Path;
 use std::time::Duration;
 
 use sqlx::migrate::Migrator;
-use sqlx::sqlite::{SqliteAutoVacuum, SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
+use sqlx::sqlite::{SqliteAutoVacuum, SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions};
 use sqlx::{ConnectOptions, Connection, SqlitePool};
 
 use super::{Result, StoreError};
+
+const BUSY_TIME: Duration = Duration::from_secs(5);
+/// SQLite keeps these for each connection, and not in the file.
+const PRAGMAS: [(&str, &str); 3] =
+    [("synchronous", "full"), ("journal_size_limit", "16777216"), ("temp_store", "memory")];
 
 fn in_file(file: &Path, cause: impl std::fmt::Display) -> StoreError {
     StoreError(format!("{}: {cause}", file.display()))
@@ -42,11 +47,9 @@ pub(super) async fn open(file: &Path, migrations: &Migrator, connections: u32) -
     let options = SqliteConnectOptions::new()
         .filename(file)
         .journal_mode(SqliteJournalMode::Wal)
-        .synchronous(SqliteSynchronous::Full)
-        .busy_timeout(Duration::from_secs(5))
-        .pragma("journal_size_limit", (16 << 20).to_string())
-        .pragma("temp_store", "memory")
+        .busy_timeout(BUSY_TIME)
         .disable_statement_logging();
+    let options = PRAGMAS.into_iter().fold(options, |options, (name, value)| options.pragma(name, value));
     // SQLite gives the WAL the mode of its database, so making the file first keeps both private.
     let mut creation = std::fs::OpenOptions::new();
     if creation.write(true).create_new(true).mode(0o600).open(file).is_ok() {
@@ -61,4 +64,15 @@ pub(super) async fn open(file: &Path, migrations: &Migrator, connections: u32) -
         .connect_lazy_with(options);
     migrations.run(&pool).await.map_err(|error| in_file(file, error))?;
     Ok(pool)
+}
+
+/// A blocking connection to a file that [`open`] has made.
+pub(super) fn open_directly(file: &Path) -> Result<rusqlite::Connection> {
+    let open = || -> rusqlite::Result<_> {
+        let connection = rusqlite::Connection::open(file)?;
+        connection.busy_timeout(BUSY_TIME)?;
+        PRAGMAS.into_iter().try_for_each(|(name, value)| connection.pragma_update(None, name, value))?;
+        Ok(connection)
+    };
+    open().map_err(|error| in_file(file, error))
 }

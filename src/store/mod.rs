@@ -15,6 +15,7 @@ mod record;
 mod retention;
 mod tokens;
 mod usage;
+mod writer;
 
 pub(crate) use audit::AuditLog;
 pub(crate) use calls::{CallFilter, CallQueries};
@@ -93,7 +94,7 @@ impl Store {
             database::open(&journal_file, &JOURNAL_MIGRATIONS, 1)
         )?;
         Ok(Self {
-            audit: AuditLog::start(pool.acquire().await?.detach()),
+            audit: AuditLog::start(&main_file)?,
             calls: CallQueries::new(pool.clone()),
             chain: Chain::new(pool.clone()),
             tokens: Tokens::load(pool.clone()).await?,

@@ -121,7 +121,7 @@ impl Rules {
             rustix::fs::openat(&handle, ".", OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty());
         let (false, Ok(listing)) = (holes.contains(&path), listing) else { return Ok(()) };
         self.allow(&handle, AccessFs::ReadDir.into())?;
-        for (name, _) in crate::sandbox::files::entries(listing.as_fd())? {
+        for (name, _) in crate::sandbox::files::entries(listing.as_fd(), |_, _| true)? {
             if let Ok(inner) =
                 rustix::fs::openat(&handle, &name, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())
             {

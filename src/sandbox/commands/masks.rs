@@ -135,7 +135,8 @@ impl Masks {
                 findings.push(0, entry.path.to_owned(), 0);
             }
         };
-        let found = Walk::everything(root, base, &CancellationToken::new())
+        let cancel = CancellationToken::new();
+        let found = Walk { only_named: Some(".git"), ..Walk::everything(root, base, &cancel) }
             .run(|| visit)
             .map(|walked| walked.items)
             .unwrap_or_default();

@@ -87,8 +87,11 @@ pub(crate) struct Found {
     pub stamp: Option<Stamp>,
 }
 
-/// A folder's entries, in no order.
-pub(in crate::sandbox) fn entries(folder: BorrowedFd<'_>) -> Result<Vec<(OsString, Kind)>, Errno> {
+/// A folder's wanted entries, in no order.
+pub(in crate::sandbox) fn entries(
+    folder: BorrowedFd<'_>,
+    is_wanted: impl Fn(&OsStr, Kind) -> bool,
+) -> Result<Vec<(OsString, Kind)>, Errno> {
     let mut buffer = [MaybeUninit::uninit(); 32 * 1024];
     let (mut listing, mut entries) = (RawDir::new(folder, &mut buffer), Vec::new());
     while let Some(entry) = listing.next() {
@@ -102,7 +105,9 @@ pub(in crate::sandbox) fn entries(folder: BorrowedFd<'_>) -> Result<Vec<(OsStrin
             },
             kind => kind,
         };
-        entries.push((name.to_owned(), kind));
+        if is_wanted(name, kind) {
+            entries.push((name.to_owned(), kind));
+        }
     }
     Ok(entries)
 }
@@ -113,7 +118,7 @@ impl Root {
     }
 
     pub(crate) fn names_in(&self, folder: &Path) -> Result<Vec<OsString>, Errno> {
-        Ok(entries(self.open_folder(folder)?.as_fd())?.into_iter().map(|(name, _)| name).collect())
+        Ok(entries(self.open_folder(folder)?.as_fd(), |_, _| true)?.into_iter().map(|(name, _)| name).collect())
     }
 
     /// Tells what stands at a path from what replaces it.

@@ -60,6 +60,8 @@ pub(crate) struct Walk<'a> {
     pub max_depth: usize,
     pub honour_ignore_files: bool,
     pub visit_denied: bool,
+    /// Of all that is not a folder, only what has this name is seen.
+    pub only_named: Option<&'a str>,
     /// Where an earlier page ended.
     pub from: Option<Position>,
     pub max_items: usize,
@@ -93,6 +95,7 @@ impl<'a> Walk<'a> {
             max_depth: usize::MAX,
             honour_ignore_files: false,
             visit_denied: true,
+            only_named: None,
             from: None,
             max_items: usize::MAX,
             max_bytes: usize::MAX,
@@ -162,7 +165,8 @@ impl<'a> Walk<'a> {
     }
 
     fn read_folder(&self, handle: OwnedFd, path: PathBuf, depth: usize, outer: &IgnoreRules) -> Result<Folder, Errno> {
-        let mut entries = entries(handle.as_fd())?;
+        let is_wanted = |name: &OsStr, kind| kind == Kind::Directory || self.only_named.is_none_or(|only| name == only);
+        let mut entries = entries(handle.as_fd(), is_wanted)?;
         entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         let holds = |name: &str| entries.binary_search_by(|entry| entry.0.as_os_str().cmp(name.as_ref())).is_ok();
         let rules = if self.honour_ignore_files { outer.entering(handle.as_fd(), &path, holds) } else { outer.clone() };

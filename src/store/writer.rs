@@ -1,0 +1,147 @@
+//! The thread that writes the audit log. It commits all waiting records together, so they share one disk sync.
+//!
+//! Every call waits for it, so it drives SQLite itself, with rusqlite. Through sqlx, each commit would wait twice
+//! for a turn on the async threads, which are busiest just when the log is.
+
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
+
+use blake3::Hash;
+use rusqlite::{Connection, OptionalExtension, TransactionBehavior};
+use tokio::sync::oneshot;
+
+use super::chain::{GENESIS, link};
+use super::{Record, Result, StoreError, database};
+use crate::contract::{CallId, Effect, Time};
+
+const MAX_BATCH: usize = 256;
+
+pub(super) enum Message {
+    /// With who waits for it to be on disk.
+    Append(Entry, oneshot::Sender<Result<()>>),
+    Close(oneshot::Sender<()>),
+}
+
+/// A record, and what the tables beside the log need of it.
+pub(super) struct Entry {
+    json: String,
+    paths: Vec<String>,
+    opens: Option<CallId>,
+    closes: Option<CallId>,
+}
+
+impl Entry {
+    pub(super) fn of(record: &Record<'_>) -> Result<Self> {
+        let (effects, opens, closes) = match record {
+            Record::Intent(call) => (call.effects.as_deref(), Some(call.call_id), None),
+            Record::Call(call) => (call.effects.as_deref(), None, Some(call.call_id)),
+            _ => (None, None, None),
+        };
+        let paths = effects.into_iter().flatten().filter_map(|effect| match effect {
+            Effect::Read { path, .. } | Effect::Write { path, .. } => Some(path.clone()),
+            Effect::Command(_) | Effect::Network { .. } | Effect::Action { .. } => None,
+        });
+        Ok(Self { json: serde_json::to_string(record)?, paths: paths.collect(), opens, closes })
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Head {
+    seq: i64,
+    hash: Hash,
+    recorded: Time,
+    written: i64,
+}
+
+pub(super) struct Writer {
+    connection: Connection,
+    /// Unknown at the start and after a failed commit, which may have reached the disk all the same.
+    head: Option<Head>,
+    is_failing: Arc<AtomicBool>,
+}
+
+impl Writer {
+    pub(super) fn open(file: &Path, is_failing: Arc<AtomicBool>) -> Result<Self> {
+        Ok(Self { connection: database::open_directly(file)?, head: None, is_failing })
+    }
+
+    pub(super) fn serve(mut self, inbox: &mpsc::Receiver<Message>) {
+        let (mut entries, mut waiting, mut closer) = (Vec::new(), Vec::new(), None);
+        while closer.is_none()
+            && let Ok(first) = inbox.recv()
+        {
+            for message in std::iter::once(first).chain(inbox.try_iter()).take(MAX_BATCH) {
+                match message {
+                    Message::Append(entry, done) => {
+                        entries.push(entry);
+                        waiting.push(done);
+                    }
+                    Message::Close(done) => closer = Some(done),
+                }
+            }
+            let committed = self.commit(&entries).map_err(|error| error.to_string());
+            self.is_failing.store(committed.is_err(), Ordering::Relaxed);
+            for done in waiting.drain(..) {
+                drop(done.send(committed.clone().map_err(StoreError)));
+            }
+            entries.clear();
+        }
+        if let Err((_, error)) = self.connection.close() {
+            tracing::warn!(%error, "the audit log did not close cleanly");
+        }
+        drop(closer);
+    }
+
+    fn commit(&mut self, entries: &[Entry]) -> rusqlite::Result<()> {
+        let known_head = self.head.take();
+        let log = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let mut head = known_head.map_or_else(|| read_head(&log), Ok)?;
+        // It never goes back, even when the clock does, so a time can be found by bisection.
+        head.recorded = head.recorded.max(Time::now());
+        append(&log, &mut head, entries)?;
+        log.commit()?;
+        self.head = Some(head);
+        Ok(())
+    }
+}
+
+fn append(log: &Connection, head: &mut Head, entries: &[Entry]) -> rusqlite::Result<()> {
+    let mut add_record = log.prepare_cached("INSERT INTO audit (seq, record, hash, written) VALUES (?, ?, ?, ?)")?;
+    let mut add_path = log.prepare_cached("INSERT OR IGNORE INTO audit_paths VALUES (?, ?)")?;
+    let mut open_call = log.prepare_cached("INSERT INTO open_calls VALUES (?, ?)")?;
+    let mut close_call = log.prepare_cached("DELETE FROM open_calls WHERE call_id = ?")?;
+    let recorded = head.recorded.to_string();
+    for entry in entries {
+        head.seq += 1;
+        let record =
+            [r#"{"seq":"#, &head.seq.to_string(), r#","recorded":""#, &recorded, "\",", &entry.json[1..]].concat();
+        head.hash = link(&head.hash, &record);
+        head.written += record.len() as i64;
+        add_record.execute((head.seq, &record, head.hash.as_bytes(), head.written))?;
+        for path in &entry.paths {
+            add_path.execute((path, head.seq))?;
+        }
+        if let Some(id) = entry.opens {
+            open_call.execute((id.to_string(), head.seq))?;
+        }
+        if let Some(id) = entry.closes {
+            close_call.execute([id.to_string()])?;
+        }
+    }
+    Ok(())
+}
+
+fn read_head(log: &Connection) -> rusqlite::Result<Head> {
+    let query = "SELECT seq, hash, recorded, written FROM audit ORDER BY seq DESC LIMIT 1";
+    let last: Option<(i64, Vec<u8>, Option<String>, i64)> =
+        log.query_one(query, (), |row| row.try_into()).optional()?;
+    let (seq, hash, recorded, written) = last.unwrap_or_default();
+    // A damaged last row is for `verify` to report. It must not stop new records.
+    Ok(Head {
+        seq,
+        written,
+        hash: Hash::from_slice(&hash).unwrap_or(GENESIS),
+        recorded: recorded.and_then(|time| time.parse().ok()).unwrap_or(Time::EPOCH),
+    })
+}

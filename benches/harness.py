@@ -61,6 +61,8 @@ class Server:
             rate, median, failed = subprocess.check_output(command, env=os.environ | request).splitlines()[-1].split()
         if int(failed):
             raise RuntimeError(f"{path}: {int(failed)} requests failed")
+        if not float(rate):
+            raise RuntimeError(f"{path}: no request was answered in {secs} s")
         self.connection.close()
         return float(rate), float(median)
 

@@ -33,15 +33,16 @@ def calls(workspace: Path, scratch: Path, _: Path) -> None:
             {"path": "large.log", "offset": 500_000, "limit": 3},
             "/files/read?path=large.log&start_line=500000&end_line=500002",
         )
-        for what, (body, path), connections in [
-            ("Read 1 KiB, 32 connections", small, 32),
-            ("Read 1 KiB, 1 connection, median", small, 1),
-            ("Three lines from the middle of 100 MB, median", middle, 1),
+        for what, (body, path), connections, secs in [
+            ("Read 1 KiB, 32 connections", small, 32, 5),
+            ("Read 1 KiB, 1 connection, median", small, 1, 5),
+            ("Three lines from the middle of 100 MB, median", middle, 1, 20),
         ]:
             theirs.connection.close()
             if ours.ask(READ, body)["output"]["content"] != theirs.ask(path)["content"]:
                 raise RuntimeError(f"{what}: the answers differ")
-            rounds = [(ours.wrk(READ, body, connections, 5), theirs.wrk(path, None, connections, 5)) for _ in range(3)]
+            load = connections, secs
+            rounds = [(ours.wrk(READ, body, *load), theirs.wrk(path, None, *load)) for _ in range(3)]
             figure, unit = (0, "calls/s") if connections > 1 else (1, "ms")
             mine, peers = (statistics.median(pair[side][figure] for pair in rounds) for side in (0, 1))
             row(what, mine, peers, unit)

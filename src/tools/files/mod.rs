@@ -8,6 +8,7 @@ mod move_file;
 mod read_file;
 mod search;
 mod search_files;
+mod turns;
 mod undo;
 mod write_file;
 
@@ -18,6 +19,7 @@ use crate::contract::{AnyTool, Approval, ErrorCode, Permission, ToolSpec};
 use crate::store::CallQueries;
 
 pub(super) fn tools(workspace: &Workspace, calls: &CallQueries) -> Vec<AnyTool> {
+    let turns = turns::Turns::default();
     vec![
         AnyTool::new(list_files::ListFiles(workspace.clone())),
         AnyTool::new(read_file::ReadFile(workspace.clone())),
@@ -27,8 +29,8 @@ pub(super) fn tools(workspace: &Workspace, calls: &CallQueries) -> Vec<AnyTool> 
         AnyTool::new(delete_file::DeleteFile(workspace.clone())),
         AnyTool::new(undo::UndoChange(workspace.clone(), calls.clone())),
         AnyTool::new(undo::UndoCalls(workspace.clone(), calls.clone())),
-        AnyTool::new(search_files::SearchFiles(workspace.clone())),
-        AnyTool::new(search::Search(workspace.clone())),
+        AnyTool::new(search_files::SearchFiles(workspace.clone(), turns.clone())),
+        AnyTool::new(search::Search(workspace.clone(), turns)),
     ]
 }
 

@@ -31,6 +31,10 @@ pub(super) struct Masks {
 impl Masks {
     pub(super) fn find(view: &View, spec: &CommandSpec, cancel: &CancellationToken) -> Result<Self> {
         let visit = |entry: &Entry<'_>, findings: &mut Findings<(PathBuf, Kind)>| {
+            // It holds no secret, and once it is renamed, bubblewrap would make an empty file to mount on.
+            if entry.is_half_written() {
+                return;
+            }
             // A socket in the workspace leads to a program outside. A link's target is judged by its own name.
             if (entry.denied && (entry.kind != Kind::Symlink || entry.name == ".git"))
                 || (entry.kind == Kind::Socket && !spec.network)

@@ -401,6 +401,22 @@ fn a_command_leaves_nothing_for_the_operators_git_to_run_or_lose() {
 
 #[test]
 #[ignore = "needs bubblewrap"]
+fn commands_that_start_during_writes_succeed_and_leave_no_files() {
+    let (booth, agent) = Booth::trusting(
+        "commands.sandbox = 'bubblewrap'\nlimits = { calls_per_minute = 100000, repeat_limit = 100000 }",
+    );
+    std::thread::scope(|threads| {
+        let commands = threads.spawn(|| (0..40).for_each(|_| drop(succeeds(&agent, "true"))));
+        for version in (0..).take_while(|_| !commands.is_finished()) {
+            agent.run("write_file", json!({"path": "a", "content": version.to_string()}));
+        }
+    });
+    let names: Vec<_> = std::fs::read_dir(booth.path("")).unwrap().map(|entry| entry.unwrap().file_name()).collect();
+    assert_eq!(names, ["a"]);
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
 fn a_data_directory_in_the_workspace_is_hidden_and_cannot_be_moved() {
     let mut setup = Setup::new("commands.sandbox = 'bubblewrap'");
     setup.data = setup.path("var/data");

@@ -21,6 +21,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::page::Page;
 use self::queue::Queue;
+use super::deny::TEMPORARY_PREFIX;
 use super::ignore_rules::IgnoreRules;
 use super::inspect::{READ_FILE, entries};
 use super::{Kind, OpenFile, Root};
@@ -46,6 +47,11 @@ pub(crate) struct Entry<'a> {
 impl Entry<'_> {
     pub(crate) fn open(&self) -> Result<OpenFile, Errno> {
         OpenFile::checked(rustix::fs::openat(self.folder, self.name, READ_FILE | OFlags::CLOEXEC, Mode::empty())?)
+    }
+
+    /// A file that a change is writing, and is about to rename.
+    pub(crate) fn is_half_written(&self) -> bool {
+        self.kind == Kind::RegularFile && self.name.as_encoded_bytes().starts_with(TEMPORARY_PREFIX.as_bytes())
     }
 
     pub(crate) fn size(&self) -> Option<u64> {

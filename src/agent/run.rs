@@ -1,18 +1,16 @@
 //! The agent loop: the model speaks, its calls go down the one call path, and the results go back to it.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::mpsc;
 use utoipa::ToSchema;
 
 use super::conversation::Conversation;
 use super::formats::ToolCall;
 use super::{Batch, Format, MAX_CALLS, Model};
-use crate::contract::{CallId, ErrorCode, Result, ToolContext, ToolError};
+use crate::contract::{CallId, ErrorCode, Result, Seats, ToolContext, ToolError};
 use crate::registry::{Patience, Registry, Reply};
 use crate::store::Record;
 
@@ -78,7 +76,7 @@ pub(crate) enum RunEvent {
 pub(crate) struct Agent {
     registry: Arc<Registry>,
     model: Arc<Model>,
-    seats: Mutex<HashMap<String, Arc<Semaphore>>>,
+    seats: Seats,
 }
 
 struct Run<'a> {
@@ -91,7 +89,7 @@ struct Run<'a> {
 
 impl Agent {
     pub(crate) fn new(registry: Arc<Registry>, model: Arc<Model>) -> Self {
-        Self { registry, model, seats: Mutex::default() }
+        Self { registry, model, seats: Seats::new(MAX_RUNS_OF_A_TOKEN) }
     }
 
     /// The last event is `Done` or `Error`. Dropping the receiver stops the run.
@@ -107,13 +105,7 @@ impl Agent {
         if self.registry.policy().paused {
             return Err(self.registry.halt_error());
         }
-        let seats = Arc::clone(
-            self.seats
-                .lock()
-                .entry(context.token.name.clone())
-                .or_insert_with(|| Semaphore::new(MAX_RUNS_OF_A_TOKEN).into()),
-        );
-        let seat = seats.try_acquire_owned().map_err(|_| {
+        let seat = self.seats.take_if_free(context).ok_or_else(|| {
             ErrorCode::RateLimited
                 .with(format!("This token has {MAX_RUNS_OF_A_TOKEN} runs under way. Wait for one to end."))
                 .retry_after(std::time::Duration::from_secs(5))

@@ -8,18 +8,21 @@ mod move_file;
 mod read_file;
 mod search;
 mod search_files;
-mod turns;
 mod undo;
 mod write_file;
 
 use std::time::Duration;
 
 use super::Workspace;
-use crate::contract::{AnyTool, Approval, ErrorCode, Permission, ToolSpec};
+use crate::contract::{AnyTool, Approval, ErrorCode, Permission, Seats, ToolSpec};
 use crate::store::CallQueries;
 
+/// One search keeps every core busy, so a token's further ones wait, instead of crowding out other tokens.
+/// It is more than one so that a quick search need not wait for a slow one.
+const SEARCHES_OF_A_TOKEN: usize = 4;
+
 pub(super) fn tools(workspace: &Workspace, calls: &CallQueries) -> Vec<AnyTool> {
-    let turns = turns::Turns::default();
+    let seats = Seats::new(SEARCHES_OF_A_TOKEN);
     vec![
         AnyTool::new(list_files::ListFiles(workspace.clone())),
         AnyTool::new(read_file::ReadFile(workspace.clone())),
@@ -29,8 +32,8 @@ pub(super) fn tools(workspace: &Workspace, calls: &CallQueries) -> Vec<AnyTool> 
         AnyTool::new(delete_file::DeleteFile(workspace.clone())),
         AnyTool::new(undo::UndoChange(workspace.clone(), calls.clone())),
         AnyTool::new(undo::UndoCalls(workspace.clone(), calls.clone())),
-        AnyTool::new(search_files::SearchFiles(workspace.clone(), turns.clone())),
-        AnyTool::new(search::Search(workspace.clone(), turns)),
+        AnyTool::new(search_files::SearchFiles(workspace.clone(), seats.clone())),
+        AnyTool::new(search::Search(workspace.clone(), seats)),
     ]
 }
 

@@ -12,8 +12,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::listing::{Listing, Paging, PathGlob};
 use super::search_files::default_max_results;
-use super::turns::{Turn, Turns};
-use crate::contract::{Call, ErrorCode, Plan, Result, Tool, ToolSpec, blocking, json, text};
+use crate::contract::{Call, ErrorCode, Plan, Result, Seat, Seats, Tool, ToolSpec, blocking, json, text};
 use crate::sandbox::files::{Entry, Findings, Kind, Skip, View, Walk, explain};
 use crate::tools::Workspace;
 
@@ -23,7 +22,7 @@ const SHOWN_LINE_BYTES: usize = 400;
 const MAX_LINE_BYTES: usize = 64 << 20;
 const MAX_QUERY_BYTES: usize = 8192;
 
-pub(super) struct Search(pub Workspace, pub Turns);
+pub(super) struct Search(pub Workspace, pub Seats);
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Input {
@@ -83,7 +82,7 @@ pub(super) struct Query {
     max_results: usize,
     /// What to say if nothing is found.
     advice: Vec<&'static str>,
-    _turn: Turn,
+    _seat: Seat,
 }
 
 impl Tool for Search {
@@ -123,10 +122,10 @@ impl Tool for Search {
                 .map(|_| "glob is matched from path on."),
         ];
         let advice = advice.into_iter().flatten().collect();
-        // A long query's matcher takes megabytes, so it too waits for the turn.
-        let turn = self.1.take(call).await?;
-        let (matcher, _turn) = blocking(move || matcher(&input).map(|matcher| (matcher, turn))).await?;
-        Ok(plan.map(|listing| (listing, Query { matcher, glob, context, max_results, advice, _turn })))
+        // A long query's matcher takes megabytes, so it too waits for the seat.
+        let seat = self.1.take(&call.context).await?;
+        let (matcher, _seat) = blocking(move || matcher(&input).map(|matcher| (matcher, seat))).await?;
+        Ok(plan.map(|listing| (listing, Query { matcher, glob, context, max_results, advice, _seat })))
     }
 
     async fn run(&self, call: &Call, (listing, query): Self::Prepared) -> Result<Output> {

@@ -7,12 +7,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::listing::{Listing, Paging, PathGlob};
-use super::turns::{Turn, Turns};
-use crate::contract::{Call, Plan, Result, Tool, ToolSpec, blocking, json};
+use crate::contract::{Call, Plan, Result, Seat, Seats, Tool, ToolSpec, blocking, json};
 use crate::sandbox::files::{Entry, Findings, Kind, explain};
 use crate::tools::Workspace;
 
-pub(super) struct SearchFiles(pub Workspace, pub Turns);
+pub(super) struct SearchFiles(pub Workspace, pub Seats);
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Input {
@@ -46,7 +45,7 @@ pub(super) struct Output {
 impl Tool for SearchFiles {
     type Input = Input;
     type Output = Output;
-    type Prepared = (Listing, PathGlob, usize, Turn);
+    type Prepared = (Listing, PathGlob, usize, Seat);
 
     fn spec(&self) -> ToolSpec {
         super::reading_tool("search_files", "Find files by name with a glob. To find text inside files, use search.")
@@ -58,14 +57,14 @@ impl Tool for SearchFiles {
         let glob = PathGlob::new("pattern", &input.pattern)?;
         let plan =
             Listing::plan(&self.0, call, input.path.as_deref(), input.include_ignored, input.cursor.as_deref()).await?;
-        let turn = self.1.take(call).await?;
-        Ok(plan.map(|listing| (listing, glob, input.max_results, turn)))
+        let seat = self.1.take(&call.context).await?;
+        Ok(plan.map(|listing| (listing, glob, input.max_results, seat)))
     }
 
-    async fn run(&self, call: &Call, (listing, glob, max_results, turn): Self::Prepared) -> Result<Output> {
+    async fn run(&self, call: &Call, (listing, glob, max_results, seat): Self::Prepared) -> Result<Output> {
         let call = call.clone();
         blocking(move || {
-            let _turn = turn;
+            let _seat = seat;
             let leads_to_file =
                 |link: &Path| listing.view.follow(link).is_ok_and(|place| place.kind == Some(Kind::RegularFile));
             let visit = |entry: &Entry<'_>, findings: &mut Findings<String>| {

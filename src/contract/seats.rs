@@ -1,0 +1,36 @@
+//! How much of one kind of work each token may have under way.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+pub(crate) use tokio::sync::OwnedSemaphorePermit as Seat;
+use tokio::sync::Semaphore;
+
+use super::{Result, ToolContext, ToolError};
+
+#[derive(Clone)]
+pub(crate) struct Seats {
+    for_each_token: usize,
+    tokens: Arc<Mutex<HashMap<String, Arc<Semaphore>>>>,
+}
+
+impl Seats {
+    pub(crate) fn new(for_each_token: usize) -> Self {
+        Self { for_each_token, tokens: Arc::default() }
+    }
+
+    /// Waits for a seat. They are given in the order of asking.
+    pub(crate) async fn take(&self, caller: &ToolContext) -> Result<Seat> {
+        self.of(caller).acquire_owned().await.map_err(ToolError::internal)
+    }
+
+    pub(crate) fn take_if_free(&self, caller: &ToolContext) -> Option<Seat> {
+        self.of(caller).try_acquire_owned().ok()
+    }
+
+    fn of(&self, caller: &ToolContext) -> Arc<Semaphore> {
+        let fresh = || Semaphore::new(self.for_each_token).into();
+        Arc::clone(self.tokens.lock().entry(caller.token_name().to_owned()).or_insert_with(fresh))
+    }
+}

@@ -1,15 +1,22 @@
 //! Dropping the oldest records of the audit log, in a way that leaves the chain verifiable.
 
+use std::time::Duration;
+
 use super::{Record, Result, Store};
 use crate::config::{days, megabytes};
 use crate::contract::Time;
 
 /// Calls wait while a batch is deleted, so batches are small.
 const MAX_BATCH: i64 = 2000;
+/// New readers of the chain queue behind a pruning that waits, so it gives way to one that takes longer than this.
+const WAIT_FOR_READERS: Duration = Duration::from_secs(5);
 
 impl Store {
     pub(crate) async fn prune(&self) -> Result<()> {
-        let Ok(_alone) = self.chain.start.try_write() else { return Ok(()) };
+        if self.next_to_prune().await?.is_none() {
+            return Ok(());
+        }
+        let Ok(_alone) = tokio::time::timeout(WAIT_FOR_READERS, self.chain.start.write()).await else { return Ok(()) };
         while let Some((through, reason)) = self.next_to_prune().await? {
             let hash =
                 sqlx::query_scalar("SELECT lower(hex(hash)) FROM audit WHERE seq <= ? ORDER BY seq DESC LIMIT 1");
@@ -38,7 +45,7 @@ impl Store {
         }
         // Records go an hour's worth at a time, and not one by one with a record for each.
         let oldest = Time::now().minus(days(self.retention.retention_days));
-        if recorded.is_none_or(|recorded| recorded >= oldest.minus(std::time::Duration::from_secs(3600)).to_string()) {
+        if recorded.is_none_or(|recorded| recorded >= oldest.minus(Duration::from_secs(3600)).to_string()) {
             return Ok(None);
         }
         let kept = self.calls.first_recorded_since(oldest).await?;

@@ -27,18 +27,38 @@ fn a_head_that_was_kept_elsewhere_shows_a_log_that_was_cut_short() {
 #[test]
 fn pruning_bounds_the_file_and_leaves_the_chain_verifiable() {
     let booth = with_calls("audit.max_size_mb = 1", 700);
-    let pruned = eventually("the log is pruned", || {
-        let result = verification(&booth);
-        assert_eq!(result["valid"], true, "{result}");
-        result["pruned"].as_u64().filter(|_| result["records"].as_u64() < Some(300))
+    let file = booth.data.join("toolbooth.db");
+    // The file itself shrinks only at a checkpoint, so SQLite is asked how large it will be.
+    eventually("the log fits its limit", || {
+        let database = rusqlite::Connection::open(&file).unwrap();
+        let size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
+        (database.query_one(size, (), |row| row.get::<_, i64>(0)).unwrap() <= 1 << 20).then_some(())
     });
-    assert_has(booth.operator.get("/v1/audit").text, &format!(r#""kind":"pruned","through":{pruned},"#));
+    let result = verification(&booth);
+    assert!(result["valid"] == true && result["records"].as_u64() > Some(150), "{result}");
+    assert_has(booth.operator.get("/v1/audit").text, &format!(r#""kind":"pruned","through":{},"#, result["pruned"]));
     let (setup, _) = booth.stop();
-    assert!(setup.data.join("toolbooth.db").metadata().unwrap().len() < 1_200_000);
+    let size = file.metadata().unwrap().len();
+    assert!(size <= 1 << 20, "{size}");
 
     // Removing the oldest record by hand is no pruning.
     Booth::sql(&setup, "toolbooth.db", "DELETE FROM audit WHERE seq = (SELECT min(seq) FROM audit)");
     assert_has(&verification(&setup.start())["problem"], "is missing");
+}
+
+#[test]
+fn steady_verifying_neither_holds_pruning_off_nor_sees_a_gap() {
+    let (setup, _) = with_calls("", 400).stop();
+    setup.write("../config.toml", "audit.max_size_mb = 1");
+    let booth = setup.start();
+    let verify_until_pruned = || {
+        eventually("the log is pruned", || {
+            let result = verification(&booth);
+            assert_eq!(result["valid"], true, "{result}");
+            (result["pruned"] != 0).then_some(())
+        });
+    };
+    std::thread::scope(|threads| (0..8).for_each(|_| drop(threads.spawn(verify_until_pruned))));
 }
 
 #[test]

@@ -235,11 +235,11 @@ fn every_way_that_a_job_can_end_gives_a_true_answer() {
 #[test]
 fn a_comfyui_that_goes_away_during_the_wait_leaves_the_ids_with_the_agent() {
     let (comfy, _booth, agent) = studio();
+    let mut events = agent.events();
     let waiting = std::thread::spawn(move || {
-        agent.header("Prefer", "wait=3").run("comfyui_generate", json!({"workflow": "slow"}))
+        agent.header("Prefer", "wait=5").run("comfyui_generate", json!({"workflow": "slow"}))
     });
-    eventually("it is queued", || comfy.state().queue.first().map(drop));
-    std::thread::sleep(std::time::Duration::from_millis(300));
+    assert!(events.any(|(_, event)| event["message"] == "Node 3: step 4 of 20"));
     drop(comfy);
     let job = waiting.join().unwrap()["jobs"][0].take();
     assert_eq!((&job["prompt_id"], &job["status"]), (&json!("job-0"), &json!("unknown")));

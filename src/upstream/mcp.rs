@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -114,8 +113,7 @@ impl McpServer {
             .envs(inherited)
             .env("PATH", path)
             .envs(self.variables.iter().cloned());
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::inherit());
-        supervise(command)
+        supervise(&command)
     }
 
     async fn open(&self, lifecycle: ClientLifecycleMode) -> Result<Connection> {
@@ -125,12 +123,8 @@ impl McpServer {
                 let mut process = self
                     .start_process(command)
                     .map_err(|error| self.failed(format_args!("cannot be started ({})", error.kind())))?;
-                let (output, input) = process
-                    .child
-                    .stdout
-                    .take()
-                    .zip(process.child.stdin.take())
-                    .ok_or_else(|| self.failed("has no pipes"))?;
+                let (output, input) =
+                    process.stdout.take().zip(process.stdin.take()).ok_or_else(|| self.failed("has no pipes"))?;
                 let transport = AsyncRwTransport::new_client(output, input).with_max_line_length(MAX_MESSAGE_BYTES);
                 (serve_client_with_lifecycle(listener, transport, lifecycle).await, Some(process))
             }

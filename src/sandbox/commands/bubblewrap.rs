@@ -1,14 +1,13 @@
 //! The first tier: new namespaces, in which only what is allowed is mounted.
 
-use std::io::{self, Seek, Write};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use tokio::process::Command;
 
 use super::scratch::{CLOSED_FOLDER, EMPTY_FOLDER};
 use super::seccomp::{self, Restrictions};
-use super::supervisor::Confinement;
+use super::supervisor::{Confinement, memory_file};
 use super::{Access, Cell};
 
 /// Where a command finds its home.
@@ -34,9 +33,10 @@ impl Bubblewrap {
         if cell.spec.network {
             command.arg("--share-net");
         }
-        let filter = filter_file()?;
-        command.arg("--seccomp").arg(filter.as_raw_fd().to_string());
-        confinement.inherited.push(filter);
+        // A session has a CPU priority that any member can lower, and the supervisor's outlasts the command.
+        confinement.own_session = true;
+        let filter = memory_file(&seccomp::to_bytes(&seccomp::filter(Restrictions::IN_NAMESPACES)?))?;
+        command.arg("--seccomp").arg(confinement.pass_on(filter));
 
         let empty = cell.etc.join(EMPTY_FOLDER);
         // Mounts allow no devices, so a masked file fails to open, and programs that look first see no file.
@@ -79,8 +79,7 @@ impl Bubblewrap {
         let mut bind = |command: &mut Command, option: &str, folder: &Path| -> io::Result<()> {
             let (handle, place) = (cell.root.handle_of(folder)?, cell.root.absolute(folder));
             if self.binds_handles {
-                command.arg(format!("{option}-fd")).arg(handle.as_raw_fd().to_string()).arg(place);
-                confinement.inherited.push(handle);
+                command.arg(format!("{option}-fd")).arg(confinement.pass_on(handle)).arg(place);
             } else {
                 command.arg(option).args([&place, &place]);
             }
@@ -115,15 +114,4 @@ impl Bubblewrap {
         command.arg("--chdir").arg(cell.root.absolute(&cell.spec.cwd)).arg("--");
         Ok(command)
     }
-}
-
-fn filter_file() -> io::Result<OwnedFd> {
-    let filter = seccomp::filter(Restrictions::IN_NAMESPACES)?;
-    let bytes = filter
-        .iter()
-        .flat_map(|step| [&step.code.to_ne_bytes()[..], &[step.jt, step.jf], &step.k.to_ne_bytes()].concat());
-    let mut file = std::fs::File::from(rustix::fs::memfd_create("seccomp", rustix::fs::MemfdFlags::CLOEXEC)?);
-    file.write_all(&bytes.collect::<Vec<_>>())?;
-    file.rewind()?;
-    Ok(file.into())
 }

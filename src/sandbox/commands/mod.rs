@@ -14,7 +14,6 @@ mod tier;
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 use std::sync::Arc;
 
 pub(crate) use process::{Process, Usage};
@@ -26,7 +25,7 @@ use self::environment::Environment;
 use self::exposure::Exposure;
 use self::masks::Masks;
 use self::scratch::Scratch;
-use self::supervisor::Confinement;
+use self::supervisor::{Confinement, Spare};
 use super::files::{Kind, Root, View};
 use crate::config::{CommandSettings, Settings, SettingsError};
 use crate::contract::{ErrorCode, Result, ToolError};
@@ -89,6 +88,7 @@ pub(crate) struct CommandSandbox {
     exposure: Exposure,
     environment: Environment,
     scratch: Scratch,
+    spare: Arc<Spare>,
 }
 
 impl CommandSandbox {
@@ -101,6 +101,7 @@ impl CommandSandbox {
             environment: Environment::new(&settings.commands.env, &exposure)?,
             scratch: Scratch::open(folder, settings)
                 .map_err(|error| SettingsError(format!("{}: {error}", folder.display())))?,
+            spare: Arc::default(),
             exposure,
             root,
         };
@@ -142,15 +143,18 @@ impl CommandSandbox {
             home: home.as_deref().map(PathBuf::as_path).or(temporary.as_ref().map(|folder| folder.path())),
             temporary: temporary.as_ref().map(|folder| folder.path()),
         };
-        let (child, lifeline) = self.launch(tier, &cell).map_err(failed_start)?;
-        let helpers = if matches!(tier, Tier::Bubblewrap(_)) { 3 } else { 1 };
-        Ok(Process::new(child, lifeline, helpers, Arc::clone(&self.root), masks, Box::new((etc, home, temporary))))
+        let child = self.launch(tier, &cell).map_err(failed_start)?;
+        let (helpers, spare) = match tier {
+            Tier::Bubblewrap(_) => (3, Some(Arc::clone(&self.spare))),
+            Tier::Landlock(_) | Tier::None => (1, None),
+        };
+        Ok(Process::new(child, spare, helpers, Arc::clone(&self.root), masks, Box::new((etc, home, temporary))))
     }
 
-    fn launch(&self, tier: &Tier, cell: &Cell<'_>) -> io::Result<(tokio::process::Child, io::PipeWriter)> {
+    fn launch(&self, tier: &Tier, cell: &Cell<'_>) -> io::Result<Supervised> {
         let argv = self.environment.executable_form(&cell.spec.argv);
         let mut confinement = Confinement::with_limits(&self.settings);
-        let mut command = match tier {
+        let command = match tier {
             Tier::Bubblewrap(bubblewrap) => {
                 let mut command = bubblewrap.command(
                     cell,
@@ -176,12 +180,13 @@ impl CommandSandbox {
                 command
             }
         };
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        supervisor::spawn(command, confinement)
+        supervisor::confine(&command, confinement, &self.spare)
     }
 
     /// Removes the homes that no live token has, and empties those that have outgrown their limit. This blocks.
-    pub(crate) fn tidy_homes(&self, live: &[String]) {
+    pub(crate) fn tidy(&self, live: &[String]) {
+        // It holds on to the daemon's memory as that was at the fork.
+        self.spare.dismiss();
         self.scratch.tidy_homes(live, crate::config::megabytes(self.settings.max_home_mb));
     }
 }

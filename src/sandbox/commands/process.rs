@@ -1,14 +1,13 @@
 //! A running command, with all that it has started.
 
-use std::io::PipeWriter;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal};
-use tokio::process::Child;
 
 use super::masks::Masks;
+use super::supervisor::{Spare, Supervised};
 use crate::contract::blocking;
 use crate::sandbox::files::Root;
 
@@ -26,9 +25,9 @@ pub(crate) struct Usage {
 
 /// Dropping it kills the command.
 pub(crate) struct Process {
-    /// The supervisor. Its pipes are the command's.
-    pub child: Child,
-    lifeline: Option<PipeWriter>,
+    pub child: Supervised,
+    /// Where its supervisor goes afterwards, if that may serve again.
+    spare: Option<Arc<Spare>>,
     /// How many generations of processes belong to the sandbox and not to the command.
     helpers: usize,
     root: Arc<Root>,
@@ -39,14 +38,14 @@ pub(crate) struct Process {
 
 impl Process {
     pub(super) fn new(
-        child: Child,
-        lifeline: PipeWriter,
+        child: Supervised,
+        spare: Option<Arc<Spare>>,
         helpers: usize,
         root: Arc<Root>,
         masks: Masks,
         folders: Box<dyn Send + Sync>,
     ) -> Self {
-        Self { child, lifeline: Some(lifeline), helpers, root, masks: masks.into(), folders }
+        Self { child, spare, helpers, root, masks: masks.into(), folders }
     }
 
     /// The last names of what was hidden from it.
@@ -59,7 +58,7 @@ impl Process {
     }
 
     pub(crate) fn usage(&self) -> impl Future<Output = Usage> + use<> {
-        let (supervisor, helpers) = (self.child.id(), self.helpers);
+        let (supervisor, helpers) = (self.child.supervisor_id(), self.helpers);
         let (root, masks) = (Arc::clone(&self.root), Arc::clone(&self.masks));
         blocking(move || {
             let members = members(supervisor, helpers);
@@ -79,7 +78,7 @@ impl Process {
     /// Ends all of it. With `politely` it first gets SIGTERM, so that git and the like can remove their locks.
     pub(crate) async fn end(&mut self, politely: bool) {
         if politely {
-            let (supervisor, helpers) = (self.child.id(), self.helpers);
+            let (supervisor, helpers) = (self.child.supervisor_id(), self.helpers);
             let members = move || {
                 members(supervisor, helpers).into_iter().filter_map(|member| Pid::from_raw(member.try_into().ok()?))
             };
@@ -87,17 +86,15 @@ impl Process {
                 .await;
             drop(tokio::time::timeout(GRACE, self.child.wait()).await);
         }
-        self.lifeline = None;
-        // A command may have stopped its supervisor, where nothing forbids signals.
-        if let Some(supervisor) = self.child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
-            let _ = rustix::process::kill_process(supervisor, Signal::CONT);
-        }
-        drop(self.child.wait().await);
+        self.child.kill().await;
     }
 
     /// Cleans up after its end. Gives the git controls that it made, which no longer work.
     pub(crate) async fn finish(self) -> Vec<PathBuf> {
-        let Self { root, masks, folders, .. } = self;
+        let Self { child, spare, root, masks, folders, .. } = self;
+        if let Some(spare) = spare {
+            spare.keep(child);
+        }
         // A large temporary folder takes a while, and nobody waits for that.
         tokio::task::spawn_blocking(|| drop(folders));
         if !masks.guards_git() {

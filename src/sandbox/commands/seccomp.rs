@@ -102,6 +102,13 @@ pub(super) fn filter(restrictions: Restrictions) -> io::Result<BpfProgram> {
     Ok([prologue(), compile().map_err(io::Error::other)?].concat())
 }
 
+/// As the kernel takes it.
+pub(super) fn to_bytes(filter: &[sock_filter]) -> Vec<u8> {
+    let bytes =
+        |step: &sock_filter| [&step.code.to_ne_bytes()[..], &[step.jt, step.jf], &step.k.to_ne_bytes()].concat();
+    filter.iter().flat_map(bytes).collect()
+}
+
 fn refused(restrictions: Restrictions) -> Result<BTreeMap<i64, Vec<SeccompRule>>, BackendError> {
     let when = |conditions: &[(u8, SeccompCmpOp, libc::c_int)]| {
         let condition = |(argument, comparison, value): &(u8, SeccompCmpOp, libc::c_int)| {

@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use tokio::io::AsyncReadExt;
+
 use super::bubblewrap::Bubblewrap;
 use super::masks::Masks;
 use super::{Access, Cell, CommandSandbox, CommandSpec, landlock};
@@ -93,11 +95,15 @@ fn trial(sandbox: &CommandSandbox, tier: Tier) -> Result<Tier, String> {
         home: Some(folder.path()),
         temporary: Some(folder.path()),
     };
-    let (child, _lifeline) = sandbox.launch(&tier, &cell).map_err(|error| error.to_string())?;
-    let finished = tokio::runtime::Handle::current()
-        .block_on(async { tokio::time::timeout(Duration::from_secs(20), child.wait_with_output()).await });
-    match finished.map_err(|_| "it hangs")?.map_err(|error| error.to_string())? {
-        output if output.status.success() => Ok(tier),
-        output => Err(text::shortened(String::from_utf8_lossy(&output.stderr).trim(), 200).into_owned()),
+    let (mut child, mut errors) = (sandbox.launch(&tier, &cell).map_err(|error| error.to_string())?, Vec::new());
+    let ending = async {
+        child.stderr.take()?.read_to_end(&mut errors).await.ok()?;
+        child.wait().await
+    };
+    let ended = tokio::runtime::Handle::current()
+        .block_on(async { tokio::time::timeout(Duration::from_secs(20), ending).await });
+    match ended.map_err(|_| "it hangs")? {
+        Some(0) => Ok(tier),
+        _ => Err(text::shortened(String::from_utf8_lossy(&errors).trim(), 200).into_owned()),
     }
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncReadExt};
-use tokio::process::ChildStdin;
+use tokio::net::unix::pipe;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -38,7 +38,7 @@ pub(super) struct Job {
     /// Standard output and standard error.
     pub streams: Mutex<[Stream; 2]>,
     /// `None` once it is closed.
-    pub input: tokio::sync::Mutex<Option<ChildStdin>>,
+    pub input: tokio::sync::Mutex<Option<pipe::Sender>>,
     pub stop: CancellationToken,
     /// Also marked as changed when there is new output.
     end: watch::Sender<Option<End>>,
@@ -48,7 +48,7 @@ impl Job {
     pub(super) fn new(
         invocation: &Invocation,
         token: Arc<Token>,
-        input: Option<ChildStdin>,
+        input: Option<pipe::Sender>,
         output_limit: usize,
         stop: CancellationToken,
     ) -> Self {
@@ -169,8 +169,8 @@ impl Job {
         let deadline = tokio::time::Instant::from_std(self.started + invocation.time_limit);
         let (note, timed_out, politely) = loop {
             tokio::select! {
-                status = process.child.wait() => {
-                    return End { exit_code: status.ok().and_then(|status| status.code()), timed_out: false, note: None, at: Instant::now() };
+                exit_code = process.child.wait() => {
+                    return End { exit_code, timed_out: false, note: None, at: Instant::now() };
                 }
                 () = tokio::time::sleep_until(deadline) => break match invocation.is_listed {
                     true => (format!("It was stopped after {secs} s. Commands of commands.allow get 10 s at most."), true, true),

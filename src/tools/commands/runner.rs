@@ -291,7 +291,7 @@ impl Runner {
             .lock()
             .retain(|job| job.end().is_none_or(|end| end.at.elapsed() < ENDED_JOBS_KEPT_FOR && job.token.is_live()));
         let runner = Arc::clone(self);
-        blocking(move || runner.sandbox.tidy_homes(&live)).await;
+        blocking(move || runner.sandbox.tidy(&live)).await;
     }
 
     /// Waits until the end of each command has been handed to the log.

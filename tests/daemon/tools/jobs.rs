@@ -79,6 +79,20 @@ fn the_lists_refuse_commands() {
 }
 
 #[test]
+fn a_command_gets_its_exact_arguments_and_no_stray_handle_or_is_told_why_not() {
+    let (_booth, agent) = unconfined("");
+    let print = |args: Value| agent.call("run_shell_command", json!({"command": "printf", "args": args}));
+    assert_eq!(print(json!(["<%s>", "", "é =", "\n"])).body()["output"]["stdout"], "<><é =><\n>");
+    assert_has(print(json!(["x".repeat(200_000)])).refused(413, "too_large"), "stdin");
+    assert_eq!(succeeds(&agent, "ls /proc/self/fd"), "0\n1\n2\n3\n");
+    assert_eq!(sh(&agent, "kill -TERM $$; true")["exit_code"], 143);
+    for _ in 0..20 {
+        let output = sh(&agent, "echo ran; kill -KILL $PPID; exec sleep 1");
+        assert_eq!((&output["stdout"], &output["exit_code"]), (&json!("ran\n"), &Value::Null));
+    }
+}
+
+#[test]
 fn endless_output_takes_constant_memory_and_keeps_both_ends() {
     let (booth, agent) = unconfined("");
     sh(&agent, "true");

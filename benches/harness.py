@@ -114,14 +114,20 @@ def medians(runs: int, *works: Callable[[], object]) -> list[float]:
     return [statistics.median(taken[1:]) for taken in times]
 
 
-def sync_secs(folder: Path) -> float:
+@contextmanager
+def syncing(folder: Path) -> Iterator[Callable[[], None]]:
     with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
 
         def write_and_sync() -> None:
             os.pwrite(file.fileno(), b"x" * 4096, 0)
             os.fsync(file)
 
-        return medians(500, write_and_sync)[0]
+        yield write_and_sync
+
+
+def sync_secs(folder: Path) -> float:
+    with syncing(folder) as sync:
+        return medians(500, sync)[0]
 
 
 def row(what: str, ours: float, theirs: float, unit: str) -> None:

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 
-from harness import OPERATOR_TOKEN, TOKEN, Server, medians, row, serving, sync_secs, table, toolbooth
+from harness import OPERATOR_TOKEN, TOKEN, Server, medians, row, serving, sync_secs, syncing, table, toolbooth
 
 READ = "/v1/tools/read_file/call"
 
@@ -99,12 +99,12 @@ def trees(workspace: Path, scratch: Path, tree: Path) -> None:
 
 def commands(workspace: Path, scratch: Path, _: Path) -> None:
     table("bare bwrap, plus two syncs")
-    with toolbooth(workspace, scratch, "commands.sandbox = 'bubblewrap'") as ours:
-        bare = ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "echo", "hi"]
-        mine, peers = medians(
-            300, partial(ours.call, "run_shell_command", command="echo hi"), partial(output, workspace, *bare)
-        )
-        row("`echo`, median", mine, peers + 2 * sync_secs(scratch), "ms")
+    bwrap = ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "echo", "hi"]
+    with toolbooth(workspace, scratch, "commands.sandbox = 'bubblewrap'") as ours, syncing(scratch) as sync:
+        echo, bare = partial(ours.call, "run_shell_command", command="echo hi"), partial(output, workspace, *bwrap)
+        mine, between_syncs, alone = medians(300, echo, lambda: [work() for work in (sync, bare, sync)], bare)
+        row("`echo`, with a sync before and after the peer", mine, between_syncs, "ms")
+        row("`echo`, with the peer's syncs timed in a tight loop", mine, alone + 2 * sync_secs(scratch), "ms")
 
 
 def log(workspace: Path, scratch: Path, _: Path) -> None:

@@ -51,7 +51,10 @@ fn the_typescript_mcp_client_works_and_the_conformance_scenarios_pass() {
         declared("test_streaming_elicitation"),
         declared("test_logging_tool")
     );
-    passes(&Booth::with(&settings), "node", &["--test", "mcp.test.js"]);
+    let booth = Booth::with(&settings);
+    // Those checks wait only 600 ms, and a daemon's first command also makes the stand-in for `/etc`.
+    assert_eq!(booth.agent.run("test_logging_tool", json!({}))["stdout"], "hi\n");
+    passes(&booth, "node", &["--test", "mcp.test.js"]);
 }
 
 #[test]

@@ -138,7 +138,7 @@ fn idle_connections_a_deaf_listener_and_a_flood_leave_other_tokens_served() {
     rustix::process::setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }).unwrap();
     // The usual limit of a desktop session, which the connections alone would use up.
     let mut setup = Setup::new(UNLIMITED);
-    setup.wrapper = ["sh", "-c", "ulimit -Sn 1024 && exec \"$@\"", "sh"].map(str::to_owned).to_vec();
+    setup.after_shell("ulimit -Sn 1024");
     (0..size(300, 5000)).for_each(|index| setup.write(&format!("{}/{index}", index % 50), "some text\n".repeat(200)));
     let booth = setup.start();
     let (flooder, before) = (booth.trusted(), booth.memory("VmHWM"));

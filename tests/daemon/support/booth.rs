@@ -35,6 +35,11 @@ impl Setup {
         self
     }
 
+    /// Starts the program from a shell that has first run these commands, such as `ulimit`.
+    pub fn after_shell(&mut self, commands: &str) {
+        self.wrapper = ["sh", "-c", &format!("{commands} && exec \"$@\""), "sh"].map(str::to_owned).to_vec();
+    }
+
     /// Runs the daemon as `nobody` when the tests run as root.
     pub fn unprivileged(mut self) -> Self {
         if rustix::process::geteuid().is_root() {

@@ -9,6 +9,7 @@ mod memory;
 mod paths;
 mod reading;
 mod searching;
+mod supervisor;
 mod undo;
 mod web;
 mod writing;

@@ -169,7 +169,7 @@ fn a_file_may_not_outgrow_the_limit() {
 fn a_write_that_runs_out_of_room_leaves_the_old_file_and_nothing_else() {
     // With the signal ignored, a write past the size limit fails as it does on a full disk.
     let mut setup = Setup::new("");
-    setup.wrapper = ["sh", "-c", "trap '' XFSZ; ulimit -f 4096; exec \"$@\"", "sh"].map(str::to_owned).to_vec();
+    setup.after_shell("trap '' XFSZ; ulimit -f 4096");
     setup.write("f", "old");
     let booth = setup.start();
     let agent = booth.trusted();
@@ -186,7 +186,7 @@ fn a_write_that_runs_out_of_room_leaves_the_old_file_and_nothing_else() {
 fn a_daemon_killed_in_a_write_leaves_the_old_file_and_cleans_up_at_its_next_start() {
     // Here the signal is not ignored, so the daemon dies in the middle of the temporary file.
     let mut setup = Setup::new("");
-    setup.wrapper = ["sh", "-c", "ulimit -c 0; ulimit -f 4096; exec \"$@\"", "sh"].map(str::to_owned).to_vec();
+    setup.after_shell("ulimit -c 0; ulimit -f 4096");
     setup.write("f", "old");
     let booth = setup.start();
     let keyed = booth.trusted().header("Idempotency-Key", "k");

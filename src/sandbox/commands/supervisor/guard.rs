@@ -14,7 +14,7 @@ use rustix::net::SendFlags;
 use rustix::process::{Pid, Resource, Signal, WaitOptions};
 use tokio::process::{Child, Command};
 
-use super::order::Order;
+use super::order::{Order, checked};
 
 const SOCKET: RawFd = 0;
 const SIGNALS: RawFd = 1;
@@ -56,9 +56,7 @@ unsafe fn keep_only(handles: &mut [RawFd]) -> io::Result<()> {
         // First out of the way, since one may have the number that another is to get.
         for handle in handles.iter_mut() {
             *handle = libc::fcntl(*handle, libc::F_DUPFD, count);
-            if *handle < 0 {
-                return Err(io::Error::last_os_error());
-            }
+            checked((*handle).into())?;
         }
         handles.iter().zip(0..).for_each(|(handle, number)| _ = libc::dup3(*handle, number, libc::O_CLOEXEC));
         if libc::syscall(libc::SYS_close_range, count, u32::MAX, 0) != 0 {

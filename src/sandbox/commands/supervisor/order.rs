@@ -60,8 +60,9 @@ impl Confinement {
 
     /// Gives the number under which the program finds this handle.
     pub(crate) fn pass_on(&mut self, handle: OwnedFd) -> String {
+        let number = FIRST_INHERITED as usize + self.inherited.len();
         self.inherited.push(handle);
-        (FILE as usize + self.inherited.len()).to_string()
+        number.to_string()
     }
 }
 
@@ -228,6 +229,6 @@ fn enter_landlock(rules: RawFd, filter: &[sock_filter]) -> io::Result<()> {
     seccompiler::apply_filter(filter).map_err(|_| io::Error::last_os_error())
 }
 
-fn checked(result: libc::c_long) -> io::Result<()> {
+pub(super) fn checked(result: libc::c_long) -> io::Result<()> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }

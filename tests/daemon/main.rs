@@ -10,3 +10,4 @@ mod routes;
 mod snapshots;
 mod support;
 mod tools;
+mod upgrades;

@@ -6,7 +6,10 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use toolbooth::{Call, Change, Daemon, ErrorCode, Permission, Plan, Settings, Tool, ToolError, ToolSpec, Workspace};
+use toolbooth::{
+    Call, Change, Daemon, ErrorCode, Permission, Plan, Settings, Tool, ToolError, ToolSpec,
+    Workspace,
+};
 
 struct SortLines(Workspace);
 
@@ -31,13 +34,19 @@ impl Tool for SortLines {
     type Prepared = Change;
 
     fn spec(&self) -> ToolSpec {
-        ToolSpec::new("sort_lines", "Sort the lines of a file.").permissions([Permission::Read, Permission::Write])
+        ToolSpec::new("sort_lines", "Sort the lines of a file.")
+            .permissions([Permission::Read, Permission::Write])
     }
 
-    async fn plan(&self, call: &Call, Input { path, reverse }: Input) -> Result<Plan<Change>, ToolError> {
+    async fn plan(
+        &self,
+        call: &Call,
+        Input { path, reverse }: Input,
+    ) -> Result<Plan<Change>, ToolError> {
         let sort = move |old: Option<&[u8]>| {
-            let old =
-                old.ok_or_else(|| ErrorCode::NotFound.with("There is no such file. Use list_files to find it."))?;
+            let old = old.ok_or_else(|| {
+                ErrorCode::NotFound.with("There is no such file. Use list_files to find it.")
+            })?;
             let body = old.strip_suffix(b"\n").unwrap_or(old);
             let mut lines: Vec<_> = body.split(|byte| *byte == b'\n').collect();
             lines.sort_by(|a, b| if reverse { b.cmp(a) } else { a.cmp(b) });
@@ -48,14 +57,21 @@ impl Tool for SortLines {
 
     async fn run(&self, call: &Call, change: Change) -> Result<Output, ToolError> {
         self.0.apply(call, change).await?;
-        Ok(Output { call_id: call.id().to_string() })
+        Ok(Output {
+            call_id: call.id().to_string(),
+        })
     }
 }
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let folder = std::env::args().nth(1).ok_or("name the folder to work in")?;
-    let daemon = Daemon::builder(Settings::default().with_workspace(folder)).tool(SortLines).start().await?;
+    let folder = std::env::args()
+        .nth(1)
+        .ok_or("name the folder to work in")?;
+    let daemon = Daemon::builder(Settings::default().with_workspace(folder))
+        .tool(SortLines)
+        .start()
+        .await?;
     println!(
         "sort_lines is at {}/v1/tools/sort_lines, and the tokens are in {}",
         daemon.url(),

@@ -34,7 +34,8 @@ mod upstream;
 pub use cli::main;
 pub use config::{Settings, SettingsError};
 pub use contract::{
-    Approval, Call, CallId, ErrorCode, Permission, Plan, Tool, ToolContext, ToolError, ToolSpec, WorkspacePath,
+    Approval, Call, CallId, ErrorCode, Permission, Plan, Tool, ToolContext, ToolError, ToolSpec,
+    WorkspacePath,
 };
 pub use daemon::{Daemon, DaemonBuilder, StartError};
 pub use tools::{Change, Workspace};

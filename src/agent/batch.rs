@@ -28,23 +28,33 @@ pub(crate) struct Batch<'a> {
 
 impl Batch<'_> {
     pub(super) fn is_read(&self, call: &ToolCall) -> bool {
-        self.registry.tools.get(&call.name).is_ok_and(|tool| tool.is_read_only())
+        self.registry
+            .tools
+            .get(&call.name)
+            .is_ok_and(|tool| tool.is_read_only())
     }
 
     /// Every call gets a reply, in the order given.
     pub(crate) async fn run(&self, calls: Vec<ToolCall>) -> Vec<(ToolCall, Reply)> {
         let started = Instant::now();
         let is_read = |call: &ToolCall| self.is_read(call);
-        let groups =
-            calls.chunk_by(|a, b| is_read(a) && is_read(b)).flat_map(|group| group.chunks(self.registry.batch_width()));
+        let groups = calls
+            .chunk_by(|a, b| is_read(a) && is_read(b))
+            .flat_map(|group| group.chunks(self.registry.batch_width()));
         let (mut replies, mut is_behind) = (Vec::<Reply>::with_capacity(calls.len()), false);
         for group in groups {
             let left = self.patience.wait.saturating_sub(started.elapsed());
             let is_last = replies.len() + group.len() == calls.len();
-            let wait = if is_last { left } else { left.saturating_sub(TIME_FOR_THE_REST).max(left / 2) };
+            let wait = if is_last {
+                left
+            } else {
+                left.saturating_sub(TIME_FOR_THE_REST).max(left / 2)
+            };
             is_behind |= started.elapsed() > self.patience.wait.max(TIME_FOR_THE_REST);
-            let requests =
-                group.iter().zip(replies.len()..).map(|(call, index)| self.request(call, index, wait, is_behind));
+            let requests = group
+                .iter()
+                .zip(replies.len()..)
+                .map(|(call, index)| self.request(call, index, wait, is_behind));
             let answered = join_all(requests.map(|request| self.registry.call(request))).await;
             is_behind |= !is_read(&group[0]) && answered.iter().any(Reply::goes_on);
             replies.extend(answered);
@@ -52,10 +62,17 @@ impl Batch<'_> {
         calls.into_iter().zip(replies).collect()
     }
 
-    fn request(&self, call: &ToolCall, index: usize, wait: Duration, is_behind: bool) -> CallRequest {
+    fn request(
+        &self,
+        call: &ToolCall,
+        index: usize,
+        wait: Duration,
+        is_behind: bool,
+    ) -> CallRequest {
         let arguments = match is_behind {
-            true => Err(ErrorCode::Timeout
-                .with("This call was not started, because an earlier one took the time. Send it again.")),
+            true => Err(ErrorCode::Timeout.with(
+                "This call was not started, because an earlier one took the time. Send it again.",
+            )),
             false => Ok(call.arguments.clone()),
         };
         CallRequest {
@@ -63,9 +80,15 @@ impl Batch<'_> {
             tool: call.name.clone(),
             arguments: ready(arguments).boxed(),
             via: self.via,
-            patience: Patience { wait, ..self.patience },
+            patience: Patience {
+                wait,
+                ..self.patience
+            },
             // A header cannot hold a line break, so this is no other call's key.
-            idempotency_key: self.idempotency_key.as_ref().map(|key| format!("{key}\n{index}")),
+            idempotency_key: self
+                .idempotency_key
+                .as_ref()
+                .map(|key| format!("{key}\n{index}")),
             cancel: self.cancel.child_token(),
             progress: None,
         }

@@ -19,7 +19,9 @@ pub(super) struct Conversation(pub Vec<Value>);
 impl Conversation {
     pub(super) fn new(mut messages: Vec<Value>) -> Result<Self> {
         if messages.is_empty() || !messages.iter().all(|message| message["role"].is_string()) {
-            return Err(ErrorCode::InvalidRequest.with("Give a prompt, or messages that each have a role."));
+            return Err(
+                ErrorCode::InvalidRequest.with("Give a prompt, or messages that each have a role.")
+            );
         }
         // Many chat templates take one system message, and only as the first.
         match &mut messages[0] {
@@ -27,7 +29,9 @@ impl Conversation {
                 messages.insert(0, json!({"role": "system", "content": INSTRUCTIONS}))
             }
             first => match &mut first["content"] {
-                Value::String(text) if !text.contains(TAG) => *text += &format!("\n\n{INSTRUCTIONS}"),
+                Value::String(text) if !text.contains(TAG) => {
+                    *text += &format!("\n\n{INSTRUCTIONS}")
+                }
                 Value::Array(parts) if !json!(parts).to_string().contains(TAG) => {
                     parts.push(json!({"type": "text", "text": INSTRUCTIONS}))
                 }
@@ -36,9 +40,17 @@ impl Conversation {
         }
         let mut conversation = Self(messages);
         // A user who spoke instead of approving has moved on, and providers refuse a call with no result.
-        let spoken = conversation.0.iter().rposition(|message| message["role"] != "user").map_or(0, |last| last + 1);
+        let spoken = conversation
+            .0
+            .iter()
+            .rposition(|message| message["role"] != "user")
+            .map_or(0, |last| last + 1);
         let later = conversation.0.split_off(spoken);
-        for call in conversation.open_calls().iter().filter(|_| !later.is_empty()) {
+        for call in conversation
+            .open_calls()
+            .iter()
+            .filter(|_| !later.is_empty())
+        {
             conversation.add_text(call, "This call was not run.");
         }
         conversation.0.extend(later);
@@ -47,12 +59,14 @@ impl Conversation {
 
     /// The calls of the model's last message that have no result yet.
     pub(super) fn open_calls(&self) -> Vec<ToolCall> {
-        let Some(last) = self.0.iter().rposition(|message| message["role"] != "tool") else { return Vec::new() };
+        let Some(last) = self.0.iter().rposition(|message| message["role"] != "tool") else {
+            return Vec::new();
+        };
         let mut calls = Format::Openai.calls(&self.0[last]).unwrap_or_default();
         calls.retain(|call| {
-            !self.0[last..]
-                .iter()
-                .any(|result| result["role"] == "tool" && result["tool_call_id"].as_str() == call.id.as_deref())
+            !self.0[last..].iter().any(|result| {
+                result["role"] == "tool" && result["tool_call_id"].as_str() == call.id.as_deref()
+            })
         });
         calls
     }
@@ -93,10 +107,17 @@ impl Conversation {
             regex::Regex::new(&format!(r"(?i)<(\s*/?\s*{TAG})")).expect("the pattern is valid")
         });
         // The output must not be able to close the tag.
-        self.add_text(call, &format!("<{TAG}>\n{}\n</{TAG}>", OWN_TAG.replace_all(&reply.for_model(), "&lt;$1")));
+        self.add_text(
+            call,
+            &format!(
+                "<{TAG}>\n{}\n</{TAG}>",
+                OWN_TAG.replace_all(&reply.for_model(), "&lt;$1")
+            ),
+        );
     }
 
     pub(super) fn add_text(&mut self, call: &ToolCall, text: &str) {
-        self.0.push(json!({"role": "tool", "tool_call_id": call.id, "content": text}));
+        self.0
+            .push(json!({"role": "tool", "tool_call_id": call.id, "content": text}));
     }
 }

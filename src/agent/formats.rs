@@ -40,7 +40,11 @@ impl ToolCall {
 }
 
 impl Format {
-    pub(crate) fn definitions<'a>(self, tools: impl Iterator<Item = &'a Arc<Registered>>, strict: bool) -> Vec<Value> {
+    pub(crate) fn definitions<'a>(
+        self,
+        tools: impl Iterator<Item = &'a Arc<Registered>>,
+        strict: bool,
+    ) -> Vec<Value> {
         let definitions = tools.map(|tool| {
             let (name, description) = (&tool.spec().name, &tool.spec().description);
             let parameters = if strict { tool.shape.to_strict_schema() } else { tool.shape.to_schema() };
@@ -67,15 +71,32 @@ impl Format {
     /// The calls in an assistant message, or in the whole response around one.
     pub(crate) fn calls(self, body: &Value) -> Result<Vec<ToolCall>> {
         let wrappers = ["/choices/0/message", "/message", "/candidates/0/content"];
-        let message = wrappers.iter().find_map(|pointer| body.pointer(pointer)).unwrap_or(body);
+        let message = wrappers
+            .iter()
+            .find_map(|pointer| body.pointer(pointer))
+            .unwrap_or(body);
         let calls = self.calls_in(message);
         // Without this, the wrong format would look like a model that called nothing.
-        let others = [Self::Openai, Self::OpenaiResponses, Self::Anthropic, Self::Gemini];
+        let others = [
+            Self::Openai,
+            Self::OpenaiResponses,
+            Self::Anthropic,
+            Self::Gemini,
+        ];
         let is_message = message.is_array()
-            || ["role", "content", "tool_calls", "output", "parts"].iter().any(|key| message.get(key).is_some());
-        if calls.is_empty() && (!is_message || others.iter().any(|other| !other.calls_in(message).is_empty())) {
-            return Err(ErrorCode::InvalidRequest
-                .with(format!("The body must be {}. Check the body and the format.", self.expected())));
+            || ["role", "content", "tool_calls", "output", "parts"]
+                .iter()
+                .any(|key| message.get(key).is_some());
+        if calls.is_empty()
+            && (!is_message
+                || others
+                    .iter()
+                    .any(|other| !other.calls_in(message).is_empty()))
+        {
+            return Err(ErrorCode::InvalidRequest.with(format!(
+                "The body must be {}. Check the body and the format.",
+                self.expected()
+            )));
         }
         Ok(calls)
     }
@@ -91,12 +112,22 @@ impl Format {
 
     fn calls_in(self, message: &Value) -> Vec<ToolCall> {
         let items = |key: &str| {
-            message[key].as_array().or(message.as_array()).map_or(std::slice::from_ref(message), Vec::as_slice).iter()
+            message[key]
+                .as_array()
+                .or(message.as_array())
+                .map_or(std::slice::from_ref(message), Vec::as_slice)
+                .iter()
         };
         match self {
             Self::Openai => items("tool_calls")
                 .filter(|call| call["function"].is_object())
-                .map(|call| ToolCall::of(&call["id"], &call["function"]["name"], &call["function"]["arguments"]))
+                .map(|call| {
+                    ToolCall::of(
+                        &call["id"],
+                        &call["function"]["name"],
+                        &call["function"]["arguments"],
+                    )
+                })
                 .collect(),
             Self::OpenaiResponses => items("output")
                 .filter(|item| item["type"] == "function_call")
@@ -109,7 +140,9 @@ impl Format {
             // The Python SDK writes snake_case unless it is asked for aliases.
             Self::Gemini => items("parts")
                 .filter_map(|part| {
-                    [&part["functionCall"], &part["function_call"]].into_iter().find(|call| call.is_object())
+                    [&part["functionCall"], &part["function_call"]]
+                        .into_iter()
+                        .find(|call| call.is_object())
                 })
                 .map(|call| ToolCall::of(&call["id"], &call["name"], &call["args"]))
                 .collect(),
@@ -118,9 +151,14 @@ impl Format {
 
     /// The messages to append to the conversation.
     pub(crate) fn results(self, answered: Vec<(ToolCall, Reply)>) -> Vec<Value> {
-        let results: Vec<_> = answered.into_iter().map(|(call, reply)| self.result(call, reply)).collect();
+        let results: Vec<_> = answered
+            .into_iter()
+            .map(|(call, reply)| self.result(call, reply))
+            .collect();
         match self {
-            Self::Anthropic if !results.is_empty() => vec![json!({"role": "user", "content": results})],
+            Self::Anthropic if !results.is_empty() => {
+                vec![json!({"role": "user", "content": results})]
+            }
             Self::Gemini if !results.is_empty() => vec![json!({"role": "user", "parts": results})],
             _ => results,
         }
@@ -128,10 +166,16 @@ impl Format {
 
     fn result(self, call: ToolCall, mut reply: Reply) -> Value {
         let (images, is_error) = (reply.take_images(), reply.result.is_err());
-        let (text, id) = (reply.for_model(), call.id.clone().unwrap_or_else(|| reply.call_id.to_string()));
+        let (text, id) = (
+            reply.for_model(),
+            call.id.clone().unwrap_or_else(|| reply.call_id.to_string()),
+        );
         let with_images = |text_type: &str, image: fn(&Image) -> Value| match &images[..] {
             [] => Value::from(text.as_str()),
-            images => [json!({"type": text_type, "text": text})].into_iter().chain(images.iter().map(image)).collect(),
+            images => [json!({"type": text_type, "text": text})]
+                .into_iter()
+                .chain(images.iter().map(image))
+                .collect(),
         };
         match self {
             Self::Openai => json!({"role": "tool", "tool_call_id": id, "content": text}),

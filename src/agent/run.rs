@@ -89,7 +89,11 @@ struct Run<'a> {
 
 impl Agent {
     pub(crate) fn new(registry: Arc<Registry>, model: Arc<Model>) -> Self {
-        Self { registry, model, seats: Seats::new(MAX_RUNS_OF_A_TOKEN) }
+        Self {
+            registry,
+            model,
+            seats: Seats::new(MAX_RUNS_OF_A_TOKEN),
+        }
     }
 
     /// The last event is `Done` or `Error`. Dropping the receiver stops the run.
@@ -107,11 +111,17 @@ impl Agent {
         }
         let seat = self.seats.take_if_free(context).ok_or_else(|| {
             ErrorCode::RateLimited
-                .with(format!("This token has {MAX_RUNS_OF_A_TOKEN} runs under way. Wait for one to end."))
+                .with(format!(
+                    "This token has {MAX_RUNS_OF_A_TOKEN} runs under way. Wait for one to end."
+                ))
                 .retry_after(std::time::Duration::from_secs(5))
         })?;
         // No person sees a call before it is made, whatever the token says.
-        let context = Arc::new(ToolContext { unattended: true, inline_media: false, ..context.clone() });
+        let context = Arc::new(ToolContext {
+            unattended: true,
+            inline_media: false,
+            ..context.clone()
+        });
         let (agent, (events, receiver)) = (Arc::clone(self), mpsc::unbounded_channel());
         self.registry.spawn(async move {
             let (_seat, cancel) = (seat, halt.child_token());
@@ -152,18 +162,32 @@ impl Run<'_> {
             termination: *ending.as_ref().unwrap_or(&Termination::Failed),
             ..self.outcome
         };
-        let (session, termination) =
-            (context.session().map(|session| registry.secrets.mask(session)), serde_json::json!(outcome.termination));
+        let (session, termination) = (
+            context
+                .session()
+                .map(|session| registry.secrets.mask(session)),
+            serde_json::json!(outcome.termination),
+        );
         let record = Record::Run {
             token: context.token_name(),
             session: session.as_deref(),
             iterations: outcome.iterations,
             termination: termination.as_str().unwrap_or_default(),
         };
-        match ending.and(registry.store.audit.append(&record).await.map_err(ToolError::from)) {
+        match ending.and(
+            registry
+                .store
+                .audit
+                .append(&record)
+                .await
+                .map_err(ToolError::from),
+        ) {
             Ok(()) => RunEvent::Done(outcome),
             Err(error) => RunEvent::Error {
-                error: ToolError { detail: registry.secrets.mask(&error.detail).into_owned(), ..error },
+                error: ToolError {
+                    detail: registry.secrets.mask(&error.detail).into_owned(),
+                    ..error
+                },
                 outcome,
             },
         }
@@ -178,10 +202,15 @@ impl Run<'_> {
             if self.outcome.iterations == max_iterations {
                 return Ok(Termination::IterationLimit);
             }
-            let tools = Format::Openai.definitions(self.batch.registry.listed(&self.batch.context).iter(), false);
+            let tools = Format::Openai.definitions(
+                self.batch.registry.listed(&self.batch.context).iter(),
+                false,
+            );
             let on_text = |text: &str| {
                 if !text.is_empty() {
-                    drop(self.events.send(RunEvent::Text { text: text.to_owned() }))
+                    drop(self.events.send(RunEvent::Text {
+                        text: text.to_owned(),
+                    }))
                 }
             };
             let Some(turn) = self
@@ -197,7 +226,11 @@ impl Run<'_> {
             self.outcome.response.clone_from(&turn.text);
             calls = self.conversation.add_turn(&turn);
             if calls.is_empty() {
-                return Ok(if turn.is_cut() { Termination::OutputLimit } else { Termination::Completed });
+                return Ok(if turn.is_cut() {
+                    Termination::OutputLimit
+                } else {
+                    Termination::Completed
+                });
             }
         }
     }
@@ -205,12 +238,14 @@ impl Run<'_> {
     /// Reads go side by side. Nothing runs after a call that waits for approval, since it may depend on that call.
     async fn make(&mut self, calls: Vec<ToolCall>) -> Result<Option<Termination>> {
         if calls.len() > MAX_CALLS {
-            return Err(
-                ErrorCode::TooLarge.with(format!("A message may hold {MAX_CALLS} calls, and the last one holds more."))
-            );
+            return Err(ErrorCode::TooLarge.with(format!(
+                "A message may hold {MAX_CALLS} calls, and the last one holds more."
+            )));
         }
-        let groups: Vec<_> =
-            calls.chunk_by(|a, b| self.batch.is_read(a) && self.batch.is_read(b)).map(<[_]>::to_vec).collect();
+        let groups: Vec<_> = calls
+            .chunk_by(|a, b| self.batch.is_read(a) && self.batch.is_read(b))
+            .map(<[_]>::to_vec)
+            .collect();
         let mut is_behind = false;
         for group in groups {
             if is_behind {
@@ -221,7 +256,10 @@ impl Run<'_> {
                 return Ok(Some(Termination::Cancelled));
             }
             group.iter().for_each(|call| {
-                drop(self.events.send(RunEvent::ToolCall { tool: call.name.clone(), arguments: readable(call) }))
+                drop(self.events.send(RunEvent::ToolCall {
+                    tool: call.name.clone(),
+                    arguments: readable(call),
+                }))
             });
             for (call, reply) in self.batch.run(group).await {
                 is_behind |= reply.goes_on() && !self.batch.is_read(&call);
@@ -231,12 +269,24 @@ impl Run<'_> {
                 return Ok(Some(Termination::NeedsApproval));
             }
         }
-        Ok(self.batch.cancel.is_cancelled().then_some(Termination::Cancelled))
+        Ok(self
+            .batch
+            .cancel
+            .is_cancelled()
+            .then_some(Termination::Cancelled))
     }
 
     fn note(&mut self, call: &ToolCall, reply: &Reply) {
-        let outcome = reply.result.as_ref().map_or_else(|error| error.code.to_string(), |_| "ok".to_owned());
-        let made = MadeCall { call_id: reply.call_id, tool: call.name.clone(), arguments: readable(call), outcome };
+        let outcome = reply
+            .result
+            .as_ref()
+            .map_or_else(|error| error.code.to_string(), |_| "ok".to_owned());
+        let made = MadeCall {
+            call_id: reply.call_id,
+            tool: call.name.clone(),
+            arguments: readable(call),
+            outcome,
+        };
         drop(self.events.send(RunEvent::ToolResult(made.clone())));
         self.outcome.tool_calls.push(made);
         match &reply.result {
@@ -249,5 +299,8 @@ impl Run<'_> {
 }
 
 fn readable(call: &ToolCall) -> Value {
-    call.arguments.as_str().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_else(|| call.arguments.clone())
+    call.arguments
+        .as_str()
+        .and_then(|text| serde_json::from_str(text).ok())
+        .unwrap_or_else(|| call.arguments.clone())
 }

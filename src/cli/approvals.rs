@@ -19,15 +19,41 @@ pub(super) async fn pending(daemon: &DaemonClient) -> Result<ApprovalList> {
 
 /// All but the diff.
 fn describe(approval: &PendingApproval) -> String {
-    let PendingApproval { id, tool, token, session, preview, .. } = approval;
-    let session = session.as_ref().map(|session| format!(" in {session}")).unwrap_or_default();
-    let mut lines = vec![format!("{id}  {token}{session} asks for {tool}"), format!("  {}", preview.summary)];
+    let PendingApproval {
+        id,
+        tool,
+        token,
+        session,
+        preview,
+        ..
+    } = approval;
+    let session = session
+        .as_ref()
+        .map(|session| format!(" in {session}"))
+        .unwrap_or_default();
+    let mut lines = vec![
+        format!("{id}  {token}{session} asks for {tool}"),
+        format!("  {}", preview.summary),
+    ];
     // A diff tells all of a file change. For the rest, the arguments are what will run.
-    if preview.diff.is_none() && !approval.effects.iter().all(|effect| matches!(effect, Effect::Write { .. })) {
+    if preview.diff.is_none()
+        && !approval
+            .effects
+            .iter()
+            .all(|effect| matches!(effect, Effect::Write { .. }))
+    {
         lines.push(format!("  {}", approval.arguments));
     }
-    lines.extend(preview.warnings.iter().map(|warning| format!("  ! {warning}")));
-    lines.iter().map(|line| text::visible_line(line) + "\n").collect()
+    lines.extend(
+        preview
+            .warnings
+            .iter()
+            .map(|warning| format!("  ! {warning}")),
+    );
+    lines
+        .iter()
+        .map(|line| text::visible_line(line) + "\n")
+        .collect()
 }
 
 fn in_full(approval: &PendingApproval) -> String {
@@ -35,20 +61,32 @@ fn in_full(approval: &PendingApproval) -> String {
 }
 
 pub(super) async fn list(remote: &Remote) -> Result {
-    remote.show(&pending(&remote.operator()?).await?, |list| match &list.approvals[..] {
-        [] => "No call is waiting.".to_owned(),
-        approvals => approvals.iter().map(in_full).collect::<Vec<_>>().join("\n"),
+    remote.show(&pending(&remote.operator()?).await?, |list| {
+        match &list.approvals[..] {
+            [] => "No call is waiting.".to_owned(),
+            approvals => approvals.iter().map(in_full).collect::<Vec<_>>().join("\n"),
+        }
     })
 }
 
 pub(super) async fn approve(remote: &Remote, id: &str) -> Result {
-    let decided: Decided = remote.operator()?.post(&["v1", "approvals", id, "approve"], &json!({})).await?;
-    remote.show(&decided, |decided| format!("Approved one {} call.", decided.tool))
+    let decided: Decided = remote
+        .operator()?
+        .post(&["v1", "approvals", id, "approve"], &json!({}))
+        .await?;
+    remote.show(&decided, |decided| {
+        format!("Approved one {} call.", decided.tool)
+    })
 }
 
 pub(super) async fn deny(remote: &Remote, id: &str, reason: Option<String>) -> Result {
-    let decided: Decided = remote.operator()?.post(&["v1", "approvals", id, "deny"], &Denial { reason }).await?;
-    remote.show(&decided, |decided| format!("Denied the {} call.", decided.tool))
+    let decided: Decided = remote
+        .operator()?
+        .post(&["v1", "approvals", id, "deny"], &Denial { reason })
+        .await?;
+    remote.show(&decided, |decided| {
+        format!("Denied the {} call.", decided.tool)
+    })
 }
 
 /// The person at the terminal.
@@ -74,7 +112,11 @@ impl Decider {
     }
 
     /// Says whether a decision was made.
-    pub(super) async fn decide(&self, daemon: &DaemonClient, approval: &PendingApproval) -> Result<bool> {
+    pub(super) async fn decide(
+        &self,
+        daemon: &DaemonClient,
+        approval: &PendingApproval,
+    ) -> Result<bool> {
         eprint!(
             "\n{}{}",
             describe(approval),
@@ -82,26 +124,48 @@ impl Decider {
         );
         let like = approval.suggested_grant.as_ref();
         if let Some(rule) = like {
-            eprintln!("  The like: {}", text::visible_line(&grants::describe(rule)));
+            eprintln!(
+                "  The like: {}",
+                text::visible_line(&grants::describe(rule))
+            );
         }
         let question = format!(
             "[y] approve once, {}[n] deny, [s] skip:",
-            if like.is_some() { "[a] approve the like, " } else { "" }
+            if like.is_some() {
+                "[a] approve the like, "
+            } else {
+                ""
+            }
         );
         let sent: crate::contract::Result<Value> = loop {
             break match (self.ask(&question).await?.to_lowercase().as_str(), like) {
-                ("y" | "yes", _) => daemon.post(&["v1", "approvals", &approval.id, "approve"], &json!({})).await,
+                ("y" | "yes", _) => {
+                    daemon
+                        .post(&["v1", "approvals", &approval.id, "approve"], &json!({}))
+                        .await
+                }
                 ("a", Some(rule)) => daemon.post(&["v1", "grants"], rule).await,
                 ("n" | "no", _) => {
                     let reason = Some(self.ask("A reason for the agent, or none:").await?);
-                    daemon.post(&["v1", "approvals", &approval.id, "deny"], &Denial { reason }).await
+                    daemon
+                        .post(
+                            &["v1", "approvals", &approval.id, "deny"],
+                            &Denial { reason },
+                        )
+                        .await
                 }
                 ("s", _) => return Ok(false),
                 _ => continue,
             };
         };
         // It may have been decided elsewhere meanwhile.
-        eprintln!("{}", sent.map_or_else(|error| text::visible_line(&error.detail), |_| "Done.".to_owned()));
+        eprintln!(
+            "{}",
+            sent.map_or_else(
+                |error| text::visible_line(&error.detail),
+                |_| "Done.".to_owned()
+            )
+        );
         Ok(true)
     }
 }
@@ -112,17 +176,24 @@ pub(super) async fn watch(remote: &Remote) -> Result {
     let decider = Decider::if_on_terminal().filter(|_| !remote.json);
     eprintln!("Watching. Calls that need approval are held while this runs.");
     loop {
-        let waiting = pending(&daemon).await.map(|list| list.approvals).unwrap_or_default();
+        let waiting = pending(&daemon)
+            .await
+            .map(|list| list.approvals)
+            .unwrap_or_default();
         seen.retain(|id| waiting.iter().any(|approval| approval.id == *id));
-        if let Some(approval) = waiting.iter().find(|approval| seen.insert(approval.id.clone())) {
+        if let Some(approval) = waiting
+            .iter()
+            .find(|approval| seen.insert(approval.id.clone()))
+        {
             match &decider {
                 Some(decider) => drop(decider.decide(&daemon, approval).await?),
                 None => remote.show(approval, in_full)?,
             }
             continue;
         }
-        let mut requests =
-            events.by_ref().filter(|(name, _)| std::future::ready(name == "approval_requested" || name == "lagged"));
+        let mut requests = events.by_ref().filter(|(name, _)| {
+            std::future::ready(name == "approval_requested" || name == "lagged")
+        });
         if requests.next().await.is_none() {
             (daemon, events) = remote.reconnect().await?;
         }

@@ -25,7 +25,9 @@ struct Selection {
 }
 
 fn parse_since(when: &str) -> Result<Time, String> {
-    when.parse().or_else(|_| output::parse_secs(when).map(|secs| Time::now().minus(Duration::from_secs(secs.into()))))
+    when.parse().or_else(|_| {
+        output::parse_secs(when).map(|secs| Time::now().minus(Duration::from_secs(secs.into())))
+    })
 }
 
 #[derive(clap::Args)]
@@ -55,7 +57,13 @@ pub(super) struct CallsArgs {
 }
 
 fn row(call: &CallRecord) -> [String; 6] {
-    let CallRecord { call_id, token, tool, outcome, .. } = call.clone();
+    let CallRecord {
+        call_id,
+        token,
+        tool,
+        outcome,
+        ..
+    } = call.clone();
     [
         call.time.local(),
         call_id.to_string(),
@@ -70,18 +78,46 @@ pub(super) async fn list(remote: &Remote, args: CallsArgs) -> Result {
     let daemon = remote.operator()?;
     if let Some(id) = &args.call_id {
         let mut detail: CallDetail = daemon.get(&["v1", "calls", id]).await?;
-        let diff = detail.call.diff.take_if(|_| !remote.json).unwrap_or_default();
-        return remote.show(&detail, |detail| format!("{:#}\n{diff}", serde_json::json!(detail)));
+        let diff = detail
+            .call
+            .diff
+            .take_if(|_| !remote.json)
+            .unwrap_or_default();
+        return remote.show(&detail, |detail| {
+            format!("{:#}\n{diff}", serde_json::json!(detail))
+        });
     }
-    let (Selection { token, session, since }, changed) = (args.selection, args.changed.then_some(true));
+    let (
+        Selection {
+            token,
+            session,
+            since,
+        },
+        changed,
+    ) = (args.selection, args.changed.then_some(true));
     let (tool, outcome, path, limit) = (args.tool, args.outcome, args.path, Some(args.limit));
-    let query = CallQuery { tool, token, session, outcome, path, changed, since, limit, cursor: None };
-    let page: CallList = daemon.json(daemon.request(Method::GET, &["v1", "calls"]).query(&query)).await?;
+    let query = CallQuery {
+        tool,
+        token,
+        session,
+        outcome,
+        path,
+        changed,
+        since,
+        limit,
+        cursor: None,
+    };
+    let page: CallList = daemon
+        .json(daemon.request(Method::GET, &["v1", "calls"]).query(&query))
+        .await?;
     if !args.follow {
         let header = ["TIME", "CALL", "TOKEN", "TOOL", "OUTCOME", "ARGUMENTS"];
-        return remote.show(&page, |page| output::table(header, page.calls.iter().rev().map(row), "No call matches."));
+        return remote.show(&page, |page| {
+            output::table(header, page.calls.iter().rev().map(row), "No call matches.")
+        });
     }
-    let print = |call: &CallRecord| remote.show(call, |call| text::visible_line(&row(call).join("  ")));
+    let print =
+        |call: &CallRecord| remote.show(call, |call| text::visible_line(&row(call).join("  ")));
     let mut events = daemon.events().await?;
     page.calls.iter().rev().try_for_each(print)?;
     loop {
@@ -89,13 +125,20 @@ pub(super) async fn list(remote: &Remote, args: CallsArgs) -> Result {
             events = remote.reconnect().await?.1;
             continue;
         };
-        let filters =
-            [("tool", &query.tool), ("token", &query.token), ("session", &query.session), ("outcome", &query.outcome)];
-        let is_wanted =
-            filters.iter().all(|(field, wanted)| wanted.as_ref().is_none_or(|wanted| data[field] == *wanted));
+        let filters = [
+            ("tool", &query.tool),
+            ("token", &query.token),
+            ("session", &query.session),
+            ("outcome", &query.outcome),
+        ];
+        let is_wanted = filters
+            .iter()
+            .all(|(field, wanted)| wanted.as_ref().is_none_or(|wanted| data[field] == *wanted));
         match name.as_str() {
             "lagged" => eprintln!("{} events came too fast to show.", data["missed"]),
-            "tool_call_finished" | "tool_call_error" if is_wanted && (!args.changed || data["changed"] == true) => {
+            "tool_call_finished" | "tool_call_error"
+                if is_wanted && (!args.changed || data["changed"] == true) =>
+            {
                 print(&serde_json::from_value(data)?)?
             }
             _ => {}
@@ -119,32 +162,71 @@ pub(super) struct UndoArgs {
 
 pub(super) async fn undo(
     remote: &Remote,
-    UndoArgs { call_id, selection, dry_run, skip_conflicts }: UndoArgs,
+    UndoArgs {
+        call_id,
+        selection,
+        dry_run,
+        skip_conflicts,
+    }: UndoArgs,
 ) -> Result {
-    let Selection { token, session, since } = selection;
-    let (daemon, request) =
-        (remote.operator()?, UndoRequest { call_id, token, session, since, dry_run, skip_conflicts });
+    let Selection {
+        token,
+        session,
+        since,
+    } = selection;
+    let (daemon, request) = (
+        remote.operator()?,
+        UndoRequest {
+            call_id,
+            token,
+            session,
+            since,
+            dry_run,
+            skip_conflicts,
+        },
+    );
     let spinner = output::spinner("Undoing");
-    let report: UndoReport =
-        daemon.json(daemon.request(Method::POST, &["v1", "undo"]).header("prefer", "wait=3600").json(&request)).await?;
+    let report: UndoReport = daemon
+        .json(
+            daemon
+                .request(Method::POST, &["v1", "undo"])
+                .header("prefer", "wait=3600")
+                .json(&request),
+        )
+        .await?;
     drop(spinner);
     remote.show(&report, |report| {
-        let restored =
-            report.restored.iter().map(|path| format!("{} {path}", if dry_run { "Would restore" } else { "Restored" }));
-        let conflicts =
-            report.conflicts.iter().map(|conflict| format!("Conflict in {}: {}", conflict.call_id, conflict.reason));
-        let left = report
-            .not_undoable
+        let restored = report.restored.iter().map(|path| {
+            format!(
+                "{} {path}",
+                if dry_run { "Would restore" } else { "Restored" }
+            )
+        });
+        let conflicts = report
+            .conflicts
             .iter()
-            .map(|call| format!("Not undone: {} {}. {}", call.tool, call.arguments, call.reason));
+            .map(|conflict| format!("Conflict in {}: {}", conflict.call_id, conflict.reason));
+        let left = report.not_undoable.iter().map(|call| {
+            format!(
+                "Not undone: {} {}. {}",
+                call.tool, call.arguments, call.reason
+            )
+        });
         let last = match report.restored.is_empty() || dry_run {
             true => "Nothing was changed.".to_owned(),
             false => format!("To redo: toolbooth undo {}", report.call_id),
         };
-        restored.chain(conflicts).chain(left).map(|line| text::visible_line(&line) + "\n").collect::<String>() + &last
+        restored
+            .chain(conflicts)
+            .chain(left)
+            .map(|line| text::visible_line(&line) + "\n")
+            .collect::<String>()
+            + &last
     })?;
     match report.conflicts.is_empty() || skip_conflicts {
         true => Ok(()),
-        false => Err("later changes are in the way. Undo those first, or pass --skip-conflicts".into()),
+        false => {
+            Err("later changes are in the way. Undo those first, or pass --skip-conflicts".into())
+        }
     }
 }

@@ -41,13 +41,24 @@ struct Facts {
 impl Facts {
     fn gather(remote: &Remote) -> Result<Self> {
         let settings = remote.settings.load(&DaemonArgs::default())?;
-        let (daemon, file) = (remote.agent(), settings.data_dir()?.join(BuiltIn::Agent.file()).display().to_string());
+        let (daemon, file) = (
+            remote.agent(),
+            settings
+                .data_dir()?
+                .join(BuiltIn::Agent.file())
+                .display()
+                .to_string(),
+        );
         let named = remote
             .url
             .as_ref()
             .or(settings.server.public_url.as_ref())
             .map(|url| url.0.as_str().trim_end_matches('/').to_owned());
-        let scheme = if settings.server.tls_cert.is_some() { "https" } else { "http" };
+        let scheme = if settings.server.tls_cert.is_some() {
+            "https"
+        } else {
+            "http"
+        };
         let url = named
             .or(daemon.as_ref().ok().map(|daemon| daemon.url().to_owned()))
             .unwrap_or(format!("{scheme}://{}", settings.server.listen));
@@ -56,13 +67,29 @@ impl Facts {
             .find(|name| std::env::var_os(name).is_some());
         let (place, token_in_shell) = match variable {
             Some(name) => (format!("<the value of {name}>"), format!("${name}")),
-            None => (format!("<the line in {file}>"), format!("$(cat {})", shlex::try_quote(&file)?)),
+            None => (
+                format!("<the line in {file}>"),
+                format!("$(cat {})", shlex::try_quote(&file)?),
+            ),
         };
-        let token = daemon.ok().filter(|_| std::io::stdout().is_terminal()).map_or(place, |daemon| daemon.secret);
+        let token = daemon
+            .ok()
+            .filter(|_| std::io::stdout().is_terminal())
+            .map_or(place, |daemon| daemon.secret);
         let mut bridge = remote.settings.own_argv()?;
-        bridge.extend(remote.url.iter().flat_map(|url| ["--url".to_owned(), url.0.to_string()]));
+        bridge.extend(
+            remote
+                .url
+                .iter()
+                .flat_map(|url| ["--url".to_owned(), url.0.to_string()]),
+        );
         bridge.push("mcp".to_owned());
-        Ok(Self { url, token, token_in_shell, bridge })
+        Ok(Self {
+            url,
+            token,
+            token_in_shell,
+            bridge,
+        })
     }
 
     fn stdio_entry(&self, file: &str, key: &str) -> String {
@@ -74,7 +101,10 @@ impl Facts {
 
     fn open_webui(&self) -> Result<String> {
         let Self { url, token, .. } = self;
-        let port = url.parse::<url::Url>()?.port_or_known_default().unwrap_or_default();
+        let port = url
+            .parse::<url::Url>()?
+            .port_or_known_default()
+            .unwrap_or_default();
         Ok(format!(
             "In Open WebUI, add an OpenAPI server as the admin, under Settings > Integrations (formerly External Tools):
 
@@ -103,13 +133,21 @@ works, once toolbooth's settings have Open WebUI's address:
 
 pub(super) fn connect(remote: &Remote, ConnectArgs { frontend }: ConnectArgs) -> Result {
     let facts = Facts::gather(remote)?;
-    let Facts { url, token, token_in_shell, bridge } = &facts;
+    let Facts {
+        url,
+        token,
+        token_in_shell,
+        bridge,
+    } = &facts;
     let bridge_line = shlex::try_join(bridge.iter().map(String::as_str))?;
     let text = match frontend {
         Frontend::OpenWebui | Frontend::OpenWebuiDocker => facts.open_webui()?,
         Frontend::ClaudeDesktop => facts.stdio_entry("claude_desktop_config.json", "mcpServers"),
         Frontend::Cursor => facts.stdio_entry("~/.cursor/mcp.json", "mcpServers"),
-        Frontend::Vscode => facts.stdio_entry("the file that \"MCP: Open User Configuration\" opens", "servers"),
+        Frontend::Vscode => facts.stdio_entry(
+            "the file that \"MCP: Open User Configuration\" opens",
+            "servers",
+        ),
         Frontend::ClaudeCode => format!("claude mcp add toolbooth -- {bridge_line}"),
         Frontend::Codex => format!("codex mcp add toolbooth -- {bridge_line}"),
         Frontend::Mcp => format!(

@@ -23,7 +23,10 @@ pub(super) async fn console(remote: &Remote, ConsoleArgs { pair }: ConsoleArgs) 
         pairing.url = format!("{}/#pair={}", daemon.url(), pairing.code);
     }
     remote.show(&pairing, |pairing| {
-        format!("This link signs one browser in as the operator, within five minutes:\n\n  {}\n", pairing.url)
+        format!(
+            "This link signs one browser in as the operator, within five minutes:\n\n  {}\n",
+            pairing.url
+        )
     })?;
     if remote.json {
         return Ok(());
@@ -31,13 +34,21 @@ pub(super) async fn console(remote: &Remote, ConsoleArgs { pair }: ConsoleArgs) 
     if pair {
         let code = qrcode::QrCode::new(&pairing.url)?;
         // Most terminals are dark, and a scanner wants dark modules on light.
-        output::line(&code.render().dark_color(Dense1x2::Light).light_color(Dense1x2::Dark).build())?;
+        output::line(
+            &code
+                .render()
+                .dark_color(Dense1x2::Light)
+                .light_color(Dense1x2::Dark)
+                .build(),
+        )?;
         if is_loopback(&pairing.url.parse()?) {
             eprintln!(
                 "A phone cannot reach this address. Set server.public_url to one that it can, with TLS or through a VPN."
             );
         }
-    } else if let Err(error) = host::open_on_desktop(&remote.workspace(), pairing.url.as_ref()).await {
+    } else if let Err(error) =
+        host::open_on_desktop(&remote.workspace(), pairing.url.as_ref()).await
+    {
         eprintln!("No browser could be opened ({error}), so open the link yourself.");
     }
     Ok(())

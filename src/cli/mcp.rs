@@ -25,8 +25,16 @@ struct Bridge<'a> {
 }
 
 pub(super) async fn bridge(remote: &Remote) -> Result {
-    let bridge = Bridge { remote, session: random_id("mcp"), revision: Mutex::default(), under_way: Mutex::default() };
-    let (mut lines, mut requests) = (BufReader::new(tokio::io::stdin()).split(b'\n'), FuturesUnordered::new());
+    let bridge = Bridge {
+        remote,
+        session: random_id("mcp"),
+        revision: Mutex::default(),
+        under_way: Mutex::default(),
+    };
+    let (mut lines, mut requests) = (
+        BufReader::new(tokio::io::stdin()).split(b'\n'),
+        FuturesUnordered::new(),
+    );
     loop {
         tokio::select! {
             line = lines.next_segment() => match line? {
@@ -44,24 +52,45 @@ pub(super) async fn bridge(remote: &Remote) -> Result {
 }
 
 fn fail(id: &Value, code: i32, message: String) -> Result {
-    output::line(&json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}}).to_string())
+    output::line(
+        &json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}})
+            .to_string(),
+    )
 }
 
 impl Bridge<'_> {
     async fn serve(&self, line: Vec<u8>) -> Result {
         let message: Value = match crate::contract::json::parse(&line) {
             Ok(message) => message,
-            Err(cause) => return fail(&Value::Null, -32700, format!("The line is not JSON: {cause}.")),
+            Err(cause) => {
+                return fail(
+                    &Value::Null,
+                    -32700,
+                    format!("The line is not JSON: {cause}."),
+                );
+            }
         };
         // Closing a request's stream cancels it under every revision.
         if message["method"] == "notifications/cancelled" {
-            self.under_way.lock().get(&message["params"]["requestId"].to_string()).inspect(|request| request.abort());
+            self.under_way
+                .lock()
+                .get(&message["params"]["requestId"].to_string())
+                .inspect(|request| request.abort());
         }
-        if !["method", "result", "error"].iter().any(|field| message.get(field).is_some()) {
-            return fail(&message["id"], -32600, "Send one JSON-RPC message on each line.".to_owned());
+        if !["method", "result", "error"]
+            .iter()
+            .any(|field| message.get(field).is_some())
+        {
+            return fail(
+                &message["id"],
+                -32600,
+                "Send one JSON-RPC message on each line.".to_owned(),
+            );
         }
         // The daemon keeps no session, so it has no use for the other notifications.
-        let Some(id) = message.get("id").filter(|_| message["method"].is_string()) else { return Ok(()) };
+        let Some(id) = message.get("id").filter(|_| message["method"].is_string()) else {
+            return Ok(());
+        };
         let (forwarding, handle) = abortable(self.forward(&message));
         self.under_way.lock().insert(id.to_string(), handle);
         let result = forwarding.await;
@@ -74,8 +103,15 @@ impl Bridge<'_> {
 
     async fn forward(&self, message: &Value) -> Result {
         let (daemon, params) = (self.remote.agent()?, &message["params"]);
-        let revision = params["_meta"]["io.modelcontextprotocol/protocolVersion"].as_str().map(str::to_owned);
-        let revision = revision.or_else(|| self.revision.lock().clone().filter(|_| message["method"] != "initialize"));
+        let revision = params["_meta"]["io.modelcontextprotocol/protocolVersion"]
+            .as_str()
+            .map(str::to_owned);
+        let revision = revision.or_else(|| {
+            self.revision
+                .lock()
+                .clone()
+                .filter(|_| message["method"] != "initialize")
+        });
         let headers = [
             ("accept", Some("application/json, text/event-stream")),
             ("x-session-id", Some(&self.session)),
@@ -86,12 +122,20 @@ impl Bridge<'_> {
         let headers = headers.into_iter().filter_map(|(name, value)| {
             Some((
                 name,
-                value.filter(|value| reqwest::header::HeaderValue::from_str(value).is_ok() && value.is_ascii())?,
+                value.filter(|value| {
+                    reqwest::header::HeaderValue::from_str(value).is_ok() && value.is_ascii()
+                })?,
             ))
         });
-        let request =
-            headers.fold(daemon.request(Method::POST, &["mcp"]), |request, (name, value)| request.header(name, value));
-        let response = request.json(message).send().await.map_err(|error| daemon.unreachable(&error))?;
+        let request = headers.fold(
+            daemon.request(Method::POST, &["mcp"]),
+            |request, (name, value)| request.header(name, value),
+        );
+        let response = request
+            .json(message)
+            .send()
+            .await
+            .map_err(|error| daemon.unreachable(&error))?;
         let mut replies = match response
             .headers()
             .get("content-type")
@@ -99,7 +143,10 @@ impl Bridge<'_> {
         {
             true => events_of(response).map(|(_, reply)| reply).boxed(),
             false => {
-                let body = response.text().await.map_err(|error| daemon.unreachable(&error))?;
+                let body = response
+                    .text()
+                    .await
+                    .map_err(|error| daemon.unreachable(&error))?;
                 let mut reply: Value = serde_json::from_str(&body).unwrap_or_default();
                 if reply.get("jsonrpc").is_none() {
                     return Err(reply["detail"].as_str().unwrap_or(&body).into());

@@ -19,10 +19,21 @@ pub(super) fn table<const N: usize>(
     if_empty: &str,
 ) -> String {
     let mut table = comfy_table::Table::new();
-    table.load_style(comfy_table::presets::NOTHING).set_header(header);
-    table.add_rows(rows.into_iter().map(|row| row.map(|cell| text::visible_line(&cell))));
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
-    if table.is_empty() { if_empty.to_owned() } else { table.trim_fmt() }
+    table
+        .load_style(comfy_table::presets::NOTHING)
+        .set_header(header);
+    table.add_rows(
+        rows.into_iter()
+            .map(|row| row.map(|cell| text::visible_line(&cell))),
+    );
+    table
+        .column_iter_mut()
+        .for_each(|column| _ = column.set_padding((0, 2)));
+    if table.is_empty() {
+        if_empty.to_owned()
+    } else {
+        table.trim_fmt()
+    }
 }
 
 /// Harmless already, and coloured if it goes to a terminal.
@@ -50,8 +61,11 @@ pub(super) async fn without_spinners<T>(work: impl Future<Output = T>) -> T {
 
 /// It draws only on a terminal, and clears itself when dropped.
 pub(super) fn spinner(message: &str) -> ProgressBar {
-    let style = ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}").expect("the template is valid");
-    let spinner = SPINNERS.add(ProgressBar::new_spinner().with_style(style)).with_message(text::visible_line(message));
+    let style = ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}")
+        .expect("the template is valid");
+    let spinner = SPINNERS
+        .add(ProgressBar::new_spinner().with_style(style))
+        .with_message(text::visible_line(message));
     spinner.enable_steady_tick(Duration::from_millis(120));
     spinner
 }

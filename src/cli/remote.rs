@@ -50,15 +50,28 @@ impl Remote {
         })?;
         let secret = match given.or_else(|| role.in_environment()) {
             Some(secret) => secret,
-            None => DataDir::read_line(&folder, &role.file())?
-                .ok_or_else(|| format!("{} has no {}. Set TOOLBOOTH_TOKEN", folder.display(), role.file()))?,
+            None => DataDir::read_line(&folder, &role.file())?.ok_or_else(|| {
+                format!(
+                    "{} has no {}. Set TOOLBOOTH_TOKEN",
+                    folder.display(),
+                    role.file()
+                )
+            })?,
         };
-        Ok(DaemonClient::new(daemon.url.parse()?, secret, daemon.certificate)?)
+        Ok(DaemonClient::new(
+            daemon.url.parse()?,
+            secret,
+            daemon.certificate,
+        )?)
     }
 
     /// The local daemon's workspace, where no program that this command starts may come from.
     pub(super) fn workspace(&self) -> std::path::PathBuf {
-        let daemon = self.settings.data_dir().ok().and_then(|folder| DataDir::running(&folder));
+        let daemon = self
+            .settings
+            .data_dir()
+            .ok()
+            .and_then(|folder| DataDir::running(&folder));
         daemon.map_or("/nonexistent".into(), |daemon| daemon.workspace.into())
     }
 
@@ -67,7 +80,9 @@ impl Remote {
         eprintln!("The daemon is gone; waiting for it.");
         loop {
             tokio::time::sleep(Duration::from_secs(1)).await;
-            let Ok(daemon) = self.operator() else { continue };
+            let Ok(daemon) = self.operator() else {
+                continue;
+            };
             match daemon.events().await {
                 Ok(events) => return Ok((daemon, events)),
                 Err(error) if error.code.http_status() < 500 => return Err(error.into()),
@@ -77,7 +92,15 @@ impl Remote {
     }
 
     /// Prints a reply as JSON if that was asked for, and otherwise as `describe` puts it.
-    pub(super) fn show<T: Serialize>(&self, reply: &T, describe: impl FnOnce(&T) -> String) -> Result {
-        output::line(&if self.json { serde_json::to_string(reply)? } else { describe(reply) })
+    pub(super) fn show<T: Serialize>(
+        &self,
+        reply: &T,
+        describe: impl FnOnce(&T) -> String,
+    ) -> Result {
+        output::line(&if self.json {
+            serde_json::to_string(reply)?
+        } else {
+            describe(reply)
+        })
     }
 }

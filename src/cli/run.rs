@@ -24,7 +24,11 @@ pub(super) struct RunArgs {
 }
 
 /// Shows a run until it ends or needs approval.
-async fn follow(daemon: &DaemonClient, request: reqwest::RequestBuilder, is_quiet: bool) -> Result<RunOutcome> {
+async fn follow(
+    daemon: &DaemonClient,
+    request: reqwest::RequestBuilder,
+    is_quiet: bool,
+) -> Result<RunOutcome> {
     let mut spinner = Some(output::spinner("Thinking"));
     let (mut events, mut is_mid_line) = (events_of(daemon.send(request).await?), false);
     while let Some((_, event)) = events.next().await {
@@ -63,7 +67,12 @@ async fn follow(daemon: &DaemonClient, request: reqwest::RequestBuilder, is_quie
 
 /// Does nothing if that call no longer waits.
 async fn ask(decider: &Decider, operator: &DaemonClient, id: Option<&str>) -> Result {
-    match approvals::pending(operator).await?.approvals.iter().find(|approval| Some(approval.id.as_str()) == id) {
+    match approvals::pending(operator)
+        .await?
+        .approvals
+        .iter()
+        .find(|approval| Some(approval.id.as_str()) == id)
+    {
         Some(approval) if !output::without_spinners(decider.decide(operator, approval)).await? => {
             Err(format!("{} was skipped, so the run was stopped", approval.id).into())
         }
@@ -71,23 +80,40 @@ async fn ask(decider: &Decider, operator: &DaemonClient, id: Option<&str>) -> Re
     }
 }
 
-pub(super) async fn run(remote: &Remote, RunArgs { task, max_iterations, session }: RunArgs) -> Result {
+pub(super) async fn run(
+    remote: &Remote,
+    RunArgs {
+        task,
+        max_iterations,
+        session,
+    }: RunArgs,
+) -> Result {
     let (daemon, session) = (remote.agent()?, session.unwrap_or_else(|| random_id("run")));
     let seat = match (Decider::if_on_terminal(), remote.operator()) {
-        (Some(decider), Ok(operator)) if approvals::pending(&operator).await.is_ok() => Some((decider, operator)),
+        (Some(decider), Ok(operator)) if approvals::pending(&operator).await.is_ok() => {
+            Some((decider, operator))
+        }
         _ => None,
     };
-    let mut body =
-        RunRequest { prompt: Some(task), max_iterations: Some(max_iterations), stream: true, ..RunRequest::default() };
+    let mut body = RunRequest {
+        prompt: Some(task),
+        max_iterations: Some(max_iterations),
+        stream: true,
+        ..RunRequest::default()
+    };
     let (mut calls, mut iterations) = (Vec::new(), 0);
     let outcome = loop {
-        let request =
-            daemon.request(Method::POST, &["v1", "agent", "runs"]).header("x-session-id", &session).json(&body);
+        let request = daemon
+            .request(Method::POST, &["v1", "agent", "runs"])
+            .header("x-session-id", &session)
+            .json(&body);
         let mut outcome = match &seat {
             // The question is asked as soon as the call waits, also where the daemon holds it.
             Some((decider, operator)) => {
-                let (mut events, mut running) =
-                    (operator.events().await?, std::pin::pin!(follow(&daemon, request, remote.json)));
+                let (mut events, mut running) = (
+                    operator.events().await?,
+                    std::pin::pin!(follow(&daemon, request, remote.json)),
+                );
                 loop {
                     let (name, event) = tokio::select! { outcome = &mut running => break outcome?, Some(event) = events.next() => event };
                     if name == "approval_requested" && event["session"] == session {
@@ -100,9 +126,20 @@ pub(super) async fn run(remote: &Remote, RunArgs { task, max_iterations, session
         calls.append(&mut outcome.tool_calls);
         iterations += outcome.iterations;
         // The person took longer than the daemon holds a call, or the call was waiting already.
-        match seat.as_ref().filter(|_| outcome.termination == Termination::NeedsApproval) {
-            Some((decider, operator)) => ask(decider, operator, outcome.approval_id.as_deref()).await?,
-            None => break RunOutcome { tool_calls: calls, iterations, ..outcome },
+        match seat
+            .as_ref()
+            .filter(|_| outcome.termination == Termination::NeedsApproval)
+        {
+            Some((decider, operator)) => {
+                ask(decider, operator, outcome.approval_id.as_deref()).await?
+            }
+            None => {
+                break RunOutcome {
+                    tool_calls: calls,
+                    iterations,
+                    ..outcome
+                };
+            }
         }
         body = RunRequest {
             prompt: None,

@@ -17,10 +17,20 @@ pub(super) struct ServeArgs {
     #[command(flatten)]
     daemon: DaemonArgs,
     /// What to log, such as "debug" or "toolbooth=debug"
-    #[arg(long, env = "TOOLBOOTH_LOG", value_name = "FILTER", default_value = "warn,toolbooth=info")]
+    #[arg(
+        long,
+        env = "TOOLBOOTH_LOG",
+        value_name = "FILTER",
+        default_value = "warn,toolbooth=info"
+    )]
     log: String,
     /// How to write the log
-    #[arg(long, env = "TOOLBOOTH_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
+    #[arg(
+        long,
+        env = "TOOLBOOTH_LOG_FORMAT",
+        value_name = "FORMAT",
+        default_value = "text"
+    )]
     log_format: LogFormat,
 }
 
@@ -32,17 +42,28 @@ enum LogFormat {
 
 pub(super) async fn serve(settings: &SettingsArgs, args: ServeArgs) -> Result {
     let filter = EnvFilter::try_new(&args.log).map_err(|error| format!("--log: {error}"))?;
-    let logs =
-        tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).log_internal_errors(false);
+    let logs = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr)
+        .log_internal_errors(false);
     match args.log_format {
-        LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).with_target(false).init(),
+        LogFormat::Text => logs
+            .with_ansi(std::io::stderr().is_terminal())
+            .with_target(false)
+            .init(),
         LogFormat::Json => logs.json().flatten_event(true).init(),
     }
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let mut signalled = async || tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} };
+    let (mut interrupt, mut terminate) = (
+        signal(SignalKind::interrupt())?,
+        signal(SignalKind::terminate())?,
+    );
+    let mut signalled =
+        async || tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} };
 
     crate::sandbox::system::allow_many_open_files();
-    let daemon = Daemon::builder(settings.load(&args.daemon)?).start().await?;
+    let daemon = Daemon::builder(settings.load(&args.daemon)?)
+        .start()
+        .await?;
     // A closed output is no reason to stop serving.
     drop(std::io::stdout().write_all(welcome(&daemon, settings)?.as_bytes()));
     drop(sd_notify::notify(&[NotifyState::Ready]));
@@ -58,7 +79,10 @@ pub(super) async fn serve(settings: &SettingsArgs, args: ServeArgs) -> Result {
 /// Tokens are shown only on a terminal, so that they end up in no service's log.
 fn welcome(daemon: &Daemon, settings: &SettingsArgs) -> Result<String> {
     let (url, folder) = (daemon.url(), daemon.data_dir());
-    let mut text = format!("toolbooth {} is listening on {url}\n\n", env!("CARGO_PKG_VERSION"));
+    let mut text = format!(
+        "toolbooth {} is listening on {url}\n\n",
+        env!("CARGO_PKG_VERSION")
+    );
     text += &format!(
         "  Workspace       {}\n  Data            {}\n  API docs        {url}/docs\n",
         daemon.workspace().display(),
@@ -67,12 +91,22 @@ fn welcome(daemon: &Daemon, settings: &SettingsArgs) -> Result<String> {
     text += &match daemon.sandbox() {
         Ok(Tier::Bubblewrap(_)) => "  Sandbox         bubblewrap\n".to_owned(),
         Ok(tier) => {
-            format!("  Sandbox         {}. {} See: toolbooth doctor\n", tier.name(), tier.gaps().first().unwrap_or(&""))
+            format!(
+                "  Sandbox         {}. {} See: toolbooth doctor\n",
+                tier.name(),
+                tier.gaps().first().unwrap_or(&"")
+            )
         }
         Err(why) => format!("  Sandbox         none works, so commands are refused. {why}\n"),
     };
-    for (built_in, label) in [(BuiltIn::Agent, "Agent token   "), (BuiltIn::Operator, "Operator token")] {
-        let shown = match (built_in.in_environment(), DataDir::read_line(folder, &built_in.file())?) {
+    for (built_in, label) in [
+        (BuiltIn::Agent, "Agent token   "),
+        (BuiltIn::Operator, "Operator token"),
+    ] {
+        let shown = match (
+            built_in.in_environment(),
+            DataDir::read_line(folder, &built_in.file())?,
+        ) {
             (None, Some(secret)) if std::io::stdout().is_terminal() => secret,
             (None, _) => format!("in {}", folder.join(built_in.file()).display()),
             (Some(_), _) => format!("from {}", built_in.variable()),

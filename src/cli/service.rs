@@ -25,39 +25,65 @@ fn quoted(word: &str) -> String {
     serde_json::Value::from(word).to_string().replace('%', "%%")
 }
 
-pub(super) fn run(settings: &SettingsArgs, ServiceCommand::Install { daemon, print }: ServiceCommand) -> Result {
+pub(super) fn run(
+    settings: &SettingsArgs,
+    ServiceCommand::Install { daemon, print }: ServiceCommand,
+) -> Result {
     let loaded = settings.load(&daemon)?;
     let root = loaded
         .workspace
         .root
         .as_ref()
         .ok_or("name the folder that agents work in, with --workspace or workspace.root")?;
-    let root = root.canonicalize().map_err(|error| format!("the workspace {}: {error}", root.display()))?;
+    let root = root
+        .canonicalize()
+        .map_err(|error| format!("the workspace {}: {error}", root.display()))?;
     let flags = [
-        ("--workspace", daemon.workspace.map(|_| root.display().to_string())),
+        (
+            "--workspace",
+            daemon.workspace.map(|_| root.display().to_string()),
+        ),
         ("--listen", daemon.listen.map(|address| address.to_string())),
-        ("--comfyui-url", daemon.comfyui_url.map(|url| url.0.to_string())),
+        (
+            "--comfyui-url",
+            daemon.comfyui_url.map(|url| url.0.to_string()),
+        ),
     ];
     let mut argv = settings.own_argv()?;
     argv.push("serve".to_owned());
-    argv.extend(flags.into_iter().filter_map(|(flag, value)| Some([flag.to_owned(), value?])).flatten());
-    let words: Vec<_> = argv.iter().map(|word| quoted(word).replace('$', "$$")).collect();
+    argv.extend(
+        flags
+            .into_iter()
+            .filter_map(|(flag, value)| Some([flag.to_owned(), value?]))
+            .flatten(),
+    );
+    let words: Vec<_> = argv
+        .iter()
+        .map(|word| quoted(word).replace('$', "$$"))
+        .collect();
 
     let mut unit = SYSTEM_UNIT
         .find("[Unit]")
         .zip(SYSTEM_UNIT.find(SYSTEM_ONLY))
         .map_or("", |(from, to)| &SYSTEM_UNIT[from..to])
         .to_owned();
-    unit +=
-        &format!("ExecStart={}\n# Commands find the toolchains that the installing shell found.\n", words.join(" "));
+    unit += &format!(
+        "ExecStart={}\n# Commands find the toolchains that the installing shell found.\n",
+        words.join(" ")
+    );
     for name in ["PATH", "XDG_CONFIG_HOME", "XDG_DATA_HOME"] {
-        unit.extend(std::env::var(name).map(|value| format!("Environment={}\n", quoted(&format!("{name}={value}")))));
+        unit.extend(
+            std::env::var(name)
+                .map(|value| format!("Environment={}\n", quoted(&format!("{name}={value}")))),
+        );
     }
     unit += "\n[Install]\nWantedBy=default.target\n";
     if print {
         return output::line(&unit);
     }
-    let folder = Settings::config_home().ok_or("there is no home folder to put the unit in")?.join("systemd/user");
+    let folder = Settings::config_home()
+        .ok_or("there is no home folder to put the unit in")?
+        .join("systemd/user");
     let file = folder.join("toolbooth.service");
     std::fs::create_dir_all(&folder)
         .and_then(|()| std::fs::write(&file, unit))

@@ -35,7 +35,10 @@ impl SettingsArgs {
         let mut argv = vec![std::env::current_exe()?.display().to_string()];
         for (flag, path) in [("--config", &self.config), ("--data-dir", &self.data_dir)] {
             if let Some(path) = path {
-                argv.extend([flag.to_owned(), std::path::absolute(path)?.display().to_string()]);
+                argv.extend([
+                    flag.to_owned(),
+                    std::path::absolute(path)?.display().to_string(),
+                ]);
             }
         }
         Ok(argv)
@@ -48,7 +51,10 @@ impl SettingsArgs {
             std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()),
             "toolbooth",
         );
-        if on_path.and_then(|path| path.canonicalize().ok()).is_some_and(|path| *path == *argv[0]) {
+        if on_path
+            .and_then(|path| path.canonicalize().ok())
+            .is_some_and(|path| *path == *argv[0])
+        {
             "toolbooth".clone_into(&mut argv[0]);
         }
         Ok(shlex::try_join(argv.iter().map(String::as_str))?)
@@ -59,7 +65,10 @@ impl SettingsArgs {
     }
 
     pub(super) fn load(&self, daemon: &DaemonArgs) -> Result<Settings, SettingsError> {
-        let file = self.config.clone().or_else(|| Settings::default_file().filter(|file| file.exists()));
+        let file = self
+            .config
+            .clone()
+            .or_else(|| Settings::default_file().filter(|file| file.exists()));
         let mut settings = file.map(Settings::load).transpose()?.unwrap_or_default();
         settings.server.data_dir = self.data_dir.clone().or(settings.server.data_dir);
         settings.workspace.root = daemon.workspace.clone().or(settings.workspace.root);

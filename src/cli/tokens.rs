@@ -47,7 +47,12 @@ pub(super) struct CreateArgs {
 }
 
 fn parse_permissions(list: &str) -> serde_json::Result<Vec<Permission>> {
-    serde_json::from_value(list.split(',').map(str::trim).filter(|name| !matches!(*name, "" | "none")).collect())
+    serde_json::from_value(
+        list.split(',')
+            .map(str::trim)
+            .filter(|name| !matches!(*name, "" | "none"))
+            .collect(),
+    )
 }
 
 fn row(token: &TokenInfo) -> [String; 5] {
@@ -55,14 +60,30 @@ fn row(token: &TokenInfo) -> [String; 5] {
     let limits = [
         scope.interactive.then(|| "interactive".to_owned()),
         scope.root.as_ref().map(|root| format!("inside {root}")),
-        scope.allowed_tools.as_ref().map(|tools| format!("only {}", tools.join(","))),
-        (!scope.disallowed_tools.is_empty()).then(|| format!("not {}", scope.disallowed_tools.join(","))),
+        scope
+            .allowed_tools
+            .as_ref()
+            .map(|tools| format!("only {}", tools.join(","))),
+        (!scope.disallowed_tools.is_empty())
+            .then(|| format!("not {}", scope.disallowed_tools.join(","))),
     ];
     [
         token.name.clone(),
-        if token.role == Role::Operator { "operator" } else { "agent" }.to_owned(),
-        scope.permissions.iter().map(ToString::to_string).collect::<Vec<_>>().join(","),
-        token.expires.map_or("never".to_owned(), |time| time.local()),
+        if token.role == Role::Operator {
+            "operator"
+        } else {
+            "agent"
+        }
+        .to_owned(),
+        scope
+            .permissions
+            .iter()
+            .map(ToString::to_string)
+            .collect::<Vec<_>>()
+            .join(","),
+        token
+            .expires
+            .map_or("never".to_owned(), |time| time.local()),
         limits.into_iter().flatten().collect::<Vec<_>>().join("; "),
     ]
 }
@@ -93,17 +114,24 @@ pub(super) async fn run(remote: &Remote, command: TokenCommand) -> Result {
                 inline_media,
                 ttl_secs,
             };
-            remote.show(&daemon.post::<CreatedToken>(&["v1", "tokens"], &new).await?, |created| created.token.clone())
-        }
-        TokenCommand::List => remote.show(&daemon.get::<TokenList>(&["v1", "tokens"]).await?, |list| {
-            output::table(
-                ["NAME", "ROLE", "PERMISSIONS", "EXPIRES", "NOTES"],
-                list.tokens.iter().map(row),
-                "There are no tokens.",
+            remote.show(
+                &daemon.post::<CreatedToken>(&["v1", "tokens"], &new).await?,
+                |created| created.token.clone(),
             )
-        }),
+        }
+        TokenCommand::List => {
+            remote.show(&daemon.get::<TokenList>(&["v1", "tokens"]).await?, |list| {
+                output::table(
+                    ["NAME", "ROLE", "PERMISSIONS", "EXPIRES", "NOTES"],
+                    list.tokens.iter().map(row),
+                    "There are no tokens.",
+                )
+            })
+        }
         TokenCommand::Revoke { name } => {
-            let reply: Revoked = daemon.json(daemon.request(Method::DELETE, &["v1", "tokens", &name])).await?;
+            let reply: Revoked = daemon
+                .json(daemon.request(Method::DELETE, &["v1", "tokens", &name]))
+                .await?;
             remote.show(&reply, |reply| format!("Revoked {}.", reply.revoked))
         }
     }

@@ -17,7 +17,11 @@ pub(super) async fn list(remote: &Remote) -> Result {
         tools: Vec<ToolSummary>,
     }
     let row = |tool: &ToolSummary| {
-        let first_sentence = tool.description.split_inclusive(". ").next().unwrap_or_default();
+        let first_sentence = tool
+            .description
+            .split_inclusive(". ")
+            .next()
+            .unwrap_or_default();
         [
             tool.name.clone(),
             format!("{:?}", tool.approval).to_lowercase(),
@@ -26,7 +30,11 @@ pub(super) async fn list(remote: &Remote) -> Result {
     };
     let list: List = remote.agent()?.get(&["v1", "tools"]).await?;
     remote.show(&list, |list| {
-        output::table(["TOOL", "ASKS", "PURPOSE"], list.tools.iter().map(row), "This token may call no tool now.")
+        output::table(
+            ["TOOL", "ASKS", "PURPOSE"],
+            list.tools.iter().map(row),
+            "This token may call no tool now.",
+        )
     })
 }
 
@@ -44,27 +52,49 @@ pub(super) struct CallArgs {
     wait: Option<u32>,
 }
 
-pub(super) async fn call(remote: &Remote, CallArgs { name, arguments, session, wait }: CallArgs) -> Result {
+pub(super) async fn call(
+    remote: &Remote,
+    CallArgs {
+        name,
+        arguments,
+        session,
+        wait,
+    }: CallArgs,
+) -> Result {
     let (daemon, mut body) = (remote.agent()?, arguments.into_bytes());
     if body == b"-" {
         body.clear();
         std::io::stdin().read_to_end(&mut body)?;
     }
-    let headers = [("x-session-id", session), ("prefer", wait.map(|secs| format!("wait={secs}")))];
-    let request = daemon.request(Method::POST, &["v1", "tools", &name, "call"]).body(body);
+    let headers = [
+        ("x-session-id", session),
+        ("prefer", wait.map(|secs| format!("wait={secs}"))),
+    ];
+    let request = daemon
+        .request(Method::POST, &["v1", "tools", &name, "call"])
+        .body(body);
     let request = headers
         .into_iter()
         .filter_map(|(name, value)| Some((name, value?)))
-        .fold(request, |request, (name, value)| request.header(name, value));
+        .fold(request, |request, (name, value)| {
+            request.header(name, value)
+        });
 
     let spinner = output::spinner(&name);
     let follow = async {
-        if let Some(Ok(mut events)) =
-            futures_util::future::OptionFuture::from(std::io::stderr().is_terminal().then(|| daemon.events())).await
+        if let Some(Ok(mut events)) = futures_util::future::OptionFuture::from(
+            std::io::stderr().is_terminal().then(|| daemon.events()),
+        )
+        .await
         {
             while let Some((_, event)) = events.next().await {
-                let waiting = event["approval_id"].as_str().map(|id| format!("Waiting for: toolbooth approve {id}"));
-                let progress = event["message"].as_str().and_then(|message| message.lines().last()).map(str::to_owned);
+                let waiting = event["approval_id"]
+                    .as_str()
+                    .map(|id| format!("Waiting for: toolbooth approve {id}"));
+                let progress = event["message"]
+                    .as_str()
+                    .and_then(|message| message.lines().last())
+                    .map(str::to_owned);
                 waiting
                     .or(progress)
                     .filter(|_| event["tool"] == name)
@@ -78,7 +108,10 @@ pub(super) async fn call(remote: &Remote, CallArgs { name, arguments, session, w
     let error = match reply {
         Ok(reply) => {
             return remote.show(&reply, |reply| {
-                reply.output.as_str().map_or_else(|| format!("{:#}", reply.output), str::to_owned)
+                reply
+                    .output
+                    .as_str()
+                    .map_or_else(|| format!("{:#}", reply.output), str::to_owned)
             });
         }
         Err(error) => error,

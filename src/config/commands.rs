@@ -31,7 +31,9 @@ impl TryFrom<String> for ArgvPrefix {
 
     fn try_from(text: String) -> Result<Self, String> {
         let words = shlex::split(&text).filter(|words| !words.is_empty());
-        words.map(Self).ok_or_else(|| format!("{text:?} is not the start of a command, such as \"git status\""))
+        words.map(Self).ok_or_else(|| {
+            format!("{text:?} is not the start of a command, such as \"git status\"")
+        })
     }
 }
 
@@ -43,7 +45,10 @@ impl From<ArgvPrefix> for String {
 
 impl fmt::Display for ArgvPrefix {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&shlex::try_join(self.0.iter().map(String::as_str)).unwrap_or_else(|_| self.0.join(" ")))
+        f.write_str(
+            &shlex::try_join(self.0.iter().map(String::as_str))
+                .unwrap_or_else(|_| self.0.join(" ")),
+        )
     }
 }
 
@@ -65,7 +70,10 @@ pub(crate) enum SandboxChoice {
 
 /// Variables for commands: names to pass on from the daemon, or `NAME=value`, or a table of values.
 #[derive(Clone, Debug, Deserialize)]
-#[serde(untagged, expecting = "a list such as [\"NAME\", \"OTHER=value\"] or a table of text values")]
+#[serde(
+    untagged,
+    expecting = "a list such as [\"NAME\", \"OTHER=value\"] or a table of text values"
+)]
 pub(crate) enum EnvSetting {
     List(Vec<String>),
     Table(BTreeMap<String, String>),
@@ -75,14 +83,23 @@ impl EnvSetting {
     /// The variables with their values. One that is to be passed on, and that the daemon lacks, is left out.
     pub(crate) fn variables(&self) -> Result<Vec<(String, OsString)>, String> {
         let named: Vec<_> = match self {
-            Self::Table(table) => table.iter().map(|(name, value)| (name.as_str(), Some(value.as_str()))).collect(),
+            Self::Table(table) => table
+                .iter()
+                .map(|(name, value)| (name.as_str(), Some(value.as_str())))
+                .collect(),
             Self::List(list) => list
                 .iter()
-                .map(|entry| entry.split_once('=').map_or((entry.as_str(), None), |(name, value)| (name, Some(value))))
+                .map(|entry| {
+                    entry
+                        .split_once('=')
+                        .map_or((entry.as_str(), None), |(name, value)| (name, Some(value)))
+                })
                 .collect(),
         };
         let is_barred = |name: &str| {
-            name.is_empty() || name.contains(['=', '\0']) || (name.starts_with("TOOLBOOTH_") && name.ends_with("TOKEN"))
+            name.is_empty()
+                || name.contains(['=', '\0'])
+                || (name.starts_with("TOOLBOOTH_") && name.ends_with("TOKEN"))
         };
         if let Some((name, _)) = named.iter().find(|(name, _)| is_barred(name)) {
             return Err(format!("{name:?} cannot be given to commands"));
@@ -90,7 +107,10 @@ impl EnvSetting {
         Ok(named
             .into_iter()
             .filter_map(|(name, value)| {
-                Some((name.to_owned(), value.map(Into::into).or_else(|| std::env::var_os(name))?))
+                Some((
+                    name.to_owned(),
+                    value.map(Into::into).or_else(|| std::env::var_os(name))?,
+                ))
             })
             .collect())
     }
@@ -118,7 +138,9 @@ pub(crate) struct CommandSettings {
 impl Default for CommandSettings {
     fn default() -> Self {
         Self {
-            allow: ["ls", "pwd", "date", "echo"].map(|word| ArgvPrefix(vec![word.to_owned()])).to_vec(),
+            allow: ["ls", "pwd", "date", "echo"]
+                .map(|word| ArgvPrefix(vec![word.to_owned()]))
+                .to_vec(),
             deny: Vec::new(),
             unlisted: Unlisted::Ask,
             timeout_secs: positive(600),

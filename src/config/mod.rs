@@ -50,7 +50,8 @@ pub struct Settings {
 impl Settings {
     /// Reads settings from TOML text. Relative paths start at the current folder.
     pub fn from_toml(text: &str) -> Result<Self, SettingsError> {
-        let mut settings: Self = toml::from_str(text).map_err(|error| SettingsError(error.to_string()))?;
+        let mut settings: Self =
+            toml::from_str(text).map_err(|error| SettingsError(error.to_string()))?;
         for path in settings.machine_paths() {
             if let (Ok(rest), Some(home)) = (path.strip_prefix("~"), std::env::home_dir()) {
                 *path = home.join(rest);
@@ -62,11 +63,14 @@ impl Settings {
     /// Reads a settings file. Relative paths in it start at the file's folder.
     pub fn load(file: impl AsRef<Path>) -> Result<Self, SettingsError> {
         let file = file.as_ref();
-        let in_file = |cause: String| SettingsError(format!("{}: {}", file.display(), cause.trim_end()));
+        let in_file =
+            |cause: String| SettingsError(format!("{}: {}", file.display(), cause.trim_end()));
         let bytes = std::fs::read(file).map_err(|error| in_file(error.to_string()))?;
         let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
         if malformed {
-            return Err(in_file("the file is not UTF-8 text; save it as UTF-8".to_owned()));
+            return Err(in_file(
+                "the file is not UTF-8 text; save it as UTF-8".to_owned(),
+            ));
         }
         let mut settings = Self::from_toml(&text).map_err(|error| in_file(error.0))?;
         let file = std::path::absolute(file).map_err(|error| in_file(error.to_string()))?;
@@ -119,7 +123,9 @@ impl Settings {
             .data_dir
             .clone()
             .or_else(default)
-            .ok_or_else(|| SettingsError("there is no home folder to keep data in; pass --data-dir".to_owned()))
+            .ok_or_else(|| {
+                SettingsError("there is no home folder to keep data in; pass --data-dir".to_owned())
+            })
     }
 
     /// Where the settings are looked for when no file is named.
@@ -134,14 +140,21 @@ impl Settings {
     /// What belongs to the daemon and is denied to agents, wherever it lies. The default file is among
     /// them although it may not exist, or an agent could write the settings of the next start.
     pub(crate) fn private_paths(&self) -> Vec<PathBuf> {
-        [self.data_dir().ok(), self.file.clone(), Self::default_file(), self.server.tls_key.clone()]
-            .into_iter()
-            .flatten()
-            .collect()
+        [
+            self.data_dir().ok(),
+            self.file.clone(),
+            Self::default_file(),
+            self.server.tls_key.clone(),
+        ]
+        .into_iter()
+        .flatten()
+        .collect()
     }
 }
 
 fn xdg(variable: &str, in_home: &str) -> Option<PathBuf> {
-    let named = std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+    let named = std::env::var_os(variable)
+        .map(PathBuf::from)
+        .filter(|path| path.is_absolute());
     named.or_else(|| Some(std::env::home_dir()?.join(in_home)))
 }

@@ -33,8 +33,11 @@ impl FromStr for HttpUrl {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        url.map(Self).ok_or_else(|| format!("{text:?} is not a URL that starts with http:// or https://"))
+        let url = Url::parse(text)
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"));
+        url.map(Self)
+            .ok_or_else(|| format!("{text:?} is not a URL that starts with http:// or https://"))
     }
 }
 
@@ -85,7 +88,12 @@ pub(crate) struct WorkspaceSettings {
 
 impl Default for WorkspaceSettings {
     fn default() -> Self {
-        Self { root: None, writable: vec![".".into()], deny: Vec::new(), max_file_size_mb: positive(10) }
+        Self {
+            root: None,
+            writable: vec![".".into()],
+            deny: Vec::new(),
+            max_file_size_mb: positive(10),
+        }
     }
 }
 
@@ -99,7 +107,11 @@ pub(crate) struct ToolSettings {
 
 impl Default for ToolSettings {
     fn default() -> Self {
-        Self { disabled: Vec::new(), permissions: Permission::ALL.to_vec(), approval: BTreeMap::new() }
+        Self {
+            disabled: Vec::new(),
+            permissions: Permission::ALL.to_vec(),
+            approval: BTreeMap::new(),
+        }
     }
 }
 
@@ -114,7 +126,12 @@ pub(crate) struct ApprovalSettings {
 
 impl Default for ApprovalSettings {
     fn default() -> Self {
-        Self { max_pending: positive(100), expire_secs: positive(3600), notify_url: None, notify_command: None }
+        Self {
+            max_pending: positive(100),
+            expire_secs: positive(3600),
+            notify_url: None,
+            notify_command: None,
+        }
     }
 }
 
@@ -148,7 +165,11 @@ pub(crate) struct UndoSettings {
 
 impl Default for UndoSettings {
     fn default() -> Self {
-        Self { retention_days: positive(30), max_size_mb: positive(1024), max_change_mb: positive(100) }
+        Self {
+            retention_days: positive(30),
+            max_size_mb: positive(1024),
+            max_change_mb: positive(100),
+        }
     }
 }
 
@@ -162,7 +183,11 @@ pub(crate) struct MediaSettings {
 
 impl Default for MediaSettings {
     fn default() -> Self {
-        Self { link_ttl_secs: positive(30 * 86_400), max_file_mb: positive(512), max_size_mb: positive(4096) }
+        Self {
+            link_ttl_secs: positive(30 * 86_400),
+            max_file_mb: positive(512),
+            max_size_mb: positive(4096),
+        }
     }
 }
 
@@ -175,7 +200,10 @@ pub(crate) struct AuditSettings {
 
 impl Default for AuditSettings {
     fn default() -> Self {
-        Self { retention_days: positive(90), max_size_mb: positive(4096) }
+        Self {
+            retention_days: positive(90),
+            max_size_mb: positive(4096),
+        }
     }
 }
 
@@ -188,6 +216,9 @@ pub(crate) struct MemorySettings {
 
 impl Default for MemorySettings {
     fn default() -> Self {
-        Self { max_notes: positive(20_000), max_note_kb: positive(48) }
+        Self {
+            max_notes: positive(20_000),
+            max_note_kb: positive(48),
+        }
     }
 }

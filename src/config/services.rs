@@ -11,7 +11,10 @@ use crate::contract::{Approval, Permission};
 
 /// A program of the operator's, which runs outside the sandbox.
 #[derive(Clone, Debug, Deserialize)]
-#[serde(untagged, expecting = "a shell line, or a list of a program and its arguments")]
+#[serde(
+    untagged,
+    expecting = "a shell line, or a list of a program and its arguments"
+)]
 pub(crate) enum HostCommand {
     Line(String),
     Argv(Vec<String>),
@@ -22,9 +25,10 @@ impl HostCommand {
     pub(crate) fn parts(&self) -> (&str, Vec<&str>) {
         match self {
             Self::Line(line) => ("/bin/sh", vec!["-c", line]),
-            Self::Argv(argv) => {
-                (argv.first().map_or("", String::as_str), argv.iter().skip(1).map(String::as_str).collect())
-            }
+            Self::Argv(argv) => (
+                argv.first().map_or("", String::as_str),
+                argv.iter().skip(1).map(String::as_str).collect(),
+            ),
         }
     }
 }
@@ -64,7 +68,12 @@ pub(crate) struct ComfyuiSettings {
 
 impl Default for ComfyuiSettings {
     fn default() -> Self {
-        Self { url: None, authorization_env: None, workflows_dir: None, output_dir: "generated".to_owned() }
+        Self {
+            url: None,
+            authorization_env: None,
+            workflows_dir: None,
+            output_dir: "generated".to_owned(),
+        }
     }
 }
 
@@ -122,9 +131,12 @@ impl TryFrom<String> for HostPort {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let parsed =
-            text.rsplit_once(':').and_then(|(host, port)| Some(Self(url::Host::parse(host).ok()?, port.parse().ok()?)));
-        parsed.ok_or_else(|| format!("{text:?} is not a host with a port, such as \"localhost:3000\""))
+        let parsed = text
+            .rsplit_once(':')
+            .and_then(|(host, port)| Some(Self(url::Host::parse(host).ok()?, port.parse().ok()?)));
+        parsed.ok_or_else(|| {
+            format!("{text:?} is not a host with a port, such as \"localhost:3000\"")
+        })
     }
 }
 
@@ -138,6 +150,10 @@ pub(crate) struct WebSettings {
 
 impl Default for WebSettings {
     fn default() -> Self {
-        Self { allow_private_hosts: Vec::new(), max_body_mb: positive(10), timeout_secs: positive(45) }
+        Self {
+            allow_private_hosts: Vec::new(),
+            max_body_mb: positive(10),
+            timeout_secs: positive(45),
+        }
     }
 }

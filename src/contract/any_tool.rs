@@ -27,30 +27,46 @@ impl AnyTool {
         let mut spec = tool.spec();
         let tool = Arc::new(tool);
         Self {
-            input_schema: spec.input_schema.take().unwrap_or_else(schema::input_schema_of::<T::Input>),
+            input_schema: spec
+                .input_schema
+                .take()
+                .unwrap_or_else(schema::input_schema_of::<T::Input>),
             output_schema: schema::output_schema_of::<T::Output>(),
             spec,
             needs: None,
-            planner: Box::new(move |call, arguments| plan(Arc::clone(&tool), call, arguments).boxed()),
+            planner: Box::new(move |call, arguments| {
+                plan(Arc::clone(&tool), call, arguments).boxed()
+            }),
         }
     }
 
     pub(crate) fn only_with(self, setting: &'static str, is_set: bool) -> Self {
-        Self { needs: (!is_set).then_some(setting), ..self }
+        Self {
+            needs: (!is_set).then_some(setting),
+            ..self
+        }
     }
 
-    pub(crate) fn plan(&self, call: Call, arguments: Arc<Value>) -> BoxFuture<'static, Result<Plan<Run>>> {
+    pub(crate) fn plan(
+        &self,
+        call: Call,
+        arguments: Arc<Value>,
+    ) -> BoxFuture<'static, Result<Plan<Run>>> {
         (self.planner)(call, arguments)
     }
 }
 
 async fn plan<T: Tool>(tool: Arc<T>, call: Call, arguments: Arc<Value>) -> Result<Plan<Run>> {
-    let input = serde_path_to_error::deserialize(&*arguments)
-        .map_err(|error| ErrorCode::InvalidArguments.with(format!("{error}. Correct it and call again.")))?;
+    let input = serde_path_to_error::deserialize(&*arguments).map_err(|error| {
+        ErrorCode::InvalidArguments.with(format!("{error}. Correct it and call again."))
+    })?;
     let plan = tool.plan(&call, input).await?;
     Ok(plan.map(|prepared| -> Run {
         Box::new(move |call| {
-            async move { serde_json::to_value(tool.run(&call, prepared).await?).map_err(ToolError::internal) }.boxed()
+            async move {
+                serde_json::to_value(tool.run(&call, prepared).await?).map_err(ToolError::internal)
+            }
+            .boxed()
         })
     }))
 }

@@ -74,12 +74,18 @@ impl Call {
 
     /// Tells those who follow the call how it is going.
     pub fn progress(&self, message: impl Into<String>) {
-        self.observer.progress(Progress { message: message.into(), stream: None });
+        self.observer.progress(Progress {
+            message: message.into(),
+            stream: None,
+        });
     }
 }
 
 impl fmt::Debug for Call {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Call").field("id", &self.id).field("context", &self.context).finish_non_exhaustive()
+        f.debug_struct("Call")
+            .field("id", &self.id)
+            .field("context", &self.context)
+            .finish_non_exhaustive()
     }
 }

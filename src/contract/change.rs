@@ -61,8 +61,20 @@ impl Step {
 
     pub(crate) fn reversed(self) -> Self {
         match self {
-            Self::Replace { path, before, after } => Self::Replace { path, before: after, after: before },
-            Self::Move { from, to, node } => Self::Move { from: to, to: from, node },
+            Self::Replace {
+                path,
+                before,
+                after,
+            } => Self::Replace {
+                path,
+                before: after,
+                after: before,
+            },
+            Self::Move { from, to, node } => Self::Move {
+                from: to,
+                to: from,
+                node,
+            },
         }
     }
 }
@@ -83,10 +95,23 @@ impl Node {
     /// Whether the two agree in all that is known of both.
     pub(crate) fn matches(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::File { hash, size, attributes }, Self::File { hash: h, size: s, attributes: a }) => {
+            (
+                Self::File {
+                    hash,
+                    size,
+                    attributes,
+                },
+                Self::File {
+                    hash: h,
+                    size: s,
+                    attributes: a,
+                },
+            ) => {
                 size == s
                     && hash.zip(*h).is_none_or(|(one, other)| one == other)
-                    && attributes.zip(*a).is_none_or(|(one, other)| one.mode == other.mode)
+                    && attributes
+                        .zip(*a)
+                        .is_none_or(|(one, other)| one.mode == other.mode)
             }
             (Self::Folder(_), Self::Folder(_)) => true,
             _ => self == other,
@@ -109,8 +134,13 @@ mod raw_path {
         serializer.collect_str(&percent_encode(path.as_os_str().as_bytes(), ESCAPED))
     }
 
-    pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<PathBuf, D::Error> {
-        Ok(OsString::from_vec(percent_decode_str(&String::deserialize(deserializer)?).collect()).into())
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<PathBuf, D::Error> {
+        Ok(
+            OsString::from_vec(percent_decode_str(&String::deserialize(deserializer)?).collect())
+                .into(),
+        )
     }
 }
 
@@ -118,11 +148,19 @@ mod hex_hash {
     use blake3::Hash;
     use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-    pub(super) fn serialize<S: Serializer>(hash: &Option<Hash>, serializer: S) -> Result<S::Ok, S::Error> {
+    pub(super) fn serialize<S: Serializer>(
+        hash: &Option<Hash>,
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
         hash.map(|hash| hash.to_string()).serialize(serializer)
     }
 
-    pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Hash>, D::Error> {
-        Option::<String>::deserialize(deserializer)?.map(Hash::from_hex).transpose().map_err(serde::de::Error::custom)
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<Option<Hash>, D::Error> {
+        Option::<String>::deserialize(deserializer)?
+            .map(Hash::from_hex)
+            .transpose()
+            .map_err(serde::de::Error::custom)
     }
 }

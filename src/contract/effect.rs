@@ -39,7 +39,9 @@ pub(crate) struct CommandEffect {
 }
 
 /// A command's network.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, ToSchema)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, ToSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum NetworkAccess {
     #[default]
@@ -59,15 +61,30 @@ impl Effect {
     /// A copy with each text passed through `convert`, and at most a hundred words of a command.
     pub(crate) fn with_texts(&self, convert: impl Fn(&str) -> String) -> Self {
         match self {
-            Self::Read { path, recursive } => Self::Read { path: convert(path), recursive: *recursive },
-            Self::Write { path, recursive } => Self::Write { path: convert(path), recursive: *recursive },
+            Self::Read { path, recursive } => Self::Read {
+                path: convert(path),
+                recursive: *recursive,
+            },
+            Self::Write { path, recursive } => Self::Write {
+                path: convert(path),
+                recursive: *recursive,
+            },
             Self::Command(command) => Self::Command(CommandEffect {
-                argv: command.argv.iter().take(100).map(|word| convert(word)).collect(),
+                argv: command
+                    .argv
+                    .iter()
+                    .take(100)
+                    .map(|word| convert(word))
+                    .collect(),
                 cwd: convert(&command.cwd),
                 ..*command
             }),
-            Self::Network { host } => Self::Network { host: convert(host) },
-            Self::Action { description } => Self::Action { description: convert(description) },
+            Self::Network { host } => Self::Network {
+                host: convert(host),
+            },
+            Self::Action { description } => Self::Action {
+                description: convert(description),
+            },
         }
     }
 
@@ -75,9 +92,10 @@ impl Effect {
         match self {
             Self::Read { .. } => &[Permission::Read],
             Self::Write { .. } => &[Permission::Write],
-            Self::Command(CommandEffect { network: NetworkAccess::Full, .. }) => {
-                &[Permission::Execute, Permission::Network]
-            }
+            Self::Command(CommandEffect {
+                network: NetworkAccess::Full,
+                ..
+            }) => &[Permission::Execute, Permission::Network],
             Self::Command(_) => &[Permission::Execute],
             Self::Network { .. } => &[Permission::Network],
             Self::Action { .. } => &[],

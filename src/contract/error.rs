@@ -84,7 +84,12 @@ impl ErrorCode {
 
     /// An error of this kind. `detail` should name the cause and the next step.
     pub fn with(self, detail: impl Into<String>) -> ToolError {
-        ToolError { code: self, detail: detail.into(), approval_id: None, retry_after: None }
+        ToolError {
+            code: self,
+            detail: detail.into(),
+            approval_id: None,
+            retry_after: None,
+        }
     }
 }
 
@@ -118,12 +123,16 @@ impl ToolError {
     }
 
     pub(crate) fn retry_after(self, wait: Duration) -> Self {
-        Self { retry_after: Some(wait), ..self }
+        Self {
+            retry_after: Some(wait),
+            ..self
+        }
     }
 
     /// Logs the cause instead of sending it, since it may hold paths outside the workspace.
     pub(crate) fn internal(cause: impl fmt::Display) -> Self {
         tracing::error!(%cause, "internal error");
-        ErrorCode::Internal.with("Something failed inside the daemon. Ask the operator to look at its log.")
+        ErrorCode::Internal
+            .with("Something failed inside the daemon. Ask the operator to look at its log.")
     }
 }

@@ -32,8 +32,10 @@ impl FromStr for CallId {
 
     fn from_str(id: &str) -> Result<Self, ToolError> {
         id.parse().map(Self).map_err(|_| {
-            ErrorCode::NotFound
-                .with(format!("{} is not a call id. Use the call_id of an earlier reply.", text::quoted(id)))
+            ErrorCode::NotFound.with(format!(
+                "{} is not a call id. Use the call_id of an earlier reply.",
+                text::quoted(id)
+            ))
         })
     }
 }

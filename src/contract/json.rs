@@ -17,9 +17,11 @@ pub(crate) fn parse<T: DeserializeOwned>(text: &[u8]) -> Result<T, String> {
         return Err("it is not UTF-8 text".to_owned());
     }
     let mut reader = serde_json::Deserializer::from_str(&text);
-    let value = serde_path_to_error::deserialize(&mut reader).map_err(|error| match error.inner().is_data() {
-        true => error.to_string(),
-        false => error.inner().to_string(),
+    let value = serde_path_to_error::deserialize(&mut reader).map_err(|error| {
+        match error.inner().is_data() {
+            true => error.to_string(),
+            false => error.inner().to_string(),
+        }
     })?;
     reader.end().map_err(|error| error.to_string())?;
     Ok(value)
@@ -69,7 +71,10 @@ pub(crate) fn exceeds(value: &Value, limit: usize) -> bool {
         32 + match value {
             Value::String(text) => 6 * text.len(),
             Value::Array(items) => items.iter().map(at_most).sum(),
-            Value::Object(fields) => fields.iter().map(|(name, field)| 6 * name.len() + at_most(field)).sum(),
+            Value::Object(fields) => fields
+                .iter()
+                .map(|(name, field)| 6 * name.len() + at_most(field))
+                .sum(),
             Value::Null | Value::Bool(_) | Value::Number(_) => 0,
         }
     }

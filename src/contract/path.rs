@@ -28,10 +28,18 @@ impl WorkspacePath {
 
     /// Spells `real` relative to `from`.
     pub(crate) fn show(real: &Path, from: &Path) -> String {
-        let shared = real.components().zip(from.components()).take_while(|(a, b)| a == b).count();
+        let shared = real
+            .components()
+            .zip(from.components())
+            .take_while(|(a, b)| a == b)
+            .count();
         let mut shown: PathBuf = from.components().skip(shared).map(|_| "..").collect();
         shown.extend(real.components().skip(shared));
-        if shown.as_os_str().is_empty() { ".".to_owned() } else { shown.to_string_lossy().into_owned() }
+        if shown.as_os_str().is_empty() {
+            ".".to_owned()
+        } else {
+            shown.to_string_lossy().into_owned()
+        }
     }
 
     /// For use inside a message.

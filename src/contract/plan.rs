@@ -18,7 +18,12 @@ pub(crate) struct Intent {
 impl Intent {
     /// The diff is left out: it follows from the arguments and the basis, and a hurried one may vary.
     pub(crate) fn fingerprint(&self) -> blake3::Hash {
-        json::hash(&(&self.effects, &self.basis, &self.preview.summary, &self.preview.warnings))
+        json::hash(&(
+            &self.effects,
+            &self.basis,
+            &self.preview.summary,
+            &self.preview.warnings,
+        ))
     }
 }
 
@@ -35,17 +40,26 @@ pub struct Plan<P> {
 impl<P> Plan<P> {
     /// A plan with no effects yet.
     pub fn new(prepared: P) -> Self {
-        Self { prepared, intent: Intent::default() }
+        Self {
+            prepared,
+            intent: Intent::default(),
+        }
     }
 
     /// The call reads this file.
     pub fn reads(self, path: &WorkspacePath) -> Self {
-        self.effect(Effect::Read { path: path.in_workspace(), recursive: false })
+        self.effect(Effect::Read {
+            path: path.in_workspace(),
+            recursive: false,
+        })
     }
 
     /// The call may read anything below this folder.
     pub fn reads_below(self, path: &WorkspacePath) -> Self {
-        self.effect(Effect::Read { path: path.in_workspace(), recursive: true })
+        self.effect(Effect::Read {
+            path: path.in_workspace(),
+            recursive: true,
+        })
     }
 
     /// The call contacts this `host:port`.
@@ -55,7 +69,9 @@ impl<P> Plan<P> {
 
     /// The call changes something outside the workspace, described in a few words.
     pub fn acts(self, description: impl Into<String>) -> Self {
-        self.effect(Effect::Action { description: description.into() })
+        self.effect(Effect::Action {
+            description: description.into(),
+        })
     }
 
     /// The call in one sentence, for the person who approves it.
@@ -78,7 +94,10 @@ impl<P> Plan<P> {
 
     /// The same plan, handing another value to `run`.
     pub fn map<Q>(self, convert: impl FnOnce(P) -> Q) -> Plan<Q> {
-        Plan { prepared: convert(self.prepared), intent: self.intent }
+        Plan {
+            prepared: convert(self.prepared),
+            intent: self.intent,
+        }
     }
 
     pub(crate) fn effect(mut self, effect: Effect) -> Self {

@@ -52,24 +52,33 @@ pub(crate) struct Field {
 pub(crate) fn is_valid_name(name: &str) -> bool {
     name.len() <= 64
         && name.starts_with(|c: char| c.is_ascii_lowercase())
-        && name.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '_'))
+        && name
+            .chars()
+            .all(|c| matches!(c, 'a'..='z' | '0'..='9' | '_'))
 }
 
 pub(crate) fn input_schema_of<T: JsonSchema>() -> Value {
-    SchemaSettings::draft2020_12().into_generator().into_root_schema_for::<T>().to_value()
+    SchemaSettings::draft2020_12()
+        .into_generator()
+        .into_root_schema_for::<T>()
+        .to_value()
 }
 
 /// Inlined, so that it can be spliced into an OpenAPI document.
 pub(crate) fn output_schema_of<T: JsonSchema>() -> Value {
-    let settings = SchemaSettings::draft2020_12().for_serialize().with(|settings| {
-        settings.inline_subschemas = true;
-        settings.meta_schema = None;
-    });
+    let settings = SchemaSettings::draft2020_12()
+        .for_serialize()
+        .with(|settings| {
+            settings.inline_subschemas = true;
+            settings.meta_schema = None;
+        });
     // Formats such as `uint64` are schemars' own, and strict validators complain of them.
-    let settings = settings.with_transform(schemars::transform::RecursiveTransform(|schema: &mut schemars::Schema| {
-        schema.remove("format");
-        schema.remove("title");
-    }));
+    let settings = settings.with_transform(schemars::transform::RecursiveTransform(
+        |schema: &mut schemars::Schema| {
+            schema.remove("format");
+            schema.remove("title");
+        },
+    ));
     // Some client generators cannot read `true` as a schema.
     settings
         .with_transform(schemars::transform::ReplaceBoolSchemas::default())
@@ -93,8 +102,14 @@ impl Shape {
         Self {
             kind: kind(schema, root, depth),
             is_open: is_open(schema),
-            description: schema["description"].as_str().unwrap_or_default().replace('\n', " "),
-            default: schema.get("default").filter(|default| !default.is_null()).cloned(),
+            description: schema["description"]
+                .as_str()
+                .unwrap_or_default()
+                .replace('\n', " "),
+            default: schema
+                .get("default")
+                .filter(|default| !default.is_null())
+                .cloned(),
         }
     }
 
@@ -134,14 +149,30 @@ impl Shape {
         };
         let constraint = match &self.kind {
             Kind::Choice(choices) => Some(format!("One of: {}.", choices.join(", "))),
-            Kind::Integer { min, max } => range(min.map(|n| n.to_string()), max.map(|n| n.to_string())),
-            Kind::Number { min, max } => range(min.map(|n| n.to_string()), max.map(|n| n.to_string())),
+            Kind::Integer { min, max } => {
+                range(min.map(|n| n.to_string()), max.map(|n| n.to_string()))
+            }
+            Kind::Number { min, max } => {
+                range(min.map(|n| n.to_string()), max.map(|n| n.to_string()))
+            }
             Kind::Json => Some("Given as JSON text.".to_owned()),
             _ => None,
         };
-        let default = self.default.as_ref().filter(|default| **default != json!([]));
-        let parts = [Some(self.description.clone()), constraint, default.map(|value| format!("Default: {value}."))];
-        parts.into_iter().flatten().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" ")
+        let default = self
+            .default
+            .as_ref()
+            .filter(|default| **default != json!([]));
+        let parts = [
+            Some(self.description.clone()),
+            constraint,
+            default.map(|value| format!("Default: {value}.")),
+        ];
+        parts
+            .into_iter()
+            .flatten()
+            .filter(|part| !part.is_empty())
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 }
 
@@ -157,7 +188,11 @@ fn render_object(fields: &[Field], strict: bool) -> Value {
         }
         properties.insert(field.name.clone(), schema);
     }
-    let required: Vec<_> = fields.iter().filter(|field| strict || field.required).map(|field| &field.name).collect();
+    let required: Vec<_> = fields
+        .iter()
+        .filter(|field| strict || field.required)
+        .map(|field| &field.name)
+        .collect();
     let mut schema = json!({"type": "object", "properties": properties});
     if strict || !required.is_empty() {
         schema["required"] = json!(required);
@@ -169,17 +204,25 @@ fn render_object(fields: &[Field], strict: bool) -> Value {
 }
 
 fn is_open(schema: &Value) -> bool {
-    schema.get("additionalProperties").is_some_and(|others| *others != false)
+    schema
+        .get("additionalProperties")
+        .is_some_and(|others| *others != false)
 }
 
 fn fields(schema: &Value, root: &Value, depth: usize) -> Vec<Field> {
-    let required = |name: &str| schema["required"].as_array().is_some_and(|names| names.iter().any(|n| n == name));
+    let required = |name: &str| {
+        schema["required"]
+            .as_array()
+            .is_some_and(|names| names.iter().any(|n| n == name))
+    };
     let properties = schema["properties"].as_object().into_iter().flatten();
     properties
         .map(|(name, property)| Field {
             name: name.clone(),
             required: required(name),
-            nullable: property["type"].as_array().is_some_and(|types| types.contains(&"null".into()))
+            nullable: property["type"]
+                .as_array()
+                .is_some_and(|types| types.contains(&"null".into()))
                 || property["anyOf"]
                     .as_array()
                     .is_some_and(|branches| branches.iter().any(|branch| branch["type"] == "null")),
@@ -193,41 +236,79 @@ fn kind(schema: &Value, root: &Value, depth: usize) -> Kind {
         return Kind::Json;
     }
     if let Some(reference) = schema["$ref"].as_str() {
-        let target = reference.strip_prefix('#').and_then(|pointer| root.pointer(pointer));
+        let target = reference
+            .strip_prefix('#')
+            .and_then(|pointer| root.pointer(pointer));
         return target.map_or(Kind::Json, |target| kind(target, root, depth + 1));
     }
-    if let Some(branches) = ["anyOf", "oneOf", "allOf"].iter().find_map(|key| schema[key].as_array()) {
+    if let Some(branches) = ["anyOf", "oneOf", "allOf"]
+        .iter()
+        .find_map(|key| schema[key].as_array())
+    {
         let branches = branches.iter().filter(|branch| branch["type"] != "null");
-        let merged = branches.map(|branch| kind(branch, root, depth + 1)).reduce(|a, b| match (a, b) {
-            (Kind::Choice(a), Kind::Choice(b)) => Kind::Choice([a, b].concat()),
-            (a, b)
-                if [&a, &b].iter().all(|kind| !matches!(kind, Kind::List(_) | Kind::Object(_) | Kind::Json))
-                    && [&a, &b].iter().any(|kind| matches!(kind, Kind::Text | Kind::Scalar)) =>
-            {
-                Kind::Scalar
-            }
-            _ => Kind::Json,
-        });
+        let merged = branches
+            .map(|branch| kind(branch, root, depth + 1))
+            .reduce(|a, b| match (a, b) {
+                (Kind::Choice(a), Kind::Choice(b)) => Kind::Choice([a, b].concat()),
+                (a, b)
+                    if [&a, &b].iter().all(|kind| {
+                        !matches!(kind, Kind::List(_) | Kind::Object(_) | Kind::Json)
+                    }) && [&a, &b]
+                        .iter()
+                        .any(|kind| matches!(kind, Kind::Text | Kind::Scalar)) =>
+                {
+                    Kind::Scalar
+                }
+                _ => Kind::Json,
+            });
         return merged.unwrap_or(Kind::Json);
     }
-    let values = schema["enum"].as_array().map(Vec::as_slice).or(schema.get("const").map(std::slice::from_ref));
-    let choices = values.into_iter().flatten().filter(|value| !value.is_null());
-    if let Some(choices @ [_, ..]) =
-        choices.map(|v| v.as_str().map(str::to_owned)).collect::<Option<Vec<_>>>().as_deref()
+    let values = schema["enum"]
+        .as_array()
+        .map(Vec::as_slice)
+        .or(schema.get("const").map(std::slice::from_ref));
+    let choices = values
+        .into_iter()
+        .flatten()
+        .filter(|value| !value.is_null());
+    if let Some(choices @ [_, ..]) = choices
+        .map(|v| v.as_str().map(str::to_owned))
+        .collect::<Option<Vec<_>>>()
+        .as_deref()
     {
         return Kind::Choice(choices.to_vec());
     }
-    let types = schema["type"].as_array().map_or(std::slice::from_ref(&schema["type"]), Vec::as_slice);
-    let types: Vec<_> = types.iter().filter_map(Value::as_str).filter(|name| *name != "null").collect();
-    let whole = |key: &str| schema[key].as_number().and_then(serde_json::Number::as_i128);
+    let types = schema["type"]
+        .as_array()
+        .map_or(std::slice::from_ref(&schema["type"]), Vec::as_slice);
+    let types: Vec<_> = types
+        .iter()
+        .filter_map(Value::as_str)
+        .filter(|name| *name != "null")
+        .collect();
+    let whole = |key: &str| {
+        schema[key]
+            .as_number()
+            .and_then(serde_json::Number::as_i128)
+    };
     match types[..] {
         ["string"] => Kind::Text,
         ["boolean"] => Kind::Boolean,
-        [_, _, ..] if types.contains(&"string") && !types.contains(&"object") && !types.contains(&"array") => {
+        [_, _, ..]
+            if types.contains(&"string")
+                && !types.contains(&"object")
+                && !types.contains(&"array") =>
+        {
             Kind::Scalar
         }
-        ["integer"] => Kind::Integer { min: whole("minimum"), max: whole("maximum") },
-        ["number"] => Kind::Number { min: schema["minimum"].as_f64(), max: schema["maximum"].as_f64() },
+        ["integer"] => Kind::Integer {
+            min: whole("minimum"),
+            max: whole("maximum"),
+        },
+        ["number"] => Kind::Number {
+            min: schema["minimum"].as_f64(),
+            max: schema["maximum"].as_f64(),
+        },
         ["array"] => Kind::List(Box::new(Shape::read(&schema["items"], root, depth + 1))),
         ["object"] if schema["properties"].is_object() => Kind::Object(fields(schema, root, depth)),
         _ => Kind::Json,

@@ -17,12 +17,18 @@ pub(crate) struct Seats {
 
 impl Seats {
     pub(crate) fn new(for_each_token: usize) -> Self {
-        Self { for_each_token, tokens: Arc::default() }
+        Self {
+            for_each_token,
+            tokens: Arc::default(),
+        }
     }
 
     /// Waits for a seat. They are given in the order of asking.
     pub(crate) async fn take(&self, caller: &ToolContext) -> Result<Seat> {
-        self.of(caller).acquire_owned().await.map_err(ToolError::internal)
+        self.of(caller)
+            .acquire_owned()
+            .await
+            .map_err(ToolError::internal)
     }
 
     pub(crate) fn take_if_free(&self, caller: &ToolContext) -> Option<Seat> {
@@ -31,6 +37,11 @@ impl Seats {
 
     fn of(&self, caller: &ToolContext) -> Arc<Semaphore> {
         let fresh = || Semaphore::new(self.for_each_token).into();
-        Arc::clone(self.tokens.lock().entry(caller.token_name().to_owned()).or_insert_with(fresh))
+        Arc::clone(
+            self.tokens
+                .lock()
+                .entry(caller.token_name().to_owned())
+                .or_insert_with(fresh),
+        )
     }
 }

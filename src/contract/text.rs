@@ -40,7 +40,11 @@ pub(crate) fn json_suffix(text: &str, budget: usize) -> &str {
 
 /// `text` within `max_bytes`, with an ellipsis where it was cut.
 pub(crate) fn shortened(text: &str, max_bytes: usize) -> Cow<'_, str> {
-    if text.len() <= max_bytes { text.into() } else { format!("{}…", prefix(text, max_bytes)).into() }
+    if text.len() <= max_bytes {
+        text.into()
+    } else {
+        format!("{}…", prefix(text, max_bytes)).into()
+    }
 }
 
 /// A caller's text for use inside a message: short, in quotes, with control characters escaped.
@@ -49,7 +53,10 @@ pub(crate) fn quoted(text: &str) -> String {
 }
 
 /// The candidate that `given` is most likely a slip for, if any is close.
-pub(crate) fn closest<'a>(given: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+pub(crate) fn closest<'a>(
+    given: &str,
+    candidates: impl IntoIterator<Item = &'a str>,
+) -> Option<&'a str> {
     let given = prefix(given, 100);
     candidates
         .into_iter()
@@ -67,7 +74,12 @@ pub(crate) fn visible(text: &str) -> String {
         let is_hidden = matches!(character, '\u{ad}' | '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}'
             | '\u{2060}'..='\u{206f}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}');
         if is_hidden || (character.is_control() && !matches!(character, '\n' | '\t')) {
-            shown.extend(character.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
+            shown.extend(
+                character
+                    .encode_utf16(&mut [0; 2])
+                    .iter()
+                    .map(|unit| format!("\\u{unit:04x}")),
+            );
         } else {
             shown.push(character);
         }

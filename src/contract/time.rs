@@ -32,12 +32,18 @@ impl Time {
 
     /// To the second, in this machine's time zone.
     pub(crate) fn local(self) -> String {
-        self.0.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%F %T").to_string()
+        self.0
+            .to_zoned_datetime(jiff::tz::TimeZone::system())
+            .strftime("%F %T")
+            .to_string()
     }
 
     /// How long until this time; zero when it has passed.
     pub(crate) fn remaining(self) -> Duration {
-        self.0.duration_since(Timestamp::now()).try_into().unwrap_or_default()
+        self.0
+            .duration_since(Timestamp::now())
+            .try_into()
+            .unwrap_or_default()
     }
 }
 

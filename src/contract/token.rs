@@ -74,13 +74,19 @@ impl Token {
     /// Resolves when the token is revoked or expires.
     pub(crate) async fn ended(&self) {
         match self.expires {
-            Some(expires) => drop(tokio::time::timeout(expires.remaining(), self.revoked.cancelled()).await),
+            Some(expires) => {
+                drop(tokio::time::timeout(expires.remaining(), self.revoked.cancelled()).await)
+            }
             None => self.revoked.cancelled().await,
         }
     }
 
     /// Tells this token from earlier and later ones of the same name. Safe as a file name.
     pub(crate) fn identity(&self) -> String {
-        format!("{}-{}", self.name, &blake3::hash(self.created.to_string().as_bytes()).to_hex()[..8])
+        format!(
+            "{}-{}",
+            self.name,
+            &blake3::hash(self.created.to_string().as_bytes()).to_hex()[..8]
+        )
     }
 }

@@ -123,12 +123,18 @@ impl ToolSpec {
 
     /// The family that the tool is listed under.
     pub fn category(self, category: impl Into<String>) -> Self {
-        Self { category: category.into(), ..self }
+        Self {
+            category: category.into(),
+            ..self
+        }
     }
 
     /// What every call of the tool needs. A call also needs what its effects imply.
     pub fn permissions(self, permissions: impl IntoIterator<Item = Permission>) -> Self {
-        Self { permissions: permissions.into_iter().collect(), ..self }
+        Self {
+            permissions: permissions.into_iter().collect(),
+            ..self
+        }
     }
 
     /// The approval level, unless the settings name another.
@@ -143,17 +149,26 @@ impl ToolSpec {
 
     /// The tool is meant to be called again and again, so the loop guard leaves it alone.
     pub fn polls(self) -> Self {
-        Self { polls: true, ..self }
+        Self {
+            polls: true,
+            ..self
+        }
     }
 
     pub(crate) fn only_looks(self) -> Self {
-        Self { only_looks: true, ..self }
+        Self {
+            only_looks: true,
+            ..self
+        }
     }
 
     /// Whether its permissions suggest that a call changes something, even one that names no such effect.
     pub(crate) fn may_change(&self) -> bool {
         !self.only_looks
-            && self.permissions.iter().any(|needed| matches!(needed, Permission::Write | Permission::Execute))
+            && self
+                .permissions
+                .iter()
+                .any(|needed| matches!(needed, Permission::Write | Permission::Execute))
     }
 
     /// Adds example arguments.
@@ -170,6 +185,9 @@ impl ToolSpec {
 
     /// Documents what an operator should know before allowing the tool.
     pub fn security(self, note: impl Into<String>) -> Self {
-        Self { security: note.into(), ..self }
+        Self {
+            security: note.into(),
+            ..self
+        }
     }
 }

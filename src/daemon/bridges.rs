@@ -18,7 +18,10 @@ pub(super) async fn start(servers: &[Arc<McpServer>], registry: &Arc<Registry>) 
     for (server, tried) in servers.iter().zip(&tried) {
         let (server, registry, tried) = (Arc::clone(server), Arc::clone(registry), tried.clone());
         tokio::spawn(async move {
-            registry.stopping.run_until_cancelled(follow(&server, &registry, tried)).await;
+            registry
+                .stopping
+                .run_until_cancelled(follow(&server, &registry, tried))
+                .await;
             server.disconnect().await;
         });
     }
@@ -34,8 +37,11 @@ pub(super) async fn start(servers: &[Arc<McpServer>], registry: &Arc<Registry>) 
 async fn follow(server: &Arc<McpServer>, registry: &Registry, tried: CancellationToken) {
     let mut pause = Duration::from_secs(1);
     loop {
-        let listed =
-            server.tools().await.map(|tools| registry.tools.bridge(&server.prefix, bridged_tools(server, tools)));
+        let listed = server.tools().await.map(|tools| {
+            registry
+                .tools
+                .bridge(&server.prefix, bridged_tools(server, tools))
+        });
         tried.cancel();
         pause = match listed {
             Ok(()) => {

@@ -38,7 +38,11 @@ struct Findings(Vec<Finding>);
 
 impl Findings {
     fn add(&mut self, subject: &str, verdict: Verdict, detail: impl ToString) {
-        self.0.push(Finding { subject: subject.to_owned(), verdict, detail: detail.to_string() });
+        self.0.push(Finding {
+            subject: subject.to_owned(),
+            verdict,
+            detail: detail.to_string(),
+        });
     }
 
     fn judge(&mut self, subject: &str, result: Result<String, impl ToString>) {
@@ -55,7 +59,10 @@ fn size(bytes: u64) -> String {
 
 pub(crate) async fn examine(mut settings: Settings) -> Vec<Finding> {
     let mut findings = Findings::default();
-    let source = settings.file.as_ref().map(|file| file.display().to_string());
+    let source = settings
+        .file
+        .as_ref()
+        .map(|file| file.display().to_string());
     findings.add(
         "Settings",
         Verdict::Ok,
@@ -83,15 +90,24 @@ pub(crate) async fn examine(mut settings: Settings) -> Vec<Finding> {
 async fn check_daemon(findings: &mut Findings, settings: &mut Settings, folder: &Path) {
     crate::upstream::install_crypto();
     if let Some(daemon) = DataDir::running(folder) {
-        findings.add("Daemon", Verdict::Ok, format!("Running at {} as process {}", daemon.url, daemon.pid));
-        settings.workspace.root.get_or_insert(daemon.workspace.into());
+        findings.add(
+            "Daemon",
+            Verdict::Ok,
+            format!("Running at {} as process {}", daemon.url, daemon.pid),
+        );
+        settings
+            .workspace
+            .root
+            .get_or_insert(daemon.workspace.into());
     } else {
         let bound = Listener::bind(&settings.server).await;
-        findings.judge("Daemon", bound.map(|_| format!("Not running; {} is free", settings.server.listen)));
+        findings.judge(
+            "Daemon",
+            bound.map(|_| format!("Not running; {} is free", settings.server.listen)),
+        );
     }
     if settings.server.tls_cert.is_none() && !settings.server.listen.ip().is_loopback() {
-        let advice =
-            "It listens beyond loopback without TLS. Set server.tls_cert and server.tls_key, or use a reverse proxy.";
+        let advice = "It listens beyond loopback without TLS. Set server.tls_cert and server.tls_key, or use a reverse proxy.";
         findings.add("Daemon", Verdict::Warning, advice);
     }
 }
@@ -102,12 +118,20 @@ async fn check_data(findings: &mut Findings, folder: &Path) {
     match blocking(move || system::disk(&place)).await {
         Ok(disk) if disk.free < LOW_DISK => {
             let advice = "Calls are refused when the disk is full, so free some space.";
-            findings.add("Data", Verdict::Warning, format!("{shown} has only {} free. {advice}", size(disk.free)));
+            findings.add(
+                "Data",
+                Verdict::Warning,
+                format!("{shown} has only {} free. {advice}", size(disk.free)),
+            );
         }
         Ok(disk) => findings.add(
             "Data",
             Verdict::Ok,
-            format!("{shown} takes {}, with {} free", size(disk.used), size(disk.free)),
+            format!(
+                "{shown} takes {}, with {} free",
+                size(disk.used),
+                size(disk.free)
+            ),
         ),
         Err(error) => findings.add(
             "Data",
@@ -116,16 +140,38 @@ async fn check_data(findings: &mut Findings, folder: &Path) {
         ),
     }
     for file in BuiltIn::ALL.map(|built_in| folder.join(built_in.file())) {
-        if file.metadata().is_ok_and(|found| found.permissions().mode() & 0o077 != 0) {
-            findings.add("Data", Verdict::Fault, format!("Others can read a token. Run: chmod 600 {}", file.display()));
+        if file
+            .metadata()
+            .is_ok_and(|found| found.permissions().mode() & 0o077 != 0)
+        {
+            findings.add(
+                "Data",
+                Verdict::Fault,
+                format!("Others can read a token. Run: chmod 600 {}", file.display()),
+            );
         }
     }
-    let describe = |things: &str, Holdings { count, oldest, bytes }| match oldest {
+    let describe = |things: &str,
+                    Holdings {
+                        count,
+                        oldest,
+                        bytes,
+                    }| match oldest {
         Some(oldest) => format!("{count} {things} in {}, back to {oldest}", size(bytes)),
         None => format!("No {things} yet"),
     };
-    findings.judge("Audit log", Holdings::of_log(folder).await.map(|held| describe("records", held)));
-    findings.judge("Undo", Holdings::of_journal(folder).await.map(|held| describe("changes", held)));
+    findings.judge(
+        "Audit log",
+        Holdings::of_log(folder)
+            .await
+            .map(|held| describe("records", held)),
+    );
+    findings.judge(
+        "Undo",
+        Holdings::of_journal(folder)
+            .await
+            .map(|held| describe("changes", held)),
+    );
 }
 
 async fn check_sandbox(findings: &mut Findings, settings: &Settings, root: Root) {
@@ -133,7 +179,9 @@ async fn check_sandbox(findings: &mut Findings, settings: &Settings, root: Root)
     // The daemon's own scratch folders may be in use.
     let trial = blocking(move || {
         let folder = tempfile::tempdir().map_err(|error| error.to_string())?;
-        CommandSandbox::choose(&settings, Arc::new(root), folder.path()).map_err(|error| error.to_string())?.tier
+        CommandSandbox::choose(&settings, Arc::new(root), folder.path())
+            .map_err(|error| error.to_string())?
+            .tier
     });
     match trial.await {
         Ok(tier) => {
@@ -141,34 +189,72 @@ async fn check_sandbox(findings: &mut Findings, settings: &Settings, root: Root)
                 Tier::Bubblewrap(_) => (Verdict::Ok, "bubblewrap".to_owned()),
                 Tier::Landlock(abi) => (
                     Verdict::Warning,
-                    format!("landlock, ABI {abi}. bubblewrap is stronger; it needs its package, and user namespaces."),
+                    format!(
+                        "landlock, ABI {abi}. bubblewrap is stronger; it needs its package, and user namespaces."
+                    ),
                 ),
-                Tier::None => {
-                    (Verdict::Warning, "none, by commands.sandbox. Remove that setting to confine commands.".to_owned())
-                }
+                Tier::None => (
+                    Verdict::Warning,
+                    "none, by commands.sandbox. Remove that setting to confine commands."
+                        .to_owned(),
+                ),
             };
             let gaps: String = tier.gaps().iter().map(|gap| format!("\n- {gap}")).collect();
             findings.add("Sandbox", verdict, detail + &gaps);
         }
-        Err(why) => findings.add("Sandbox", Verdict::Fault, format!("Commands are refused. {why}")),
+        Err(why) => findings.add(
+            "Sandbox",
+            Verdict::Fault,
+            format!("Commands are refused. {why}"),
+        ),
     }
 }
 
 fn check_programs<'a>(findings: &mut Findings, settings: &'a Settings, workspace: &Path) {
     let desktop = &settings.desktop;
     let capturing = |source: Source, named: &'a Option<HostCommand>| {
-        named.as_ref().map_or(source.usual_programs(), |command| vec![command.parts().0])
+        named
+            .as_ref()
+            .map_or(source.usual_programs(), |command| vec![command.parts().0])
     };
     let named = [
-        ("approvals.notify_command", settings.approvals.notify_command.as_ref().map(|command| vec![command.parts().0])),
+        (
+            "approvals.notify_command",
+            settings
+                .approvals
+                .notify_command
+                .as_ref()
+                .map(|command| vec![command.parts().0]),
+        ),
         ("desktop.open", desktop.open.then(|| vec!["xdg-open"])),
-        ("desktop.screen", desktop.screen.then(|| capturing(Source::Screen, &desktop.screen_command))),
-        ("desktop.camera", desktop.camera.then(|| capturing(Source::Camera, &desktop.camera_command))),
+        (
+            "desktop.screen",
+            desktop
+                .screen
+                .then(|| capturing(Source::Screen, &desktop.screen_command)),
+        ),
+        (
+            "desktop.camera",
+            desktop
+                .camera
+                .then(|| capturing(Source::Camera, &desktop.camera_command)),
+        ),
     ];
-    for (setting, programs) in named.into_iter().filter_map(|(setting, programs)| Some((setting, programs?))) {
-        let found = programs.iter().find_map(|program| host::find_in(host::trusted_path(workspace), program));
-        let missing = format!("{} is not on PATH. Install it, or change the setting.", programs.join(" or "));
-        findings.judge(setting, found.map(|path| path.display().to_string()).ok_or(missing));
+    for (setting, programs) in named
+        .into_iter()
+        .filter_map(|(setting, programs)| Some((setting, programs?)))
+    {
+        let found = programs
+            .iter()
+            .find_map(|program| host::find_in(host::trusted_path(workspace), program));
+        let missing = format!(
+            "{} is not on PATH. Install it, or change the setting.",
+            programs.join(" or ")
+        );
+        findings.judge(
+            setting,
+            found.map(|path| path.display().to_string()).ok_or(missing),
+        );
     }
 }
 
@@ -184,8 +270,16 @@ async fn check_services(findings: &mut Findings, settings: &Settings) {
     if services.model.service.is_set() {
         let wanted = &settings.model.name;
         match services.model.names().await {
-            Ok(names) if names.iter().any(|name| name.trim_end_matches(":latest") == wanted || name == wanted) => {
-                findings.add("Model", Verdict::Ok, format!("It answers, and has {wanted}"))
+            Ok(names)
+                if names
+                    .iter()
+                    .any(|name| name.trim_end_matches(":latest") == wanted || name == wanted) =>
+            {
+                findings.add(
+                    "Model",
+                    Verdict::Ok,
+                    format!("It answers, and has {wanted}"),
+                )
             }
             Ok(names) => findings.add(
                 "Model",
@@ -201,7 +295,12 @@ async fn check_services(findings: &mut Findings, settings: &Settings) {
     if services.graphchan.service.is_set() {
         findings.judge(
             "Graphchan",
-            services.graphchan.threads(1).await.map(|_| "It answers".to_owned()).map_err(|error| error.detail),
+            services
+                .graphchan
+                .threads(1)
+                .await
+                .map(|_| "It answers".to_owned())
+                .map_err(|error| error.detail),
         );
     }
     for server in &services.mcp_servers {
@@ -213,7 +312,14 @@ async fn check_services(findings: &mut Findings, settings: &Settings) {
         server.disconnect().await;
     }
     if services.comfyui.service.is_set() {
-        let saved = services.comfyui.workflows().await.map_err(|error| error.detail);
-        findings.judge("ComfyUI", saved.map(|saved| format!("It answers, and has {} saved workflows", saved.len())));
+        let saved = services
+            .comfyui
+            .workflows()
+            .await
+            .map_err(|error| error.detail);
+        findings.judge(
+            "ComfyUI",
+            saved.map(|saved| format!("It answers, and has {} saved workflows", saved.len())),
+        );
     }
 }

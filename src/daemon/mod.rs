@@ -75,22 +75,35 @@ pub struct Daemon {
 impl DaemonBuilder {
     /// Adds a tool beside the built-in ones. `make` is given the handle for workspace files.
     pub fn tool<T: Tool>(mut self, make: impl FnOnce(Workspace) -> T + Send + 'static) -> Self {
-        self.tools.push(Box::new(|workspace| AnyTool::new(make(workspace))));
+        self.tools
+            .push(Box::new(|workspace| AnyTool::new(make(workspace))));
         self
     }
 
     /// Opens the workspace and the data directory, and starts to serve. It needs a Tokio runtime.
     pub async fn start(self) -> Result<Daemon, StartError> {
-        let Self { settings, tools: added } = self;
+        let Self {
+            settings,
+            tools: added,
+        } = self;
         install_crypto();
         let root = Arc::new(Root::open(&settings)?);
         let data_dir = Arc::new(DataDir::claim(&settings.data_dir()?)?);
         let listener = Listener::bind(&settings.server).await?;
         let (address, url) = (listener.address, listener.local_url());
-        let public_url = settings.server.public_url.as_ref().map_or(&*url, |url| url.0.as_str().trim_end_matches('/'));
+        let public_url = settings
+            .server
+            .public_url
+            .as_ref()
+            .map_or(&*url, |url| url.0.as_str().trim_end_matches('/'));
         let store = Store::open(&data_dir, &settings).await?;
-        let (for_trial, in_root, folder) = (settings.clone(), Arc::clone(&root), data_dir.path().to_owned());
-        let sandbox = blocking(move || CommandSandbox::choose(&for_trial, in_root, &folder)).await?;
+        let (for_trial, in_root, folder) = (
+            settings.clone(),
+            Arc::clone(&root),
+            data_dir.path().to_owned(),
+        );
+        let sandbox =
+            blocking(move || CommandSandbox::choose(&for_trial, in_root, &folder)).await?;
         let workspace = Workspace {
             root: Arc::clone(&root),
             journal: store.journal.clone(),
@@ -112,19 +125,32 @@ impl DaemonBuilder {
             store: &store,
             services: &services,
         });
-        let mut added: Vec<_> = added.into_iter().map(|make| make(workspace.clone())).collect();
+        let mut added: Vec<_> = added
+            .into_iter()
+            .map(|make| make(workspace.clone()))
+            .collect();
         added.extend(tools::custom_tools(&settings.custom_tools, &runner)?);
         let catalogue = Catalogue::new(
             built_in,
             added,
-            services.mcp_servers.iter().map(|server| server.prefix.clone()).collect(),
+            services
+                .mcp_servers
+                .iter()
+                .map(|server| server.prefix.clone())
+                .collect(),
             &settings.tools,
         )?;
         let paused = store.is_paused().await?;
         if paused {
             tracing::warn!("all tools are paused; \"toolbooth resume\" ends that");
         }
-        let registry = Arc::new(Registry::new(&settings, catalogue, store, Secrets::new(secrets), paused)?);
+        let registry = Arc::new(Registry::new(
+            &settings,
+            catalogue,
+            store,
+            Secrets::new(secrets),
+            paused,
+        )?);
 
         bridges::start(&services.mcp_servers, &registry).await;
         if listener.is_exposed_in_clear() {
@@ -139,17 +165,39 @@ impl DaemonBuilder {
             certificate: listener.certificate.map(|hash| hash.to_string()),
         })?;
         notifier::start(&settings.approvals, &registry, root.path(), public_url);
-        let router = server::router(&settings, Arc::clone(&registry), Arc::clone(&root), services.model, public_url);
-        let life =
-            tokio::spawn(live(listener, router, Arc::clone(&registry), Arc::clone(&runner), Arc::clone(&data_dir)));
-        Ok(Daemon { registry, runner, root, data_dir, address, url, life })
+        let router = server::router(
+            &settings,
+            Arc::clone(&registry),
+            Arc::clone(&root),
+            services.model,
+            public_url,
+        );
+        let life = tokio::spawn(live(
+            listener,
+            router,
+            Arc::clone(&registry),
+            Arc::clone(&runner),
+            Arc::clone(&data_dir),
+        ));
+        Ok(Daemon {
+            registry,
+            runner,
+            root,
+            data_dir,
+            address,
+            url,
+            life,
+        })
     }
 }
 
 impl Daemon {
     /// Begins a daemon with these settings.
     pub fn builder(settings: Settings) -> DaemonBuilder {
-        DaemonBuilder { settings, tools: Vec::new() }
+        DaemonBuilder {
+            settings,
+            tools: Vec::new(),
+        }
     }
 
     /// The address that it listens on.
@@ -195,7 +243,13 @@ async fn recover(store: &Store, workspace: &Workspace) -> Result<(), StartError>
     for call in store.calls.unfinished().await? {
         workspace.clean_up_after(call.call_id).await?;
         tracing::warn!(call = %call.call_id, tool = call.tool, "this call was under way when the daemon last stopped");
-        store.audit.append(&Record::Call(&CallRecord { outcome: CallRecord::INTERRUPTED.to_owned(), ..call })).await?;
+        store
+            .audit
+            .append(&Record::Call(&CallRecord {
+                outcome: CallRecord::INTERRUPTED.to_owned(),
+                ..call
+            }))
+            .await?;
     }
     Ok(())
 }
@@ -215,7 +269,11 @@ async fn live(
         stopping.cancel();
     };
     let ticking = async {
-        while stopping.run_until_cancelled(tokio::time::sleep(TICK)).await.is_some() {
+        while stopping
+            .run_until_cancelled(tokio::time::sleep(TICK))
+            .await
+            .is_some()
+        {
             registry.tick().await;
         }
     };

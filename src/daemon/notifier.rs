@@ -18,35 +18,52 @@ use crate::upstream::Service;
 const COMMAND_TIME: Duration = Duration::from_secs(30);
 const AT_ONCE: usize = 8;
 
-pub(super) fn start(settings: &ApprovalSettings, registry: &Registry, workspace: &Path, public_url: &str) {
+pub(super) fn start(
+    settings: &ApprovalSettings,
+    registry: &Registry,
+    workspace: &Path,
+    public_url: &str,
+) {
     if settings.notify_url.is_none() && settings.notify_command.is_none() {
         return;
     }
     let notifier = Arc::new(Notifier {
-        hook: settings
-            .notify_url
-            .as_ref()
-            .map(|url: &HttpUrl| Service::new("The webhook", "approvals.notify_url", Some(url), None)),
+        hook: settings.notify_url.as_ref().map(|url: &HttpUrl| {
+            Service::new("The webhook", "approvals.notify_url", Some(url), None)
+        }),
         command: settings.notify_command.clone(),
         workspace: workspace.to_owned(),
         public_url: public_url.to_owned(),
     });
-    let (mut requests, watching) = (registry.events.subscribe_to_requests(), registry.events.watch());
-    tokio::spawn(registry.stopping.clone().run_until_cancelled_owned(async move {
-        let (_watching, mut sending) = (watching, tokio::task::JoinSet::new());
-        loop {
-            match requests.recv().await {
-                Ok(event) => drop(
-                    sending.spawn(Arc::clone(&notifier).send(serde_json::from_str(&event.data).unwrap_or_default())),
-                ),
-                Err(RecvError::Lagged(missed)) => tracing::warn!(missed, "some notifications were dropped"),
-                Err(RecvError::Closed) => return,
-            }
-            if sending.len() >= AT_ONCE {
-                sending.join_next().await;
-            }
-        }
-    }));
+    let (mut requests, watching) = (
+        registry.events.subscribe_to_requests(),
+        registry.events.watch(),
+    );
+    tokio::spawn(
+        registry
+            .stopping
+            .clone()
+            .run_until_cancelled_owned(async move {
+                let (_watching, mut sending) = (watching, tokio::task::JoinSet::new());
+                loop {
+                    match requests.recv().await {
+                        Ok(event) => drop(
+                            sending.spawn(
+                                Arc::clone(&notifier)
+                                    .send(serde_json::from_str(&event.data).unwrap_or_default()),
+                            ),
+                        ),
+                        Err(RecvError::Lagged(missed)) => {
+                            tracing::warn!(missed, "some notifications were dropped")
+                        }
+                        Err(RecvError::Closed) => return,
+                    }
+                    if sending.len() >= AT_ONCE {
+                        sending.join_next().await;
+                    }
+                }
+            }),
+    );
 }
 
 struct Notifier {
@@ -58,7 +75,14 @@ struct Notifier {
 
 impl Notifier {
     async fn send(self: Arc<Self>, request: Value) {
-        let field = |pointer| text::visible_line(request.pointer(pointer).and_then(Value::as_str).unwrap_or_default());
+        let field = |pointer| {
+            text::visible_line(
+                request
+                    .pointer(pointer)
+                    .and_then(Value::as_str)
+                    .unwrap_or_default(),
+            )
+        };
         let (id, tool, token) = (field("/id"), field("/tool"), field("/token"));
         let url = format!("{}/#approval={id}", self.public_url);
         // Chat services read `text` as markup, so nothing in it comes from the agent.
@@ -76,19 +100,37 @@ impl Notifier {
     }
 
     async fn post(&self, notice: &Value) -> crate::contract::Result<()> {
-        let Some(hook) = &self.hook else { return Ok(()) };
-        let status = hook.send(hook.request(reqwest::Method::POST, &[])?.json(notice)).await?.status();
-        if status.is_success() { Ok(()) } else { Err(hook.refusal(status)) }
+        let Some(hook) = &self.hook else {
+            return Ok(());
+        };
+        let status = hook
+            .send(hook.request(reqwest::Method::POST, &[])?.json(notice))
+            .await?
+            .status();
+        if status.is_success() {
+            Ok(())
+        } else {
+            Err(hook.refusal(status))
+        }
     }
 
     /// The notice goes in by the environment and the input, so none of it can become a word of the command.
     async fn run(&self, notice: &Value) -> std::io::Result<()> {
-        let Some((program, arguments)) = self.command.as_ref().map(HostCommand::parts) else { return Ok(()) };
+        let Some((program, arguments)) = self.command.as_ref().map(HostCommand::parts) else {
+            return Ok(());
+        };
         let mut command = host::command(&self.workspace, program, &arguments)?;
-        for (name, field) in
-            [("ID", "approval_id"), ("URL", "url"), ("TOOL", "tool"), ("SUMMARY", "summary"), ("TEXT", "text")]
-        {
-            command.env(format!("TOOLBOOTH_APPROVAL_{name}"), notice[field].as_str().unwrap_or_default());
+        for (name, field) in [
+            ("ID", "approval_id"),
+            ("URL", "url"),
+            ("TOOL", "tool"),
+            ("SUMMARY", "summary"),
+            ("TEXT", "text"),
+        ] {
+            command.env(
+                format!("TOOLBOOTH_APPROVAL_{name}"),
+                notice[field].as_str().unwrap_or_default(),
+            );
         }
         let mut child = command.stdin(Stdio::piped()).kill_on_drop(true).spawn()?;
         let finish = async {

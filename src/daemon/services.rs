@@ -20,21 +20,38 @@ pub(super) fn from_settings(
     workspace: &Path,
     secrets: &mut Vec<SecretString>,
 ) -> Result<Services, StartError> {
-    let comfyui = credential("comfyui.authorization_env", settings.comfyui.authorization_env.as_deref(), "", secrets)?;
-    let model = credential("model.api_key_env", settings.model.api_key_env.as_deref(), "Bearer ", secrets)?;
+    let comfyui = credential(
+        "comfyui.authorization_env",
+        settings.comfyui.authorization_env.as_deref(),
+        "",
+        secrets,
+    )?;
+    let model = credential(
+        "model.api_key_env",
+        settings.model.api_key_env.as_deref(),
+        "Bearer ",
+        secrets,
+    )?;
     let mut mcp_servers = Vec::<Arc<McpServer>>::new();
     for server in &settings.mcp_servers {
-        let refuse = |cause: String| StartError(format!("[[mcp_servers]] {}: {cause}", server.name));
-        let authorization =
-            credential("mcp_servers.authorization_env", server.authorization_env.as_deref(), "", secrets)?;
+        let refuse =
+            |cause: String| StartError(format!("[[mcp_servers]] {}: {cause}", server.name));
+        let authorization = credential(
+            "mcp_servers.authorization_env",
+            server.authorization_env.as_deref(),
+            "",
+            secrets,
+        )?;
         let server = McpServer::new(server, authorization, workspace).map_err(refuse)?;
         // Otherwise a tool's name would not tell its server.
         let starts = |one: &str, other: &str| format!("{one}_").starts_with(&format!("{other}_"));
-        if let Some(other) = mcp_servers
-            .iter()
-            .find(|other| starts(&other.prefix, &server.prefix) || starts(&server.prefix, &other.prefix))
-        {
-            return Err(refuse(format!("its tools could not be told from those of {}. Rename one", other.prefix)));
+        if let Some(other) = mcp_servers.iter().find(|other| {
+            starts(&other.prefix, &server.prefix) || starts(&server.prefix, &other.prefix)
+        }) {
+            return Err(refuse(format!(
+                "its tools could not be told from those of {}. Rename one",
+                other.prefix
+            )));
         }
         secrets.extend(server.keys().map(SecretString::from));
         mcp_servers.push(Arc::new(server));
@@ -54,10 +71,18 @@ fn credential(
     scheme: &str,
     secrets: &mut Vec<SecretString>,
 ) -> Result<Option<HeaderValue>, StartError> {
-    let Some(variable) = variable else { return Ok(None) };
-    let unusable = |cause: &str| StartError(format!("{setting} names the variable {variable}, which {cause}"));
-    let value =
-        std::env::var(variable).ok().filter(|value| !value.trim().is_empty()).ok_or_else(|| unusable("is not set"))?;
+    let Some(variable) = variable else {
+        return Ok(None);
+    };
+    let unusable = |cause: &str| {
+        StartError(format!(
+            "{setting} names the variable {variable}, which {cause}"
+        ))
+    };
+    let value = std::env::var(variable)
+        .ok()
+        .filter(|value| !value.trim().is_empty())
+        .ok_or_else(|| unusable("is not set"))?;
     let mut header = HeaderValue::try_from(format!("{scheme}{}", value.trim()))
         .map_err(|_| unusable("cannot be sent in a header"))?;
     header.set_sensitive(true);

@@ -55,7 +55,12 @@ impl Ticket {
 
     pub(crate) async fn decided(&self) {
         // The ticket owns the sender, so the channel cannot close.
-        drop(self.decision.subscribe().wait_for(|decision| *decision != Decision::Pending).await);
+        drop(
+            self.decision
+                .subscribe()
+                .wait_for(|decision| *decision != Decision::Pending)
+                .await,
+        );
     }
 
     /// Moves to `next` only from a state that `from` accepts, so that of two racing callers one wins.
@@ -75,7 +80,10 @@ impl Ticket {
 
     /// Spends the decision on `call`. Only one call ever succeeds.
     pub(crate) fn spend(&self, call: CallId) -> bool {
-        self.advance(|now| matches!(now, Decision::Approved | Decision::Granted), Decision::Used(call))
+        self.advance(
+            |now| matches!(now, Decision::Approved | Decision::Granted),
+            Decision::Used(call),
+        )
     }
 }
 
@@ -94,7 +102,10 @@ pub(crate) struct Approvals {
 
 impl Approvals {
     pub(crate) fn new(settings: &ApprovalSettings) -> Self {
-        Self { settings: settings.clone(), slots: Mutex::default() }
+        Self {
+            settings: settings.clone(),
+            slots: Mutex::default(),
+        }
     }
 
     /// Files a request, or joins the identical one. The flag tells whether the ticket is new.
@@ -104,15 +115,21 @@ impl Approvals {
         if let Some(ticket) = Self::open_in(&slots, &request.call_key) {
             return Ok((ticket, false));
         }
-        let same_token = |slot: &Slot| slot.ticket.request.context.token.name == request.context.token.name;
+        let same_token =
+            |slot: &Slot| slot.ticket.request.context.token.name == request.context.token.name;
         let is_full = |slots: &[Slot]| {
-            let held: Vec<_> = slots.iter().filter(|slot| same_token(slot)).map(|slot| slot.ticket.bytes).collect();
+            let held: Vec<_> = slots
+                .iter()
+                .filter(|slot| same_token(slot))
+                .map(|slot| slot.ticket.bytes)
+                .collect();
             held.len() >= self.settings.max_pending.get() as usize
                 || (!held.is_empty() && held.iter().sum::<usize>() + bytes > MAX_PENDING_BYTES)
         };
         while is_full(&slots) {
             // Closed tickets only serve to explain a late `resume_call`, so they make room.
-            let Some(oldest_closed) = slots.iter().position(|slot| same_token(slot) && !slot.open) else {
+            let Some(oldest_closed) = slots.iter().position(|slot| same_token(slot) && !slot.open)
+            else {
                 return Err(ErrorCode::RateLimited
                     .with("Too many of this token's calls are waiting for approval. Wait until the operator has decided them.")
                     .retry_after(Duration::from_secs(30)));
@@ -128,12 +145,17 @@ impl Approvals {
             bytes,
             decision: watch::Sender::new(Decision::Pending),
         });
-        slots.push(Slot { ticket: Arc::clone(&ticket), open: true });
+        slots.push(Slot {
+            ticket: Arc::clone(&ticket),
+            open: true,
+        });
         Ok((ticket, true))
     }
 
     fn open_in(slots: &[Slot], call_key: &Hash) -> Option<Arc<Ticket>> {
-        let slot = slots.iter().find(|slot| slot.open && slot.ticket.request.call_key == *call_key)?;
+        let slot = slots
+            .iter()
+            .find(|slot| slot.open && slot.ticket.request.call_key == *call_key)?;
         Some(Arc::clone(&slot.ticket))
     }
 
@@ -143,25 +165,41 @@ impl Approvals {
 
     /// From now on the same call asks anew.
     pub(crate) fn close(&self, ticket: &Ticket) {
-        self.slots.lock().iter_mut().filter(|slot| slot.ticket.id == ticket.id).for_each(|slot| slot.open = false);
+        self.slots
+            .lock()
+            .iter_mut()
+            .filter(|slot| slot.ticket.id == ticket.id)
+            .for_each(|slot| slot.open = false);
     }
 
     pub(crate) fn get(&self, id: &str) -> Option<Arc<Ticket>> {
-        self.slots.lock().iter().find(|slot| slot.ticket.id == id).map(|slot| Arc::clone(&slot.ticket))
+        self.slots
+            .lock()
+            .iter()
+            .find(|slot| slot.ticket.id == id)
+            .map(|slot| Arc::clone(&slot.ticket))
     }
 
     /// Oldest first.
     pub(crate) fn pending(&self) -> Vec<Arc<Ticket>> {
         let slots = self.slots.lock();
-        slots.iter().map(|slot| &slot.ticket).filter(|ticket| ticket.decision() == Decision::Pending).cloned().collect()
+        slots
+            .iter()
+            .map(|slot| &slot.ticket)
+            .filter(|ticket| ticket.decision() == Decision::Pending)
+            .cloned()
+            .collect()
     }
 
     /// Drops tickets that expired or lost their token, and gives those that were still pending.
     pub(crate) fn sweep(&self) -> Vec<Arc<Ticket>> {
         let now = Time::now();
         let mut slots = self.slots.lock();
-        let gone =
-            slots.extract_if(.., |slot| slot.ticket.expires <= now || !slot.ticket.request.context.token.is_live());
-        gone.map(|slot| slot.ticket).filter(|ticket| ticket.decide(Decision::Lapsed)).collect()
+        let gone = slots.extract_if(.., |slot| {
+            slot.ticket.expires <= now || !slot.ticket.request.context.token.is_live()
+        });
+        gone.map(|slot| slot.ticket)
+            .filter(|ticket| ticket.decide(Decision::Lapsed))
+            .collect()
     }
 }

@@ -13,13 +13,19 @@ const OPEN_ENDED: &str = "awk bash bun bunx chmod cp dash dd deno env find mv ni
 
 /// Such as `cargo test`, `npm run build` or `pytest`.
 fn telling_words(argv: &[String]) -> Option<&[String]> {
-    let program = argv.first()?.rsplit('/').next()?.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
-    let is_subcommand = |word: &str| !word.starts_with('-') && word.chars().all(|c| c.is_ascii_lowercase() || c == '-');
+    let program = argv
+        .first()?
+        .rsplit('/')
+        .next()?
+        .trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+    let is_subcommand = |word: &str| {
+        !word.starts_with('-') && word.chars().all(|c| c.is_ascii_lowercase() || c == '-')
+    };
     match argv.get(1).map(String::as_str) {
         _ if OPEN_ENDED.split(' ').any(|other| other == program) => None,
-        Some("run" | "exec") if argv.len() > 2 => {
-            telling_words(&argv[2..]).filter(|_| !argv[2].starts_with('-')).map(|_| &argv[..3])
-        }
+        Some("run" | "exec") if argv.len() > 2 => telling_words(&argv[2..])
+            .filter(|_| !argv[2].starts_with('-'))
+            .map(|_| &argv[..3]),
         Some(word) if is_subcommand(word) => Some(&argv[..2]),
         _ => Some(argv),
     }
@@ -27,7 +33,12 @@ fn telling_words(argv: &[String]) -> Option<&[String]> {
 
 /// `None` where no narrow rule would cover the call, as for a shell line.
 pub(crate) fn rule_for_the_like(request: &ApprovalRequest) -> Option<GrantRule> {
-    let ApprovalRequest { context, tool, intent, .. } = request;
+    let ApprovalRequest {
+        context,
+        tool,
+        intent,
+        ..
+    } = request;
     let mut rule = GrantRule {
         tools: vec![tool.clone()],
         token: Some(context.token.name.clone()),
@@ -55,5 +66,8 @@ pub(crate) fn rule_for_the_like(request: &ApprovalRequest) -> Option<GrantRule> 
     }
     let listed = |set: BTreeSet<String>| (!set.is_empty()).then(|| Vec::from_iter(set));
     (rule.paths, rule.hosts) = (listed(paths), listed(hosts));
-    Grant::new(rule.clone(), false).ok()?.covers(context, tool, &intent.effects).then_some(rule)
+    Grant::new(rule.clone(), false)
+        .ok()?
+        .covers(context, tool, &intent.effects)
+        .then_some(rule)
 }

@@ -26,12 +26,19 @@ pub(crate) struct LoopGuard {
 
 impl LoopGuard {
     pub(crate) fn new(limit: u32) -> Self {
-        Self { limit, hasher: RandomState::new(), streaks: Mutex::default() }
+        Self {
+            limit,
+            hasher: RandomState::new(),
+            streaks: Mutex::default(),
+        }
     }
 
     /// For a call that would act, and so must be judged before its result is known.
     pub(crate) fn check(&self, call: &Hash) -> Result<()> {
-        self.streaks.lock().get(call).map_or(Ok(()), |streak| self.judge(streak))
+        self.streaks
+            .lock()
+            .get(call)
+            .map_or(Ok(()), |streak| self.judge(streak))
     }
 
     fn judge(&self, streak: &Streak) -> Result<()> {
@@ -48,8 +55,14 @@ impl LoopGuard {
 
     /// Counts a result, and refuses it if it is one too many. A new result always passes.
     pub(crate) fn observe(&self, call: Hash, result: Result<&Value, &ToolError>) -> Result<()> {
-        let result = self.hasher.hash_one(result.map_err(|error| (error.code, &error.detail)));
-        let fresh = || Streak { result, count: 0, began: Instant::now() };
+        let result = self
+            .hasher
+            .hash_one(result.map_err(|error| (error.code, &error.detail)));
+        let fresh = || Streak {
+            result,
+            count: 0,
+            began: Instant::now(),
+        };
         let mut streaks = self.streaks.lock();
         let streak = streaks.entry(call).or_insert_with(fresh);
         if streak.result != result || streak.began.elapsed() >= WINDOW {
@@ -61,6 +74,8 @@ impl LoopGuard {
     }
 
     pub(crate) fn sweep(&self) {
-        self.streaks.lock().retain(|_, streak| streak.began.elapsed() < WINDOW);
+        self.streaks
+            .lock()
+            .retain(|_, streak| streak.began.elapsed() < WINDOW);
     }
 }

@@ -19,16 +19,26 @@ pub(crate) struct RateGuard {
 
 impl RateGuard {
     pub(crate) fn new(limits: &LimitSettings) -> Self {
-        Self { limits: limits.clone(), tokens: Mutex::default() }
+        Self {
+            limits: limits.clone(),
+            tokens: Mutex::default(),
+        }
     }
 
     /// Admits a call. It counts as running until the permit is dropped.
     pub(crate) fn admit(&self, token: &str) -> Result<OwnedSemaphorePermit> {
-        let LimitSettings { calls_per_minute, max_concurrent_calls, .. } = self.limits;
+        let LimitSettings {
+            calls_per_minute,
+            max_concurrent_calls,
+            ..
+        } = self.limits;
         let mut tokens = self.tokens.lock();
         let (rate, running) = tokens.entry(token.to_owned()).or_insert_with(|| {
             let running = Semaphore::new(max_concurrent_calls.get() as usize);
-            (RateLimiter::direct(Quota::per_minute(calls_per_minute)), Arc::new(running))
+            (
+                RateLimiter::direct(Quota::per_minute(calls_per_minute)),
+                Arc::new(running),
+            )
         });
         let permit = Arc::clone(running).try_acquire_owned().map_err(|_| {
             ErrorCode::RateLimited

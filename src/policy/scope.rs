@@ -33,7 +33,9 @@ pub(crate) struct PolicyChange {
 impl Policy {
     pub(crate) fn changed(&self, change: PolicyChange) -> Self {
         Self {
-            permissions: change.permissions.unwrap_or_else(|| self.permissions.clone()),
+            permissions: change
+                .permissions
+                .unwrap_or_else(|| self.permissions.clone()),
             disabled: change.disabled.unwrap_or_else(|| self.disabled.clone()),
             paused: change.paused.unwrap_or(self.paused),
         }
@@ -42,7 +44,12 @@ impl Policy {
     /// What both allow.
     pub(crate) fn narrowed_by(&self, other: &Self) -> Self {
         Self {
-            permissions: self.permissions.iter().copied().filter(|given| other.permissions.contains(given)).collect(),
+            permissions: self
+                .permissions
+                .iter()
+                .copied()
+                .filter(|given| other.permissions.contains(given))
+                .collect(),
             disabled: [&self.disabled[..], &other.disabled].concat(),
             paused: self.paused || other.paused,
         }
@@ -98,16 +105,24 @@ impl Scope {
             return Err(paused_error());
         }
         if self.0.read().disabled.contains(name) {
-            return Err(ErrorCode::ToolNotAllowed.with(format!("The operator has disabled {name}. Use another tool.")));
+            return Err(ErrorCode::ToolNotAllowed.with(format!(
+                "The operator has disabled {name}. Use another tool."
+            )));
         }
         if !context.lists_allow(name) {
-            return Err(ErrorCode::ToolNotAllowed
-                .with(format!("{name} is not among the tools allowed to this token or request. Use a listed tool.")));
+            return Err(ErrorCode::ToolNotAllowed.with(format!(
+                "{name} is not among the tools allowed to this token or request. Use a listed tool."
+            )));
         }
         self.check_permissions(context, name, &tool.permissions)
     }
 
-    pub(crate) fn check_permissions(&self, context: &ToolContext, tool: &str, needed: &[Permission]) -> Result<()> {
+    pub(crate) fn check_permissions(
+        &self,
+        context: &ToolContext,
+        tool: &str,
+        needed: &[Permission],
+    ) -> Result<()> {
         for permission in needed {
             let withheld_by = if !self.0.read().permissions.contains(permission) {
                 "the daemon's settings withhold"

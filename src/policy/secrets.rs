@@ -40,8 +40,11 @@ const FORMATS: &[&str] = &[
 const AFTER_BOUNDARY: &str = r"|(\b|\\[nrt]|%[0-9A-F]{2})";
 
 static KNOWN_FORMATS: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(&format!("(?-u){}", FORMATS.join("|").replace(r"|\b", AFTER_BOUNDARY)))
-        .expect("the secret formats are valid patterns")
+    Regex::new(&format!(
+        "(?-u){}",
+        FORMATS.join("|").replace(r"|\b", AFTER_BOUNDARY)
+    ))
+    .expect("the secret formats are valid patterns")
 });
 
 static TOKENS: LazyLock<Regex> =
@@ -61,9 +64,16 @@ pub(crate) struct Secrets {
 impl Secrets {
     pub(crate) fn new(own: Vec<SecretString>) -> Self {
         // Masking a placeholder such as "lm-studio" would garble ordinary text.
-        let is_real =
-            |secret: &str| secret.len() >= 12 || (secret.len() >= 8 && secret.contains(|c: char| c.is_ascii_digit()));
-        Self { own: own.into_iter().filter(|secret| is_real(secret.expose_secret())).collect() }
+        let is_real = |secret: &str| {
+            secret.len() >= 12
+                || (secret.len() >= 8 && secret.contains(|c: char| c.is_ascii_digit()))
+        };
+        Self {
+            own: own
+                .into_iter()
+                .filter(|secret| is_real(secret.expose_secret()))
+                .collect(),
+        }
     }
 
     pub(crate) fn hide_own_in(&self, text: &mut String) {
@@ -92,10 +102,13 @@ impl Secrets {
         let holds_one = |text: &str| matches!(self.mask(text), Cow::Owned(_));
         match value {
             Value::String(text) => {
-                holds_one(text) || holds_one(&percent_decode_str(&text.replace('+', " ")).decode_utf8_lossy())
+                holds_one(text)
+                    || holds_one(&percent_decode_str(&text.replace('+', " ")).decode_utf8_lossy())
             }
             Value::Array(items) => items.iter().any(|item| self.are_in(item)),
-            Value::Object(fields) => fields.iter().any(|(name, field)| holds_one(name) || self.are_in(field)),
+            Value::Object(fields) => fields
+                .iter()
+                .any(|(name, field)| holds_one(name) || self.are_in(field)),
             _ => false,
         }
     }
@@ -115,7 +128,11 @@ impl Secrets {
         }
         let masked = KNOWN_FORMATS.replace_all(&text, |found: &Captures| {
             let mut context = found.iter().skip(1).flatten().map(|group| group.as_str());
-            format!("{}{MASK}{}", context.next().unwrap_or_default(), context.next().unwrap_or_default())
+            format!(
+                "{}{MASK}{}",
+                context.next().unwrap_or_default(),
+                context.next().unwrap_or_default()
+            )
         });
         masked.into_owned().into()
     }

@@ -10,7 +10,11 @@ use crate::contract::{ErrorCode, Result, json, text};
 
 /// Gives the arguments with their declared names and types, in their declared order.
 pub(super) fn normalise(shape: &Shape, arguments: Value) -> Result<Value> {
-    let arguments = if is_absent(&arguments, &shape.kind) { Value::Object(Map::new()) } else { arguments };
+    let arguments = if is_absent(&arguments, &shape.kind) {
+        Value::Object(Map::new())
+    } else {
+        arguments
+    };
     read(shape, arguments, "").map_err(|problem| ErrorCode::InvalidArguments.with(problem))
 }
 
@@ -24,26 +28,41 @@ fn is_absent(value: &Value, kind: &Kind) -> bool {
 /// `at` names the value, such as `edits[0].old_text`. It is empty for the whole.
 fn read(shape: &Shape, value: Value, at: &str) -> Result<Value, String> {
     let subject = if at.is_empty() { "The arguments" } else { at };
-    let wrong = |wanted: &str, value: &Value| format!("{subject} must be {wanted}, not {}.", describe(value));
+    let wrong = |wanted: &str, value: &Value| {
+        format!("{subject} must be {wanted}, not {}.", describe(value))
+    };
     match (&shape.kind, value) {
         (Kind::Text, text @ Value::String(_)) => Ok(text),
         (Kind::Text, other) => Err(wrong("text, in quotes", &other)),
-        (Kind::Scalar, other @ (Value::Array(_) | Value::Object(_))) => Err(wrong("text or a number", &other)),
+        (Kind::Scalar, other @ (Value::Array(_) | Value::Object(_))) => {
+            Err(wrong("text or a number", &other))
+        }
         (Kind::Scalar, value) => Ok(value),
         (Kind::Choice(choices), value) => {
             let given = value.as_str().unwrap_or_default();
             let choice = choices.iter().find(|choice| *choice == given);
-            let choice = choice.or_else(|| choices.iter().find(|choice| choice.eq_ignore_ascii_case(given.trim())));
+            let choice = choice.or_else(|| {
+                choices
+                    .iter()
+                    .find(|choice| choice.eq_ignore_ascii_case(given.trim()))
+            });
             choice
                 .map(|choice| choice.as_str().into())
                 .ok_or_else(|| wrong(&format!("one of {}", choices.join(", ")), &value))
         }
         (Kind::Boolean, value) => {
             let spelled = || value.as_str()?.trim().to_ascii_lowercase().parse().ok();
-            value.as_bool().or_else(spelled).map(Value::Bool).ok_or_else(|| wrong("true or false", &value))
+            value
+                .as_bool()
+                .or_else(spelled)
+                .map(Value::Bool)
+                .ok_or_else(|| wrong("true or false", &value))
         }
         (Kind::Integer { min, max }, value) => {
-            let whole = number(&value).as_ref().and_then(whole).ok_or_else(|| wrong("a whole number", &value))?;
+            let whole = number(&value)
+                .as_ref()
+                .and_then(whole)
+                .ok_or_else(|| wrong("a whole number", &value))?;
             within(whole, *min, *max).map_err(|bound| wrong(&bound, &value))?;
             Number::from_i128(whole)
                 .map(Value::Number)
@@ -51,42 +70,76 @@ fn read(shape: &Shape, value: Value, at: &str) -> Result<Value, String> {
         }
         (Kind::Number { min, max }, value) => {
             let number = number(&value).ok_or_else(|| wrong("a number", &value))?;
-            within(number.as_f64().unwrap_or_default(), *min, *max).map_err(|bound| wrong(&bound, &value))?;
+            within(number.as_f64().unwrap_or_default(), *min, *max)
+                .map_err(|bound| wrong(&bound, &value))?;
             Ok(number.into())
         }
         (Kind::List(_) | Kind::Object(_) | Kind::Json, Value::String(text))
             if text.trim_start().starts_with(['[', '{']) =>
         {
-            let parsed =
-                json::parse(text.as_bytes()).map_err(|cause| format!("{subject} must be valid JSON, but {cause}."))?;
+            let parsed = json::parse(text.as_bytes())
+                .map_err(|cause| format!("{subject} must be valid JSON, but {cause}."))?;
             read(shape, parsed, at)
         }
-        (Kind::Json, Value::String(text)) => Ok(serde_json::from_str(&text).unwrap_or(Value::String(text))),
-        (Kind::Json, value) => Ok(value),
-        (Kind::List(item), Value::Array(items)) => {
-            items.into_iter().enumerate().map(|(index, value)| read(item, value, &format!("{at}[{index}]"))).collect()
+        (Kind::Json, Value::String(text)) => {
+            Ok(serde_json::from_str(&text).unwrap_or(Value::String(text)))
         }
+        (Kind::Json, value) => Ok(value),
+        (Kind::List(item), Value::Array(items)) => items
+            .into_iter()
+            .enumerate()
+            .map(|(index, value)| read(item, value, &format!("{at}[{index}]")))
+            .collect(),
         (Kind::List(_), other) => Err(wrong("a list, in square brackets", &other)),
         (Kind::Object(fields), Value::Object(given)) => {
-            let is_named = |name: &String| !shape.is_open || fields.iter().any(|field| field.name == *name);
-            let (named, others): (Map<_, _>, _) = given.into_iter().partition(|(name, _)| is_named(name));
-            Ok(read_object(fields, named, at)?.into_iter().chain(others).collect())
+            let is_named =
+                |name: &String| !shape.is_open || fields.iter().any(|field| field.name == *name);
+            let (named, others): (Map<_, _>, _) =
+                given.into_iter().partition(|(name, _)| is_named(name));
+            Ok(read_object(fields, named, at)?
+                .into_iter()
+                .chain(others)
+                .collect())
         }
-        (Kind::Object(fields), other) => Err(format!("{} {}", wrong("an object", &other), valid_names(fields))),
+        (Kind::Object(fields), other) => Err(format!(
+            "{} {}",
+            wrong("an object", &other),
+            valid_names(fields)
+        )),
     }
 }
 
-fn read_object(fields: &[Field], given: Map<String, Value>, at: &str) -> Result<Map<String, Value>, String> {
-    let inside = |name: &str| if at.is_empty() { name.to_owned() } else { format!("{at}.{name}") };
+fn read_object(
+    fields: &[Field],
+    given: Map<String, Value>,
+    at: &str,
+) -> Result<Map<String, Value>, String> {
+    let inside = |name: &str| {
+        if at.is_empty() {
+            name.to_owned()
+        } else {
+            format!("{at}.{name}")
+        }
+    };
     let mut values = vec![None; fields.len()];
     for (name, value) in given {
         let index = fields.iter().position(|field| field.name == name);
         let index = index
-            .or_else(|| fields.iter().position(|field| letters(&field.name).eq(letters(&name))))
+            .or_else(|| {
+                fields
+                    .iter()
+                    .position(|field| letters(&field.name).eq(letters(&name)))
+            })
             .ok_or_else(|| {
                 let near = text::closest(&name, fields.iter().map(|field| field.name.as_str()));
-                let hint = near.map(|near| format!(" Did you mean {near}?")).unwrap_or_default();
-                format!("There is no argument {}.{hint} {}", text::quoted(&inside(&name)), valid_names(fields))
+                let hint = near
+                    .map(|near| format!(" Did you mean {near}?"))
+                    .unwrap_or_default();
+                format!(
+                    "There is no argument {}.{hint} {}",
+                    text::quoted(&inside(&name)),
+                    valid_names(fields)
+                )
             })?;
         let field = &fields[index];
         if is_absent(&value, &field.shape.kind) {
@@ -98,10 +151,20 @@ fn read_object(fields: &[Field], given: Map<String, Value>, at: &str) -> Result<
         let value = read(&field.shape, value, &inside(&field.name));
         // A nested object's problem lists the names that matter there.
         let value = value.map_err(|problem| {
-            if problem.contains(VALID) { problem } else { format!("{problem} {}", valid_names(fields)) }
+            if problem.contains(VALID) {
+                problem
+            } else {
+                format!("{problem} {}", valid_names(fields))
+            }
         })?;
-        if values[index].as_ref().is_some_and(|earlier| *earlier != value) {
-            return Err(format!("{} is given twice, with different values. Give it once.", inside(&field.name)));
+        if values[index]
+            .as_ref()
+            .is_some_and(|earlier| *earlier != value)
+        {
+            return Err(format!(
+                "{} is given twice, with different values. Give it once.",
+                inside(&field.name)
+            ));
         }
         values[index] = Some(value);
     }
@@ -110,7 +173,11 @@ fn read_object(fields: &[Field], given: Map<String, Value>, at: &str) -> Result<
         match value {
             Some(value) => drop(object.insert(field.name.clone(), value)),
             None if field.required => {
-                return Err(format!("{} is required. {}", inside(&field.name), valid_names(fields)));
+                return Err(format!(
+                    "{} is required. {}",
+                    inside(&field.name),
+                    valid_names(fields)
+                ));
             }
             None => {}
         }
@@ -121,26 +188,50 @@ fn read_object(fields: &[Field], given: Map<String, Value>, at: &str) -> Result<
 const VALID: &str = "Valid arguments:";
 
 fn valid_names(fields: &[Field]) -> String {
-    let names = fields.iter().map(|field| format!("{}{}", field.name, if field.required { " (required)" } else { "" }));
-    format!("{VALID} {}.", if fields.is_empty() { "none".to_owned() } else { names.collect::<Vec<_>>().join(", ") })
+    let names = fields.iter().map(|field| {
+        format!(
+            "{}{}",
+            field.name,
+            if field.required { " (required)" } else { "" }
+        )
+    });
+    format!(
+        "{VALID} {}.",
+        if fields.is_empty() {
+            "none".to_owned()
+        } else {
+            names.collect::<Vec<_>>().join(", ")
+        }
+    )
 }
 
 /// What `max_results`, `maxResults` and `max-results` have in common.
 fn letters(name: &str) -> impl Iterator<Item = char> {
-    name.chars().filter(|c| !matches!(c, '_' | '-')).map(|c| c.to_ascii_lowercase())
+    name.chars()
+        .filter(|c| !matches!(c, '_' | '-'))
+        .map(|c| c.to_ascii_lowercase())
 }
 
 fn number(value: &Value) -> Option<Number> {
-    value.as_number().cloned().or_else(|| value.as_str()?.trim().parse().ok())
+    value
+        .as_number()
+        .cloned()
+        .or_else(|| value.as_str()?.trim().parse().ok())
 }
 
 /// A float counts only where it is exact, so that a large seed is never rounded in silence.
 fn whole(number: &Number) -> Option<i128> {
     let exact = |float: &f64| float.fract() == 0.0 && float.abs() < 2f64.powi(53);
-    number.as_i128().or_else(|| number.as_f64().filter(exact).map(|float| float as i128))
+    number
+        .as_i128()
+        .or_else(|| number.as_f64().filter(exact).map(|float| float as i128))
 }
 
-fn within<T: PartialOrd + std::fmt::Display>(value: T, min: Option<T>, max: Option<T>) -> Result<(), String> {
+fn within<T: PartialOrd + std::fmt::Display>(
+    value: T,
+    min: Option<T>,
+    max: Option<T>,
+) -> Result<(), String> {
     match (min, max) {
         (Some(min), _) if value < min => Err(format!("at least {min}")),
         (_, Some(max)) if value > max => Err(format!("at most {max}")),

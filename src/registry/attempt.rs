@@ -17,8 +17,8 @@ use super::reporter::Reporter;
 use super::retries::Key;
 use super::{CallRequest, EventKind, Patience, Registered, Registry, Reply, arguments, resume};
 use crate::contract::{
-    Approval, Call, CallId, Effect, ErrorCode, Intent, Permission, Plan, Progress, Result, Run, Time, ToolContext,
-    ToolError, blocking, json, text,
+    Approval, Call, CallId, Effect, ErrorCode, Intent, Permission, Plan, Progress, Result, Run,
+    Time, ToolContext, ToolError, blocking, json, text,
 };
 use crate::policy::Grant;
 use crate::store::{CallRecord, Record};
@@ -67,8 +67,22 @@ pub(super) enum Ending {
     Earlier(Reply),
 }
 
-pub(super) async fn serve(registry: Arc<Registry>, id: CallId, request: CallRequest, caller: oneshot::Sender<Reply>) {
-    let CallRequest { context, tool, arguments, via, patience, idempotency_key, cancel, progress } = request;
+pub(super) async fn serve(
+    registry: Arc<Registry>,
+    id: CallId,
+    request: CallRequest,
+    caller: oneshot::Sender<Reply>,
+) {
+    let CallRequest {
+        context,
+        tool,
+        arguments,
+        via,
+        patience,
+        idempotency_key,
+        cancel,
+        progress,
+    } = request;
     let record = CallRecord {
         call_id: id,
         time: Time::now(),
@@ -112,9 +126,15 @@ pub(super) async fn serve(registry: Arc<Registry>, id: CallId, request: CallRequ
         }
         Err(refusal) => Err(refusal.clone()),
         Ok(_running) => {
-            let driven = AssertUnwindSafe(attempt.drive(&tool, arguments, idempotency_key)).catch_unwind().await;
-            driven
-                .unwrap_or_else(|_| Err(ToolError::internal(format_args!("the tool {} panicked", attempt.record.tool))))
+            let driven = AssertUnwindSafe(attempt.drive(&tool, arguments, idempotency_key))
+                .catch_unwind()
+                .await;
+            driven.unwrap_or_else(|_| {
+                Err(ToolError::internal(format_args!(
+                    "the tool {} panicked",
+                    attempt.record.tool
+                )))
+            })
         }
     };
     let reply = match ending {
@@ -137,8 +157,10 @@ impl Attempt {
 
     pub(super) fn note_caller(&mut self) {
         let mask = |label: &str| self.registry.secrets.mask(label).into_owned();
-        (self.record.username, self.record.session) =
-            (self.context.username().map(mask), self.context.session().map(mask));
+        (self.record.username, self.record.session) = (
+            self.context.username().map(mask),
+            self.context.session().map(mask),
+        );
     }
 
     pub(super) fn note_arguments(&mut self, arguments: &Value) {
@@ -165,7 +187,10 @@ impl Attempt {
             false => (subject, None),
         };
         let plan = self.plan_with_consent(&subject, ticket).await?;
-        let (acts, loop_key) = (acts(&subject.tool, &plan.intent), loop_key(&subject, &plan.intent));
+        let (acts, loop_key) = (
+            acts(&subject.tool, &plan.intent),
+            loop_key(&subject, &plan.intent),
+        );
         let result = self.run(&subject.tool, plan, acts).await;
         match self.count_repeat(&subject.tool, loop_key, result.as_ref()) {
             // What has acted is reported truly. The next such call is stopped before it runs.
@@ -177,14 +202,22 @@ impl Attempt {
         }
     }
 
-    async fn identify(&mut self, name: &str, arguments: BoxFuture<'static, Result<Value>>) -> Result<Subject> {
+    async fn identify(
+        &mut self,
+        name: &str,
+        arguments: BoxFuture<'static, Result<Value>>,
+    ) -> Result<Subject> {
         let registry = Arc::clone(&self.registry);
         let given = arguments.await;
         if let Ok(given) = &given {
             self.note_arguments(given);
         }
         self.decided_by("scope");
-        let tool = match registry.tools.internal(name).filter(|_| self.context.token.is_operator()) {
+        let tool = match registry
+            .tools
+            .internal(name)
+            .filter(|_| self.context.token.is_operator())
+        {
             Some(internal) => Arc::clone(internal),
             None => registry.find(&self.context, name)?,
         };
@@ -200,9 +233,17 @@ impl Attempt {
                 &context.username,
                 &context.working_directory,
             );
-            Ok(Subject { key: json::hash(&(caller, &tool.spec().name, &arguments)), tool, arguments })
+            Ok(Subject {
+                key: json::hash(&(caller, &tool.spec().name, &arguments)),
+                tool,
+                arguments,
+            })
         };
-        let subject = if is_large { blocking(check).await } else { check() }?;
+        let subject = if is_large {
+            blocking(check).await
+        } else {
+            check()
+        }?;
         if self.record.arguments != *subject.arguments {
             self.note_arguments(&subject.arguments);
         }
@@ -237,7 +278,11 @@ impl Attempt {
     }
 
     /// Waits for something that changes nothing, and so can be dropped. `None` when `until` comes first.
-    pub(super) async fn wait_for<T>(&mut self, work: impl Future<Output = T>, until: Instant) -> Result<Option<T>> {
+    pub(super) async fn wait_for<T>(
+        &mut self,
+        work: impl Future<Output = T>,
+        until: Instant,
+    ) -> Result<Option<T>> {
         let reason = tokio::select! {
             biased;
             value = work => return Ok(Some(value)),
@@ -252,11 +297,19 @@ impl Attempt {
     /// Plans the call, and checks what its effects need.
     pub(super) async fn plan(&mut self, subject: &Subject) -> Result<Plan<Run>> {
         self.decided_by("plan");
-        let planning = subject.tool.tool.plan(self.call(), Arc::clone(&subject.arguments));
-        let plan = self.wait_for(planning, self.reply_due()).await?.unwrap_or_else(|| {
-            self.cancel.cancel();
-            Err(ErrorCode::Timeout.with("The call could not be prepared in time, and nothing was done. Send it again."))
-        });
+        let planning = subject
+            .tool
+            .tool
+            .plan(self.call(), Arc::clone(&subject.arguments));
+        let plan = self
+            .wait_for(planning, self.reply_due())
+            .await?
+            .unwrap_or_else(|| {
+                self.cancel.cancel();
+                Err(ErrorCode::Timeout.with(
+                    "The call could not be prepared in time, and nothing was done. Send it again.",
+                ))
+            });
         let mut plan = plan.map_err(|error| {
             if let Err(refusal) = self.count_repeat(&subject.tool, subject.key, Err(&error)) {
                 self.decided_by("loop_guard");
@@ -272,7 +325,8 @@ impl Attempt {
         if plan.intent.preview.summary.is_empty() {
             plan.intent.preview.summary = format!("Call {}", self.record.tool);
         }
-        let leaks = sends_out(&subject.tool, &plan.intent) && self.registry.secrets.are_in(&subject.arguments);
+        let leaks = sends_out(&subject.tool, &plan.intent)
+            && self.registry.secrets.are_in(&subject.arguments);
         if leaks {
             plan =
                 plan.warning("The arguments hold what looks like a key or a password, and this call can send it out.");
@@ -280,12 +334,23 @@ impl Attempt {
         plan.intent.always_asks = leaks || subject.tool.approval == Approval::Always;
         self.note_intent(&plan.intent);
         self.decided_by("scope");
-        for effect in plan.intent.effects.iter().filter(|_| !subject.tool.spec().internal) {
-            self.registry.scope.check_permissions(&self.context, &subject.tool.spec().name, effect.permissions())?;
+        for effect in plan
+            .intent
+            .effects
+            .iter()
+            .filter(|_| !subject.tool.spec().internal)
+        {
+            self.registry.scope.check_permissions(
+                &self.context,
+                &subject.tool.spec().name,
+                effect.permissions(),
+            )?;
         }
         if acts(&subject.tool, &plan.intent) && !subject.tool.spec().polls {
             self.decided_by("loop_guard");
-            self.registry.loops.check(&loop_key(subject, &plan.intent))?;
+            self.registry
+                .loops
+                .check(&loop_key(subject, &plan.intent))?;
         }
         Ok(plan)
     }
@@ -293,19 +358,39 @@ impl Attempt {
     fn note_intent(&mut self, intent: &Intent) {
         let secrets = &self.registry.secrets;
         let effects = intent.effects.iter().take(MAX_RECORDED_EFFECTS);
-        self.record.effects =
-            Some(effects.map(|effect| effect.with_texts(|text| masked_text(text, 4096, secrets))).collect());
-        self.record.diff = intent.preview.diff.as_deref().map(|diff| masked_text(diff, MAX_RECORDED_DIFF, secrets));
+        self.record.effects = Some(
+            effects
+                .map(|effect| effect.with_texts(|text| masked_text(text, 4096, secrets)))
+                .collect(),
+        );
+        self.record.diff = intent
+            .preview
+            .diff
+            .as_deref()
+            .map(|diff| masked_text(diff, MAX_RECORDED_DIFF, secrets));
     }
 
-    fn count_repeat(&self, tool: &Registered, key: Hash, result: Result<&Value, &ToolError>) -> Result<()> {
-        if tool.spec().polls { Ok(()) } else { self.registry.loops.observe(key, result) }
+    fn count_repeat(
+        &self,
+        tool: &Registered,
+        key: Hash,
+        result: Result<&Value, &ToolError>,
+    ) -> Result<()> {
+        if tool.spec().polls {
+            Ok(())
+        } else {
+            self.registry.loops.observe(key, result)
+        }
     }
 
     async fn record_intent(&mut self) -> Result<()> {
         if !self.has_intent {
             self.hold_key().await?;
-            self.registry.store.audit.append(&Record::Intent(&self.record)).await?;
+            self.registry
+                .store
+                .audit
+                .append(&Record::Intent(&self.record))
+                .await?;
             self.has_intent = true;
         }
         Ok(())
@@ -315,18 +400,25 @@ impl Attempt {
         if self.halt.is_cancelled() {
             return Err(self.registry.halt_error());
         }
-        if self.cancel.is_cancelled() || self.caller.as_ref().is_none_or(oneshot::Sender::is_closed) {
+        if self.cancel.is_cancelled() || self.caller.as_ref().is_none_or(oneshot::Sender::is_closed)
+        {
             return Err(cancelled_error());
         }
         if acts {
             let effects = &plan.intent.effects;
-            self.record.changed = effects.is_empty() || effects.iter().any(Effect::changes_something);
-            self.record_intent().await.inspect_err(|_| self.record.changed = false)?;
+            self.record.changed =
+                effects.is_empty() || effects.iter().any(Effect::changes_something);
+            self.record_intent()
+                .await
+                .inspect_err(|_| self.record.changed = false)?;
         }
         self.has_run = true;
         self.publish(EventKind::ToolCallStarted);
         let (time_limit, due) = (tool.spec().timeout, self.reply_due());
-        let mut work = std::pin::pin!(tokio::time::timeout(time_limit, (plan.prepared)(self.call())));
+        let mut work = std::pin::pin!(tokio::time::timeout(
+            time_limit,
+            (plan.prepared)(self.call())
+        ));
         let (mut is_overdue, mut is_told) = (false, false);
         let result = loop {
             let reason = tokio::select! {
@@ -363,19 +455,34 @@ impl Attempt {
 
     fn count(&self, outcome: &str) {
         // A made-up name must not become a label, or an agent could grow the metrics without end.
-        let tool = if self.registry.tools.holds(&self.record.tool) { &self.record.tool } else { "unknown" };
-        self.registry.metrics.count(tool, outcome, self.has_run.then(|| self.started.elapsed()));
+        let tool = if self.registry.tools.holds(&self.record.tool) {
+            &self.record.tool
+        } else {
+            "unknown"
+        };
+        self.registry
+            .metrics
+            .count(tool, outcome, self.has_run.then(|| self.started.elapsed()));
     }
 
     fn publish(&self, kind: EventKind) {
         self.registry.events.publish(kind, &self.context.token, || {
-            json!(CallRecord { output: None, diff: None, ..self.record.clone() })
+            json!(CallRecord {
+                output: None,
+                diff: None,
+                ..self.record.clone()
+            })
         });
     }
 
     pub(super) fn reply(&self, result: Result<Value>) -> Reply {
         let duration_ms = self.started.elapsed().as_millis() as u64;
-        Reply { call_id: self.record.call_id, tool: self.record.tool.clone(), duration_ms, result }
+        Reply {
+            call_id: self.record.call_id,
+            tool: self.record.tool.clone(),
+            duration_ms,
+            result,
+        }
     }
 
     pub(super) fn answer(&mut self, result: Result<Value>) {
@@ -385,7 +492,10 @@ impl Attempt {
     }
 
     async fn repeat(&mut self, reply: Reply) -> Reply {
-        let replay = Record::Replay { call_id: reply.call_id, token: self.context.token_name() };
+        let replay = Record::Replay {
+            call_id: reply.call_id,
+            token: self.context.token_name(),
+        };
         match self.registry.store.audit.append(&replay).await {
             Ok(()) => reply,
             Err(error) => self.reply(Err(error.into())),
@@ -395,7 +505,10 @@ impl Attempt {
     async fn finish(&mut self, result: Result<Value>) -> Reply {
         let mut reply = self.reply(result.map_err(|mut error| {
             self.registry.secrets.hide_own_in(&mut error.detail);
-            ToolError { detail: text::shortened(&error.detail, MAX_DETAIL).into(), ..error }
+            ToolError {
+                detail: text::shortened(&error.detail, MAX_DETAIL).into(),
+                ..error
+            }
         }));
         let (registry, record) = (Arc::clone(&self.registry), &mut self.record);
         record.duration_ms = reply.duration_ms;
@@ -414,16 +527,22 @@ impl Attempt {
         self.count(&self.record.outcome);
         self.settle_key(self.has_run.then_some(&reply)).await;
         match recorded {
-            Ok(()) => {
-                self.publish(if reply.result.is_ok() { EventKind::ToolCallFinished } else { EventKind::ToolCallError })
-            }
+            Ok(()) => self.publish(if reply.result.is_ok() {
+                EventKind::ToolCallFinished
+            } else {
+                EventKind::ToolCallError
+            }),
             Err(cause) => {
                 let mut error = ToolError::from(cause);
                 if self.has_intent {
                     error.detail += " The call itself was carried out, so look at what it did before you repeat it.";
                     let record = self.record.clone();
                     registry.record_eventually(move |registry| {
-                        registry.store.audit.append(&Record::Call(&record)).map(|done| done.is_ok())
+                        registry
+                            .store
+                            .audit
+                            .append(&Record::Call(&record))
+                            .map(|done| done.is_ok())
                     });
                 }
                 reply.result = Err(error);
@@ -435,18 +554,29 @@ impl Attempt {
 
 /// Whether the call must be on record before it runs, and must not be dropped halfway.
 fn acts(tool: &Registered, intent: &Intent) -> bool {
-    intent.effects.iter().any(|effect| effect.changes_something() || matches!(effect, Effect::Command(_)))
+    intent
+        .effects
+        .iter()
+        .any(|effect| effect.changes_something() || matches!(effect, Effect::Command(_)))
         || (tool.spec().may_change() && intent.exemption.is_none())
 }
 
 fn sends_out(tool: &Registered, intent: &Intent) -> bool {
-    intent.effects.iter().flat_map(Effect::permissions).any(|needed| *needed == Permission::Network)
+    intent
+        .effects
+        .iter()
+        .flat_map(Effect::permissions)
+        .any(|needed| *needed == Permission::Network)
         || (tool.spec().permissions.contains(&Permission::Network) && intent.exemption.is_none())
 }
 
 /// The same call on a changed file is not a repeat.
 fn loop_key(subject: &Subject, intent: &Intent) -> Hash {
-    if intent.basis.is_empty() { subject.key } else { json::hash(&(subject.key.to_hex().as_str(), &intent.basis)) }
+    if intent.basis.is_empty() {
+        subject.key
+    } else {
+        json::hash(&(subject.key.to_hex().as_str(), &intent.basis))
+    }
 }
 
 fn cancelled_error() -> ToolError {

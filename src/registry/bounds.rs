@@ -12,8 +12,14 @@ pub(super) struct Bounds {
     whole: usize,
 }
 
-pub(super) const ARGUMENTS: Bounds = Bounds { text: 4096, whole: 16 * 1024 };
-pub(super) const OUTPUT: Bounds = Bounds { text: 512, whole: 2048 };
+pub(super) const ARGUMENTS: Bounds = Bounds {
+    text: 4096,
+    whole: 16 * 1024,
+};
+pub(super) const OUTPUT: Bounds = Bounds {
+    text: 512,
+    whole: 2048,
+};
 
 /// Masking looks this far past the cut, so that the start of a secret is not left standing.
 const LOOKAHEAD: usize = 256;
@@ -25,7 +31,13 @@ pub(super) fn masked_text(text: &str, max_bytes: usize, secrets: &Secrets) -> St
     if seen.len() == text.len() {
         return text::shortened(&masked, max_bytes).into_owned();
     }
-    format!("{}…", text::prefix(&masked, masked.len().saturating_sub(LOOKAHEAD).min(max_bytes)))
+    format!(
+        "{}…",
+        text::prefix(
+            &masked,
+            masked.len().saturating_sub(LOOKAHEAD).min(max_bytes)
+        )
+    )
 }
 
 fn digest(whole: &str, prefix: &str) -> Value {
@@ -36,7 +48,14 @@ fn digest(whole: &str, prefix: &str) -> Value {
 pub(super) fn for_record(value: &Value, bounds: Bounds, secrets: &Secrets) -> Value {
     let mut room = bounds.whole.cast_signed();
     let kept = copy(value, bounds, secrets, &mut room);
-    if room >= 0 { kept } else { digest(&value.to_string(), text::prefix(&kept.to_string(), bounds.whole / 2)) }
+    if room >= 0 {
+        kept
+    } else {
+        digest(
+            &value.to_string(),
+            text::prefix(&kept.to_string(), bounds.whole / 2),
+        )
+    }
 }
 
 /// Stops once `room` is used up, so the cost follows the bound and not the value.
@@ -46,11 +65,16 @@ fn copy(value: &Value, bounds: Bounds, secrets: &Secrets, room: &mut isize) -> V
         Value::String(text) => {
             let kept = masked_text(text, bounds.text, secrets);
             *room -= kept.len().cast_signed();
-            if text.len() <= bounds.text { kept.into() } else { digest(text, &kept) }
+            if text.len() <= bounds.text {
+                kept.into()
+            } else {
+                digest(text, &kept)
+            }
         }
-        Value::Array(items) => {
-            items.iter().map_while(|item| (*room >= 0).then(|| copy(item, bounds, secrets, room))).collect()
-        }
+        Value::Array(items) => items
+            .iter()
+            .map_while(|item| (*room >= 0).then(|| copy(item, bounds, secrets, room)))
+            .collect(),
         Value::Object(fields) => {
             let fields = fields.iter().map_while(|(name, value)| {
                 let name = masked_text(name, 128, secrets);
@@ -66,13 +90,24 @@ fn copy(value: &Value, bounds: Bounds, secrets: &Secrets, room: &mut isize) -> V
 /// Cuts an output that its tool left too large, the largest part first. Media does not count.
 pub(super) fn fit_reply(output: &mut Value, cap: usize) {
     const MARK: &str = "\n[cut at limits.max_output_kb]";
-    let media = output.get_mut("media").filter(|media| media.is_array()).map(Value::take);
+    let media = output
+        .get_mut("media")
+        .filter(|media| media.is_array())
+        .map(Value::take);
     if json::exceeds(output, cap) {
         if let Value::Object(fields) = output {
             fields.insert("truncated".to_owned(), true.into());
         }
-        let target = cap - if output.is_string() { MARK.len() + 1 } else { 0 };
-        while let Some(excess) = json::len(output).checked_sub(target).filter(|excess| *excess > 0) {
+        let target = cap
+            - if output.is_string() {
+                MARK.len() + 1
+            } else {
+                0
+            };
+        while let Some(excess) = json::len(output)
+            .checked_sub(target)
+            .filter(|excess| *excess > 0)
+        {
             if !shrink(output, excess) {
                 break;
             }
@@ -100,18 +135,32 @@ fn shrink(value: &mut Value, excess: usize) -> bool {
             }
         }
         Value::Array(items) => {
-            return items.first_mut().is_some_and(|only| shrink(only, excess)) || items.pop().is_some();
+            return items.first_mut().is_some_and(|only| shrink(only, excess))
+                || items.pop().is_some();
         }
         Value::Object(fields) => {
-            let largest = fields.values_mut().map(|field| (json::len(field), field)).max_by_key(|(size, _)| *size);
+            let largest = fields
+                .values_mut()
+                .map(|field| (json::len(field), field))
+                .max_by_key(|(size, _)| *size);
             if largest.is_some_and(|(size, field)| size > 64 && shrink(field, excess)) {
                 return true;
             }
             // It is large by having many fields.
             let mut removed = 0;
-            for name in fields.keys().rev().filter(|name| *name != "truncated").cloned().collect::<Vec<_>>() {
+            for name in fields
+                .keys()
+                .rev()
+                .filter(|name| *name != "truncated")
+                .cloned()
+                .collect::<Vec<_>>()
+            {
                 if removed < excess {
-                    removed += name.len() + 4 + fields.swap_remove(&name).map_or(0, |field| json::len(&field));
+                    removed += name.len()
+                        + 4
+                        + fields
+                            .swap_remove(&name)
+                            .map_or(0, |field| json::len(&field));
                 }
             }
             return removed > 0;

@@ -51,16 +51,28 @@ impl Catalogue {
         settings: &ToolSettings,
     ) -> Result<Self, SettingsError> {
         let bridged = RwLock::new(servers.into_iter().map(|server| (server, None)).collect());
-        let mut catalogue = Self { tools: Vec::new(), by_name: HashMap::new(), bridged, settings: settings.clone() };
-        let built_in = built_in.into_iter().chain([AnyTool::new(resume::ResumeCall)]).map(|tool| (tool, true));
+        let mut catalogue = Self {
+            tools: Vec::new(),
+            by_name: HashMap::new(),
+            bridged,
+            settings: settings.clone(),
+        };
+        let built_in = built_in
+            .into_iter()
+            .chain([AnyTool::new(resume::ResumeCall)])
+            .map(|tool| (tool, true));
         for (tool, is_built_in) in built_in.chain(added.into_iter().map(|tool| (tool, false))) {
             let entry = catalogue.check(tool, is_built_in)?;
-            catalogue.by_name.insert(entry.spec().name.clone(), catalogue.tools.len());
+            catalogue
+                .by_name
+                .insert(entry.spec().name.clone(), catalogue.tools.len());
             catalogue.tools.push(entry);
         }
         // A slip here would leave a tool open that the operator believes closed.
         for (key, name) in catalogue.named_in_settings() {
-            catalogue.known(name).map_err(|error| SettingsError(format!("tools.{key}: {}", error.detail)))?;
+            catalogue
+                .known(name)
+                .map_err(|error| SettingsError(format!("tools.{key}: {}", error.detail)))?;
         }
         Ok(catalogue)
     }
@@ -84,39 +96,70 @@ impl Catalogue {
         if self.by_name.contains_key(name) {
             return Err(refuse("has the name of another tool"));
         }
-        let shape =
-            Shape::of_arguments(&tool.input_schema).ok_or_else(|| refuse("must take a struct with named fields"))?;
-        let approval = self.settings.approval.get(name).copied().unwrap_or(tool.spec.approval);
-        Ok(Arc::new(Registered { tool, shape, approval, is_built_in }))
+        let shape = Shape::of_arguments(&tool.input_schema)
+            .ok_or_else(|| refuse("must take a struct with named fields"))?;
+        let approval = self
+            .settings
+            .approval
+            .get(name)
+            .copied()
+            .unwrap_or(tool.spec.approval);
+        Ok(Arc::new(Registered {
+            tool,
+            shape,
+            approval,
+            is_built_in,
+        }))
     }
 
     /// Replaces a server's tools. One that does not fit is left out, and the others still work.
     pub(crate) fn bridge(&self, server: &str, tools: Vec<AnyTool>) {
         let checked = tools.into_iter().map(|tool| {
-            self.check(tool, false).inspect_err(|error| tracing::warn!(server, %error, "a tool is left out"))
+            self.check(tool, false)
+                .inspect_err(|error| tracing::warn!(server, %error, "a tool is left out"))
         });
         let tools = checked.flatten().collect();
         self.bridged.write().insert(server.to_owned(), Some(tools));
-        for (key, name) in self.named_in_settings().filter(|(_, name)| self.known(name).is_err()) {
+        for (key, name) in self
+            .named_in_settings()
+            .filter(|(_, name)| self.known(name).is_err())
+        {
             tracing::warn!("tools.{key} names {name}, which no MCP server offers");
         }
     }
 
     fn entry(&self, name: &str) -> Option<Arc<Registered>> {
-        let bridged =
-            || self.bridged.read().values().flatten().flatten().find(|entry| entry.spec().name == name).cloned();
-        self.by_name.get(name).map(|index| Arc::clone(&self.tools[*index])).or_else(bridged)
+        let bridged = || {
+            self.bridged
+                .read()
+                .values()
+                .flatten()
+                .flatten()
+                .find(|entry| entry.spec().name == name)
+                .cloned()
+        };
+        self.by_name
+            .get(name)
+            .map(|index| Arc::clone(&self.tools[*index]))
+            .or_else(bridged)
     }
 
     /// Those that are meant for models and have what they need.
     pub(crate) fn offered(&self) -> Vec<Arc<Registered>> {
-        let own = self.tools.iter().filter(|entry| entry.tool.needs.is_none() && !entry.spec().internal);
-        own.chain(self.bridged.read().values().flatten().flatten()).cloned().collect()
+        let own = self
+            .tools
+            .iter()
+            .filter(|entry| entry.tool.needs.is_none() && !entry.spec().internal);
+        own.chain(self.bridged.read().values().flatten().flatten())
+            .cloned()
+            .collect()
     }
 
     /// The same in every daemon of this version, whatever its settings.
     pub(crate) fn built_in(&self) -> impl Iterator<Item = &Arc<Registered>> {
-        self.tools.iter().filter(|entry| entry.is_built_in && !entry.spec().internal)
+        self.tools
+            .iter()
+            .filter(|entry| entry.is_built_in && !entry.spec().internal)
     }
 
     pub(super) fn holds(&self, name: &str) -> bool {
@@ -135,11 +178,19 @@ impl Catalogue {
         {
             return Ok(entry);
         }
-        let advice = match text::closest(name, self.offered().iter().map(|entry| entry.spec().name.as_str())) {
+        let advice = match text::closest(
+            name,
+            self.offered()
+                .iter()
+                .map(|entry| entry.spec().name.as_str()),
+        ) {
             Some(near) => format!("Did you mean {near}?"),
             None => "Use one from the list of tools.".to_owned(),
         };
-        Err(ErrorCode::UnknownTool.with(format!("There is no tool named {}. {advice}", text::quoted(name))))
+        Err(ErrorCode::UnknownTool.with(format!(
+            "There is no tool named {}. {advice}",
+            text::quoted(name)
+        )))
     }
 
     pub(crate) fn get(&self, name: &str) -> Result<Arc<Registered>> {
@@ -150,15 +201,18 @@ impl Catalogue {
         };
         let entry = self.known(name)?.ok_or_else(silent)?;
         match entry.tool.needs {
-            Some(setting) => {
-                Err(ErrorCode::UnknownTool.with(format!("{name} is not set up here. The operator can set {setting}.")))
-            }
+            Some(setting) => Err(ErrorCode::UnknownTool.with(format!(
+                "{name} is not set up here. The operator can set {setting}."
+            ))),
             None => Ok(entry),
         }
     }
 
     /// A tool behind one of the operator's routes.
     pub(super) fn internal(&self, name: &str) -> Option<&Arc<Registered>> {
-        self.by_name.get(name).map(|index| &self.tools[*index]).filter(|entry| entry.spec().internal)
+        self.by_name
+            .get(name)
+            .map(|index| &self.tools[*index])
+            .filter(|entry| entry.spec().internal)
     }
 }

@@ -10,7 +10,9 @@ use super::attempt::{Attempt, Subject};
 use super::bounds::{self, for_record, masked_text};
 use super::{EventKind, Registry, resume};
 use crate::config::GrantRule;
-use crate::contract::{Approval, CallId, Effect, ErrorCode, Intent, Plan, Preview, Result, Run, Time, ToolError};
+use crate::contract::{
+    Approval, CallId, Effect, ErrorCode, Intent, Plan, Preview, Result, Run, Time, ToolError,
+};
 use crate::policy::{ApprovalRequest, Decision, Ticket, rule_for_the_like};
 
 /// A call that waits for the operator.
@@ -35,7 +37,13 @@ pub(crate) struct PendingApproval {
 
 impl PendingApproval {
     pub(super) fn of(ticket: &Ticket) -> Self {
-        let ApprovalRequest { context, tool, arguments, intent, .. } = &ticket.request;
+        let ApprovalRequest {
+            context,
+            tool,
+            arguments,
+            intent,
+            ..
+        } = &ticket.request;
         Self {
             id: ticket.id.clone(),
             tool: tool.clone(),
@@ -47,7 +55,9 @@ impl PendingApproval {
             username: context.username.clone(),
             requested: ticket.requested,
             expires: ticket.expires,
-            suggested_grant: (!intent.always_asks).then(|| rule_for_the_like(&ticket.request)).flatten(),
+            suggested_grant: (!intent.always_asks)
+                .then(|| rule_for_the_like(&ticket.request))
+                .flatten(),
         }
     }
 }
@@ -63,7 +73,9 @@ impl Attempt {
             if let Some(ticket) = ticket.take() {
                 let is_approved = self.await_decision(&ticket).await? == Decision::Approved;
                 self.decided_by("scope");
-                self.registry.scope.check_tool(&self.context, subject.tool.spec())?;
+                self.registry
+                    .scope
+                    .check_tool(&self.context, subject.tool.spec())?;
                 if is_approved {
                     return self.plan_as_approved(subject, &ticket).await;
                 }
@@ -94,8 +106,14 @@ impl Attempt {
             (_, Some(rule)) => Some(format!("rule:{rule}")),
             _ if !self.context.is_autonomous() => Some("token:interactive".to_owned()),
             _ => {
-                self.grant = self.registry.grants.covering(&self.context, &subject.tool.spec().name, &intent.effects);
-                self.grant.as_ref().map(|grant| format!("grant:{}", grant.id))
+                self.grant = self.registry.grants.covering(
+                    &self.context,
+                    &subject.tool.spec().name,
+                    &intent.effects,
+                );
+                self.grant
+                    .as_ref()
+                    .map(|grant| format!("grant:{}", grant.id))
             }
         }
     }
@@ -104,19 +122,28 @@ impl Attempt {
         self.decided_by("approval_limit");
         let (registry, tool) = (Arc::clone(&self.registry), subject.tool.spec().name.clone());
         let is_stale = |open: &Arc<Ticket>| {
-            open.decision() == Decision::Pending && open.request.intent.fingerprint() != intent.fingerprint()
+            open.decision() == Decision::Pending
+                && open.request.intent.fingerprint() != intent.fingerprint()
         };
         if let Some(stale) = registry.approvals.open_for(&subject.key).filter(is_stale) {
             registry.withdraw(&stale);
         }
         let (context, arguments) = (Arc::clone(&self.context), Arc::clone(&subject.arguments));
-        let (ticket, is_new) =
-            registry.approvals.request(ApprovalRequest { context, tool, arguments, call_key: subject.key, intent })?;
+        let (ticket, is_new) = registry.approvals.request(ApprovalRequest {
+            context,
+            tool,
+            arguments,
+            call_key: subject.key,
+            intent,
+        })?;
         if is_new {
             registry.announce_request(&ticket);
         }
         // A grant made since the call was judged has missed this ticket.
-        if self.standing_rule(subject, &ticket.request.intent).is_some() {
+        if self
+            .standing_rule(subject, &ticket.request.intent)
+            .is_some()
+        {
             registry.resolve(&ticket, Decision::Granted);
         }
         Ok(ticket)
@@ -127,32 +154,42 @@ impl Attempt {
         let id = &ticket.id;
         self.decided_by(format!("approval:{id}"));
         if self.patience.is_explicit || self.registry.events.is_watched() {
-            self.wait_for(ticket.decided(), self.started + self.patience.wait).await?;
+            self.wait_for(ticket.decided(), self.started + self.patience.wait)
+                .await?;
         }
         let refusal = match ticket.decision() {
             decision @ (Decision::Approved | Decision::Granted) => return Ok(decision),
             Decision::Pending => {
                 let may_resume = self.registry.find(&self.context, resume::NAME).is_ok();
-                let next = if may_resume { &format!("call resume_call with approval_id \"{id}\" or ") } else { "" };
+                let next = if may_resume {
+                    &format!("call resume_call with approval_id \"{id}\" or ")
+                } else {
+                    ""
+                };
                 ErrorCode::ApprovalRequired.with(format!(
                     "{} needs the operator's approval ({id}), and nothing has been done yet. Tell the user, then {next}send the same call again.",
                     ticket.request.tool
                 ))
             }
             Decision::Denied(reason) => {
-                let reason = reason.map(|reason| format!(" The reason given: {reason}")).unwrap_or_default();
-                ErrorCode::ApprovalDenied
-                    .with(format!("The operator denied this call, so do not repeat it as it is.{reason}"))
+                let reason = reason
+                    .map(|reason| format!(" The reason given: {reason}"))
+                    .unwrap_or_default();
+                ErrorCode::ApprovalDenied.with(format!(
+                    "The operator denied this call, so do not repeat it as it is.{reason}"
+                ))
             }
             Decision::Used(call) => already_used(call),
-            Decision::Lapsed => {
-                ErrorCode::Conflict.with("That request for approval has lapsed. Send the call again to ask anew.")
-            }
+            Decision::Lapsed => ErrorCode::Conflict
+                .with("That request for approval has lapsed. Send the call again to ask anew."),
         };
         if refusal.code != ErrorCode::ApprovalRequired {
             self.registry.approvals.close(ticket);
         }
-        Err(ToolError { approval_id: Some(id.clone()), ..refusal })
+        Err(ToolError {
+            approval_id: Some(id.clone()),
+            ..refusal
+        })
     }
 
     fn spend(&mut self, ticket: &Ticket) -> Result<()> {
@@ -169,7 +206,14 @@ impl Attempt {
     async fn plan_as_approved(&mut self, subject: &Subject, ticket: &Ticket) -> Result<Plan<Run>> {
         let plan = match self.plan(subject).await {
             Ok(plan) => Some(plan),
-            Err(error) if matches!(error.code, ErrorCode::NotFound | ErrorCode::Conflict | ErrorCode::NotText) => None,
+            Err(error)
+                if matches!(
+                    error.code,
+                    ErrorCode::NotFound | ErrorCode::Conflict | ErrorCode::NotText
+                ) =>
+            {
+                None
+            }
             Err(error) => return Err(error),
         };
         self.spend(ticket)?;
@@ -187,36 +231,59 @@ fn already_used(call: CallId) -> ToolError {
 
 impl Registry {
     fn announce_request(&self, ticket: &Ticket) {
-        let ApprovalRequest { context, tool, intent, .. } = &ticket.request;
+        let ApprovalRequest {
+            context,
+            tool,
+            intent,
+            ..
+        } = &ticket.request;
         let mask = |text: &str| masked_text(text, 4096, &self.secrets);
         tracing::info!(id = ticket.id, token = context.token.name, tool, summary = ?mask(&intent.preview.summary), "a call waits for approval");
-        self.events.publish(EventKind::ApprovalRequested, &context.token, || {
-            let approval = PendingApproval::of(ticket);
-            let preview = Preview {
-                summary: mask(&approval.preview.summary),
-                // The token sees its own events, and a diff shows what the file holds.
-                diff: approval.preview.diff.as_deref().filter(|_| self.may_read(context)).map(mask),
-                warnings: approval.preview.warnings.clone(),
-            };
-            let mut event = json!(PendingApproval {
-                arguments: Arc::new(for_record(&approval.arguments, bounds::ARGUMENTS, &self.secrets)),
-                effects: approval.effects.iter().take(100).map(|effect| effect.with_texts(mask)).collect(),
-                preview,
-                suggested_grant: None,
-                ..approval
+        self.events
+            .publish(EventKind::ApprovalRequested, &context.token, || {
+                let approval = PendingApproval::of(ticket);
+                let preview = Preview {
+                    summary: mask(&approval.preview.summary),
+                    // The token sees its own events, and a diff shows what the file holds.
+                    diff: approval
+                        .preview
+                        .diff
+                        .as_deref()
+                        .filter(|_| self.may_read(context))
+                        .map(mask),
+                    warnings: approval.preview.warnings.clone(),
+                };
+                let mut event = json!(PendingApproval {
+                    arguments: Arc::new(for_record(
+                        &approval.arguments,
+                        bounds::ARGUMENTS,
+                        &self.secrets
+                    )),
+                    effects: approval
+                        .effects
+                        .iter()
+                        .take(100)
+                        .map(|effect| effect.with_texts(mask))
+                        .collect(),
+                    preview,
+                    suggested_grant: None,
+                    ..approval
+                });
+                event["approval_id"] = ticket.id.as_str().into();
+                event
             });
-            event["approval_id"] = ticket.id.as_str().into();
-            event
-        });
     }
 
     fn announce_decision(&self, ticket: &Ticket, decision: &Decision) {
         let (word, reason) = match decision {
             Decision::Approved => ("approved", None),
             Decision::Granted => ("granted", None),
-            Decision::Denied(reason) => {
-                ("denied", reason.as_deref().map(|reason| masked_text(reason, 1024, &self.secrets)))
-            }
+            Decision::Denied(reason) => (
+                "denied",
+                reason
+                    .as_deref()
+                    .map(|reason| masked_text(reason, 1024, &self.secrets)),
+            ),
             Decision::Pending | Decision::Used(_) | Decision::Lapsed => ("lapsed", None),
         };
         let ApprovalRequest { context, tool, .. } = &ticket.request;
@@ -240,6 +307,9 @@ impl Registry {
     }
 
     pub(super) fn lapse_approvals(&self) {
-        self.approvals.sweep().iter().for_each(|ticket| self.announce_decision(ticket, &Decision::Lapsed));
+        self.approvals
+            .sweep()
+            .iter()
+            .for_each(|ticket| self.announce_decision(ticket, &Decision::Lapsed));
     }
 }

@@ -84,12 +84,21 @@ impl EventBus {
     }
 
     /// `data` is built only if someone listens.
-    pub(super) fn publish(&self, kind: EventKind, token: &Arc<Token>, data: impl FnOnce() -> Value) {
+    pub(super) fn publish(
+        &self,
+        kind: EventKind,
+        token: &Arc<Token>,
+        data: impl FnOnce() -> Value,
+    ) {
         let is_request = kind == EventKind::ApprovalRequested;
         if is_request || self.events.receiver_count() > 0 {
             let mut data = data();
             data["type"] = kind.to_string().into();
-            let event = Arc::new(Event { kind, token: Arc::clone(token), data: data.to_string() });
+            let event = Arc::new(Event {
+                kind,
+                token: Arc::clone(token),
+                data: data.to_string(),
+            });
             if is_request {
                 drop(self.requests.send(Arc::clone(&event)));
             }

@@ -30,21 +30,30 @@ pub(super) struct Metrics {
 
 impl Default for Metrics {
     fn default() -> Self {
-        let durations =
-            Family::new_with_constructor((|| Histogram::new(exponential_buckets(0.0005, 4.0, 10))) as fn() -> _);
-        Self { calls: Family::default(), refusals: Family::default(), durations }
+        let durations = Family::new_with_constructor(
+            (|| Histogram::new(exponential_buckets(0.0005, 4.0, 10))) as fn() -> _,
+        );
+        Self {
+            calls: Family::default(),
+            refusals: Family::default(),
+            durations,
+        }
     }
 }
 
 impl Metrics {
     /// `duration` is `None` for a call that did not run.
     pub(super) fn count(&self, tool: &str, outcome: &str, duration: Option<Duration>) {
-        let labels = ByOutcome { tool: tool.to_owned(), outcome: outcome.to_owned() };
+        let labels = ByOutcome {
+            tool: tool.to_owned(),
+            outcome: outcome.to_owned(),
+        };
         self.calls.get_or_create(&labels).inc();
         match duration {
-            Some(duration) => {
-                self.durations.get_or_create(&ByTool { tool: labels.tool }).observe(duration.as_secs_f64())
-            }
+            Some(duration) => self
+                .durations
+                .get_or_create(&ByTool { tool: labels.tool })
+                .observe(duration.as_secs_f64()),
             None => drop(self.refusals.get_or_create(&labels).inc()),
         }
     }
@@ -54,17 +63,37 @@ impl Registry {
     /// In the OpenMetrics text format.
     pub(crate) fn metrics(&self) -> Result<String, std::fmt::Error> {
         let mut page = prometheus_client::registry::Registry::with_prefix("toolbooth");
-        page.register("calls", "Calls that were answered", self.metrics.calls.clone());
-        page.register("refusals", "Calls that were answered without running", self.metrics.refusals.clone());
+        page.register(
+            "calls",
+            "Calls that were answered",
+            self.metrics.calls.clone(),
+        );
+        page.register(
+            "refusals",
+            "Calls that were answered without running",
+            self.metrics.refusals.clone(),
+        );
         page.register(
             "call_duration_seconds",
             "From a call's arrival to its record, waiting included",
             self.metrics.durations.clone(),
         );
         for (name, help, value) in [
-            ("pending_approvals", "Calls that wait for the operator", self.approvals.pending().len()),
-            ("paused", "Whether the operator has paused all tools", self.policy().paused.into()),
-            ("audit_failing", "Whether the audit log cannot be written", self.store.audit.is_failing().into()),
+            (
+                "pending_approvals",
+                "Calls that wait for the operator",
+                self.approvals.pending().len(),
+            ),
+            (
+                "paused",
+                "Whether the operator has paused all tools",
+                self.policy().paused.into(),
+            ),
+            (
+                "audit_failing",
+                "Whether the audit log cannot be written",
+                self.store.audit.is_failing().into(),
+            ),
         ] {
             page.register(name, help, ConstGauge::new(value as i64));
         }

@@ -31,8 +31,12 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::config::{Settings, SettingsError};
-use crate::contract::{CallId, ErrorCode, Permission, Progress, Result, Time, ToolContext, ToolError};
-use crate::policy::{Approvals, Grant, Grants, LoopGuard, Policy, RateGuard, Scope, Secrets, paused_error};
+use crate::contract::{
+    CallId, ErrorCode, Permission, Progress, Result, Time, ToolContext, ToolError,
+};
+use crate::policy::{
+    Approvals, Grant, Grants, LoopGuard, Policy, RateGuard, Scope, Secrets, paused_error,
+};
 use crate::store::{Record, Store};
 
 /// A call, as a door hands it in.
@@ -117,17 +121,23 @@ impl Registry {
             reply_cap: settings.limits.max_output_kb.get() as usize * 1024,
         };
         for rule in &settings.grants {
-            let grant = registry.check_grantable(&rule.tools).and_then(|()| Grant::new(rule.clone(), true));
-            registry
-                .grants
-                .add(Arc::new(grant.map_err(|error| SettingsError(format!("[[grants]]: {}", error.detail)))?));
+            let grant = registry
+                .check_grantable(&rule.tools)
+                .and_then(|()| Grant::new(rule.clone(), true));
+            registry.grants.add(Arc::new(
+                grant.map_err(|error| SettingsError(format!("[[grants]]: {}", error.detail)))?,
+            ));
         }
         Ok(registry)
     }
 
     /// The tools that this caller may call.
     pub(crate) fn listed(&self, context: &ToolContext) -> Vec<Arc<Registered>> {
-        self.tools.offered().into_iter().filter(|tool| self.scope.check_tool(context, tool.spec()).is_ok()).collect()
+        self.tools
+            .offered()
+            .into_iter()
+            .filter(|tool| self.scope.check_tool(context, tool.spec()).is_ok())
+            .collect()
     }
 
     pub(crate) fn find(&self, context: &ToolContext, name: &str) -> Result<Arc<Registered>> {
@@ -166,13 +176,17 @@ impl Registry {
 
     /// `wait` is what the caller asked for, if it did.
     pub(crate) fn patience(&self, wait: Option<Duration>) -> Patience {
-        Patience { wait: wait.unwrap_or(self.hold), is_explicit: wait.is_some() }
+        Patience {
+            wait: wait.unwrap_or(self.hold),
+            is_explicit: wait.is_some(),
+        }
     }
 
     /// The call runs in a task of its own, so a caller that leaves cuts short neither a change nor its record.
     pub(crate) async fn call(self: &Arc<Self>, request: CallRequest) -> Reply {
         let (id, (caller, reply)) = (CallId::generate(), oneshot::channel());
-        self.tasks.spawn(attempt::serve(Arc::clone(self), id, request, caller));
+        self.tasks
+            .spawn(attempt::serve(Arc::clone(self), id, request, caller));
         reply.await.unwrap_or_else(|_| Reply {
             call_id: id,
             tool: String::new(),
@@ -198,12 +212,24 @@ impl Registry {
         self.loops.sweep();
         self.overdue.sweep();
         self.lapse_approvals();
-        if self.store.audit.is_failing() && self.store.audit.append(&Record::Recovered).await.is_ok() {
+        if self.store.audit.is_failing()
+            && self.store.audit.append(&Record::Recovered).await.is_ok()
+        {
             tracing::info!("the audit log can be written again");
         }
         let floods = std::mem::take(&mut *self.floods.lock());
-        for (token, (time, refused)) in floods.into_iter().filter(|(_, (_, refused))| *refused > 0) {
-            if let Err(error) = self.store.audit.append(&Record::Flood { token: &token, time, refused }).await {
+        for (token, (time, refused)) in floods.into_iter().filter(|(_, (_, refused))| *refused > 0)
+        {
+            if let Err(error) = self
+                .store
+                .audit
+                .append(&Record::Flood {
+                    token: &token,
+                    time,
+                    refused,
+                })
+                .await
+            {
                 tracing::error!(%error, token, refused, "a count of refused calls could not be recorded");
             }
         }
@@ -230,7 +256,10 @@ impl Registry {
     /// Waits for the calls under way, after `stopping` was cancelled.
     pub(crate) async fn drain(&self, patience: Duration) {
         self.tasks.close();
-        if tokio::time::timeout(patience, self.tasks.wait()).await.is_err() {
+        if tokio::time::timeout(patience, self.tasks.wait())
+            .await
+            .is_err()
+        {
             tracing::warn!(
                 calls = self.tasks.len(),
                 "stopping with calls under way; the log will show them as interrupted"

@@ -36,22 +36,34 @@ impl Registry {
 impl Operator {
     pub(crate) fn of(registry: &Arc<Registry>, token: Arc<Token>) -> Result<Self> {
         match token.is_operator() {
-            true => Ok(Self { registry: Arc::clone(registry), token }),
-            false => Err(ErrorCode::Forbidden
-                .with("Only the operator may do this, and this is an agent's token. Ask the operator.")),
+            true => Ok(Self {
+                registry: Arc::clone(registry),
+                token,
+            }),
+            false => Err(ErrorCode::Forbidden.with(
+                "Only the operator may do this, and this is an agent's token. Ask the operator.",
+            )),
         }
     }
 
     pub(crate) async fn change_policy(&self, change: PolicyChange) -> Result<Policy> {
         let registry = &self.registry;
         for tool in change.disabled.iter().flatten() {
-            registry.tools.known(tool).map_err(|error| ErrorCode::InvalidRequest.with(error.detail))?;
+            registry
+                .tools
+                .known(tool)
+                .map_err(|error| ErrorCode::InvalidRequest.with(error.detail))?;
         }
         let _turn = registry.administration.lock().await;
         let old = registry.policy();
         let new = old.changed(change);
         registry.scope.set(old.narrowed_by(&new));
-        if (new.paused && !old.paused) || old.permissions.iter().any(|given| !new.permissions.contains(given)) {
+        if (new.paused && !old.paused)
+            || old
+                .permissions
+                .iter()
+                .any(|given| !new.permissions.contains(given))
+        {
             std::mem::replace(&mut *registry.halt.lock(), registry.stopping.child_token()).cancel();
         }
         self.record("change_policy", json!(new)).await?;
@@ -64,13 +76,27 @@ impl Operator {
 
     pub(super) async fn record(&self, action: &str, details: Value) -> Result<()> {
         let details = for_record(&details, bounds::ARGUMENTS, &self.registry.secrets);
-        Ok(self.registry.store.audit.append(&Record::Operator { by: &self.token.name, action, details }).await?)
+        Ok(self
+            .registry
+            .store
+            .audit
+            .append(&Record::Operator {
+                by: &self.token.name,
+                action,
+                details,
+            })
+            .await?)
     }
 
     /// Oldest first.
     pub(crate) fn pending_approvals(&self) -> Vec<PendingApproval> {
         self.registry.lapse_approvals();
-        self.registry.approvals.pending().iter().map(|ticket| PendingApproval::of(ticket)).collect()
+        self.registry
+            .approvals
+            .pending()
+            .iter()
+            .map(|ticket| PendingApproval::of(ticket))
+            .collect()
     }
 
     pub(crate) async fn approve(&self, id: &str) -> Result<String> {
@@ -79,19 +105,31 @@ impl Operator {
 
     pub(crate) async fn deny(&self, id: &str, reason: Option<String>) -> Result<String> {
         let reason = reason.filter(|reason| !reason.trim().is_empty());
-        self.decide(id, "deny", Decision::Denied(reason.clone()), reason).await
+        self.decide(id, "deny", Decision::Denied(reason.clone()), reason)
+            .await
     }
 
     /// Gives the name of the tool.
-    async fn decide(&self, id: &str, action: &str, decision: Decision, reason: Option<String>) -> Result<String> {
+    async fn decide(
+        &self,
+        id: &str,
+        action: &str,
+        decision: Decision,
+        reason: Option<String>,
+    ) -> Result<String> {
         let _turn = self.registry.administration.lock().await;
         self.registry.lapse_approvals();
         let ticket = self.registry.approvals.get(id).ok_or_else(|| {
-            ErrorCode::NotFound
-                .with(format!("No call waits under {}. GET /v1/approvals lists those that do.", text::quoted(id)))
+            ErrorCode::NotFound.with(format!(
+                "No call waits under {}. GET /v1/approvals lists those that do.",
+                text::quoted(id)
+            ))
         })?;
-        let decided =
-            || ErrorCode::Conflict.with(format!("{id} is no longer pending. GET /v1/approvals lists those that are."));
+        let decided = || {
+            ErrorCode::Conflict.with(format!(
+                "{id} is no longer pending. GET /v1/approvals lists those that are."
+            ))
+        };
         if ticket.decision() != Decision::Pending {
             return Err(decided());
         }
@@ -104,7 +142,10 @@ impl Operator {
             "reason": reason,
         });
         self.record(action, details).await?;
-        self.registry.resolve(&ticket, decision).then(|| request.tool.clone()).ok_or_else(decided)
+        self.registry
+            .resolve(&ticket, decision)
+            .then(|| request.tool.clone())
+            .ok_or_else(decided)
     }
 
     pub(crate) fn grants(&self) -> Vec<Arc<Grant>> {
@@ -119,10 +160,16 @@ impl Operator {
             self.live_token(name)?;
         }
         let grant = Arc::new(Grant::new(rule, false)?);
-        self.record("grant", json!({"grant_id": grant.id, "rule": grant.rule})).await?;
+        self.record("grant", json!({"grant_id": grant.id, "rule": grant.rule}))
+            .await?;
         self.registry.grants.add(Arc::clone(&grant));
         for ticket in self.registry.approvals.pending() {
-            let ApprovalRequest { context, tool, intent, .. } = &ticket.request;
+            let ApprovalRequest {
+                context,
+                tool,
+                intent,
+                ..
+            } = &ticket.request;
             if !intent.always_asks && grant.covers(context, tool, &intent.effects) {
                 self.registry.resolve(&ticket, Decision::Granted);
             }
@@ -131,27 +178,42 @@ impl Operator {
     }
 
     pub(crate) async fn revoke_grant(&self, id: &str) -> Result<()> {
-        if self.registry.grants.revoke(|grant| grant.id == id).is_empty() {
-            return Err(
-                ErrorCode::NotFound.with(format!("There is no grant {}. GET /v1/grants lists them.", text::quoted(id)))
-            );
+        if self
+            .registry
+            .grants
+            .revoke(|grant| grant.id == id)
+            .is_empty()
+        {
+            return Err(ErrorCode::NotFound.with(format!(
+                "There is no grant {}. GET /v1/grants lists them.",
+                text::quoted(id)
+            )));
         }
-        self.record("revoke_grant", json!({"grant_ids": [id]})).await
+        self.record("revoke_grant", json!({"grant_ids": [id]}))
+            .await
     }
 
     /// Gives the ids of the grants that named the tool.
     pub(crate) async fn revoke_tool_grants(&self, tool: &str) -> Result<Vec<String>> {
         self.registry.tools.known(tool)?;
         let ids = self.registry.grants.revoke_tool(tool);
-        self.record("revoke_grant", json!({"tool": tool, "grant_ids": ids})).await?;
+        self.record("revoke_grant", json!({"tool": tool, "grant_ids": ids}))
+            .await?;
         Ok(ids)
     }
 
     fn live_token(&self, name: &str) -> Result<Arc<Token>> {
-        self.registry.store.tokens.named(name).filter(|token| token.is_live()).ok_or_else(|| {
-            ErrorCode::NotFound
-                .with(format!("There is no token named {}. GET /v1/tokens lists them.", text::quoted(name)))
-        })
+        self.registry
+            .store
+            .tokens
+            .named(name)
+            .filter(|token| token.is_live())
+            .ok_or_else(|| {
+                ErrorCode::NotFound.with(format!(
+                    "There is no token named {}. GET /v1/tokens lists them.",
+                    text::quoted(name)
+                ))
+            })
     }
 
     pub(crate) async fn create_token(
@@ -161,23 +223,45 @@ impl Operator {
         ttl: Option<Duration>,
     ) -> Result<(Arc<Token>, SecretString)> {
         let is_plain = name.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-@".contains(c));
+            && name
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "._-@".contains(c));
         if !is_plain || name.len() > 64 {
             return Err(ErrorCode::InvalidRequest
                 .with("name must be 1 to 64 letters, digits and . _ - @, starting with a letter or digit."));
         }
-        for tool in scope.allowed_tools.iter().flatten().chain(&scope.disallowed_tools) {
-            self.registry.tools.known(tool).map_err(|error| ErrorCode::InvalidRequest.with(error.detail))?;
+        for tool in scope
+            .allowed_tools
+            .iter()
+            .flatten()
+            .chain(&scope.disallowed_tools)
+        {
+            self.registry
+                .tools
+                .known(tool)
+                .map_err(|error| ErrorCode::InvalidRequest.with(error.detail))?;
         }
         let _turn = self.registry.administration.lock().await;
-        if self.live_token(&name).is_ok() || BuiltIn::ALL.iter().any(|built_in| built_in.name() == name) {
-            return Err(ErrorCode::Conflict.with(format!("The name {name} is taken. Choose another.")));
+        if self.live_token(&name).is_ok()
+            || BuiltIn::ALL.iter().any(|built_in| built_in.name() == name)
+        {
+            return Err(
+                ErrorCode::Conflict.with(format!("The name {name} is taken. Choose another."))
+            );
         }
-        self.record("create_token", json!({"name": name, "scope": scope, "ttl_secs": ttl.map(|ttl| ttl.as_secs())}))
-            .await?;
+        self.record(
+            "create_token",
+            json!({"name": name, "scope": scope, "ttl_secs": ttl.map(|ttl| ttl.as_secs())}),
+        )
+        .await?;
         // An expired token's grants must not pass to the next of its name.
         self.forget_token(&name);
-        Ok(self.registry.store.tokens.create(name, Role::Agent, scope, ttl).await?)
+        Ok(self
+            .registry
+            .store
+            .tokens
+            .create(name, Role::Agent, scope, ttl)
+            .await?)
     }
 
     /// Its calls, streams, jobs, grants and waiting approvals end with it.
@@ -186,7 +270,8 @@ impl Operator {
         let token = self.live_token(name)?;
         if name == BuiltIn::Operator.name() {
             let advice = "To replace it, delete operator.token in the data directory and restart.";
-            return Err(ErrorCode::Conflict.with(format!("The operator's token cannot be revoked. {advice}")));
+            return Err(ErrorCode::Conflict
+                .with(format!("The operator's token cannot be revoked. {advice}")));
         }
         let stored = self.registry.store.tokens.revoke(&token).await;
         self.forget_token(name);
@@ -195,7 +280,9 @@ impl Operator {
     }
 
     fn forget_token(&self, name: &str) {
-        self.registry.grants.revoke(|grant| !grant.lasting && grant.rule.token.as_deref() == Some(name));
+        self.registry
+            .grants
+            .revoke(|grant| !grant.lasting && grant.rule.token.as_deref() == Some(name));
         self.registry.rate.forget(name);
         self.registry.lapse_approvals();
     }

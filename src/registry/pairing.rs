@@ -27,26 +27,48 @@ impl Operator {
         if self.token.name != BuiltIn::Operator.name() {
             return Err(ErrorCode::Forbidden.with("Pairing needs the token in operator.token."));
         }
-        let (code, expires) = (BASE64_URL_SAFE_NO_PAD.encode(random_bytes::<16>()), Time::now().plus(CODE_LASTS));
+        let (code, expires) = (
+            BASE64_URL_SAFE_NO_PAD.encode(random_bytes::<16>()),
+            Time::now().plus(CODE_LASTS),
+        );
         let mut codes = self.registry.pairings.0.lock();
         codes.retain(|_, (_, expires)| *expires > Time::now());
-        codes.insert(blake3::hash(code.as_bytes()), (Arc::clone(&self.token), expires));
+        codes.insert(
+            blake3::hash(code.as_bytes()),
+            (Arc::clone(&self.token), expires),
+        );
         Ok((code, expires))
     }
 }
 
 impl Registry {
     /// Gives a token of its own, so that a lost phone can be revoked.
-    pub(crate) async fn redeem_pairing_code(self: &Arc<Self>, code: &str) -> Result<(Arc<Token>, SecretString)> {
-        let found = self.pairings.0.lock().remove(&blake3::hash(code.as_bytes()));
+    pub(crate) async fn redeem_pairing_code(
+        self: &Arc<Self>,
+        code: &str,
+    ) -> Result<(Arc<Token>, SecretString)> {
+        let found = self
+            .pairings
+            .0
+            .lock()
+            .remove(&blake3::hash(code.as_bytes()));
         let (maker, _) =
             found.filter(|(maker, expires)| maker.is_live() && *expires > Time::now()).ok_or_else(|| {
                 ErrorCode::Unauthenticated
                     .with("This link was already used or has expired. Run \"toolbooth console\" for a new one.")
             })?;
         let name = random_id("console");
-        Operator::of(self, maker)?.record("pair", json!({"name": name})).await?;
-        let scope = TokenScope { interactive: true, ..TokenScope::default() };
-        Ok(self.store.tokens.create(name, Role::Operator, scope, Some(TOKEN_LASTS)).await?)
+        Operator::of(self, maker)?
+            .record("pair", json!({"name": name}))
+            .await?;
+        let scope = TokenScope {
+            interactive: true,
+            ..TokenScope::default()
+        };
+        Ok(self
+            .store
+            .tokens
+            .create(name, Role::Operator, scope, Some(TOKEN_LASTS))
+            .await?)
     }
 }

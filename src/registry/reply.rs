@@ -29,11 +29,21 @@ impl Reply {
 
     /// Takes inline images out of the output, where they would flood a model as text.
     pub(crate) fn take_images(&mut self) -> Vec<Image> {
-        let media = self.result.as_mut().ok().and_then(|output| output.get_mut("media")?.as_array_mut());
+        let media = self
+            .result
+            .as_mut()
+            .ok()
+            .and_then(|output| output.get_mut("media")?.as_array_mut());
         let image = |entry: &mut Value| {
             let url = entry.as_object_mut()?.shift_remove("data_url")?;
-            let (mime_type, base64) = url.as_str()?.strip_prefix("data:")?.split_once(";base64,")?;
-            Some(Image { mime_type: mime_type.to_owned(), base64: base64.to_owned() })
+            let (mime_type, base64) = url
+                .as_str()?
+                .strip_prefix("data:")?
+                .split_once(";base64,")?;
+            Some(Image {
+                mime_type: mime_type.to_owned(),
+                base64: base64.to_owned(),
+            })
         };
         media.into_iter().flatten().filter_map(image).collect()
     }

@@ -35,7 +35,9 @@ impl Observer for Reporter {
     }
 
     fn may_contact(&self, host: &str) -> bool {
-        self.grant.as_ref().is_none_or(|grant| grant.rule.hosts.is_none() || grant.names_host(host))
+        self.grant
+            .as_ref()
+            .is_none_or(|grant| grant.rule.hosts.is_none() || grant.names_host(host))
     }
 
     fn hides_part_of(&self, text: &str) -> bool {
@@ -51,7 +53,11 @@ impl Observer for Reporter {
             registry
                 .store
                 .audit
-                .append(&Record::JobEnd { call_id, token: &token, job: job.clone() })
+                .append(&Record::JobEnd {
+                    call_id,
+                    token: &token,
+                    job: job.clone(),
+                })
                 .map(|done| done.is_ok())
         });
     }

@@ -13,7 +13,8 @@ use tokio::sync::watch;
 use super::Reply;
 use super::attempt::{Attempt, Subject};
 use crate::contract::{
-    Approval, Call, CallId, ErrorCode, Plan, Result, Token, Tool, ToolContext, ToolError, ToolSpec, text,
+    Approval, Call, CallId, ErrorCode, Plan, Result, Token, Tool, ToolContext, ToolError, ToolSpec,
+    text,
 };
 use crate::policy::Ticket;
 
@@ -56,7 +57,9 @@ impl Tool for ResumeCall {
     }
 
     async fn plan(&self, _: &Call, _: Input) -> Result<Plan<Self::Prepared>> {
-        Err(ToolError::internal("resume_call was planned as an ordinary tool"))
+        Err(ToolError::internal(
+            "resume_call was planned as an ordinary tool",
+        ))
     }
 
     async fn run(&self, _: &Call, never: Self::Prepared) -> Result<Value> {
@@ -83,9 +86,12 @@ impl Overdue {
     }
 
     pub(super) fn sweep(&self) {
-        self.0
-            .lock()
-            .retain(|_, (_, outcome)| outcome.borrow().as_ref().is_none_or(|(_, ended)| ended.elapsed() < KEPT_FOR));
+        self.0.lock().retain(|_, (_, outcome)| {
+            outcome
+                .borrow()
+                .as_ref()
+                .is_none_or(|(_, ended)| ended.elapsed() < KEPT_FOR)
+        });
     }
 }
 
@@ -93,35 +99,54 @@ fn goes_on(call: CallId) -> ToolError {
     let detail = format!(
         "The call is still running. Do not send it again: call resume_call with approval_id \"{call}\" for its result."
     );
-    ToolError { approval_id: Some(call.to_string()), ..ErrorCode::Timeout.with(detail) }
+    ToolError {
+        approval_id: Some(call.to_string()),
+        ..ErrorCode::Timeout.with(detail)
+    }
 }
 
 impl Attempt {
     pub(super) fn answer_that_it_goes_on(&mut self) {
         let id = self.record.call_id;
-        self.registry.overdue.0.lock().insert(id, (Arc::clone(&self.context.token), Outcome::default()));
+        self.registry
+            .overdue
+            .0
+            .lock()
+            .insert(id, (Arc::clone(&self.context.token), Outcome::default()));
         self.answer(Err(goes_on(id)));
     }
 
     pub(super) async fn resume(&mut self, arguments: &Value) -> Result<Resumed> {
         let Input { approval_id } = Input::deserialize(arguments).map_err(ToolError::internal)?;
-        let (id, registry, token) = (approval_id.trim(), Arc::clone(&self.registry), Arc::clone(&self.context.token));
+        let (id, registry, token) = (
+            approval_id.trim(),
+            Arc::clone(&self.registry),
+            Arc::clone(&self.context.token),
+        );
         self.decided_by("level:never");
-        if let Some(ticket) =
-            registry.approvals.get(id).filter(|ticket| Arc::ptr_eq(&ticket.request.context.token, &token))
+        if let Some(ticket) = registry
+            .approvals
+            .get(id)
+            .filter(|ticket| Arc::ptr_eq(&ticket.request.context.token, &token))
         {
             let request = &ticket.request;
             self.decided_by("scope");
             // Both this request and the first one may have narrowed the tools.
             let tool = registry.find(&self.context, &request.tool)?;
-            self.context =
-                Arc::new(ToolContext { inline_media: self.context.inline_media, ..(*request.context).clone() });
+            self.context = Arc::new(ToolContext {
+                inline_media: self.context.inline_media,
+                ..(*request.context).clone()
+            });
             self.record.tool.clone_from(&request.tool);
             self.note_caller();
             self.note_arguments(&request.arguments);
             self.patience.is_explicit = true;
             return Ok(Resumed::Waiting(
-                Subject { tool, arguments: Arc::clone(&request.arguments), key: request.call_key },
+                Subject {
+                    tool,
+                    arguments: Arc::clone(&request.arguments),
+                    key: request.call_key,
+                },
                 ticket,
             ));
         }
@@ -139,7 +164,11 @@ impl Attempt {
             ))
         })?;
         let finished = async move { outcome.wait_for(Option::is_some).await.ok()?.clone() };
-        match self.wait_for(finished, self.started + self.patience.wait).await?.flatten() {
+        match self
+            .wait_for(finished, self.started + self.patience.wait)
+            .await?
+            .flatten()
+        {
             Some((reply, _)) => Ok(Resumed::Finished(reply)),
             None => Err(goes_on(call)),
         }

@@ -35,16 +35,35 @@ pub(super) struct Key {
 
 impl Attempt {
     /// Gives the reply of the call that already ran under this key, if there was one.
-    pub(super) async fn claim_key(&mut self, key: &str, subject: &Subject) -> Result<Option<Reply>> {
+    pub(super) async fn claim_key(
+        &mut self,
+        key: &str,
+        subject: &Subject,
+    ) -> Result<Option<Reply>> {
         self.decided_by("idempotency_key");
         let conflict = |detail: &str| ErrorCode::Conflict.with(detail);
         let key = json::hash(&(self.context.token.identity(), key));
-        let request = json::hash(&(&subject.tool.spec().name, &subject.arguments, &self.context.working_directory));
-        let turn = self.wait_for(self.registry.keys_in_use.turn(key).lock_owned(), self.reply_due()).await?;
-        let turn =
-            turn.ok_or_else(|| conflict("The first call with this Idempotency-Key is still under way. Retry later."))?;
+        let request = json::hash(&(
+            &subject.tool.spec().name,
+            &subject.arguments,
+            &self.context.working_directory,
+        ));
+        let turn = self
+            .wait_for(
+                self.registry.keys_in_use.turn(key).lock_owned(),
+                self.reply_due(),
+            )
+            .await?;
+        let turn = turn.ok_or_else(|| {
+            conflict("The first call with this Idempotency-Key is still under way. Retry later.")
+        })?;
         let Some(earlier) = self.registry.store.idempotency.find(&key).await? else {
-            self.idempotency = Some(Key { key, request, is_stored: false, _turn: turn });
+            self.idempotency = Some(Key {
+                key,
+                request,
+                is_stored: false,
+                _turn: turn,
+            });
             return Ok(None);
         };
         if earlier.request != request.as_slice() {
@@ -64,7 +83,11 @@ impl Attempt {
     /// Stores the key before the call acts, so that a crash cannot free it.
     pub(super) async fn hold_key(&mut self) -> Result<()> {
         if let Some(held) = &mut self.idempotency {
-            self.registry.store.idempotency.save(&held.key, &held.request, self.record.call_id, None).await?;
+            self.registry
+                .store
+                .idempotency
+                .save(&held.key, &held.request, self.record.call_id, None)
+                .await?;
             held.is_stored = true;
         }
         Ok(())
@@ -72,12 +95,26 @@ impl Attempt {
 
     /// Keeps the reply of a call that ran, and frees the key of one that did not.
     pub(super) async fn settle_key(&mut self, reply: Option<&Reply>) {
-        let (Some(held), keys) = (self.idempotency.take(), &self.registry.store.idempotency) else { return };
+        let (Some(held), keys) = (self.idempotency.take(), &self.registry.store.idempotency) else {
+            return;
+        };
         let was_dropped = |reply: &&Reply| {
-            !held.is_stored && reply.result.as_ref().is_err_and(|error| error.code == ErrorCode::Cancelled)
+            !held.is_stored
+                && reply
+                    .result
+                    .as_ref()
+                    .is_err_and(|error| error.code == ErrorCode::Cancelled)
         };
         let settled = match reply.filter(|reply| !was_dropped(reply)) {
-            Some(reply) => keys.save(&held.key, &held.request, reply.call_id, serde_json::to_string(reply).ok()).await,
+            Some(reply) => {
+                keys.save(
+                    &held.key,
+                    &held.request,
+                    reply.call_id,
+                    serde_json::to_string(reply).ok(),
+                )
+                .await
+            }
             None if held.is_stored => keys.forget(&held.key).await,
             None => Ok(()),
         };

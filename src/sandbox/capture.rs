@@ -20,7 +20,11 @@ pub(crate) enum Source {
 
 impl Source {
     pub(crate) fn name(self) -> &'static str {
-        if self == Self::Screen { "screen" } else { "camera" }
+        if self == Self::Screen {
+            "screen"
+        } else {
+            "camera"
+        }
     }
 
     /// Under Wayland the programs for X11 give a black picture, so they come last.
@@ -44,18 +48,29 @@ impl Source {
     }
 
     pub(crate) fn usual_programs(self) -> Vec<&'static str> {
-        self.usual_commands().iter().filter_map(|command| command.split(' ').next()).collect()
+        self.usual_commands()
+            .iter()
+            .filter_map(|command| command.split(' ').next())
+            .collect()
     }
 }
 
 /// Gives the picture's bytes, or what went wrong.
-pub(crate) async fn take(source: Source, named: Option<&HostCommand>, workspace: &Path) -> Result<Vec<u8>, String> {
+pub(crate) async fn take(
+    source: Source,
+    named: Option<&HostCommand>,
+    workspace: &Path,
+) -> Result<Vec<u8>, String> {
     if let Some(command) = named {
         return run(command, workspace).await;
     }
     let (mut failures, display) = (Vec::new(), std::env::var("DISPLAY").unwrap_or_default());
     for line in source.usual_commands() {
-        let command = HostCommand::Argv(line.split(' ').map(|word| word.replace("{display}", &display)).collect());
+        let command = HostCommand::Argv(
+            line.split(' ')
+                .map(|word| word.replace("{display}", &display))
+                .collect(),
+        );
         if host::find_in(host::trusted_path(workspace), command.parts().0).is_some() {
             match run(&command, workspace).await {
                 Ok(picture) => return Ok(picture),
@@ -64,7 +79,10 @@ pub(crate) async fn take(source: Source, named: Option<&HostCommand>, workspace:
         }
     }
     Err(if failures.is_empty() {
-        format!("none of {} is installed", source.usual_programs().join(", "))
+        format!(
+            "none of {} is installed",
+            source.usual_programs().join(", ")
+        )
     } else {
         failures.join("; ")
     })
@@ -81,20 +99,34 @@ async fn run(command: &HostCommand, workspace: &Path) -> Result<Vec<u8>, String>
         } else {
             path.as_str().into()
         };
-        let filled: Vec<_> = arguments.iter().map(|word| word.replace(OUTPUT, &place)).collect();
+        let filled: Vec<_> = arguments
+            .iter()
+            .map(|word| word.replace(OUTPUT, &place))
+            .collect();
         let mut child = host::command(workspace, program, &filled)?;
         let output = tokio::time::timeout(
             TIME_LIMIT,
-            child.stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true).output(),
+            child
+                .stdout(Stdio::piped())
+                .stderr(Stdio::piped())
+                .kill_on_drop(true)
+                .output(),
         )
         .await??;
         if !output.status.success() {
             tracing::warn!(program, stderr = ?text::shortened(&String::from_utf8_lossy(&output.stderr), 1000), "no picture was taken");
             return Err(std::io::Error::other(output.status.to_string()));
         }
-        if arguments.iter().any(|word| word.contains(OUTPUT)) { tokio::fs::read(file).await } else { Ok(output.stdout) }
+        if arguments.iter().any(|word| word.contains(OUTPUT)) {
+            tokio::fs::read(file).await
+        } else {
+            Ok(output.stdout)
+        }
     };
-    attempt
-        .await
-        .map_err(|error: std::io::Error| format!("{} failed ({error})", program.rsplit('/').next().unwrap_or_default()))
+    attempt.await.map_err(|error: std::io::Error| {
+        format!(
+            "{} failed ({error})",
+            program.rsplit('/').next().unwrap_or_default()
+        )
+    })
 }

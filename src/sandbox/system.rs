@@ -23,13 +23,28 @@ pub(crate) fn processors() -> usize {
 pub(crate) fn machine() -> std::io::Result<Machine> {
     let memory = std::fs::read_to_string("/proc/meminfo")?;
     let bytes = |name: &str| {
-        let kilobytes =
-            memory.lines().find_map(|line| line.strip_prefix(name)?.trim().strip_suffix(" kB")?.parse::<u64>().ok());
-        kilobytes.map(|count| count * 1024).ok_or_else(|| std::io::Error::other(format!("/proc/meminfo lacks {name}")))
+        let kilobytes = memory.lines().find_map(|line| {
+            line.strip_prefix(name)?
+                .trim()
+                .strip_suffix(" kB")?
+                .parse::<u64>()
+                .ok()
+        });
+        kilobytes
+            .map(|count| count * 1024)
+            .ok_or_else(|| std::io::Error::other(format!("/proc/meminfo lacks {name}")))
     };
     Ok(Machine {
-        kernel: rustix::system::uname().release().to_string_lossy().into_owned(),
-        uptime: Duration::from_secs(rustix::system::sysinfo().uptime.try_into().unwrap_or_default()),
+        kernel: rustix::system::uname()
+            .release()
+            .to_string_lossy()
+            .into_owned(),
+        uptime: Duration::from_secs(
+            rustix::system::sysinfo()
+                .uptime
+                .try_into()
+                .unwrap_or_default(),
+        ),
         memory_total: bytes("MemTotal:")?,
         memory_available: bytes("MemAvailable:")?,
         processors: processors(),
@@ -40,10 +55,18 @@ pub(crate) fn machine() -> std::io::Result<Machine> {
 pub(super) fn for_each_below(top: &Path, mut visit: impl FnMut(&Path, &Metadata)) {
     let mut pending = vec![top.to_owned()];
     while let Some(path) = pending.pop() {
-        let Ok(metadata) = path.symlink_metadata() else { continue };
+        let Ok(metadata) = path.symlink_metadata() else {
+            continue;
+        };
         visit(&path, &metadata);
         if metadata.is_dir() {
-            pending.extend(path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()));
+            pending.extend(
+                path.read_dir()
+                    .into_iter()
+                    .flatten()
+                    .flatten()
+                    .map(|entry| entry.path()),
+            );
         }
     }
 }
@@ -61,10 +84,16 @@ pub(crate) struct Disk {
 
 /// What a folder takes and has room for. It fails if the folder cannot be written, or made.
 pub(crate) fn disk(folder: &Path) -> std::io::Result<Disk> {
-    let nearest = folder.ancestors().find(|folder| folder.exists()).unwrap_or(Path::new("."));
+    let nearest = folder
+        .ancestors()
+        .find(|folder| folder.exists())
+        .unwrap_or(Path::new("."));
     rustix::fs::access(nearest, rustix::fs::Access::WRITE_OK)?;
     let volume = rustix::fs::statvfs(nearest)?;
-    Ok(Disk { used: size_of_tree(folder), free: volume.f_bavail * volume.f_frsize })
+    Ok(Disk {
+        used: size_of_tree(folder),
+        free: volume.f_bavail * volume.f_frsize,
+    })
 }
 
 /// The usual limit of 1024 open files would let idle connections lock everyone out.
@@ -73,5 +102,11 @@ pub(crate) fn allow_many_open_files() {
     let limit = getrlimit(Resource::Nofile);
     let wanted = limit.maximum.unwrap_or(u64::MAX).min(65_536);
     // Where that is refused, the daemon still works within the old limit.
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.current.map(|current| current.max(wanted)), ..limit });
+    let _ = setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: limit.current.map(|current| current.max(wanted)),
+            ..limit
+        },
+    );
 }

@@ -20,13 +20,18 @@ const PAUSE_IN_BODY: Duration = Duration::from_secs(20);
 pub(super) async fn read_body(body: Body, limit: usize) -> Result<Vec<u8>> {
     let is_declared_too_large = body.size_hint().lower() > limit as u64;
     let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::new());
-    let broke_off =
-        || ErrorCode::InvalidRequest.with("The body broke off, or came too slowly. Send the request again.");
+    let broke_off = || {
+        ErrorCode::InvalidRequest
+            .with("The body broke off, or came too slowly. Send the request again.")
+    };
     let read = async {
         if is_declared_too_large {
             return Ok(false);
         }
-        while let Some(chunk) = timeout(PAUSE_IN_BODY, chunks.next()).await.map_err(|_| broke_off())? {
+        while let Some(chunk) = timeout(PAUSE_IN_BODY, chunks.next())
+            .await
+            .map_err(|_| broke_off())?
+        {
             bytes.extend_from_slice(&chunk.map_err(|_| broke_off())?);
             if bytes.len() > limit {
                 return Ok(false);
@@ -34,23 +39,46 @@ pub(super) async fn read_body(body: Body, limit: usize) -> Result<Vec<u8>> {
         }
         Ok(true)
     };
-    if timeout(BODY_TIME, read).await.unwrap_or_else(|_| Err(broke_off()))? {
+    if timeout(BODY_TIME, read)
+        .await
+        .unwrap_or_else(|_| Err(broke_off()))?
+    {
         return Ok(bytes);
     }
     // Most clients read no reply until they have sent all, and would see only a broken connection.
-    tokio::spawn(timeout(Duration::from_secs(5), async move { while let Some(Ok(_)) = chunks.next().await {} }));
-    Err(ErrorCode::TooLarge.with(format!("The body is over the limit of {} KB. Send less at a time.", limit / 1024)))
+    tokio::spawn(timeout(Duration::from_secs(5), async move {
+        while let Some(Ok(_)) = chunks.next().await {}
+    }));
+    Err(ErrorCode::TooLarge.with(format!(
+        "The body is over the limit of {} KB. Send less at a time.",
+        limit / 1024
+    )))
 }
 
 /// The content type is not looked at, so that a plain `curl -d` works. An empty body is `{}`.
-pub(super) async fn read_json<T: DeserializeOwned + Send + 'static>(body: Body, limit: usize) -> Result<T> {
+pub(super) async fn read_json<T: DeserializeOwned + Send + 'static>(
+    body: Body,
+    limit: usize,
+) -> Result<T> {
     let bytes = read_body(body, limit).await?;
     let is_large = bytes.len() > MAX_SMALL_BODY;
-    let parse = move || json::parse(if bytes.trim_ascii().is_empty() { b"{}" } else { &bytes });
-    let parsed = if is_large { blocking(parse).await } else { parse() };
+    let parse = move || {
+        json::parse(if bytes.trim_ascii().is_empty() {
+            b"{}"
+        } else {
+            &bytes
+        })
+    };
+    let parsed = if is_large {
+        blocking(parse).await
+    } else {
+        parse()
+    };
     parsed.map_err(|cause| {
-        ErrorCode::InvalidRequest
-            .with(format!("The body is not the JSON that this route takes: {}.", text::shortened(&cause, 600)))
+        ErrorCode::InvalidRequest.with(format!(
+            "The body is not the JSON that this route takes: {}.",
+            text::shortened(&cause, 600)
+        ))
     })
 }
 
@@ -71,9 +99,9 @@ impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
         let query = axum::extract::Query::try_from_uri(&parts.uri);
-        query
-            .map(|query| Self(query.0))
-            .map_err(|error| Problem::invalid(format!("{}.", text::shortened(&error.body_text(), 600))))
+        query.map(|query| Self(query.0)).map_err(|error| {
+            Problem::invalid(format!("{}.", text::shortened(&error.body_text(), 600)))
+        })
     }
 }
 
@@ -85,6 +113,8 @@ impl<S: Send + Sync> FromRequestParts<S> for Segment {
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Problem> {
         let segment = axum::extract::Path::from_request_parts(parts, state).await;
-        segment.map(|segment| Self(segment.0)).map_err(|error| Problem::invalid(format!("{}.", error.body_text())))
+        segment
+            .map(|segment| Self(segment.0))
+            .map_err(|error| Problem::invalid(format!("{}.", error.body_text())))
     }
 }

@@ -24,12 +24,26 @@ pub(super) struct Gate {
 
 impl Gate {
     pub(super) fn new(settings: &ServerSettings) -> Self {
-        let public_host = settings.public_url.iter().filter_map(|url| url.0.host_str());
-        let hosts = settings.allowed_hosts.iter().map(String::as_str).chain(public_host).map(str::to_ascii_lowercase);
+        let public_host = settings
+            .public_url
+            .iter()
+            .filter_map(|url| url.0.host_str());
+        let hosts = settings
+            .allowed_hosts
+            .iter()
+            .map(String::as_str)
+            .chain(public_host)
+            .map(str::to_ascii_lowercase);
         let is_checked = settings.listen.ip().is_loopback() || !settings.allowed_hosts.is_empty();
-        let origins =
-            settings.allowed_origins.iter().chain(&settings.public_url).map(|url| url.0.origin().ascii_serialization());
-        Self { hosts: is_checked.then(|| hosts.collect()), origins: origins.collect() }
+        let origins = settings
+            .allowed_origins
+            .iter()
+            .chain(&settings.public_url)
+            .map(|url| url.0.origin().ascii_serialization());
+        Self {
+            hosts: is_checked.then(|| hosts.collect()),
+            origins: origins.collect(),
+        }
     }
 
     fn lists(&self, origin: &HeaderValue) -> bool {
@@ -49,25 +63,47 @@ impl Gate {
 
     fn check(&self, request: &Request) -> Result<()> {
         // HTTP/2 carries the host in the URI.
-        let host = request.headers().get(header::HOST).and_then(|host| host.to_str().ok());
-        let host = host.or(request.uri().authority().map(Authority::as_str)).unwrap_or_default().to_ascii_lowercase();
+        let host = request
+            .headers()
+            .get(header::HOST)
+            .and_then(|host| host.to_str().ok());
+        let host = host
+            .or(request.uri().authority().map(Authority::as_str))
+            .unwrap_or_default()
+            .to_ascii_lowercase();
         if let Some(listed) = &self.hosts {
-            let authority = host.parse::<Authority>().ok().filter(|_| !host.contains('@'));
+            let authority = host
+                .parse::<Authority>()
+                .ok()
+                .filter(|_| !host.contains('@'));
             let name = authority.as_ref().map_or("", Authority::host);
-            let is_loopback =
-                name == "localhost" || name.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
-            if !is_loopback && !listed.iter().any(|listed| listed == name || *listed == host) {
+            let is_loopback = name == "localhost"
+                || name
+                    .trim_matches(['[', ']'])
+                    .parse()
+                    .is_ok_and(|ip: IpAddr| ip.is_loopback());
+            if !is_loopback
+                && !listed
+                    .iter()
+                    .any(|listed| listed == name || *listed == host)
+            {
                 let host = text::quoted(&host);
                 return Err(ErrorCode::Forbidden.with(format!(
                     "The Host {host} is not accepted. The operator can add it to server.allowed_hosts."
                 )));
             }
         }
-        let Some(origin) = request.headers().get(header::ORIGIN).filter(|origin| !self.lists(origin)) else {
+        let Some(origin) = request
+            .headers()
+            .get(header::ORIGIN)
+            .filter(|origin| !self.lists(origin))
+        else {
             return Ok(());
         };
         let origin = String::from_utf8_lossy(origin.as_bytes());
-        if Url::parse(&origin).is_ok_and(|url| matches!(url.scheme(), "http" | "https") && url.authority() == host) {
+        if Url::parse(&origin)
+            .is_ok_and(|url| matches!(url.scheme(), "http" | "https") && url.authority() == host)
+        {
             return Ok(());
         }
         let origin = text::quoted(&origin);
@@ -77,18 +113,30 @@ impl Gate {
 }
 
 pub(super) async fn admit(State(gate): State<Arc<Gate>>, request: Request, next: Next) -> Response {
-    let listed_origin = request.headers().get(header::ORIGIN).filter(|origin| gate.lists(origin)).cloned();
+    let listed_origin = request
+        .headers()
+        .get(header::ORIGIN)
+        .filter(|origin| gate.lists(origin))
+        .cloned();
     let mut response = match gate.check(&request) {
         Ok(()) => next.run(request).await,
         Err(refusal) => {
             // A browser hides this reply from the page, so the log is the only place that says why.
             tracing::info!(reason = refusal.detail, "refused a request");
-            (listed_origin.map(|origin| [(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin)]), Problem::from(refusal))
+            (
+                listed_origin.map(|origin| [(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin)]),
+                Problem::from(refusal),
+            )
                 .into_response()
         }
     };
     let headers = response.headers_mut();
-    headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
-    headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
+    headers.insert(
+        header::X_CONTENT_TYPE_OPTIONS,
+        HeaderValue::from_static("nosniff"),
+    );
+    headers
+        .entry(header::CACHE_CONTROL)
+        .or_insert(HeaderValue::from_static("no-store"));
     response
 }

@@ -29,17 +29,27 @@ impl Listener {
     pub(crate) async fn bind(settings: &ServerSettings) -> Result<Self, SettingsError> {
         let tls = match (&settings.tls_cert, &settings.tls_key) {
             (None, None) => None,
-            (Some(cert), Some(key)) => Some(RustlsConfig::from_pem_file(cert, key).await.map_err(|error| {
-                SettingsError(format!(
-                    "server.tls_cert {} and server.tls_key {}: {error}",
-                    cert.display(),
-                    key.display()
-                ))
-            })?),
-            _ => return Err(SettingsError("server.tls_cert and server.tls_key must be set together".to_owned())),
+            (Some(cert), Some(key)) => Some(RustlsConfig::from_pem_file(cert, key).await.map_err(
+                |error| {
+                    SettingsError(format!(
+                        "server.tls_cert {} and server.tls_key {}: {error}",
+                        cert.display(),
+                        key.display()
+                    ))
+                },
+            )?),
+            _ => {
+                return Err(SettingsError(
+                    "server.tls_cert and server.tls_key must be set together".to_owned(),
+                ));
+            }
         };
-        let certificate =
-            settings.tls_cert.iter().flat_map(CertificateDer::from_pem_file).map(|der| blake3::hash(&der)).next();
+        let certificate = settings
+            .tls_cert
+            .iter()
+            .flat_map(CertificateDer::from_pem_file)
+            .map(|der| blake3::hash(&der))
+            .next();
         let bind = || {
             let socket = if settings.listen.is_ipv4() {
                 tokio::net::TcpSocket::new_v4()
@@ -49,10 +59,18 @@ impl Listener {
             socket.set_reuseaddr(true)?;
             socket.bind(settings.listen)?;
             let socket = socket.listen(4096)?;
-            std::io::Result::Ok(Self { address: socket.local_addr()?, socket, tls, certificate })
+            std::io::Result::Ok(Self {
+                address: socket.local_addr()?,
+                socket,
+                tls,
+                certificate,
+            })
         };
         bind().map_err(|error| {
-            SettingsError(format!("cannot listen on {}: {error}. Pass another --listen", settings.listen))
+            SettingsError(format!(
+                "cannot listen on {}: {error}. Pass another --listen",
+                settings.listen
+            ))
         })
     }
 
@@ -67,11 +85,20 @@ impl Listener {
             IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
             ip => ip,
         };
-        format!("{}://{}", if self.tls.is_some() { "https" } else { "http" }, SocketAddr::new(ip, self.address.port()))
+        format!(
+            "{}://{}",
+            if self.tls.is_some() { "https" } else { "http" },
+            SocketAddr::new(ip, self.address.port())
+        )
     }
 
     /// After `stop`, requests under way get `grace` to finish.
-    pub(crate) async fn serve(self, router: Router, stop: CancellationToken, grace: Duration) -> std::io::Result<()> {
+    pub(crate) async fn serve(
+        self,
+        router: Router,
+        stop: CancellationToken,
+        grace: Duration,
+    ) -> std::io::Result<()> {
         let handle = axum_server::Handle::new();
         let mut server = axum_server::Server::<SocketAddr>::from_listener(self.socket)
             .handle(handle.clone())
@@ -88,7 +115,12 @@ impl Listener {
         });
         let service = router.into_make_service();
         match self.tls {
-            Some(tls) => server.acceptor(RustlsAcceptor::new(tls).acceptor(NoDelayAcceptor)).serve(service).await,
+            Some(tls) => {
+                server
+                    .acceptor(RustlsAcceptor::new(tls).acceptor(NoDelayAcceptor))
+                    .serve(service)
+                    .await
+            }
             None => server.acceptor(NoDelayAcceptor).serve(service).await,
         }
     }

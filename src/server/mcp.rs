@@ -8,10 +8,10 @@ use axum::response::{IntoResponse, Response};
 use futures_util::FutureExt;
 use parking_lot::Mutex;
 use rmcp::model::{
-    CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, CancelledNotification, ContentBlock,
-    Implementation, ListPromptsResult, ListResourceTemplatesResult, ListResourcesResult, ListToolsResult,
-    PaginatedRequestParams, ProgressNotificationParam, RequestId, ServerCapabilities, ServerConfig, Tool,
-    ToolAnnotations,
+    CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, CancelledNotification,
+    ContentBlock, Implementation, ListPromptsResult, ListResourceTemplatesResult,
+    ListResourcesResult, ListToolsResult, PaginatedRequestParams, ProgressNotificationParam,
+    RequestId, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
 };
 use rmcp::service::RequestContext;
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
@@ -37,14 +37,25 @@ use crate::registry::{CallRequest, Registered, Registry, Reply};
     (status = ACCEPTED, description = "A notification was taken"),
     (status = "4XX", description = "The request breaks the protocol", content((Object = "application/json"), (Problem = "application/problem+json"))),
 ))]
-pub(super) async fn serve_mcp(State(app): State<App>, caller: Caller, request: Request) -> Result<Response> {
+pub(super) async fn serve_mcp(
+    State(app): State<App>,
+    caller: Caller,
+    request: Request,
+) -> Result<Response> {
     let (parts, body) = request.into_parts();
     let body = read_body(body, app.max_call_bytes).await?;
-    json::check_size(&body).map_err(|cause| Problem::invalid(format!("The body is too large: {cause}.")))?;
+    json::check_size(&body)
+        .map_err(|cause| Problem::invalid(format!("The body is too large: {cause}.")))?;
     heed_cancellation(&caller.context, &body);
     // An MCP client takes images as blocks of their own.
-    let context = Arc::new(ToolContext { inline_media: true, ..(*caller.context).clone() });
-    let handler = Handler { registry: Arc::clone(&app.registry), caller: Caller { context, ..caller } };
+    let context = Arc::new(ToolContext {
+        inline_media: true,
+        ..(*caller.context).clone()
+    });
+    let handler = Handler {
+        registry: Arc::clone(&app.registry),
+        caller: Caller { context, ..caller },
+    };
     // The gate has checked Host and Origin by the daemon's own rules.
     let config = StreamableHttpServerConfig::default()
         .disable_allowed_hosts()
@@ -52,12 +63,25 @@ pub(super) async fn serve_mcp(State(app): State<App>, caller: Caller, request: R
         .with_legacy_session_mode(false)
         .with_json_response(true)
         .with_max_request_body_bytes(app.max_call_bytes);
-    let service =
-        StreamableHttpService::new(move || Ok(handler.clone()), Arc::new(NeverSessionManager::default()), config);
-    let response = service.handle(Request::from_parts(parts, Body::from(body))).await.map(Body::new);
+    let service = StreamableHttpService::new(
+        move || Ok(handler.clone()),
+        Arc::new(NeverSessionManager::default()),
+        config,
+    );
+    let response = service
+        .handle(Request::from_parts(parts, Body::from(body)))
+        .await
+        .map(Body::new);
     // rmcp refuses a wrong header in bare text.
-    if response.status().is_client_error() && !response.headers().contains_key(axum::http::header::CONTENT_TYPE) {
-        let (status, text) = (response.status().as_u16(), read_body(response.into_body(), 64 << 10).await?);
+    if response.status().is_client_error()
+        && !response
+            .headers()
+            .contains_key(axum::http::header::CONTENT_TYPE)
+    {
+        let (status, text) = (
+            response.status().as_u16(),
+            read_body(response.into_body(), 64 << 10).await?,
+        );
         return Err(Problem::invalid(String::from_utf8_lossy(&text)).with_status(status));
     }
     Ok(([("x-accel-buffering", "no")], response).into_response())
@@ -104,7 +128,11 @@ impl ServerHandler for Handler {
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
         let mut list = ListToolsResult::with_all_items(
-            self.registry.listed(&self.caller.context).iter().map(|tool| describe(tool)).collect(),
+            self.registry
+                .listed(&self.caller.context)
+                .iter()
+                .map(|tool| describe(tool))
+                .collect(),
         );
         // The list depends on the token, and the operator can change it at any time.
         (list.cache_scope, list.ttl_ms) = (Some(CacheScope::Private), Some(0));
@@ -116,15 +144,23 @@ impl ServerHandler for Handler {
         request: CallToolRequestParams,
         mcp: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let Caller { context, patience, idempotency_key } = self.caller.clone();
-        let under_way =
-            Arc::new(UnderWay { context: Arc::clone(&context), id: mcp.id.clone(), cancel: CancellationToken::new() });
+        let Caller {
+            context,
+            patience,
+            idempotency_key,
+        } = self.caller.clone();
+        let under_way = Arc::new(UnderWay {
+            context: Arc::clone(&context),
+            id: mcp.id.clone(),
+            cancel: CancellationToken::new(),
+        });
         {
             let mut all = UNDER_WAY.lock();
             all.retain(|call| call.strong_count() > 0);
             all.push(Arc::downgrade(&under_way));
         }
-        let (progress_token, (reporter, mut reports)) = (mcp.meta.get_progress_token(), mpsc::channel(64));
+        let (progress_token, (reporter, mut reports)) =
+            (mcp.meta.get_progress_token(), mpsc::channel(64));
         let mut call = std::pin::pin!(self.registry.call(CallRequest {
             context,
             tool: request.name.into_owned(),
@@ -159,10 +195,18 @@ fn heed_cancellation(caller: &ToolContext, body: &[u8]) {
     let notice = Some(body)
         .filter(|body| body.len() < 4096)
         .and_then(|body| serde_json::from_slice::<CancelledNotification>(body).ok());
-    let Some(id) = notice.and_then(|notice| notice.params.request_id) else { return };
-    let all: Vec<_> = UNDER_WAY.lock().iter().filter_map(std::sync::Weak::upgrade).collect();
+    let Some(id) = notice.and_then(|notice| notice.params.request_id) else {
+        return;
+    };
+    let all: Vec<_> = UNDER_WAY
+        .lock()
+        .iter()
+        .filter_map(std::sync::Weak::upgrade)
+        .collect();
     let mut meant = all.iter().filter(|call| {
-        call.id == id && Arc::ptr_eq(&call.context.token, &caller.token) && call.context.session == caller.session
+        call.id == id
+            && Arc::ptr_eq(&call.context.token, &caller.token)
+            && call.context.session == caller.session
     });
     // Two clients with one token may use the same id, and then nothing tells whose call is meant.
     if let (Some(call), None) = (meant.next(), meant.next()) {
@@ -172,7 +216,11 @@ fn heed_cancellation(caller: &ToolContext, body: &[u8]) {
 
 fn describe(tool: &Registered) -> Tool {
     let spec = tool.spec();
-    let needs = |wanted: &[Permission]| spec.permissions.iter().any(|permission| wanted.contains(permission));
+    let needs = |wanted: &[Permission]| {
+        spec.permissions
+            .iter()
+            .any(|permission| wanted.contains(permission))
+    };
     let object = |schema: &Value| {
         schema
             .as_object()
@@ -180,8 +228,11 @@ fn describe(tool: &Registered) -> Tool {
             .cloned()
             .map(Arc::new)
     };
-    let mut described =
-        Tool::new(spec.name.clone(), spec.description.clone(), object(&tool.shape.to_schema()).unwrap_or_default());
+    let mut described = Tool::new(
+        spec.name.clone(),
+        spec.description.clone(),
+        object(&tool.shape.to_schema()).unwrap_or_default(),
+    );
     described.output_schema = object(tool.output_schema());
     described.annotations = Some(
         ToolAnnotations::new()
@@ -194,10 +245,18 @@ fn describe(tool: &Registered) -> Tool {
 }
 
 fn result(mut reply: Reply) -> Result<CallToolResult, ErrorData> {
-    let images = reply.take_images().into_iter().map(|image| ContentBlock::image(image.base64, image.mime_type));
-    let content = [ContentBlock::text(reply.for_model())].into_iter().chain(images).collect();
+    let images = reply
+        .take_images()
+        .into_iter()
+        .map(|image| ContentBlock::image(image.base64, image.mime_type));
+    let content = [ContentBlock::text(reply.for_model())]
+        .into_iter()
+        .chain(images)
+        .collect();
     match reply.result {
-        Err(error) if error.code == ErrorCode::UnknownTool => Err(ErrorData::invalid_params(error.detail, None)),
+        Err(error) if error.code == ErrorCode::UnknownTool => {
+            Err(ErrorData::invalid_params(error.detail, None))
+        }
         Err(_) => Ok(CallToolResult::error(content)),
         Ok(output) => {
             let mut result = CallToolResult::success(content);

@@ -23,8 +23,8 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use self::routes::{
-    approvals, audit, calls, events, grants, health, media, metrics, pairings, policy, runs, tokens, tool_calls, tools,
-    undo,
+    approvals, audit, calls, events, grants, health, media, metrics, pairings, policy, runs,
+    tokens, tool_calls, tools, undo,
 };
 use crate::agent::{Agent, Model};
 use crate::config::{Settings, megabytes};
@@ -84,23 +84,42 @@ pub(crate) fn router(
     public_url: &str,
 ) -> Router {
     let max_call_bytes =
-        usize::try_from(3 * megabytes(settings.workspace.max_file_size_mb) + (1 << 20)).unwrap_or(usize::MAX);
+        usize::try_from(3 * megabytes(settings.workspace.max_file_size_mb) + (1 << 20))
+            .unwrap_or(usize::MAX);
     let gate = Arc::new(gate::Gate::new(&settings.server));
     let agent = Arc::new(Agent::new(Arc::clone(&registry), model));
     // The route stands for the path, since a signed link is a secret.
-    let trace = TraceLayer::new_for_http().on_failure(()).make_span_with(|request: &Request| {
-        let route = request.extensions().get().map(MatchedPath::as_str);
-        tracing::debug_span!("request", method = %request.method(), route)
+    let trace = TraceLayer::new_for_http()
+        .on_failure(())
+        .make_span_with(|request: &Request| {
+            let route = request.extensions().get().map(MatchedPath::as_str);
+            tracing::debug_span!("request", method = %request.method(), route)
+        });
+    let catch_panic = CatchPanicLayer::custom(|_| {
+        Problem::from(ToolError::internal("a handler panicked")).into_response()
     });
-    let catch_panic =
-        CatchPanicLayer::custom(|_| Problem::from(ToolError::internal("a handler panicked")).into_response());
     let cors = gate.cors();
     Router::from(api())
         .merge(openapi::documentation())
         .merge(console::files())
-        .fallback(async || Problem::from(ErrorCode::NotFound.with("There is no such route. /docs describes the API.")))
+        .fallback(async || {
+            Problem::from(
+                ErrorCode::NotFound.with("There is no such route. /docs describes the API."),
+            )
+        })
         .method_not_allowed_fallback(async || Problem::wrong_method())
-        .with_state(Arc::new(Shared { agent, registry, root, max_call_bytes, public_url: public_url.into() }))
+        .with_state(Arc::new(Shared {
+            agent,
+            registry,
+            root,
+            max_call_bytes,
+            public_url: public_url.into(),
+        }))
         // Outermost first. Each call of `layer` would add a box that every request clones.
-        .layer((trace, axum::middleware::from_fn_with_state(gate, gate::admit), cors, catch_panic))
+        .layer((
+            trace,
+            axum::middleware::from_fn_with_state(gate, gate::admit),
+            cors,
+            catch_panic,
+        ))
 }

@@ -18,12 +18,30 @@ struct Shared;
 /// The request headers that set or narrow a call's context.
 const CONTEXT_HEADERS: [(&str, &str); 8] = [
     ("X-Session-Id", "A conversation within this token."),
-    ("Toolbooth-Username", "A label for the log. It proves nothing."),
-    ("Toolbooth-Working-Directory", "The folder that relative paths start from."),
-    ("Toolbooth-Autonomous", "`true` makes an interactive token ask as any other does."),
-    ("Toolbooth-Allowed-Tools", "A comma list. Only these tools may be used."),
-    ("Toolbooth-Disallowed-Tools", "A comma list. These tools may not be used."),
-    ("Prefer", "`wait=N` holds the call for up to N seconds, at most 3600, in place of `server.hold_secs`."),
+    (
+        "Toolbooth-Username",
+        "A label for the log. It proves nothing.",
+    ),
+    (
+        "Toolbooth-Working-Directory",
+        "The folder that relative paths start from.",
+    ),
+    (
+        "Toolbooth-Autonomous",
+        "`true` makes an interactive token ask as any other does.",
+    ),
+    (
+        "Toolbooth-Allowed-Tools",
+        "A comma list. Only these tools may be used.",
+    ),
+    (
+        "Toolbooth-Disallowed-Tools",
+        "A comma list. These tools may not be used.",
+    ),
+    (
+        "Prefer",
+        "`wait=N` holds the call for up to N seconds, at most 3600, in place of `server.hold_secs`.",
+    ),
     (
         "Idempotency-Key",
         "A call that is sent again with the same key, within a day, gets the first reply and acts once.",
@@ -33,7 +51,10 @@ const CONTEXT_HEADERS: [(&str, &str); 8] = [
 pub(super) fn documentation() -> Router<App> {
     let config = Config::from("../openapi/api.json").validator_url("none");
     Router::new()
-        .route("/openapi/api.json", get(async |State(app): State<App>| Json(whole_api(&app))))
+        .route(
+            "/openapi/api.json",
+            get(async |State(app): State<App>| Json(whole_api(&app))),
+        )
         .merge(SwaggerUi::new("/docs").config(config))
 }
 
@@ -54,7 +75,8 @@ fn problem_response() -> Value {
 
 fn tool_operation(tool: &Registered) -> (String, Value) {
     let spec = tool.spec();
-    let output = Some(tool.output_schema()).filter(|schema| schema.is_object() && schema.get("$defs").is_none());
+    let output = Some(tool.output_schema())
+        .filter(|schema| schema.is_object() && schema.get("$defs").is_none());
     let reply = json!({
         "type": "object",
         "required": ["call_id", "tool", "output", "duration_ms"],
@@ -79,31 +101,51 @@ fn tool_operation(tool: &Registered) -> (String, Value) {
             "default": problem_response(),
         },
     });
-    (format!("/v1/tools/{}/call", spec.name), json!({"post": operation}))
+    (
+        format!("/v1/tools/{}/call", spec.name),
+        json!({"post": operation}),
+    )
 }
 
 /// It does not depend on the settings, so it tells a stranger nothing about this daemon.
 fn whole_api(app: &App) -> Value {
     let mut described = json!(Shared::openapi().merge_from(super::api().into_openapi()));
     let mut paths = described["paths"].take();
-    for (path, item) in app.registry.tools.built_in().map(|tool| tool_operation(tool)) {
+    for (path, item) in app
+        .registry
+        .tools
+        .built_in()
+        .map(|tool| tool_operation(tool))
+    {
         paths[path] = item;
     }
     for (path, item) in paths.as_object_mut().into_iter().flatten() {
         for operation in item.as_object_mut().into_iter().flat_map(Map::values_mut) {
             operation["responses"]["default"] = problem_response();
             if path.starts_with("/v1/tool") || path.ends_with("/runs") {
-                let headers =
-                    CONTEXT_HEADERS.iter().map(|(name, _)| json!({"$ref": format!("#/components/parameters/{name}")}));
-                operation["parameters"] =
-                    operation["parameters"].as_array().into_iter().flatten().cloned().chain(headers).collect();
+                let headers = CONTEXT_HEADERS
+                    .iter()
+                    .map(|(name, _)| json!({"$ref": format!("#/components/parameters/{name}")}));
+                operation["parameters"] = operation["parameters"]
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                    .cloned()
+                    .chain(headers)
+                    .collect();
             }
         }
     }
-    let mut document = document(env!("CARGO_PKG_DESCRIPTION"), paths, described["components"]["schemas"].take());
+    let mut document = document(
+        env!("CARGO_PKG_DESCRIPTION"),
+        paths,
+        described["components"]["schemas"].take(),
+    );
     let header = |name, description| json!({"name": name, "in": "header", "description": description, "schema": {"type": "string"}});
-    document["components"]["parameters"] =
-        CONTEXT_HEADERS.iter().map(|(name, description)| (*name, header(name, description))).collect();
+    document["components"]["parameters"] = CONTEXT_HEADERS
+        .iter()
+        .map(|(name, description)| (*name, header(name, description)))
+        .collect();
     document
 }
 
@@ -113,6 +155,15 @@ fn whole_api(app: &App) -> Value {
 /// frontends such as Open WebUI offer every operation to the model.
 #[utoipa::path(get, path = "/openapi.json", tag = "tools", responses((status = OK, description = "The document", body = Object)))]
 pub(super) async fn frontend_document(State(app): State<App>, caller: Caller) -> Json<Value> {
-    let paths = app.registry.listed(&caller.context).iter().map(|tool| tool_operation(tool)).collect();
-    Json(document("Tools on the user's own machine.", paths, json!(Shared::openapi())["components"]["schemas"].take()))
+    let paths = app
+        .registry
+        .listed(&caller.context)
+        .iter()
+        .map(|tool| tool_operation(tool))
+        .collect();
+    Json(document(
+        "Tools on the user's own machine.",
+        paths,
+        json!(Shared::openapi())["components"]["schemas"].take(),
+    ))
 }

@@ -33,7 +33,10 @@ pub(crate) struct Problem {
 
 impl Problem {
     pub(super) fn of_call(error: ToolError, call_id: CallId) -> Self {
-        Self { call_id: Some(call_id), ..error.into() }
+        Self {
+            call_id: Some(call_id),
+            ..error.into()
+        }
     }
 
     pub(super) fn invalid(detail: impl Into<String>) -> Self {
@@ -41,22 +44,46 @@ impl Problem {
     }
 
     pub(super) fn wrong_method() -> Self {
-        Self::invalid("This route does not take that method. The Allow header lists those that it does.")
-            .with_status(405)
+        Self::invalid(
+            "This route does not take that method. The Allow header lists those that it does.",
+        )
+        .with_status(405)
     }
 
     pub(super) fn with_status(self, status: u16) -> Self {
-        let reason = StatusCode::from_u16(status).ok().and_then(|status| status.canonical_reason());
-        Self { status, title: reason.unwrap_or_default().to_owned(), ..self }
+        let reason = StatusCode::from_u16(status)
+            .ok()
+            .and_then(|status| status.canonical_reason());
+        Self {
+            status,
+            title: reason.unwrap_or_default().to_owned(),
+            ..self
+        }
     }
 }
 
 impl From<ToolError> for Problem {
-    fn from(ToolError { code, detail, approval_id, retry_after }: ToolError) -> Self {
+    fn from(
+        ToolError {
+            code,
+            detail,
+            approval_id,
+            retry_after,
+        }: ToolError,
+    ) -> Self {
         let retry_after_secs = retry_after.map(|wait| wait.as_secs_f64().ceil().max(1.0) as u32);
         let (r#type, title) = ("about:blank".to_owned(), String::new());
-        Self { r#type, title, status: 0, code, detail, call_id: None, approval_id, retry_after_secs }
-            .with_status(code.http_status())
+        Self {
+            r#type,
+            title,
+            status: 0,
+            code,
+            detail,
+            call_id: None,
+            approval_id,
+            retry_after_secs,
+        }
+        .with_status(code.http_status())
     }
 }
 
@@ -86,14 +113,21 @@ impl Problem {
         let mut response = (
             status,
             [(header::CONTENT_TYPE, "application/problem+json")],
-            axum::Json(Extended { problem: &self, more }),
+            axum::Json(Extended {
+                problem: &self,
+                more,
+            }),
         )
             .into_response();
         if let Some(secs) = self.retry_after_secs {
-            response.headers_mut().insert(header::RETRY_AFTER, secs.into());
+            response
+                .headers_mut()
+                .insert(header::RETRY_AFTER, secs.into());
         }
         if status == StatusCode::UNAUTHORIZED {
-            response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+            response
+                .headers_mut()
+                .insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }
         response
     }

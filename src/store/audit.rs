@@ -22,9 +22,16 @@ impl AuditLog {
         let (messages, inbox) = mpsc::channel();
         let is_failing = Arc::<AtomicBool>::default();
         let writer = Writer::open(file, Arc::clone(&is_failing))?;
-        let thread = std::thread::Builder::new().name("audit".to_owned()).spawn(move || writer.serve(&inbox));
-        thread.map_err(|error| StoreError(format!("the audit log's thread did not start: {error}")))?;
-        Ok(Self { messages, is_failing })
+        let thread = std::thread::Builder::new()
+            .name("audit".to_owned())
+            .spawn(move || writer.serve(&inbox));
+        thread.map_err(|error| {
+            StoreError(format!("the audit log's thread did not start: {error}"))
+        })?;
+        Ok(Self {
+            messages,
+            is_failing,
+        })
     }
 
     /// Whether the latest commit failed.
@@ -39,7 +46,11 @@ impl AuditLog {
             Ok(entry) => drop(self.messages.send(Message::Append(entry, done))),
             Err(error) => drop(done.send(Err(error))),
         }
-        async { committed.await.unwrap_or_else(|_| Err(StoreError("the audit log is closed".to_owned()))) }
+        async {
+            committed
+                .await
+                .unwrap_or_else(|_| Err(StoreError("the audit log is closed".to_owned())))
+        }
     }
 
     /// Commits what is queued, and closes the file.

@@ -29,7 +29,11 @@ impl CallQueries {
     }
 
     /// The latest state of each call, newest first, with its record's number.
-    pub(crate) async fn list(&self, filter: &CallFilter, limit: u32) -> Result<Vec<(i64, CallRecord)>> {
+    pub(crate) async fn list(
+        &self,
+        filter: &CallFilter,
+        limit: u32,
+    ) -> Result<Vec<(i64, CallRecord)>> {
         let mut query = QueryBuilder::<Sqlite>::new("SELECT audit.seq, record FROM ");
         let order = self.push_source(&mut query, filter).await?;
         query.push(" AND (kind = 'call' OR audit.seq IN (SELECT seq FROM open_calls))");
@@ -41,7 +45,9 @@ impl CallQueries {
         ];
         for (column, value) in texts {
             if let Some(value) = value {
-                query.push(format_args!(" AND {column} = ")).push_bind(value.clone());
+                query
+                    .push(format_args!(" AND {column} = "))
+                    .push_bind(value.clone());
             }
         }
         if let Some(changed) = filter.changed {
@@ -50,28 +56,51 @@ impl CallQueries {
         if let Some(since) = filter.since {
             let first = self.first_recorded_since(since).await?;
             query.push(" AND time >= ").push_bind(since.to_string());
-            query.push(format_args!(" AND {order} >= ")).push_bind(first);
+            query
+                .push(format_args!(" AND {order} >= "))
+                .push_bind(first);
         }
         if let Some(before) = filter.before {
-            query.push(format_args!(" AND {order} < ")).push_bind(before);
+            query
+                .push(format_args!(" AND {order} < "))
+                .push_bind(before);
         }
-        query.push(format_args!(" ORDER BY {order} DESC LIMIT ")).push_bind(limit);
+        query
+            .push(format_args!(" ORDER BY {order} DESC LIMIT "))
+            .push_bind(limit);
         let rows: Vec<(i64, String)> = query.build_query_as().fetch_all(&self.0).await?;
-        rows.into_iter().map(|(seq, record)| Ok((seq, serde_json::from_str(&record)?))).collect()
+        rows.into_iter()
+            .map(|(seq, record)| Ok((seq, serde_json::from_str(&record)?)))
+            .collect()
     }
 
     /// Names the index to read, since SQLite has no statistics to tell which filter is the narrowest.
     /// Gives the column that holds that index's order.
-    async fn push_source(&self, query: &mut QueryBuilder<Sqlite>, filter: &CallFilter) -> Result<&'static str> {
+    async fn push_source(
+        &self,
+        query: &mut QueryBuilder<Sqlite>,
+        filter: &CallFilter,
+    ) -> Result<&'static str> {
         if let Some(path) = &filter.path {
             // "0" follows "/", so this range holds exactly what lies below the path.
             let (from, to) = (format!("{path}/"), format!("{path}0"));
-            let below = sqlx::query("SELECT 1 FROM audit_paths WHERE path > ? AND path < ? LIMIT 1");
-            if below.bind(&from).bind(&to).fetch_optional(&self.0).await?.is_none() {
-                query.push("audit_paths CROSS JOIN audit USING (seq) WHERE path = ").push_bind(path.clone());
+            let below =
+                sqlx::query("SELECT 1 FROM audit_paths WHERE path > ? AND path < ? LIMIT 1");
+            if below
+                .bind(&from)
+                .bind(&to)
+                .fetch_optional(&self.0)
+                .await?
+                .is_none()
+            {
+                query
+                    .push("audit_paths CROSS JOIN audit USING (seq) WHERE path = ")
+                    .push_bind(path.clone());
                 return Ok("audit_paths.seq");
             }
-            query.push("audit NOT INDEXED WHERE audit.seq IN (SELECT seq FROM audit_paths WHERE path = ");
+            query.push(
+                "audit NOT INDEXED WHERE audit.seq IN (SELECT seq FROM audit_paths WHERE path = ",
+            );
             query
                 .push_bind(path.clone())
                 .push(" OR path > ")
@@ -135,10 +164,14 @@ impl CallQueries {
 
     /// Calls with an intent and no result, oldest first.
     pub(crate) async fn unfinished(&self) -> Result<Vec<CallRecord>> {
-        let records: Vec<String> =
-            sqlx::query_scalar("SELECT record FROM audit WHERE seq IN (SELECT seq FROM open_calls) ORDER BY seq")
-                .fetch_all(&self.0)
-                .await?;
-        records.iter().map(|record| Ok(serde_json::from_str(record)?)).collect()
+        let records: Vec<String> = sqlx::query_scalar(
+            "SELECT record FROM audit WHERE seq IN (SELECT seq FROM open_calls) ORDER BY seq",
+        )
+        .fetch_all(&self.0)
+        .await?;
+        records
+            .iter()
+            .map(|record| Ok(serde_json::from_str(record)?))
+            .collect()
     }
 }

@@ -18,7 +18,10 @@ pub(super) const GENESIS: Hash = Hash::from_bytes([0; 32]);
 const PAGE: i64 = 512;
 
 pub(super) fn link(previous: &Hash, record: &str) -> Hash {
-    Hasher::new().update(previous.as_bytes()).update(record.as_bytes()).finalize()
+    Hasher::new()
+        .update(previous.as_bytes())
+        .update(record.as_bytes())
+        .finalize()
 }
 
 #[derive(Debug, sqlx::FromRow)]
@@ -32,7 +35,10 @@ impl Link {
     /// The record with `hash` added as its last field, and a line end.
     pub(crate) fn to_json_line(&self) -> String {
         let hash: String = self.hash.iter().map(|byte| format!("{byte:02x}")).collect();
-        format!("{},\"hash\":\"{hash}\"}}\n", self.record.strip_suffix('}').unwrap_or(&self.record))
+        format!(
+            "{},\"hash\":\"{hash}\"}}\n",
+            self.record.strip_suffix('}').unwrap_or(&self.record)
+        )
     }
 }
 
@@ -63,19 +69,36 @@ pub(crate) struct Chain {
 
 impl Chain {
     pub(super) fn new(pool: SqlitePool) -> Self {
-        Self { pool, start: Arc::default() }
+        Self {
+            pool,
+            start: Arc::default(),
+        }
     }
 
     /// The records that there are now, oldest first.
     pub(crate) async fn pages(&self) -> Result<impl Stream<Item = Result<Vec<Link>>> + use<>> {
         let reading = Arc::clone(&self.start).read_owned().await;
-        let last: Option<i64> = sqlx::query_scalar("SELECT max(seq) FROM audit").fetch_one(&self.pool).await?;
-        Ok(stream::try_unfold((self.pool.clone(), reading, i64::MIN), move |(pool, reading, after)| async move {
-            let page =
-                sqlx::query_as("SELECT seq, record, hash FROM audit WHERE seq > ? AND seq <= ? ORDER BY seq LIMIT ?");
-            let page: Vec<Link> = page.bind(after).bind(last).bind(PAGE).fetch_all(&pool).await?;
-            Ok(page.last().map(|link| link.seq).map(|after| (page, (pool, reading, after))))
-        }))
+        let last: Option<i64> = sqlx::query_scalar("SELECT max(seq) FROM audit")
+            .fetch_one(&self.pool)
+            .await?;
+        Ok(stream::try_unfold(
+            (self.pool.clone(), reading, i64::MIN),
+            move |(pool, reading, after)| async move {
+                let page = sqlx::query_as(
+                    "SELECT seq, record, hash FROM audit WHERE seq > ? AND seq <= ? ORDER BY seq LIMIT ?",
+                );
+                let page: Vec<Link> = page
+                    .bind(after)
+                    .bind(last)
+                    .bind(PAGE)
+                    .fetch_all(&pool)
+                    .await?;
+                Ok(page
+                    .last()
+                    .map(|link| link.seq)
+                    .map(|after| (page, (pool, reading, after))))
+            },
+        ))
     }
 
     /// What the oldest record is chained to. The record that vouches for this is itself in the chain.
@@ -86,7 +109,9 @@ impl Chain {
              ORDER BY record ->> 'through' DESC LIMIT 1",
         );
         let pruning: Option<(i64, String)> = pruning.fetch_optional(&self.pool).await?;
-        Ok(pruning.map_or((0, GENESIS), |(seq, hash)| (seq, hash.parse().unwrap_or(GENESIS))))
+        Ok(pruning.map_or((0, GENESIS), |(seq, hash)| {
+            (seq, hash.parse().unwrap_or(GENESIS))
+        }))
     }
 
     /// `earlier` is a head that was kept elsewhere, which the chain must pass through.
@@ -95,7 +120,9 @@ impl Chain {
         let ((pruned, mut head), mut records) = (self.anchor().await?, 0);
         earlier.take_if(|earlier| *earlier == head);
         let fault = 'chain: loop {
-            let Some(page) = pages.try_next().await? else { break None };
+            let Some(page) = pages.try_next().await? else {
+                break None;
+            };
             for next in page {
                 if next.seq != pruned + records + 1 {
                     break 'chain Some("is missing");

@@ -16,8 +16,9 @@ pub(crate) struct ComfyJobs(pub(super) SqlitePool);
 
 impl ComfyJobs {
     pub(crate) async fn save(&self, token: &Token, id: &str, job: &impl Serialize) -> Result<()> {
-        let save =
-            sqlx::query("INSERT INTO comfyui_jobs VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET job = excluded.job");
+        let save = sqlx::query(
+            "INSERT INTO comfyui_jobs VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET job = excluded.job",
+        );
         save.bind(token.identity())
             .bind(id)
             .bind(Time::now().to_string())
@@ -27,9 +28,18 @@ impl ComfyJobs {
         Ok(())
     }
 
-    pub(crate) async fn find<T: DeserializeOwned>(&self, token: &Token, id: &str) -> Result<Option<T>> {
-        let find = sqlx::query_scalar("SELECT job FROM comfyui_jobs WHERE token = ? AND prompt_id = ?");
-        let job: Option<String> = find.bind(token.identity()).bind(id).fetch_optional(&self.0).await?;
+    pub(crate) async fn find<T: DeserializeOwned>(
+        &self,
+        token: &Token,
+        id: &str,
+    ) -> Result<Option<T>> {
+        let find =
+            sqlx::query_scalar("SELECT job FROM comfyui_jobs WHERE token = ? AND prompt_id = ?");
+        let job: Option<String> = find
+            .bind(token.identity())
+            .bind(id)
+            .fetch_optional(&self.0)
+            .await?;
         Ok(job.map(|job| serde_json::from_str(&job)).transpose()?)
     }
 

@@ -34,7 +34,11 @@ fn failed(path: &Path) -> impl Fn(io::Error) -> StoreError {
 
 impl DataDir {
     pub(crate) fn claim(path: &Path) -> Result<Self> {
-        DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(failed(path))?;
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(path)
+            .map_err(failed(path))?;
         let path = path.canonicalize().map_err(failed(path))?;
         let lock = File::open(&path).map_err(failed(&path))?;
         // A client that looks whether a daemon runs holds the lock for a moment.
@@ -46,7 +50,8 @@ impl DataDir {
             Ok(()) => Ok(Self { path, _lock: lock }),
             Err(TryLockError::Error(error)) => Err(failed(&path)(error)),
             Err(TryLockError::WouldBlock) => {
-                let other = Self::presence(&path).map(|other| format!(" (process {}, at {})", other.pid, other.url));
+                let other = Self::presence(&path)
+                    .map(|other| format!(" (process {}, at {})", other.pid, other.url));
                 Err(StoreError(format!(
                     "another toolbooth{} already uses the data directory {}. Stop it, or pass another --data-dir",
                     other.unwrap_or_default(),
@@ -62,8 +67,10 @@ impl DataDir {
 
     /// After a crash the note stays, and another program may have taken its port. It must not be sent a token.
     pub(crate) fn running(folder: &Path) -> Option<Presence> {
-        let is_held =
-            || File::open(folder).is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)));
+        let is_held = || {
+            File::open(folder)
+                .is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
+        };
         Self::presence(folder).filter(|_| is_held())
     }
 

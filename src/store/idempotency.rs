@@ -29,31 +29,51 @@ impl IdempotencyKeys {
     }
 
     pub(crate) async fn find(&self, key: &Hash) -> Result<Option<Earlier>> {
-        let find = sqlx::query_as("SELECT request, call_id, reply FROM idempotency WHERE key = ? AND time > ?");
-        Ok(find.bind(key.as_slice()).bind(Time::now().minus(KEPT_FOR).to_string()).fetch_optional(&self.0).await?)
+        let find = sqlx::query_as(
+            "SELECT request, call_id, reply FROM idempotency WHERE key = ? AND time > ?",
+        );
+        Ok(find
+            .bind(key.as_slice())
+            .bind(Time::now().minus(KEPT_FOR).to_string())
+            .fetch_optional(&self.0)
+            .await?)
     }
 
     /// Called with no reply before a call acts, and with its reply afterwards.
-    pub(crate) async fn save(&self, key: &Hash, request: &Hash, call: CallId, reply: Option<String>) -> Result<()> {
-        sqlx::query("REPLACE INTO idempotency (key, request, call_id, time, reply) VALUES (?, ?, ?, ?, ?)")
+    pub(crate) async fn save(
+        &self,
+        key: &Hash,
+        request: &Hash,
+        call: CallId,
+        reply: Option<String>,
+    ) -> Result<()> {
+        sqlx::query(
+            "REPLACE INTO idempotency (key, request, call_id, time, reply) VALUES (?, ?, ?, ?, ?)",
+        )
+        .bind(key.as_slice())
+        .bind(request.as_slice())
+        .bind(call.to_string())
+        .bind(Time::now().to_string())
+        .bind(reply)
+        .execute(&self.0)
+        .await?;
+        Ok(())
+    }
+
+    pub(crate) async fn forget(&self, key: &Hash) -> Result<()> {
+        sqlx::query("DELETE FROM idempotency WHERE key = ?")
             .bind(key.as_slice())
-            .bind(request.as_slice())
-            .bind(call.to_string())
-            .bind(Time::now().to_string())
-            .bind(reply)
             .execute(&self.0)
             .await?;
         Ok(())
     }
 
-    pub(crate) async fn forget(&self, key: &Hash) -> Result<()> {
-        sqlx::query("DELETE FROM idempotency WHERE key = ?").bind(key.as_slice()).execute(&self.0).await?;
-        Ok(())
-    }
-
     pub(super) async fn expire(&self) -> Result<()> {
         let expired = sqlx::query("DELETE FROM idempotency WHERE time <= ?");
-        expired.bind(Time::now().minus(KEPT_FOR).to_string()).execute(&self.0).await?;
+        expired
+            .bind(Time::now().minus(KEPT_FOR).to_string())
+            .execute(&self.0)
+            .await?;
         let over_limit = sqlx::query(
             "UPDATE idempotency SET reply = NULL WHERE rowid IN (
                  SELECT id FROM (SELECT rowid AS id, sum(octet_length(reply)) OVER (ORDER BY rowid DESC) AS newer

@@ -41,7 +41,10 @@ pub(crate) struct Entry {
 
 impl Journal {
     pub(super) fn new(pool: SqlitePool, settings: &UndoSettings) -> Self {
-        Self { pool, settings: settings.clone() }
+        Self {
+            pool,
+            settings: settings.clone(),
+        }
     }
 
     /// The most bytes of old contents that one change may keep.
@@ -60,8 +63,7 @@ impl Journal {
     ) -> Result<Entry> {
         let steps = serde_json::to_string(steps)?;
         let mut transaction = self.pool.begin_with("BEGIN IMMEDIATE").await?;
-        let insert =
-            "INSERT INTO changes (call_id, token, session, time, bytes, undoable, steps) VALUES (?, ?, ?, ?, ?, ?, ?)";
+        let insert = "INSERT INTO changes (call_id, token, session, time, bytes, undoable, steps) VALUES (?, ?, ?, ?, ?, ?, ?)";
         let inserted = sqlx::query(insert)
             .bind(call.to_string())
             .bind(context.token_name())
@@ -89,20 +91,29 @@ impl Journal {
 
     /// Forgets a change that did not happen.
     pub(crate) async fn discard(&self, id: i64) -> Result<()> {
-        sqlx::query("DELETE FROM changes WHERE id = ?").bind(id).execute(&self.pool).await?;
+        sqlx::query("DELETE FROM changes WHERE id = ?")
+            .bind(id)
+            .execute(&self.pool)
+            .await?;
         Ok(())
     }
 
     pub(crate) async fn mark_undone(&self, changes: &[i64], by: i64) -> Result<()> {
-        let mark = sqlx::query("UPDATE changes SET undone_by = ? WHERE id IN (SELECT value FROM json_each(?))");
-        mark.bind(by).bind(serde_json::to_string(changes)?).execute(&self.pool).await?;
+        let mark = sqlx::query(
+            "UPDATE changes SET undone_by = ? WHERE id IN (SELECT value FROM json_each(?))",
+        );
+        mark.bind(by)
+            .bind(serde_json::to_string(changes)?)
+            .execute(&self.pool)
+            .await?;
         Ok(())
     }
 
     /// Newest first.
     pub(crate) async fn find(&self, filter: &ChangeFilter) -> Result<Vec<JournalledChange>> {
-        let mut query =
-            sqlx::QueryBuilder::<Sqlite>::new("SELECT id, call_id, undoable, undone_by FROM changes WHERE true");
+        let mut query = sqlx::QueryBuilder::<Sqlite>::new(
+            "SELECT id, call_id, undoable, undone_by FROM changes WHERE true",
+        );
         let conditions = [
             ("call_id =", filter.call_id.map(|id| id.to_string())),
             ("token =", filter.token.clone()),
@@ -111,10 +122,16 @@ impl Journal {
         ];
         for (condition, value) in conditions {
             if let Some(value) = value {
-                query.push(format_args!(" AND {condition} ")).push_bind(value);
+                query
+                    .push(format_args!(" AND {condition} "))
+                    .push_bind(value);
             }
         }
-        Ok(query.push(" ORDER BY id DESC").build_query_as().fetch_all(&self.pool).await?)
+        Ok(query
+            .push(" ORDER BY id DESC")
+            .build_query_as()
+            .fetch_all(&self.pool)
+            .await?)
     }
 
     /// The call that undid `change`, unless that call was undone in turn or is among `being_undone`.
@@ -126,26 +143,44 @@ impl Journal {
         let mut undoers: Vec<JournalledChange> = Vec::new();
         let mut next = change.undone_by;
         while let Some(id) = next.filter(|id| !being_undone(*id)) {
-            let find = sqlx::query_as("SELECT id, call_id, undoable, undone_by FROM changes WHERE id = ?");
+            let find =
+                sqlx::query_as("SELECT id, call_id, undoable, undone_by FROM changes WHERE id = ?");
             // An undo that has left the journal can no longer be undone, so it stands.
-            let undoer = find.bind(id).fetch_optional(&self.pool).await?.unwrap_or_else(|| JournalledChange {
-                id,
-                call_id: "an earlier call".to_owned(),
-                undoable: false,
-                undone_by: None,
-            });
+            let undoer = find
+                .bind(id)
+                .fetch_optional(&self.pool)
+                .await?
+                .unwrap_or_else(|| JournalledChange {
+                    id,
+                    call_id: "an earlier call".to_owned(),
+                    undoable: false,
+                    undone_by: None,
+                });
             next = undoer.undone_by;
             undoers.push(undoer);
         }
         // Each undo in the chain cancels the one before it.
         let stands = undoers.len() % 2 == 1;
-        Ok(undoers.into_iter().next().filter(|_| stands).map(|undoer| undoer.call_id))
+        Ok(undoers
+            .into_iter()
+            .next()
+            .filter(|_| stands)
+            .map(|undoer| undoer.call_id))
     }
 
     /// Whether the journal can still reverse this call.
     pub(crate) async fn is_undoable(&self, call: CallId) -> Result<bool> {
-        match self.find(&ChangeFilter { call_id: Some(call), ..ChangeFilter::default() }).await?.first() {
-            Some(change) if change.undoable => Ok(self.undone_by(change, |_| false).await?.is_none()),
+        match self
+            .find(&ChangeFilter {
+                call_id: Some(call),
+                ..ChangeFilter::default()
+            })
+            .await?
+            .first()
+        {
+            Some(change) if change.undoable => {
+                Ok(self.undone_by(change, |_| false).await?.is_none())
+            }
             _ => Ok(false),
         }
     }
@@ -163,8 +198,13 @@ impl Journal {
 
     pub(super) async fn expire(&self) -> Result<()> {
         let oldest = Time::now().minus(days(self.settings.retention_days));
-        sqlx::query("DELETE FROM changes WHERE time < ?").bind(oldest.to_string()).execute(&self.pool).await?;
-        sqlx::query("PRAGMA incremental_vacuum").execute(&self.pool).await?;
+        sqlx::query("DELETE FROM changes WHERE time < ?")
+            .bind(oldest.to_string())
+            .execute(&self.pool)
+            .await?;
+        sqlx::query("PRAGMA incremental_vacuum")
+            .execute(&self.pool)
+            .await?;
         Ok(())
     }
 
@@ -176,15 +216,23 @@ impl Journal {
 impl Entry {
     /// The contents that the change uses and the journal lacks.
     pub(crate) async fn missing(&mut self) -> Result<Vec<Hash>> {
-        let find =
-            sqlx::query_scalar("SELECT hash FROM blob_uses WHERE change = ? AND hash NOT IN (SELECT hash FROM blobs)");
+        let find = sqlx::query_scalar(
+            "SELECT hash FROM blob_uses WHERE change = ? AND hash NOT IN (SELECT hash FROM blobs)",
+        );
         let hashes: Vec<Vec<u8>> = find.bind(self.id).fetch_all(&mut *self.transaction).await?;
-        Ok(hashes.iter().filter_map(|hash| Hash::from_slice(hash).ok()).collect())
+        Ok(hashes
+            .iter()
+            .filter_map(|hash| Hash::from_slice(hash).ok())
+            .collect())
     }
 
     pub(crate) async fn add(&mut self, hash: &Hash, content: Vec<u8>) -> Result<()> {
         let insert = sqlx::query("INSERT INTO blobs (hash, content) VALUES (?, ?)");
-        insert.bind(hash.as_slice()).bind(content).execute(&mut *self.transaction).await?;
+        insert
+            .bind(hash.as_slice())
+            .bind(content)
+            .execute(&mut *self.transaction)
+            .await?;
         Ok(())
     }
 
@@ -193,7 +241,10 @@ impl Entry {
         let drop_oldest = "DELETE FROM changes WHERE id = (SELECT min(id) FROM changes WHERE token = ?1) AND id < ?2
                            AND (SELECT bytes FROM usage WHERE token = ?1) > ?3";
         loop {
-            let query = sqlx::query(drop_oldest).bind(&self.token).bind(self.id).bind(self.token_limit.cast_signed());
+            let query = sqlx::query(drop_oldest)
+                .bind(&self.token)
+                .bind(self.id)
+                .bind(self.token_limit.cast_signed());
             if query.execute(&mut *self.transaction).await?.rows_affected() == 0 {
                 break;
             }

@@ -21,7 +21,10 @@ pub(crate) struct MediaStore {
 }
 
 fn unix_secs() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
+    SystemTime::UNIX_EPOCH
+        .elapsed()
+        .unwrap_or_default()
+        .as_secs()
 }
 
 impl MediaStore {
@@ -46,7 +49,9 @@ impl MediaStore {
     }
 
     pub(crate) fn max_file_size(&self) -> usize {
-        megabytes(self.settings.max_file_mb.min(self.settings.max_size_mb)).try_into().unwrap_or(usize::MAX)
+        megabytes(self.settings.max_file_mb.min(self.settings.max_size_mb))
+            .try_into()
+            .unwrap_or(usize::MAX)
     }
 
     fn link_lasts(&self) -> Duration {
@@ -58,19 +63,36 @@ impl MediaStore {
     }
 
     /// Gives the link's id. `ending` alone decides the type that the copy is served as.
-    pub(crate) fn publish(&self, token: &Token, mut content: impl Read, ending: &str) -> io::Result<String> {
+    pub(crate) fn publish(
+        &self,
+        token: &Token,
+        mut content: impl Read,
+        ending: &str,
+    ) -> io::Result<String> {
         let (owner, expiry) = (token.identity(), unix_secs() + self.link_lasts().as_secs());
         let folder = self.folder.join(&owner);
-        fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+        fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&folder)?;
         let mut copy = tempfile::NamedTempFile::new_in(&folder)?;
         io::copy(&mut content, &mut copy)?;
         copy.rewind()?;
-        let name = format!("{}.{ending}", &blake3::Hasher::new().update_reader(&copy)?.finalize().to_hex()[..20]);
+        let name = format!(
+            "{}.{ending}",
+            &blake3::Hasher::new()
+                .update_reader(&copy)?
+                .finalize()
+                .to_hex()[..20]
+        );
         copy.as_file().sync_data()?;
         copy.persist(folder.join(&name))?;
         self.trim(&folder);
         // Models copy links by hand, so they are kept short. 128 bits are beyond guessing.
-        Ok(format!("{owner}~{expiry}~{}~{name}", &self.sign(&owner, expiry, &name).to_hex()[..32]))
+        Ok(format!(
+            "{owner}~{expiry}~{}~{name}",
+            &self.sign(&owner, expiry, &name).to_hex()[..32]
+        ))
     }
 
     /// The file behind a link that is sound and has not expired, with its token's identity.
@@ -88,14 +110,19 @@ impl MediaStore {
         let copies = folder.read_dir().into_iter().flatten().flatten();
         let mut copies: Vec<_> = copies
             .filter_map(|entry| {
-                entry.metadata().ok().and_then(|file| Some((file.modified().ok()?, file.len(), entry.path())))
+                entry
+                    .metadata()
+                    .ok()
+                    .and_then(|file| Some((file.modified().ok()?, file.len(), entry.path())))
             })
             .collect();
         copies.sort();
         let mut bytes = 0;
         for (time, size, path) in copies.into_iter().rev() {
             bytes += size;
-            if bytes > megabytes(self.settings.max_size_mb) || time.elapsed().is_ok_and(|age| age > self.link_lasts()) {
+            if bytes > megabytes(self.settings.max_size_mb)
+                || time.elapsed().is_ok_and(|age| age > self.link_lasts())
+            {
                 drop(fs::remove_file(path));
             }
         }

@@ -84,7 +84,10 @@ pub(crate) struct Store {
 
 impl Store {
     pub(crate) async fn open(folder: &DataDir, settings: &Settings) -> Result<Self> {
-        let (main_file, journal_file) = (folder.path().join(MAIN_FILE), folder.path().join(JOURNAL_FILE));
+        let (main_file, journal_file) = (
+            folder.path().join(MAIN_FILE),
+            folder.path().join(JOURNAL_FILE),
+        );
 
         // Both are checked before either is migrated, so that a newer release's data stays untouched.
         database::refuse_newer(&main_file, &MAIN_MIGRATIONS).await?;

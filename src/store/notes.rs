@@ -13,8 +13,7 @@ use crate::contract::{Time, ToolContext};
 
 const MAX_TERMS: usize = 100;
 /// Characters that are a word each to the index, since no space sets their words apart.
-const UNSPACED: &str =
-    r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}\p{So}]";
+const UNSPACED: &str = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}\p{So}]";
 
 #[derive(Debug, Serialize, JsonSchema, sqlx::FromRow)]
 pub(crate) struct Note {
@@ -34,23 +33,38 @@ pub(crate) struct Shelf<'a> {
 }
 
 fn indexed(text: &str) -> String {
-    static SINGLE: LazyLock<Regex> = LazyLock::new(|| Regex::new(UNSPACED).expect("the pattern is valid"));
-    SINGLE.replace_all(&text.nfkc().collect::<String>(), " $0 ").into_owned()
+    static SINGLE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(UNSPACED).expect("the pattern is valid"));
+    SINGLE
+        .replace_all(&text.nfkc().collect::<String>(), " $0 ")
+        .into_owned()
 }
 
 /// Any of the words, each in quotes, so that no text is read as FTS5's own syntax.
 fn any_word_of(query: &str) -> String {
     static WORDS: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(&format!(r"({UNSPACED}+)|[\p{{L}}\p{{N}}\p{{M}}--{UNSPACED}]+")).expect("the pattern is valid")
+        Regex::new(&format!(
+            r"({UNSPACED}+)|[\p{{L}}\p{{N}}\p{{M}}--{UNSPACED}]+"
+        ))
+        .expect("the pattern is valid")
     });
     let mut terms = Vec::new();
-    for word in WORDS.captures_iter(&query.nfkc().collect::<String>()).take(MAX_TERMS) {
+    for word in WORDS
+        .captures_iter(&query.nfkc().collect::<String>())
+        .take(MAX_TERMS)
+    {
         let characters: Vec<_> = word[0].chars().collect();
         match word.get(1) {
-            Some(_) if characters.len() > 1 => {
-                terms.extend(characters.windows(2).map(|pair| format!("\"{} {}\"", pair[0], pair[1])))
-            }
-            _ => terms.push(format!("\"{}\"{}", &word[0], if characters.len() > 2 { "*" } else { "" })),
+            Some(_) if characters.len() > 1 => terms.extend(
+                characters
+                    .windows(2)
+                    .map(|pair| format!("\"{} {}\"", pair[0], pair[1])),
+            ),
+            _ => terms.push(format!(
+                "\"{}\"{}",
+                &word[0],
+                if characters.len() > 2 { "*" } else { "" }
+            )),
         }
     }
     terms.truncate(MAX_TERMS);
@@ -59,7 +73,11 @@ fn any_word_of(query: &str) -> String {
 
 impl Notes {
     pub(crate) fn of<'a>(&'a self, context: &'a ToolContext) -> Shelf<'a> {
-        Shelf { pool: &self.0, token: context.token.identity(), username: context.username().unwrap_or_default() }
+        Shelf {
+            pool: &self.0,
+            token: context.token.identity(),
+            username: context.username().unwrap_or_default(),
+        }
     }
 }
 
@@ -71,9 +89,14 @@ impl Shelf<'_> {
         change: impl FnOnce(Option<String>, u32) -> Result<Option<String>, E>,
     ) -> Result<(), E> {
         let failed = |error: sqlx::Error| E::from(error.into());
-        let mut transaction = self.pool.begin_with("BEGIN IMMEDIATE").await.map_err(failed)?;
-        let remove =
-            sqlx::query_scalar("DELETE FROM notes WHERE token = ? AND username = ? AND key = ? RETURNING content");
+        let mut transaction = self
+            .pool
+            .begin_with("BEGIN IMMEDIATE")
+            .await
+            .map_err(failed)?;
+        let remove = sqlx::query_scalar(
+            "DELETE FROM notes WHERE token = ? AND username = ? AND key = ? RETURNING content",
+        );
         let old = remove
             .bind(&self.token)
             .bind(self.username)
@@ -81,12 +104,28 @@ impl Shelf<'_> {
             .fetch_optional(&mut *transaction)
             .await
             .map_err(failed)?;
-        let others = sqlx::query_scalar("SELECT count(*) FROM notes WHERE token = ?").bind(&self.token);
-        if let Some(content) = change(old, others.fetch_one(&mut *transaction).await.map_err(failed)?)? {
-            let add = sqlx::query("INSERT INTO notes (token, username, key, updated, content) VALUES (?, ?, ?, ?, ?)");
-            let add = add.bind(&self.token).bind(self.username).bind(key).bind(Time::now().to_string()).bind(&content);
-            let id = add.execute(&mut *transaction).await.map_err(failed)?.last_insert_rowid();
-            let index = sqlx::query("INSERT INTO notes_index (rowid, key, content) VALUES (?, ?, ?)");
+        let others =
+            sqlx::query_scalar("SELECT count(*) FROM notes WHERE token = ?").bind(&self.token);
+        if let Some(content) = change(
+            old,
+            others.fetch_one(&mut *transaction).await.map_err(failed)?,
+        )? {
+            let add = sqlx::query(
+                "INSERT INTO notes (token, username, key, updated, content) VALUES (?, ?, ?, ?, ?)",
+            );
+            let add = add
+                .bind(&self.token)
+                .bind(self.username)
+                .bind(key)
+                .bind(Time::now().to_string())
+                .bind(&content);
+            let id = add
+                .execute(&mut *transaction)
+                .await
+                .map_err(failed)?
+                .last_insert_rowid();
+            let index =
+                sqlx::query("INSERT INTO notes_index (rowid, key, content) VALUES (?, ?, ?)");
             index
                 .bind(id)
                 .bind(indexed(key))

@@ -14,19 +14,40 @@ pub(crate) enum Record<'a> {
     /// A call's result.
     Call(&'a CallRecord),
     /// The end of a command that outlived its call.
-    JobEnd { call_id: CallId, token: &'a str, job: Value },
+    JobEnd {
+        call_id: CallId,
+        token: &'a str,
+        job: Value,
+    },
     /// A call's reply was given again, for its `Idempotency-Key`.
     Replay { call_id: CallId, token: &'a str },
     /// The end of an agent run, whose calls have records of their own.
-    Run { token: &'a str, session: Option<&'a str>, iterations: u32, termination: &'a str },
+    Run {
+        token: &'a str,
+        session: Option<&'a str>,
+        iterations: u32,
+        termination: &'a str,
+    },
     /// Something that the operator did.
-    Operator { by: &'a str, action: &'a str, details: Value },
+    Operator {
+        by: &'a str,
+        action: &'a str,
+        details: Value,
+    },
     /// Records up to number `through` were dropped. The next one is chained to `last_hash`.
-    Pruned { through: i64, last_hash: String, reason: &'a str },
+    Pruned {
+        through: i64,
+        last_hash: String,
+        reason: &'a str,
+    },
     /// The log can be written again, after a time in which calls were refused because it could not.
     Recovered,
     /// Calls that the rate guard refused since `time`, besides the one recorded in full.
-    Flood { token: &'a str, time: Time, refused: u64 },
+    Flood {
+        token: &'a str,
+        time: Time,
+        refused: u64,
+    },
 }
 
 /// One call. Secrets are masked, and a long value is stored as `{prefix, length, hash}`.

@@ -16,14 +16,29 @@ impl Store {
         if self.next_to_prune().await?.is_none() {
             return Ok(());
         }
-        let Ok(_alone) = tokio::time::timeout(WAIT_FOR_READERS, self.chain.start.write()).await else { return Ok(()) };
+        let Ok(_alone) = tokio::time::timeout(WAIT_FOR_READERS, self.chain.start.write()).await
+        else {
+            return Ok(());
+        };
         while let Some((through, reason)) = self.next_to_prune().await? {
-            let hash =
-                sqlx::query_scalar("SELECT lower(hex(hash)) FROM audit WHERE seq <= ? ORDER BY seq DESC LIMIT 1");
+            let hash = sqlx::query_scalar(
+                "SELECT lower(hex(hash)) FROM audit WHERE seq <= ? ORDER BY seq DESC LIMIT 1",
+            );
             let last_hash = hash.bind(through).fetch_one(&self.pool).await?;
-            self.audit.append(&Record::Pruned { through, last_hash, reason }).await?;
-            sqlx::query("DELETE FROM audit WHERE seq <= ?").bind(through).execute(&self.pool).await?;
-            sqlx::query("PRAGMA incremental_vacuum").execute(&self.pool).await?;
+            self.audit
+                .append(&Record::Pruned {
+                    through,
+                    last_hash,
+                    reason,
+                })
+                .await?;
+            sqlx::query("DELETE FROM audit WHERE seq <= ?")
+                .bind(through)
+                .execute(&self.pool)
+                .await?;
+            sqlx::query("PRAGMA incremental_vacuum")
+                .execute(&self.pool)
+                .await?;
         }
         Ok(())
     }
@@ -35,17 +50,25 @@ impl Store {
                     (SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size)
              FROM audit ORDER BY seq LIMIT 1",
         );
-        let state: Option<(i64, Option<String>, i64, i64, u64)> = state.fetch_optional(&self.pool).await?;
-        let Some((first, recorded, last, own_bytes, bytes)) = state else { return Ok(None) };
+        let state: Option<(i64, Option<String>, i64, i64, u64)> =
+            state.fetch_optional(&self.pool).await?;
+        let Some((first, recorded, last, own_bytes, bytes)) = state else {
+            return Ok(None);
+        };
         // Notes and kept replies share the file, and must not push the log out. A record takes up to four times its text.
         let bytes = bytes.min(4 * own_bytes.unsigned_abs());
         // The last few always stay, so that pruning cannot chase its own records.
         if bytes > megabytes(self.retention.max_size_mb) && last - first >= 10 {
-            return Ok(Some((first + ((last - first) / 10).min(MAX_BATCH), "audit.max_size_mb")));
+            return Ok(Some((
+                first + ((last - first) / 10).min(MAX_BATCH),
+                "audit.max_size_mb",
+            )));
         }
         // Records go an hour's worth at a time, and not one by one with a record for each.
         let oldest = Time::now().minus(days(self.retention.retention_days));
-        if recorded.is_none_or(|recorded| recorded >= oldest.minus(Duration::from_secs(3600)).to_string()) {
+        if recorded
+            .is_none_or(|recorded| recorded >= oldest.minus(Duration::from_secs(3600)).to_string())
+        {
             return Ok(None);
         }
         let kept = self.calls.first_recorded_since(oldest).await?;

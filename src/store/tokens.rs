@@ -41,7 +41,10 @@ impl BuiltIn {
     }
 
     pub(crate) fn in_environment(self) -> Option<String> {
-        std::env::var(self.variable()).ok().map(|secret| secret.trim().to_owned()).filter(|secret| !secret.is_empty())
+        std::env::var(self.variable())
+            .ok()
+            .map(|secret| secret.trim().to_owned())
+            .filter(|secret| !secret.is_empty())
     }
 }
 
@@ -65,30 +68,69 @@ fn new_secret() -> String {
     format!("tb_{}", BASE64_URL_SAFE_NO_PAD.encode(random_bytes::<32>()))
 }
 
-fn token(name: String, role: Role, scope: TokenScope, created: Time, expires: Option<Time>) -> Arc<Token> {
-    Arc::new(Token { name, role, scope, created, expires, revoked: CancellationToken::new() })
+fn token(
+    name: String,
+    role: Role,
+    scope: TokenScope,
+    created: Time,
+    expires: Option<Time>,
+) -> Arc<Token> {
+    Arc::new(Token {
+        name,
+        role,
+        scope,
+        created,
+        expires,
+        revoked: CancellationToken::new(),
+    })
 }
 
 impl Tokens {
     pub(super) async fn load(pool: SqlitePool) -> Result<Self> {
-        let rows: Vec<Row> = sqlx::query_as("SELECT name, hash, is_operator, scope, created, expires FROM tokens")
-            .fetch_all(&pool)
-            .await?;
+        let rows: Vec<Row> =
+            sqlx::query_as("SELECT name, hash, is_operator, scope, created, expires FROM tokens")
+                .fetch_all(&pool)
+                .await?;
         let mut by_hash = HashMap::new();
-        for Row { name, hash, is_operator, scope, created, expires } in rows {
-            let role = if is_operator { Role::Operator } else { Role::Agent };
+        for Row {
+            name,
+            hash,
+            is_operator,
+            scope,
+            created,
+            expires,
+        } in rows
+        {
+            let role = if is_operator {
+                Role::Operator
+            } else {
+                Role::Agent
+            };
             let damaged = || StoreError(format!("the stored token {name} is damaged"));
             let hash = Hash::from_slice(&hash).map_err(|_| damaged())?;
             let created = created.parse().map_err(|_| damaged())?;
-            let expires = expires.map(|time| time.parse()).transpose().map_err(|_| damaged())?;
-            by_hash.insert(hash, token(name, role, serde_json::from_str(&scope)?, created, expires));
+            let expires = expires
+                .map(|time| time.parse())
+                .transpose()
+                .map_err(|_| damaged())?;
+            by_hash.insert(
+                hash,
+                token(name, role, serde_json::from_str(&scope)?, created, expires),
+            );
         }
-        Ok(Self { pool, by_hash: RwLock::new(by_hash) })
+        Ok(Self {
+            pool,
+            by_hash: RwLock::new(by_hash),
+        })
     }
 
     /// Makes the stored token agree with its variable or file, writing a new file if there is neither.
     /// Gives the secret, unless the operator revoked it.
-    pub(crate) async fn sync(&self, built_in: BuiltIn, folder: &DataDir) -> Result<Option<SecretString>> {
+    pub(crate) async fn sync(
+        &self,
+        built_in: BuiltIn,
+        folder: &DataDir,
+    ) -> Result<Option<SecretString>> {
         let (name, file) = (built_in.name(), built_in.file());
         let secret = match built_in.in_environment() {
             Some(secret) => secret,
@@ -119,31 +161,57 @@ impl Tokens {
             }
             None => {}
         }
-        let role = if built_in == BuiltIn::Operator { Role::Operator } else { Role::Agent };
+        let role = if built_in == BuiltIn::Operator {
+            Role::Operator
+        } else {
+            Role::Agent
+        };
         // Browsers that the old secret signed in must not outlast it.
-        for paired in
-            self.list().iter().filter(|other| role == Role::Operator && other.is_operator() && other.name != name)
+        for paired in self
+            .list()
+            .iter()
+            .filter(|other| role == Role::Operator && other.is_operator() && other.name != name)
         {
             self.revoke(paired).await?;
         }
         // A new secret keeps the token's history and undo, unless the old one was revoked.
-        let created = self.named(name).filter(|old| old.is_live()).map_or_else(Time::now, |old| old.created);
-        self.save(hash, token(name.to_owned(), role, TokenScope::default(), created, None)).await?;
+        let created = self
+            .named(name)
+            .filter(|old| old.is_live())
+            .map_or_else(Time::now, |old| old.created);
+        self.save(
+            hash,
+            token(name.to_owned(), role, TokenScope::default(), created, None),
+        )
+        .await?;
         Ok(Some(secret.into()))
     }
 
     /// The token with this secret, live or not.
     pub(crate) fn find(&self, secret: &str) -> Option<Arc<Token>> {
-        self.by_hash.read().get(&blake3::hash(secret.as_bytes())).cloned()
+        self.by_hash
+            .read()
+            .get(&blake3::hash(secret.as_bytes()))
+            .cloned()
     }
 
     pub(crate) fn named(&self, name: &str) -> Option<Arc<Token>> {
-        self.by_hash.read().values().find(|token| token.name == name).cloned()
+        self.by_hash
+            .read()
+            .values()
+            .find(|token| token.name == name)
+            .cloned()
     }
 
     /// Live tokens, oldest first.
     pub(crate) fn list(&self) -> Vec<Arc<Token>> {
-        let mut tokens: Vec<_> = self.by_hash.read().values().filter(|token| token.is_live()).cloned().collect();
+        let mut tokens: Vec<_> = self
+            .by_hash
+            .read()
+            .values()
+            .filter(|token| token.is_live())
+            .cloned()
+            .collect();
         tokens.sort_by_key(|token| token.created);
         tokens
     }
@@ -163,7 +231,11 @@ impl Tokens {
     ) -> Result<(Arc<Token>, SecretString)> {
         let (secret, now) = (SecretString::from(new_secret()), Time::now());
         let token = token(name, role, scope, now, ttl.map(|ttl| now.plus(ttl)));
-        self.save(blake3::hash(secret.expose_secret().as_bytes()), Arc::clone(&token)).await?;
+        self.save(
+            blake3::hash(secret.expose_secret().as_bytes()),
+            Arc::clone(&token),
+        )
+        .await?;
         Ok((token, secret))
     }
 
@@ -171,7 +243,11 @@ impl Tokens {
     pub(crate) async fn revoke(&self, token: &Token) -> Result<()> {
         token.revoked.cancel();
         let expire = sqlx::query("UPDATE tokens SET expires = ? WHERE name = ?");
-        expire.bind(Time::EPOCH.to_string()).bind(&token.name).execute(&self.pool).await?;
+        expire
+            .bind(Time::EPOCH.to_string())
+            .bind(&token.name)
+            .execute(&self.pool)
+            .await?;
         Ok(())
     }
 

@@ -23,18 +23,32 @@ impl Holdings {
 
     pub(crate) async fn of_journal(folder: &Path) -> Result<Self> {
         database::refuse_newer(&folder.join(JOURNAL_FILE), &super::JOURNAL_MIGRATIONS).await?;
-        Self::read(folder, JOURNAL_FILE, "SELECT count(*), min(time) FROM changes WHERE undoable").await
+        Self::read(
+            folder,
+            JOURNAL_FILE,
+            "SELECT count(*), min(time) FROM changes WHERE undoable",
+        )
+        .await
     }
 
     async fn read(folder: &Path, name: &str, query: &'static str) -> Result<Self> {
         let size = |name: &str| folder.join(name).metadata().map_or(0, |file| file.len());
         let (mut row, bytes) = (None, size(name) + size(&format!("{name}-wal")));
         if bytes > 0 {
-            let mut connection = SqliteConnectOptions::new().filename(folder.join(name)).connect().await?;
-            row = sqlx::query_as(query).fetch_optional(&mut connection).await?;
+            let mut connection = SqliteConnectOptions::new()
+                .filename(folder.join(name))
+                .connect()
+                .await?;
+            row = sqlx::query_as(query)
+                .fetch_optional(&mut connection)
+                .await?;
             connection.close().await?;
         }
         let (count, oldest) = row.unwrap_or_default();
-        Ok(Self { count, oldest, bytes })
+        Ok(Self {
+            count,
+            oldest,
+            bytes,
+        })
     }
 }

@@ -38,11 +38,19 @@ impl Entry {
             Record::Call(call) => (call.effects.as_deref(), None, Some(call.call_id)),
             _ => (None, None, None),
         };
-        let paths = effects.into_iter().flatten().filter_map(|effect| match effect {
-            Effect::Read { path, .. } | Effect::Write { path, .. } => Some(path.clone()),
-            Effect::Command(_) | Effect::Network { .. } | Effect::Action { .. } => None,
-        });
-        Ok(Self { json: serde_json::to_string(record)?, paths: paths.collect(), opens, closes })
+        let paths = effects
+            .into_iter()
+            .flatten()
+            .filter_map(|effect| match effect {
+                Effect::Read { path, .. } | Effect::Write { path, .. } => Some(path.clone()),
+                Effect::Command(_) | Effect::Network { .. } | Effect::Action { .. } => None,
+            });
+        Ok(Self {
+            json: serde_json::to_string(record)?,
+            paths: paths.collect(),
+            opens,
+            closes,
+        })
     }
 }
 
@@ -63,7 +71,11 @@ pub(super) struct Writer {
 
 impl Writer {
     pub(super) fn open(file: &Path, is_failing: Arc<AtomicBool>) -> Result<Self> {
-        Ok(Self { connection: database::open_directly(file)?, head: None, is_failing })
+        Ok(Self {
+            connection: database::open_directly(file)?,
+            head: None,
+            is_failing,
+        })
     }
 
     pub(super) fn serve(mut self, inbox: &mpsc::Receiver<Message>) {
@@ -71,7 +83,10 @@ impl Writer {
         while closer.is_none()
             && let Ok(first) = inbox.recv()
         {
-            for message in std::iter::once(first).chain(inbox.try_iter()).take(MAX_BATCH) {
+            for message in std::iter::once(first)
+                .chain(inbox.try_iter())
+                .take(MAX_BATCH)
+            {
                 match message {
                     Message::Append(entry, done) => {
                         entries.push(entry);
@@ -95,7 +110,9 @@ impl Writer {
 
     fn commit(&mut self, entries: &[Entry]) -> rusqlite::Result<()> {
         let known_head = self.head.take();
-        let log = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let log = self
+            .connection
+            .transaction_with_behavior(TransactionBehavior::Immediate)?;
         let mut head = known_head.map_or_else(|| read_head(&log), Ok)?;
         // It never goes back, even when the clock does, so a time can be found by bisection.
         head.recorded = head.recorded.max(Time::now());
@@ -107,15 +124,23 @@ impl Writer {
 }
 
 fn append(log: &Connection, head: &mut Head, entries: &[Entry]) -> rusqlite::Result<()> {
-    let mut add_record = log.prepare_cached("INSERT INTO audit (seq, record, hash, written) VALUES (?, ?, ?, ?)")?;
+    let mut add_record =
+        log.prepare_cached("INSERT INTO audit (seq, record, hash, written) VALUES (?, ?, ?, ?)")?;
     let mut add_path = log.prepare_cached("INSERT OR IGNORE INTO audit_paths VALUES (?, ?)")?;
     let mut open_call = log.prepare_cached("INSERT INTO open_calls VALUES (?, ?)")?;
     let mut close_call = log.prepare_cached("DELETE FROM open_calls WHERE call_id = ?")?;
     let recorded = head.recorded.to_string();
     for entry in entries {
         head.seq += 1;
-        let record =
-            [r#"{"seq":"#, &head.seq.to_string(), r#","recorded":""#, &recorded, "\",", &entry.json[1..]].concat();
+        let record = [
+            r#"{"seq":"#,
+            &head.seq.to_string(),
+            r#","recorded":""#,
+            &recorded,
+            "\",",
+            &entry.json[1..],
+        ]
+        .concat();
         head.hash = link(&head.hash, &record);
         head.written += record.len() as i64;
         add_record.execute((head.seq, &record, head.hash.as_bytes(), head.written))?;
@@ -142,6 +167,8 @@ fn read_head(log: &Connection) -> rusqlite::Result<Head> {
         seq,
         written,
         hash: Hash::from_slice(&hash).unwrap_or(GENESIS),
-        recorded: recorded.and_then(|time| time.parse().ok()).unwrap_or(Time::EPOCH),
+        recorded: recorded
+            .and_then(|time| time.parse().ok())
+            .unwrap_or(Time::EPOCH),
     })
 }

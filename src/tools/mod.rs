@@ -41,8 +41,13 @@ pub(crate) struct NoArguments {}
 pub(crate) fn built_in(equipment: &Equipment<'_>) -> Vec<AnyTool> {
     let mut tools = files::tools(equipment.workspace, &equipment.store.calls);
     tools.extend(commands::tools(equipment.runner));
-    tools.push(AnyTool::new(system_info::GetSystemInfo(Arc::clone(equipment.runner))));
-    tools.extend(desktop::tools(&equipment.settings.desktop, equipment.workspace));
+    tools.push(AnyTool::new(system_info::GetSystemInfo(Arc::clone(
+        equipment.runner,
+    ))));
+    tools.extend(desktop::tools(
+        &equipment.settings.desktop,
+        equipment.workspace,
+    ));
     tools.push(AnyTool::new(web::HttpFetch::new(equipment)));
     tools.extend(memory::tools(equipment));
     tools.extend(comfyui::tools(equipment));

@@ -7,7 +7,9 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::{NoArguments, Runner};
-use crate::contract::{Approval, Call, Permission, Plan, Result, Tool, ToolError, ToolSpec, blocking};
+use crate::contract::{
+    Approval, Call, Permission, Plan, Result, Tool, ToolError, ToolSpec, blocking,
+};
 use crate::sandbox::system;
 
 pub(super) struct GetSystemInfo(pub Arc<Runner>);
@@ -41,12 +43,15 @@ impl Tool for GetSystemInfo {
     type Prepared = ();
 
     fn spec(&self) -> ToolSpec {
-        ToolSpec::new("get_system_info", "Describe the machine, and the sandbox that commands run in.")
-            .category("system")
-            .permissions([Permission::Read])
-            .approval(Approval::Never)
-            .example(json!({}))
-            .security("It names no host, user or path.")
+        ToolSpec::new(
+            "get_system_info",
+            "Describe the machine, and the sandbox that commands run in.",
+        )
+        .category("system")
+        .permissions([Permission::Read])
+        .approval(Approval::Never)
+        .example(json!({}))
+        .security("It names no host, user or path.")
     }
 
     async fn plan(&self, _: &Call, _: NoArguments) -> Result<Plan<()>> {
@@ -54,9 +59,14 @@ impl Tool for GetSystemInfo {
     }
 
     async fn run(&self, _: &Call, (): ()) -> Result<Output> {
-        let machine = blocking(system::machine).await.map_err(ToolError::internal)?;
+        let machine = blocking(system::machine)
+            .await
+            .map_err(ToolError::internal)?;
         let (sandbox, sandbox_gaps) = match &self.0.sandbox.tier {
-            Ok(tier) => (tier.name(), tier.gaps().into_iter().map(str::to_owned).collect()),
+            Ok(tier) => (
+                tier.name(),
+                tier.gaps().into_iter().map(str::to_owned).collect(),
+            ),
             Err(why) => ("unavailable", vec![why.clone()]),
         };
         Ok(Output {
@@ -68,7 +78,10 @@ impl Tool for GetSystemInfo {
             kernel: machine.kernel,
             uptime_secs: machine.uptime.as_secs(),
             processors: machine.processors,
-            memory: Memory { total_bytes: machine.memory_total, available_bytes: machine.memory_available },
+            memory: Memory {
+                total_bytes: machine.memory_total,
+                available_bytes: machine.memory_available,
+            },
         })
     }
 }

@@ -22,10 +22,15 @@ pub(crate) struct DaemonClient {
 pub(crate) type Events = BoxStream<'static, (String, Value)>;
 
 pub(crate) fn events_of(response: Response) -> Events {
-    let events = response.bytes_stream().eventsource().take_while(|event| std::future::ready(event.is_ok()));
+    let events = response
+        .bytes_stream()
+        .eventsource()
+        .take_while(|event| std::future::ready(event.is_ok()));
     events
         .filter_map(async |event| {
-            event.ok().and_then(|event| Some((event.event, serde_json::from_str(&event.data).ok()?)))
+            event
+                .ok()
+                .and_then(|event| Some((event.event, serde_json::from_str(&event.data).ok()?)))
         })
         .boxed()
 }
@@ -34,10 +39,12 @@ impl DaemonClient {
     /// With `certificate`, the daemon must have the one with that fingerprint.
     pub(crate) fn new(url: Url, secret: String, certificate: Option<String>) -> Result<Self> {
         let builder = client_for(&url);
-        let builder = certificate
-            .into_iter()
-            .fold(builder, |builder, pin| builder.tls_backend_preconfigured(pinned::trusting_only(pin)));
-        let http = builder.build().map_err(|error| ErrorCode::Unavailable.with(root_cause(&error)))?;
+        let builder = certificate.into_iter().fold(builder, |builder, pin| {
+            builder.tls_backend_preconfigured(pinned::trusting_only(pin))
+        });
+        let http = builder
+            .build()
+            .map_err(|error| ErrorCode::Unavailable.with(root_cause(&error)))?;
         Ok(Self { http, url, secret })
     }
 
@@ -55,35 +62,56 @@ impl DaemonClient {
     }
 
     pub(crate) fn unreachable(&self, error: &reqwest::Error) -> ToolError {
-        ErrorCode::Unavailable.with(format!("The daemon at {} cannot be reached: {}.", self.url(), root_cause(error)))
+        ErrorCode::Unavailable.with(format!(
+            "The daemon at {} cannot be reached: {}.",
+            self.url(),
+            root_cause(error)
+        ))
     }
 
     /// A problem reply becomes the error that it tells of.
     pub(crate) async fn send(&self, request: RequestBuilder) -> Result<Response> {
-        let response = request.send().await.map_err(|error| self.unreachable(&error))?;
+        let response = request
+            .send()
+            .await
+            .map_err(|error| self.unreachable(&error))?;
         let status = response.status();
         if status.is_success() {
             return Ok(response);
         }
         let foreign = |_| {
-            ErrorCode::UpstreamError.with(format!("{} answered {status}. Is that toolbooth's address?", self.url()))
+            ErrorCode::UpstreamError.with(format!(
+                "{} answered {status}. Is that toolbooth's address?",
+                self.url()
+            ))
         };
         Err(response.json().await.unwrap_or_else(foreign))
     }
 
     pub(crate) async fn json<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
-        self.send(request).await?.json().await.map_err(|error| self.unreachable(&error))
+        self.send(request)
+            .await?
+            .json()
+            .await
+            .map_err(|error| self.unreachable(&error))
     }
 
     pub(crate) async fn get<T: DeserializeOwned>(&self, segments: &[&str]) -> Result<T> {
         self.json(self.request(Method::GET, segments)).await
     }
 
-    pub(crate) async fn post<T: DeserializeOwned>(&self, segments: &[&str], body: &impl Serialize) -> Result<T> {
-        self.json(self.request(Method::POST, segments).json(body)).await
+    pub(crate) async fn post<T: DeserializeOwned>(
+        &self,
+        segments: &[&str],
+        body: &impl Serialize,
+    ) -> Result<T> {
+        self.json(self.request(Method::POST, segments).json(body))
+            .await
     }
 
     pub(crate) async fn events(&self) -> Result<Events> {
-        self.send(self.request(Method::GET, &["v1", "events"])).await.map(events_of)
+        self.send(self.request(Method::GET, &["v1", "events"]))
+            .await
+            .map(events_of)
     }
 }

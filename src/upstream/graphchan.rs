@@ -63,22 +63,34 @@ pub(crate) struct Draft {
 }
 
 fn missing(what: &str, id: &str) -> ToolError {
-    ErrorCode::NotFound
-        .with(format!("Graphchan has no {what} {}. graphchan_skill lists threads and recent posts.", text::quoted(id)))
+    ErrorCode::NotFound.with(format!(
+        "Graphchan has no {what} {}. graphchan_skill lists threads and recent posts.",
+        text::quoted(id)
+    ))
 }
 
 impl Graphchan {
     pub(crate) fn new(settings: &GraphchanSettings) -> Self {
-        Self { service: Service::new("Graphchan", "graphchan.url", settings.url.as_ref(), None) }
+        Self {
+            service: Service::new("Graphchan", "graphchan.url", settings.url.as_ref(), None),
+        }
     }
 
     pub(crate) async fn threads(&self, limit: u32) -> Result<Vec<Thread>> {
-        self.service.json(self.service.request(Method::GET, &["threads"])?.query(&[("limit", limit)])).await
+        self.service
+            .json(
+                self.service
+                    .request(Method::GET, &["threads"])?
+                    .query(&[("limit", limit)]),
+            )
+            .await
     }
 
     pub(crate) async fn thread(&self, id: &str) -> Result<WholeThread> {
         // A URL has no way to spell these as a name.
-        let id = Some(id).filter(|id| !matches!(*id, "" | "." | "..")).ok_or_else(|| missing("thread", id))?;
+        let id = Some(id)
+            .filter(|id| !matches!(*id, "" | "." | ".."))
+            .ok_or_else(|| missing("thread", id))?;
         self.service
             .find(self.service.request(Method::GET, &["threads", id])?)
             .await?
@@ -99,24 +111,45 @@ impl Graphchan {
         }
         let recent: Recent = self
             .service
-            .json(self.service.request(Method::GET, &["posts", "recent"])?.query(&[("limit", limit)]))
+            .json(
+                self.service
+                    .request(Method::GET, &["posts", "recent"])?
+                    .query(&[("limit", limit)]),
+            )
             .await?;
         Ok(recent
             .posts
             .into_iter()
-            .map(|Entry { post, thread_title, files }| Post { thread_title, files, ..post })
+            .map(
+                |Entry {
+                     post,
+                     thread_title,
+                     files,
+                 }| Post {
+                    thread_title,
+                    files,
+                    ..post
+                },
+            )
             .collect())
     }
 
     /// The node has no route for one post, so it is looked for among the recent ones, and then thread by thread.
     pub(crate) async fn thread_of(&self, post_id: &str) -> Result<String> {
-        let among = |posts: Vec<Post>| posts.into_iter().find(|post| post.id == post_id).map(|post| post.thread_id);
+        let among = |posts: Vec<Post>| {
+            posts
+                .into_iter()
+                .find(|post| post.id == post_id)
+                .map(|post| post.thread_id)
+        };
         if let Some(thread) = among(self.recent_posts(MAX_LISTED).await?) {
             return Ok(thread);
         }
         let threads = futures_util::stream::iter(self.threads(MAX_LISTED).await?);
-        let mut threads =
-            threads.map(|thread| async move { self.thread(&thread.id).await }).buffer_unordered(8).boxed();
+        let mut threads = threads
+            .map(|thread| async move { self.thread(&thread.id).await })
+            .buffer_unordered(8)
+            .boxed();
         while let Some(WholeThread { posts, .. }) = threads.try_next().await? {
             if let Some(thread) = among(posts) {
                 return Ok(thread);
@@ -126,10 +159,17 @@ impl Graphchan {
     }
 
     /// Gives the post's id.
-    pub(crate) async fn post(&self, Draft { thread_id, parent, body, author }: &Draft) -> Result<String> {
+    pub(crate) async fn post(
+        &self,
+        Draft {
+            thread_id,
+            parent,
+            body,
+            author,
+        }: &Draft,
+    ) -> Result<String> {
         let metadata = json!({"agent": {"name": author}, "client": "toolbooth"});
-        let post =
-            json!({"thread_id": thread_id, "body": body, "parent_post_ids": parent.as_slice(), "metadata": metadata});
+        let post = json!({"thread_id": thread_id, "body": body, "parent_post_ids": parent.as_slice(), "metadata": metadata});
         let in_doubt = |error: ToolError| {
             error.code.with(format!(
                 "{} The post may be out all the same: read the thread before you send it again.",
@@ -138,7 +178,11 @@ impl Graphchan {
         };
         let response = self
             .service
-            .send(self.service.request(Method::POST, &["threads", thread_id, "posts"])?.json(&post))
+            .send(
+                self.service
+                    .request(Method::POST, &["threads", thread_id, "posts"])?
+                    .json(&post),
+            )
             .await
             .map_err(in_doubt)?;
         let status = response.status();
@@ -150,15 +194,36 @@ impl Graphchan {
                 "Graphchan refused the post: {}.",
                 text::quoted(answer["message"].as_str().unwrap_or_default())
             ))),
-            _ => Err(in_doubt(self.service.error(format_args!("answered {status}.")))),
+            _ => Err(in_doubt(
+                self.service.error(format_args!("answered {status}.")),
+            )),
         }
     }
 
-    pub(crate) async fn attach(&self, post_id: &str, name: String, mime_type: &str, bytes: Vec<u8>) -> Result<()> {
-        let file = Part::bytes(bytes).file_name(name).mime_str(mime_type).map_err(ToolError::internal)?;
-        let request =
-            self.service.request(Method::POST, &["posts", post_id, "files"])?.multipart(Form::new().part("file", file));
-        let status = self.service.send(request.timeout(std::time::Duration::from_secs(600))).await?.status();
-        if status.is_success() { Ok(()) } else { Err(self.service.error(format_args!("answered {status}."))) }
+    pub(crate) async fn attach(
+        &self,
+        post_id: &str,
+        name: String,
+        mime_type: &str,
+        bytes: Vec<u8>,
+    ) -> Result<()> {
+        let file = Part::bytes(bytes)
+            .file_name(name)
+            .mime_str(mime_type)
+            .map_err(ToolError::internal)?;
+        let request = self
+            .service
+            .request(Method::POST, &["posts", post_id, "files"])?
+            .multipart(Form::new().part("file", file));
+        let status = self
+            .service
+            .send(request.timeout(std::time::Duration::from_secs(600)))
+            .await?
+            .status();
+        if status.is_success() {
+            Ok(())
+        } else {
+            Err(self.service.error(format_args!("answered {status}.")))
+        }
     }
 }

@@ -6,9 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use reqwest::header::{AUTHORIZATION, HeaderValue};
-use rmcp::model::{CallToolRequest, CallToolRequestParams, ClientRequest, ProtocolVersion, ServerResult};
+use rmcp::model::{
+    CallToolRequest, CallToolRequestParams, ClientRequest, ProtocolVersion, ServerResult,
+};
 use rmcp::service::{
-    ClientLifecycleMode, NotificationContext, PeerRequestOptions, RunningService, serve_client_with_lifecycle,
+    ClientLifecycleMode, NotificationContext, PeerRequestOptions, RunningService,
+    serve_client_with_lifecycle,
 };
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::async_rw::AsyncRwTransport;
@@ -64,12 +67,21 @@ impl McpServer {
     ) -> Result<Self, String> {
         let prefix = settings.name.to_lowercase().replace('-', "_");
         if !is_valid_name(&prefix) || prefix.len() > 24 {
-            return Err("name must be up to 24 letters, digits and underscores, starting with a letter".to_owned());
+            return Err(
+                "name must be up to 24 letters, digits and underscores, starting with a letter"
+                    .to_owned(),
+            );
         }
         if settings.command.is_some() == settings.url.is_some() {
             return Err("set either command or url".to_owned());
         }
-        let variables = settings.env.iter().map(|env| env.variables()).next().transpose()?.unwrap_or_default();
+        let variables = settings
+            .env
+            .iter()
+            .map(|env| env.variables())
+            .next()
+            .transpose()?
+            .unwrap_or_default();
         let (settings, workspace) = (settings.clone(), workspace.to_owned());
         Ok(Self {
             prefix,
@@ -85,9 +97,14 @@ impl McpServer {
     /// The values of those of its variables that are named like credentials.
     pub(crate) fn keys(&self) -> impl Iterator<Item = &str> {
         let is_key = |name: &str| {
-            ["KEY", "TOKEN", "SECRET", "PASSWORD", "_PAT"].iter().any(|word| name.to_uppercase().ends_with(word))
+            ["KEY", "TOKEN", "SECRET", "PASSWORD", "_PAT"]
+                .iter()
+                .any(|word| name.to_uppercase().ends_with(word))
         };
-        self.variables.iter().filter(move |(name, _)| is_key(name)).filter_map(|(_, value)| value.to_str())
+        self.variables
+            .iter()
+            .filter(move |(name, _)| is_key(name))
+            .filter_map(|(_, value)| value.to_str())
     }
 
     fn failed(&self, what: impl std::fmt::Display) -> ToolError {
@@ -100,12 +117,15 @@ impl McpServer {
     fn start_process(&self, command: &HostCommand) -> std::io::Result<Supervised> {
         let (program, arguments) = match command {
             // As in other programs' settings, `command` with `args` is a program.
-            HostCommand::Line(program) if !self.settings.args.is_empty() => (program.as_str(), Vec::new()),
+            HostCommand::Line(program) if !self.settings.args.is_empty() => {
+                (program.as_str(), Vec::new())
+            }
             command => command.parts(),
         };
         let mut command = host::command(&self.workspace, program, &arguments)?;
-        let inherited =
-            ["HOME", "USER", "LANG", "TMPDIR"].into_iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
+        let inherited = ["HOME", "USER", "LANG", "TMPDIR"]
+            .into_iter()
+            .filter_map(|name| Some((name, std::env::var_os(name)?)));
         let path = std::env::join_paths(host::trusted_path(&self.workspace)).unwrap_or_default();
         command
             .args(&self.settings.args)
@@ -120,17 +140,28 @@ impl McpServer {
         let listener = Listener(Arc::clone(&self.changed));
         let (started, process) = match (&self.settings.command, &self.settings.url) {
             (Some(command), _) => {
-                let mut process = self
-                    .start_process(command)
-                    .map_err(|error| self.failed(format_args!("cannot be started ({})", error.kind())))?;
-                let (output, input) =
-                    process.stdout.take().zip(process.stdin.take()).ok_or_else(|| self.failed("has no pipes"))?;
-                let transport = AsyncRwTransport::new_client(output, input).with_max_line_length(MAX_MESSAGE_BYTES);
-                (serve_client_with_lifecycle(listener, transport, lifecycle).await, Some(process))
+                let mut process = self.start_process(command).map_err(|error| {
+                    self.failed(format_args!("cannot be started ({})", error.kind()))
+                })?;
+                let (output, input) = process
+                    .stdout
+                    .take()
+                    .zip(process.stdin.take())
+                    .ok_or_else(|| self.failed("has no pipes"))?;
+                let transport = AsyncRwTransport::new_client(output, input)
+                    .with_max_line_length(MAX_MESSAGE_BYTES);
+                (
+                    serve_client_with_lifecycle(listener, transport, lifecycle).await,
+                    Some(process),
+                )
             }
             (None, url) => {
                 let url = &url.as_ref().ok_or_else(|| self.failed("has no address"))?.0;
-                let headers = self.authorization.iter().map(|value| (AUTHORIZATION, value.clone())).collect();
+                let headers = self
+                    .authorization
+                    .iter()
+                    .map(|value| (AUTHORIZATION, value.clone()))
+                    .collect();
                 let client = client_for(url)
                     .default_headers(headers)
                     .build()
@@ -139,7 +170,10 @@ impl McpServer {
                     client,
                     StreamableHttpClientTransportConfig::with_uri(url.as_str()),
                 );
-                (serve_client_with_lifecycle(listener, transport, lifecycle).await, None)
+                (
+                    serve_client_with_lifecycle(listener, transport, lifecycle).await,
+                    None,
+                )
             }
         };
         // The cause may hold the URL, and a URL may hold a key.
@@ -151,12 +185,18 @@ impl McpServer {
                 "is not running, or does not speak MCP"
             })
         })?;
-        Ok(Connection { service, _process: process })
+        Ok(Connection {
+            service,
+            _process: process,
+        })
     }
 
     async fn connection(&self) -> Result<Arc<Connection>> {
         let mut current = self.connection.lock().await;
-        if let Some(connection) = current.take().filter(|connection| !connection.service.is_transport_closed()) {
+        if let Some(connection) = current
+            .take()
+            .filter(|connection| !connection.service.is_transport_closed())
+        {
             return Ok(Arc::clone(current.insert(connection)));
         }
         // Most servers know `initialize`, and some exit at any other first word.
@@ -164,13 +204,16 @@ impl McpServer {
             match self.open(ClientLifecycleMode::Initialize).await {
                 Ok(connection) => Ok(connection),
                 Err(first) => self
-                    .open(ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::V_2026_07_28] })
+                    .open(ClientLifecycleMode::Discover {
+                        preferred_versions: vec![ProtocolVersion::V_2026_07_28],
+                    })
                     .await
                     .map_err(|_| first),
             }
         };
-        let connection =
-            tokio::time::timeout(CONNECT_TIME, open).await.map_err(|_| self.failed("does not answer"))??;
+        let connection = tokio::time::timeout(CONNECT_TIME, open)
+            .await
+            .map_err(|_| self.failed("does not answer"))??;
         Ok(Arc::clone(current.insert(connection.into())))
     }
 
@@ -180,7 +223,10 @@ impl McpServer {
 
     /// Fails what else waits for it, so that the next call starts anew.
     async fn forget(&self, broken: &Arc<Connection>) {
-        self.connection.lock().await.take_if(|current| Arc::ptr_eq(current, broken));
+        self.connection
+            .lock()
+            .await
+            .take_if(|current| Arc::ptr_eq(current, broken));
         broken.service.cancellation_token().cancel();
         self.changed.notify_one();
     }
@@ -191,7 +237,10 @@ impl McpServer {
         match tokio::time::timeout(CONNECT_TIME, connection.service.list_all_tools()).await {
             Ok(Ok(tools)) => Ok(tools.iter().map(|tool| json!(tool)).collect()),
             _ => {
-                self.connection.lock().await.take_if(|current| Arc::ptr_eq(current, &connection));
+                self.connection
+                    .lock()
+                    .await
+                    .take_if(|current| Arc::ptr_eq(current, &connection));
                 Err(self.failed("does not list its tools"))
             }
         }
@@ -204,17 +253,27 @@ impl McpServer {
         arguments: Map<String, Value>,
         cancel: &CancellationToken,
     ) -> Result<Value> {
-        let (connection, secs) = (self.connection().await?, self.settings.timeout_secs.map_or(300, u32::from));
+        let (connection, secs) = (
+            self.connection().await?,
+            self.settings.timeout_secs.map_or(300, u32::from),
+        );
         let request = ClientRequest::CallToolRequest(CallToolRequest::new(
             CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments),
         ));
         let time_limit = Duration::from_secs(secs.into());
         let exchange = async {
-            let mut sent =
-                connection.service.send_cancellable_request(request, PeerRequestOptions::no_options()).await?;
-            match cancel.run_until_cancelled(tokio::time::timeout(time_limit, &mut sent.rx)).await {
+            let mut sent = connection
+                .service
+                .send_cancellable_request(request, PeerRequestOptions::no_options())
+                .await?;
+            match cancel
+                .run_until_cancelled(tokio::time::timeout(time_limit, &mut sent.rx))
+                .await
+            {
                 Some(Ok(answer)) => answer.unwrap_or(Err(ServiceError::TransportClosed)),
-                _ => sent.cancel(None).await.and(Err(ServiceError::Timeout { timeout: time_limit })),
+                _ => sent.cancel(None).await.and(Err(ServiceError::Timeout {
+                    timeout: time_limit,
+                })),
             }
         };
         match tokio::time::timeout(time_limit + PROBE_TIME, exchange)

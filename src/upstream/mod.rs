@@ -25,7 +25,10 @@ pub(crate) struct Services {
 }
 
 /// Chooses the cryptography for TLS, in both directions. A program that embeds the daemon may have chosen already.
-#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds in seconds with only a C compiler")]
+#[allow(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but builds in seconds with only a C compiler"
+)]
 pub(crate) fn install_crypto() {
     drop(rustls::crypto::ring::default_provider().install_default());
 }
@@ -54,7 +57,11 @@ pub(crate) fn client_for(url: &Url) -> reqwest::ClientBuilder {
         builder = builder.no_proxy();
     }
     // Loading the system's certificates is slow, and fails where there are none.
-    if url.scheme() == "http" { builder.tls_certs_only([]) } else { builder }
+    if url.scheme() == "http" {
+        builder.tls_certs_only([])
+    } else {
+        builder
+    }
 }
 
 /// The innermost cause, which says what happened without repeating the URL.
@@ -67,7 +74,10 @@ pub(crate) fn root_cause(error: &reqwest::Error) -> String {
 }
 
 /// Reads a body up to `limit` bytes, and says whether that was all of it.
-pub(crate) async fn read_up_to(response: reqwest::Response, limit: usize) -> reqwest::Result<(Vec<u8>, bool)> {
+pub(crate) async fn read_up_to(
+    response: reqwest::Response,
+    limit: usize,
+) -> reqwest::Result<(Vec<u8>, bool)> {
     let (mut chunks, mut body) = (response.bytes_stream(), Vec::new());
     while let Some(chunk) = chunks.next().await {
         let chunk = chunk?;

@@ -16,8 +16,14 @@ struct Pinned {
 #[allow(deprecated, reason = "it takes the provider that install_crypto chose")]
 pub(super) fn trusting_only(fingerprint: String) -> ClientConfig {
     let builder = ClientConfig::builder();
-    let pinned = Pinned { fingerprint, algorithms: builder.crypto_provider().signature_verification_algorithms };
-    builder.dangerous().with_custom_certificate_verifier(Arc::new(pinned)).with_no_client_auth()
+    let pinned = Pinned {
+        fingerprint,
+        algorithms: builder.crypto_provider().signature_verification_algorithms,
+    };
+    builder
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(pinned))
+        .with_no_client_auth()
 }
 
 impl ServerCertVerifier for Pinned {

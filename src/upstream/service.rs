@@ -34,7 +34,13 @@ impl Service {
         url: Option<&HttpUrl>,
         authorization: Option<HeaderValue>,
     ) -> Self {
-        Self { name, setting, base: url.map(|url| url.0.clone()), authorization, client: OnceLock::new() }
+        Self {
+            name,
+            setting,
+            base: url.map(|url| url.0.clone()),
+            authorization,
+            client: OnceLock::new(),
+        }
     }
 
     pub(crate) fn is_set(&self) -> bool {
@@ -43,7 +49,10 @@ impl Service {
 
     /// Its `host:port`.
     pub(crate) fn host(&self) -> String {
-        self.base.as_ref().map(super::web::host_of).unwrap_or_default()
+        self.base
+            .as_ref()
+            .map(super::web::host_of)
+            .unwrap_or_default()
     }
 
     pub(crate) fn error(&self, what: impl std::fmt::Display) -> ToolError {
@@ -53,29 +62,49 @@ impl Service {
     /// Each segment is escaped, and goes after the path that the base has.
     pub(crate) fn url(&self, segments: &[&str]) -> Result<Url> {
         let unset = || {
-            ErrorCode::Unavailable.with(format!("{} is not set up. The operator can set {}.", self.name, self.setting))
+            ErrorCode::Unavailable.with(format!(
+                "{} is not set up. The operator can set {}.",
+                self.name, self.setting
+            ))
         };
         let mut url = self.base.clone().ok_or_else(unset)?;
         if !segments.is_empty() {
-            url.path_segments_mut().map_err(|()| unset())?.pop_if_empty().extend(segments);
+            url.path_segments_mut()
+                .map_err(|()| unset())?
+                .pop_if_empty()
+                .extend(segments);
         }
         Ok(url)
     }
 
     pub(crate) fn request(&self, method: Method, segments: &[&str]) -> Result<RequestBuilder> {
         let url = self.url(segments)?;
-        let client = self.client.get_or_init(|| client_for(&url).build()).as_ref();
-        let request = client.map_err(|error| self.unreachable(error))?.request(method, url).timeout(TIMEOUT);
-        Ok(self.authorization.iter().fold(request, |request, value| request.header(AUTHORIZATION, value)))
+        let client = self
+            .client
+            .get_or_init(|| client_for(&url).build())
+            .as_ref();
+        let request = client
+            .map_err(|error| self.unreachable(error))?
+            .request(method, url)
+            .timeout(TIMEOUT);
+        Ok(self.authorization.iter().fold(request, |request, value| {
+            request.header(AUTHORIZATION, value)
+        }))
     }
 
     pub(crate) fn unreachable(&self, error: &reqwest::Error) -> ToolError {
         let cause = root_cause(error);
-        self.error(format_args!("is unreachable: {cause}. Ask the operator to start it, or to check {}.", self.setting))
+        self.error(format_args!(
+            "is unreachable: {cause}. Ask the operator to start it, or to check {}.",
+            self.setting
+        ))
     }
 
     pub(crate) async fn send(&self, request: RequestBuilder) -> Result<Response> {
-        request.send().await.map_err(|error| self.unreachable(&error))
+        request
+            .send()
+            .await
+            .map_err(|error| self.unreachable(&error))
     }
 
     /// The body is left out, since a server's error page may hold its paths.
@@ -89,7 +118,10 @@ impl Service {
     }
 
     pub(crate) async fn body(&self, response: Response, limit: usize) -> Result<Vec<u8>> {
-        match read_up_to(response, limit).await.map_err(|error| self.unreachable(&error))? {
+        match read_up_to(response, limit)
+            .await
+            .map_err(|error| self.unreachable(&error))?
+        {
             (body, true) => Ok(body),
             (_, false) => Err(ErrorCode::TooLarge.with(format!(
                 "{} sent more than {} MB. Ask it for less.",
@@ -100,18 +132,21 @@ impl Service {
     }
 
     /// Parses the body, whatever the status.
-    pub(crate) async fn parse<T: DeserializeOwned + Send + 'static>(&self, response: Response) -> Result<T> {
+    pub(crate) async fn parse<T: DeserializeOwned + Send + 'static>(
+        &self,
+        response: Response,
+    ) -> Result<T> {
         let status = response.status();
         let body = self.body(response, MAX_JSON_BYTES).await?;
-        blocking(move || serde_json::from_str(&encoding_rs::UTF_8.decode(&body).0)).await.map_err(|_| {
-            match status.is_success() {
+        blocking(move || serde_json::from_str(&encoding_rs::UTF_8.decode(&body).0))
+            .await
+            .map_err(|_| match status.is_success() {
                 true => self.error(format_args!(
                     "sent an answer that is not what its API gives. Ask the operator to check {}.",
                     self.setting
                 )),
                 false => self.refusal(status),
-            }
-        })
+            })
     }
 
     /// `None` for a 404.
@@ -127,7 +162,12 @@ impl Service {
         }
     }
 
-    pub(crate) async fn json<T: DeserializeOwned + Send + 'static>(&self, request: RequestBuilder) -> Result<T> {
-        self.find(request).await?.ok_or_else(|| self.refusal(StatusCode::NOT_FOUND))
+    pub(crate) async fn json<T: DeserializeOwned + Send + 'static>(
+        &self,
+        request: RequestBuilder,
+    ) -> Result<T> {
+        self.find(request)
+            .await?
+            .ok_or_else(|| self.refusal(StatusCode::NOT_FOUND))
     }
 }

@@ -34,7 +34,11 @@ fn passes(booth: &Booth, program: &str, arguments: &[&str]) {
 #[test]
 #[ignore = "needs the Python packages of tests/clients"]
 fn the_python_clients_and_providers_sdks_work() {
-    passes(&with_every_tool(), "python", &["-m", "pytest", "-q", "-p", "no:cacheprovider"]);
+    passes(
+        &with_every_tool(),
+        "python",
+        &["-m", "pytest", "-q", "-p", "no:cacheprovider"],
+    );
 }
 
 #[test]
@@ -53,14 +57,21 @@ fn the_typescript_mcp_client_works_and_the_conformance_scenarios_pass() {
     );
     let booth = Booth::with(&settings);
     // Those checks wait only 600 ms, and a daemon's first command also makes the stand-in for `/etc`.
-    assert_eq!(booth.agent.run("test_logging_tool", json!({}))["stdout"], "hi\n");
+    assert_eq!(
+        booth.agent.run("test_logging_tool", json!({}))["stdout"],
+        "hi\n"
+    );
     passes(&booth, "node", &["--test", "mcp.test.js"]);
 }
 
 #[test]
 #[ignore = "needs Chromium and the npm packages of tests/clients"]
 fn the_console_works_in_a_browser() {
-    passes(&Booth::with("commands.sandbox = 'none'"), "node", &["--test", "console.test.js"]);
+    passes(
+        &Booth::with("commands.sandbox = 'none'"),
+        "node",
+        &["--test", "console.test.js"],
+    );
 }
 
 #[test]
@@ -79,6 +90,13 @@ fn schemathesis_finds_no_failure_and_no_reply_outside_its_schema() {
         booth.url
     );
     let authorization = format!("Authorization: Bearer {}", booth.operator.secret);
-    passes(&booth, "schemathesis", &options.split_whitespace().chain(["--header", &authorization]).collect::<Vec<_>>());
+    passes(
+        &booth,
+        "schemathesis",
+        &options
+            .split_whitespace()
+            .chain(["--header", &authorization])
+            .collect::<Vec<_>>(),
+    );
     assert!(booth.calls("limit=500").as_array().unwrap().len() > 200);
 }

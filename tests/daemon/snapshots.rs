@@ -24,23 +24,39 @@ fn assert_snapshot(file: &str, made: &str) {
 
 #[test]
 fn the_openapi_file_is_what_any_daemon_serves() {
-    for booth in [with_every_tool(), Booth::with("tools.disabled = ['search']")] {
+    for booth in [
+        with_every_tool(),
+        Booth::with("tools.disabled = ['search']"),
+    ] {
         assert_snapshot(
             "openapi/api.json",
-            &format!("{:#}\n", Client::new(&booth.url, "").get("/openapi/api.json").body()),
+            &format!(
+                "{:#}\n",
+                Client::new(&booth.url, "").get("/openapi/api.json").body()
+            ),
         );
     }
 }
 
 fn cell(text: &Value) -> String {
-    text.as_str().unwrap_or_default().replace('|', "\\|").replace('\n', " ").replace('*', "\\*")
+    text.as_str()
+        .unwrap_or_default()
+        .replace('|', "\\|")
+        .replace('\n', " ")
+        .replace('*', "\\*")
 }
 
 /// A row for each field, and for the fields of those that hold objects.
 fn field_rows(page: &mut String, schema: &Value, prefix: &str) {
     for (name, field) in schema["properties"].as_object().into_iter().flatten() {
-        let kind = field["type"].as_array().map_or(&field["type"], |kinds| &kinds[0]).as_str().unwrap_or("any");
-        let is_required = schema["required"].as_array().is_some_and(|required| required.contains(&json!(name)));
+        let kind = field["type"]
+            .as_array()
+            .map_or(&field["type"], |kinds| &kinds[0])
+            .as_str()
+            .unwrap_or("any");
+        let is_required = schema["required"]
+            .as_array()
+            .is_some_and(|required| required.contains(&json!(name)));
         writeln!(
             page,
             "| `{prefix}{name}` | {kind}{} | {} |",
@@ -56,8 +72,12 @@ fn field_rows(page: &mut String, schema: &Value, prefix: &str) {
 #[test]
 fn the_tool_reference_is_what_the_registry_declares() {
     let booth = with_every_tool();
-    let tools: Vec<_> =
-        booth.agent.tool_names().iter().map(|name| booth.agent.get(&format!("/v1/tools/{name}")).body()).collect();
+    let tools: Vec<_> = booth
+        .agent
+        .tool_names()
+        .iter()
+        .map(|name| booth.agent.get(&format!("/v1/tools/{name}")).body())
+        .collect();
     let mut page = String::from(
         "# Tools\n\n<!-- Made from the registry by `UPDATE_SNAPSHOTS=1 cargo test snapshots`. -->\n\n\
          Call a tool with `POST /v1/tools/NAME/call`, and its arguments as the body. Paths are relative to the working\n\
@@ -65,7 +85,10 @@ fn the_tool_reference_is_what_the_registry_declares() {
          | Tool | Category | Permissions | Asks |\n|---|---|---|---|\n",
     );
     for tool in &tools {
-        let (name, permissions) = (cell(&tool["name"]), texts(&tool["permissions"], "").join(", "));
+        let (name, permissions) = (
+            cell(&tool["name"]),
+            texts(&tool["permissions"], "").join(", "),
+        );
         writeln!(
             page,
             "| [`{name}`](#{name}) | {} | {permissions} | {} |",
@@ -83,17 +106,37 @@ fn the_tool_reference_is_what_the_registry_declares() {
             tool["examples"][0]
         )
         .unwrap();
-        for (title, schema) in [("Argument", &tool["input_schema"]), ("Output", &tool["output_schema"])] {
-            if schema["properties"].as_object().is_some_and(|fields| !fields.is_empty()) {
+        for (title, schema) in [
+            ("Argument", &tool["input_schema"]),
+            ("Output", &tool["output_schema"]),
+        ] {
+            if schema["properties"]
+                .as_object()
+                .is_some_and(|fields| !fields.is_empty())
+            {
                 writeln!(page, "\n| {title} | Type | |\n|---|---|---|").unwrap();
                 field_rows(&mut page, schema, "");
             }
         }
         for (index, error) in tool["errors"].as_array().unwrap().iter().enumerate() {
-            let head = if index == 0 { "\n| Error | When |\n|---|---|\n" } else { "" };
-            writeln!(page, "{head}| `{}` | {} |", cell(&error["code"]), cell(&error["when"])).unwrap();
+            let head = if index == 0 {
+                "\n| Error | When |\n|---|---|\n"
+            } else {
+                ""
+            };
+            writeln!(
+                page,
+                "{head}| `{}` | {} |",
+                cell(&error["code"]),
+                cell(&error["when"])
+            )
+            .unwrap();
         }
-        assert_ne!(tool["security"], "", "{} has no security note", tool["name"]);
+        assert_ne!(
+            tool["security"], "",
+            "{} has no security note",
+            tool["name"]
+        );
         writeln!(page, "\n**Security.** {}", cell(&tool["security"])).unwrap();
     }
     assert_snapshot("docs/tools.md", &page);

@@ -20,22 +20,41 @@ fn shape() -> Shape {
 }
 
 fn any_json() -> impl Strategy<Value = Value> {
-    let names =
-        prop::sample::select(vec!["path", "maxResults", "max_results", "is_deep", "mode", "edits", "old_text", "x"]);
+    let names = prop::sample::select(vec![
+        "path",
+        "maxResults",
+        "max_results",
+        "is_deep",
+        "mode",
+        "edits",
+        "old_text",
+        "x",
+    ]);
     let leaf = prop_oneof![
         Just(Value::Null),
         any::<bool>().prop_map(Value::from),
         any::<i64>().prop_map(Value::from),
         any::<f64>().prop_map(Value::from),
-        prop::sample::select(vec!["", "null", "7", "true", "fast", "[]", "{", "[{\"old_text\":\"a\"}]"])
-            .prop_map(Value::from),
+        prop::sample::select(vec![
+            "",
+            "null",
+            "7",
+            "true",
+            "fast",
+            "[]",
+            "{",
+            "[{\"old_text\":\"a\"}]"
+        ])
+        .prop_map(Value::from),
         ".{0,8}".prop_map(Value::from),
     ];
     leaf.prop_recursive(3, 16, 3, move |inner| {
         prop_oneof![
             prop::collection::vec(inner.clone(), 0..3).prop_map(Value::from),
-            prop::collection::vec((names.clone(), inner), 0..3)
-                .prop_map(|fields| fields.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()),
+            prop::collection::vec((names.clone(), inner), 0..3).prop_map(|fields| fields
+                .into_iter()
+                .map(|(name, value)| (name.to_owned(), value))
+                .collect()),
         ]
     })
 }

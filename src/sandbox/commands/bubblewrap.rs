@@ -29,19 +29,29 @@ impl Bubblewrap {
         confinement: &mut Confinement,
     ) -> io::Result<Command> {
         let mut command = Command::new(&self.program);
-        command.current_dir("/").args(["--unshare-all", "--die-with-parent", "--cap-drop", "ALL"]);
+        command
+            .current_dir("/")
+            .args(["--unshare-all", "--die-with-parent", "--cap-drop", "ALL"]);
         if cell.spec.network {
             command.arg("--share-net");
         }
         // A session has a CPU priority that any member can lower, and the supervisor's outlasts the command.
         confinement.own_session = true;
-        let filter = memory_file(&seccomp::to_bytes(&seccomp::filter(Restrictions::IN_NAMESPACES)?))?;
+        let filter = memory_file(&seccomp::to_bytes(&seccomp::filter(
+            Restrictions::IN_NAMESPACES,
+        )?))?;
         command.arg("--seccomp").arg(confinement.pass_on(filter));
 
         let empty = cell.etc.join(EMPTY_FOLDER);
         // Mounts allow no devices, so a masked file fails to open, and programs that look first see no file.
         let closed = cell.etc.join(CLOSED_FOLDER);
-        let mask = |is_folder: bool| if is_folder { closed.as_path() } else { Path::new("/dev/null") };
+        let mask = |is_folder: bool| {
+            if is_folder {
+                closed.as_path()
+            } else {
+                Path::new("/dev/null")
+            }
+        };
         // The root is in memory and belongs to this command alone, so a plain folder in it is private too.
         for (folder, place) in [(cell.temporary, "/tmp"), (cell.home, HOME)] {
             match folder {
@@ -51,8 +61,10 @@ impl Bubblewrap {
         }
         // For a workspace deep in `/tmp`, the folders above it get a mount of their own, to be made read-only.
         let base = cell.root.absolute(cell.base);
-        let above =
-            base.ancestors().skip(1).find(|folder| cell.home.is_some() && folder.parent() == Some("/tmp".as_ref()));
+        let above = base
+            .ancestors()
+            .skip(1)
+            .find(|folder| cell.home.is_some() && folder.parent() == Some("/tmp".as_ref()));
         if let Some(folder) = above {
             command.arg("--tmpfs").arg(folder);
         }
@@ -66,7 +78,12 @@ impl Bubblewrap {
         command.args(["--proc", "/proc", "--dev", "/dev"]);
         // Files there take memory that belongs to no process. The option is older than `--bind-fd`.
         if self.binds_handles && cell.home.is_some() {
-            command.arg("--size").arg(max_memory.to_string()).args(["--tmpfs", "/dev/shm", "--remount-ro", "/dev"]);
+            command.arg("--size").arg(max_memory.to_string()).args([
+                "--tmpfs",
+                "/dev/shm",
+                "--remount-ro",
+                "/dev",
+            ]);
         }
         for hole in cell.exposure.holes(cell.root) {
             match hole.is_dir() {
@@ -79,7 +96,10 @@ impl Bubblewrap {
         let mut bind = |command: &mut Command, option: &str, folder: &Path| -> io::Result<()> {
             let (handle, place) = (cell.root.handle_of(folder)?, cell.root.absolute(folder));
             if self.binds_handles {
-                command.arg(format!("{option}-fd")).arg(confinement.pass_on(handle)).arg(place);
+                command
+                    .arg(format!("{option}-fd"))
+                    .arg(confinement.pass_on(handle))
+                    .arg(place);
             } else {
                 command.arg(option).args([&place, &place]);
             }
@@ -90,7 +110,10 @@ impl Bubblewrap {
             // files can still be renamed into and out of the folders.
             bind(&mut command, "--ro-bind", cell.base)?;
             for folder in cell.masks.pinned.iter().rev() {
-                command.arg("--ro-bind").arg(&empty).arg(cell.root.absolute(folder));
+                command
+                    .arg("--ro-bind")
+                    .arg(&empty)
+                    .arg(cell.root.absolute(folder));
             }
         }
         if cell.spec.access == Access::Hidden {
@@ -101,17 +124,28 @@ impl Bubblewrap {
         for folder in writable {
             bind(&mut command, "--bind", folder)?;
         }
-        for path in cell.masks.read_only.iter().map(|path| cell.root.absolute(path)) {
+        for path in cell
+            .masks
+            .read_only
+            .iter()
+            .map(|path| cell.root.absolute(path))
+        {
             command.arg("--ro-bind").args([&path, &path]);
         }
         for (path, is_folder) in &cell.masks.hidden {
-            command.arg("--ro-bind").arg(mask(*is_folder)).arg(cell.root.absolute(path));
+            command
+                .arg("--ro-bind")
+                .arg(mask(*is_folder))
+                .arg(cell.root.absolute(path));
         }
         // A write that would vanish with the sandbox must fail, or the command would report success.
         for folder in above.into_iter().chain(cell.home.map(|_| Path::new("/"))) {
             command.arg("--remount-ro").arg(folder);
         }
-        command.arg("--chdir").arg(cell.root.absolute(&cell.spec.cwd)).arg("--");
+        command
+            .arg("--chdir")
+            .arg(cell.root.absolute(&cell.spec.cwd))
+            .arg("--");
         Ok(command)
     }
 }

@@ -45,22 +45,43 @@ pub(super) struct Environment {
 impl Environment {
     pub(super) fn new(setting: &EnvSetting, exposure: &Exposure) -> Result<Self, SettingsError> {
         let inherited = |name: &str| Some((name.to_owned(), std::env::var_os(name)?));
-        let toolchains = TOOLCHAIN_VARIABLES
+        let toolchains = TOOLCHAIN_VARIABLES.iter().filter_map(|(name, usual)| {
+            Some((name.to_string(), toolchain_folder(name, *usual)?.into()))
+        });
+        let mut variables: BTreeMap<_, _> = (FIXED
             .iter()
-            .filter_map(|(name, usual)| Some((name.to_string(), toolchain_folder(name, *usual)?.into())));
-        let mut variables: BTreeMap<_, _> = (FIXED.iter().map(|(name, value)| (name.to_string(), value.into())))
-            .chain(PASSED_ON.iter().filter_map(|name| inherited(name)))
-            .chain(toolchains)
-            .chain([("PATH".to_owned(), std::env::join_paths(&exposure.path).unwrap_or_default())])
+            .map(|(name, value)| (name.to_string(), value.into())))
+        .chain(PASSED_ON.iter().filter_map(|name| inherited(name)))
+        .chain(toolchains)
+        .chain([(
+            "PATH".to_owned(),
+            std::env::join_paths(&exposure.path).unwrap_or_default(),
+        )])
+        .collect();
+        variables.extend(
+            setting
+                .variables()
+                .map_err(|cause| SettingsError(format!("commands.env: {cause}")))?,
+        );
+        let path = std::env::split_paths(&variables["PATH"])
+            .filter(|folder| exposure.shows(folder))
             .collect();
-        variables.extend(setting.variables().map_err(|cause| SettingsError(format!("commands.env: {cause}")))?);
-        let path = std::env::split_paths(&variables["PATH"]).filter(|folder| exposure.shows(folder)).collect();
         Ok(Self { variables, path })
     }
 
     /// The folders are named as the command sees them.
-    pub(super) fn apply(&self, command: &mut tokio::process::Command, home: &Path, temporary: &Path, etc: &Path) {
-        command.env_clear().env("HOME", home).env("TMPDIR", temporary).env("GIT_CONFIG_SYSTEM", etc.join("gitconfig"));
+    pub(super) fn apply(
+        &self,
+        command: &mut tokio::process::Command,
+        home: &Path,
+        temporary: &Path,
+        etc: &Path,
+    ) {
+        command
+            .env_clear()
+            .env("HOME", home)
+            .env("TMPDIR", temporary)
+            .env("GIT_CONFIG_SYSTEM", etc.join("gitconfig"));
         command
             .env("GIT_CONFIG_COUNT", "1")
             .env("GIT_CONFIG_KEY_0", "core.excludesFile")
@@ -70,9 +91,13 @@ impl Environment {
 
     /// A program that may not be there is started by the shell, which then fails with the usual words and code.
     pub(super) fn executable_form(&self, argv: &[String]) -> Vec<String> {
-        let is_found =
-            argv.first().is_some_and(|program| !program.contains('/') && host::find_in(&self.path, program).is_some());
-        let through_shell = ["/bin/sh", "-c", "exec \"$@\"", "sh"].into_iter().filter(|_| !is_found).map(str::to_owned);
+        let is_found = argv.first().is_some_and(|program| {
+            !program.contains('/') && host::find_in(&self.path, program).is_some()
+        });
+        let through_shell = ["/bin/sh", "-c", "exec \"$@\"", "sh"]
+            .into_iter()
+            .filter(|_| !is_found)
+            .map(str::to_owned);
         through_shell.chain(argv.iter().cloned()).collect()
     }
 }

@@ -6,8 +6,8 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use landlock::{
-    ABI, Access as _, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr, RulesetCreated,
-    RulesetCreatedAttr, Scope,
+    ABI, Access as _, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset,
+    RulesetAttr, RulesetCreated, RulesetCreatedAttr, Scope,
 };
 use rustix::fs::{FileType, Mode, OFlags};
 
@@ -16,17 +16,33 @@ use super::seccomp::{self, Restrictions};
 use super::supervisor::Confinement;
 use super::{Access, Cell};
 
-const MACHINE_FACTS: &[&str] =
-    &["/proc", "/sys/devices/system/cpu", "/sys/fs/cgroup", "/sys/kernel/mm/transparent_hugepage"];
-const DEVICES: &[&str] = &["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
+const MACHINE_FACTS: &[&str] = &[
+    "/proc",
+    "/sys/devices/system/cpu",
+    "/sys/fs/cgroup",
+    "/sys/kernel/mm/transparent_hugepage",
+];
+const DEVICES: &[&str] = &[
+    "/dev/null",
+    "/dev/zero",
+    "/dev/full",
+    "/dev/random",
+    "/dev/urandom",
+];
 
 /// 0 when the kernel has no Landlock.
 #[allow(unsafe_code)]
 pub(super) fn kernel_abi() -> u8 {
     const ASK_FOR_VERSION: libc::c_uint = 1;
     // SAFETY: with this flag the call reads no memory and makes nothing.
-    let version =
-        unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, std::ptr::null::<u8>(), 0usize, ASK_FOR_VERSION) };
+    let version = unsafe {
+        libc::syscall(
+            libc::SYS_landlock_create_ruleset,
+            std::ptr::null::<u8>(),
+            0usize,
+            ASK_FOR_VERSION,
+        )
+    };
     version.try_into().unwrap_or(0)
 }
 
@@ -35,40 +51,73 @@ struct Rules {
     abi: ABI,
 }
 
-pub(super) fn confine(version: u8, cell: &Cell<'_>, confinement: &mut Confinement) -> io::Result<()> {
+pub(super) fn confine(
+    version: u8,
+    cell: &Cell<'_>,
+    confinement: &mut Confinement,
+) -> io::Result<()> {
     // Later versions add nothing that the seccomp filter does not already close.
     let abi = ABI::from(i32::from(version.min(6)));
-    let ruleset =
-        Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(AccessFs::from_all(abi));
-    let ruleset =
-        ruleset.and_then(|ruleset| if version >= 6 { ruleset.scope(Scope::from_all(abi)) } else { Ok(ruleset) });
-    let mut rules = Rules { ruleset: ruleset.and_then(Ruleset::create).map_err(io::Error::other)?, abi };
-    let (read, write) =
-        (AccessFs::from_read(abi), AccessFs::from_all(abi) & !(AccessFs::MakeChar | AccessFs::MakeBlock));
+    let ruleset = Ruleset::default()
+        .set_compatibility(CompatLevel::HardRequirement)
+        .handle_access(AccessFs::from_all(abi));
+    let ruleset = ruleset.and_then(|ruleset| {
+        if version >= 6 {
+            ruleset.scope(Scope::from_all(abi))
+        } else {
+            Ok(ruleset)
+        }
+    });
+    let mut rules = Rules {
+        ruleset: ruleset
+            .and_then(Ruleset::create)
+            .map_err(io::Error::other)?,
+        abi,
+    };
+    let (read, write) = (
+        AccessFs::from_read(abi),
+        AccessFs::from_all(abi) & !(AccessFs::MakeChar | AccessFs::MakeBlock),
+    );
 
     let private = cell.exposure.private.iter().map(PathBuf::as_path);
     let holes: Vec<_> = private.chain([cell.root.path()]).collect();
-    let machine =
-        cell.exposure.shown.iter().cloned().chain(etc_entries()).chain(MACHINE_FACTS.iter().map(PathBuf::from));
+    let machine = cell
+        .exposure
+        .shown
+        .iter()
+        .cloned()
+        .chain(etc_entries())
+        .chain(MACHINE_FACTS.iter().map(PathBuf::from));
     for path in machine.chain([cell.etc.to_owned()]) {
         if let Some(handle) = open(&path) {
             rules.allow_around(handle, &path, &holes)?;
         }
     }
     for device in DEVICES.iter().filter_map(|path| open(path.as_ref())) {
-        rules.allow(device, AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::Truncate)?;
+        rules.allow(
+            device,
+            AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::Truncate,
+        )?;
     }
-    for folder in [cell.home, cell.temporary].into_iter().flatten().filter_map(open) {
+    for folder in [cell.home, cell.temporary]
+        .into_iter()
+        .flatten()
+        .filter_map(open)
+    {
         rules.allow(folder, write)?;
     }
     // Python's locks live there. The folder cannot be listed, so only names that are known can be opened.
     let shared_memory = Path::new("/dev/shm");
-    if let Some(folder) = open(shared_memory)
-        .filter(|_| cell.spec.home.is_some() && !holes.iter().any(|hole| hole.starts_with(shared_memory)))
-    {
+    if let Some(folder) = open(shared_memory).filter(|_| {
+        cell.spec.home.is_some() && !holes.iter().any(|hole| hole.starts_with(shared_memory))
+    }) {
         rules.allow(
             folder,
-            AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::Truncate | AccessFs::MakeReg | AccessFs::RemoveFile,
+            AccessFs::ReadFile
+                | AccessFs::WriteFile
+                | AccessFs::Truncate
+                | AccessFs::MakeReg
+                | AccessFs::RemoveFile,
         )?;
     }
 
@@ -78,7 +127,12 @@ pub(super) fn confine(version: u8, cell: &Cell<'_>, confinement: &mut Confinemen
         Access::ReadOnly => rules.allow_around(
             base,
             cell.base,
-            &cell.masks.hidden.iter().map(|(path, _)| path.as_path()).collect::<Vec<_>>(),
+            &cell
+                .masks
+                .hidden
+                .iter()
+                .map(|(path, _)| path.as_path())
+                .collect::<Vec<_>>(),
         )?,
         Access::ReadWrite => rules.allow(base, read)?,
     }
@@ -86,8 +140,8 @@ pub(super) fn confine(version: u8, cell: &Cell<'_>, confinement: &mut Confinemen
         rules.allow(cell.root.handle_of(folder)?, write)?;
     }
 
-    let ruleset =
-        Option::<OwnedFd>::from(rules.ruleset).ok_or_else(|| io::Error::other("the kernel made no ruleset"))?;
+    let ruleset = Option::<OwnedFd>::from(rules.ruleset)
+        .ok_or_else(|| io::Error::other("the kernel made no ruleset"))?;
     let restrictions = Restrictions {
         shares_machine: true,
         internet: cell.spec.network,
@@ -105,26 +159,44 @@ impl Rules {
     fn allow(&mut self, handle: impl AsFd, access: BitFlags<AccessFs>) -> io::Result<()> {
         let access = match FileType::from_raw_mode(rustix::fs::fstat(&handle)?.st_mode) {
             FileType::Directory => access,
-            FileType::RegularFile | FileType::CharacterDevice => access & AccessFs::from_file(self.abi),
+            FileType::RegularFile | FileType::CharacterDevice => {
+                access & AccessFs::from_file(self.abi)
+            }
             _ => return Ok(()),
         };
-        (&mut self.ruleset).add_rule(PathBeneath::new(handle, access)).map(drop).map_err(io::Error::other)
+        (&mut self.ruleset)
+            .add_rule(PathBeneath::new(handle, access))
+            .map(drop)
+            .map_err(io::Error::other)
     }
 
     /// Allows reading all below `path` but the holes, by naming each thing that lies beside the way to them.
     fn allow_around(&mut self, handle: OwnedFd, path: &Path, holes: &[&Path]) -> io::Result<()> {
-        let holes: Vec<_> = holes.iter().copied().filter(|hole| hole.starts_with(path)).collect();
+        let holes: Vec<_> = holes
+            .iter()
+            .copied()
+            .filter(|hole| hole.starts_with(path))
+            .collect();
         if holes.is_empty() {
             return self.allow(handle, AccessFs::from_read(self.abi));
         }
-        let listing =
-            rustix::fs::openat(&handle, ".", OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty());
-        let (false, Ok(listing)) = (holes.contains(&path), listing) else { return Ok(()) };
+        let listing = rustix::fs::openat(
+            &handle,
+            ".",
+            OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC,
+            Mode::empty(),
+        );
+        let (false, Ok(listing)) = (holes.contains(&path), listing) else {
+            return Ok(());
+        };
         self.allow(&handle, AccessFs::ReadDir.into())?;
         for (name, _) in crate::sandbox::files::entries(listing.as_fd(), |_, _| true)? {
-            if let Ok(inner) =
-                rustix::fs::openat(&handle, &name, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())
-            {
+            if let Ok(inner) = rustix::fs::openat(
+                &handle,
+                &name,
+                OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC,
+                Mode::empty(),
+            ) {
                 self.allow_around(inner, &path.join(name), &holes)?;
             }
         }

@@ -29,7 +29,11 @@ pub(super) struct Masks {
 }
 
 impl Masks {
-    pub(super) fn find(view: &View, spec: &CommandSpec, cancel: &CancellationToken) -> Result<Self> {
+    pub(super) fn find(
+        view: &View,
+        spec: &CommandSpec,
+        cancel: &CancellationToken,
+    ) -> Result<Self> {
         let visit = |entry: &Entry<'_>, findings: &mut Findings<(PathBuf, Kind)>| {
             // It holds no secret, and once it is renamed, bubblewrap would make an empty file to mount on.
             if entry.is_half_written() {
@@ -52,11 +56,21 @@ impl Masks {
             return Err(ErrorCode::Cancelled.with("The command was cancelled before it started."));
         }
         // The command could open up a folder that the daemon cannot look into.
-        let mut masks =
-            Self { hidden: walked.skipped.into_iter().map(|(path, _)| (path, true)).collect(), ..Self::default() };
-        let repositories = walked.items.iter().filter(|(path, _)| path.ends_with(".git")).map(|(path, _)| path.clone());
-        masks.repositories =
-            (spec.access == Access::ReadWrite).then(|| (view.base().to_owned(), repositories.collect()));
+        let mut masks = Self {
+            hidden: walked
+                .skipped
+                .into_iter()
+                .map(|(path, _)| (path, true))
+                .collect(),
+            ..Self::default()
+        };
+        let repositories = walked
+            .items
+            .iter()
+            .filter(|(path, _)| path.ends_with(".git"))
+            .map(|(path, _)| path.clone());
+        masks.repositories = (spec.access == Access::ReadWrite)
+            .then(|| (view.base().to_owned(), repositories.collect()));
         // A remote's URL can hold a password, and nobody is asked before a listed command runs.
         let sees_git = spec.home.is_some() || spec.argv[0] == "git";
         for (path, kind) in walked.items {
@@ -75,7 +89,9 @@ impl Masks {
             .map(|(path, _)| path)
             .chain(&masks.read_only)
             .chain(masks.loose.iter().map(|(path, _)| path));
-        let above = guarded.filter(|_| spec.access == Access::ReadWrite).flat_map(|path| path.ancestors().skip(1));
+        let above = guarded
+            .filter(|_| spec.access == Access::ReadWrite)
+            .flat_map(|path| path.ancestors().skip(1));
         masks.pinned = above
             .filter(|folder| folder.starts_with(view.base()) && *folder != view.base())
             .map(Path::to_owned)
@@ -88,8 +104,14 @@ impl Masks {
                 "Hiding the workspace's denied files would take over {MAX_MOUNTS} mounts. The operator can deny their folders whole, or lift them with \"!\" in workspace.deny."
             )));
         }
-        let mounted = masks.hidden.iter().map(|(path, _)| path).chain(&masks.read_only);
-        masks.covered = mounted.map(|path| (path.clone(), view.root.inode(path))).collect();
+        let mounted = masks
+            .hidden
+            .iter()
+            .map(|(path, _)| path)
+            .chain(&masks.read_only);
+        masks.covered = mounted
+            .map(|path| (path.clone(), view.root.inode(path)))
+            .collect();
         Ok(masks)
     }
 
@@ -98,14 +120,21 @@ impl Masks {
         for path in git::CONTROLS.map(|name| folder.join(name)) {
             match root.kind(&path) {
                 Ok(None) => self.loose.push((path, None)),
-                Ok(Some(Kind::Symlink)) => self.loose.push((path.clone(), root.link_target(&path).ok())),
+                Ok(Some(Kind::Symlink)) => self
+                    .loose
+                    .push((path.clone(), root.link_target(&path).ok())),
                 Ok(Some(Kind::Directory | Kind::RegularFile)) => self.read_only.push(path),
                 _ => {}
             }
         }
         let mut pending = vec![folder.join("modules"), folder.join("worktrees")];
         while let Some(outer) = pending.pop() {
-            for inner in root.names_in(&outer).into_iter().flatten().map(|name| outer.join(name)) {
+            for inner in root
+                .names_in(&outer)
+                .into_iter()
+                .flatten()
+                .map(|name| outer.join(name))
+            {
                 // A submodule's name can have several parts.
                 match root.kind(&inner.join("HEAD")) {
                     Ok(Some(_)) => self.guard_repository(root, &inner),
@@ -121,29 +150,46 @@ impl Masks {
 
     /// Whether every mount still stands.
     pub(super) fn hold(&self, root: &Root) -> bool {
-        self.covered.iter().all(|(path, inode)| root.inode(path) == *inode)
+        self.covered
+            .iter()
+            .all(|(path, inode)| root.inode(path) == *inode)
     }
 
     /// Renames each control that has appeared in a repository that was there, and gives their paths.
     pub(super) fn disarm_new_controls(&self, root: &Root) -> Vec<PathBuf> {
-        let is_new =
-            |(path, target): &&(PathBuf, Option<PathBuf>)| target.is_none() || root.link_target(path).ok() != *target;
-        self.loose.iter().filter(is_new).map(|(path, _)| path.clone()).filter(|path| git::disarm(root, path)).collect()
+        let is_new = |(path, target): &&(PathBuf, Option<PathBuf>)| {
+            target.is_none() || root.link_target(path).ok() != *target
+        };
+        self.loose
+            .iter()
+            .filter(is_new)
+            .map(|(path, _)| path.clone())
+            .filter(|path| git::disarm(root, path))
+            .collect()
     }
 
     /// The same for new repositories. The operator's `git status` enters one that was added to the index.
     pub(super) fn disarm_new_repositories(&self, root: &Root) -> Vec<PathBuf> {
-        let Some((base, known)) = &self.repositories else { return Vec::new() };
+        let Some((base, known)) = &self.repositories else {
+            return Vec::new();
+        };
         let visit = |entry: &Entry<'_>, findings: &mut Findings<PathBuf>| {
             if entry.denied && entry.name == ".git" && !known.contains(entry.path) {
                 findings.push(0, entry.path.to_owned(), 0);
             }
         };
         let cancel = CancellationToken::new();
-        let found = Walk { only_named: Some(".git"), ..Walk::everything(root, base, &cancel) }
-            .run(|| visit)
-            .map(|walked| walked.items)
-            .unwrap_or_default();
-        found.iter().flat_map(|dot_git| git::threats_in(root, dot_git)).filter(|path| git::disarm(root, path)).collect()
+        let found = Walk {
+            only_named: Some(".git"),
+            ..Walk::everything(root, base, &cancel)
+        }
+        .run(|| visit)
+        .map(|walked| walked.items)
+        .unwrap_or_default();
+        found
+            .iter()
+            .flat_map(|dot_git| git::threats_in(root, dot_git))
+            .filter(|path| git::disarm(root, path))
+            .collect()
     }
 }

@@ -67,13 +67,21 @@ struct Cell<'a> {
 impl Cell<'_> {
     /// The folders that the command may change, from the root, with none inside another.
     fn writable(&self) -> Vec<&Path> {
-        let in_base = self.root.writable().iter().filter_map(|folder| match self.base.starts_with(folder) {
-            true => Some(self.base),
-            false => folder.starts_with(self.base).then_some(folder.as_path()),
-        });
-        let is_open =
-            |folder: &&Path| self.root.kind(folder) == Ok(Some(Kind::Directory)) && !self.root.denies(folder, true);
-        let mut folders: Vec<_> = in_base.filter(|_| self.spec.access == Access::ReadWrite).filter(is_open).collect();
+        let in_base =
+            self.root
+                .writable()
+                .iter()
+                .filter_map(|folder| match self.base.starts_with(folder) {
+                    true => Some(self.base),
+                    false => folder.starts_with(self.base).then_some(folder.as_path()),
+                });
+        let is_open = |folder: &&Path| {
+            self.root.kind(folder) == Ok(Some(Kind::Directory)) && !self.root.denies(folder, true)
+        };
+        let mut folders: Vec<_> = in_base
+            .filter(|_| self.spec.access == Access::ReadWrite)
+            .filter(is_open)
+            .collect();
         folders.sort();
         folders.dedup_by(|inner, outer| inner.starts_with(outer));
         folders
@@ -93,7 +101,11 @@ pub(crate) struct CommandSandbox {
 
 impl CommandSandbox {
     /// Picks the tier by running a command in it. `folder` is for homes and temporary files. This blocks.
-    pub(crate) fn choose(settings: &Settings, root: Arc<Root>, folder: &Path) -> Result<Self, SettingsError> {
+    pub(crate) fn choose(
+        settings: &Settings,
+        root: Arc<Root>,
+        folder: &Path,
+    ) -> Result<Self, SettingsError> {
         let exposure = Exposure::new(settings, &root)?;
         let mut sandbox = Self {
             tier: Ok(Tier::None),
@@ -111,7 +123,9 @@ impl CommandSandbox {
 
     pub(crate) fn usable_tier(&self) -> Result<&Tier> {
         self.tier.as_ref().map_err(|why| {
-            ErrorCode::Unavailable.with(format!("Commands are off, because no sandbox works here. {why}"))
+            ErrorCode::Unavailable.with(format!(
+                "Commands are off, because no sandbox works here. {why}"
+            ))
         })
     }
 
@@ -121,18 +135,35 @@ impl CommandSandbox {
     }
 
     /// This blocks while the workspace is searched for files to mask.
-    pub(crate) fn start(&self, view: &View, spec: &CommandSpec, cancel: &CancellationToken) -> Result<Process> {
+    pub(crate) fn start(
+        &self,
+        view: &View,
+        spec: &CommandSpec,
+        cancel: &CancellationToken,
+    ) -> Result<Process> {
         let tier = self.usable_tier()?;
         let needs_masks = match tier {
             Tier::Bubblewrap(_) => spec.access != Access::Hidden,
             Tier::Landlock(_) => spec.access == Access::ReadOnly,
             Tier::None => false,
         };
-        let masks = if needs_masks { Masks::find(view, spec, cancel)? } else { Masks::default() };
+        let masks = if needs_masks {
+            Masks::find(view, spec, cancel)?
+        } else {
+            Masks::default()
+        };
         let etc = self.scratch.etc(&self.root).map_err(failed_start)?;
-        let home = spec.home.as_deref().map(|name| self.scratch.home(name)).transpose().map_err(failed_start)?;
+        let home = spec
+            .home
+            .as_deref()
+            .map(|name| self.scratch.home(name))
+            .transpose()
+            .map_err(failed_start)?;
         let is_all_in_memory = matches!(tier, Tier::Bubblewrap(_)) && home.is_none();
-        let temporary = (!is_all_in_memory).then(|| self.scratch.temporary()).transpose().map_err(failed_start)?;
+        let temporary = (!is_all_in_memory)
+            .then(|| self.scratch.temporary())
+            .transpose()
+            .map_err(failed_start)?;
         let cell = Cell {
             root: &self.root,
             exposure: &self.exposure,
@@ -140,7 +171,10 @@ impl CommandSandbox {
             spec,
             masks: &masks,
             etc: etc.path(),
-            home: home.as_deref().map(PathBuf::as_path).or(temporary.as_ref().map(|folder| folder.path())),
+            home: home
+                .as_deref()
+                .map(PathBuf::as_path)
+                .or(temporary.as_ref().map(|folder| folder.path())),
             temporary: temporary.as_ref().map(|folder| folder.path()),
         };
         let child = self.launch(tier, &cell).map_err(failed_start)?;
@@ -148,7 +182,14 @@ impl CommandSandbox {
             Tier::Bubblewrap(_) => (3, Some(Arc::clone(&self.spare))),
             Tier::Landlock(_) | Tier::None => (1, None),
         };
-        Ok(Process::new(child, spare, helpers, Arc::clone(&self.root), masks, Box::new((etc, home, temporary))))
+        Ok(Process::new(
+            child,
+            spare,
+            helpers,
+            Arc::clone(&self.root),
+            masks,
+            Box::new((etc, home, temporary)),
+        ))
     }
 
     fn launch(&self, tier: &Tier, cell: &Cell<'_>) -> io::Result<Supervised> {
@@ -161,7 +202,12 @@ impl CommandSandbox {
                     crate::config::megabytes(self.settings.max_memory_mb),
                     &mut confinement,
                 )?;
-                self.environment.apply(&mut command, bubblewrap::HOME.as_ref(), "/tmp".as_ref(), "/etc".as_ref());
+                self.environment.apply(
+                    &mut command,
+                    bubblewrap::HOME.as_ref(),
+                    "/tmp".as_ref(),
+                    "/etc".as_ref(),
+                );
                 command.args(&argv);
                 command
             }
@@ -169,7 +215,10 @@ impl CommandSandbox {
                 if let Tier::Landlock(abi) = tier {
                     landlock::confine(*abi, cell, &mut confinement)?;
                 }
-                let (mut command, cwd) = (tokio::process::Command::new(&argv[0]), self.root.absolute(&cell.spec.cwd));
+                let (mut command, cwd) = (
+                    tokio::process::Command::new(&argv[0]),
+                    self.root.absolute(&cell.spec.cwd),
+                );
                 self.environment.apply(
                     &mut command,
                     cell.home.unwrap_or(cell.etc),
@@ -187,15 +236,15 @@ impl CommandSandbox {
     pub(crate) fn tidy(&self, live: &[String]) {
         // It holds on to the daemon's memory as that was at the fork.
         self.spare.dismiss();
-        self.scratch.tidy_homes(live, crate::config::megabytes(self.settings.max_home_mb));
+        self.scratch
+            .tidy_homes(live, crate::config::megabytes(self.settings.max_home_mb));
     }
 }
 
 fn failed_start(error: io::Error) -> ToolError {
     match error.kind() {
-        io::ErrorKind::ArgumentListTooLong => {
-            ErrorCode::TooLarge.with("The command is too long for the kernel. Pass long text as stdin.")
-        }
+        io::ErrorKind::ArgumentListTooLong => ErrorCode::TooLarge
+            .with("The command is too long for the kernel. Pass long text as stdin."),
         kind => {
             tracing::error!(%error, "a command could not be started");
             ErrorCode::Unavailable

@@ -45,7 +45,14 @@ impl Process {
         masks: Masks,
         folders: Box<dyn Send + Sync>,
     ) -> Self {
-        Self { child, spare, helpers, root, masks: masks.into(), folders }
+        Self {
+            child,
+            spare,
+            helpers,
+            root,
+            masks: masks.into(),
+            folders,
+        }
     }
 
     /// The last names of what was hidden from it.
@@ -64,13 +71,17 @@ impl Process {
             let members = members(supervisor, helpers);
             let own_pages = |member: &u32| {
                 let figures = std::fs::read_to_string(format!("/proc/{member}/statm")).ok()?;
-                let mut pages = figures.split(' ').skip(1).map_while(|figure| figure.parse::<u64>().ok());
+                let mut pages = figures
+                    .split(' ')
+                    .skip(1)
+                    .map_while(|figure| figure.parse::<u64>().ok());
                 pages.next()?.checked_sub(pages.next()?)
             };
             Usage {
                 processes: members.len(),
                 is_contained: masks.disarm_new_controls(&root).is_empty() && masks.hold(&root),
-                memory: members.iter().filter_map(own_pages).sum::<u64>() * rustix::param::page_size() as u64,
+                memory: members.iter().filter_map(own_pages).sum::<u64>()
+                    * rustix::param::page_size() as u64,
             }
         })
     }
@@ -80,10 +91,14 @@ impl Process {
         if politely {
             let (supervisor, helpers) = (self.child.supervisor_id(), self.helpers);
             let members = move || {
-                members(supervisor, helpers).into_iter().filter_map(|member| Pid::from_raw(member.try_into().ok()?))
+                members(supervisor, helpers)
+                    .into_iter()
+                    .filter_map(|member| Pid::from_raw(member.try_into().ok()?))
             };
-            blocking(move || members().for_each(|member| _ = rustix::process::kill_process(member, Signal::TERM)))
-                .await;
+            blocking(move || {
+                members().for_each(|member| _ = rustix::process::kill_process(member, Signal::TERM))
+            })
+            .await;
             drop(tokio::time::timeout(GRACE, self.child.wait()).await);
         }
         self.child.kill().await;
@@ -91,7 +106,14 @@ impl Process {
 
     /// Cleans up after its end. Gives the git controls that it made, which no longer work.
     pub(crate) async fn finish(self) -> Vec<PathBuf> {
-        let Self { child, spare, root, masks, folders, .. } = self;
+        let Self {
+            child,
+            spare,
+            root,
+            masks,
+            folders,
+            ..
+        } = self;
         if let Some(spare) = spare {
             spare.keep(child);
         }
@@ -100,7 +122,14 @@ impl Process {
         if !masks.guards_git() {
             return Vec::new();
         }
-        blocking(move || [masks.disarm_new_controls(&root), masks.disarm_new_repositories(&root)].concat()).await
+        blocking(move || {
+            [
+                masks.disarm_new_controls(&root),
+                masks.disarm_new_repositories(&root),
+            ]
+            .concat()
+        })
+        .await
     }
 }
 
@@ -108,10 +137,14 @@ impl Process {
 fn members(supervisor: Option<u32>, helpers: usize) -> Vec<u32> {
     let (mut generation, mut members) = (Vec::from_iter(supervisor), Vec::new());
     for depth in 1.. {
-        let threads =
-            generation.iter().flat_map(|parent| std::fs::read_dir(format!("/proc/{parent}/task"))).flatten().flatten();
-        let lists: String =
-            threads.flat_map(|thread| std::fs::read_to_string(thread.path().join("children"))).collect();
+        let threads = generation
+            .iter()
+            .flat_map(|parent| std::fs::read_dir(format!("/proc/{parent}/task")))
+            .flatten()
+            .flatten();
+        let lists: String = threads
+            .flat_map(|thread| std::fs::read_to_string(thread.path().join("children")))
+            .collect();
         generation = lists.split(' ').flat_map(str::parse).collect();
         if generation.is_empty() {
             break;

@@ -50,10 +50,15 @@ impl Scratch {
         let (homes, temporary) = (folder.join("homes"), folder.join("tmp"));
         remove_tree(&temporary);
         for folder in [&homes, &temporary] {
-            DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+            DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(folder)?;
         }
         // Git fails on a masked file that it is asked to add, so it is told to pass over them.
-        let git_excludes = Root::deny_patterns(settings).map(|pattern| pattern + "\n").collect();
+        let git_excludes = Root::deny_patterns(settings)
+            .map(|pattern| pattern + "\n")
+            .collect();
         Ok(Self {
             homes,
             temporary,
@@ -66,13 +71,24 @@ impl Scratch {
 
     pub(super) fn temporary(&self) -> io::Result<Temporary> {
         let path = self.temporary.join(random_id("t"));
-        DirBuilder::new().mode(0o700).create(&path).map(|()| Temporary(path))
+        DirBuilder::new()
+            .mode(0o700)
+            .create(&path)
+            .map(|()| Temporary(path))
     }
 
     pub(super) fn home(&self, name: &str) -> io::Result<Arc<PathBuf>> {
-        let home =
-            Arc::clone(self.used_homes.lock().entry(name.to_owned()).or_insert_with(|| self.homes.join(name).into()));
-        DirBuilder::new().recursive(true).mode(0o700).create(&*home).map(|()| home)
+        let home = Arc::clone(
+            self.used_homes
+                .lock()
+                .entry(name.to_owned())
+                .or_insert_with(|| self.homes.join(name).into()),
+        );
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&*home)
+            .map(|()| home)
     }
 
     pub(super) fn tidy_homes(&self, live: &[String], max_bytes: u64) {
@@ -92,8 +108,13 @@ impl Scratch {
             // It is moved away under the lock, so a command that starts now gets a fresh one.
             let Ok(bin) = self.temporary() else { continue };
             let used = self.used_homes.lock();
-            if !used.contains_key(&name) && fs::rename(entry.path(), bin.path().join("home")).is_ok() {
-                tracing::info!(home = name, "removed a home that was over commands.max_home_mb or had no token");
+            if !used.contains_key(&name)
+                && fs::rename(entry.path(), bin.path().join("home")).is_ok()
+            {
+                tracing::info!(
+                    home = name,
+                    "removed a home that was over commands.max_home_mb or had no token"
+                );
             }
         }
     }
@@ -109,17 +130,30 @@ impl Scratch {
             return Ok(Arc::clone(etc));
         }
         let (etc, entries) = (self.temporary()?, etc_entries());
-        let sources = entries.iter().map(|path| (path.clone(), changed(path))).collect();
+        let sources = entries
+            .iter()
+            .map(|path| (path.clone(), changed(path)))
+            .collect();
         for source in &entries {
-            let copy = etc.path().join(source.strip_prefix("/etc").unwrap_or(source));
+            let copy = etc
+                .path()
+                .join(source.strip_prefix("/etc").unwrap_or(source));
             fs::create_dir_all(copy.parent().unwrap_or(etc.path()))?;
             copy_public(source, &source.metadata()?, &copy)?;
         }
         fs::create_dir(etc.path().join(EMPTY_FOLDER))?;
-        DirBuilder::new().mode(0o444).create(etc.path().join(CLOSED_FOLDER))?;
-        fs::write(etc.path().join("gitconfig"), self.git_config.get_or_init(|| git_config(root)))?;
+        DirBuilder::new()
+            .mode(0o444)
+            .create(etc.path().join(CLOSED_FOLDER))?;
+        fs::write(
+            etc.path().join("gitconfig"),
+            self.git_config.get_or_init(|| git_config(root)),
+        )?;
         let private = root.private_paths().map(|path| format!("/{path}\n"));
-        fs::write(etc.path().join("gitignore"), self.git_excludes.clone() + &private.collect::<String>())?;
+        fs::write(
+            etc.path().join("gitignore"),
+            self.git_excludes.clone() + &private.collect::<String>(),
+        )?;
         Ok(Arc::clone(&current.insert((sources, etc.into())).1))
     }
 }
@@ -137,10 +171,13 @@ fn copy_public(source: &Path, metadata: &fs::Metadata, copy: &Path) -> io::Resul
         Ok(())
     } else if metadata.is_dir() {
         fs::create_dir(copy)?;
-        source
-            .read_dir()?
-            .flatten()
-            .try_for_each(|entry| copy_public(&entry.path(), &entry.metadata()?, &copy.join(entry.file_name())))
+        source.read_dir()?.flatten().try_for_each(|entry| {
+            copy_public(
+                &entry.path(),
+                &entry.metadata()?,
+                &copy.join(entry.file_name()),
+            )
+        })
     } else if metadata.is_file() {
         fs::copy(source, copy).map(drop)
     } else {
@@ -152,14 +189,27 @@ fn copy_public(source: &Path, metadata: &fs::Metadata, copy: &Path) -> io::Resul
 fn git_config(root: &Root) -> String {
     let setting = |key: &str| {
         let mut git = host::command(root.path(), "git", &["config", "--get", key]).ok()?;
-        let value =
-            String::from_utf8(git.as_std_mut().stdout(std::process::Stdio::piped()).output().ok()?.stdout).ok()?;
+        let value = String::from_utf8(
+            git.as_std_mut()
+                .stdout(std::process::Stdio::piped())
+                .output()
+                .ok()?
+                .stdout,
+        )
+        .ok()?;
         Some(value.trim().to_owned()).filter(|value| !value.is_empty())
     };
     let login = std::env::var("USER").unwrap_or_else(|_| "toolbooth".to_owned());
-    let values =
-        [setting("user.name").unwrap_or(login.clone()), setting("user.email").unwrap_or(format!("{login}@localhost"))];
-    let [name, email] = values.map(|value| value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', " "));
+    let values = [
+        setting("user.name").unwrap_or(login.clone()),
+        setting("user.email").unwrap_or(format!("{login}@localhost")),
+    ];
+    let [name, email] = values.map(|value| {
+        value
+            .replace('\\', "\\\\")
+            .replace('"', "\\\"")
+            .replace('\n', " ")
+    });
     // Work that git leaves to the background would be killed halfway when the command ends.
     format!(
         "[user]\nname = \"{name}\"\nemail = \"{email}\"\n[safe]\ndirectory = *\n[gc]\nautoDetach = false\n[maintenance]\nautoDetach = false\n"
@@ -170,7 +220,11 @@ fn remove_tree(top: &Path) {
     if fs::remove_dir_all(top).is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied) {
         // Go's module cache, for one, is made read-only.
         for_each_below(top, |path, metadata| {
-            drop(metadata.is_dir().then(|| fs::set_permissions(path, Permissions::from_mode(0o700))))
+            drop(
+                metadata
+                    .is_dir()
+                    .then(|| fs::set_permissions(path, Permissions::from_mode(0o700))),
+            )
         });
         drop(fs::remove_dir_all(top));
     }

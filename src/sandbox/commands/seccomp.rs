@@ -5,8 +5,8 @@ use std::io;
 
 use seccompiler::SeccompCmpOp::{Eq, MaskedEq, Ne};
 use seccompiler::{
-    BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
-    SeccompRule, sock_filter,
+    BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition,
+    SeccompFilter, SeccompRule, sock_filter,
 };
 
 /// Calls that no development tool needs, and that reach beyond the sandbox or deep into the kernel.
@@ -71,8 +71,14 @@ const ATTRIBUTES: &[libc::c_long] = &[
 ];
 
 #[cfg(target_arch = "x86_64")]
-const OLD_ATTRIBUTES: &[libc::c_long] =
-    &[libc::SYS_chmod, libc::SYS_chown, libc::SYS_futimesat, libc::SYS_lchown, libc::SYS_utime, libc::SYS_utimes];
+const OLD_ATTRIBUTES: &[libc::c_long] = &[
+    libc::SYS_chmod,
+    libc::SYS_chown,
+    libc::SYS_futimesat,
+    libc::SYS_lchown,
+    libc::SYS_utime,
+    libc::SYS_utimes,
+];
 #[cfg(not(target_arch = "x86_64"))]
 const OLD_ATTRIBUTES: &[libc::c_long] = &[];
 
@@ -85,7 +91,11 @@ pub(super) struct Restrictions {
 }
 
 impl Restrictions {
-    pub(super) const IN_NAMESPACES: Self = Self { shares_machine: false, internet: true, changes_attributes: true };
+    pub(super) const IN_NAMESPACES: Self = Self {
+        shares_machine: false,
+        internet: true,
+        changes_attributes: true,
+    };
 }
 
 /// Calls of another architecture, such as 32-bit x86, kill the process.
@@ -104,15 +114,26 @@ pub(super) fn filter(restrictions: Restrictions) -> io::Result<BpfProgram> {
 
 /// As the kernel takes it.
 pub(super) fn to_bytes(filter: &[sock_filter]) -> Vec<u8> {
-    let bytes =
-        |step: &sock_filter| [&step.code.to_ne_bytes()[..], &[step.jt, step.jf], &step.k.to_ne_bytes()].concat();
+    let bytes = |step: &sock_filter| {
+        [
+            &step.code.to_ne_bytes()[..],
+            &[step.jt, step.jf],
+            &step.k.to_ne_bytes(),
+        ]
+        .concat()
+    };
     filter.iter().flat_map(bytes).collect()
 }
 
 fn refused(restrictions: Restrictions) -> Result<BTreeMap<i64, Vec<SeccompRule>>, BackendError> {
     let when = |conditions: &[(u8, SeccompCmpOp, libc::c_int)]| {
         let condition = |(argument, comparison, value): &(u8, SeccompCmpOp, libc::c_int)| {
-            SeccompCondition::new(*argument, SeccompCmpArgLen::Dword, comparison.clone(), value.unsigned_abs().into())
+            SeccompCondition::new(
+                *argument,
+                SeccompCmpArgLen::Dword,
+                comparison.clone(),
+                value.unsigned_abs().into(),
+            )
         };
         SeccompRule::new(conditions.iter().map(condition).collect::<Result<_, _>>()?)
     };
@@ -130,10 +151,22 @@ fn refused(restrictions: Restrictions) -> Result<BTreeMap<i64, Vec<SeccompRule>>
         .collect();
 
     // In a user namespace of its own a command would have capabilities again.
-    let new_user = || when(&[(0, MaskedEq(libc::CLONE_NEWUSER.unsigned_abs().into()), libc::CLONE_NEWUSER)]);
+    let new_user = || {
+        when(&[(
+            0,
+            MaskedEq(libc::CLONE_NEWUSER.unsigned_abs().into()),
+            libc::CLONE_NEWUSER,
+        )])
+    };
     calls.insert(libc::SYS_clone, vec![new_user()?]);
     calls.insert(libc::SYS_unshare, vec![new_user()?]);
-    calls.insert(libc::SYS_ioctl, vec![when(&[(1, Eq, libc::TIOCSTI as _)])?, when(&[(1, Eq, libc::TIOCLINUX as _)])?]);
+    calls.insert(
+        libc::SYS_ioctl,
+        vec![
+            when(&[(1, Eq, libc::TIOCSTI as _)])?,
+            when(&[(1, Eq, libc::TIOCLINUX as _)])?,
+        ],
+    );
 
     // A unix socket leads to such things as the session bus and Docker, so even the network does not include it.
     let families = [
@@ -142,15 +175,29 @@ fn refused(restrictions: Restrictions) -> Result<BTreeMap<i64, Vec<SeccompRule>>
         (libc::AF_INET6, restrictions.internet),
         (libc::AF_NETLINK, restrictions.internet),
     ];
-    let is_other: Vec<_> =
-        families.iter().filter(|(_, allowed)| *allowed).map(|(family, _)| (0, Ne, *family)).collect();
-    calls.insert(libc::SYS_socket, if is_other.is_empty() { Vec::new() } else { vec![when(&is_other)?] });
+    let is_other: Vec<_> = families
+        .iter()
+        .filter(|(_, allowed)| *allowed)
+        .map(|(family, _)| (0, Ne, *family))
+        .collect();
+    calls.insert(
+        libc::SYS_socket,
+        if is_other.is_empty() {
+            Vec::new()
+        } else {
+            vec![when(&is_other)?]
+        },
+    );
     if restrictions.shares_machine {
         // One of a pair of datagram sockets can send to any address.
         let of_type = |kind| when(&[(1, MaskedEq(0xf), kind)]);
         calls.insert(
             libc::SYS_socketpair,
-            vec![when(&[(0, Ne, libc::AF_UNIX)])?, of_type(libc::SOCK_DGRAM)?, of_type(libc::SOCK_RAW)?],
+            vec![
+                when(&[(0, Ne, libc::AF_UNIX)])?,
+                of_type(libc::SOCK_DGRAM)?,
+                of_type(libc::SOCK_RAW)?,
+            ],
         );
     }
     Ok(calls)
@@ -160,12 +207,27 @@ fn refused(restrictions: Restrictions) -> Result<BTreeMap<i64, Vec<SeccompRule>>
 /// Programs then fall back on the calls that it can judge.
 fn prologue() -> BpfProgram {
     const X32_BIT: u32 = 0x4000_0000;
-    let step = |code: u32, k: u32, jt: u8, jf: u8| sock_filter { code: code as u16, jt, jf, k };
+    let step = |code: u32, k: u32, jt: u8, jf: u8| sock_filter {
+        code: code as u16,
+        jt,
+        jf,
+        k,
+    };
     vec![
         step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0, 0),
         step(libc::BPF_JMP | libc::BPF_JGE, X32_BIT, 2, 0),
         step(libc::BPF_JMP | libc::BPF_JEQ, libc::SYS_clone3 as u32, 1, 0),
-        step(libc::BPF_JMP | libc::BPF_JEQ, libc::SYS_io_uring_setup as u32, 0, 1),
-        step(libc::BPF_RET, libc::SECCOMP_RET_ERRNO | libc::ENOSYS.unsigned_abs(), 0, 0),
+        step(
+            libc::BPF_JMP | libc::BPF_JEQ,
+            libc::SYS_io_uring_setup as u32,
+            0,
+            1,
+        ),
+        step(
+            libc::BPF_RET,
+            libc::SECCOMP_RET_ERRNO | libc::ENOSYS.unsigned_abs(),
+            0,
+            0,
+        ),
     ]
 }

@@ -49,9 +49,17 @@ impl Tier {
 
 pub(super) fn choose(sandbox: &CommandSandbox) -> Result<Tier, String> {
     let bubblewrap = || {
-        let program = host::find_in(&sandbox.exposure.path, "bwrap").ok_or("bubblewrap is not installed.")?;
-        let with =
-            |binds_handles| trial(sandbox, Tier::Bubblewrap(Bubblewrap { program: program.clone(), binds_handles }));
+        let program =
+            host::find_in(&sandbox.exposure.path, "bwrap").ok_or("bubblewrap is not installed.")?;
+        let with = |binds_handles| {
+            trial(
+                sandbox,
+                Tier::Bubblewrap(Bubblewrap {
+                    program: program.clone(),
+                    binds_handles,
+                }),
+            )
+        };
         with(true)
             .or_else(|_| with(false))
             .map_err(|cause| format!("bubblewrap fails ({cause}); user namespaces may be blocked."))
@@ -61,16 +69,25 @@ pub(super) fn choose(sandbox: &CommandSandbox) -> Result<Tier, String> {
         if abi < 3 {
             return Err("Landlock needs ABI 3, which came with Linux 6.2.".to_owned());
         }
-        if sandbox.exposure.private.iter().any(|private| private.starts_with(sandbox.root.path())) {
+        if sandbox
+            .exposure
+            .private
+            .iter()
+            .any(|private| private.starts_with(sandbox.root.path()))
+        {
             return Err("Landlock cannot hide the daemon's data directory or settings, which lie in the workspace; move them out.".to_owned());
         }
         if !Path::new("/proc/thread-self/children").exists() {
-            return Err("Landlock needs /proc/PID/children to end a command's processes.".to_owned());
+            return Err(
+                "Landlock needs /proc/PID/children to end a command's processes.".to_owned(),
+            );
         }
         trial(sandbox, Tier::Landlock(abi)).map_err(|cause| format!("Landlock fails ({cause})."))
     };
     let chosen = match sandbox.settings.sandbox {
-        SandboxChoice::Auto => bubblewrap().or_else(|first| landlock().map_err(|second| format!("{first} {second}"))),
+        SandboxChoice::Auto => {
+            bubblewrap().or_else(|first| landlock().map_err(|second| format!("{first} {second}")))
+        }
         SandboxChoice::Bubblewrap => bubblewrap(),
         SandboxChoice::Landlock => landlock(),
         SandboxChoice::None => Ok(Tier::None),
@@ -83,19 +100,33 @@ pub(super) fn choose(sandbox: &CommandSandbox) -> Result<Tier, String> {
 }
 
 fn trial(sandbox: &CommandSandbox, tier: Tier) -> Result<Tier, String> {
-    let folder = sandbox.scratch.temporary().map_err(|error| error.kind().to_string())?;
+    let folder = sandbox
+        .scratch
+        .temporary()
+        .map_err(|error| error.kind().to_string())?;
     let argv = ["/bin/sh", "-c", ":"].map(str::to_owned).to_vec();
     let cell = Cell {
         root: &sandbox.root,
         exposure: &sandbox.exposure,
         base: Path::new(""),
-        spec: &CommandSpec { argv, cwd: PathBuf::new(), access: Access::ReadOnly, network: false, home: None },
+        spec: &CommandSpec {
+            argv,
+            cwd: PathBuf::new(),
+            access: Access::ReadOnly,
+            network: false,
+            home: None,
+        },
         masks: &Masks::default(),
         etc: folder.path(),
         home: Some(folder.path()),
         temporary: Some(folder.path()),
     };
-    let (mut child, mut errors) = (sandbox.launch(&tier, &cell).map_err(|error| error.to_string())?, Vec::new());
+    let (mut child, mut errors) = (
+        sandbox
+            .launch(&tier, &cell)
+            .map_err(|error| error.to_string())?,
+        Vec::new(),
+    );
     let ending = async {
         child.stderr.take()?.read_to_end(&mut errors).await.ok()?;
         child.wait().await

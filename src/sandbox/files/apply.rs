@@ -30,9 +30,14 @@ impl Root {
         call: CallId,
     ) -> io::Result<Option<Stamp>> {
         let (path, before, after) = match step {
-            Step::Replace { path, before, after } => (path, before, after),
+            Step::Replace {
+                path,
+                before,
+                after,
+            } => (path, before, after),
             Step::Move { from, to, .. } => {
-                let ((from_parent, from), (to_parent, to)) = (self.open_parent(from)?, self.open_parent(to)?);
+                let ((from_parent, from), (to_parent, to)) =
+                    (self.open_parent(from)?, self.open_parent(to)?);
                 rename_to_free_name(&from_parent, from, &to_parent, to)?;
                 return Ok(None);
             }
@@ -41,7 +46,9 @@ impl Root {
         let target = Target { parent, name, seen };
         match after {
             Node::File { attributes, .. } => {
-                return target.write(content, *attributes, *before != Node::Absent, call).map(Some);
+                return target
+                    .write(content, *attributes, *before != Node::Absent, call)
+                    .map(Some);
             }
             Node::Absent => target.remove(before.is_folder())?,
             Node::Folder(attributes) => target.make_folder(*attributes)?,
@@ -79,7 +86,9 @@ impl Target<'_> {
     fn check_unchanged(&self) -> Result<(), Errno> {
         let Some(seen) = self.seen else { return Ok(()) };
         let now = rustix::fs::statat(&self.parent, self.name, AtFlags::SYMLINK_NOFOLLOW);
-        now.is_ok_and(|now| seen.is_same_file(&now)).then_some(()).ok_or(Errno::STALE)
+        now.is_ok_and(|now| seen.is_same_file(&now))
+            .then_some(())
+            .ok_or(Errno::STALE)
     }
 
     fn remove(&self, is_folder: bool) -> Result<(), Errno> {
@@ -92,18 +101,30 @@ impl Target<'_> {
 
     fn make_folder(&self, attributes: Option<Attributes>) -> Result<(), Errno> {
         let mode = Mode::from_raw_mode(if attributes.is_some() { 0o700 } else { 0o777 });
-        match (rustix::fs::mkdirat(&self.parent, self.name, mode), attributes) {
+        match (
+            rustix::fs::mkdirat(&self.parent, self.name, mode),
+            attributes,
+        ) {
             // Calls that write different files may both need this folder.
             (Ok(()) | Err(Errno::EXIST), None) => Ok(()),
             (Err(errno), _) => Err(errno),
             (Ok(()), Some(attributes)) => {
                 let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-                set_attributes(rustix::fs::openat(&self.parent, self.name, flags, Mode::empty())?, attributes)
+                set_attributes(
+                    rustix::fs::openat(&self.parent, self.name, flags, Mode::empty())?,
+                    attributes,
+                )
             }
         }
     }
 
-    fn write(&self, content: &[u8], attributes: Option<Attributes>, replaces: bool, call: CallId) -> io::Result<Stamp> {
+    fn write(
+        &self,
+        content: &[u8],
+        attributes: Option<Attributes>,
+        replaces: bool,
+        call: CallId,
+    ) -> io::Result<Stamp> {
         let temporary = temporary_name(call);
         // A file with a mode of its own stays private until it has that mode.
         let mode = Mode::from_raw_mode(if attributes.is_some() { 0o600 } else { 0o666 });
@@ -119,7 +140,9 @@ impl Target<'_> {
             self.check_unchanged()?;
             Ok(match replaces {
                 true => rustix::fs::renameat(&self.parent, &temporary, &self.parent, self.name),
-                false => rename_to_free_name(&self.parent, temporary.as_ref(), &self.parent, self.name),
+                false => {
+                    rename_to_free_name(&self.parent, temporary.as_ref(), &self.parent, self.name)
+                }
             }?)
         };
         if let Err(error) = fill_and_rename() {
@@ -132,14 +155,20 @@ impl Target<'_> {
     /// Keeps access lists, labels and tags, as far as the daemon's user may set them.
     fn copy_extended_attributes(&self, new: &File) {
         const KERNEL_LIMIT: usize = 64 * 1024;
-        let Ok(old) = rustix::fs::openat(&self.parent, self.name, READ_FILE | OFlags::CLOEXEC, Mode::empty()) else {
+        let Ok(old) = rustix::fs::openat(
+            &self.parent,
+            self.name,
+            READ_FILE | OFlags::CLOEXEC,
+            Mode::empty(),
+        ) else {
             return;
         };
         let (mut names, mut value) = (vec![0; KERNEL_LIMIT], vec![0; KERNEL_LIMIT]);
         let length = rustix::fs::flistxattr(&old, &mut names[..]).unwrap_or_default();
         // Capabilities belong to the old contents, and the kernel too drops them on a write.
-        for name in
-            names[..length].split(|byte| *byte == 0).filter(|name| !name.is_empty() && *name != b"security.capability")
+        for name in names[..length]
+            .split(|byte| *byte == 0)
+            .filter(|name| !name.is_empty() && *name != b"security.capability")
         {
             if let Ok(length) = rustix::fs::fgetxattr(&old, name, &mut value[..]) {
                 let _ = rustix::fs::fsetxattr(new, name, &value[..length], XattrFlags::empty());
@@ -148,10 +177,14 @@ impl Target<'_> {
     }
 }
 
-fn set_attributes(handle: impl AsFd, Attributes { mode, uid, gid }: Attributes) -> Result<(), Errno> {
+fn set_attributes(
+    handle: impl AsFd,
+    Attributes { mode, uid, gid }: Attributes,
+) -> Result<(), Errno> {
     let (uid, gid) = (Some(Uid::from_raw(uid)), Some(Gid::from_raw(gid)));
     // Only root may give a file away. Others keep the group if they are in it.
-    let _ = rustix::fs::fchown(&handle, uid, gid).or_else(|_| rustix::fs::fchown(&handle, None, gid));
+    let _ =
+        rustix::fs::fchown(&handle, uid, gid).or_else(|_| rustix::fs::fchown(&handle, None, gid));
     match rustix::fs::fchmod(&handle, Mode::from_raw_mode(mode)) {
         // File systems such as FAT have no modes to keep.
         Err(Errno::PERM | Errno::NOTSUP) => Ok(()),
@@ -159,7 +192,12 @@ fn set_attributes(handle: impl AsFd, Attributes { mode, uid, gid }: Attributes) 
     }
 }
 
-fn rename_to_free_name(from_parent: &OwnedFd, from: &OsStr, to_parent: &OwnedFd, to: &OsStr) -> Result<(), Errno> {
+fn rename_to_free_name(
+    from_parent: &OwnedFd,
+    from: &OsStr,
+    to_parent: &OwnedFd,
+    to: &OsStr,
+) -> Result<(), Errno> {
     match rustix::fs::renameat_with(from_parent, from, to_parent, to, RenameFlags::NOREPLACE) {
         // NFS and some FUSE file systems lack the flag.
         Err(Errno::INVAL) => match rustix::fs::statat(to_parent, to, AtFlags::SYMLINK_NOFOLLOW) {

@@ -16,31 +16,57 @@ const MAX_BYTES: u64 = 32 * 1024;
 /// On a network or FUSE file system even opening a known name can wait.
 pub(super) fn is_local(root: &OwnedFd) -> bool {
     // ext4, XFS, Btrfs, F2FS, tmpfs, ZFS and overlayfs.
-    const LOCAL: [u32; 7] = [0xef53, 0x5846_5342, 0x9123_683e, 0xf2f5_2010, 0x0102_1994, 0x2fc1_2fc1, 0x794c_7630];
+    const LOCAL: [u32; 7] = [
+        0xef53,
+        0x5846_5342,
+        0x9123_683e,
+        0xf2f5_2010,
+        0x0102_1994,
+        0x2fc1_2fc1,
+        0x794c_7630,
+    ];
     rustix::fs::fstatfs(root).is_ok_and(|volume| LOCAL.contains(&(volume.f_type as u32)))
 }
 
 impl Root {
     fn open_cached(&self, path: &Path, flags: OFlags) -> Option<OwnedFd> {
-        let resolve = ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS | ResolveFlags::NO_XDEV | ResolveFlags::CACHED;
-        self.is_local
-            .then(|| rustix::fs::openat2(&self.handle, path, flags | OFlags::CLOEXEC, Mode::empty(), resolve).ok())?
+        let resolve = ResolveFlags::BENEATH
+            | ResolveFlags::NO_SYMLINKS
+            | ResolveFlags::NO_XDEV
+            | ResolveFlags::CACHED;
+        self.is_local.then(|| {
+            rustix::fs::openat2(
+                &self.handle,
+                path,
+                flags | OFlags::CLOEXEC,
+                Mode::empty(),
+                resolve,
+            )
+            .ok()
+        })?
     }
 
     /// Whether a regular file is there, with no link on the way. `false` also when that is not known at once.
     pub(super) fn is_cached_file(&self, path: &Path) -> bool {
-        let stat =
-            self.open_cached(path, OFlags::PATH | OFlags::NOFOLLOW).and_then(|handle| rustix::fs::fstat(handle).ok());
+        let stat = self
+            .open_cached(path, OFlags::PATH | OFlags::NOFOLLOW)
+            .and_then(|handle| rustix::fs::fstat(handle).ok());
         stat.is_some_and(|stat| Kind::from_raw_mode(stat.st_mode) == Kind::RegularFile)
     }
 
     /// The file with all of its bytes, or `None` if that is not to be had at once.
     pub(crate) fn read_cached(&self, path: &Path) -> Option<(OpenFile, Vec<u8>)> {
-        let open =
-            OpenFile::checked(self.open_cached(path, READ_FILE)?).ok().filter(|open| open.stamp.size() <= MAX_BYTES)?;
+        let open = OpenFile::checked(self.open_cached(path, READ_FILE)?)
+            .ok()
+            .filter(|open| open.stamp.size() <= MAX_BYTES)?;
         let mut bytes = vec![0; open.stamp.size() as usize];
-        let length =
-            rustix::io::preadv2(&open.file, &mut [IoSliceMut::new(&mut bytes)], 0, ReadWriteFlags::NOWAIT).ok()?;
+        let length = rustix::io::preadv2(
+            &open.file,
+            &mut [IoSliceMut::new(&mut bytes)],
+            0,
+            ReadWriteFlags::NOWAIT,
+        )
+        .ok()?;
         (length == bytes.len()).then_some((open, bytes))
     }
 }

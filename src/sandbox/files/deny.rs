@@ -40,7 +40,10 @@ pub(super) const TEMPORARY_PREFIX: &str = ".toolbooth-tmp-";
 pub(super) fn folded(path: &Path) -> Cow<'_, str> {
     let text = path.to_string_lossy();
     if !text.is_ascii() {
-        text.nfc().flat_map(char::to_lowercase).collect::<String>().into()
+        text.nfc()
+            .flat_map(char::to_lowercase)
+            .collect::<String>()
+            .into()
     } else if text.bytes().any(|byte| byte.is_ascii_uppercase()) {
         text.to_ascii_lowercase().into()
     } else {
@@ -50,16 +53,28 @@ pub(super) fn folded(path: &Path) -> Cow<'_, str> {
 
 /// Whether `path` is `folder` or lies below it. Both are folded, and the root is empty.
 pub(super) fn is_within(path: &str, folder: &str) -> bool {
-    folder.is_empty() || path.strip_prefix(folder).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    folder.is_empty()
+        || path
+            .strip_prefix(folder)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
 /// The built-in patterns, and then the operator's.
 pub(super) fn all_patterns(patterns: &[String]) -> impl Iterator<Item = String> {
-    BUILT_IN.iter().copied().chain(patterns.iter().map(String::as_str)).map(|pattern| {
-        // In gitignore syntax `./x` matches nothing, which would leave `x` open without a word.
-        let (lift, rest) = pattern.split_at(usize::from(pattern.starts_with('!')));
-        format!("{lift}{}", rest.strip_prefix('.').filter(|anchored| anchored.starts_with('/')).unwrap_or(rest))
-    })
+    BUILT_IN
+        .iter()
+        .copied()
+        .chain(patterns.iter().map(String::as_str))
+        .map(|pattern| {
+            // In gitignore syntax `./x` matches nothing, which would leave `x` open without a word.
+            let (lift, rest) = pattern.split_at(usize::from(pattern.starts_with('!')));
+            format!(
+                "{lift}{}",
+                rest.strip_prefix('.')
+                    .filter(|anchored| anchored.starts_with('/'))
+                    .unwrap_or(rest)
+            )
+        })
 }
 
 #[derive(Debug)]
@@ -77,7 +92,13 @@ impl DenyList {
             builder.add_line(None, &folded(Path::new(&pattern)))?;
         }
         builder.add_line(None, &format!("{TEMPORARY_PREFIX}*"))?;
-        Ok(Self { patterns: builder.build()?, private: private.iter().map(|path| folded(path).into_owned()).collect() })
+        Ok(Self {
+            patterns: builder.build()?,
+            private: private
+                .iter()
+                .map(|path| folded(path).into_owned())
+                .collect(),
+        })
     }
 
     /// For an entry of a folder that is itself allowed.
@@ -88,7 +109,8 @@ impl DenyList {
     /// As in git, nothing below a denied folder can be lifted.
     pub(super) fn denies(&self, path: &Path, is_folder: bool) -> bool {
         let path = folded(path);
-        path.match_indices('/').any(|(end, _)| self.denies_folded(&path[..end], true))
+        path.match_indices('/')
+            .any(|(end, _)| self.denies_folded(&path[..end], true))
             || (!path.is_empty() && self.denies_folded(&path, is_folder))
     }
 

@@ -15,8 +15,10 @@ use super::{Kind, Root};
 use crate::contract::{Attributes, Node};
 
 /// Opening a pipe that took a file's place must not wait for a writer.
-pub(super) const READ_FILE: OFlags =
-    OFlags::RDONLY.union(OFlags::NONBLOCK).union(OFlags::NOCTTY).union(OFlags::NOFOLLOW);
+pub(super) const READ_FILE: OFlags = OFlags::RDONLY
+    .union(OFlags::NONBLOCK)
+    .union(OFlags::NOCTTY)
+    .union(OFlags::NOFOLLOW);
 
 /// Tells whether a file is still the one that was looked at, without reading it.
 #[derive(Clone, Copy, Debug)]
@@ -38,19 +40,40 @@ impl Stamp {
     }
 
     pub(crate) fn attributes(&self) -> Attributes {
-        Attributes { mode: self.0.st_mode & 0o7777, uid: self.0.st_uid, gid: self.0.st_gid }
+        Attributes {
+            mode: self.0.st_mode & 0o7777,
+            uid: self.0.st_uid,
+            gid: self.0.st_gid,
+        }
     }
 
     /// The opaque `version` of the file tools.
     pub(crate) fn version(&self) -> String {
-        let Stat { st_ino, st_size, st_mtime, st_mtime_nsec, st_ctime, st_ctime_nsec, .. } = self.0;
-        let facts = format!("{st_ino} {st_size} {st_mtime} {st_mtime_nsec} {st_ctime} {st_ctime_nsec}");
+        let Stat {
+            st_ino,
+            st_size,
+            st_mtime,
+            st_mtime_nsec,
+            st_ctime,
+            st_ctime_nsec,
+            ..
+        } = self.0;
+        let facts =
+            format!("{st_ino} {st_size} {st_mtime} {st_mtime_nsec} {st_ctime} {st_ctime_nsec}");
         format!("v{}", &blake3::hash(facts.as_bytes()).to_hex()[..15])
     }
 
     /// The change time is left out, since removing one hard link moves it for the others.
     pub(super) fn is_same_file(&self, now: &Stat) -> bool {
-        let facts = |stat: &Stat| (stat.st_ino, stat.st_size, stat.st_mtime, stat.st_mtime_nsec, stat.st_mode);
+        let facts = |stat: &Stat| {
+            (
+                stat.st_ino,
+                stat.st_size,
+                stat.st_mtime,
+                stat.st_mtime_nsec,
+                stat.st_mode,
+            )
+        };
         facts(&self.0) == facts(now)
     }
 }
@@ -66,7 +89,10 @@ impl OpenFile {
     pub(super) fn checked(handle: OwnedFd) -> Result<Self, Errno> {
         let stat = rustix::fs::fstat(&handle)?;
         match Kind::from_raw_mode(stat.st_mode) {
-            Kind::RegularFile => Ok(Self { file: handle.into(), stamp: Stamp(stat) }),
+            Kind::RegularFile => Ok(Self {
+                file: handle.into(),
+                stamp: Stamp(stat),
+            }),
             Kind::Directory => Err(Errno::ISDIR),
             _ => Err(Errno::NXIO),
         }
@@ -75,7 +101,9 @@ impl OpenFile {
     /// Reads as much as there was when the file was opened, so that one that keeps growing stays bounded.
     pub(crate) fn read_all(&self) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::with_capacity(self.stamp.size().try_into().unwrap_or_default());
-        (&self.file).take(self.stamp.size()).read_to_end(&mut bytes)?;
+        (&self.file)
+            .take(self.stamp.size())
+            .read_to_end(&mut bytes)?;
         Ok(bytes)
     }
 }
@@ -118,7 +146,10 @@ impl Root {
     }
 
     pub(crate) fn names_in(&self, folder: &Path) -> Result<Vec<OsString>, Errno> {
-        Ok(entries(self.open_folder(folder)?.as_fd(), |_, _| true)?.into_iter().map(|(name, _)| name).collect())
+        Ok(entries(self.open_folder(folder)?.as_fd(), |_, _| true)?
+            .into_iter()
+            .map(|(name, _)| name)
+            .collect())
     }
 
     /// Tells what stands at a path from what replaces it.
@@ -130,7 +161,13 @@ impl Root {
         let (parent, name) = self.open_parent(link)?;
         let target = rustix::fs::readlinkat(parent, name, Vec::new());
         // It stopped being a link.
-        let target = target.map_err(|errno| if errno == Errno::INVAL { Errno::STALE } else { errno })?;
+        let target = target.map_err(|errno| {
+            if errno == Errno::INVAL {
+                Errno::STALE
+            } else {
+                errno
+            }
+        })?;
         Ok(OsString::from_vec(target.into_bytes()).into())
     }
 
@@ -138,7 +175,12 @@ impl Root {
     pub(crate) fn inspect(&self, path: &Path, hash_limit: u64) -> io::Result<Found> {
         let mut stamp = match self.stat(path) {
             Ok(stat) => Stamp(stat),
-            Err(Errno::NOENT) => return Ok(Found { node: Node::Absent, stamp: None }),
+            Err(Errno::NOENT) => {
+                return Ok(Found {
+                    node: Node::Absent,
+                    stamp: None,
+                });
+            }
             Err(errno) => return Err(errno.into()),
         };
         let node = match Kind::from_raw_mode(stamp.0.st_mode) {
@@ -147,15 +189,26 @@ impl Root {
                 if stamp.size() <= hash_limit {
                     let open = self.open_file(path)?;
                     stamp = open.stamp;
-                    hash = Some(blake3::Hasher::new().update_reader(open.file.take(stamp.size()))?.finalize());
+                    hash = Some(
+                        blake3::Hasher::new()
+                            .update_reader(open.file.take(stamp.size()))?
+                            .finalize(),
+                    );
                 }
-                Node::File { hash, size: stamp.size(), attributes: Some(stamp.attributes()) }
+                Node::File {
+                    hash,
+                    size: stamp.size(),
+                    attributes: Some(stamp.attributes()),
+                }
             }
             Kind::Directory => Node::Folder(Some(stamp.attributes())),
             Kind::Symlink => Node::Link(self.link_target(path)?),
             _ => Node::Special,
         };
-        Ok(Found { node, stamp: Some(stamp) })
+        Ok(Found {
+            node,
+            stamp: Some(stamp),
+        })
     }
 
     /// Whether the system lets the daemon write to this file or folder. Replacing a file by renaming would

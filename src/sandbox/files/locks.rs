@@ -28,12 +28,22 @@ impl PathLocks {
     pub(super) async fn acquire(&self, paths: &[&Path]) -> PathLock {
         let paths: Vec<_> = paths.iter().map(|path| folded(path).into_owned()).collect();
         let released = CancellationToken::new();
-        let lock = PathLock { _release: released.clone().drop_guard() };
+        let lock = PathLock {
+            _release: released.clone().drop_guard(),
+        };
         let earlier: Vec<_> = {
             let mut claims = self.0.lock();
             claims.retain(|claim| !claim.released.is_cancelled());
-            let overlaps = |held: &String| paths.iter().any(|path| is_within(path, held) || is_within(held, path));
-            let earlier = claims.iter().filter(|claim| claim.paths.iter().any(overlaps)).cloned().collect();
+            let overlaps = |held: &String| {
+                paths
+                    .iter()
+                    .any(|path| is_within(path, held) || is_within(held, path))
+            };
+            let earlier = claims
+                .iter()
+                .filter(|claim| claim.paths.iter().any(overlaps))
+                .cloned()
+                .collect();
             claims.push(Arc::new(Claim { paths, released }));
             earlier
         };

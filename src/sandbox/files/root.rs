@@ -42,25 +42,42 @@ pub(in crate::sandbox) fn joined(start: &Path, path: &Path) -> Option<PathBuf> {
 /// Like `canonicalize`, for a path whose end may not exist yet.
 pub(crate) fn real_path(path: &Path) -> Option<PathBuf> {
     let path = std::path::absolute(path).ok()?;
-    path.ancestors().find_map(|start| joined(&start.canonicalize().ok()?, path.strip_prefix(start).ok()?))
+    path.ancestors()
+        .find_map(|start| joined(&start.canonicalize().ok()?, path.strip_prefix(start).ok()?))
 }
 
 /// Each place that the kernel passes on its way to `path` and that could send it elsewhere if replaced.
 fn spellings(path: &Path) -> Vec<PathBuf> {
-    let Ok(path) = std::path::absolute(path) else { return Vec::new() };
-    let through =
-        |step: &Path| joined(&real_path(step.parent()?)?.join(step.file_name()?), path.strip_prefix(step).ok()?);
-    path.ancestors().filter_map(through).chain(real_path(&path)).collect()
+    let Ok(path) = std::path::absolute(path) else {
+        return Vec::new();
+    };
+    let through = |step: &Path| {
+        joined(
+            &real_path(step.parent()?)?.join(step.file_name()?),
+            path.strip_prefix(step).ok()?,
+        )
+    };
+    path.ancestors()
+        .filter_map(through)
+        .chain(real_path(&path))
+        .collect()
 }
 
 impl Root {
     pub(crate) fn open(settings: &Settings) -> Result<Self, SettingsError> {
         let given = settings.workspace_root();
-        let failed =
-            |cause: &dyn std::fmt::Display| SettingsError(format!("the workspace {}: {cause}", given.display()));
+        let failed = |cause: &dyn std::fmt::Display| {
+            SettingsError(format!("the workspace {}: {cause}", given.display()))
+        };
         let path = given.canonicalize().map_err(|error| failed(&error))?;
         let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
-        let handle = rustix::fs::openat2(rustix::fs::CWD, &path, flags, Mode::empty(), ResolveFlags::empty());
+        let handle = rustix::fs::openat2(
+            rustix::fs::CWD,
+            &path,
+            flags,
+            Mode::empty(),
+            ResolveFlags::empty(),
+        );
         let handle = handle.map_err(|errno| match errno {
             Errno::NOSYS => {
                 failed(&"the openat2 system call is missing or blocked; toolbooth needs Linux 5.6 or later")
@@ -69,7 +86,11 @@ impl Root {
         })?;
 
         let inside = |place: &Path| place.strip_prefix(&path).ok().map(Path::to_owned);
-        let private: Vec<_> = settings.private_paths().iter().flat_map(|place| spellings(place)).collect();
+        let private: Vec<_> = settings
+            .private_paths()
+            .iter()
+            .flat_map(|place| spellings(place))
+            .collect();
         if let Some(outer) = private.iter().find(|private| path.starts_with(private)) {
             return Err(failed(&format!(
                 "it lies in {}, which is the daemon's own. Choose another folder",
@@ -79,9 +100,14 @@ impl Root {
         let private: Vec<_> = private.iter().filter_map(|place| inside(place)).collect();
         let deny = DenyList::new(&settings.workspace.deny, &private);
         let writable = settings.workspace.writable.iter().map(|folder| {
-            real_path(&path.join(folder)).and_then(|folder| inside(&folder)).ok_or_else(|| {
-                SettingsError(format!("workspace.writable: {} is not inside the workspace", folder.display()))
-            })
+            real_path(&path.join(folder))
+                .and_then(|folder| inside(&folder))
+                .ok_or_else(|| {
+                    SettingsError(format!(
+                        "workspace.writable: {} is not inside the workspace",
+                        folder.display()
+                    ))
+                })
         });
         Ok(Self {
             is_local: super::cached::is_local(&handle),
@@ -134,14 +160,27 @@ impl Root {
 
     /// An absolute path, from the root on.
     pub(super) fn relative<'a>(&self, absolute: &'a Path) -> Option<&'a Path> {
-        absolute.strip_prefix(&self.path).or_else(|_| absolute.strip_prefix(&self.alias)).ok()
+        absolute
+            .strip_prefix(&self.path)
+            .or_else(|_| absolute.strip_prefix(&self.alias))
+            .ok()
     }
 
     /// The one way in. It fails with `LOOP` if any part of `path` is a link.
     pub(super) fn open_beneath(&self, path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
-        let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
+        let path = if path.as_os_str().is_empty() {
+            Path::new(".")
+        } else {
+            path
+        };
         let beneath = ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS;
-        rustix::fs::openat2(&self.handle, path, flags | OFlags::CLOEXEC, Mode::empty(), beneath)
+        rustix::fs::openat2(
+            &self.handle,
+            path,
+            flags | OFlags::CLOEXEC,
+            Mode::empty(),
+            beneath,
+        )
     }
 
     pub(super) fn open_folder(&self, path: &Path) -> Result<OwnedFd, Errno> {
@@ -151,7 +190,10 @@ impl Root {
     /// The folder that holds `path`, and its name there.
     pub(super) fn open_parent<'a>(&self, path: &'a Path) -> Result<(OwnedFd, &'a OsStr), Errno> {
         let (parent, name) = path.parent().zip(path.file_name()).ok_or(Errno::ISDIR)?;
-        Ok((self.open_beneath(parent, OFlags::PATH | OFlags::DIRECTORY)?, name))
+        Ok((
+            self.open_beneath(parent, OFlags::PATH | OFlags::DIRECTORY)?,
+            name,
+        ))
     }
 
     pub(super) fn stat(&self, path: &Path) -> Result<rustix::fs::Stat, Errno> {

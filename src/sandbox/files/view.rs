@@ -49,7 +49,8 @@ impl Place {
     pub(crate) fn folder(self) -> Result<WorkspacePath> {
         let Self { path, kind } = self.existing()?;
         if kind != Some(Kind::Directory) {
-            return Err(ErrorCode::InvalidArguments.with(format!("{} is not a folder. Name a folder.", path.quoted())));
+            return Err(ErrorCode::InvalidArguments
+                .with(format!("{} is not a folder. Name a folder.", path.quoted())));
         }
         Ok(path)
     }
@@ -65,23 +66,35 @@ pub(crate) struct View {
 
 fn outside(asked: &str) -> ToolError {
     let asked = text::quoted(asked);
-    ErrorCode::AccessDenied
-        .with(format!("{asked} leads outside the workspace. Use a path inside it, such as \"src/main.rs\"."))
+    ErrorCode::AccessDenied.with(format!(
+        "{asked} leads outside the workspace. Use a path inside it, such as \"src/main.rs\"."
+    ))
 }
 
 fn denied(asked: &str) -> ToolError {
     let asked = text::quoted(asked);
-    ErrorCode::AccessDenied
-        .with(format!("{asked} is on the deny list, which guards secrets. Do without it, or ask the operator."))
+    ErrorCode::AccessDenied.with(format!(
+        "{asked} is on the deny list, which guards secrets. Do without it, or ask the operator."
+    ))
 }
 
 impl View {
     pub(crate) fn of(root: &Arc<Root>, context: &ToolContext) -> Result<Self> {
         let base = PathBuf::from(context.token.scope.root.as_deref().unwrap_or_default());
-        let mut view = Self { root: Arc::clone(root), working_directory: base.clone(), base };
+        let mut view = Self {
+            root: Arc::clone(root),
+            working_directory: base.clone(),
+            base,
+        };
         if let Some(asked) = &context.working_directory {
-            let folder = view.resolve(asked, LastLink::Follow).and_then(Place::folder);
-            let folder = folder.map_err(|error| error.code.with(format!("The working directory {}", error.detail)))?;
+            let folder = view
+                .resolve(asked, LastLink::Follow)
+                .and_then(Place::folder);
+            let folder = folder.map_err(|error| {
+                error
+                    .code
+                    .with(format!("The working directory {}", error.detail))
+            })?;
             view.working_directory = folder.real().to_owned();
         }
         Ok(view)
@@ -98,24 +111,37 @@ impl View {
 
     pub(crate) fn resolve(&self, asked: &str, last_link: LastLink) -> Result<Place> {
         if asked.contains('\0') {
-            return Err(ErrorCode::InvalidArguments.with("A path cannot hold a NUL character. Remove it."));
+            return Err(
+                ErrorCode::InvalidArguments.with("A path cannot hold a NUL character. Remove it.")
+            );
         }
         if asked.len() > MAX_PATH_BYTES {
             return Err(explain(&asked, Errno::NAMETOOLONG));
         }
         let path = Path::new(asked);
         let named = match path.is_absolute() {
-            true => self.root.relative(path).and_then(|path| joined(Path::new(""), path)),
+            true => self
+                .root
+                .relative(path)
+                .and_then(|path| joined(Path::new(""), path)),
             false => joined(&self.working_directory, path),
         };
-        let named = named.filter(|path| path.starts_with(&self.base)).ok_or_else(|| outside(asked))?;
+        let named = named
+            .filter(|path| path.starts_with(&self.base))
+            .ok_or_else(|| outside(asked))?;
         self.resolve_named(&named, last_link, asked)
     }
 
     /// What [`View::resolve`] would give for a plain path to a file, if that can be told without blocking.
-    pub(crate) fn cached_file(root: &Root, context: &ToolContext, asked: &str) -> Option<WorkspacePath> {
+    pub(crate) fn cached_file(
+        root: &Root,
+        context: &ToolContext,
+        asked: &str,
+    ) -> Option<WorkspacePath> {
         let base = Path::new(context.token.scope.root.as_deref().unwrap_or_default());
-        let is_plain = context.working_directory.is_none() && asked.len() <= MAX_PATH_BYTES && !asked.starts_with('/');
+        let is_plain = context.working_directory.is_none()
+            && asked.len() <= MAX_PATH_BYTES
+            && !asked.starts_with('/');
         let real = is_plain.then(|| joined(base, asked.as_ref()))??;
         (real.starts_with(base) && !root.denies(&real, false) && root.is_cached_file(&real))
             .then(|| WorkspacePath::checked(real, base))
@@ -128,18 +154,30 @@ impl View {
 
     fn resolve_named(&self, named: &Path, last_link: LastLink, asked: &str) -> Result<Place> {
         let (real, kind) = match self.root.kind(named) {
-            Ok(Some(kind)) if kind != Kind::Symlink || last_link == LastLink::Keep => (named.to_owned(), Some(kind)),
+            Ok(Some(kind)) if kind != Kind::Symlink || last_link == LastLink::Keep => {
+                (named.to_owned(), Some(kind))
+            }
             _ => self.step_through(named, last_link, asked)?,
         };
         let is_folder = kind == Some(Kind::Directory);
-        if self.root.denies(named, is_folder) || (real != named && self.root.denies(&real, is_folder)) {
+        if self.root.denies(named, is_folder)
+            || (real != named && self.root.denies(&real, is_folder))
+        {
             return Err(denied(asked));
         }
-        Ok(Place { path: WorkspacePath::checked(real, &self.working_directory), kind })
+        Ok(Place {
+            path: WorkspacePath::checked(real, &self.working_directory),
+            kind,
+        })
     }
 
     /// Resolves one name at a time, so that each link and each name on the way is judged.
-    fn step_through(&self, named: &Path, last_link: LastLink, asked: &str) -> Result<(PathBuf, Option<Kind>)> {
+    fn step_through(
+        &self,
+        named: &Path,
+        last_link: LastLink,
+        asked: &str,
+    ) -> Result<(PathBuf, Option<Kind>)> {
         let names = |path: &Path| -> Vec<OsString> {
             path.components()
                 .rev()
@@ -147,12 +185,18 @@ impl View {
                 .map(|part| part.as_os_str().into())
                 .collect()
         };
-        let below_base = |path: &Path| path.strip_prefix(&self.base).map(names).map_err(|_| outside(asked));
+        let below_base = |path: &Path| {
+            path.strip_prefix(&self.base)
+                .map(names)
+                .map_err(|_| outside(asked))
+        };
         let failed = |errno| explain(&asked, errno);
         let (mut real, mut ahead, mut links) = (self.base.clone(), below_base(named)?, 0);
         while let Some(name) = ahead.pop() {
             if name == ".." {
-                (real != self.base && real.pop()).then_some(()).ok_or_else(|| outside(asked))?;
+                (real != self.base && real.pop())
+                    .then_some(())
+                    .ok_or_else(|| outside(asked))?;
                 continue;
             }
             real.push(&name);
@@ -171,13 +215,16 @@ impl View {
             }
             links += 1;
             if links > MAX_LINKS {
-                return Err(
-                    ErrorCode::NotFound.with(format!("{} is a loop of links. Use another path.", text::quoted(asked)))
-                );
+                return Err(ErrorCode::NotFound.with(format!(
+                    "{} is a loop of links. Use another path.",
+                    text::quoted(asked)
+                )));
             }
             let target = self.root.link_target(&real).map_err(failed)?;
             if target.is_absolute() {
-                ahead.extend(below_base(self.root.relative(&target).ok_or_else(|| outside(asked))?)?);
+                ahead.extend(below_base(
+                    self.root.relative(&target).ok_or_else(|| outside(asked))?,
+                )?);
                 real.clone_from(&self.base);
             } else {
                 ahead.extend(names(&target));
@@ -194,9 +241,20 @@ impl View {
 
     /// The one entry whose name differs only in how accents are composed, as names from a Mac do.
     fn same_text_in_other_form(&self, missing: &Path) -> Option<OsString> {
-        let wanted = missing.file_name()?.to_str().filter(|name| !name.is_ascii())?;
-        let is_twin = |name: &OsStr| name.to_str().is_some_and(|name| name.nfc().eq(wanted.nfc()));
-        let mut twins = self.root.names_in(missing.parent()?).ok()?.into_iter().filter(|name| is_twin(name));
+        let wanted = missing
+            .file_name()?
+            .to_str()
+            .filter(|name| !name.is_ascii())?;
+        let is_twin = |name: &OsStr| {
+            name.to_str()
+                .is_some_and(|name| name.nfc().eq(wanted.nfc()))
+        };
+        let mut twins = self
+            .root
+            .names_in(missing.parent()?)
+            .ok()?
+            .into_iter()
+            .filter(|name| is_twin(name));
         twins.next().filter(|_| twins.next().is_none())
     }
 
@@ -207,9 +265,8 @@ impl View {
             return Err(outside(&shown));
         }
         if real == self.base {
-            return Err(
-                ErrorCode::AccessDenied.with("The workspace itself cannot be changed. Name something inside it.")
-            );
+            return Err(ErrorCode::AccessDenied
+                .with("The workspace itself cannot be changed. Name something inside it."));
         }
         if self.root.denies(real, is_folder) || self.root.deny.leads_to_private(real) {
             return Err(denied(&shown));
@@ -217,12 +274,22 @@ impl View {
         if self.root.is_writable(real) {
             return Ok(());
         }
-        let writable = self.root.writable().iter().filter(|folder| folder.starts_with(&self.base));
-        let advice = match writable.map(|folder| text::quoted(&self.show(folder))).collect::<Vec<_>>() {
+        let writable = self
+            .root
+            .writable()
+            .iter()
+            .filter(|folder| folder.starts_with(&self.base));
+        let advice = match writable
+            .map(|folder| text::quoted(&self.show(folder)))
+            .collect::<Vec<_>>()
+        {
             none if none.is_empty() => "Nothing may be changed; ask the operator".to_owned(),
             folders => format!("Only these folders may be changed: {}", folders.join(", ")),
         };
-        Err(ErrorCode::AccessDenied.with(format!("{} is not writable. {advice}.", text::quoted(&shown))))
+        Err(ErrorCode::AccessDenied.with(format!(
+            "{} is not writable. {advice}.",
+            text::quoted(&shown)
+        )))
     }
 
     /// Waits until no earlier call holds any of these paths, or anything above or below them.

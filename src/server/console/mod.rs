@@ -17,18 +17,21 @@ macro_rules! served {
 
 pub(super) fn files() -> Router<App> {
     let files = served!("icon.svg" "style.css" "access.js" "api.js" "approvals.js" "call.js" "calls.js" "chart.js" "dom.js" "main.js" "show.js" "tools.js");
-    files.into_iter().chain([("/", include_str!("index.html"))]).fold(Router::new(), |router, (path, text)| {
-        let kind = match path.rsplit('.').next() {
-            Some("js") => "text/javascript; charset=utf-8",
-            Some("css") => "text/css; charset=utf-8",
-            Some("svg") => "image/svg+xml",
-            _ => "text/html; charset=utf-8",
-        };
-        let headers = [
-            (header::CONTENT_TYPE, kind),
-            (header::CONTENT_SECURITY_POLICY, POLICY),
-            (header::REFERRER_POLICY, "no-referrer"),
-        ];
-        router.route(path, get(async move || (headers, text)))
-    })
+    files
+        .into_iter()
+        .chain([("/", include_str!("index.html"))])
+        .fold(Router::new(), |router, (path, text)| {
+            let kind = match path.rsplit('.').next() {
+                Some("js") => "text/javascript; charset=utf-8",
+                Some("css") => "text/css; charset=utf-8",
+                Some("svg") => "image/svg+xml",
+                _ => "text/html; charset=utf-8",
+            };
+            let headers = [
+                (header::CONTENT_TYPE, kind),
+                (header::CONTENT_SECURITY_POLICY, POLICY),
+                (header::REFERRER_POLICY, "no-referrer"),
+            ];
+            router.route(path, get(async move || (headers, text)))
+        })
 }

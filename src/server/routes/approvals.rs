@@ -19,7 +19,9 @@ pub(crate) struct ApprovalList {
 /// For the operator. Oldest first.
 #[utoipa::path(get, path = "/v1/approvals", tag = "approvals", responses((status = OK, description = "The waiting calls", body = ApprovalList)))]
 pub(crate) async fn list_approvals(operator: Operator) -> Json<ApprovalList> {
-    Json(ApprovalList { approvals: operator.pending_approvals() })
+    Json(ApprovalList {
+        approvals: operator.pending_approvals(),
+    })
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -35,7 +37,11 @@ pub(crate) struct Decided {
 #[utoipa::path(post, path = "/v1/approvals/{id}/approve", tag = "approvals", params(("id" = String, Path)),
     responses((status = OK, description = "Approved", body = Decided)))]
 pub(crate) async fn approve(operator: Operator, Segment(id): Segment) -> Result<Json<Decided>> {
-    Ok(Json(Decided { tool: operator.approve(&id).await?, id, approved: true }))
+    Ok(Json(Decided {
+        tool: operator.approve(&id).await?,
+        id,
+        approved: true,
+    }))
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -55,5 +61,9 @@ pub(crate) async fn deny(
     Segment(id): Segment,
     JsonBody(denial): JsonBody<Denial>,
 ) -> Result<Json<Decided>> {
-    Ok(Json(Decided { tool: operator.deny(&id, denial.reason).await?, id, approved: false }))
+    Ok(Json(Decided {
+        tool: operator.deny(&id, denial.reason).await?,
+        id,
+        approved: false,
+    }))
 }

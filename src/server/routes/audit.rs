@@ -22,14 +22,15 @@ use crate::store::Verification;
 #[utoipa::path(get, path = "/v1/audit", tag = "calls",
     responses((status = OK, description = "The records", content_type = "application/x-ndjson", body = String)))]
 pub(crate) async fn export_audit(State(app): State<App>, _: Operator) -> Result<impl IntoResponse> {
-    let lines = app
-        .registry
-        .store
-        .chain
-        .pages()
-        .await?
-        .map_ok(|page| page.iter().map(|link| link.to_json_line()).collect::<String>());
-    Ok(([(header::CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(lines)))
+    let lines = app.registry.store.chain.pages().await?.map_ok(|page| {
+        page.iter()
+            .map(|link| link.to_json_line())
+            .collect::<String>()
+    });
+    Ok((
+        [(header::CONTENT_TYPE, "application/x-ndjson")],
+        Body::from_stream(lines),
+    ))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -50,7 +51,8 @@ pub(crate) async fn verify_audit(
     Query(query): Query<VerifyQuery>,
 ) -> Result<Json<Verification>> {
     let earlier = query.head.map(|head| head.trim().parse()).transpose();
-    let earlier =
-        earlier.map_err(|_| Problem::invalid("head must be the 64 hex digits that an earlier check gave."))?;
+    let earlier = earlier.map_err(|_| {
+        Problem::invalid("head must be the 64 hex digits that an earlier check gave.")
+    })?;
     Ok(Json(app.registry.store.chain.verify(earlier).await?))
 }

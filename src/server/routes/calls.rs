@@ -55,26 +55,66 @@ pub(crate) async fn list_calls(
     Bearer(viewer): Bearer,
     Query(query): Query<CallQuery>,
 ) -> Result<Json<CallList>> {
-    let CallQuery { tool, mut token, session, outcome, path, changed, mut since, limit, cursor } = query;
+    let CallQuery {
+        tool,
+        mut token,
+        session,
+        outcome,
+        path,
+        changed,
+        mut since,
+        limit,
+        cursor,
+    } = query;
     let limit = Some(limit.unwrap_or(100).min(MAX_PAGE))
         .filter(|limit| *limit > 0)
         .ok_or_else(|| Problem::invalid("limit must be at least 1."))?;
-    let before = cursor.filter(|cursor| !cursor.is_empty()).map(|cursor| cursor.parse()).transpose();
-    let before = before.map_err(|_| Problem::invalid("cursor must be the next of an earlier page."))?;
+    let before = cursor
+        .filter(|cursor| !cursor.is_empty())
+        .map(|cursor| cursor.parse())
+        .transpose();
+    let before =
+        before.map_err(|_| Problem::invalid("cursor must be the next of an earlier page."))?;
     if !viewer.is_operator() {
         if *token.get_or_insert_with(|| viewer.name.clone()) != viewer.name {
-            return Ok(Json(CallList { calls: Vec::new(), next: None }));
+            return Ok(Json(CallList {
+                calls: Vec::new(),
+                next: None,
+            }));
         }
         since = since.max(Some(viewer.created));
     }
-    let path = path.map(|path| path.trim_start_matches("./").trim_end_matches('/').to_owned());
-    let filter = CallFilter { token, tool, session, outcome, path, changed, since, before };
+    let path = path.map(|path| {
+        path.trim_start_matches("./")
+            .trim_end_matches('/')
+            .to_owned()
+    });
+    let filter = CallFilter {
+        token,
+        tool,
+        session,
+        outcome,
+        path,
+        changed,
+        since,
+        before,
+    };
     let mut page = app.registry.store.calls.list(&filter, limit + 1).await?;
     let has_more = page.len() > limit as usize;
     page.truncate(limit as usize);
-    let next = page.last().filter(|_| has_more).map(|(seq, _)| seq.to_string());
-    let calls =
-        page.into_iter().map(|(_, call)| CallRecord { effects: None, output: None, diff: None, ..call }).collect();
+    let next = page
+        .last()
+        .filter(|_| has_more)
+        .map(|(seq, _)| seq.to_string());
+    let calls = page
+        .into_iter()
+        .map(|(_, call)| CallRecord {
+            effects: None,
+            output: None,
+            diff: None,
+            ..call
+        })
+        .collect();
     Ok(Json(CallList { calls, next }))
 }
 
@@ -98,14 +138,22 @@ pub(crate) async fn get_call(
     Segment(id): Segment,
 ) -> Result<Json<CallDetail>> {
     let (store, id) = (&app.registry.store, id.parse()?);
-    let found =
-        store.calls.get(id).await?.filter(|(call, _)| viewer.is_operator() || viewer.owns(&call.token, call.time));
-    let (mut call, job) =
-        found.ok_or_else(|| ErrorCode::NotFound.with("No call has that id. GET /v1/calls lists them."))?;
+    let found = store
+        .calls
+        .get(id)
+        .await?
+        .filter(|(call, _)| viewer.is_operator() || viewer.owns(&call.token, call.time));
+    let (mut call, job) = found.ok_or_else(|| {
+        ErrorCode::NotFound.with("No call has that id. GET /v1/calls lists them.")
+    })?;
     // A diff shows what the file held.
     if !viewer.is_operator() && !app.registry.may_read(&ToolContext::of(viewer)) {
         call.diff = None;
     }
     call.effects.get_or_insert_default();
-    Ok(Json(CallDetail { call, undoable: store.journal.is_undoable(id).await?, job }))
+    Ok(Json(CallDetail {
+        call,
+        undoable: store.journal.is_undoable(id).await?,
+        job,
+    }))
 }

@@ -21,18 +21,31 @@ use crate::server::auth::Bearer;
 /// While the operator is connected here, calls that need approval are held instead of refused.
 #[utoipa::path(get, path = "/v1/events", tag = "calls",
     responses((status = OK, description = "The stream", content_type = "text/event-stream", body = String)))]
-pub(crate) async fn stream_events(State(app): State<App>, Bearer(viewer): Bearer) -> impl IntoResponse {
+pub(crate) async fn stream_events(
+    State(app): State<App>,
+    Bearer(viewer): Bearer,
+) -> impl IntoResponse {
     let bus = &app.registry.events;
-    let state = (bus.subscribe(), viewer.is_operator().then(|| bus.watch()), viewer.clone());
+    let state = (
+        bus.subscribe(),
+        viewer.is_operator().then(|| bus.watch()),
+        viewer.clone(),
+    );
     let events = stream::unfold(state, async |(mut events, watching, viewer)| {
         let event = loop {
             match events.recv().await {
-                Ok(event) if viewer.is_operator() || std::sync::Arc::ptr_eq(&event.token, &viewer) => {
-                    break Event::default().event(event.kind.to_string()).data(&event.data);
+                Ok(event)
+                    if viewer.is_operator() || std::sync::Arc::ptr_eq(&event.token, &viewer) =>
+                {
+                    break Event::default()
+                        .event(event.kind.to_string())
+                        .data(&event.data);
                 }
                 Ok(_) => {}
                 Err(RecvError::Lagged(missed)) => {
-                    break Event::default().event("lagged").data(format!(r#"{{"type":"lagged","missed":{missed}}}"#));
+                    break Event::default()
+                        .event("lagged")
+                        .data(format!(r#"{{"type":"lagged","missed":{missed}}}"#));
                 }
                 Err(RecvError::Closed) => return None,
             }
@@ -40,10 +53,18 @@ pub(crate) async fn stream_events(State(app): State<App>, Bearer(viewer): Bearer
         Some((event, (events, watching, viewer)))
     });
     let end = async move {
-        app.registry.stopping.run_until_cancelled(viewer.ended()).await;
+        app.registry
+            .stopping
+            .run_until_cancelled(viewer.ended())
+            .await;
     };
     // The first bytes make a proxy pass the reply on at once.
-    let events =
-        stream::iter([Event::default().comment("connected")]).chain(events).take_until(end).map(Ok::<_, Infallible>);
-    ([("x-accel-buffering", "no")], Sse::new(events).keep_alive(KeepAlive::new().interval(Duration::from_secs(15))))
+    let events = stream::iter([Event::default().comment("connected")])
+        .chain(events)
+        .take_until(end)
+        .map(Ok::<_, Infallible>);
+    (
+        [("x-accel-buffering", "no")],
+        Sse::new(events).keep_alive(KeepAlive::new().interval(Duration::from_secs(15))),
+    )
 }

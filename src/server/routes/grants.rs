@@ -30,10 +30,21 @@ pub(crate) async fn approve_tool(
     JsonBody(rule): JsonBody<GrantRule>,
 ) -> Result<Json<ToolApproval>> {
     if rule.tools.iter().any(|other| *other != tool) {
-        return Err(Problem::invalid("The path names the tool. To grant several, use POST /v1/grants."));
+        return Err(Problem::invalid(
+            "The path names the tool. To grant several, use POST /v1/grants.",
+        ));
     }
-    let grant = operator.grant(GrantRule { tools: vec![tool.clone()], ..rule }).await?;
-    Ok(Json(ToolApproval { approved: true, tool, grant_id: grant.id.clone() }))
+    let grant = operator
+        .grant(GrantRule {
+            tools: vec![tool.clone()],
+            ..rule
+        })
+        .await?;
+    Ok(Json(ToolApproval {
+        approved: true,
+        tool,
+        grant_id: grant.id.clone(),
+    }))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -50,8 +61,15 @@ pub(crate) struct ToolRevocation {
 /// For the operator.
 #[utoipa::path(delete, path = "/v1/agent/tools/{name}/approve", tag = "approvals", params(("name" = String, Path)),
     responses((status = OK, description = "Revoked", body = ToolRevocation)))]
-pub(crate) async fn revoke_tool(operator: Operator, Segment(tool): Segment) -> Result<Json<ToolRevocation>> {
-    Ok(Json(ToolRevocation { approved: false, revoked: operator.revoke_tool_grants(&tool).await?, tool }))
+pub(crate) async fn revoke_tool(
+    operator: Operator,
+    Segment(tool): Segment,
+) -> Result<Json<ToolRevocation>> {
+    Ok(Json(ToolRevocation {
+        approved: false,
+        revoked: operator.revoke_tool_grants(&tool).await?,
+        tool,
+    }))
 }
 
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
@@ -74,10 +92,23 @@ pub(crate) struct GrantInfo {
 
 impl GrantInfo {
     fn of(grant: &Grant) -> Self {
-        let GrantRule { tools, token, session, paths, command_prefix, hosts, network, ttl_secs: _ } =
-            grant.rule.clone();
+        let GrantRule {
+            tools,
+            token,
+            session,
+            paths,
+            command_prefix,
+            hosts,
+            network,
+            ttl_secs: _,
+        } = grant.rule.clone();
         let (id, command_prefix) = (grant.id.clone(), command_prefix.map(String::from));
-        let Grant { created, expires, lasting, .. } = *grant;
+        let Grant {
+            created,
+            expires,
+            lasting,
+            ..
+        } = *grant;
         Self {
             grant_id: id.clone(),
             id,
@@ -105,14 +136,23 @@ pub(crate) struct GrantList {
 /// For the operator.
 #[utoipa::path(get, path = "/v1/grants", tag = "approvals", responses((status = OK, description = "The grants in force", body = GrantList)))]
 pub(crate) async fn list_grants(operator: Operator) -> Json<GrantList> {
-    Json(GrantList { grants: operator.grants().iter().map(|grant| GrantInfo::of(grant)).collect() })
+    Json(GrantList {
+        grants: operator
+            .grants()
+            .iter()
+            .map(|grant| GrantInfo::of(grant))
+            .collect(),
+    })
 }
 
 /// Grant tools
 ///
 /// For the operator. A call is covered only when all of its effects are. Waiting calls that it covers go on.
 #[utoipa::path(post, path = "/v1/grants", tag = "approvals", request_body = GrantRule, responses((status = OK, description = "Granted", body = GrantInfo)))]
-pub(crate) async fn create_grant(operator: Operator, JsonBody(rule): JsonBody<GrantRule>) -> Result<Json<GrantInfo>> {
+pub(crate) async fn create_grant(
+    operator: Operator,
+    JsonBody(rule): JsonBody<GrantRule>,
+) -> Result<Json<GrantInfo>> {
     Ok(Json(GrantInfo::of(&*operator.grant(rule).await?)))
 }
 
@@ -127,7 +167,10 @@ pub(crate) struct Revoked {
 /// For the operator.
 #[utoipa::path(delete, path = "/v1/grants/{id}", tag = "approvals", params(("id" = String, Path)),
     responses((status = OK, description = "Revoked", body = Revoked)))]
-pub(crate) async fn revoke_grant(operator: Operator, Segment(id): Segment) -> Result<Json<Revoked>> {
+pub(crate) async fn revoke_grant(
+    operator: Operator,
+    Segment(id): Segment,
+) -> Result<Json<Revoked>> {
     operator.revoke_grant(&id).await?;
     Ok(Json(Revoked { revoked: id }))
 }

@@ -22,12 +22,17 @@ pub(crate) struct Health {
 #[utoipa::path(get, path = "/healthz", tag = "daemon", security(()), responses((status = OK, description = "Ready", body = Health)))]
 pub(crate) async fn health(State(app): State<App>) -> Result<Json<Health>> {
     if app.registry.stopping.is_cancelled() {
-        return Err(ErrorCode::Unavailable.with("The daemon is stopping.").into());
+        return Err(ErrorCode::Unavailable
+            .with("The daemon is stopping.")
+            .into());
     }
     if app.registry.store.audit.is_failing() {
         return Err(ErrorCode::Unavailable
             .with("The audit log cannot be written, so calls are refused. The disk may be full.")
             .into());
     }
-    Ok(Json(Health { status: "ok", version: env!("CARGO_PKG_VERSION") }))
+    Ok(Json(Health {
+        status: "ok",
+        version: env!("CARGO_PKG_VERSION"),
+    }))
 }

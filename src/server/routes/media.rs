@@ -19,15 +19,32 @@ use crate::server::problem::Result;
     (status = OK, description = "The file", content_type = "*/*"),
     (status = PARTIAL_CONTENT, description = "A range of it", content_type = "*/*"),
 ))]
-pub(crate) async fn get_media(State(app): State<App>, Segment(id): Segment, request: Request) -> Result<Response> {
+pub(crate) async fn get_media(
+    State(app): State<App>,
+    Segment(id): Segment,
+    request: Request,
+) -> Result<Response> {
     let store = &app.registry.store;
-    let gone = || ErrorCode::NotFound.with("This link is wrong or has expired. Publish the file again.");
+    let gone =
+        || ErrorCode::NotFound.with("This link is wrong or has expired. Publish the file again.");
     let is_live = |owner: &str| store.tokens.identities().iter().any(|live| live == owner);
-    let (file, _) = store.media.find(&id).filter(|(_, owner)| is_live(owner)).ok_or_else(gone)?;
+    let (file, _) = store
+        .media
+        .find(&id)
+        .filter(|(_, owner)| is_live(owner))
+        .ok_or_else(gone)?;
     let failed = |error: std::io::Error| {
-        if error.kind() == std::io::ErrorKind::NotFound { gone() } else { ToolError::internal(error) }
+        if error.kind() == std::io::ErrorKind::NotFound {
+            gone()
+        } else {
+            ToolError::internal(error)
+        }
     };
-    let mut response = ServeFile::new(file).try_call(request).await.map_err(failed)?.map(Body::new);
+    let mut response = ServeFile::new(file)
+        .try_call(request)
+        .await
+        .map_err(failed)?
+        .map(Body::new);
 
     // Opened as a page, nothing runs script. A browser's own player needs the origin to load what it plays.
     let policy = match id.ends_with(".svg") || id.ends_with(".bin") {
@@ -40,9 +57,18 @@ pub(crate) async fn get_media(State(app): State<App>, Segment(id): Segment, requ
         (header::CONTENT_SECURITY_POLICY, policy),
         (header::CACHE_CONTROL, "private, max-age=300"),
         (header::REFERRER_POLICY, "no-referrer"),
-        (header::CONTENT_DISPOSITION, if id.ends_with(".bin") { "attachment" } else { "inline" }),
+        (
+            header::CONTENT_DISPOSITION,
+            if id.ends_with(".bin") {
+                "attachment"
+            } else {
+                "inline"
+            },
+        ),
     ] {
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
+        response
+            .headers_mut()
+            .insert(name, HeaderValue::from_static(value));
     }
     Ok(response)
 }

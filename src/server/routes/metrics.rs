@@ -16,5 +16,11 @@ use crate::server::problem::Result;
     responses((status = OK, description = "The metrics", content_type = "application/openmetrics-text", body = String)))]
 pub(crate) async fn metrics(State(app): State<App>, _: Bearer) -> Result<impl IntoResponse> {
     let text = app.registry.metrics().map_err(ToolError::internal)?;
-    Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
+    Ok((
+        [(
+            header::CONTENT_TYPE,
+            "application/openmetrics-text; version=1.0.0; charset=utf-8",
+        )],
+        text,
+    ))
 }

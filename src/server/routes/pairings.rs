@@ -25,9 +25,16 @@ pub(crate) struct Pairing {
 ///
 /// For the operator's own token. It works once, within five minutes.
 #[utoipa::path(post, path = "/v1/pairings", tag = "tokens", responses((status = OK, description = "The link", body = Pairing)))]
-pub(crate) async fn create_pairing(State(app): State<App>, operator: Operator) -> Result<Json<Pairing>> {
+pub(crate) async fn create_pairing(
+    State(app): State<App>,
+    operator: Operator,
+) -> Result<Json<Pairing>> {
     let (code, expires) = operator.new_pairing_code()?;
-    Ok(Json(Pairing { url: format!("{}/#pair={code}", app.public_url), code, expires }))
+    Ok(Json(Pairing {
+        url: format!("{}/#pair={code}", app.public_url),
+        code,
+        expires,
+    }))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -45,5 +52,8 @@ pub(crate) async fn redeem_pairing(
     JsonBody(redemption): JsonBody<Redemption>,
 ) -> Result<Json<CreatedToken>> {
     let (token, secret) = app.registry.redeem_pairing_code(&redemption.code).await?;
-    Ok(Json(CreatedToken { token: secret.expose_secret().to_owned(), info: TokenInfo::of(&token) }))
+    Ok(Json(CreatedToken {
+        token: secret.expose_secret().to_owned(),
+        info: TokenInfo::of(&token),
+    }))
 }

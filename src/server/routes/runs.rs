@@ -38,25 +38,48 @@ pub(crate) struct RunRequest {
 #[utoipa::path(post, path = "/v1/agent/runs", tag = "tools", request_body = RunRequest, responses(
     (status = OK, description = "How the run ended", content((RunOutcome = "application/json"), (String = "text/event-stream"))),
 ))]
-pub(crate) async fn run_agent(State(app): State<App>, caller: Caller, body: Body) -> Result<Response> {
-    let RunRequest { prompt, mut messages, max_iterations, stream } = read_json(body, app.max_call_bytes).await?;
-    let max_iterations = Some(max_iterations.unwrap_or(25)).filter(|count| (1..=1000).contains(count));
-    let max_iterations = max_iterations.ok_or_else(|| Problem::invalid("max_iterations must be from 1 to 1000."))?;
+pub(crate) async fn run_agent(
+    State(app): State<App>,
+    caller: Caller,
+    body: Body,
+) -> Result<Response> {
+    let RunRequest {
+        prompt,
+        mut messages,
+        max_iterations,
+        stream,
+    } = read_json(body, app.max_call_bytes).await?;
+    let max_iterations =
+        Some(max_iterations.unwrap_or(25)).filter(|count| (1..=1000).contains(count));
+    let max_iterations =
+        max_iterations.ok_or_else(|| Problem::invalid("max_iterations must be from 1 to 1000."))?;
     messages.extend(
-        prompt.filter(|prompt| !prompt.trim().is_empty()).map(|prompt| json!({"role": "user", "content": prompt})),
+        prompt
+            .filter(|prompt| !prompt.trim().is_empty())
+            .map(|prompt| json!({"role": "user", "content": prompt})),
     );
-    let mut events = app.agent.start(&caller.context, caller.patience, messages, max_iterations)?;
+    let mut events = app
+        .agent
+        .start(&caller.context, caller.patience, messages, max_iterations)?;
     if stream {
         let events = stream::poll_fn(move |waker| events.poll_recv(waker)).map(|event| {
             let data = json!(event);
-            Event::default().event(data["type"].as_str().unwrap_or_default()).json_data(&data)
+            Event::default()
+                .event(data["type"].as_str().unwrap_or_default())
+                .json_data(&data)
         });
-        return Ok(([("x-accel-buffering", "no")], Sse::new(events).keep_alive(KeepAlive::new())).into_response());
+        return Ok((
+            [("x-accel-buffering", "no")],
+            Sse::new(events).keep_alive(KeepAlive::new()),
+        )
+            .into_response());
     }
     while let Some(event) = events.recv().await {
         match event {
             RunEvent::Done(outcome) => return Ok(Json(outcome).into_response()),
-            RunEvent::Error { error, outcome } => return Ok(Problem::from(error).respond_with(outcome)),
+            RunEvent::Error { error, outcome } => {
+                return Ok(Problem::from(error).respond_with(outcome));
+            }
             _ => {}
         }
     }

@@ -50,7 +50,16 @@ pub(crate) struct TokenList {
 /// For the operator. Their secrets are not stored, so they cannot be shown.
 #[utoipa::path(get, path = "/v1/tokens", tag = "tokens", responses((status = OK, description = "The live tokens", body = TokenList)))]
 pub(crate) async fn list_tokens(State(app): State<App>, _: Operator) -> Json<TokenList> {
-    Json(TokenList { tokens: app.registry.store.tokens.list().iter().map(|token| TokenInfo::of(token)).collect() })
+    Json(TokenList {
+        tokens: app
+            .registry
+            .store
+            .tokens
+            .list()
+            .iter()
+            .map(|token| TokenInfo::of(token))
+            .collect(),
+    })
 }
 
 /// A misspelt field is refused, since it would leave the token wider than was meant.
@@ -108,9 +117,16 @@ pub(crate) async fn create_token(
         inline_media,
         ttl_secs,
     } = new;
-    let (workspace, context) = (Arc::clone(&app.root), ToolContext::of(Arc::clone(&operator.token)));
+    let (workspace, context) = (
+        Arc::clone(&app.root),
+        ToolContext::of(Arc::clone(&operator.token)),
+    );
     // Links are resolved now and never again, so that no later link can move the token's world.
-    let resolve = move |folder: String| View::of(&workspace, &context)?.resolve(&folder, LastLink::Follow)?.folder();
+    let resolve = move |folder: String| {
+        View::of(&workspace, &context)?
+            .resolve(&folder, LastLink::Follow)?
+            .folder()
+    };
     let root = blocking(move || root.map(resolve).transpose())
         .await
         .map_err(|error| Problem::invalid(format!("root: {}", error.detail)))?;
@@ -120,12 +136,22 @@ pub(crate) async fn create_token(
         permissions: permissions.unwrap_or(Permission::ALL.to_vec()),
         allowed_tools,
         disallowed_tools: disallowed_tools.unwrap_or_default(),
-        root: root.map(|folder| folder.in_workspace()).filter(|folder| folder != "."),
+        root: root
+            .map(|folder| folder.in_workspace())
+            .filter(|folder| folder != "."),
         inline_media,
     };
-    let (token, secret) =
-        operator.create_token(name, scope, ttl_secs.map(|secs| Duration::from_secs(secs.get().into()))).await?;
-    Ok(Json(CreatedToken { token: secret.expose_secret().to_owned(), info: TokenInfo::of(&token) }))
+    let (token, secret) = operator
+        .create_token(
+            name,
+            scope,
+            ttl_secs.map(|secs| Duration::from_secs(secs.get().into())),
+        )
+        .await?;
+    Ok(Json(CreatedToken {
+        token: secret.expose_secret().to_owned(),
+        info: TokenInfo::of(&token),
+    }))
 }
 
 /// Revoke a token
@@ -133,7 +159,10 @@ pub(crate) async fn create_token(
 /// For the operator. Its calls, event streams, jobs, grants and waiting approvals end at once.
 #[utoipa::path(delete, path = "/v1/tokens/{name}", tag = "tokens", params(("name" = String, Path)),
     responses((status = OK, description = "Revoked", body = Revoked)))]
-pub(crate) async fn revoke_token(operator: Operator, Segment(name): Segment) -> Result<Json<Revoked>> {
+pub(crate) async fn revoke_token(
+    operator: Operator,
+    Segment(name): Segment,
+) -> Result<Json<Revoked>> {
     operator.revoke_token(&name).await?;
     Ok(Json(Revoked { revoked: name }))
 }

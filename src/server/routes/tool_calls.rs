@@ -45,11 +45,25 @@ pub(crate) async fn run_tool_calls(
     let calls = format.calls(&read_json(body, app.max_call_bytes).await?)?;
     if calls.len() > MAX_CALLS {
         return Err(ErrorCode::TooLarge
-            .with(format!("A message may hold {MAX_CALLS} calls. Send them in parts."))
+            .with(format!(
+                "A message may hold {MAX_CALLS} calls. Send them in parts."
+            ))
             .into());
     }
-    let Caller { context, patience, idempotency_key } = caller;
-    let batch =
-        Batch { registry: &app.registry, context, patience, idempotency_key, via: "batch", cancel: Default::default() };
-    Ok(Json(ToolResults { messages: format.results(batch.run(calls).await) }))
+    let Caller {
+        context,
+        patience,
+        idempotency_key,
+    } = caller;
+    let batch = Batch {
+        registry: &app.registry,
+        context,
+        patience,
+        idempotency_key,
+        via: "batch",
+        cancel: Default::default(),
+    };
+    Ok(Json(ToolResults {
+        messages: format.results(batch.run(calls).await),
+    }))
 }

@@ -68,7 +68,9 @@ enum ListedTool {
 }
 
 fn listed_tools() -> Array {
-    let either = AnyOfBuilder::new().item(Ref::from_schema_name("ToolSummary")).item(Object::with_type(Type::Object));
+    let either = AnyOfBuilder::new()
+        .item(Ref::from_schema_name("ToolSummary"))
+        .item(Object::with_type(Type::Object));
     Array::new(Schema::AnyOf(either.build()))
 }
 
@@ -89,18 +91,25 @@ pub(crate) async fn list_tools(
     Query(query): Query<ListQuery>,
 ) -> Result<Json<ToolList>> {
     let tools = match query.all {
-        Some(true) => {
-            Operator::of(&app.registry, caller.context.token.clone()).map(|_| app.registry.tools.offered())?
-        }
+        Some(true) => Operator::of(&app.registry, caller.context.token.clone())
+            .map(|_| app.registry.tools.offered())?,
         _ => app.registry.listed(&caller.context),
     };
     let (tools, strict) = (tools.iter(), query.strict.unwrap_or(false));
     if strict && !matches!(query.format, Some(Format::Openai | Format::OpenaiResponses)) {
-        return Err(Problem::invalid("strict needs format=openai or format=openai-responses."));
+        return Err(Problem::invalid(
+            "strict needs format=openai or format=openai-responses.",
+        ));
     }
     let tools = match query.format {
-        Some(format) => format.definitions(tools, strict).into_iter().map(ListedTool::Definition).collect(),
-        None => tools.map(|tool| ListedTool::Summary(ToolSummary::of(tool))).collect(),
+        Some(format) => format
+            .definitions(tools, strict)
+            .into_iter()
+            .map(ListedTool::Definition)
+            .collect(),
+        None => tools
+            .map(|tool| ListedTool::Summary(ToolSummary::of(tool)))
+            .collect(),
     };
     Ok(Json(ToolList { tools }))
 }
@@ -133,7 +142,14 @@ pub(crate) async fn get_tool(
 ) -> Result<Json<ToolDetail>> {
     let tool = app.registry.find(&caller.context, &name)?;
     let spec = tool.spec();
-    let errors = spec.errors.iter().map(|(code, when)| ToolFailure { code: *code, when: when.clone() }).collect();
+    let errors = spec
+        .errors
+        .iter()
+        .map(|(code, when)| ToolFailure {
+            code: *code,
+            when: when.clone(),
+        })
+        .collect();
     Ok(Json(ToolDetail {
         summary: ToolSummary::of(&tool),
         examples: spec.examples.clone(),
@@ -164,7 +180,14 @@ pub(crate) async fn call_tool(
     Segment(name): Segment,
     body: Body,
 ) -> Result<Json<CallReply>> {
-    call(&app, caller, name, read_json(body, app.max_call_bytes).boxed()).await.map(Json)
+    call(
+        &app,
+        caller,
+        name,
+        read_json(body, app.max_call_bytes).boxed(),
+    )
+    .await
+    .map(Json)
 }
 
 pub(super) async fn call(
@@ -173,12 +196,32 @@ pub(super) async fn call(
     tool: String,
     arguments: BoxFuture<'static, contract::Result<Value>>,
 ) -> Result<CallReply> {
-    let Caller { context, patience, idempotency_key } = caller;
+    let Caller {
+        context,
+        patience,
+        idempotency_key,
+    } = caller;
     let cancel = CancellationToken::new();
     let reply = app
         .registry
-        .call(CallRequest { context, tool, arguments, via: "rest", patience, idempotency_key, cancel, progress: None })
+        .call(CallRequest {
+            context,
+            tool,
+            arguments,
+            via: "rest",
+            patience,
+            idempotency_key,
+            cancel,
+            progress: None,
+        })
         .await;
-    let output = reply.result.map_err(|error| Problem::of_call(error, reply.call_id))?;
-    Ok(CallReply { call_id: reply.call_id, tool: reply.tool, output, duration_ms: reply.duration_ms })
+    let output = reply
+        .result
+        .map_err(|error| Problem::of_call(error, reply.call_id))?;
+    Ok(CallReply {
+        call_id: reply.call_id,
+        tool: reply.tool,
+        output,
+        duration_ms: reply.duration_ms,
+    })
 }

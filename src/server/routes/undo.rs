@@ -25,5 +25,9 @@ pub(crate) async fn undo(
     JsonBody(request): JsonBody<UndoRequest>,
 ) -> Result<Json<Value>> {
     let arguments = std::future::ready(Ok(json!(request))).boxed();
-    Ok(Json(super::tools::call(&app, caller, contract::TOOL.to_owned(), arguments).await?.output))
+    Ok(Json(
+        super::tools::call(&app, caller, contract::TOOL.to_owned(), arguments)
+            .await?
+            .output,
+    ))
 }

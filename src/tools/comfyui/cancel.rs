@@ -16,10 +16,16 @@ impl Tool for Cancel {
     type Prepared = Vec<Job>;
 
     fn spec(&self) -> ToolSpec {
-        super::comfyui_tool("comfyui_cancel", "Stop ComfyUI jobs that you queued, whether they wait or run.")
-            .example(json!({"prompt_ids": ["6f1c1d5e-8a3b-4c0f-9d27-3b5e0a7c41d2"]}))
-            .error(ErrorCode::NotFound, "A job is another token's, or over 30 days old.")
-            .security("A token reaches only its own jobs, and an interrupt always names its job.")
+        super::comfyui_tool(
+            "comfyui_cancel",
+            "Stop ComfyUI jobs that you queued, whether they wait or run.",
+        )
+        .example(json!({"prompt_ids": ["6f1c1d5e-8a3b-4c0f-9d27-3b5e0a7c41d2"]}))
+        .error(
+            ErrorCode::NotFound,
+            "A job is another token's, or over 30 days old.",
+        )
+        .security("A token reaches only its own jobs, and an interrupt always names its job.")
     }
 
     async fn plan(&self, call: &Call, input: JobIds) -> Result<Plan<Vec<Job>>> {

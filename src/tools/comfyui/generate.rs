@@ -11,7 +11,8 @@ use super::Studio;
 use super::graph::{Graph, Socket};
 use super::jobs::{Report, Wanted};
 use crate::contract::{
-    Approval, Call, ErrorCode, Permission, Plan, Result, Tool, ToolSpec, WorkspacePath, blocking, random_bytes,
+    Approval, Call, ErrorCode, Permission, Plan, Result, Tool, ToolSpec, WorkspacePath, blocking,
+    random_bytes,
 };
 use crate::tools::media::media_type;
 
@@ -67,8 +68,16 @@ struct Upload {
 }
 
 impl Upload {
-    async fn read(studio: &Studio, call: &Call, path: &str, sockets: BTreeSet<Socket>) -> Result<Self> {
-        let (workspace, path) = (studio.workspace.clone(), studio.workspace.existing_file(call, path).await?);
+    async fn read(
+        studio: &Studio,
+        call: &Call,
+        path: &str,
+        sockets: BTreeSet<Socket>,
+    ) -> Result<Self> {
+        let (workspace, path) = (
+            studio.workspace.clone(),
+            studio.workspace.existing_file(call, path).await?,
+        );
         blocking(move || {
             let bytes = workspace.read_media(&path)?;
             let name = format!(
@@ -76,7 +85,12 @@ impl Upload {
                 &blake3::hash(&bytes).to_hex()[..16],
                 media_type(&bytes, &path)?.extension()
             );
-            Ok(Self { path, bytes, name, sockets })
+            Ok(Self {
+                path,
+                bytes,
+                name,
+                sockets,
+            })
         })
         .await
     }
@@ -102,17 +116,25 @@ impl Tool for Generate {
         let (name, saved) = studio.comfyui.workflow(&input.workflow).await?;
         let (mut graph, schemas) = studio.read_graph(saved).await?;
         let roles = graph.roles(&schemas);
-        for (argument, sockets, text) in
-            [("prompt", &roles.positive, input.prompt), ("negative_prompt", &roles.negative, input.negative_prompt)]
-        {
+        for (argument, sockets, text) in [
+            ("prompt", &roles.positive, input.prompt),
+            ("negative_prompt", &roles.negative, input.negative_prompt),
+        ] {
             text.filter(|text| !text.is_empty() || !sockets.is_empty())
-                .map_or(Ok(()), |text| graph.set_role(argument, sockets, &roles, &text.into()))?;
+                .map_or(Ok(()), |text| {
+                    graph.set_role(argument, sockets, &roles, &text.into())
+                })?;
         }
         if roles.seeds.is_empty() && (input.seed.is_some() || input.count > 1) {
             return Err(ErrorCode::InvalidArguments
                 .with("This workflow has no seed, so every run gives the same result. Leave out seed and count."));
         }
-        input.seed.iter().for_each(|seed| roles.seeds.iter().for_each(|socket| graph.set(socket, (*seed).into())));
+        input.seed.iter().for_each(|seed| {
+            roles
+                .seeds
+                .iter()
+                .for_each(|socket| graph.set(socket, (*seed).into()))
+        });
         let mut uploads = Vec::new();
         if let Some(path) = input.image.filter(|path| !path.is_empty()) {
             let upload = Upload::read(studio, call, &path, roles.images.clone()).await?;
@@ -121,11 +143,12 @@ impl Tool for Generate {
         }
         for Override { name, value } in input.inputs {
             let socket = graph.set_named(&schemas, &name, value.clone())?;
-            uploads.iter_mut().for_each(|upload| _ = upload.sockets.remove(&socket));
-            let Some(path) = value
-                .as_str()
-                .filter(|_| roles.uploads.contains(&socket) && call.permissions.contains(&Permission::Read))
-            else {
+            uploads
+                .iter_mut()
+                .for_each(|upload| _ = upload.sockets.remove(&socket));
+            let Some(path) = value.as_str().filter(|_| {
+                roles.uploads.contains(&socket) && call.permissions.contains(&Permission::Read)
+            }) else {
                 continue;
             };
             match Upload::read(studio, call, path, [socket.clone()].into()).await {
@@ -142,30 +165,70 @@ impl Tool for Generate {
 
         let what = format!(
             "the ComfyUI workflow {name}{}",
-            if input.count > 1 { format!(" {} times", input.count) } else { String::new() }
+            if input.count > 1 {
+                format!(" {} times", input.count)
+            } else {
+                String::new()
+            }
         );
-        let plan = studio
-            .plan_to_run(&what, graph.classes(), &graph)
-            .effect(studio.workspace.plan_files_in(call, &studio.output_dir).await?);
-        let plan = uploads.iter().fold(plan, |plan, upload| plan.reads(&upload.path));
-        Ok(plan.map(|()| Order { graph, seeds: roles.seeds, count: input.count, uploads }))
+        let plan = studio.plan_to_run(&what, graph.classes(), &graph).effect(
+            studio
+                .workspace
+                .plan_files_in(call, &studio.output_dir)
+                .await?,
+        );
+        let plan = uploads
+            .iter()
+            .fold(plan, |plan, upload| plan.reads(&upload.path));
+        Ok(plan.map(|()| Order {
+            graph,
+            seeds: roles.seeds,
+            count: input.count,
+            uploads,
+        }))
     }
 
-    async fn run(&self, call: &Call, Order { mut graph, seeds, count, uploads }: Order) -> Result<Report> {
+    async fn run(
+        &self,
+        call: &Call,
+        Order {
+            mut graph,
+            seeds,
+            count,
+            uploads,
+        }: Order,
+    ) -> Result<Report> {
         let studio = &self.0;
-        for Upload { name, bytes, sockets, .. } in uploads {
+        for Upload {
+            name,
+            bytes,
+            sockets,
+            ..
+        } in uploads
+        {
             let name = studio.comfyui.upload(name, bytes).await?;
-            sockets.iter().for_each(|socket| graph.set(socket, name.as_str().into()));
+            sockets
+                .iter()
+                .for_each(|socket| graph.set(socket, name.as_str().into()));
         }
         let (news, mut jobs, mut note) = (studio.comfyui.news(call.id()).await, Vec::new(), None);
         for run in 0..count {
             let mut graph = graph.clone();
             // Hosted models and JavaScript clients take no more than 31 bits safely.
-            let used = graph.set_seeds(&seeds, run, (u32::from_le_bytes(random_bytes()) >> 1).into());
+            let used = graph.set_seeds(
+                &seeds,
+                run,
+                (u32::from_le_bytes(random_bytes()) >> 1).into(),
+            );
             match studio.submit(call, &super::prompt_of(&graph), used).await {
                 Ok((_, job)) => jobs.push(job),
                 Err(error) if jobs.is_empty() => return Err(error),
-                Err(error) => note = Some(format!("Only {run} of {count} were queued. {}", error.detail)),
+                Err(error) => {
+                    note = Some(format!(
+                        "Only {run} of {count} were queued. {}",
+                        error.detail
+                    ))
+                }
             }
             if note.is_some() {
                 break;

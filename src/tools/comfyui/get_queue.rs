@@ -16,10 +16,13 @@ impl Tool for GetQueue {
     type Prepared = ();
 
     fn spec(&self) -> ToolSpec {
-        super::comfyui_tool("comfyui_get_queue", "See which jobs ComfyUI is running, and which are waiting.")
-            .polls()
-            .example(json!({}))
-            .security("It gives the ids of everyone's jobs, but not their graphs or keys.")
+        super::comfyui_tool(
+            "comfyui_get_queue",
+            "See which jobs ComfyUI is running, and which are waiting.",
+        )
+        .polls()
+        .example(json!({}))
+        .security("It gives the ids of everyone's jobs, but not their graphs or keys.")
     }
 
     async fn plan(&self, _: &Call, _: NoArguments) -> Result<Plan<()>> {

@@ -25,9 +25,16 @@ impl Tool for GetResult {
     }
 
     async fn plan(&self, call: &Call, input: JobIds) -> Result<Plan<Vec<Job>>> {
-        let (jobs, saving) =
-            (self.0.jobs_of(call, input).await?, self.0.workspace.plan_files_in(call, &self.0.output_dir).await?);
-        Ok(Plan::new(jobs).contacts(self.0.comfyui.service.host()).effect(saving))
+        let (jobs, saving) = (
+            self.0.jobs_of(call, input).await?,
+            self.0
+                .workspace
+                .plan_files_in(call, &self.0.output_dir)
+                .await?,
+        );
+        Ok(Plan::new(jobs)
+            .contacts(self.0.comfyui.service.host())
+            .effect(saving))
     }
 
     async fn run(&self, call: &Call, mut jobs: Vec<Job>) -> Result<Report> {

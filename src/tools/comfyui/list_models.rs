@@ -35,10 +35,16 @@ impl Tool for ListModels {
     type Prepared = Option<String>;
 
     fn spec(&self) -> ToolSpec {
-        super::comfyui_tool("comfyui_list_models", "List the model files that ComfyUI has.")
-            .example(json!({"kind": "checkpoints"}))
-            .error(ErrorCode::InvalidArguments, "ComfyUI has no such kind. The detail lists those that it has.")
-            .security("It gives only names.")
+        super::comfyui_tool(
+            "comfyui_list_models",
+            "List the model files that ComfyUI has.",
+        )
+        .example(json!({"kind": "checkpoints"}))
+        .error(
+            ErrorCode::InvalidArguments,
+            "ComfyUI has no such kind. The detail lists those that it has.",
+        )
+        .security("It gives only names.")
     }
 
     async fn plan(&self, _: &Call, input: Input) -> Result<Plan<Option<String>>> {
@@ -53,16 +59,24 @@ impl Tool for ListModels {
             Some(kind) if kinds.contains(&kind) => kinds = vec![kind],
             Some(kind) => {
                 let (kind, kinds) = (text::quoted(&kind), kinds.join(", "));
-                return Err(ErrorCode::InvalidArguments
-                    .with(format!("ComfyUI has no models of the kind {kind}. Use one of: {kinds}.")));
+                return Err(ErrorCode::InvalidArguments.with(format!(
+                    "ComfyUI has no models of the kind {kind}. Use one of: {kinds}."
+                )));
             }
             None => kinds.retain(|kind| kind != "configs"),
         }
-        let names = futures_util::future::try_join_all(kinds.iter().map(|kind| self.0.model_names(Some(kind)))).await?;
-        let models = kinds
-            .iter()
-            .zip(names)
-            .flat_map(|(kind, names)| names.into_iter().map(|name| Model { kind: kind.clone(), name }));
-        Ok(Output { models: models.collect() })
+        let names = futures_util::future::try_join_all(
+            kinds.iter().map(|kind| self.0.model_names(Some(kind))),
+        )
+        .await?;
+        let models = kinds.iter().zip(names).flat_map(|(kind, names)| {
+            names.into_iter().map(|name| Model {
+                kind: kind.clone(),
+                name,
+            })
+        });
+        Ok(Output {
+            models: models.collect(),
+        })
     }
 }

@@ -29,9 +29,12 @@ impl Tool for ListWorkflows {
     type Prepared = ();
 
     fn spec(&self) -> ToolSpec {
-        super::comfyui_tool("comfyui_list_workflows", "List the workflows that the user has saved for ComfyUI.")
-            .example(json!({}))
-            .security("It gives only names.")
+        super::comfyui_tool(
+            "comfyui_list_workflows",
+            "List the workflows that the user has saved for ComfyUI.",
+        )
+        .example(json!({}))
+        .security("It gives only names.")
     }
 
     async fn plan(&self, _: &Call, _: NoArguments) -> Result<Plan<()>> {
@@ -40,6 +43,8 @@ impl Tool for ListWorkflows {
 
     async fn run(&self, _: &Call, (): ()) -> Result<Output> {
         let names = self.0.workflows().await?;
-        Ok(Output { workflows: names.into_iter().map(|name| Workflow { name }).collect() })
+        Ok(Output {
+            workflows: names.into_iter().map(|name| Workflow { name }).collect(),
+        })
     }
 }

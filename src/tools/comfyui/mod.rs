@@ -17,7 +17,9 @@ use serde_json::Value;
 
 use self::graph::{Graph, Schemas};
 use super::{Equipment, Workspace};
-use crate::contract::{AnyTool, Approval, ErrorCode, Permission, Plan, Result, ToolSpec, blocking, json};
+use crate::contract::{
+    AnyTool, Approval, ErrorCode, Permission, Plan, Result, ToolSpec, blocking, json,
+};
 use crate::store::ComfyJobs;
 use crate::upstream::comfyui::ComfyUi;
 
@@ -47,7 +49,12 @@ pub(super) fn tools(equipment: &Equipment<'_>) -> impl Iterator<Item = AnyTool> 
         AnyTool::new(get_result::GetResult(Arc::clone(&studio))),
         AnyTool::new(cancel::Cancel(Arc::clone(&studio))),
     ];
-    tools.into_iter().map(move |tool| tool.only_with(studio.comfyui.service.setting, studio.comfyui.service.is_set()))
+    tools.into_iter().map(move |tool| {
+        tool.only_with(
+            studio.comfyui.service.setting,
+            studio.comfyui.service.is_set(),
+        )
+    })
 }
 
 fn comfyui_tool(name: &str, description: &str) -> ToolSpec {
@@ -57,7 +64,10 @@ fn comfyui_tool(name: &str, description: &str) -> ToolSpec {
         .approval(Approval::Never)
         // Those that wait stop by the call's deadline.
         .timeout(std::time::Duration::from_secs(2 * 3600))
-        .error(ErrorCode::UpstreamError, "ComfyUI is unreachable, or gives an answer that makes no sense.")
+        .error(
+            ErrorCode::UpstreamError,
+            "ComfyUI is unreachable, or gives an answer that makes no sense.",
+        )
 }
 
 impl Studio {
@@ -73,7 +83,10 @@ impl Studio {
         classes: impl IntoIterator<Item = impl AsRef<str>>,
         graph: &impl serde::Serialize,
     ) -> Plan<()> {
-        let classes: Vec<_> = classes.into_iter().map(|class| class.as_ref().to_owned()).collect();
+        let classes: Vec<_> = classes
+            .into_iter()
+            .map(|class| class.as_ref().to_owned())
+            .collect();
         Plan::new(())
             .contacts(self.comfyui.service.host())
             .acts("Queue a ComfyUI job")
@@ -85,6 +98,10 @@ impl Studio {
 
 /// The prompt for a run that starts now.
 fn prompt_of(graph: &Graph) -> Value {
-    let now = jiff::Timestamp::now().to_zoned_datetime(jiff::tz::TimeZone::system()).datetime();
-    graph.to_prompt(now, &mut |count| usize::from_le_bytes(crate::contract::random_bytes()) % count)
+    let now = jiff::Timestamp::now()
+        .to_zoned_datetime(jiff::tz::TimeZone::system())
+        .datetime();
+    graph.to_prompt(now, &mut |count| {
+        usize::from_le_bytes(crate::contract::random_bytes()) % count
+    })
 }

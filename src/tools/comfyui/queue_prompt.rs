@@ -34,10 +34,16 @@ impl Tool for QueuePrompt {
     async fn plan(&self, _: &Call, Input { prompt }: Input) -> Result<Plan<Value>> {
         if !graph::is_editor_format(&prompt) {
             let nodes = Value::Object(graph::api_nodes(&prompt)?.clone());
-            return Ok(self.0.plan_to_run("a ComfyUI graph", graph::classes_in(&nodes)?, &nodes).map(|()| nodes));
+            return Ok(self
+                .0
+                .plan_to_run("a ComfyUI graph", graph::classes_in(&nodes)?, &nodes)
+                .map(|()| nodes));
         }
         let (graph, _) = self.0.read_graph(prompt).await?;
-        Ok(self.0.plan_to_run("a ComfyUI graph", graph.classes(), &graph).map(|()| super::prompt_of(&graph)))
+        Ok(self
+            .0
+            .plan_to_run("a ComfyUI graph", graph.classes(), &graph)
+            .map(|()| super::prompt_of(&graph)))
     }
 
     async fn run(&self, call: &Call, prompt: Value) -> Result<Submitted> {

@@ -22,11 +22,28 @@ const NO_NETWORK: &[&str] = &[
     "name or service not known",
     "socket",
 ];
-const REFUSED: &[&str] =
-    &["permission denied", "operation not permitted", "read-only file system", "resource busy", "eacces", "erofs"];
-const MISSING: &[&str] = &["no such file", "not found", "directory nonexistent", "enoent"];
-const NO_MEMORY: &[&str] =
-    &["memoryerror", "out of memory", "cannot allocate memory", "memory allocation", "bad_alloc", "memory exhausted"];
+const REFUSED: &[&str] = &[
+    "permission denied",
+    "operation not permitted",
+    "read-only file system",
+    "resource busy",
+    "eacces",
+    "erofs",
+];
+const MISSING: &[&str] = &[
+    "no such file",
+    "not found",
+    "directory nonexistent",
+    "enoent",
+];
+const NO_MEMORY: &[&str] = &[
+    "memoryerror",
+    "out of memory",
+    "cannot allocate memory",
+    "memory allocation",
+    "bad_alloc",
+    "memory exhausted",
+];
 
 pub(super) struct Circumstances<'a> {
     pub invocation: &'a Invocation,
@@ -38,7 +55,12 @@ impl Circumstances<'_> {
     pub(super) fn hint(&self, output: &str) -> Option<&'static str> {
         let (lower, spec) = (output.to_lowercase(), &self.invocation.spec);
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
-        let is_trouble = |line: &&str| REFUSED.iter().chain(MISSING).any(|phrase| line.to_lowercase().contains(phrase));
+        let is_trouble = |line: &&str| {
+            REFUSED
+                .iter()
+                .chain(MISSING)
+                .any(|phrase| line.to_lowercase().contains(phrase))
+        };
         let words = || {
             output
                 .lines()
@@ -46,8 +68,11 @@ impl Circumstances<'_> {
                 .flat_map(|line| line.split([' ', '\'', '"', '`', ':', '‘', '’', '(', ')', ',']))
         };
         let names = |wanted: &dyn Fn(&str) -> bool| words().any(|word| word.split('/').any(wanted));
-        let is_own =
-            |word: &str| ["/dev/", "/proc/", "/run/toolbooth-home"].iter().any(|start| word.starts_with(start));
+        let is_own = |word: &str| {
+            ["/dev/", "/proc/", "/run/toolbooth-home"]
+                .iter()
+                .any(|start| word.starts_with(start))
+        };
         Some(match self.sandbox.tier.as_ref().ok()? {
             _ if says(NO_MEMORY) => "Memory is limited by commands.max_memory_mb.",
             Tier::None => return None,
@@ -55,7 +80,10 @@ impl Circumstances<'_> {
                 "The command had no network. If it needs one, call again with network \"full\"."
             }
             _ if says(&["unsupported file type", "can only add regular files"])
-                && self.hidden_names.iter().any(|hidden| output.contains(hidden)) =>
+                && self
+                    .hidden_names
+                    .iter()
+                    .any(|hidden| output.contains(hidden)) =>
             {
                 "Git tracks a file that the deny list hides. Name the paths that you mean, or ask the operator to lift it with \"!\" in workspace.deny."
             }
@@ -74,7 +102,10 @@ impl Circumstances<'_> {
             Tier::Bubblewrap(_) if lower.contains("resource busy") => {
                 "A folder that holds a denied file or a git repository cannot be renamed or removed by a command (workspace.deny). Try move_file."
             }
-            _ if words().any(|word| word.starts_with('/') && !is_own(word) && self.sandbox.hides(Path::new(word))) => {
+            _ if words().any(|word| {
+                word.starts_with('/') && !is_own(word) && self.sandbox.hides(Path::new(word))
+            }) =>
+            {
                 "Commands see little outside the workspace, and write there only to $TMPDIR and $HOME. The operator can show more with commands.read_paths."
             }
             _ if says(REFUSED) => {

@@ -85,13 +85,19 @@ impl Job {
     pub(super) async fn news(&self, seen: [u64; 2]) {
         let mut changes = self.end.subscribe();
         while self.is_running()
-            && self.lengths().iter().zip(seen).all(|(length, seen)| *length <= seen)
+            && self
+                .lengths()
+                .iter()
+                .zip(seen)
+                .all(|(length, seen)| *length <= seen)
             && changes.changed().await.is_ok()
         {}
     }
 
     async fn gather(&self, index: usize, pipe: Option<impl AsyncRead + Unpin>) {
-        let (Some(mut pipe), mut buffer) = (pipe, Vec::with_capacity(64 * 1024)) else { return };
+        let (Some(mut pipe), mut buffer) = (pipe, Vec::with_capacity(64 * 1024)) else {
+            return;
+        };
         loop {
             buffer.clear();
             let length = pipe.read_buf(&mut buffer).await.unwrap_or_default();
@@ -111,10 +117,16 @@ impl Job {
         for (index, name) in ["stdout", "stderr"].into_iter().enumerate() {
             let message = {
                 let stream = &self.streams.lock()[index];
-                stream.latest(std::mem::replace(&mut reported[index], stream.len()), MAX_REPORT_BYTES)
+                stream.latest(
+                    std::mem::replace(&mut reported[index], stream.len()),
+                    MAX_REPORT_BYTES,
+                )
             };
             if !message.is_empty() {
-                observer.progress(Progress { message, stream: Some(name) });
+                observer.progress(Progress {
+                    message,
+                    stream: Some(name),
+                });
             }
         }
     }
@@ -126,12 +138,22 @@ impl Job {
         sandbox: &CommandSandbox,
         observer: &dyn Observer,
     ) {
-        let (stdout, stderr, mut reported) = (process.child.stdout.take(), process.child.stderr.take(), [0; 2]);
+        let (stdout, stderr, mut reported) = (
+            process.child.stdout.take(),
+            process.child.stderr.take(),
+            [0; 2],
+        );
         let mut gathering = std::pin::pin!(futures_util::future::maybe_done(async {
             tokio::join!(self.gather(0, stdout), self.gather(1, stderr))
         }));
         let mut end = {
-            let mut watching = std::pin::pin!(self.watch(&mut process, invocation, sandbox, observer, &mut reported));
+            let mut watching = std::pin::pin!(self.watch(
+                &mut process,
+                invocation,
+                sandbox,
+                observer,
+                &mut reported
+            ));
             tokio::select! { end = &mut watching => end, () = &mut gathering => watching.await }
         };
         // The pipes close with the last process. Only one that has killed its supervisor can keep them open.
@@ -140,11 +162,20 @@ impl Job {
 
         let mut notes = Vec::from_iter(end.note.take());
         if end.exit_code.is_some_and(|code| code != 0) {
-            let output = self.streams.lock().each_ref().map(|stream| stream.latest(0, 4096)).concat();
+            let output = self
+                .streams
+                .lock()
+                .each_ref()
+                .map(|stream| stream.latest(0, 4096))
+                .concat();
             notes.extend(
-                Circumstances { invocation, sandbox, hidden_names: process.hidden_names() }
-                    .hint(&output)
-                    .map(str::to_owned),
+                Circumstances {
+                    invocation,
+                    sandbox,
+                    hidden_names: process.hidden_names(),
+                }
+                .hint(&output)
+                .map(str::to_owned),
             );
         }
         for control in process.finish().await {
@@ -153,7 +184,10 @@ impl Job {
                 control.file_name().unwrap_or_default().display()
             ));
         }
-        self.end.send_replace(Some(End { note: Some(notes.join(" ")).filter(|note| !note.is_empty()), ..end }));
+        self.end.send_replace(Some(End {
+            note: Some(notes.join(" ")).filter(|note| !note.is_empty()),
+            ..end
+        }));
         self.input.lock().await.take();
     }
 
@@ -181,7 +215,11 @@ impl Job {
                 () = tokio::time::sleep(TICK) => {}
             }
             self.report(observer, reported);
-            let Usage { processes, memory, is_contained } = process.usage().await;
+            let Usage {
+                processes,
+                memory,
+                is_contained,
+            } = process.usage().await;
             if !is_contained {
                 let note = "It was killed, because a denied file or one of git's controls was replaced or added while it ran. If the user did that, run it again.";
                 break (note.to_owned(), false, false);
@@ -198,13 +236,21 @@ impl Job {
             }
             if memory > megabytes(limits.max_memory_mb) {
                 break (
-                    format!("It was killed for using over {} MB (commands.max_memory_mb).", limits.max_memory_mb),
+                    format!(
+                        "It was killed for using over {} MB (commands.max_memory_mb).",
+                        limits.max_memory_mb
+                    ),
                     false,
                     false,
                 );
             }
         };
         process.end(politely).await;
-        End { exit_code: None, timed_out, note: Some(note), at: Instant::now() }
+        End {
+            exit_code: None,
+            timed_out,
+            note: Some(note),
+            at: Instant::now(),
+        }
     }
 }

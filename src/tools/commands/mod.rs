@@ -29,7 +29,10 @@ pub(crate) fn custom_tools(
     declared: &[CustomToolSettings],
     runner: &Arc<Runner>,
 ) -> Result<Vec<AnyTool>, SettingsError> {
-    declared.iter().map(|settings| custom::CustomTool::new(settings, Arc::clone(runner)).map(AnyTool::new)).collect()
+    declared
+        .iter()
+        .map(|settings| custom::CustomTool::new(settings, Arc::clone(runner)).map(AnyTool::new))
+        .collect()
 }
 
 /// These tools answer by the call's deadline, so their own time-out is only beyond the longest wait.

@@ -37,15 +37,27 @@ impl Stream {
 
     /// An empty slice ends the stream. Bytes that are not UTF-8 become `�`.
     pub(super) fn push(&mut self, bytes: &[u8]) {
-        let mut decoded = String::with_capacity(self.decoder.max_utf8_buffer_length(bytes.len()).unwrap_or_default());
-        let _ = self.decoder.decode_to_string(bytes, &mut decoded, bytes.is_empty());
-        let room = if self.tail.is_empty() && self.dropped == 0 { self.limit / 4 - self.head.len() } else { 0 };
+        let mut decoded = String::with_capacity(
+            self.decoder
+                .max_utf8_buffer_length(bytes.len())
+                .unwrap_or_default(),
+        );
+        let _ = self
+            .decoder
+            .decode_to_string(bytes, &mut decoded, bytes.is_empty());
+        let room = if self.tail.is_empty() && self.dropped == 0 {
+            self.limit / 4 - self.head.len()
+        } else {
+            0
+        };
         let (start, rest) = decoded.split_at(decoded.floor_char_boundary(room));
         self.head.push_str(start);
         self.tail.push_str(rest);
         if self.head.len() + self.tail.len() > self.limit {
             // More goes than must, so that the copying is not done for every read.
-            let cut = self.tail.ceil_char_boundary(self.tail.len() - self.limit / 2);
+            let cut = self
+                .tail
+                .ceil_char_boundary(self.tail.len() - self.limit / 2);
             self.tail.drain(..cut);
             self.dropped += cut as u64;
         }
@@ -57,9 +69,13 @@ impl Stream {
 
     /// What is kept from `from` on: before the gap, the gap, and after it.
     fn kept_from(&self, from: u64) -> (&str, u64, &str) {
-        let rest =
-            |text: &'_ str, skipped: u64| text.ceil_char_boundary(usize::try_from(skipped).unwrap_or(usize::MAX));
-        let (gap_start, gap_end) = (self.head.len() as u64, self.head.len() as u64 + self.dropped);
+        let rest = |text: &'_ str, skipped: u64| {
+            text.ceil_char_boundary(usize::try_from(skipped).unwrap_or(usize::MAX))
+        };
+        let (gap_start, gap_end) = (
+            self.head.len() as u64,
+            self.head.len() as u64 + self.dropped,
+        );
         (
             &self.head[rest(&self.head, from)..],
             gap_end.saturating_sub(from.max(gap_start)),
@@ -70,12 +86,27 @@ impl Stream {
     /// What comes next after `from`, within about `budget` bytes of JSON.
     pub(super) fn next(&self, from: u64, budget: usize) -> Excerpt {
         let (head, dropped, tail) = self.kept_from(from);
-        let mark = if dropped > 0 { gap(dropped) } else { String::new() };
-        let whole = format!("{}{}{}", text::prefix(head, budget + 4), mark, text::prefix(tail, budget + 4));
-        let (fitting, start) =
-            (text::json_prefix(&whole, budget).len(), self.len() - dropped - (head.len() + tail.len()) as u64);
+        let mark = if dropped > 0 {
+            gap(dropped)
+        } else {
+            String::new()
+        };
+        let whole = format!(
+            "{}{}{}",
+            text::prefix(head, budget + 4),
+            mark,
+            text::prefix(tail, budget + 4)
+        );
+        let (fitting, start) = (
+            text::json_prefix(&whole, budget).len(),
+            self.len() - dropped - (head.len() + tail.len()) as u64,
+        );
         if fitting < head.len() {
-            return Excerpt { text: head[..fitting].to_owned(), dropped: 0, end: start + fitting as u64 };
+            return Excerpt {
+                text: head[..fitting].to_owned(),
+                dropped: 0,
+                end: start + fitting as u64,
+            };
         }
         let shown = &tail[..fitting.saturating_sub(head.len() + mark.len())];
         Excerpt {
@@ -93,10 +124,18 @@ impl Stream {
         }
         let start = self.next(0, budget / 3);
         let (head, dropped, tail) = self.kept_from(start.end);
-        let rest = if dropped > 0 { tail.to_owned() } else { [head, tail].concat() };
+        let rest = if dropped > 0 {
+            tail.to_owned()
+        } else {
+            [head, tail].concat()
+        };
         let end = text::json_suffix(&rest, budget - budget / 3);
         let between = self.len() - start.end - end.len() as u64;
-        Excerpt { text: [&start.text, &gap(between), end].concat(), dropped: start.dropped + between, end: self.len() }
+        Excerpt {
+            text: [&start.text, &gap(between), end].concat(),
+            dropped: start.dropped + between,
+            end: self.len(),
+        }
     }
 
     /// The latest of what came after `from`, for those who watch.

@@ -59,10 +59,19 @@ impl Tool for RunShellCommand {
     }
 
     async fn plan(&self, call: &Call, input: Input) -> Result<Plan<Invocation>> {
-        let Input { command, args, cwd, stdin, timeout_secs, background, network } = input;
+        let Input {
+            command,
+            args,
+            cwd,
+            stdin,
+            timeout_secs,
+            background,
+            network,
+        } = input;
         if !args.is_empty() && command.trim().contains(' ') && !command.contains('/') {
-            return Err(ErrorCode::InvalidArguments
-                .with("With args, command is only a program's name. Move its other words into args."));
+            return Err(ErrorCode::InvalidArguments.with(
+                "With args, command is only a program's name. Move its other words into args.",
+            ));
         }
         let line = if args.is_empty() {
             CommandLine::parse(&command)
@@ -71,8 +80,9 @@ impl Tool for RunShellCommand {
         }?;
         let settings = &self.0.sandbox.settings;
         if let Some(prefix) = line.denied_by(&settings.deny) {
-            return Err(ErrorCode::CommandNotAllowed
-                .with(format!("The operator has denied \"{prefix}\" (commands.deny). Do without it.")));
+            return Err(ErrorCode::CommandNotAllowed.with(format!(
+                "The operator has denied \"{prefix}\" (commands.deny). Do without it."
+            )));
         }
         let is_listed = network == NetworkAccess::None && line.is_among(&settings.allow);
         if !is_listed && settings.unlisted == Unlisted::Deny {

@@ -81,16 +81,33 @@ impl CommandOutput {
     /// With `from`, the output that comes next. Without, the start and the end of all of it.
     pub(super) fn of(job: &Job, from: Option<[u64; 2]>, call: &Call) -> Self {
         // The end is read first, so that a job that is reported as ended has all of its output here.
-        let (end, command) = (job.end(), text::shortened(&job.command, call.output_budget() / 16).into_owned());
-        let (budget, streams) = (call.output_budget() - call.output_budget() / 8, job.streams.lock());
+        let (end, command) = (
+            job.end(),
+            text::shortened(&job.command, call.output_budget() / 16).into_owned(),
+        );
+        let (budget, streams) = (
+            call.output_budget() - call.output_budget() / 8,
+            job.streams.lock(),
+        );
         let excerpt = |index: usize, budget| {
-            from.map_or_else(|| streams[index].summary(budget), |from| streams[index].next(from[index], budget))
+            from.map_or_else(
+                || streams[index].summary(budget),
+                |from| streams[index].next(from[index], budget),
+            )
         };
         let size = |excerpt: &Excerpt| crate::contract::json::len(&excerpt.text);
         // Each stream may have half, and what the other leaves.
-        let stdout = excerpt(0, budget.saturating_sub(size(&excerpt(1, budget / 2))).max(budget / 2));
+        let stdout = excerpt(
+            0,
+            budget
+                .saturating_sub(size(&excerpt(1, budget / 2)))
+                .max(budget / 2),
+        );
         let stderr = excerpt(1, budget.saturating_sub(size(&stdout)).max(budget / 2));
-        let (cursor, dropped_bytes) = (format!("{}_{}", stdout.end, stderr.end), stdout.dropped + stderr.dropped);
+        let (cursor, dropped_bytes) = (
+            format!("{}_{}", stdout.end, stderr.end),
+            stdout.dropped + stderr.dropped,
+        );
         let has_more = [stdout.end, stderr.end] != streams.each_ref().map(Stream::len);
         let is_job = end.is_none() || from.is_some();
         Self {
@@ -122,27 +139,48 @@ pub(crate) struct Runner {
 
 impl Runner {
     pub(crate) fn new(sandbox: CommandSandbox, workspace: Workspace) -> Self {
-        Self { sandbox, workspace, jobs: Mutex::default(), tasks: TaskTracker::new() }
+        Self {
+            sandbox,
+            workspace,
+            jobs: Mutex::default(),
+            tasks: TaskTracker::new(),
+        }
     }
 
     pub(super) async fn plan(&self, call: &Call, request: Request<'_>) -> Result<Plan<Invocation>> {
         let (tier, settings) = (self.sandbox.usable_tier()?, &self.sandbox.settings);
-        let Request { line, cwd, stdin, timeout_secs, background, network, may_write, is_listed } = request;
+        let Request {
+            line,
+            cwd,
+            stdin,
+            timeout_secs,
+            background,
+            network,
+            may_write,
+            is_listed,
+        } = request;
         if timeout_secs > Some(settings.max_timeout_secs.get()) {
             let most = settings.max_timeout_secs;
-            return Err(ErrorCode::InvalidArguments
-                .with(format!("timeout_secs may be {most} at most (commands.max_timeout_secs).")));
+            return Err(ErrorCode::InvalidArguments.with(format!(
+                "timeout_secs may be {most} at most (commands.max_timeout_secs)."
+            )));
         }
-        let time_limit = Duration::from_secs(timeout_secs.unwrap_or(settings.timeout_secs.get()).into());
-        let time_limit = if is_listed { time_limit.min(LISTED_TIME_LIMIT) } else { time_limit };
+        let time_limit =
+            Duration::from_secs(timeout_secs.unwrap_or(settings.timeout_secs.get()).into());
+        let time_limit = if is_listed {
+            time_limit.min(LISTED_TIME_LIMIT)
+        } else {
+            time_limit
+        };
         let (view, folder) = self.workspace.locate(call, cwd.unwrap_or(".")).await?;
         let folder = folder.folder()?;
-        let access =
-            match [Permission::Read, Permission::Write].map(|permission| call.permissions.contains(&permission)) {
-                [false, _] => Access::Hidden,
-                [true, true] if may_write && !is_listed => Access::ReadWrite,
-                [true, _] => Access::ReadOnly,
-            };
+        let access = match [Permission::Read, Permission::Write]
+            .map(|permission| call.permissions.contains(&permission))
+        {
+            [false, _] => Access::Hidden,
+            [true, true] if may_write && !is_listed => Access::ReadWrite,
+            [true, _] => Access::ReadOnly,
+        };
         let is_online = network == NetworkAccess::Full;
         let read_only = access != Access::ReadWrite && !is_online && !matches!(tier, Tier::None);
         let effect = CommandEffect {
@@ -153,17 +191,40 @@ impl Runner {
             read_only,
         };
         let home = (!is_listed).then(|| call.context.token.identity());
-        let spec = CommandSpec { argv: line.argv, cwd: folder.real().to_owned(), access, network: is_online, home };
+        let spec = CommandSpec {
+            argv: line.argv,
+            cwd: folder.real().to_owned(),
+            access,
+            network: is_online,
+            home,
+        };
 
         let input = stdin
             .as_deref()
-            .map(|input| format!(", with {} bytes of input: {}", input.len(), text::quoted(input)))
+            .map(|input| {
+                format!(
+                    ", with {} bytes of input: {}",
+                    input.len(),
+                    text::quoted(input)
+                )
+            })
             .unwrap_or_default();
-        let place = if effect.cwd == "." { "the workspace" } else { &effect.cwd };
-        let summary = format!("Run {} in {place} for up to {} s{input}", line.text, time_limit.as_secs());
-        let is_weak = matches!(tier, Tier::None) || (matches!(tier, Tier::Landlock(_)) && access == Access::ReadWrite);
+        let place = if effect.cwd == "." {
+            "the workspace"
+        } else {
+            &effect.cwd
+        };
+        let summary = format!(
+            "Run {} in {place} for up to {} s{input}",
+            line.text,
+            time_limit.as_secs()
+        );
+        let is_weak = matches!(tier, Tier::None)
+            || (matches!(tier, Tier::Landlock(_)) && access == Access::ReadWrite);
         let warnings = [
-            is_online.then_some("It has the network, local services included, and can send out all that it reads."),
+            is_online.then_some(
+                "It has the network, local services included, and can send out all that it reads.",
+            ),
             tier.gaps().first().copied().filter(|_| is_weak),
             (access == Access::ReadWrite).then_some("What a command changes cannot be undone."),
         ];
@@ -177,17 +238,37 @@ impl Runner {
             stdin,
             background,
         });
-        let plan =
-            warnings.into_iter().flatten().fold(plan.effect(Effect::Command(effect)).summary(summary), Plan::warning);
-        Ok(if is_listed { plan.exempt("commands.allow") } else { plan })
+        let plan = warnings.into_iter().flatten().fold(
+            plan.effect(Effect::Command(effect)).summary(summary),
+            Plan::warning,
+        );
+        Ok(if is_listed {
+            plan.exempt("commands.allow")
+        } else {
+            plan
+        })
     }
 
     /// Answers when the command ends or, if that is later, by the call's deadline.
-    pub(super) async fn run(self: &Arc<Self>, call: &Call, mut invocation: Invocation) -> Result<CommandOutput> {
-        let (background, stdin, settings) = (invocation.background, invocation.stdin.take(), &self.sandbox.settings);
+    pub(super) async fn run(
+        self: &Arc<Self>,
+        call: &Call,
+        mut invocation: Invocation,
+    ) -> Result<CommandOutput> {
+        let (background, stdin, settings) = (
+            invocation.background,
+            invocation.stdin.take(),
+            &self.sandbox.settings,
+        );
         // A command that is waited for seldom becomes a job, so it is refused only well past the limit.
         let most = settings.max_jobs.get() as usize * if background { 1 } else { 2 };
-        if self.jobs_of(call).iter().filter(|job| job.is_running()).count() >= most {
+        if self
+            .jobs_of(call)
+            .iter()
+            .filter(|job| job.is_running())
+            .count()
+            >= most
+        {
             return Err(ErrorCode::RateLimited
                 .with(
                     "This token has too many jobs running (commands.max_jobs). End one with stop_job, or wait for one.",
@@ -195,13 +276,31 @@ impl Runner {
                 .retry_after(Duration::from_secs(5)));
         }
         let (stop, invocation) = (call.halt.child_token(), Arc::new(invocation));
-        let (runner, planned, cancel) = (Arc::clone(self), Arc::clone(&invocation), call.cancel.clone());
-        let mut process = blocking(move || runner.sandbox.start(&planned.view, &planned.spec, &cancel)).await?;
+        let (runner, planned, cancel) = (
+            Arc::clone(self),
+            Arc::clone(&invocation),
+            call.cancel.clone(),
+        );
+        let mut process =
+            blocking(move || runner.sandbox.start(&planned.view, &planned.spec, &cancel)).await?;
 
-        let (pipe, output_limit) = (process.child.stdin.take(), settings.max_job_output_kb.get() as usize * 1024);
+        let (pipe, output_limit) = (
+            process.child.stdin.take(),
+            settings.max_job_output_kb.get() as usize * 1024,
+        );
         let pipe = pipe.filter(|_| background || stdin.is_some());
-        let job = Arc::new(Job::new(&invocation, Arc::clone(&call.context.token), pipe, output_limit, stop));
-        let (runner, running, observer) = (Arc::clone(self), Arc::clone(&job), Arc::clone(&call.observer));
+        let job = Arc::new(Job::new(
+            &invocation,
+            Arc::clone(&call.context.token),
+            pipe,
+            output_limit,
+            stop,
+        ));
+        let (runner, running, observer) = (
+            Arc::clone(self),
+            Arc::clone(&job),
+            Arc::clone(&call.observer),
+        );
         self.tasks.spawn(async move {
             let feed = async {
                 let mut input = running.input.lock().await;
@@ -225,19 +324,30 @@ impl Runner {
                 }
             }
         }
-        let mut output = CommandOutput { background, ..CommandOutput::of(&job, background.then_some([0, 0]), call) };
+        let mut output = CommandOutput {
+            background,
+            ..CommandOutput::of(&job, background.then_some([0, 0]), call)
+        };
         let advice = if output.job_id.is_some() {
             self.record_end(call, &job);
-            output.running.then(|| "It goes on as a job. Follow it with read_job, from cursor.".to_owned())
-        } else {
             output
-                .truncated
-                .then(|| format!("read_job with job_id \"{}\" pages through the output that is kept.", job.id))
+                .running
+                .then(|| "It goes on as a job. Follow it with read_job, from cursor.".to_owned())
+        } else {
+            output.truncated.then(|| {
+                format!(
+                    "read_job with job_id \"{}\" pages through the output that is kept.",
+                    job.id
+                )
+            })
         };
         if output.job_id.is_some() || output.truncated {
             self.keep(job);
         }
-        output.note = [output.note, advice].into_iter().flatten().reduce(|first, second| format!("{first} {second}"));
+        output.note = [output.note, advice]
+            .into_iter()
+            .flatten()
+            .reduce(|first, second| format!("{first} {second}"));
         Ok(output)
     }
 
@@ -246,7 +356,11 @@ impl Runner {
         self.tasks.spawn(async move {
             job.ended().await;
             let Some(end) = job.end() else { return };
-            let [stdout, stderr] = job.streams.lock().each_ref().map(|stream| stream.latest(0, 500));
+            let [stdout, stderr] = job
+                .streams
+                .lock()
+                .each_ref()
+                .map(|stream| stream.latest(0, 500));
             observer.job_ended(json!({
                 "job_id": job.id,
                 "exit_code": end.exit_code,
@@ -262,34 +376,46 @@ impl Runner {
     /// Of a token's ended jobs, as many are kept as it may have running.
     fn keep(&self, job: Arc<Job>) {
         let mut jobs = self.jobs.lock();
-        let is_ended_sibling = |other: &Arc<Job>| Arc::ptr_eq(&other.token, &job.token) && !other.is_running();
+        let is_ended_sibling =
+            |other: &Arc<Job>| Arc::ptr_eq(&other.token, &job.token) && !other.is_running();
         let surplus = jobs
             .iter()
             .filter(|other| is_ended_sibling(other))
             .count()
             .saturating_sub(self.sandbox.settings.max_jobs.get() as usize);
-        jobs.extract_if(.., |other| is_ended_sibling(other)).take(surplus).for_each(drop);
+        jobs.extract_if(.., |other| is_ended_sibling(other))
+            .take(surplus)
+            .for_each(drop);
         jobs.push(job);
     }
 
     pub(super) fn jobs_of(&self, call: &Call) -> Vec<Arc<Job>> {
-        self.jobs.lock().iter().filter(|job| Arc::ptr_eq(&job.token, &call.context.token)).cloned().collect()
+        self.jobs
+            .lock()
+            .iter()
+            .filter(|job| Arc::ptr_eq(&job.token, &call.context.token))
+            .cloned()
+            .collect()
     }
 
     pub(super) fn job(&self, call: &Call, id: &str) -> Result<Arc<Job>> {
-        self.jobs_of(call).into_iter().find(|job| job.id == id.trim()).ok_or_else(|| {
-            ErrorCode::NotFound.with(format!(
-                "This token has no job {}. read_job with no job_id lists those that it has.",
-                text::quoted(id)
-            ))
-        })
+        self.jobs_of(call)
+            .into_iter()
+            .find(|job| job.id == id.trim())
+            .ok_or_else(|| {
+                ErrorCode::NotFound.with(format!(
+                    "This token has no job {}. read_job with no job_id lists those that it has.",
+                    text::quoted(id)
+                ))
+            })
     }
 
     /// Drops old jobs and the homes of tokens that are gone. `live` are the identities of the others.
     pub(crate) async fn tidy(self: &Arc<Self>, live: Vec<String>) {
-        self.jobs
-            .lock()
-            .retain(|job| job.end().is_none_or(|end| end.at.elapsed() < ENDED_JOBS_KEPT_FOR && job.token.is_live()));
+        self.jobs.lock().retain(|job| {
+            job.end()
+                .is_none_or(|end| end.at.elapsed() < ENDED_JOBS_KEPT_FOR && job.token.is_live())
+        });
         let runner = Arc::clone(self);
         blocking(move || runner.sandbox.tidy(&live)).await;
     }

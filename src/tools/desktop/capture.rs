@@ -31,7 +31,10 @@ impl Tool for Capture {
         let (source, programs) = (self.source.name(), self.source.usual_programs().join(", "));
         let (name, description) = match self.source {
             Source::Screen => ("capture_screen", "Take a picture of the user's screen."),
-            Source::Camera => ("capture_camera_snapshot", "Take a picture with the user's camera."),
+            Source::Camera => (
+                "capture_camera_snapshot",
+                "Take a picture with the user's camera.",
+            ),
         };
         super::desktop_tool(name, description)
             .permissions([Permission::Write, Permission::Execute])
@@ -45,25 +48,46 @@ impl Tool for Capture {
     async fn plan(&self, call: &Call, _: NoArguments) -> Result<Plan<()>> {
         let action = format!(
             "Take a picture {} {}",
-            if self.source == Source::Screen { "of the" } else { "with the" },
+            if self.source == Source::Screen {
+                "of the"
+            } else {
+                "with the"
+            },
             self.source.name()
         );
         let saving = self.workspace.plan_files_in(call, &self.output_dir).await?;
-        Ok(Plan::new(()).acts(&action).effect(saving).summary(action).warning("The agent sees all that is in view."))
+        Ok(Plan::new(())
+            .acts(&action)
+            .effect(saving)
+            .summary(action)
+            .warning("The agent sees all that is in view."))
     }
 
     async fn run(&self, call: &Call, (): ()) -> Result<Output> {
         let (source, workspace) = (self.source.name(), &self.workspace);
         let failed = |cause: &str| {
-            ErrorCode::ToolFailed
-                .with(format!("No picture was taken: {cause}. The operator can set desktop.{source}_command."))
+            ErrorCode::ToolFailed.with(format!(
+                "No picture was taken: {cause}. The operator can set desktop.{source}_command."
+            ))
         };
         let bytes = capture::take(self.source, self.command.as_ref(), workspace.root.path())
             .await
             .map_err(|cause| failed(&cause))?;
-        let ending = &image_type(&bytes).ok_or_else(|| failed("what the program gave is no image"))?["image/".len()..];
-        let name = format!("{source}-{}.{ending}", Time::now().to_string().replace([':', '.'], "-"));
-        workspace.add_files(call, &self.output_dir, vec![(name.clone(), bytes)]).await?;
-        Ok(Output { media: vec![workspace.publish_from(call, &self.output_dir, &name).await?] })
+        let ending = &image_type(&bytes)
+            .ok_or_else(|| failed("what the program gave is no image"))?["image/".len()..];
+        let name = format!(
+            "{source}-{}.{ending}",
+            Time::now().to_string().replace([':', '.'], "-")
+        );
+        workspace
+            .add_files(call, &self.output_dir, vec![(name.clone(), bytes)])
+            .await?;
+        Ok(Output {
+            media: vec![
+                workspace
+                    .publish_from(call, &self.output_dir, &name)
+                    .await?,
+            ],
+        })
     }
 }

@@ -18,12 +18,18 @@ pub(super) fn tools(settings: &DesktopSettings, workspace: &Workspace) -> Vec<An
         })
     };
     vec![
-        AnyTool::new(open_in_default_app::OpenInDefaultApp(workspace.clone())).only_with("desktop.open", settings.open),
-        capture(Source::Screen, &settings.screen_command).only_with("desktop.screen", settings.screen),
-        capture(Source::Camera, &settings.camera_command).only_with("desktop.camera", settings.camera),
+        AnyTool::new(open_in_default_app::OpenInDefaultApp(workspace.clone()))
+            .only_with("desktop.open", settings.open),
+        capture(Source::Screen, &settings.screen_command)
+            .only_with("desktop.screen", settings.screen),
+        capture(Source::Camera, &settings.camera_command)
+            .only_with("desktop.camera", settings.camera),
     ]
 }
 
 fn desktop_tool(name: &str, description: &str) -> ToolSpec {
-    ToolSpec::new(name, description).category("desktop").permissions([Permission::Execute]).approval(Approval::Always)
+    ToolSpec::new(name, description)
+        .category("desktop")
+        .permissions([Permission::Execute])
+        .approval(Approval::Always)
 }

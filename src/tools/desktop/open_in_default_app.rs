@@ -16,8 +16,8 @@ use crate::upstream::web::host_of;
 
 /// Kinds that a viewer shows and nothing runs. HTML and SVG hold scripts, and older office formats hold macros.
 const DOCUMENTS: &[&str] = &[
-    "avif", "bmp", "csv", "docx", "flac", "gif", "jpeg", "jpg", "json", "log", "m4a", "md", "mkv", "mov", "mp3", "mp4",
-    "ogg", "pdf", "png", "pptx", "txt", "wav", "webm", "webp", "xlsx",
+    "avif", "bmp", "csv", "docx", "flac", "gif", "jpeg", "jpg", "json", "log", "m4a", "md", "mkv",
+    "mov", "mp3", "mp4", "ogg", "pdf", "png", "pptx", "txt", "wav", "webm", "webp", "xlsx",
 ];
 
 pub(super) struct OpenInDefaultApp(pub Workspace);
@@ -69,13 +69,21 @@ impl Tool for OpenInDefaultApp {
                 let (view, place) = self.0.locate(call, &target).await?;
                 let path = place.existing()?.file()?.path;
                 blocking(move || {
-                    let (open, mut head) =
-                        (view.root.open_file(path.real()).map_err(|errno| explain(&path, errno))?, Vec::new());
-                    (&open.file).take(4096).read_to_end(&mut head).map_err(|error| explain(&path, error))?;
-                    let is_document = path
-                        .real()
-                        .extension()
-                        .is_some_and(|ending| DOCUMENTS.iter().any(|known| ending.eq_ignore_ascii_case(known)));
+                    let (open, mut head) = (
+                        view.root
+                            .open_file(path.real())
+                            .map_err(|errno| explain(&path, errno))?,
+                        Vec::new(),
+                    );
+                    (&open.file)
+                        .take(4096)
+                        .read_to_end(&mut head)
+                        .map_err(|error| explain(&path, error))?;
+                    let is_document = path.real().extension().is_some_and(|ending| {
+                        DOCUMENTS
+                            .iter()
+                            .any(|known| ending.eq_ignore_ascii_case(known))
+                    });
                     // Some desktops go by a file's contents and not by its name.
                     let text = String::from_utf8_lossy(&head).trim_start().to_lowercase();
                     let is_program = infer::is_app(&head)
@@ -86,15 +94,20 @@ impl Tool for OpenInDefaultApp {
                     if !is_document || is_program || open.stamp.attributes().mode & 0o111 != 0 {
                         return Err(refusal());
                     }
-                    Ok(Plan::new((view.root.absolute(path.real()).into(), path.to_string()))
-                        .reads(&path)
-                        .based_on(open.stamp.version()))
+                    Ok(
+                        Plan::new((view.root.absolute(path.real()).into(), path.to_string()))
+                            .reads(&path)
+                            .based_on(open.stamp.version()),
+                    )
                 })
                 .await?
             }
         };
         let summary = format!("Open {} on the desktop", plan.prepared.1);
-        Ok(plan.acts("Open a viewer").summary(summary).warning("The viewer runs outside the sandbox."))
+        Ok(plan
+            .acts("Open a viewer")
+            .summary(summary)
+            .warning("The viewer runs outside the sandbox."))
     }
 
     async fn run(&self, _: &Call, (target, shown): Self::Prepared) -> Result<Output> {

@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::move_file::refuse_link_to_denied;
-use crate::contract::{Call, Effect, ErrorCode, Node, Plan, Result, Step, Tool, ToolSpec, WorkspacePath, blocking};
+use crate::contract::{
+    Call, Effect, ErrorCode, Node, Plan, Result, Step, Tool, ToolSpec, WorkspacePath, blocking,
+};
 use crate::sandbox::files::{Entry, Findings, Kind, LastLink, View, Walk, explain};
 use crate::tools::text::{TextFile, unified_diff};
 use crate::tools::workspace::{PlannedStep, read_whole};
@@ -64,28 +66,53 @@ impl Tool for DeleteFile {
             }
             let is_journalled = doomed.iter().map(|(_, size)| size).sum::<u64>() <= max_journalled;
             let hash_limit = if is_journalled { max_journalled } else { 0 };
-            let steps =
-                doomed.iter().rev().map(|(path, _)| removal(&view, path, hash_limit)).collect::<Result<Vec<_>>>()?;
+            let steps = doomed
+                .iter()
+                .rev()
+                .map(|(path, _)| removal(&view, path, hash_limit))
+                .collect::<Result<Vec<_>>>()?;
 
-            let versions = steps.iter().filter_map(|step| step.seen.as_ref()).map(|(stamp, _)| stamp.version());
+            let versions = steps
+                .iter()
+                .filter_map(|step| step.seen.as_ref())
+                .map(|(stamp, _)| stamp.version());
             let basis = blake3::hash(versions.collect::<String>().as_bytes()).to_string();
             let bytes: u64 = steps.iter().map(PlannedStep::old_size).sum();
             let summary = match is_folder {
                 true => {
-                    format!("Delete the folder {} ({} entries, {bytes} bytes)", path.in_workspace(), steps.len() - 1)
+                    format!(
+                        "Delete the folder {} ({} entries, {bytes} bytes)",
+                        path.in_workspace(),
+                        steps.len() - 1
+                    )
                 }
                 false => format!("Delete {} ({bytes} bytes)", path.in_workspace()),
             };
-            let has_special =
-                steps.iter().any(|planned| matches!(planned.step, Step::Replace { before: Node::Special, .. }));
+            let has_special = steps.iter().any(|planned| {
+                matches!(
+                    planned.step,
+                    Step::Replace {
+                        before: Node::Special,
+                        ..
+                    }
+                )
+            });
             let diff = removed_text(&view, &path, is_folder);
             let change = Change::new(view, lock, steps, max_journalled);
-            let warnings =
-                [change.warning(), has_special.then_some("Pipes, sockets and devices do not come back with undo.")];
-            let output =
-                Output { path: path.to_string(), undoable: change.is_undoable(), call_id: call.id.to_string() };
+            let warnings = [
+                change.warning(),
+                has_special.then_some("Pipes, sockets and devices do not come back with undo."),
+            ];
+            let output = Output {
+                path: path.to_string(),
+                undoable: change.is_undoable(),
+                call_id: call.id.to_string(),
+            };
             let plan = Plan::new((change, output))
-                .effect(Effect::Write { path: path.in_workspace(), recursive: is_folder })
+                .effect(Effect::Write {
+                    path: path.in_workspace(),
+                    recursive: is_folder,
+                })
                 .summary(summary)
                 .diff(diff)
                 .based_on(basis);
@@ -100,9 +127,18 @@ impl Tool for DeleteFile {
 }
 
 /// All below a folder with its size, each folder before its contents.
-fn contents(view: &View, call: &Call, folder: &WorkspacePath, recursive: bool) -> Result<Vec<(PathBuf, u64)>> {
+fn contents(
+    view: &View,
+    call: &Call,
+    folder: &WorkspacePath,
+    recursive: bool,
+) -> Result<Vec<(PathBuf, u64)>> {
     let visit = |entry: &Entry<'_>, findings: &mut Findings<Option<(PathBuf, u64)>>| {
-        let size = if entry.kind == Kind::RegularFile { entry.size().unwrap_or_default() } else { 0 };
+        let size = if entry.kind == Kind::RegularFile {
+            entry.size().unwrap_or_default()
+        } else {
+            0
+        };
         findings.push(0, (!entry.denied).then(|| (entry.path.to_owned(), size)), 0);
     };
     let walk = Walk {
@@ -120,14 +156,14 @@ fn contents(view: &View, call: &Call, folder: &WorkspacePath, recursive: bool) -
         )));
     };
     if !recursive && !entries.is_empty() {
-        return Err(
-            ErrorCode::Conflict.with(format!("{folder} is not empty. Set recursive to delete all that it holds."))
-        );
+        return Err(ErrorCode::Conflict.with(format!(
+            "{folder} is not empty. Set recursive to delete all that it holds."
+        )));
     }
     if walked.next.is_some() {
-        return Err(
-            ErrorCode::TooLarge.with(format!("{folder} holds more than {MAX_ENTRIES} entries. Delete it in parts."))
-        );
+        return Err(ErrorCode::TooLarge.with(format!(
+            "{folder} holds more than {MAX_ENTRIES} entries. Delete it in parts."
+        )));
     }
     Ok(entries)
 }
@@ -136,9 +172,15 @@ fn removal(view: &View, path: &Path, hash_limit: u64) -> Result<PlannedStep> {
     let failed = |error: std::io::Error| explain(&view.show(path), error);
     // Found now, a read-only folder refuses the whole call instead of stopping it halfway.
     if let Some(parent) = path.parent().filter(|parent| parent.file_name().is_some()) {
-        view.root.check_write_permission(parent).map_err(|errno| failed(errno.into()))?;
+        view.root
+            .check_write_permission(parent)
+            .map_err(|errno| failed(errno.into()))?;
     }
-    Ok(PlannedStep::replace(path, view.root.inspect(path, hash_limit).map_err(failed)?, Node::Absent))
+    Ok(PlannedStep::replace(
+        path,
+        view.root.inspect(path, hash_limit).map_err(failed)?,
+        Node::Absent,
+    ))
 }
 
 fn removed_text(view: &View, path: &WorkspacePath, is_folder: bool) -> Option<String> {

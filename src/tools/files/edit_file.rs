@@ -77,43 +77,86 @@ impl Tool for EditFile {
 
     async fn plan(&self, call: &Call, mut input: Input) -> Result<Plan<Self::Prepared>> {
         if input.edits.is_empty() || input.edits.len() > MAX_EDITS {
-            return Err(ErrorCode::InvalidArguments.with(format!("edits must hold 1 to {MAX_EDITS} replacements.")));
+            return Err(ErrorCode::InvalidArguments
+                .with(format!("edits must hold 1 to {MAX_EDITS} replacements.")));
         }
-        let existing = self.0.open_for_rewrite(call, &input.path, input.expected_version.take()).await?;
+        let existing = self
+            .0
+            .open_for_rewrite(call, &input.path, input.expected_version.take())
+            .await?;
         let budget = call.output_budget();
         blocking(move || plan(existing, &input, budget)).await
     }
 
     async fn run(&self, call: &Call, (change, output): Self::Prepared) -> Result<Output> {
-        let Some(change) = change else { return Ok(output) };
+        let Some(change) = change else {
+            return Ok(output);
+        };
         let written = change.commit(&self.0.journal, call).await?;
         let call_id = written.map(|_| call.id.to_string());
-        Ok(Output { call_id, version: written.map_or(output.version, |stamp| stamp.version()), ..output })
+        Ok(Output {
+            call_id,
+            version: written.map_or(output.version, |stamp| stamp.version()),
+            ..output
+        })
     }
 }
 
-fn plan(existing: Existing, input: &Input, budget: usize) -> Result<Plan<(Option<Change>, Output)>> {
-    let (path, version) = (existing.path.clone(), existing.version().unwrap_or_default());
-    let bytes = existing.bytes()?.ok_or_else(|| explain(&path, rustix::io::Errno::NOENT))?;
+fn plan(
+    existing: Existing,
+    input: &Input,
+    budget: usize,
+) -> Result<Plan<(Option<Change>, Output)>> {
+    let (path, version) = (
+        existing.path.clone(),
+        existing.version().unwrap_or_default(),
+    );
+    let bytes = existing
+        .bytes()?
+        .ok_or_else(|| explain(&path, rustix::io::Errno::NOENT))?;
     let old = TextFile::decode(bytes, named_encoding(input.encoding.as_deref())?, &path)?;
     let (mut text, mut replacements) = (old.text.clone(), 0);
     for (index, edit) in input.edits.iter().enumerate() {
-        let replaced = replace(&text, &edit.old_text, &edit.new_text, edit.replace_all, existing.max_size());
-        let (next, count) = replaced
-            .map_err(|error| error.code.with(format!("edits[{index}]: {} Nothing was changed.", error.detail)))?;
+        let replaced = replace(
+            &text,
+            &edit.old_text,
+            &edit.new_text,
+            edit.replace_all,
+            existing.max_size(),
+        );
+        let (next, count) = replaced.map_err(|error| {
+            error.code.with(format!(
+                "edits[{index}]: {} Nothing was changed.",
+                error.detail
+            ))
+        })?;
         (text, replacements) = (next, replacements + count);
     }
     let diff = unified_diff(&path.to_string(), Some(&old.text), Some(&text));
     let plan = existing.rewrite(old.encode(&text)?)?;
 
     let sentences = [
-        input.dry_run.then_some("This was a dry run: nothing was written."),
-        plan.prepared.is_empty().then_some("The edits leave the file as it is."),
+        input
+            .dry_run
+            .then_some("This was a dry run: nothing was written."),
+        plan.prepared
+            .is_empty()
+            .then_some("The edits leave the file as it is."),
     ];
-    let note =
-        super::note(sentences.into_iter().flatten().chain(plan.intent.preview.warnings.iter().map(String::as_str)));
-    let output =
-        Output { path: path.to_string(), diff: cut_diff(&diff, budget), version, replacements, note, call_id: None };
+    let note = super::note(
+        sentences
+            .into_iter()
+            .flatten()
+            .chain(plan.intent.preview.warnings.iter().map(String::as_str)),
+    );
+    let output = Output {
+        path: path.to_string(),
+        diff: cut_diff(&diff, budget),
+        version,
+        replacements,
+        note,
+        call_id: None,
+    };
     Ok(match input.dry_run {
         true => Plan::new((None, output)).reads(&path).exempt("dry_run"),
         false => plan.diff(Some(diff)).map(|change| (Some(change), output)),

@@ -63,8 +63,14 @@ impl Tool for ListFiles {
     }
 
     async fn plan(&self, call: &Call, input: Input) -> Result<Plan<Self::Prepared>> {
-        let plan =
-            Listing::plan(&self.0, call, input.path.as_deref(), input.include_ignored, input.cursor.as_deref()).await?;
+        let plan = Listing::plan(
+            &self.0,
+            call,
+            input.path.as_deref(),
+            input.include_ignored,
+            input.cursor.as_deref(),
+        )
+        .await?;
         Ok(plan.map(|listing| (listing, input.depth)))
     }
 
@@ -79,7 +85,9 @@ impl Tool for ListFiles {
                     findings.push(0, listed, bytes);
                 }
             };
-            let walked = walk.run(|| visit).map_err(|errno| explain(&listing.start, errno))?;
+            let walked = walk
+                .run(|| visit)
+                .map_err(|errno| explain(&listing.start, errno))?;
             let (entries, paging) = listing.page(&call, walked);
             Ok(Output { entries, paging })
         })
@@ -91,7 +99,11 @@ fn describe(view: &View, entry: &Entry<'_>) -> Option<Listed> {
     let (r#type, size) = match entry.kind {
         Kind::RegularFile => ("file", entry.size()?),
         Kind::Directory => ("directory", 0),
-        Kind::Symlink if view.follow(entry.path).is_err_and(|error| error.code == ErrorCode::AccessDenied) => {
+        Kind::Symlink
+            if view
+                .follow(entry.path)
+                .is_err_and(|error| error.code == ErrorCode::AccessDenied) =>
+        {
             return None;
         }
         Kind::Symlink => ("symlink", 0),

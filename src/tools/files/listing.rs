@@ -57,7 +57,12 @@ impl Listing {
         let from = from.transpose()?;
         let (view, place) = workspace.locate(call, path.unwrap_or(".")).await?;
         let start = place.existing()?.path;
-        Ok(Plan::new(()).reads_below(&start).map(|()| Self { view, start, include_ignored, from }))
+        Ok(Plan::new(()).reads_below(&start).map(|()| Self {
+            view,
+            start,
+            include_ignored,
+            from,
+        }))
     }
 
     pub(super) fn walk<'a>(&'a self, call: &'a Call, max_items: usize) -> Walk<'a> {
@@ -76,18 +81,26 @@ impl Listing {
     pub(super) fn below_start<'a>(&self, path: &'a Path) -> &'a Path {
         use std::os::unix::ffi::OsStrExt;
         let start = self.start.real().as_os_str().len();
-        match path.as_os_str().as_bytes().get(start + usize::from(start > 0)..) {
+        match path
+            .as_os_str()
+            .as_bytes()
+            .get(start + usize::from(start > 0)..)
+        {
             Some(rest) => std::ffi::OsStr::from_bytes(rest).as_ref(),
             None => path.file_name().map_or(path, Path::new),
         }
     }
 
     pub(super) fn page<T>(&self, call: &Call, walked: Walked<T>) -> (Vec<T>, Paging) {
-        let ignored =
-            walked.skipped.iter().any(|(_, reason)| matches!(reason, Skip::IgnoredFolder | Skip::IgnoredFile));
+        let ignored = walked
+            .skipped
+            .iter()
+            .any(|(_, reason)| matches!(reason, Skip::IgnoredFolder | Skip::IgnoredFile));
         let mut room = Some(call.output_budget() / SKIPPED_SHARE);
-        let skipped =
-            walked.skipped.iter().map(|(path, reason)| Skipped { path: self.view.show(path), reason: *reason });
+        let skipped = walked.skipped.iter().map(|(path, reason)| Skipped {
+            path: self.view.show(path),
+            reason: *reason,
+        });
         let skipped: Vec<_> = skipped
             .take_while(|entry| {
                 room = room.and_then(|room| room.checked_sub(json::len(entry)));
@@ -95,17 +108,28 @@ impl Listing {
             })
             .collect();
         let sentences = [
-            walked.timed_out.then_some("Time ran out, so these results are partial."),
             walked
-                .next
-                .is_some()
-                .then_some("There is more: call again with next_cursor as cursor, or narrow the call."),
-            ignored.then_some("What .gitignore names was left out; set include_ignored to look there too."),
+                .timed_out
+                .then_some("Time ran out, so these results are partial."),
+            walked.next.is_some().then_some(
+                "There is more: call again with next_cursor as cursor, or narrow the call.",
+            ),
+            ignored.then_some(
+                "What .gitignore names was left out; set include_ignored to look there too.",
+            ),
             (walked.more_skipped || room.is_none()).then_some("More was skipped than is named."),
         ];
         let next_cursor = walked.next.as_ref().map(Position::to_cursor);
         let note = super::note(sentences.into_iter().flatten());
-        (walked.items, Paging { truncated: next_cursor.is_some(), next_cursor, skipped, note })
+        (
+            walked.items,
+            Paging {
+                truncated: next_cursor.is_some(),
+                next_cursor,
+                skipped,
+                note,
+            },
+        )
     }
 }
 
@@ -125,13 +149,16 @@ impl PathGlob {
     pub(super) fn new(argument: &str, pattern: &str) -> Result<Self> {
         let invalid = |cause: &dyn std::fmt::Display| {
             let pattern = text::quoted(pattern);
-            ErrorCode::InvalidArguments
-                .with(format!("{argument} {pattern} is no glob: {cause}. Try one such as \"*.py\"."))
+            ErrorCode::InvalidArguments.with(format!(
+                "{argument} {pattern} is no glob: {cause}. Try one such as \"*.py\"."
+            ))
         };
         if pattern.is_empty() || pattern.len() > 1024 {
             return Err(invalid(&"it must have 1 to 1024 bytes"));
         }
-        let (inverted, glob) = pattern.strip_prefix('!').map_or((false, pattern), |rest| (true, rest));
+        let (inverted, glob) = pattern
+            .strip_prefix('!')
+            .map_or((false, pattern), |rest| (true, rest));
         let glob = match glob.contains('/') {
             false => format!("**/{glob}"),
             true if glob.ends_with('/') => format!("{glob}**"),
@@ -139,10 +166,15 @@ impl PathGlob {
         };
         let glob = glob.trim_start_matches("./").trim_start_matches('/');
         // Leaving a folder out leaves out all that it holds.
-        let globs = [glob.to_owned()].into_iter().chain(inverted.then(|| format!("{glob}/**")));
-        let globs: Result<Vec<_>, _> =
-            globs.map(|glob| GlobBuilder::new(&glob).literal_separator(true).build()).collect();
-        let globs = globs.and_then(GlobSet::new).map_err(|error| invalid(error.kind()))?;
+        let globs = [glob.to_owned()]
+            .into_iter()
+            .chain(inverted.then(|| format!("{glob}/**")));
+        let globs: Result<Vec<_>, _> = globs
+            .map(|glob| GlobBuilder::new(&glob).literal_separator(true).build())
+            .collect();
+        let globs = globs
+            .and_then(GlobSet::new)
+            .map_err(|error| invalid(error.kind()))?;
         Ok(Self { globs, inverted })
     }
 

@@ -43,7 +43,10 @@ fn reading_tool(name: &str, description: &str) -> ToolSpec {
         .permissions([Permission::Read])
         .approval(Approval::Never)
         .timeout(Duration::from_secs(3600))
-        .error(ErrorCode::AccessDenied, "The path is outside the workspace or on the deny list.")
+        .error(
+            ErrorCode::AccessDenied,
+            "The path is outside the workspace or on the deny list.",
+        )
         .error(ErrorCode::NotFound, "The path does not exist.")
 }
 
@@ -53,7 +56,10 @@ fn changing_tool(name: &str, description: &str) -> ToolSpec {
         .category("files")
         .permissions([Permission::Write])
         .timeout(Duration::from_secs(3600))
-        .error(ErrorCode::AccessDenied, "A path is outside the workspace, on the deny list, or not writable.")
+        .error(
+            ErrorCode::AccessDenied,
+            "A path is outside the workspace, on the deny list, or not writable.",
+        )
 }
 
 /// Sentences for a reply's `note`.

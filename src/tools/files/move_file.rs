@@ -35,16 +35,23 @@ impl Tool for MoveFile {
     type Prepared = (Change, Output);
 
     fn spec(&self) -> ToolSpec {
-        super::changing_tool("move_file", "Move or rename a file or folder. It never replaces anything.")
-            .example(json!({"source": "draft.md", "destination": "docs/guide.md"}))
-            .error(ErrorCode::NotFound, "The source does not exist.")
-            .error(ErrorCode::Conflict, "The destination exists.")
-            .security("A folder is not moved if that would take a file in it onto the deny list or off it.")
+        super::changing_tool(
+            "move_file",
+            "Move or rename a file or folder. It never replaces anything.",
+        )
+        .example(json!({"source": "draft.md", "destination": "docs/guide.md"}))
+        .error(ErrorCode::NotFound, "The source does not exist.")
+        .error(ErrorCode::Conflict, "The destination exists.")
+        .security(
+            "A folder is not moved if that would take a file in it onto the deny list or off it.",
+        )
     }
 
     async fn plan(&self, call: &Call, input: Input) -> Result<Plan<Self::Prepared>> {
-        let (view, [source, destination], lock) =
-            self.0.lock(call, [&input.source, &input.destination], LastLink::Keep).await?;
+        let (view, [source, destination], lock) = self
+            .0
+            .lock(call, [&input.source, &input.destination], LastLink::Keep)
+            .await?;
         let (call, max_journalled) = (call.clone(), self.0.journal.max_change());
         blocking(move || {
             let (recursive, is_taken) = (source.kind == Some(Kind::Directory), destination.kind.is_some());
@@ -97,22 +104,39 @@ pub(super) fn refuse_link_to_denied(view: &View, path: &Path) -> Result<()> {
 
 /// Patterns such as `config/secret.json` depend on where a folder is. Moving it must not reveal a file,
 /// nor plant one under a denied name.
-pub(super) fn check_contents_keep_their_standing(view: &View, call: &Call, from: &Path, to: &Path) -> Result<()> {
+pub(super) fn check_contents_keep_their_standing(
+    view: &View,
+    call: &Call,
+    from: &Path,
+    to: &Path,
+) -> Result<()> {
     let visit = |entry: &Entry<'_>, findings: &mut Findings<()>| {
         let moved = to.join(entry.path.strip_prefix(from).unwrap_or(entry.path));
         if entry.denied != view.root.denies(&moved, entry.kind == Kind::Directory) {
             findings.push(0, (), 0);
         }
     };
-    let walk = Walk { max_items: 1, ..Walk::everything(&view.root, from, &call.cancel) };
-    let walked = walk.run(|| visit).map_err(|errno| explain(&view.show(from), errno))?;
+    let walk = Walk {
+        max_items: 1,
+        ..Walk::everything(&view.root, from, &call.cancel)
+    };
+    let walked = walk
+        .run(|| visit)
+        .map_err(|errno| explain(&view.show(from), errno))?;
     let cause = if !walked.items.is_empty() {
         "would take something in it off the deny list, or onto it"
-    } else if walked.timed_out || walked.skipped.iter().any(|(_, reason)| *reason == Skip::Unreadable) {
+    } else if walked.timed_out
+        || walked
+            .skipped
+            .iter()
+            .any(|(_, reason)| *reason == Skip::Unreadable)
+    {
         "is not safe, since not all of it can be checked against the deny list"
     } else {
         return Ok(());
     };
-    Err(ErrorCode::AccessDenied
-        .with(format!("Moving {} {cause}. Move its files one by one.", text::quoted(&view.show(from)))))
+    Err(ErrorCode::AccessDenied.with(format!(
+        "Moving {} {cause}. Move its files one by one.",
+        text::quoted(&view.show(from))
+    )))
 }

@@ -76,14 +76,20 @@ impl Tool for ReadFile {
 
     async fn run(&self, call: &Call, (path, input): Self::Prepared) -> Result<Output> {
         // An image is published, which blocks.
-        if let Some((open, bytes)) =
-            self.0.root.read_cached(path.real()).filter(|(_, bytes)| memchr::memchr(0, bytes).is_none())
+        if let Some((open, bytes)) = self
+            .0
+            .root
+            .read_cached(path.real())
+            .filter(|(_, bytes)| memchr::memchr(0, bytes).is_none())
         {
             return read(&self.0, call, &path, &input, &open, bytes);
         }
         let (workspace, call) = (self.0.clone(), call.clone());
         blocking(move || {
-            let open = workspace.root.open_file(path.real()).map_err(|errno| explain(&path, errno))?;
+            let open = workspace
+                .root
+                .open_file(path.real())
+                .map_err(|errno| explain(&path, errno))?;
             read(&workspace, &call, &path, &input, &open, Vec::new())
         })
         .await
@@ -99,7 +105,12 @@ fn read(
     known: Vec<u8>,
 ) -> Result<Output> {
     let root = &workspace.root;
-    let lines = Lines::of(open, path, known, named_encoding(input.encoding.as_deref())?)?;
+    let lines = Lines::of(
+        open,
+        path,
+        known,
+        named_encoding(input.encoding.as_deref())?,
+    )?;
     let mut output = Output {
         path: path.to_string(),
         content: String::new(),
@@ -116,18 +127,27 @@ fn read(
         output.media.push(workspace.publish(call, path, None)?);
         return Ok(output);
     }
-    let range = match (input.cursor.as_deref().filter(|cursor| !cursor.is_empty()), input.offset, input.limit) {
+    let range = match (
+        input.cursor.as_deref().filter(|cursor| !cursor.is_empty()),
+        input.offset,
+        input.limit,
+    ) {
         (Some(cursor), ..) => lines.resume(cursor)?,
         (None, None, None) if output.size > root.max_file_size => {
-            return Err(too_large(root, path, output.size, "Read a range of it with offset and limit, or use search."));
+            return Err(too_large(
+                root,
+                path,
+                output.size,
+                "Read a range of it with offset and limit, or use search.",
+            ));
         }
         (None, offset, limit) => lines.range(offset.unwrap_or(1), limit)?,
     };
     let excerpt = lines.excerpt(range, call.output_budget())?;
     output.note = match (&excerpt.cursor, excerpt.next_line) {
-        (Some(_), None) => {
-            Some("This line is too long for one reply. Call again with next_cursor as cursor for the rest of it.")
-        }
+        (Some(_), None) => Some(
+            "This line is too long for one reply. Call again with next_cursor as cursor for the rest of it.",
+        ),
         (None, _) if excerpt.text.is_empty() && output.size > 0 && input.offset > Some(1) => {
             Some("The file ends before that line. A negative offset counts from the end.")
         }

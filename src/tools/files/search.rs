@@ -4,7 +4,9 @@ use std::io::{self, Read};
 
 use grep_matcher::{LineTerminator, Matcher};
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
-use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkContextKind, SinkMatch};
+use grep_searcher::{
+    BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkContextKind, SinkMatch,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -12,7 +14,9 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::listing::{Listing, Paging, PathGlob};
 use super::search_files::default_max_results;
-use crate::contract::{Call, ErrorCode, Plan, Result, Seat, Seats, Tool, ToolSpec, blocking, json, text};
+use crate::contract::{
+    Call, ErrorCode, Plan, Result, Seat, Seats, Tool, ToolSpec, blocking, json, text,
+};
 use crate::sandbox::files::{Entry, Findings, Kind, Skip, View, Walk, explain};
 use crate::tools::Workspace;
 
@@ -96,7 +100,10 @@ impl Tool for Search {
             "Find text inside files, and give each matching line. Hidden files are searched too.",
         )
         .example(json!({"query": "TODO", "glob": "*.rs", "context": 1}))
-        .error(ErrorCode::InvalidArguments, "The regular expression or the glob does not parse.")
+        .error(
+            ErrorCode::InvalidArguments,
+            "The regular expression or the glob does not parse.",
+        )
         .security("Denied files are never opened, and no link below `path` is followed.")
     }
 
@@ -107,14 +114,24 @@ impl Tool for Search {
             .filter(|glob| !glob.is_empty())
             .map(|glob| PathGlob::new("glob", glob))
             .transpose()?;
-        let plan =
-            Listing::plan(&self.0, call, input.path.as_deref(), input.include_ignored, input.cursor.as_deref()).await?;
+        let plan = Listing::plan(
+            &self.0,
+            call,
+            input.path.as_deref(),
+            input.include_ignored,
+            input.cursor.as_deref(),
+        )
+        .await?;
         let (context, max_results) = (input.context, input.max_results);
         let advice = [
-            (!input.regex && ["|", ".*", "\\"].iter().any(|sign| input.query.contains(sign)))
-                .then_some("The query was taken as plain text; set regex for a pattern."),
-            (!input.query.is_ascii())
-                .then_some("Text that is neither UTF-8 nor marked as UTF-16 matches only in its ASCII parts."),
+            (!input.regex
+                && ["|", ".*", "\\"]
+                    .iter()
+                    .any(|sign| input.query.contains(sign)))
+            .then_some("The query was taken as plain text; set regex for a pattern."),
+            (!input.query.is_ascii()).then_some(
+                "Text that is neither UTF-8 nor marked as UTF-16 matches only in its ASCII parts.",
+            ),
             input
                 .glob
                 .as_ref()
@@ -124,14 +141,28 @@ impl Tool for Search {
         let advice = advice.into_iter().flatten().collect();
         // A long query's matcher takes megabytes, so it too waits for the seat.
         let seat = self.1.take(&call.context).await?;
-        let (matcher, _seat) = blocking(move || matcher(&input).map(|matcher| (matcher, seat))).await?;
-        Ok(plan.map(|listing| (listing, Query { matcher, glob, context, max_results, advice, _seat })))
+        let (matcher, _seat) =
+            blocking(move || matcher(&input).map(|matcher| (matcher, seat))).await?;
+        Ok(plan.map(|listing| {
+            (
+                listing,
+                Query {
+                    matcher,
+                    glob,
+                    context,
+                    max_results,
+                    advice,
+                    _seat,
+                },
+            )
+        }))
     }
 
     async fn run(&self, call: &Call, (listing, query): Self::Prepared) -> Result<Output> {
         let call = call.clone();
         blocking(move || {
-            let (walk, listing, query) = (&listing.walk(&call, query.max_results), &listing, &query);
+            let (walk, listing, query) =
+                (&listing.walk(&call, query.max_results), &listing, &query);
             let walked = walk.run(|| {
                 let mut searcher = SearcherBuilder::new()
                     .line_terminator(LineTerminator::crlf())
@@ -143,8 +174,12 @@ impl Tool for Search {
                 // A clone has its own cache, which the threads would otherwise fight over.
                 let matcher = query.matcher.clone();
                 move |entry: &Entry<'_>, findings: &mut Findings<Match>| {
-                    let is_wanted =
-                        || query.glob.as_ref().is_none_or(|glob| glob.matches(listing.below_start(entry.path)));
+                    let is_wanted = || {
+                        query
+                            .glob
+                            .as_ref()
+                            .is_none_or(|glob| glob.matches(listing.below_start(entry.path)))
+                    };
                     if entry.kind == Kind::RegularFile && is_wanted() {
                         let collector = Collector {
                             view: &listing.view,
@@ -158,8 +193,15 @@ impl Tool for Search {
                     }
                 }
             });
-            let (matches, mut paging) = listing.page(&call, walked.map_err(|errno| explain(&listing.start, errno))?);
-            query.advice.iter().filter(|_| matches.is_empty()).for_each(|sentence| paging.add_note(sentence));
+            let (matches, mut paging) = listing.page(
+                &call,
+                walked.map_err(|errno| explain(&listing.start, errno))?,
+            );
+            query
+                .advice
+                .iter()
+                .filter(|_| matches.is_empty())
+                .for_each(|sentence| paging.add_note(sentence));
             Ok(Output { matches, paging })
         })
         .await
@@ -184,7 +226,11 @@ fn matcher(input: &Input) -> Result<RegexMatcher> {
         .crlf(true)
         .size_limit(20 << 20);
     // An accent can be one character or two, and files from a Mac often have the second form.
-    let forms = [input.query.nfc().collect(), input.query.nfd().collect(), input.query.clone()];
+    let forms = [
+        input.query.nfc().collect(),
+        input.query.nfd().collect(),
+        input.query.clone(),
+    ];
     builder.build_many(if input.regex || input.query.is_ascii() { &forms[2..] } else { &forms }).map_err(|error| {
         let cause = error.to_string();
         let cause = text::shortened(cause.lines().last().unwrap_or_default(), 300);
@@ -197,7 +243,11 @@ struct UntilDeadline<'a, R>(R, &'a Walk<'a>);
 
 impl<R: Read> Read for UntilDeadline<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.1.is_out_of_time() { Err(io::ErrorKind::TimedOut.into()) } else { self.0.read(buffer) }
+        if self.1.is_out_of_time() {
+            Err(io::ErrorKind::TimedOut.into())
+        } else {
+            self.0.read(buffer)
+        }
     }
 }
 
@@ -214,7 +264,9 @@ struct Collector<'a> {
 
 impl Collector<'_> {
     fn search(mut self, searcher: &mut Searcher, walk: &Walk<'_>) {
-        let Ok(open) = self.entry.open() else { return self.findings.skip(Skip::Unreadable) };
+        let Ok(open) = self.entry.open() else {
+            return self.findings.skip(Skip::Unreadable);
+        };
         // Knowing the size saves the last read of each file, which would only find its end.
         let reader = UntilDeadline(open.file.take(open.stamp.size()), walk);
         let result = searcher.search_reader(self.matcher, reader, &mut self);
@@ -240,13 +292,24 @@ impl Sink for Collector<'_> {
     type Error = io::Error;
 
     fn matched(&mut self, _: &Searcher, found: &SinkMatch<'_>) -> io::Result<bool> {
-        let (line, before) = (found.line_number().unwrap_or_default(), std::mem::take(&mut self.before));
+        let (line, before) = (
+            found.line_number().unwrap_or_default(),
+            std::mem::take(&mut self.before),
+        );
         let has_room = self.close_match();
         if has_room && line >= self.findings.first_line {
             let bytes = found.bytes();
-            let at = (bytes.len() > SHOWN_LINE_BYTES).then(|| self.matcher.find(bytes).ok().flatten()).flatten();
+            let at = (bytes.len() > SHOWN_LINE_BYTES)
+                .then(|| self.matcher.find(bytes).ok().flatten())
+                .flatten();
             let text = window(bytes, at.map_or(0, |at| at.start()));
-            self.open = Some(Match { path: self.view.show(self.entry.path), line, text, before, after: Vec::new() });
+            self.open = Some(Match {
+                path: self.view.show(self.entry.path),
+                line,
+                text,
+                before,
+                after: Vec::new(),
+            });
         }
         Ok(has_room)
     }
@@ -268,11 +331,26 @@ impl Sink for Collector<'_> {
 
 /// The part of a line around byte `at`. It is only shown, so bytes that are not UTF-8 become `�`.
 fn window(line: &[u8], at: usize) -> String {
-    let line = line.strip_suffix(b"\n").map_or(line, |line| line.strip_suffix(b"\r").unwrap_or(line));
-    let boundary =
-        |at: usize| (at..line.len()).take(4).find(|at| line[*at] & 0xc0 != 0x80).unwrap_or(at.min(line.len()));
-    let start = if line.len() > SHOWN_LINE_BYTES { boundary(at.saturating_sub(SHOWN_LINE_BYTES / 3)) } else { 0 };
+    let line = line
+        .strip_suffix(b"\n")
+        .map_or(line, |line| line.strip_suffix(b"\r").unwrap_or(line));
+    let boundary = |at: usize| {
+        (at..line.len())
+            .take(4)
+            .find(|at| line[*at] & 0xc0 != 0x80)
+            .unwrap_or(at.min(line.len()))
+    };
+    let start = if line.len() > SHOWN_LINE_BYTES {
+        boundary(at.saturating_sub(SHOWN_LINE_BYTES / 3))
+    } else {
+        0
+    };
     let end = boundary(start + SHOWN_LINE_BYTES);
     let mark = |is_cut| if is_cut { "…" } else { "" };
-    format!("{}{}{}", mark(start > 0), String::from_utf8_lossy(&line[start..end]), mark(end < line.len()))
+    format!(
+        "{}{}{}",
+        mark(start > 0),
+        String::from_utf8_lossy(&line[start..end]),
+        mark(end < line.len())
+    )
 }

@@ -55,18 +55,32 @@ impl Tool for SearchFiles {
 
     async fn plan(&self, call: &Call, input: Input) -> Result<Plan<Self::Prepared>> {
         let glob = PathGlob::new("pattern", &input.pattern)?;
-        let plan =
-            Listing::plan(&self.0, call, input.path.as_deref(), input.include_ignored, input.cursor.as_deref()).await?;
+        let plan = Listing::plan(
+            &self.0,
+            call,
+            input.path.as_deref(),
+            input.include_ignored,
+            input.cursor.as_deref(),
+        )
+        .await?;
         let seat = self.1.take(&call.context).await?;
         Ok(plan.map(|listing| (listing, glob, input.max_results, seat)))
     }
 
-    async fn run(&self, call: &Call, (listing, glob, max_results, seat): Self::Prepared) -> Result<Output> {
+    async fn run(
+        &self,
+        call: &Call,
+        (listing, glob, max_results, seat): Self::Prepared,
+    ) -> Result<Output> {
         let call = call.clone();
         blocking(move || {
             let _seat = seat;
-            let leads_to_file =
-                |link: &Path| listing.view.follow(link).is_ok_and(|place| place.kind == Some(Kind::RegularFile));
+            let leads_to_file = |link: &Path| {
+                listing
+                    .view
+                    .follow(link)
+                    .is_ok_and(|place| place.kind == Some(Kind::RegularFile))
+            };
             let visit = |entry: &Entry<'_>, findings: &mut Findings<String>| {
                 if matches!(entry.kind, Kind::RegularFile | Kind::Symlink)
                     && glob.matches(listing.below_start(entry.path))
@@ -77,8 +91,10 @@ impl Tool for SearchFiles {
                     findings.push(0, path, bytes);
                 }
             };
-            let walked =
-                listing.walk(&call, max_results).run(|| visit).map_err(|errno| explain(&listing.start, errno))?;
+            let walked = listing
+                .walk(&call, max_results)
+                .run(|| visit)
+                .map_err(|errno| explain(&listing.start, errno))?;
             let (matches, paging) = listing.page(&call, walked);
             Ok(Output { matches, paging })
         })

@@ -73,7 +73,10 @@ impl Tool for WriteFile {
     }
 
     async fn plan(&self, call: &Call, mut input: Input) -> Result<Plan<Self::Prepared>> {
-        let existing = self.0.open_for_rewrite(call, &input.path, input.expected_version.take()).await?;
+        let existing = self
+            .0
+            .open_for_rewrite(call, &input.path, input.expected_version.take())
+            .await?;
         let is_masked = || {
             existing
                 .bytes()
@@ -84,45 +87,78 @@ impl Tool for WriteFile {
         if input.mode == Mode::Overwrite && input.content.contains(MASK) && is_masked() {
             return Err(ErrorCode::Conflict.with(format!("The file holds a secret that you were shown as {MASK}, and this would replace it. Use edit_file on the text around it.")));
         }
-        let diff_budget =
-            call.permissions.contains(&Permission::Read).then(|| call.output_budget().min(REPLY_DIFF_BYTES));
+        let diff_budget = call
+            .permissions
+            .contains(&Permission::Read)
+            .then(|| call.output_budget().min(REPLY_DIFF_BYTES));
         blocking(move || plan(existing, input, diff_budget)).await
     }
 
     async fn run(&self, call: &Call, (change, output): Self::Prepared) -> Result<Output> {
         let written = change.commit(&self.0.journal, call).await?;
         let call_id = written.map(|_| call.id.to_string());
-        Ok(Output { call_id, version: written.map_or(output.version, |stamp| stamp.version()), ..output })
+        Ok(Output {
+            call_id,
+            version: written.map_or(output.version, |stamp| stamp.version()),
+            ..output
+        })
     }
 }
 
-fn plan(existing: Existing, input: Input, diff_budget: Option<usize>) -> Result<Plan<(Change, Output)>> {
+fn plan(
+    existing: Existing,
+    input: Input,
+    diff_budget: Option<usize>,
+) -> Result<Plan<(Change, Output)>> {
     let (path, existed) = (existing.path.clone(), existing.exists());
     if existed && input.mode == Mode::Create {
         let path = path.quoted();
-        return Err(
-            ErrorCode::Conflict.with(format!("{path} exists already. Use another name, or set mode to \"overwrite\"."))
-        );
+        return Err(ErrorCode::Conflict.with(format!(
+            "{path} exists already. Use another name, or set mode to \"overwrite\"."
+        )));
     }
     let encoding = named_encoding(input.encoding.as_deref())?;
-    let old =
-        existing.bytes().and_then(|bytes| bytes.map(|bytes| TextFile::decode(bytes, encoding, &path)).transpose());
+    let old = existing.bytes().and_then(|bytes| {
+        bytes
+            .map(|bytes| TextFile::decode(bytes, encoding, &path))
+            .transpose()
+    });
     // What is replaced whole need not be readable.
-    let old = if input.mode == Mode::Append { old? } else { old.ok().flatten() };
+    let old = if input.mode == Mode::Append {
+        old?
+    } else {
+        old.ok().flatten()
+    };
     let fresh = TextFile::empty(encoding);
-    let is_converted =
-        |old: &TextFile| input.mode != Mode::Append && encoding.is_some_and(|named| named != old.encoding);
-    let format = old.as_ref().filter(|old| !is_converted(old)).unwrap_or(&fresh);
+    let is_converted = |old: &TextFile| {
+        input.mode != Mode::Append && encoding.is_some_and(|named| named != old.encoding)
+    };
+    let format = old
+        .as_ref()
+        .filter(|old| !is_converted(old))
+        .unwrap_or(&fresh);
     let old_text = old.as_ref().map(|old| old.text.as_str());
 
     let keeps_crlf = !input.exact_line_ends && old_text.is_some_and(only_crlf);
-    let given = input.content.strip_prefix('\u{feff}').filter(|_| format.has_mark()).unwrap_or(&input.content);
-    let mut text = if keeps_crlf { with_crlf(given) } else { given.to_owned() };
+    let given = input
+        .content
+        .strip_prefix('\u{feff}')
+        .filter(|_| format.has_mark())
+        .unwrap_or(&input.content);
+    let mut text = if keeps_crlf {
+        with_crlf(given)
+    } else {
+        given.to_owned()
+    };
     if input.mode == Mode::Append {
         text.insert_str(0, old_text.unwrap_or_default());
     }
     let content = format.encode(&text)?;
-    let diff = unified_diff(&path.to_string(), old_text.or(existed.then_some("")), Some(&text));
+    let diff = unified_diff(
+        &path.to_string(),
+        old_text.or(existed.then_some("")),
+        Some(&text),
+    );
 
     let (size, version) = (content.len(), existing.version().unwrap_or_default());
     let mut plan = existing.rewrite(content)?;
@@ -136,9 +172,12 @@ fn plan(existing: Existing, input: Input, diff_budget: Option<usize>) -> Result<
         Mode::Append => "Appended to the file.",
         _ => "Replaced the file.",
     };
-    let sentences = [done].into_iter().chain(keeps_crlf.then_some("It keeps its CRLF line ends."));
+    let sentences = [done]
+        .into_iter()
+        .chain(keeps_crlf.then_some("It keeps its CRLF line ends."));
     let message =
-        super::note(sentences.chain(plan.intent.preview.warnings.iter().map(String::as_str))).unwrap_or_default();
+        super::note(sentences.chain(plan.intent.preview.warnings.iter().map(String::as_str)))
+            .unwrap_or_default();
     let output = Output {
         path: path.to_string(),
         size,

@@ -77,7 +77,9 @@ impl Tool for GraphchanSkill {
         let thread_id = async || match (thread, &post) {
             (Some(thread), _) => Ok(thread),
             (None, Some(post)) => self.0.thread_of(post).await,
-            (None, None) => Err(ErrorCode::InvalidArguments.with("This action needs thread_id or post_id.")),
+            (None, None) => {
+                Err(ErrorCode::InvalidArguments.with("This action needs thread_id or post_id."))
+            }
         };
         let errand = match input.action {
             Action::ListThreads => Errand::Threads,
@@ -95,20 +97,37 @@ impl Tool for GraphchanSkill {
                 return Ok(plan.map(|draft| (Errand::Post(draft), None)));
             }
         };
-        Ok(Plan::new((errand, after)).contacts(self.0.service.host()).exempt("only_reads"))
+        Ok(Plan::new((errand, after))
+            .contacts(self.0.service.host())
+            .exempt("only_reads"))
     }
 
     async fn run(&self, call: &Call, (errand, after): Self::Prepared) -> Result<Output> {
         let mut output = Output::default();
         match errand {
             Errand::Threads => {
-                output.threads = Some(output.page(call, self.0.threads(MAX_LISTED).await?, after, |thread| &thread.id))
+                output.threads = Some(output.page(
+                    call,
+                    self.0.threads(MAX_LISTED).await?,
+                    after,
+                    |thread| &thread.id,
+                ))
             }
             Errand::Recent => {
-                output.posts = Some(output.page(call, self.0.recent_posts(MAX_LISTED).await?, after, |post| &post.id))
+                output.posts = Some(output.page(
+                    call,
+                    self.0.recent_posts(MAX_LISTED).await?,
+                    after,
+                    |post| &post.id,
+                ))
             }
             Errand::Read(thread) => {
-                output.posts = Some(output.page(call, self.0.thread(&thread).await?.posts, after, |post| &post.id))
+                output.posts = Some(output.page(
+                    call,
+                    self.0.thread(&thread).await?.posts,
+                    after,
+                    |post| &post.id,
+                ))
             }
             Errand::Post(draft) => output.post_id = Some(self.0.post(&draft).await?),
         }
@@ -125,15 +144,26 @@ impl Output {
         after: Option<String>,
         id: fn(&T) -> &String,
     ) -> Vec<T> {
-        items.drain(..items.iter().position(|item| Some(id(item)) == after.as_ref()).map_or(0, |last| last + 1));
+        items.drain(
+            ..items
+                .iter()
+                .position(|item| Some(id(item)) == after.as_ref())
+                .map_or(0, |last| last + 1),
+        );
         let sizes = items.iter().scan(0, |bytes, item| {
             *bytes += json::len(item) + 1;
             Some(*bytes)
         });
-        let fitting = sizes.take_while(|bytes| *bytes <= call.output_budget()).count().clamp(1, PAGE);
+        let fitting = sizes
+            .take_while(|bytes| *bytes <= call.output_budget())
+            .count()
+            .clamp(1, PAGE);
         self.truncated = fitting < items.len();
         items.truncate(fitting);
-        self.next_cursor = items.last().filter(|_| self.truncated).map(|last| id(last).clone());
+        self.next_cursor = items
+            .last()
+            .filter(|_| self.truncated)
+            .map(|last| id(last).clone());
         items
     }
 }

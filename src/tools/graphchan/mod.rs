@@ -13,7 +13,10 @@ pub(super) fn tools(equipment: &Equipment<'_>) -> [AnyTool; 2] {
     let node = &equipment.services.graphchan;
     [
         AnyTool::new(graphchan_skill::GraphchanSkill(Arc::clone(node))),
-        AnyTool::new(post_to_graphchan::PostToGraphchan(Arc::clone(node), equipment.workspace.clone())),
+        AnyTool::new(post_to_graphchan::PostToGraphchan(
+            Arc::clone(node),
+            equipment.workspace.clone(),
+        )),
     ]
     .map(|tool| tool.only_with(node.service.setting, node.service.is_set()))
 }
@@ -23,8 +26,14 @@ fn graphchan_tool(name: &str, description: &str) -> ToolSpec {
         .category("graphchan")
         .permissions([Permission::Network])
         .timeout(std::time::Duration::from_secs(3600))
-        .error(ErrorCode::NotFound, "The thread or the post does not exist.")
-        .error(ErrorCode::UpstreamError, "The node is unreachable. A post is never sent twice by itself.")
+        .error(
+            ErrorCode::NotFound,
+            "The thread or the post does not exist.",
+        )
+        .error(
+            ErrorCode::UpstreamError,
+            "The node is unreachable. A post is never sent twice by itself.",
+        )
 }
 
 async fn plan_post(
@@ -38,15 +47,35 @@ async fn plan_post(
         return Err(ErrorCode::InvalidArguments.with("The post has no text. Write some."));
     }
     let whole = node.thread(&thread_id).await?;
-    if parent.as_ref().is_some_and(|parent| whole.posts.iter().all(|post| post.id != *parent)) {
-        return Err(
-            ErrorCode::NotFound.with("That post is not in that thread. Give post_id alone, and its thread is found.")
-        );
+    if parent
+        .as_ref()
+        .is_some_and(|parent| whole.posts.iter().all(|post| post.id != *parent))
+    {
+        return Err(ErrorCode::NotFound.with(
+            "That post is not in that thread. Give post_id alone, and its thread is found.",
+        ));
     }
     let title = whole.thread.title;
-    let author = call.context.username().unwrap_or(call.context.token_name()).to_owned();
-    let summary = format!("Post as {} in {}: {}", text::quoted(&author), text::quoted(&title), text::quoted(&body));
-    let plan =
-        Plan::new(Draft { thread_id, parent, body, author }).contacts(node.service.host()).acts("Publish a post");
-    Ok(plan.summary(summary).warning("A post goes out to peers at once, and cannot be taken back."))
+    let author = call
+        .context
+        .username()
+        .unwrap_or(call.context.token_name())
+        .to_owned();
+    let summary = format!(
+        "Post as {} in {}: {}",
+        text::quoted(&author),
+        text::quoted(&title),
+        text::quoted(&body)
+    );
+    let plan = Plan::new(Draft {
+        thread_id,
+        parent,
+        body,
+        author,
+    })
+    .contacts(node.service.host())
+    .acts("Publish a post");
+    Ok(plan
+        .summary(summary)
+        .warning("A post goes out to peers at once, and cannot be taken back."))
 }

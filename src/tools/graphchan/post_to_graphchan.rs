@@ -50,12 +50,14 @@ impl Tool for PostToGraphchan {
         let (mut files, mut total) = (Vec::new(), 0);
         for path in &input.media_paths {
             let (workspace, path) = (self.1.clone(), self.1.existing_file(call, path).await?);
-            let (bytes, path) = blocking(move || workspace.read_media(&path).map(|bytes| (bytes, path))).await?;
+            let (bytes, path) =
+                blocking(move || workspace.read_media(&path).map(|bytes| (bytes, path))).await?;
             media_type(&bytes, &path)?;
             total += bytes.len();
             if files.len() == MAX_FILES || total > self.1.media.max_file_size() {
-                return Err(ErrorCode::TooLarge
-                    .with(format!("A post takes {MAX_FILES} files, of media.max_file_mb together. Attach fewer.")));
+                return Err(ErrorCode::TooLarge.with(format!(
+                    "A post takes {MAX_FILES} files, of media.max_file_mb together. Attach fewer."
+                )));
             }
             files.push((path, bytes));
         }
@@ -67,13 +69,30 @@ impl Tool for PostToGraphchan {
     }
 
     async fn run(&self, _: &Call, (draft, files): Self::Prepared) -> Result<Output> {
-        let mut output = Output { post_id: self.0.post(&draft).await?, not_attached: Vec::new() };
+        let mut output = Output {
+            post_id: self.0.post(&draft).await?,
+            not_attached: Vec::new(),
+        };
         for (path, bytes) in files {
-            let name = path.real().file_name().unwrap_or_default().to_string_lossy().into_owned();
-            if let Err(error) =
-                self.0.attach(&output.post_id, name, media_type(&bytes, &path)?.mime_type(), bytes).await
+            let name = path
+                .real()
+                .file_name()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned();
+            if let Err(error) = self
+                .0
+                .attach(
+                    &output.post_id,
+                    name,
+                    media_type(&bytes, &path)?.mime_type(),
+                    bytes,
+                )
+                .await
             {
-                output.not_attached.push(format!("{path}: {}", error.detail));
+                output
+                    .not_attached
+                    .push(format!("{path}: {}", error.detail));
             }
         }
         Ok(output)

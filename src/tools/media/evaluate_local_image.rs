@@ -33,32 +33,57 @@ impl Tool for EvaluateLocalImage {
     type Prepared = (Picture, String);
 
     fn spec(&self) -> ToolSpec {
-        ToolSpec::new("evaluate_local_image", "Ask a vision model about an image in the workspace.")
-            .category("media")
-            .permissions([Permission::Read, Permission::Network])
-            .timeout(std::time::Duration::from_secs(3600))
-            .example(json!({"path": "generated/fox.png", "question": "Does the fox have four legs?"}))
-            .error(ErrorCode::InvalidArguments, "The file is not such an image, or is damaged.")
-            .error(ErrorCode::TooLarge, "The image has over 120 million pixels.")
-            .error(ErrorCode::UpstreamError, "The model is unreachable, or takes no images.")
-            .security("The image goes to `model.url`, scaled to 2048 pixels a side at most.")
+        ToolSpec::new(
+            "evaluate_local_image",
+            "Ask a vision model about an image in the workspace.",
+        )
+        .category("media")
+        .permissions([Permission::Read, Permission::Network])
+        .timeout(std::time::Duration::from_secs(3600))
+        .example(json!({"path": "generated/fox.png", "question": "Does the fox have four legs?"}))
+        .error(
+            ErrorCode::InvalidArguments,
+            "The file is not such an image, or is damaged.",
+        )
+        .error(
+            ErrorCode::TooLarge,
+            "The image has over 120 million pixels.",
+        )
+        .error(
+            ErrorCode::UpstreamError,
+            "The model is unreachable, or takes no images.",
+        )
+        .security("The image goes to `model.url`, scaled to 2048 pixels a side at most.")
     }
 
     async fn plan(&self, call: &Call, input: Input) -> Result<Plan<Self::Prepared>> {
-        let (picture, host) = (Picture::read(&self.0, call, &input.path).await?, self.1.service.host());
+        let (picture, host) = (
+            Picture::read(&self.0, call, &input.path).await?,
+            self.1.service.host(),
+        );
         let question = input
             .question
             .filter(|question| !question.is_empty())
             .unwrap_or("Describe this image in detail.".to_owned());
-        let plan = Plan::new(())
-            .reads(&picture.path)
-            .summary(format!("Send {} to the model at {host}", picture.path.in_workspace()));
-        Ok(plan.contacts(host).based_on(blake3::hash(&picture.bytes).to_string()).map(|()| (picture, question)))
+        let plan = Plan::new(()).reads(&picture.path).summary(format!(
+            "Send {} to the model at {host}",
+            picture.path.in_workspace()
+        ));
+        Ok(plan
+            .contacts(host)
+            .based_on(blake3::hash(&picture.bytes).to_string())
+            .map(|()| (picture, question)))
     }
 
     async fn run(&self, call: &Call, (picture, question): Self::Prepared) -> Result<Output> {
         let (workspace, call, path) = (self.0.clone(), call.clone(), picture.path.clone());
-        let answer = self.1.look_at(blocking(move || picture.data_url()).await?, &question).await?;
-        Ok(Output { answer, media: vec![blocking(move || workspace.publish(&call, &path, None)).await?] })
+        let answer = self
+            .1
+            .look_at(blocking(move || picture.data_url()).await?, &question)
+            .await?;
+        Ok(Output {
+            answer,
+            media: vec![blocking(move || workspace.publish(&call, &path, None)).await?],
+        })
     }
 }

@@ -18,7 +18,10 @@ pub(super) fn tools(equipment: &Equipment<'_>) -> [AnyTool; 2] {
     let (workspace, model) = (equipment.workspace, &equipment.services.model);
     [
         AnyTool::new(publish_media_to_chat::PublishMediaToChat(workspace.clone())),
-        AnyTool::new(evaluate_local_image::EvaluateLocalImage(workspace.clone(), Arc::clone(model)))
-            .only_with(model.service.setting, model.service.is_set()),
+        AnyTool::new(evaluate_local_image::EvaluateLocalImage(
+            workspace.clone(),
+            Arc::clone(model),
+        ))
+        .only_with(model.service.setting, model.service.is_set()),
     ]
 }

@@ -28,54 +28,88 @@ pub(crate) struct Picture {
 pub(crate) fn image_type(head: &[u8]) -> Option<&'static str> {
     infer::get(head)
         .map(|kind| kind.mime_type())
-        .filter(|mime| matches!(*mime, "image/png" | "image/jpeg" | "image/gif" | "image/webp"))
+        .filter(|mime| {
+            matches!(
+                *mime,
+                "image/png" | "image/jpeg" | "image/gif" | "image/webp"
+            )
+        })
 }
 
 impl Picture {
     pub(crate) async fn read(workspace: &Workspace, call: &Call, path: &str) -> Result<Self> {
-        let (path, workspace) = (workspace.existing_file(call, path).await?, workspace.clone());
+        let (path, workspace) = (
+            workspace.existing_file(call, path).await?,
+            workspace.clone(),
+        );
         blocking(move || Self::of(workspace.read_media(&path)?, path)).await
     }
 
     pub(super) fn of(bytes: Vec<u8>, path: WorkspacePath) -> Result<Self> {
         let other = || {
-            ErrorCode::InvalidArguments
-                .with(format!("{} is not a PNG, JPEG, GIF or WebP image. Convert it with a command.", path.quoted()))
+            ErrorCode::InvalidArguments.with(format!(
+                "{} is not a PNG, JPEG, GIF or WebP image. Convert it with a command.",
+                path.quoted()
+            ))
         };
-        Ok(Self { mime_type: image_type(&bytes).ok_or_else(other)?, path, bytes })
+        Ok(Self {
+            mime_type: image_type(&bytes).ok_or_else(other)?,
+            path,
+            bytes,
+        })
     }
 
     /// Scaled down if it is large. This blocks.
     pub(super) fn data_url(&self) -> Result<String> {
         let scaled = self.scaled().map_err(|error| match error {
-            ImageError::Limits(_) => ErrorCode::TooLarge
-                .with(format!("{} has over 120 million pixels. Scale it down with a command.", self.path.quoted())),
-            error => ErrorCode::InvalidArguments
-                .with(format!("{} is a damaged image ({error}). Use another.", self.path.quoted())),
+            ImageError::Limits(_) => ErrorCode::TooLarge.with(format!(
+                "{} has over 120 million pixels. Scale it down with a command.",
+                self.path.quoted()
+            )),
+            error => ErrorCode::InvalidArguments.with(format!(
+                "{} is a damaged image ({error}). Use another.",
+                self.path.quoted()
+            )),
         })?;
-        let (mime_type, bytes) = scaled.as_ref().map_or((self.mime_type, &self.bytes), |bytes| ("image/jpeg", bytes));
-        Ok(format!("data:{mime_type};base64,{}", BASE64_STANDARD.encode(bytes)))
+        let (mime_type, bytes) = scaled
+            .as_ref()
+            .map_or((self.mime_type, &self.bytes), |bytes| ("image/jpeg", bytes));
+        Ok(format!(
+            "data:{mime_type};base64,{}",
+            BASE64_STANDARD.encode(bytes)
+        ))
     }
 
     fn scaled(&self) -> Result<Option<Vec<u8>>, ImageError> {
-        let mut decoder = ImageReader::new(Cursor::new(&self.bytes)).with_guessed_format()?.into_decoder()?;
+        let mut decoder = ImageReader::new(Cursor::new(&self.bytes))
+            .with_guessed_format()?
+            .into_decoder()?;
         let ((width, height), orientation) = (decoder.dimensions(), decoder.orientation()?);
         let mut limits = image::Limits::default();
         limits.max_alloc = Some(MAX_PIXELS * 4);
-        limits.reserve(decoder.total_bytes().max(u64::from(width) * u64::from(height) * 4))?;
+        limits.reserve(
+            decoder
+                .total_bytes()
+                .max(u64::from(width) * u64::from(height) * 4),
+        )?;
         // Model servers ignore a photo's orientation, and some cannot read WebP.
-        let is_plain = orientation == image::metadata::Orientation::NoTransforms && self.mime_type != "image/webp";
+        let is_plain = orientation == image::metadata::Orientation::NoTransforms
+            && self.mime_type != "image/webp";
         if is_plain && width.max(height) <= MAX_SIDE && self.bytes.len() <= MAX_SENT_BYTES {
             return Ok(None);
         }
         let _alone = DECODING.lock();
-        let mut image = DynamicImage::from_decoder(decoder)?.thumbnail(MAX_SIDE.min(width), MAX_SIDE.min(height));
+        let mut image = DynamicImage::from_decoder(decoder)?
+            .thumbnail(MAX_SIDE.min(width), MAX_SIDE.min(height));
         image.apply_orientation(orientation);
         // JPEG has no transparency, and black text on nothing must not become black on black.
-        let mut backed = image::RgbaImage::from_pixel(image.width(), image.height(), [255; 4].into());
+        let mut backed =
+            image::RgbaImage::from_pixel(image.width(), image.height(), [255; 4].into());
         image::imageops::overlay(&mut backed, &image, 0, 0);
         let mut jpeg = Vec::new();
-        DynamicImage::from(backed).into_rgb8().write_with_encoder(JpegEncoder::new_with_quality(&mut jpeg, 85))?;
+        DynamicImage::from(backed)
+            .into_rgb8()
+            .write_with_encoder(JpegEncoder::new_with_quality(&mut jpeg, 85))?;
         Ok(Some(jpeg))
     }
 }

@@ -5,7 +5,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Media;
-use crate::contract::{Approval, Call, ErrorCode, Permission, Plan, Result, Tool, ToolSpec, WorkspacePath, blocking};
+use crate::contract::{
+    Approval, Call, ErrorCode, Permission, Plan, Result, Tool, ToolSpec, WorkspacePath, blocking,
+};
 use crate::tools::Workspace;
 
 const MAX_FILES: usize = 32;
@@ -43,10 +45,16 @@ impl Tool for PublishMediaToChat {
 
     async fn plan(&self, call: &Call, input: Input) -> Result<Plan<Self::Prepared>> {
         if !(1..=MAX_FILES).contains(&input.paths.len()) {
-            return Err(ErrorCode::InvalidArguments.with(format!("paths must hold 1 to {MAX_FILES} files.")));
+            return Err(ErrorCode::InvalidArguments
+                .with(format!("paths must hold 1 to {MAX_FILES} files.")));
         }
-        let paths =
-            futures_util::future::try_join_all(input.paths.iter().map(|path| self.0.existing_file(call, path))).await?;
+        let paths = futures_util::future::try_join_all(
+            input
+                .paths
+                .iter()
+                .map(|path| self.0.existing_file(call, path)),
+        )
+        .await?;
         Ok(paths
             .iter()
             .fold(Plan::new(()), Plan::reads)

@@ -6,9 +6,16 @@ mod write_memory;
 use super::Equipment;
 use crate::contract::{AnyTool, Approval, Permission, ToolSpec};
 
-pub(super) fn tools(Equipment { store, settings, .. }: &Equipment<'_>) -> [AnyTool; 2] {
+pub(super) fn tools(
+    Equipment {
+        store, settings, ..
+    }: &Equipment<'_>,
+) -> [AnyTool; 2] {
     [
-        AnyTool::new(write_memory::WriteMemory(store.notes.clone(), settings.memory)),
+        AnyTool::new(write_memory::WriteMemory(
+            store.notes.clone(),
+            settings.memory,
+        )),
         AnyTool::new(search_memory::SearchMemory(store.notes.clone())),
     ]
 }

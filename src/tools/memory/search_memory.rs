@@ -49,6 +49,8 @@ impl Tool for SearchMemory {
 
     async fn run(&self, call: &Call, Input { query, limit }: Input) -> Result<Output> {
         let query = text::prefix(query.as_deref().unwrap_or_default().trim(), 16 * 1024);
-        Ok(Output { notes: self.0.of(call.context()).search(query, limit).await? })
+        Ok(Output {
+            notes: self.0.of(call.context()).search(query, limit).await?,
+        })
     }
 }

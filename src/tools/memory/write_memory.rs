@@ -51,34 +51,55 @@ impl Tool for WriteMemory {
         )
         .example(json!({"key": "editor", "content": "The user prefers tabs."}))
         .error(ErrorCode::NotFound, "There is no such note to delete.")
-        .error(ErrorCode::TooLarge, "The note is over `memory.max_note_kb`, or the token has `memory.max_notes`.")
+        .error(
+            ErrorCode::TooLarge,
+            "The note is over `memory.max_note_kb`, or the token has `memory.max_notes`.",
+        )
     }
 
     async fn plan(&self, _: &Call, input: Input) -> Result<Plan<Input>> {
         let key: String = input.key.trim().nfc().collect();
         if !(1..=MAX_KEY_BYTES).contains(&key.len()) {
-            return Err(ErrorCode::InvalidArguments.with(format!("key must have 1 to {MAX_KEY_BYTES} bytes.")));
+            return Err(ErrorCode::InvalidArguments
+                .with(format!("key must have 1 to {MAX_KEY_BYTES} bytes.")));
         }
         if input.mode != Mode::Delete && input.content.as_ref().is_none_or(String::is_empty) {
-            return Err(
-                ErrorCode::InvalidArguments.with("content is needed. To remove the note, set mode to \"delete\".")
-            );
+            return Err(ErrorCode::InvalidArguments
+                .with("content is needed. To remove the note, set mode to \"delete\"."));
         }
-        let action =
-            format!("{} the note {}", if input.mode == Mode::Delete { "Delete" } else { "Write" }, text::quoted(&key));
-        Ok(Plan::new(Input { key, ..input }).acts(&action).summary(action))
+        let action = format!(
+            "{} the note {}",
+            if input.mode == Mode::Delete {
+                "Delete"
+            } else {
+                "Write"
+            },
+            text::quoted(&key)
+        );
+        Ok(Plan::new(Input { key, ..input })
+            .acts(&action)
+            .summary(action))
     }
 
     async fn run(&self, call: &Call, Input { key, content, mode }: Input) -> Result<Output> {
-        let (MemorySettings { max_notes, max_note_kb }, given) = (self.1, content.unwrap_or_default());
+        let (
+            MemorySettings {
+                max_notes,
+                max_note_kb,
+            },
+            given,
+        ) = (self.1, content.unwrap_or_default());
         let change = |old: Option<String>, others: u32| {
             let is_new = old.is_none();
             let content = match (mode, old) {
                 (Mode::Delete, Some(_)) => return Ok(None),
                 (Mode::Delete, None) => {
-                    return Err(ErrorCode::NotFound.with("There is no note with that key. search_memory finds notes."));
+                    return Err(ErrorCode::NotFound
+                        .with("There is no note with that key. search_memory finds notes."));
                 }
-                (Mode::Append, Some(old)) => format!("{}\n{given}", old.strip_suffix('\n').unwrap_or(&old)),
+                (Mode::Append, Some(old)) => {
+                    format!("{}\n{given}", old.strip_suffix('\n').unwrap_or(&old))
+                }
                 _ => given,
             };
             if content.len() > max_note_kb.get() as usize * 1024 {
@@ -87,8 +108,9 @@ impl Tool for WriteMemory {
                 )));
             }
             if is_new && others >= max_notes.get() {
-                return Err(ErrorCode::TooLarge
-                    .with(format!("This token has {max_notes} notes (memory.max_notes). Delete some first.")));
+                return Err(ErrorCode::TooLarge.with(format!(
+                    "This token has {max_notes} notes (memory.max_notes). Delete some first."
+                )));
             }
             Ok(Some(content))
         };

@@ -19,8 +19,13 @@ pub(crate) fn unified_diff(path: &str, old: Option<&str>, new: Option<&str>) -> 
         Some(_) if path.contains(char::is_control) => text::quoted(&format!("{side}/{path}")),
         Some(_) => format!("{side}/{path}"),
     };
-    let diff = TextDiff::configure().timeout(TIME_LIMIT).diff_lines(old.unwrap_or_default(), new.unwrap_or_default());
-    let diff = diff.unified_diff().header(&label("a", old), &label("b", new)).to_string();
+    let diff = TextDiff::configure()
+        .timeout(TIME_LIMIT)
+        .diff_lines(old.unwrap_or_default(), new.unwrap_or_default());
+    let diff = diff
+        .unified_diff()
+        .header(&label("a", old), &label("b", new))
+        .to_string();
     cut_diff(&diff, MAX_BYTES)
 }
 

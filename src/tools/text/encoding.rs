@@ -5,9 +5,12 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use crate::contract::{ErrorCode, Result, ToolError, WorkspacePath, text};
 
 pub(crate) fn named_encoding(label: Option<&str>) -> Result<Option<&'static Encoding>> {
-    let Some(label) = label.filter(|label| !label.is_empty()) else { return Ok(None) };
+    let Some(label) = label.filter(|label| !label.is_empty()) else {
+        return Ok(None);
+    };
     // A line of a stateful encoding cannot be read on its own.
-    let usable = |encoding: &&'static Encoding| encoding.is_ascii_compatible() || is_utf16(encoding);
+    let usable =
+        |encoding: &&'static Encoding| encoding.is_ascii_compatible() || is_utf16(encoding);
     Encoding::for_label(label.as_bytes()).filter(usable).map(Some).ok_or_else(|| {
         ErrorCode::InvalidArguments.with(format!(
             "{} is not a supported encoding. Use a name such as utf-8, utf-16le, windows-1252, shift_jis or gbk.",
@@ -20,7 +23,11 @@ pub(super) fn is_utf16(encoding: &Encoding) -> bool {
     encoding == UTF_16LE || encoding == UTF_16BE
 }
 
-pub(crate) fn not_text(path: &WorkspacePath, encoding: &'static Encoding, holds_nul: bool) -> ToolError {
+pub(crate) fn not_text(
+    path: &WorkspacePath,
+    encoding: &'static Encoding,
+    holds_nul: bool,
+) -> ToolError {
     let path = path.quoted();
     ErrorCode::NotText.with(match holds_nul {
         true => format!(
@@ -37,7 +44,11 @@ pub(crate) fn not_text(path: &WorkspacePath, encoding: &'static Encoding, holds_
 pub(super) fn encode(text: &str, encoding: &'static Encoding) -> Option<Vec<u8>> {
     if is_utf16(encoding) {
         // encoding_rs writes no UTF-16.
-        let to_bytes = if encoding == UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes };
+        let to_bytes = if encoding == UTF_16LE {
+            u16::to_le_bytes
+        } else {
+            u16::to_be_bytes
+        };
         return Some(text.encode_utf16().flat_map(to_bytes).collect());
     }
     let (bytes, _, unmappable) = encoding.encode(text);
@@ -46,7 +57,10 @@ pub(super) fn encode(text: &str, encoding: &'static Encoding) -> Option<Vec<u8>>
 
 /// Whether the text has line ends, and all of them are CRLF.
 pub(crate) fn only_crlf(text: &str) -> bool {
-    text.contains('\n') && text.match_indices('\n').all(|(at, _)| text[..at].ends_with('\r'))
+    text.contains('\n')
+        && text
+            .match_indices('\n')
+            .all(|(at, _)| text[..at].ends_with('\r'))
 }
 
 pub(crate) fn with_crlf(text: &str) -> String {
@@ -65,16 +79,28 @@ impl TextFile {
     /// UTF-16 gets a byte order mark, without which nothing could tell what it is.
     pub(crate) fn empty(encoding: Option<&'static Encoding>) -> Self {
         let encoding = encoding.unwrap_or(UTF_8);
-        Self { text: String::new(), encoding, has_mark: is_utf16(encoding) }
+        Self {
+            text: String::new(),
+            encoding,
+            has_mark: is_utf16(encoding),
+        }
     }
 
     /// A byte order mark overrules `encoding`.
-    pub(crate) fn decode(bytes: &[u8], encoding: Option<&'static Encoding>, path: &WorkspacePath) -> Result<Self> {
+    pub(crate) fn decode(
+        bytes: &[u8],
+        encoding: Option<&'static Encoding>,
+        path: &WorkspacePath,
+    ) -> Result<Self> {
         let (text, encoding, malformed) = encoding.unwrap_or(UTF_8).decode(bytes);
         if malformed || text.contains('\0') {
             return Err(not_text(path, encoding, text.contains('\0')));
         }
-        let file = Self { text: text.into_owned(), encoding, has_mark: Encoding::for_bom(bytes).is_some() };
+        let file = Self {
+            text: text.into_owned(),
+            encoding,
+            has_mark: Encoding::for_bom(bytes).is_some(),
+        };
         // Some East Asian encodings have two spellings for a character, and writing would change one to the other.
         if encoding != UTF_8 && file.encode(&file.text).ok().as_deref() != Some(bytes) {
             return Err(ErrorCode::NotText.with(format!(
@@ -92,10 +118,16 @@ impl TextFile {
 
     /// `text` in this file's encoding, after its byte order mark.
     pub(crate) fn encode(&self, text: &str) -> Result<Vec<u8>> {
-        let mark = if self.has_mark { encode("\u{feff}", self.encoding) } else { None };
+        let mark = if self.has_mark {
+            encode("\u{feff}", self.encoding)
+        } else {
+            None
+        };
         let Some(bytes) = encode(text, self.encoding) else {
-            let lacking =
-                text.chars().find(|c| encode(c.encode_utf8(&mut [0; 4]), self.encoding).is_none()).unwrap_or_default();
+            let lacking = text
+                .chars()
+                .find(|c| encode(c.encode_utf8(&mut [0; 4]), self.encoding).is_none())
+                .unwrap_or_default();
             return Err(ErrorCode::InvalidArguments.with(format!(
                 "{} has no {lacking:?}, so nothing was written. Use another character, or write the whole file as utf-8.",
                 self.encoding.name()

@@ -49,7 +49,13 @@ impl<'a> Lines<'a> {
         known: Vec<u8>,
         encoding: Option<&'static Encoding>,
     ) -> Result<Self> {
-        let mut lines = Self { open, path, head: known, encoding: encoding.unwrap_or(UTF_8), first_byte: 0 };
+        let mut lines = Self {
+            open,
+            path,
+            head: known,
+            encoding: encoding.unwrap_or(UTF_8),
+            first_byte: 0,
+        };
         if lines.head.is_empty() {
             lines.head = lines.read(0, HEAD)?;
         }
@@ -85,17 +91,22 @@ impl<'a> Lines<'a> {
             return Ok(());
         }
         bytes.resize(length, 0);
-        self.open.file.read_exact_at(bytes, from).map_err(|error| match error.kind() {
-            io::ErrorKind::UnexpectedEof => explain(self.path, rustix::io::Errno::STALE),
-            _ => explain(self.path, error),
-        })
+        self.open
+            .file
+            .read_exact_at(bytes, from)
+            .map_err(|error| match error.kind() {
+                io::ErrorKind::UnexpectedEof => explain(self.path, rustix::io::Errno::STALE),
+                _ => explain(self.path, error),
+            })
     }
 
     /// The offset after each line end in `bytes`, which start on a character boundary.
     fn line_ends<'b>(&self, bytes: &'b [u8]) -> impl DoubleEndedIterator<Item = usize> + use<'b> {
         let encoding = self.encoding;
         memchr::memchr_iter(b'\n', bytes).filter_map(move |at| match encoding {
-            _ if encoding == UTF_16LE => (at % 2 == 0 && bytes.get(at + 1) == Some(&0)).then_some(at + 2),
+            _ if encoding == UTF_16LE => {
+                (at % 2 == 0 && bytes.get(at + 1) == Some(&0)).then_some(at + 2)
+            }
             _ if encoding == UTF_16BE => (at % 2 == 1 && bytes[at - 1] == 0).then_some(at + 1),
             _ => Some(at + 1),
         })
@@ -112,8 +123,13 @@ impl<'a> Lines<'a> {
     /// `offset` counts from 1, or back from the end when negative.
     pub(crate) fn range(&self, offset: i64, limit: Option<u64>) -> Result<LineRange> {
         let (byte, line) = match offset {
-            ..0 => self.start_of_last(offset.unsigned_abs())?.map_or((self.first_byte, 1), |byte| (byte, offset)),
-            _ => (self.after_lines(offset.max(1).unsigned_abs() - 1)?, offset.max(1)),
+            ..0 => self
+                .start_of_last(offset.unsigned_abs())?
+                .map_or((self.first_byte, 1), |byte| (byte, offset)),
+            _ => (
+                self.after_lines(offset.max(1).unsigned_abs() - 1)?,
+                offset.max(1),
+            ),
         };
         Ok(LineRange { byte, line, limit })
     }
@@ -124,7 +140,11 @@ impl<'a> Lines<'a> {
             self.read_into(&mut chunk, at, CHUNK)?;
             let here = self.count_line_ends(&chunk);
             if here >= count {
-                return Ok(at + self.line_ends(&chunk).nth(count as usize - 1).unwrap_or(chunk.len()) as u64);
+                return Ok(at
+                    + self
+                        .line_ends(&chunk)
+                        .nth(count as usize - 1)
+                        .unwrap_or(chunk.len()) as u64);
             }
             (at, count) = (at + chunk.len() as u64, count - here);
         }
@@ -138,7 +158,12 @@ impl<'a> Lines<'a> {
             let start = self.first_byte + (end - self.first_byte - 1) / CHUNK as u64 * CHUNK as u64;
             self.read_into(&mut chunk, start, (end - start) as usize)?;
             // The file's last line end starts no line.
-            for line_start in self.line_ends(&chunk).rev().map(|at| start + at as u64).filter(|at| *at < self.size()) {
+            for line_start in self
+                .line_ends(&chunk)
+                .rev()
+                .map(|at| start + at as u64)
+                .filter(|at| *at < self.size())
+            {
                 count -= 1;
                 if count == 0 {
                     return Ok(Some(line_start));
@@ -152,40 +177,66 @@ impl<'a> Lines<'a> {
     /// A cursor is tied to the bytes before it. So it survives an append, and not an edit that shifts them.
     fn cursor(&self, LineRange { byte, line, limit }: LineRange) -> Result<String> {
         let before = blake3::hash(&self.read(byte.saturating_sub(64), byte.min(64) as usize)?);
-        Ok(format!("{byte}_{line}_{}_{}", limit.unwrap_or(0), &before.to_hex()[..8]))
+        Ok(format!(
+            "{byte}_{line}_{}_{}",
+            limit.unwrap_or(0),
+            &before.to_hex()[..8]
+        ))
     }
 
     pub(crate) fn resume(&self, cursor: &str) -> Result<LineRange> {
         let parse = || {
             let mut parts = cursor.split('_');
-            let (byte, line, limit) =
-                (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
-            Some(LineRange { byte, line, limit: Some(limit).filter(|limit| *limit > 0) })
+            let (byte, line, limit) = (
+                parts.next()?.parse().ok()?,
+                parts.next()?.parse().ok()?,
+                parts.next()?.parse().ok()?,
+            );
+            Some(LineRange {
+                byte,
+                line,
+                limit: Some(limit).filter(|limit| *limit > 0),
+            })
         };
         let range = parse().ok_or_else(|| {
-            ErrorCode::InvalidArguments
-                .with("cursor is not one that read_file gave. Pass next_cursor exactly, or leave it out.")
+            ErrorCode::InvalidArguments.with(
+                "cursor is not one that read_file gave. Pass next_cursor exactly, or leave it out.",
+            )
         })?;
         if range.byte > self.size() || self.cursor(range)? != cursor {
             let path = self.path.quoted();
-            return Err(
-                ErrorCode::Conflict.with(format!("{path} has changed since that cursor. Read it again with offset."))
-            );
+            return Err(ErrorCode::Conflict.with(format!(
+                "{path} has changed since that cursor. Read it again with offset."
+            )));
         }
         Ok(range)
     }
 
     /// As much of the range as fits into `budget` bytes of JSON, in whole lines where one fits.
     pub(crate) fn excerpt(&self, range: LineRange, budget: usize) -> Result<Excerpt> {
-        let mut bytes = self.read(range.byte, if is_utf16(self.encoding) { budget * 2 } else { budget } + 4)?;
-        let last_wanted = range.limit.and_then(|limit| self.line_ends(&bytes).nth(usize::try_from(limit - 1).ok()?));
+        let mut bytes = self.read(
+            range.byte,
+            if is_utf16(self.encoding) {
+                budget * 2
+            } else {
+                budget
+            } + 4,
+        )?;
+        let last_wanted = range
+            .limit
+            .and_then(|limit| self.line_ends(&bytes).nth(usize::try_from(limit - 1).ok()?));
         bytes.truncate(last_wanted.unwrap_or(usize::MAX));
-        let has_whole_range = last_wanted.is_some() || range.byte + bytes.len() as u64 >= self.size();
+        let has_whole_range =
+            last_wanted.is_some() || range.byte + bytes.len() as u64 >= self.size();
 
         let mut decoder = self.encoding.new_decoder_without_bom_handling();
-        let mut text =
-            String::with_capacity(decoder.max_utf8_buffer_length_without_replacement(bytes.len()).unwrap_or_default());
-        let (result, _) = decoder.decode_to_string_without_replacement(&bytes, &mut text, has_whole_range);
+        let mut text = String::with_capacity(
+            decoder
+                .max_utf8_buffer_length_without_replacement(bytes.len())
+                .unwrap_or_default(),
+        );
+        let (result, _) =
+            decoder.decode_to_string_without_replacement(&bytes, &mut text, has_whole_range);
         if result != DecoderResult::InputEmpty || self.looks_binary() {
             return Err(not_text(self.path, self.encoding, self.looks_binary()));
         }
@@ -193,12 +244,18 @@ impl<'a> Lines<'a> {
         let fitting = text::json_prefix(&text, budget).len();
         let is_cut = !has_whole_range || fitting < text.len();
         if is_cut {
-            text.truncate(text[..fitting].rfind('\n').map_or(fitting, |line_end| line_end + 1));
+            text.truncate(
+                text[..fitting]
+                    .rfind('\n')
+                    .map_or(fitting, |line_end| line_end + 1),
+            );
         }
         let lines = memchr::memchr_iter(b'\n', text.as_bytes()).count();
         let used = match (is_cut, lines) {
             (false, _) => bytes.len(),
-            (true, 0) => encode(&text, self.encoding).ok_or_else(|| not_text(self.path, self.encoding, false))?.len(),
+            (true, 0) => encode(&text, self.encoding)
+                .ok_or_else(|| not_text(self.path, self.encoding, false))?
+                .len(),
             (true, _) => self.line_ends(&bytes).nth(lines - 1).unwrap_or(bytes.len()),
         };
         let rest = LineRange {
@@ -207,6 +264,10 @@ impl<'a> Lines<'a> {
             limit: range.limit.map(|limit| limit - lines as u64),
         };
         let next_line = (lines > 0 && rest.byte < self.size()).then_some(rest.line);
-        Ok(Excerpt { text, next_line, cursor: is_cut.then(|| self.cursor(rest)).transpose()? })
+        Ok(Excerpt {
+            text,
+            next_line,
+            cursor: is_cut.then(|| self.cursor(rest)).transpose()?,
+        })
     }
 }

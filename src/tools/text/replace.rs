@@ -15,9 +15,18 @@ struct Plain<'a> {
 
 impl<'a> Plain<'a> {
     fn of(original: &'a str) -> Self {
-        let had_cr: Vec<_> =
-            memmem::find_iter(original.as_bytes(), "\r\n").enumerate().map(|(earlier, at)| at - earlier).collect();
-        Self { text: if had_cr.is_empty() { original.into() } else { original.replace("\r\n", "\n").into() }, had_cr }
+        let had_cr: Vec<_> = memmem::find_iter(original.as_bytes(), "\r\n")
+            .enumerate()
+            .map(|(earlier, at)| at - earlier)
+            .collect();
+        Self {
+            text: if had_cr.is_empty() {
+                original.into()
+            } else {
+                original.replace("\r\n", "\n").into()
+            },
+            had_cr,
+        }
     }
 
     fn original_offset(&self, at: usize) -> usize {
@@ -30,7 +39,13 @@ impl<'a> Plain<'a> {
 }
 
 /// Gives the new text and how many places were changed.
-pub(crate) fn replace(original: &str, old: &str, new: &str, all: bool, max_bytes: u64) -> Result<(String, usize)> {
+pub(crate) fn replace(
+    original: &str,
+    old: &str,
+    new: &str,
+    all: bool,
+    max_bytes: u64,
+) -> Result<(String, usize)> {
     let (file, old, new) = (Plain::of(original), Plain::of(old).text, Plain::of(new));
     if old.is_empty() {
         return match original.is_empty() {
@@ -47,7 +62,12 @@ pub(crate) fn replace(original: &str, old: &str, new: &str, all: bool, max_bytes
     }
     // What both texts start and end with is not touched, so it keeps its own line ends.
     let same_start = shared_bytes(old.chars().zip(new.text.chars()));
-    let same_end = shared_bytes(old[same_start..].chars().rev().zip(new.text[same_start..].chars().rev()));
+    let same_end = shared_bytes(
+        old[same_start..]
+            .chars()
+            .rev()
+            .zip(new.text[same_start..].chars().rev()),
+    );
     let inserted = &new.text[same_start..new.text.len() - same_end];
     let inserted_crlf = inserted.replace('\n', "\r\n");
 
@@ -56,19 +76,23 @@ pub(crate) fn replace(original: &str, old: &str, new: &str, all: bool, max_bytes
     let mut line_end = None;
     for place in places() {
         let start = place + same_start;
-        if line_end.is_none_or(|end| end < start) && last_line_end.is_some_and(|last| last >= start) {
+        if line_end.is_none_or(|end| end < start) && last_line_end.is_some_and(|last| last >= start)
+        {
             line_end = file.text[start..].find('\n').map(|gap| start + gap);
         } else if last_line_end.is_none_or(|last| last < start) {
             line_end = last_line_end;
         }
-        let is_crlf = line_end.map_or(!new.had_cr.is_empty(), |end| file.had_cr.binary_search(&end).is_ok());
+        let is_crlf = line_end.map_or(!new.had_cr.is_empty(), |end| {
+            file.had_cr.binary_search(&end).is_ok()
+        });
         result.push_str(&original[copied..file.original_offset(start)]);
         result.push_str(if is_crlf { &inserted_crlf } else { inserted });
         copied = file.original_offset(place + old.len() - same_end);
         count += 1;
         // Text can take three times the bytes here that it takes in the file.
         if result.len() as u64 > 3 * max_bytes {
-            return Err(ErrorCode::TooLarge.with("The file would grow past workspace.max_file_size_mb. Replace less."));
+            return Err(ErrorCode::TooLarge
+                .with("The file would grow past workspace.max_file_size_mb. Replace less."));
         }
     }
     result.push_str(&original[copied..]);
@@ -76,7 +100,10 @@ pub(crate) fn replace(original: &str, old: &str, new: &str, all: bool, max_bytes
 }
 
 fn shared_bytes(pairs: impl Iterator<Item = (char, char)>) -> usize {
-    pairs.take_while(|(a, b)| a == b).map(|(a, _)| a.len_utf8()).sum()
+    pairs
+        .take_while(|(a, b)| a == b)
+        .map(|(a, _)| a.len_utf8())
+        .sum()
 }
 
 fn ambiguous(file: &Plain<'_>, places: impl Iterator<Item = usize>) -> ToolError {
@@ -84,7 +111,11 @@ fn ambiguous(file: &Plain<'_>, places: impl Iterator<Item = usize>) -> ToolError
     let mut places: Vec<_> = places.take(NAMED + 2).collect();
     places.sort_unstable();
     places.dedup();
-    let lines: Vec<_> = places.iter().take(NAMED).map(|at| file.line_number(*at).to_string()).collect();
+    let lines: Vec<_> = places
+        .iter()
+        .take(NAMED)
+        .map(|at| file.line_number(*at).to_string())
+        .collect();
     ErrorCode::Conflict.with(format!(
         "old_text is found more than once, at lines {}{}. Add the text around the one you mean, or set replace_all.",
         lines.join(", "),
@@ -96,7 +127,9 @@ fn not_found(file: &str, old: &str) -> ToolError {
     let advice = match nearest(file, old) {
         Some((line, passage)) => {
             let passage = serde_json::Value::from(text::shortened(&passage, 1500));
-            format!("The nearest text, at line {line}, is {passage}. Copy it exactly, white space included.")
+            format!(
+                "The nearest text, at line {line}, is {passage}. Copy it exactly, white space included."
+            )
         }
         None => "Nothing like it is there. Read the file, and copy the text exactly.".to_owned(),
     };
@@ -106,17 +139,37 @@ fn not_found(file: &str, old: &str) -> ToolError {
 /// The run of lines that has most in common with `old`, and its first line's number.
 fn nearest(file: &str, old: &str) -> Option<(usize, String)> {
     let wanted: Vec<_> = old.lines().map(str::trim).take(40).collect();
-    let (anchor_index, anchor) = wanted.iter().enumerate().max_by_key(|(_, line)| line.len())?;
+    let (anchor_index, anchor) = wanted
+        .iter()
+        .enumerate()
+        .max_by_key(|(_, line)| line.len())?;
     let anchor = text::prefix(anchor, 200);
     let lines: Vec<_> = file.lines().collect();
     let score = |start: usize| {
-        let equal =
-            wanted.iter().zip(&lines[start..]).filter(|(wanted, line)| !wanted.is_empty() && **wanted == line.trim());
-        let line = lines.get(start + anchor_index).map_or("", |line| text::prefix(line.trim(), 200));
+        let equal = wanted
+            .iter()
+            .zip(&lines[start..])
+            .filter(|(wanted, line)| !wanted.is_empty() && **wanted == line.trim());
+        let line = lines
+            .get(start + anchor_index)
+            .map_or("", |line| text::prefix(line.trim(), 200));
         // Lines of a very different length are not worth the costly comparison.
         let comparable = line.len() * 2 > anchor.len();
-        equal.count() as f64 + if comparable { strsim::sorensen_dice(anchor, line) } else { 0.0 }
+        equal.count() as f64
+            + if comparable {
+                strsim::sorensen_dice(anchor, line)
+            } else {
+                0.0
+            }
     };
-    let (start, best) = (0..lines.len()).rev().map(|start| (start, score(start))).max_by(|a, b| a.1.total_cmp(&b.1))?;
-    (best >= 0.3).then(|| (start + 1, lines[start..lines.len().min(start + wanted.len())].join("\n")))
+    let (start, best) = (0..lines.len())
+        .rev()
+        .map(|start| (start, score(start)))
+        .max_by(|a, b| a.1.total_cmp(&b.1))?;
+    (best >= 0.3).then(|| {
+        (
+            start + 1,
+            lines[start..lines.len().min(start + wanted.len())].join("\n"),
+        )
+    })
 }

@@ -13,13 +13,21 @@ use url::Url;
 use super::markdown;
 use super::pages::{Page, Pages};
 use crate::config::megabytes;
-use crate::contract::{Call, Effect, ErrorCode, Permission, Plan, Result, Tool, ToolSpec, blocking, text};
+use crate::contract::{
+    Call, Effect, ErrorCode, Permission, Plan, Result, Tool, ToolSpec, blocking, text,
+};
 use crate::tools::{Equipment, Workspace};
 use crate::upstream::web::{Fetched, Request, Web, host_of};
 
 /// These steer the connection itself, which is the daemon's business.
-const OWN_HEADERS: [&str; 6] =
-    ["host", "content-length", "transfer-encoding", "connection", "upgrade", "accept-encoding"];
+const OWN_HEADERS: [&str; 6] = [
+    "host",
+    "content-length",
+    "transfer-encoding",
+    "connection",
+    "upgrade",
+    "accept-encoding",
+];
 
 pub(crate) struct HttpFetch {
     web: Web,
@@ -90,8 +98,14 @@ pub(crate) struct Output {
 
 pub(crate) enum Errand {
     Resume(Arc<Page>, usize),
-    Read { request: Request, raw: bool },
-    Download { request: Request, file: Box<crate::tools::workspace::Existing> },
+    Read {
+        request: Request,
+        raw: bool,
+    },
+    Download {
+        request: Request,
+        file: Box<crate::tools::workspace::Existing>,
+    },
 }
 
 impl Tool for HttpFetch {
@@ -117,40 +131,69 @@ impl Tool for HttpFetch {
             let (page, offset) = self.pages.resume(call, cursor)?;
             return Ok(Plan::new(Errand::Resume(page, offset)).exempt("cursor"));
         }
-        let (save_to, raw) = (input.save_to.take().filter(|path| !path.is_empty()), input.raw);
+        let (save_to, raw) = (
+            input.save_to.take().filter(|path| !path.is_empty()),
+            input.raw,
+        );
         let request = request(input)?;
         self.web.check_literal(&request.url).await?;
-        let mut summary = format!("{} {}", request.method, text::shortened(request.url.as_str(), 2000));
+        let mut summary = format!(
+            "{} {}",
+            request.method,
+            text::shortened(request.url.as_str(), 2000)
+        );
         let plan = Plan::new(()).contacts(host_of(&request.url));
-        let plan =
-            if request.method.is_safe() { plan } else { plan.acts(format!("Send a {} request", request.method)) };
-        let Some(path) = save_to else { return Ok(plan.summary(summary).map(|()| Errand::Read { request, raw })) };
+        let plan = if request.method.is_safe() {
+            plan
+        } else {
+            plan.acts(format!("Send a {} request", request.method))
+        };
+        let Some(path) = save_to else {
+            return Ok(plan
+                .summary(summary)
+                .map(|()| Errand::Read { request, raw }));
+        };
 
         if request.method == Method::HEAD {
-            return Err(ErrorCode::InvalidArguments.with("HEAD gives no body to save. Use GET, or leave save_to out."));
+            return Err(ErrorCode::InvalidArguments
+                .with("HEAD gives no body to save. Use GET, or leave save_to out."));
         }
         let file = Box::new(self.workspace.open_for_rewrite(call, &path, None).await?);
-        summary += &format!(", and save it {} {}", if file.exists() { "over" } else { "as" }, file.path.in_workspace());
+        summary += &format!(
+            ", and save it {} {}",
+            if file.exists() { "over" } else { "as" },
+            file.path.in_workspace()
+        );
         let plan = plan
-            .effect(Effect::Write { path: file.path.in_workspace(), recursive: false })
+            .effect(Effect::Write {
+                path: file.path.in_workspace(),
+                recursive: false,
+            })
             .based_on(file.version().unwrap_or_default());
         let plan = file.warning().into_iter().fold(plan, Plan::warning);
-        Ok(plan.summary(summary).map(|()| Errand::Download { request, file }))
+        Ok(plan
+            .summary(summary)
+            .map(|()| Errand::Download { request, file }))
     }
 
     async fn run(&self, call: &Call, errand: Errand) -> Result<Output> {
-        let (limit, may_contact) =
-            (megabytes(self.web.settings.max_body_mb), |host: &str| call.observer.may_contact(host));
+        let (limit, may_contact) = (megabytes(self.web.settings.max_body_mb), |host: &str| {
+            call.observer.may_contact(host)
+        });
         let (request, raw, file) = match errand {
             Errand::Resume(page, offset) => return Ok(self.excerpt(call, &page, offset)),
             Errand::Read { request, raw } => (request, raw, None),
             Errand::Download { request, file } => (request, false, Some(file)),
         };
-        let (limit, has_acted) =
-            (file.as_ref().map_or(limit, |file| limit.min(file.max_size())), !request.method.is_safe());
+        let (limit, has_acted) = (
+            file.as_ref()
+                .map_or(limit, |file| limit.min(file.max_size())),
+            !request.method.is_safe(),
+        );
         let stopped = || {
-            ErrorCode::Cancelled
-                .with("The call was stopped, and nothing was saved. The server may have got the request.")
+            ErrorCode::Cancelled.with(
+                "The call was stopped, and nothing was saved. The server may have got the request.",
+            )
         };
         let fetched = call
             .cancel
@@ -179,16 +222,29 @@ impl Tool for HttpFetch {
 
 impl HttpFetch {
     pub(crate) fn new(equipment: &Equipment<'_>) -> Self {
-        Self { web: Web::new(&equipment.settings.web), workspace: equipment.workspace.clone(), pages: Pages::default() }
+        Self {
+            web: Web::new(&equipment.settings.web),
+            workspace: equipment.workspace.clone(),
+            pages: Pages::default(),
+        }
     }
 
     fn excerpt(&self, call: &Call, page: &Arc<Page>, offset: usize) -> Output {
-        let room = call.output_budget().saturating_sub(page.url.len()).max(call.output_budget() / 4);
+        let room = call
+            .output_budget()
+            .saturating_sub(page.url.len())
+            .max(call.output_budget() / 4);
         let content = text::json_prefix(&page.text[offset..], room).to_owned();
         let next_cursor = Some(offset + content.len())
             .filter(|end| *end < page.text.len())
             .map(|end| self.pages.cursor(call, page, end));
-        let Page { status, url, content_type, note, .. } = &**page;
+        let Page {
+            status,
+            url,
+            content_type,
+            note,
+            ..
+        } = &**page;
         let (url, content_type, note) = (url.clone(), content_type.clone(), note.clone());
         Output {
             status: *status,
@@ -206,29 +262,52 @@ impl HttpFetch {
 
 fn request(input: Input) -> Result<Request> {
     let invalid = |detail: String| ErrorCode::InvalidArguments.with(detail);
-    let url = Url::parse(&input.url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = Url::parse(&input.url)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.ok_or_else(|| {
-        invalid(format!("url must start with http:// or https://, and {} does not.", text::quoted(&input.url)))
+        invalid(format!(
+            "url must start with http:// or https://, and {} does not.",
+            text::quoted(&input.url)
+        ))
     })?;
     let mut headers = HeaderMap::new();
     for Header { name, value } in input.headers {
         let refuse = |cause: &str| invalid(format!("The header {} {cause}.", text::quoted(&name)));
-        let (Ok(key), Ok(value)) = (HeaderName::try_from(name.trim()), HeaderValue::try_from(value)) else {
-            return Err(refuse("holds a line break or another character that no header may. Remove it"));
+        let (Ok(key), Ok(value)) = (
+            HeaderName::try_from(name.trim()),
+            HeaderValue::try_from(value),
+        ) else {
+            return Err(refuse(
+                "holds a line break or another character that no header may. Remove it",
+            ));
         };
         if OWN_HEADERS.contains(&key.as_str()) || headers.len() >= 100 {
-            return Err(refuse("is set by the daemon, or is past the limit of 100. Leave it out"));
+            return Err(refuse(
+                "is set by the daemon, or is past the limit of 100. Leave it out",
+            ));
         }
         headers.append(key, value);
     }
     let body = input.body.filter(|body| !body.is_empty());
     if body.as_ref().is_some_and(|body| {
-        body.trim_start().starts_with(['{', '[']) && serde_json::from_str::<serde::de::IgnoredAny>(body).is_ok()
+        body.trim_start().starts_with(['{', '['])
+            && serde_json::from_str::<serde::de::IgnoredAny>(body).is_ok()
     }) {
-        headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/json"));
+        headers
+            .entry(CONTENT_TYPE)
+            .or_insert(HeaderValue::from_static("application/json"));
     }
-    let method = json!(input.method).as_str().and_then(|name| name.parse().ok()).unwrap_or(Method::GET);
-    Ok(Request { method, url, headers, body })
+    let method = json!(input.method)
+        .as_str()
+        .and_then(|name| name.parse().ok())
+        .unwrap_or(Method::GET);
+    Ok(Request {
+        method,
+        url,
+        headers,
+        body,
+    })
 }
 
 fn page_of(fetched: &Fetched, text: String, note: Option<String>) -> Page {
@@ -236,29 +315,44 @@ fn page_of(fetched: &Fetched, text: String, note: Option<String>) -> Page {
         text::shortened(fetched.url.as_str(), 4096).into_owned(),
         text::shortened(&fetched.content_type, 200).into_owned(),
     );
-    Page { status: fetched.status.as_u16(), url, content_type, text, note, is_cut: !fetched.is_whole }
+    Page {
+        status: fetched.status.as_u16(),
+        url,
+        content_type,
+        text,
+        note,
+        is_cut: !fetched.is_whole,
+    }
 }
 
 /// With `status_matters`, a binary answer is no error, since that would hide how the request went.
 fn read(fetched: &Fetched, raw: bool, status_matters: bool) -> Result<Page> {
     let kind = fetched.content_type.to_lowercase();
-    let charset = kind
-        .split_once("charset=")
-        .and_then(|(_, rest)| Encoding::for_label(rest.split(';').next()?.trim_matches([' ', '"']).as_bytes()));
+    let charset = kind.split_once("charset=").and_then(|(_, rest)| {
+        Encoding::for_label(rest.split(';').next()?.trim_matches([' ', '"']).as_bytes())
+    });
     let (text, encoding, is_malformed) = charset.unwrap_or(UTF_8).decode(&fetched.body);
     if text.contains('\0')
-        || (is_malformed && fetched.is_whole && !["text/", "json", "xml"].iter().any(|textual| kind.contains(textual)))
+        || (is_malformed
+            && fetched.is_whole
+            && !["text/", "json", "xml"]
+                .iter()
+                .any(|textual| kind.contains(textual)))
     {
-        let detail =
-            format!("The answer ({}, {}) is binary. Download it with save_to.", fetched.status, text::quoted(&kind));
+        let detail = format!(
+            "The answer ({}, {}) is binary. Download it with save_to.",
+            fetched.status,
+            text::quoted(&kind)
+        );
         return if status_matters {
             Ok(page_of(fetched, String::new(), Some(detail)))
         } else {
             Err(ErrorCode::NotText.with(detail))
         };
     }
-    let converted = (!raw && (kind.starts_with("text/html") || kind.starts_with("application/xhtml")))
-        .then(|| markdown::of_html(&text));
+    let converted = (!raw
+        && (kind.starts_with("text/html") || kind.starts_with("application/xhtml")))
+    .then(|| markdown::of_html(&text));
     let notes = [
         fetched.location.as_ref().map(|next| {
             format!("It redirects to {}, another origin, where the request was not sent.", text::quoted(next))
@@ -273,6 +367,13 @@ fn read(fetched: &Fetched, raw: bool, status_matters: bool) -> Result<Page> {
         matches!(converted, Some(None))
             .then(|| "Its elements are nested too deeply to convert, so this is its HTML.".to_owned()),
     ];
-    let note = notes.into_iter().flatten().reduce(|first, second| format!("{first} {second}"));
-    Ok(page_of(fetched, converted.flatten().unwrap_or_else(|| text.into_owned()), note))
+    let note = notes
+        .into_iter()
+        .flatten()
+        .reduce(|first, second| format!("{first} {second}"));
+    Ok(page_of(
+        fetched,
+        converted.flatten().unwrap_or_else(|| text.into_owned()),
+        note,
+    ))
 }

@@ -21,14 +21,26 @@ pub(super) fn of_html(html: &str) -> Option<String> {
             .skip_tags(vec!["script", "style", "noscript", "template", "svg"])
             .scripting_enabled(false)
             .build();
-        let tree = converter.html_to_tree(html).ok().filter(|tree| !is_too_deep(tree.root()))?;
-        Some(INLINE_DATA.replace_all(&converter.convert(&tree).ok()?, "(").into_owned())
+        let tree = converter
+            .html_to_tree(html)
+            .ok()
+            .filter(|tree| !is_too_deep(tree.root()))?;
+        Some(
+            INLINE_DATA
+                .replace_all(&converter.convert(&tree).ok()?, "(")
+                .into_owned(),
+        )
     };
     if leaves_too_much_open(html) {
         return None;
     }
     std::thread::scope(|scope| {
-        std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, convert).ok()?.join().ok()?
+        std::thread::Builder::new()
+            .stack_size(STACK_BYTES)
+            .spawn_scoped(scope, convert)
+            .ok()?
+            .join()
+            .ok()?
     })
 }
 
@@ -42,7 +54,11 @@ fn leaves_too_much_open(html: &str) -> bool {
         let name = tag[2].to_ascii_lowercase();
         let is_counted = !NEED_NO_END.split(' ').any(|other| other == name);
         let count = open.entry(name).or_default();
-        *count = if tag[1].is_empty() { *count + usize::from(is_counted) } else { count.saturating_sub(1) };
+        *count = if tag[1].is_empty() {
+            *count + usize::from(is_counted)
+        } else {
+            count.saturating_sub(1)
+        };
         *count > 10 * MAX_DEPTH || open.len() > 10 * MAX_DEPTH
     })
 }

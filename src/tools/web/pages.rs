@@ -58,8 +58,17 @@ impl Pages {
     pub(super) fn resume(&self, call: &Call, cursor: &str) -> Result<(Arc<Page>, usize)> {
         let found = cursor.rsplit_once('_').and_then(|(id, offset)| {
             let all = self.0.lock();
-            let page = &all.iter().find(|kept| kept.id == id && Arc::ptr_eq(&kept.token, &call.context.token))?.page;
-            Some((Arc::clone(page), offset.parse().ok().filter(|offset| page.text.is_char_boundary(*offset))?))
+            let page = &all
+                .iter()
+                .find(|kept| kept.id == id && Arc::ptr_eq(&kept.token, &call.context.token))?
+                .page;
+            Some((
+                Arc::clone(page),
+                offset
+                    .parse()
+                    .ok()
+                    .filter(|offset| page.text.is_char_boundary(*offset))?,
+            ))
         });
         found.ok_or_else(|| ErrorCode::NotFound.with("That answer is no longer kept, and nothing was sent. If the request is safe to repeat, send it again without cursor."))
     }

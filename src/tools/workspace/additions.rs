@@ -9,7 +9,15 @@ impl Workspace {
     /// Spells a path from the top of the caller's workspace so that no working directory applies.
     pub(crate) fn path_from_top(&self, call: &Call, path: &str) -> String {
         self.root
-            .absolute(call.context.token.scope.root.as_deref().unwrap_or_default().as_ref())
+            .absolute(
+                call.context
+                    .token
+                    .scope
+                    .root
+                    .as_deref()
+                    .unwrap_or_default()
+                    .as_ref(),
+            )
             .join(path)
             .display()
             .to_string()
@@ -21,26 +29,40 @@ impl Workspace {
         let check = move |view: crate::sandbox::files::View| {
             let place = view.resolve(&from_top, LastLink::Follow)?;
             if place.kind.is_some_and(|kind| kind != Kind::Directory) {
-                return Err(ErrorCode::Conflict.with(format!("{} is not a folder.", place.path.quoted())));
+                return Err(
+                    ErrorCode::Conflict.with(format!("{} is not a folder.", place.path.quoted()))
+                );
             }
             view.check_change(&place.path.real().join("result"), false)?;
-            Ok(Effect::Write { path: place.path.in_workspace(), recursive: true })
+            Ok(Effect::Write {
+                path: place.path.in_workspace(),
+                recursive: true,
+            })
         };
         let advice = |error: crate::contract::ToolError| {
-            let cause = error.detail.replace(&format!("{}/", self.root.path().display()), "");
-            error
-                .code
-                .with(format!("Results cannot be saved in {named:?}, which the setting output_dir names. {cause}"))
+            let cause = error
+                .detail
+                .replace(&format!("{}/", self.root.path().display()), "");
+            error.code.with(format!(
+                "Results cannot be saved in {named:?}, which the setting output_dir names. {cause}"
+            ))
         };
         self.with_view(call, check).await.map_err(advice)
     }
 
     /// One change, so one undo removes them all. A name that is taken is left as it is.
-    pub(crate) async fn add_files(&self, call: &Call, folder: &str, files: Vec<(String, Vec<u8>)>) -> Result<()> {
+    pub(crate) async fn add_files(
+        &self,
+        call: &Call,
+        folder: &str,
+        files: Vec<(String, Vec<u8>)>,
+    ) -> Result<()> {
         if files.is_empty() {
             return Ok(());
         }
-        let (view, [folder], lock) = self.lock(call, [&self.path_from_top(call, folder)], LastLink::Follow).await?;
+        let (view, [folder], lock) = self
+            .lock(call, [&self.path_from_top(call, folder)], LastLink::Follow)
+            .await?;
         let max_journalled = self.journal.max_change();
         let plan = move || -> Result<Change> {
             let (mut steps, mut names) = (
@@ -50,15 +72,25 @@ impl Workspace {
             for (name, content) in files {
                 let path = folder.path.real().join(&name);
                 view.check_change(&path, false)?;
-                if view.root.kind(&path).map_err(|errno| explain(&view.show(&path), errno))?.is_none()
+                if view
+                    .root
+                    .kind(&path)
+                    .map_err(|errno| explain(&view.show(&path), errno))?
+                    .is_none()
                     && names.insert(name)
                 {
                     let step = PlannedStep::replace(
                         &path,
-                        Found { node: Node::Absent, stamp: None },
+                        Found {
+                            node: Node::Absent,
+                            stamp: None,
+                        },
                         file_node(&content, None),
                     );
-                    steps.push(PlannedStep { content: Some(content), ..step });
+                    steps.push(PlannedStep {
+                        content: Some(content),
+                        ..step
+                    });
                 }
             }
             Ok(Change::new(view, lock, steps, max_journalled))

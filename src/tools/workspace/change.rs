@@ -11,8 +11,7 @@ use crate::contract::{Call, ErrorCode, Node, Result, Step, blocking};
 use crate::sandbox::files::{Found, PathLock, Stamp, View, explain};
 use crate::store::Journal;
 
-pub(super) const NOT_UNDOABLE: &str =
-    "This cannot be undone: the old contents are larger than the journal keeps (undo.max_change_mb).";
+pub(super) const NOT_UNDOABLE: &str = "This cannot be undone: the old contents are larger than the journal keeps (undo.max_change_mb).";
 
 #[derive(Debug)]
 pub(crate) struct PlannedStep {
@@ -26,22 +25,50 @@ pub(crate) struct PlannedStep {
 impl PlannedStep {
     pub(crate) fn replace(path: &Path, found: Found, after: Node) -> Self {
         let seen = found.stamp.map(|stamp| (stamp, path.to_owned()));
-        Self { step: Step::Replace { path: path.to_owned(), before: found.node, after }, seen, content: None }
+        Self {
+            step: Step::Replace {
+                path: path.to_owned(),
+                before: found.node,
+                after,
+            },
+            seen,
+            content: None,
+        }
     }
 
     pub(crate) fn moving(from: &Path, to: &Path, node: Node) -> Self {
-        Self { step: Step::Move { from: from.to_owned(), to: to.to_owned(), node }, seen: None, content: None }
+        Self {
+            step: Step::Move {
+                from: from.to_owned(),
+                to: to.to_owned(),
+                node,
+            },
+            seen: None,
+            content: None,
+        }
     }
 
     pub(crate) fn make_folder(path: &Path) -> Self {
-        Self::replace(path, Found { node: Node::Absent, stamp: None }, Node::Folder(None))
+        Self::replace(
+            path,
+            Found {
+                node: Node::Absent,
+                stamp: None,
+            },
+            Node::Folder(None),
+        )
     }
 
     /// Makes the folders above `path` that are missing.
     pub(crate) fn make_parents(view: &View, path: &Path) -> Result<Vec<Self>> {
         let mut steps = Vec::new();
         for folder in path.ancestors().skip(1) {
-            if view.root.kind(folder).map_err(|errno| explain(&view.show(path), errno))?.is_some() {
+            if view
+                .root
+                .kind(folder)
+                .map_err(|errno| explain(&view.show(path), errno))?
+                .is_some()
+            {
                 break;
             }
             steps.insert(0, Self::make_folder(folder));
@@ -66,7 +93,10 @@ impl PlannedStep {
     /// How many bytes the journal must keep to undo the step.
     pub(crate) fn old_size(&self) -> u64 {
         match self.step {
-            Step::Replace { before: Node::File { size, .. }, .. } => size,
+            Step::Replace {
+                before: Node::File { size, .. },
+                ..
+            } => size,
             _ => 0,
         }
     }
@@ -84,9 +114,20 @@ pub struct Change {
 }
 
 impl Change {
-    pub(crate) fn new(view: View, lock: PathLock, steps: Vec<PlannedStep>, max_journalled: u64) -> Self {
+    pub(crate) fn new(
+        view: View,
+        lock: PathLock,
+        steps: Vec<PlannedStep>,
+        max_journalled: u64,
+    ) -> Self {
         let undoable = steps.iter().map(PlannedStep::old_size).sum::<u64>() <= max_journalled;
-        Self { view, steps, undoable, undoes: Vec::new(), _lock: lock }
+        Self {
+            view,
+            steps,
+            undoable,
+            undoes: Vec::new(),
+            _lock: lock,
+        }
     }
 
     pub(crate) fn undoing(self, undoes: Vec<i64>) -> Self {
@@ -121,8 +162,10 @@ impl Change {
                     if self.take_back_folders(call, done).await {
                         journal.discard(id).await?;
                     } else {
-                        error.detail +=
-                            &format!(" Part of the change was made; undo_change with call_id {} reverses it.", call.id);
+                        error.detail += &format!(
+                            " Part of the change was made; undo_change with call_id {} reverses it.",
+                            call.id
+                        );
                     }
                     return Err(error);
                 }
@@ -131,9 +174,15 @@ impl Change {
         }
         let view = self.view.clone();
         blocking(move || {
-            let folders: BTreeSet<_> = done.iter().flat_map(Step::paths).filter_map(Path::parent).collect();
+            let folders: BTreeSet<_> = done
+                .iter()
+                .flat_map(Step::paths)
+                .filter_map(Path::parent)
+                .collect();
             folders.into_iter().try_for_each(|folder| {
-                view.root.sync_folder(folder).map_err(|errno| explain(&view.show(folder), errno))
+                view.root
+                    .sync_folder(folder)
+                    .map_err(|errno| explain(&view.show(folder), errno))
             })
         })
         .await?;
@@ -148,45 +197,97 @@ impl Change {
         for planned in &self.steps {
             let old = planned.old_contents().filter(|_| self.undoable);
             contents.extend(old.into_iter().chain(planned.contents_from_journal()));
-            sources.extend(old.zip(planned.seen.as_ref()).map(|((hash, _), (_, path))| (hash, path)));
+            sources.extend(
+                old.zip(planned.seen.as_ref())
+                    .map(|((hash, _), (_, path))| (hash, path)),
+            );
         }
-        let steps: Vec<_> = self.steps.iter().map(|planned| planned.step.clone()).collect();
-        let mut entry = journal.begin(call.id, &call.context, &steps, &contents, self.undoable).await?;
+        let steps: Vec<_> = self
+            .steps
+            .iter()
+            .map(|planned| planned.step.clone())
+            .collect();
+        let mut entry = journal
+            .begin(call.id, &call.context, &steps, &contents, self.undoable)
+            .await?;
         for hash in entry.missing().await? {
-            let expired =
-                || ErrorCode::NotFound.with("The old contents have just left the journal, so nothing was changed.");
-            let (root, path) = (Arc::clone(&self.view.root), PathBuf::clone(sources.get(&hash).ok_or_else(expired)?));
+            let expired = || {
+                ErrorCode::NotFound
+                    .with("The old contents have just left the journal, so nothing was changed.")
+            };
+            let (root, path) = (
+                Arc::clone(&self.view.root),
+                PathBuf::clone(sources.get(&hash).ok_or_else(expired)?),
+            );
             let shown = self.view.show(&path);
             let read = move || -> std::io::Result<Vec<u8>> {
                 let content = root.open_file(&path)?.read_all()?;
-                if blake3::hash(&content) == hash { Ok(content) } else { Err(Errno::STALE.into()) }
+                if blake3::hash(&content) == hash {
+                    Ok(content)
+                } else {
+                    Err(Errno::STALE.into())
+                }
             };
-            entry.add(&hash, blocking(read).await.map_err(|error| explain(&shown, error))?).await?;
+            entry
+                .add(
+                    &hash,
+                    blocking(read)
+                        .await
+                        .map_err(|error| explain(&shown, error))?,
+                )
+                .await?;
         }
         Ok(entry.commit().await?)
     }
 
-    async fn apply(&self, journal: &Journal, call: &Call, planned: PlannedStep) -> Result<Option<Stamp>> {
+    async fn apply(
+        &self,
+        journal: &Journal,
+        call: &Call,
+        planned: PlannedStep,
+    ) -> Result<Option<Stamp>> {
         let content = match planned.contents_from_journal() {
             Some((hash, _)) => journal.content(&hash).await?,
             None => planned.content.unwrap_or_default(),
         };
-        let (view, call, step, seen) = (self.view.clone(), call.id, planned.step, planned.seen.map(|(stamp, _)| stamp));
+        let (view, call, step, seen) = (
+            self.view.clone(),
+            call.id,
+            planned.step,
+            planned.seen.map(|(stamp, _)| stamp),
+        );
         blocking(move || {
-            let shown = || step.paths().last().map(|path| view.show(path)).unwrap_or_default();
-            view.root.apply(&step, &content, seen, call).map_err(|error| explain(&shown(), error))
+            let shown = || {
+                step.paths()
+                    .last()
+                    .map(|path| view.show(path))
+                    .unwrap_or_default()
+            };
+            view.root
+                .apply(&step, &content, seen, call)
+                .map_err(|error| explain(&shown(), error))
         })
         .await
     }
 
     /// If all that was done is to make folders, removes them again and says so.
     async fn take_back_folders(&self, call: &Call, done: Vec<Step>) -> bool {
-        let only_folders = done.iter().all(|step| matches!(step, Step::Replace { after: Node::Folder(None), .. }));
+        let only_folders = done.iter().all(|step| {
+            matches!(
+                step,
+                Step::Replace {
+                    after: Node::Folder(None),
+                    ..
+                }
+            )
+        });
         if only_folders {
             let (root, call) = (Arc::clone(&self.view.root), call.id);
             // One that another call has begun to use stays.
             blocking(move || {
-                done.into_iter().rev().for_each(|step| drop(root.apply(&step.reversed(), &[], None, call)))
+                done.into_iter()
+                    .rev()
+                    .for_each(|step| drop(root.apply(&step.reversed(), &[], None, call)))
             })
             .await;
         }

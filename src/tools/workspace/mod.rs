@@ -35,8 +35,16 @@ impl Workspace {
     /// Reads a whole file, up to `workspace.max_file_size_mb`. Declare it with [`Plan::reads`].
     pub async fn read(&self, path: &WorkspacePath) -> Result<Vec<u8>, ToolError> {
         let (root, path) = (Arc::clone(&self.root), path.clone());
-        blocking(move || read_whole(&root, &root.open_file(path.real()).map_err(|errno| explain(&path, errno))?, &path))
-            .await
+        blocking(move || {
+            read_whole(
+                &root,
+                &root
+                    .open_file(path.real())
+                    .map_err(|errno| explain(&path, errno))?,
+                &path,
+            )
+        })
+        .await
     }
 
     /// Plans to create or replace a file. `update` gets its present bytes, if it exists, and gives the new ones.
@@ -74,7 +82,11 @@ impl Workspace {
 
     pub(crate) async fn locate(&self, call: &Call, path: &str) -> Result<(View, Place)> {
         let path = path.to_owned();
-        self.with_view(call, move |view| view.resolve(&path, LastLink::Follow).map(|place| (view, place))).await
+        self.with_view(call, move |view| {
+            view.resolve(&path, LastLink::Follow)
+                .map(|place| (view, place))
+        })
+        .await
     }
 
     pub(crate) async fn existing_file(&self, call: &Call, path: &str) -> Result<WorkspacePath> {
@@ -94,17 +106,35 @@ impl Workspace {
         let resolve = || {
             let paths = paths.map(str::to_owned);
             self.with_view(call, move |view| {
-                let places: Vec<_> = paths.iter().map(|path| view.resolve(path, last_link)).collect::<Result<_>>()?;
+                let places: Vec<_> = paths
+                    .iter()
+                    .map(|path| view.resolve(path, last_link))
+                    .collect::<Result<_>>()?;
                 Ok((view, places))
             })
         };
         let (mut view, mut places) = resolve().await?;
         for _ in 0..8 {
-            let lock = view.lock(&places.iter().map(|place| place.path.real()).collect::<Vec<&Path>>()).await;
+            let lock = view
+                .lock(
+                    &places
+                        .iter()
+                        .map(|place| place.path.real())
+                        .collect::<Vec<&Path>>(),
+                )
+                .await;
             let locked = std::mem::take(&mut places);
             (view, places) = resolve().await?;
-            if locked.iter().zip(&places).all(|(locked, now)| locked.path == now.path) {
-                return Ok((view, std::array::from_fn(|index| places[index].clone()), lock));
+            if locked
+                .iter()
+                .zip(&places)
+                .all(|(locked, now)| locked.path == now.path)
+            {
+                return Ok((
+                    view,
+                    std::array::from_fn(|index| places[index].clone()),
+                    lock,
+                ));
             }
         }
         Err(explain(&paths[0], Errno::STALE))
@@ -112,10 +142,20 @@ impl Workspace {
 
     /// Removes the half-written files of a call that a crash cut short.
     pub(crate) async fn clean_up_after(&self, call: CallId) -> Result<()> {
-        for change in self.journal.find(&ChangeFilter { call_id: Some(call), ..ChangeFilter::default() }).await? {
+        for change in self
+            .journal
+            .find(&ChangeFilter {
+                call_id: Some(call),
+                ..ChangeFilter::default()
+            })
+            .await?
+        {
             let (root, steps) = (Arc::clone(&self.root), self.journal.steps(&change).await?);
             blocking(move || {
-                steps.iter().flat_map(|step| step.paths()).for_each(|path| root.remove_leftover(path, call))
+                steps
+                    .iter()
+                    .flat_map(|step| step.paths())
+                    .for_each(|path| root.remove_leftover(path, call))
             })
             .await;
         }
@@ -133,7 +173,12 @@ pub(crate) fn too_large(root: &Root, path: &WorkspacePath, size: u64, advice: &s
 
 pub(crate) fn read_whole(root: &Root, open: &OpenFile, path: &WorkspacePath) -> Result<Vec<u8>> {
     if open.stamp.size() > root.max_file_size {
-        return Err(too_large(root, path, open.stamp.size(), "Use a smaller file."));
+        return Err(too_large(
+            root,
+            path,
+            open.stamp.size(),
+            "Use a smaller file.",
+        ));
     }
     open.read_all().map_err(|error| explain(path, error))
 }

@@ -34,18 +34,37 @@ impl Workspace {
             let path = place.file()?.path;
             view.check_change(path.real(), false)?;
             let (root, failed) = (&view.root, |error: std::io::Error| explain(&path, error));
-            let (mut found, mut bytes) = (Found { node: Node::Absent, stamp: None }, None);
+            let (mut found, mut bytes) = (
+                Found {
+                    node: Node::Absent,
+                    stamp: None,
+                },
+                None,
+            );
             if exists {
-                root.check_write_permission(path.real()).map_err(|errno| failed(errno.into()))?;
-                let open = root.open_file(path.real()).map_err(|errno| failed(errno.into()))?;
+                root.check_write_permission(path.real())
+                    .map_err(|errno| failed(errno.into()))?;
+                let open = root
+                    .open_file(path.real())
+                    .map_err(|errno| failed(errno.into()))?;
                 if open.stamp.size() > root.max_file_size {
                     found = root.inspect(path.real(), max_journalled).map_err(failed)?;
                 } else {
                     let content = bytes.insert(read_whole(root, &open, &path)?);
-                    found = Found { node: file_node(content, Some(open.stamp)), stamp: Some(open.stamp) };
+                    found = Found {
+                        node: file_node(content, Some(open.stamp)),
+                        stamp: Some(open.stamp),
+                    };
                 }
             }
-            Result::<_>::Ok(Existing { view, lock, path, found, bytes, max_journalled })
+            Result::<_>::Ok(Existing {
+                view,
+                lock,
+                path,
+                found,
+                bytes,
+                max_journalled,
+            })
         })
         .await?;
         match expected_version.filter(|version| !version.is_empty()) {
@@ -77,7 +96,10 @@ impl Existing {
 
     /// For a plan that is made before the new contents are known.
     pub(crate) fn warning(&self) -> Option<&'static str> {
-        self.found.stamp.filter(|stamp| stamp.size() > self.max_journalled).map(|_| super::change::NOT_UNDOABLE)
+        self.found
+            .stamp
+            .filter(|stamp| stamp.size() > self.max_journalled)
+            .map(|_| super::change::NOT_UNDOABLE)
     }
 
     pub(crate) fn max_size(&self) -> u64 {
@@ -87,9 +109,12 @@ impl Existing {
     /// `None` when there is no file yet.
     pub(crate) fn bytes(&self) -> Result<Option<&[u8]>> {
         match (&self.bytes, self.found.stamp) {
-            (None, Some(stamp)) => {
-                Err(too_large(&self.view.root, &self.path, stamp.size(), "Change it with a command instead."))
-            }
+            (None, Some(stamp)) => Err(too_large(
+                &self.view.root,
+                &self.path,
+                stamp.size(),
+                "Change it with a command instead.",
+            )),
             (bytes, _) => Ok(bytes.as_deref()),
         }
     }
@@ -101,14 +126,30 @@ impl Existing {
             Some(bytes) => Some(decode(bytes)?.text),
             None => None,
         };
-        Some(text::unified_diff(&self.path.to_string(), old.as_deref(), Some(&decode(content)?.text)))
+        Some(text::unified_diff(
+            &self.path.to_string(),
+            old.as_deref(),
+            Some(&decode(content)?.text),
+        ))
     }
 
     /// The plan's warnings are also for the reply. A file that would not change is left untouched.
     pub(crate) fn rewrite(self, content: Vec<u8>) -> Result<Plan<Change>> {
-        let Self { view, lock, path, found, bytes, max_journalled } = self;
+        let Self {
+            view,
+            lock,
+            path,
+            found,
+            bytes,
+            max_journalled,
+        } = self;
         if content.len() as u64 > view.root.max_file_size {
-            return Err(too_large(&view.root, &path, content.len() as u64, "Split it into smaller files."));
+            return Err(too_large(
+                &view.root,
+                &path,
+                content.len() as u64,
+                "Split it into smaller files.",
+            ));
         }
         let stamp = found.stamp;
         let summary = format!(
@@ -121,14 +162,20 @@ impl Existing {
         if bytes.as_ref() != Some(&content) {
             steps = PlannedStep::make_parents(&view, path.real())?;
             let step = PlannedStep::replace(path.real(), found, file_node(&content, stamp));
-            steps.push(PlannedStep { content: Some(content), ..step });
+            steps.push(PlannedStep {
+                content: Some(content),
+                ..step
+            });
         }
         let change = Change::new(view, lock, steps, max_journalled);
         let splits_link = (!change.is_empty() && stamp.is_some_and(|stamp| stamp.hard_links() > 1))
             .then_some("The file has other hard links, and those names keep the old contents.");
         let warnings = [change.warning(), splits_link];
         let plan = Plan::new(change)
-            .effect(Effect::Write { path: path.in_workspace(), recursive: false })
+            .effect(Effect::Write {
+                path: path.in_workspace(),
+                recursive: false,
+            })
             .summary(summary)
             .based_on(stamp.map(|stamp| stamp.version()).unwrap_or_default());
         Ok(warnings.into_iter().flatten().fold(plan, Plan::warning))

@@ -30,13 +30,21 @@ pub(crate) struct History {
 
 fn ending(status: &Value) -> Ending {
     let message = |name: &str| {
-        status["messages"].as_array()?.iter().find(|message| message[0] == name).map(|message| &message[1])
+        status["messages"]
+            .as_array()?
+            .iter()
+            .find(|message| message[0] == name)
+            .map(|message| &message[1])
     };
     match (status["status_str"].as_str(), message("execution_error")) {
         (Some("success"), _) => Ending::Success,
         (_, Some(error)) => {
             let field = |name: &str| without_paths(error[name].as_str().unwrap_or_default().trim());
-            let (node, class, kind) = (field("node_id"), field("node_type"), field("exception_type"));
+            let (node, class, kind) = (
+                field("node_id"),
+                field("node_type"),
+                field("exception_type"),
+            );
             Ending::Failure(format!(
                 "Node {node} ({class}) failed with {kind}: {}",
                 text::shortened(&field("exception_message"), 1500)
@@ -50,25 +58,51 @@ fn ending(status: &Value) -> Ending {
 impl ComfyUi {
     /// `None` for a job that has not ended, or that ComfyUI does not know.
     pub(crate) async fn history(&self, id: &str) -> Result<Option<History>> {
-        let answer: Value = self.service.json(self.service.request(Method::GET, &["history", id])?).await?;
-        let Some(entry) = answer.get(id) else { return Ok(None) };
-        let nodes = || entry["outputs"].as_object().into_iter().flat_map(|outputs| outputs.values());
-        let lists = nodes().filter_map(Value::as_object).flat_map(|kinds| kinds.values()).filter_map(Value::as_array);
-        let mut files: Vec<_> = lists.flatten().filter_map(|item| Output::deserialize(item).ok()).collect();
+        let answer: Value = self
+            .service
+            .json(self.service.request(Method::GET, &["history", id])?)
+            .await?;
+        let Some(entry) = answer.get(id) else {
+            return Ok(None);
+        };
+        let nodes = || {
+            entry["outputs"]
+                .as_object()
+                .into_iter()
+                .flat_map(|outputs| outputs.values())
+        };
+        let lists = nodes()
+            .filter_map(Value::as_object)
+            .flat_map(|kinds| kinds.values())
+            .filter_map(Value::as_array);
+        let mut files: Vec<_> = lists
+            .flatten()
+            .filter_map(|item| Output::deserialize(item).ok())
+            .collect();
         // Previews count only where nothing was saved.
         if files.iter().any(|file| file.r#type == "output") {
             files.retain(|file| file.r#type == "output");
         }
-        let texts = nodes().filter_map(|node| node["text"].as_array()).flatten().filter_map(Value::as_str);
+        let texts = nodes()
+            .filter_map(|node| node["text"].as_array())
+            .flatten()
+            .filter_map(Value::as_str);
         Ok(Some(History {
             ending: ending(&entry["status"]),
             files,
-            texts: texts.take(20).map(|said| text::shortened(said, 4096).into_owned()).collect(),
+            texts: texts
+                .take(20)
+                .map(|said| text::shortened(said, 4096).into_owned())
+                .collect(),
         }))
     }
 
     pub(crate) async fn download(&self, output: &Output, limit: usize) -> Result<Vec<u8>> {
-        let request = self.service.request(Method::GET, &["view"])?.query(output).timeout(super::TRANSFER_TIME);
+        let request = self
+            .service
+            .request(Method::GET, &["view"])?
+            .query(output)
+            .timeout(super::TRANSFER_TIME);
         match self.service.send(request).await? {
             response if response.status() == StatusCode::OK => self.service.body(response, limit).await,
             response if response.status() == StatusCode::NOT_FOUND => Err(ErrorCode::NotFound.with(format!(

@@ -57,24 +57,38 @@ pub(crate) struct Submitted {
 impl ComfyUi {
     pub(crate) fn new(settings: &ComfyuiSettings, authorization: Option<HeaderValue>) -> Self {
         Self {
-            service: Service::new("ComfyUI", "comfyui.url", settings.url.as_ref(), authorization),
+            service: Service::new(
+                "ComfyUI",
+                "comfyui.url",
+                settings.url.as_ref(),
+                authorization,
+            ),
             workflows_dir: settings.workflows_dir.clone(),
         }
     }
 
     /// The schemas of those of these classes that ComfyUI has.
-    pub(crate) async fn schemas(&self, classes: BTreeSet<String>) -> Result<HashMap<String, Value>> {
+    pub(crate) async fn schemas(
+        &self,
+        classes: BTreeSet<String>,
+    ) -> Result<HashMap<String, Value>> {
         // The others are left unparsed, since there can be thousands.
-        let all: HashMap<String, Box<RawValue>> =
-            self.service.json(self.service.request(Method::GET, &["object_info"])?).await?;
+        let all: HashMap<String, Box<RawValue>> = self
+            .service
+            .json(self.service.request(Method::GET, &["object_info"])?)
+            .await?;
         let wanted = all.into_iter().filter(|(class, _)| classes.contains(class));
-        Ok(wanted.filter_map(|(class, schema)| Some((class, serde_json::from_str(schema.get()).ok()?))).collect())
+        Ok(wanted
+            .filter_map(|(class, schema)| Some((class, serde_json::from_str(schema.get()).ok()?)))
+            .collect())
     }
 
     /// The models of one kind or, without it, the kinds.
     pub(crate) async fn model_names(&self, kind: Option<&str>) -> Result<Vec<String>> {
         let path: Vec<_> = ["models"].into_iter().chain(kind).collect();
-        self.service.json(self.service.request(Method::GET, &path)?).await
+        self.service
+            .json(self.service.request(Method::GET, &path)?)
+            .await
     }
 
     /// Gives the name that a loader node knows it by.
@@ -86,9 +100,17 @@ impl ComfyUi {
             subfolder: String,
         }
         let form = Form::new().part("image", Part::bytes(bytes).file_name(name));
-        let request = self.service.request(Method::POST, &["upload", "image"])?.multipart(form).timeout(TRANSFER_TIME);
+        let request = self
+            .service
+            .request(Method::POST, &["upload", "image"])?
+            .multipart(form)
+            .timeout(TRANSFER_TIME);
         let Uploaded { name, subfolder } = self.service.json(request).await?;
-        Ok(if subfolder.is_empty() { name } else { format!("{subfolder}/{name}") })
+        Ok(if subfolder.is_empty() {
+            name
+        } else {
+            format!("{subfolder}/{name}")
+        })
     }
 
     /// Removes those of these jobs that have not started.
@@ -101,8 +123,16 @@ impl ComfyUi {
     }
 
     async fn tell(&self, route: &str, body: Value) -> Result<()> {
-        let status = self.service.send(self.service.request(Method::POST, &[route])?.json(&body)).await?.status();
-        if status.is_success() { Ok(()) } else { Err(self.service.refusal(status)) }
+        let status = self
+            .service
+            .send(self.service.request(Method::POST, &[route])?.json(&body))
+            .await?
+            .status();
+        if status.is_success() {
+            Ok(())
+        } else {
+            Err(self.service.refusal(status))
+        }
     }
 
     pub(crate) async fn queue(&self) -> Result<Queue> {
@@ -112,15 +142,24 @@ impl ComfyUi {
             queue_running: Vec<Vec<Box<RawValue>>>,
             queue_pending: Vec<Vec<Box<RawValue>>>,
         }
-        let raw: Raw = self.service.json(self.service.request(Method::GET, &["queue"])?).await?;
+        let raw: Raw = self
+            .service
+            .json(self.service.request(Method::GET, &["queue"])?)
+            .await?;
         let [running, pending] = [raw.queue_running, raw.queue_pending].map(|items| {
             let job = |item: &Vec<Box<RawValue>>| {
                 let (number, prompt_id) = (item.first()?.get(), item.get(1)?.get());
-                Some(Queued { number: number.parse().ok()?, prompt_id: serde_json::from_str(prompt_id).ok()? })
+                Some(Queued {
+                    number: number.parse().ok()?,
+                    prompt_id: serde_json::from_str(prompt_id).ok()?,
+                })
             };
             let mut jobs: Vec<_> = items.iter().filter_map(job).collect();
             jobs.sort_by(|a, b| {
-                a.number.as_f64().unwrap_or_default().total_cmp(&b.number.as_f64().unwrap_or_default())
+                a.number
+                    .as_f64()
+                    .unwrap_or_default()
+                    .total_cmp(&b.number.as_f64().unwrap_or_default())
             });
             jobs
         });
@@ -130,7 +169,11 @@ impl ComfyUi {
     pub(crate) async fn submit(&self, graph: &Value, call: CallId) -> Result<Submitted> {
         let response = self
             .service
-            .send(self.service.request(Method::POST, &["prompt"])?.json(&json!({"prompt": graph, "client_id": call})))
+            .send(
+                self.service
+                    .request(Method::POST, &["prompt"])?
+                    .json(&json!({"prompt": graph, "client_id": call})),
+            )
             .await?;
         match response.status() {
             StatusCode::OK => {

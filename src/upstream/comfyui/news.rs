@@ -28,8 +28,12 @@ impl ComfyUi {
             .header("connection", "Upgrade")
             .header("upgrade", "websocket")
             .header("sec-websocket-version", "13");
-        let response =
-            request.header("sec-websocket-key", generate_key()).timeout(Duration::from_secs(2)).send().await.ok()?;
+        let response = request
+            .header("sec-websocket-key", generate_key())
+            .timeout(Duration::from_secs(2))
+            .send()
+            .await
+            .ok()?;
         let connection = Some(response)
             .filter(|response| response.status() == StatusCode::SWITCHING_PROTOCOLS)?
             .upgrade()
@@ -40,13 +44,17 @@ impl ComfyUi {
             .take_while(|frame| std::future::ready(frame.is_ok()));
         let news = frames.filter_map(async |frame| {
             let event: Value =
-                serde_json::from_str(frame.ok().filter(|frame| frame.is_text())?.to_text().ok()?).ok()?;
+                serde_json::from_str(frame.ok().filter(|frame| frame.is_text())?.to_text().ok()?)
+                    .ok()?;
             let data = &event["data"];
             match (event["type"].as_str()?, data["node"].as_str()) {
                 ("executing", node) => Some(node.map(|node| format!("Running node {node}"))),
-                ("progress", node) => {
-                    Some(Some(format!("Node {}: step {} of {}", node.unwrap_or("?"), data["value"], data["max"])))
-                }
+                ("progress", node) => Some(Some(format!(
+                    "Node {}: step {} of {}",
+                    node.unwrap_or("?"),
+                    data["value"],
+                    data["max"]
+                ))),
                 _ => None,
             }
         });

@@ -37,16 +37,33 @@ struct RawProblem {
 }
 
 impl From<RawProblem> for Problem {
-    fn from(RawProblem { r#type, message, details, extra_info }: RawProblem) -> Self {
+    fn from(
+        RawProblem {
+            r#type,
+            message,
+            details,
+            extra_info,
+        }: RawProblem,
+    ) -> Self {
         let details = match extra_info["exception_type"].as_str() {
-            Some("KeyError") => format!("a link leads to node {details}, which is not in the graph"),
+            Some("KeyError") => {
+                format!("a link leads to node {details}, which is not in the graph")
+            }
             _ => without_paths(&details),
         };
         let message = match details.is_empty() {
             true => message,
-            false => format!("{} ({})", message.trim_end_matches('.'), text::shortened(&details, 1500)),
+            false => format!(
+                "{} ({})",
+                message.trim_end_matches('.'),
+                text::shortened(&details, 1500)
+            ),
         };
-        Self { r#type, input: extra_info["input_name"].as_str().map(str::to_owned), message }
+        Self {
+            r#type,
+            input: extra_info["input_name"].as_str().map(str::to_owned),
+            message,
+        }
     }
 }
 
@@ -68,15 +85,27 @@ impl ComfyUi {
             .filter(|node| node.errors.iter().any(lacks_them))
             .map(|node| node.class_type.clone())
             .collect();
-        let schemas = if classes.is_empty() { return } else { self.schemas(classes).await.unwrap_or_default() };
+        let schemas = if classes.is_empty() {
+            return;
+        } else {
+            self.schemas(classes).await.unwrap_or_default()
+        };
         for NodeError { class_type, errors } in errors.values_mut() {
             for problem in errors.iter_mut().filter(|problem| lacks_them(problem)) {
-                let spec = ["required", "optional"]
-                    .iter()
-                    .find_map(|group| schemas.get(class_type)?["input"][group].get(problem.input.as_ref()?));
-                if let Some(choices) = spec.map(|spec| if spec[0].is_array() { &spec[0] } else { &spec[1]["options"] })
-                {
-                    problem.message += &format!(". The choices: {}", text::shortened(&choices.to_string(), 1500));
+                let spec = ["required", "optional"].iter().find_map(|group| {
+                    schemas.get(class_type)?["input"][group].get(problem.input.as_ref()?)
+                });
+                if let Some(choices) = spec.map(|spec| {
+                    if spec[0].is_array() {
+                        &spec[0]
+                    } else {
+                        &spec[1]["options"]
+                    }
+                }) {
+                    problem.message += &format!(
+                        ". The choices: {}",
+                        text::shortened(&choices.to_string(), 1500)
+                    );
                 }
             }
         }
@@ -86,8 +115,15 @@ impl ComfyUi {
 pub(crate) fn describe(errors: &NodeErrors) -> impl Iterator<Item = String> {
     errors.iter().flat_map(|(id, node)| {
         node.errors.iter().map(move |problem| {
-            let input = problem.input.as_ref().map(|input| format!(", input {input}")).unwrap_or_default();
-            format!("Node {id} ({}){input}: {}.", node.class_type, problem.message)
+            let input = problem
+                .input
+                .as_ref()
+                .map(|input| format!(", input {input}"))
+                .unwrap_or_default();
+            format!(
+                "Node {id} ({}){input}: {}.",
+                node.class_type, problem.message
+            )
         })
     })
 }
@@ -105,6 +141,8 @@ impl From<Rejection> for ToolError {
             none if none.is_empty() => format!("{}.", error.message.trim_end_matches('.')),
             causes => causes.join(" "),
         };
-        ErrorCode::InvalidArguments.with(format!("ComfyUI refused the graph. {causes} Correct that and send it again."))
+        ErrorCode::InvalidArguments.with(format!(
+            "ComfyUI refused the graph. {causes} Correct that and send it again."
+        ))
     }
 }

@@ -18,15 +18,29 @@ type Listing = BTreeMap<String, Option<PathBuf>>;
 
 fn in_folder(folder: &Path) -> Result<Listing> {
     let unreadable = |error: std::io::Error| {
-        ErrorCode::UpstreamError
-            .with(format!("comfyui.workflows_dir cannot be read ({}). Tell the operator.", error.kind()))
+        ErrorCode::UpstreamError.with(format!(
+            "comfyui.workflows_dir cannot be read ({}). Tell the operator.",
+            error.kind()
+        ))
     };
     folder.read_dir().map_err(unreadable)?;
     // No link is followed, in case an agent can write there.
-    let files = ignore::WalkBuilder::new(folder).standard_filters(false).hidden(true).build().flatten();
-    let files =
-        files.filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file())).map(ignore::DirEntry::into_path);
-    Ok(files.filter_map(|file| Some((file.strip_prefix(folder).ok()?.to_str()?.to_owned(), Some(file)))).collect())
+    let files = ignore::WalkBuilder::new(folder)
+        .standard_filters(false)
+        .hidden(true)
+        .build()
+        .flatten();
+    let files = files
+        .filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()))
+        .map(ignore::DirEntry::into_path);
+    Ok(files
+        .filter_map(|file| {
+            Some((
+                file.strip_prefix(folder).ok()?.to_str()?.to_owned(),
+                Some(file),
+            ))
+        })
+        .collect())
 }
 
 /// What a person or a model may write differently: case, accents' form, and the ending.
@@ -41,10 +55,18 @@ impl ComfyUi {
         struct Saved {
             path: String,
         }
-        let query = [("dir", "workflows"), ("recurse", "true"), ("full_info", "true")];
+        let query = [
+            ("dir", "workflows"),
+            ("recurse", "true"),
+            ("full_info", "true"),
+        ];
         let saved = match self
             .service
-            .find::<Vec<Saved>>(self.service.request(Method::GET, &["userdata"])?.query(&query))
+            .find::<Vec<Saved>>(
+                self.service
+                    .request(Method::GET, &["userdata"])?
+                    .query(&query),
+            )
             .await?
         {
             Some(saved) => saved,
@@ -68,8 +90,14 @@ impl ComfyUi {
     pub(crate) async fn workflow(&self, asked: &str) -> Result<(String, Value)> {
         let (listing, wanted) = (self.listing().await?, loosely(asked));
         let matching = |fits: &dyn Fn(&str) -> bool| {
-            Some(listing.keys().map(String::as_str).filter(|name| fits(name)).collect::<Vec<_>>())
-                .filter(|names| !names.is_empty())
+            Some(
+                listing
+                    .keys()
+                    .map(String::as_str)
+                    .filter(|name| fits(name))
+                    .collect::<Vec<_>>(),
+            )
+            .filter(|names| !names.is_empty())
         };
         let found = matching(&|name| name == asked)
             .or_else(|| matching(&|name| loosely(name) == wanted))
@@ -101,21 +129,35 @@ impl ComfyUi {
             ))
         };
         let bytes = match listing[name].clone() {
-            Some(file) if file.metadata().is_ok_and(|file| file.len() > MAX_BYTES as u64) => {
+            Some(file)
+                if file
+                    .metadata()
+                    .is_ok_and(|file| file.len() > MAX_BYTES as u64) =>
+            {
                 return Err(unusable("it is over 32 MB".to_owned()));
             }
-            Some(file) => tokio::fs::read(file).await.map_err(|error| unusable(error.kind().to_string()))?,
+            Some(file) => tokio::fs::read(file)
+                .await
+                .map_err(|error| unusable(error.kind().to_string()))?,
             None => {
                 // ComfyUI decodes the name twice.
-                let request = self
-                    .service
-                    .request(Method::GET, &["userdata", &format!("workflows/{name}").replace('%', "%25")])?;
+                let request = self.service.request(
+                    Method::GET,
+                    &["userdata", &format!("workflows/{name}").replace('%', "%25")],
+                )?;
                 match self.service.send(request).await? {
-                    response if response.status() == StatusCode::OK => self.service.body(response, MAX_BYTES).await?,
+                    response if response.status() == StatusCode::OK => {
+                        self.service.body(response, MAX_BYTES).await?
+                    }
                     response => return Err(self.service.refusal(response.status())),
                 }
             }
         };
-        Ok((name.to_owned(), blocking(move || json::parse(&bytes)).await.map_err(unusable)?))
+        Ok((
+            name.to_owned(),
+            blocking(move || json::parse(&bytes))
+                .await
+                .map_err(unusable)?,
+        ))
     }
 }

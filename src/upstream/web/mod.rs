@@ -6,7 +6,9 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use reqwest::header::{ACCEPT, ACCEPT_LANGUAGE, CONTENT_TYPE, HeaderMap, HeaderName, LOCATION, USER_AGENT};
+use reqwest::header::{
+    ACCEPT, ACCEPT_LANGUAGE, CONTENT_TYPE, HeaderMap, HeaderName, LOCATION, USER_AGENT,
+};
 use reqwest::{Method, Response, StatusCode};
 use rustls_platform_verifier::ConfigVerifierExt;
 use url::{Host, Url};
@@ -43,17 +45,26 @@ pub(crate) struct Fetched {
 }
 
 pub(crate) fn host_of(url: &Url) -> String {
-    format!("{}:{}", url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default())
+    format!(
+        "{}:{}",
+        url.host_str().unwrap_or_default(),
+        url.port_or_known_default().unwrap_or_default()
+    )
 }
 
 fn failed(url: &Url, cause: impl std::fmt::Display) -> ToolError {
-    ErrorCode::UpstreamError
-        .with(format!("{} could not be fetched: {cause}. Check the URL, or try later.", host_of(url)))
+    ErrorCode::UpstreamError.with(format!(
+        "{} could not be fetched: {cause}. Check the URL, or try later.",
+        host_of(url)
+    ))
 }
 
 impl Web {
     pub(crate) fn new(settings: &WebSettings) -> Self {
-        Self { settings: settings.clone(), tls: OnceLock::new() }
+        Self {
+            settings: settings.clone(),
+            tls: OnceLock::new(),
+        }
     }
 
     /// Refuses what can be refused with no question to a name server.
@@ -65,9 +76,13 @@ impl Web {
     }
 
     async fn addresses(&self, url: &Url) -> Result<Vec<SocketAddr>> {
-        let (Some(host), Some(port), "http" | "https") = (url.host(), url.port_or_known_default(), url.scheme()) else {
-            return Err(ErrorCode::AccessDenied
-                .with(format!("{} is no http or https URL, so it was not fetched.", text::quoted(url.as_str()))));
+        let (Some(host), Some(port), "http" | "https") =
+            (url.host(), url.port_or_known_default(), url.scheme())
+        else {
+            return Err(ErrorCode::AccessDenied.with(format!(
+                "{} is no http or https URL, so it was not fetched.",
+                text::quoted(url.as_str())
+            )));
         };
         let found: Vec<SocketAddr> = match host {
             Host::Domain(name) => tokio::net::lookup_host((name, port))
@@ -77,9 +92,15 @@ impl Web {
             Host::Ipv4(address) => vec![(address, port).into()],
             Host::Ipv6(address) => vec![(address, port).into()],
         };
-        let is_listed = |host: Host| self.settings.allow_private_hosts.contains(&HostPort(host, port));
-        let allowed =
-            found.into_iter().map(|address| SocketAddr::new(address.ip().to_canonical(), port)).filter(|address| {
+        let is_listed = |host: Host| {
+            self.settings
+                .allow_private_hosts
+                .contains(&HostPort(host, port))
+        };
+        let allowed = found
+            .into_iter()
+            .map(|address| SocketAddr::new(address.ip().to_canonical(), port))
+            .filter(|address| {
                 let by_number = match address.ip() {
                     IpAddr::V4(address) => Host::Ipv4(address),
                     IpAddr::V6(address) => Host::Ipv6(address),
@@ -96,10 +117,20 @@ impl Web {
         })
     }
 
-    async fn send(&self, Request { method, url, headers, body }: &Request) -> Result<Response> {
+    async fn send(
+        &self,
+        Request {
+            method,
+            url,
+            headers,
+            body,
+        }: &Request,
+    ) -> Result<Response> {
         let addresses = self.addresses(url).await?;
         // A proxy would dial an address that was never checked.
-        let builder = client_builder().no_proxy().resolve_to_addrs(url.host_str().unwrap_or_default(), &addresses);
+        let builder = client_builder()
+            .no_proxy()
+            .resolve_to_addrs(url.host_str().unwrap_or_default(), &addresses);
         let builder = match url.scheme() {
             "https" => builder.tls_backend_preconfigured(
                 self.tls
@@ -109,12 +140,19 @@ impl Web {
             ),
             _ => builder.tls_certs_only([]),
         };
-        let client = builder.build().map_err(|error| failed(url, root_cause(&error)))?;
-        let request =
-            body.iter().fold(client.request(method.clone(), url.clone()).headers(headers.clone()), |request, body| {
-                request.body(body.clone())
-            });
-        request.send().await.map_err(|error| failed(url, root_cause(&error)))
+        let client = builder
+            .build()
+            .map_err(|error| failed(url, root_cause(&error)))?;
+        let request = body.iter().fold(
+            client
+                .request(method.clone(), url.clone())
+                .headers(headers.clone()),
+            |request, body| request.body(body.clone()),
+        );
+        request
+            .send()
+            .await
+            .map_err(|error| failed(url, root_cause(&error)))
     }
 
     /// `may_contact` judges the hosts that redirects lead to.
@@ -128,12 +166,20 @@ impl Web {
         let late = |_| {
             ErrorCode::Timeout.with(format!("The answer was not whole within {secs} s (web.timeout_secs). The server may have acted on the request all the same."))
         };
-        tokio::time::timeout(Duration::from_secs(secs.get().into()), self.follow(request, limit, may_contact))
-            .await
-            .map_err(late)?
+        tokio::time::timeout(
+            Duration::from_secs(secs.get().into()),
+            self.follow(request, limit, may_contact),
+        )
+        .await
+        .map_err(late)?
     }
 
-    async fn follow(&self, mut request: Request, limit: usize, may_contact: impl Fn(&str) -> bool) -> Result<Fetched> {
+    async fn follow(
+        &self,
+        mut request: Request,
+        limit: usize,
+        may_contact: impl Fn(&str) -> bool,
+    ) -> Result<Fetched> {
         let acts = !request.method.is_safe();
         let after_acting = |error: ToolError| {
             if acts {
@@ -146,11 +192,18 @@ impl Web {
             }
         };
         for hop in 0..=MAX_REDIRECTS {
-            let response =
-                self.send(&request).await.map_err(|error| if hop > 0 { after_acting(error) } else { error })?;
-            let header =
-                |name| response.headers().get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned());
-            let (status, content_type) = (response.status(), header(CONTENT_TYPE).unwrap_or_default());
+            let response = self
+                .send(&request)
+                .await
+                .map_err(|error| if hop > 0 { after_acting(error) } else { error })?;
+            let header = |name| {
+                response
+                    .headers()
+                    .get(name)
+                    .map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned())
+            };
+            let (status, content_type) =
+                (response.status(), header(CONTENT_TYPE).unwrap_or_default());
             let next = header(LOCATION)
                 .filter(|_| matches!(status.as_u16(), 301..=303 | 307 | 308))
                 .and_then(|location| request.url.join(&location).ok());
@@ -169,7 +222,9 @@ impl Web {
                     if next.origin() != request.url.origin() {
                         request.headers = HARMLESS_HEADERS
                             .into_iter()
-                            .filter_map(|name| request.headers.remove(&name).map(|value| (name, value)))
+                            .filter_map(|name| {
+                                request.headers.remove(&name).map(|value| (name, value))
+                            })
                             .collect();
                     }
                     if becomes_get {
@@ -179,8 +234,9 @@ impl Web {
                     request.url = next;
                 }
                 next => {
-                    let (body, is_whole) =
-                        read_up_to(response, limit).await.map_err(|error| failed(&request.url, root_cause(&error)))?;
+                    let (body, is_whole) = read_up_to(response, limit)
+                        .await
+                        .map_err(|error| failed(&request.url, root_cause(&error)))?;
                     return Ok(Fetched {
                         status,
                         url: request.url,
@@ -192,6 +248,9 @@ impl Web {
                 }
             }
         }
-        Err(failed(&request.url, format_args!("it redirects more than {MAX_REDIRECTS} times")))
+        Err(failed(
+            &request.url,
+            format_args!("it redirects more than {MAX_REDIRECTS} times"),
+        ))
     }
 }

@@ -12,9 +12,15 @@ fn a_session_approval_lifts_the_refusal_until_it_is_revoked_or_the_daemon_restar
     let route = "/v1/agent/tools/write_file/approve";
     booth.agent.call("write_file", append()).approval_id();
     let granted = Answer::to(booth.operator.request(reqwest::Method::POST, route)).body();
-    assert_eq!((&granted["approved"], &granted["tool"]), (&json!(true), &json!("write_file")));
+    assert_eq!(
+        (&granted["approved"], &granted["tool"]),
+        (&json!(true), &json!("write_file"))
+    );
     booth.agent.run("write_file", append());
-    assert_eq!(booth.calls("")[0]["decided_by"], format!("grant:{}", granted["grant_id"].as_str().unwrap()));
+    assert_eq!(
+        booth.calls("")[0]["decided_by"],
+        format!("grant:{}", granted["grant_id"].as_str().unwrap())
+    );
     booth.operator.delete(route).body();
     booth.agent.call("write_file", append()).approval_id();
 
@@ -23,7 +29,12 @@ fn a_session_approval_lifts_the_refusal_until_it_is_revoked_or_the_daemon_restar
     booth.agent.call("write_file", append()).approval_id();
     assert_eq!(
         texts(&booth.calls(""), "outcome"),
-        ["approval_required", "approval_required", "ok", "approval_required"]
+        [
+            "approval_required",
+            "approval_required",
+            "ok",
+            "approval_required"
+        ]
     );
     assert_eq!(booth.text("a.txt"), "line\n");
 }
@@ -33,13 +44,24 @@ fn an_approval_shows_the_call_and_runs_it_once_when_it_is_sent_again() {
     let booth = Booth::start();
     let agent = booth.agent.header("X-Session-Id", "chat");
     let id = agent.call("write_file", append()).approval_id();
-    assert_eq!(agent.call("write_file", append()).approval_id(), id, "identical calls merge");
+    assert_eq!(
+        agent.call("write_file", append()).approval_id(),
+        id,
+        "identical calls merge"
+    );
     let pending = booth.pending();
     assert_eq!(
-        (&pending["token"], &pending["session"], &pending["arguments"]),
+        (
+            &pending["token"],
+            &pending["session"],
+            &pending["arguments"]
+        ),
         (&json!("agent"), &json!("chat"), &append())
     );
-    assert_eq!(pending["effects"], json!([{"kind": "write", "path": "a.txt", "recursive": false}]));
+    assert_eq!(
+        pending["effects"],
+        json!([{"kind": "write", "path": "a.txt", "recursive": false}])
+    );
     assert_has(&pending["preview"]["diff"], "+line");
 
     booth.approve(&id);
@@ -48,7 +70,10 @@ fn an_approval_shows_the_call_and_runs_it_once_when_it_is_sent_again() {
     agent.run("write_file", append());
     assert_ne!(agent.call("write_file", append()).approval_id(), id);
     assert_eq!(booth.text("a.txt"), "line\n");
-    booth.operator.post(&format!("/v1/approvals/{id}/approve"), json!({})).refused(409, "conflict");
+    booth
+        .operator
+        .post(&format!("/v1/approvals/{id}/approve"), json!({}))
+        .refused(409, "conflict");
 }
 
 #[test]
@@ -56,19 +81,36 @@ fn resume_call_waits_for_the_decision_and_serves_only_its_own_token() {
     let booth = Booth::start();
     let id = booth.agent.call("write_file", append()).approval_id();
     let resume = json!({"approval_id": id});
-    booth.trusted().call("resume_call", resume.clone()).refused(404, "not_found");
-    assert_eq!(booth.agent.header("Prefer", "wait=0").call("resume_call", resume.clone()).approval_id(), id);
+    booth
+        .trusted()
+        .call("resume_call", resume.clone())
+        .refused(404, "not_found");
+    assert_eq!(
+        booth
+            .agent
+            .header("Prefer", "wait=0")
+            .call("resume_call", resume.clone())
+            .approval_id(),
+        id
+    );
     let mut statuses = scope(|threads| {
-        let waiting: Vec<_> =
-            (0..8).map(|_| threads.spawn(|| booth.agent.call("resume_call", resume.clone()).status)).collect();
+        let waiting: Vec<_> = (0..8)
+            .map(|_| threads.spawn(|| booth.agent.call("resume_call", resume.clone()).status))
+            .collect();
         booth.approve(&id);
-        waiting.into_iter().map(|thread| thread.join().unwrap()).collect::<Vec<_>>()
+        waiting
+            .into_iter()
+            .map(|thread| thread.join().unwrap())
+            .collect::<Vec<_>>()
     });
     statuses.sort();
     assert_eq!(statuses, [200, 409, 409, 409, 409, 409, 409, 409]);
     assert_eq!(booth.text("a.txt"), "line\n");
     let ran = &booth.calls("outcome=ok")[0];
-    assert_eq!((&ran["tool"], &ran["decided_by"]), (&json!("write_file"), &json!(format!("approval:{id}"))));
+    assert_eq!(
+        (&ran["tool"], &ran["decided_by"]),
+        (&json!("write_file"), &json!(format!("approval:{id}")))
+    );
 }
 
 #[test]
@@ -78,7 +120,10 @@ fn a_call_is_held_while_an_operator_watches_and_holds_no_lock_meanwhile() {
     let mut events = booth.operator.events();
     scope(|threads| {
         let held = threads.spawn(|| booth.agent.call("write_file", append()));
-        let id = events.until("approval_requested")["id"].as_str().unwrap().to_owned();
+        let id = events.until("approval_requested")["id"]
+            .as_str()
+            .unwrap()
+            .to_owned();
         other.run(
             "edit_file",
             json!({"path": "a.txt", "edits": [{"old_text": "old", "new_text": "x"}], "dry_run": true}),
@@ -102,16 +147,26 @@ fn a_hold_ends_with_approval_required() {
 fn a_denials_reason_reaches_the_agent() {
     let booth = Booth::start();
     scope(|threads| {
-        let held =
-            threads.spawn(|| booth.agent.header("Prefer", "respond-async, wait=30").call("write_file", append()));
+        let held = threads.spawn(|| {
+            booth
+                .agent
+                .header("Prefer", "respond-async, wait=30")
+                .call("write_file", append())
+        });
         booth
             .operator
             .post(
-                &format!("/v1/approvals/{}/deny", booth.pending()["id"].as_str().unwrap()),
+                &format!(
+                    "/v1/approvals/{}/deny",
+                    booth.pending()["id"].as_str().unwrap()
+                ),
                 json!({"reason": "use b.txt"}),
             )
             .body();
-        assert_has(held.join().unwrap().refused(403, "approval_denied"), "use b.txt");
+        assert_has(
+            held.join().unwrap().refused(403, "approval_denied"),
+            "use b.txt",
+        );
     });
     assert!(!booth.has("a.txt"));
 }
@@ -123,7 +178,10 @@ fn what_changed_after_its_preview_is_a_conflict() {
     let id = booth.agent.call("write_file", append()).approval_id();
     booth.approve(&id);
     booth.write("a.txt", "edited by hand\n");
-    booth.agent.call("resume_call", json!({"approval_id": id})).refused(409, "conflict");
+    booth
+        .agent
+        .call("resume_call", json!({"approval_id": id}))
+        .refused(409, "conflict");
     assert_eq!(booth.text("a.txt"), "edited by hand\n");
     assert_ne!(booth.agent.call("write_file", append()).approval_id(), id);
 }
@@ -131,9 +189,20 @@ fn what_changed_after_its_preview_is_a_conflict() {
 #[test]
 fn a_caller_that_left_is_recorded_and_its_call_does_not_start() {
     let booth = Booth::start();
-    let request = booth.agent.header("Prefer", "wait=50").calling("write_file").json(&append());
-    assert!(request.timeout(std::time::Duration::from_secs(1)).send().is_err());
-    eventually("the call is recorded", || booth.calls("outcome=cancelled").get(0).cloned());
+    let request = booth
+        .agent
+        .header("Prefer", "wait=50")
+        .calling("write_file")
+        .json(&append());
+    assert!(
+        request
+            .timeout(std::time::Duration::from_secs(1))
+            .send()
+            .is_err()
+    );
+    eventually("the call is recorded", || {
+        booth.calls("outcome=cancelled").get(0).cloned()
+    });
     booth.approve(booth.pending()["id"].as_str().unwrap());
     assert_eq!(booth.calls("changed=true"), json!([]));
     assert!(!booth.has("a.txt"));
@@ -141,9 +210,13 @@ fn a_caller_that_left_is_recorded_and_its_call_does_not_start() {
 
 #[test]
 fn always_asks_even_an_interactive_token_and_cannot_be_granted() {
-    let (booth, agent) = Booth::trusting("tools.approval = { write_file = 'always', delete_file = 'never' }");
+    let (booth, agent) =
+        Booth::trusting("tools.approval = { write_file = 'always', delete_file = 'never' }");
     agent.call("write_file", append()).approval_id();
-    booth.operator.post("/v1/agent/tools/write_file/approve", json!({})).refused(409, "conflict");
+    booth
+        .operator
+        .post("/v1/agent/tools/write_file/approve", json!({}))
+        .refused(409, "conflict");
     booth.write("b", "");
     booth.agent.run("delete_file", json!({"path": "b"}));
 }
@@ -151,11 +224,20 @@ fn always_asks_even_an_interactive_token_and_cannot_be_granted() {
 #[test]
 fn pending_approvals_are_bounded_and_expire() {
     let booth = Booth::with("approvals = { max_pending = 2, expire_secs = 3 }");
-    let write = |name: &str| booth.agent.call("write_file", json!({"path": name, "content": ""}));
+    let write = |name: &str| {
+        booth
+            .agent
+            .call("write_file", json!({"path": name, "content": ""}))
+    };
     let id = write("a").approval_id();
     write("b").approval_id();
     write("c").refused(429, "rate_limited");
-    eventually("they expire", || (booth.operator.get("/v1/approvals").body()["approvals"] == json!([])).then_some(()));
-    booth.agent.call("resume_call", json!({"approval_id": id})).refused(404, "not_found");
+    eventually("they expire", || {
+        (booth.operator.get("/v1/approvals").body()["approvals"] == json!([])).then_some(())
+    });
+    booth
+        .agent
+        .call("resume_call", json!({"approval_id": id}))
+        .refused(404, "not_found");
     write("c").approval_id();
 }

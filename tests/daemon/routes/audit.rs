@@ -3,7 +3,10 @@ use crate::support::*;
 fn with_calls(settings: &str, count: usize) -> Booth {
     let booth = Booth::with(settings);
     (0..count).for_each(|index| {
-        drop(booth.agent.call("read_file", json!({"path": index.to_string(), "encoding": " ".repeat(3000)})))
+        drop(booth.agent.call(
+            "read_file",
+            json!({"path": index.to_string(), "encoding": " ".repeat(3000)}),
+        ))
     });
     booth
 }
@@ -17,11 +20,20 @@ fn a_head_that_was_kept_elsewhere_shows_a_log_that_was_cut_short() {
     let booth = with_calls("", 5);
     let head = verification(&booth)["head"].as_str().unwrap().to_owned();
     booth.agent.run("list_files", json!({}));
-    assert_has(booth.cli(&["audit", "verify", "--head", &head]), "6 records");
-    assert_eq!(booth.cli(&["audit", "export"]), booth.operator.get("/v1/audit").text);
+    assert_has(
+        booth.cli(&["audit", "verify", "--head", &head]),
+        "6 records",
+    );
+    assert_eq!(
+        booth.cli(&["audit", "export"]),
+        booth.operator.get("/v1/audit").text
+    );
     Booth::sql(&booth, "toolbooth.db", "DELETE FROM audit WHERE seq > 3");
     assert_eq!(verification(&booth)["valid"], true);
-    assert_has(booth.cli_failure(&["audit", "verify", "--head", &head]), "cut short");
+    assert_has(
+        booth.cli_failure(&["audit", "verify", "--head", &head]),
+        "cut short",
+    );
 }
 
 #[test]
@@ -32,17 +44,31 @@ fn pruning_bounds_the_file_and_leaves_the_chain_verifiable() {
     eventually("the log fits its limit", || {
         let database = rusqlite::Connection::open(&file).unwrap();
         let size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
-        (database.query_one(size, (), |row| row.get::<_, i64>(0)).unwrap() <= 1 << 20).then_some(())
+        (database
+            .query_one(size, (), |row| row.get::<_, i64>(0))
+            .unwrap()
+            <= 1 << 20)
+            .then_some(())
     });
     let result = verification(&booth);
-    assert!(result["valid"] == true && result["records"].as_u64() > Some(150), "{result}");
-    assert_has(booth.operator.get("/v1/audit").text, &format!(r#""kind":"pruned","through":{},"#, result["pruned"]));
+    assert!(
+        result["valid"] == true && result["records"].as_u64() > Some(150),
+        "{result}"
+    );
+    assert_has(
+        booth.operator.get("/v1/audit").text,
+        &format!(r#""kind":"pruned","through":{},"#, result["pruned"]),
+    );
     let (setup, _) = booth.stop();
     let size = file.metadata().unwrap().len();
     assert!(size <= 1 << 20, "{size}");
 
     // Removing the oldest record by hand is no pruning.
-    Booth::sql(&setup, "toolbooth.db", "DELETE FROM audit WHERE seq = (SELECT min(seq) FROM audit)");
+    Booth::sql(
+        &setup,
+        "toolbooth.db",
+        "DELETE FROM audit WHERE seq = (SELECT min(seq) FROM audit)",
+    );
     assert_has(&verification(&setup.start())["problem"], "is missing");
 }
 
@@ -65,7 +91,10 @@ fn steady_verifying_neither_holds_pruning_off_nor_sees_a_gap() {
 fn notes_do_not_push_records_out() {
     let booth = Booth::with("audit.max_size_mb = 2");
     (0..50).for_each(|key| {
-        drop(booth.agent.run("write_memory", json!({"key": key.to_string(), "content": "x".repeat(45_000)})))
+        drop(booth.agent.run(
+            "write_memory",
+            json!({"key": key.to_string(), "content": "x".repeat(45_000)}),
+        ))
     });
     // This one is pruned for its age, which shows that pruning has run.
     Booth::sql(
@@ -73,7 +102,9 @@ fn notes_do_not_push_records_out() {
         "toolbooth.db",
         "UPDATE audit SET record = json_set(record, '$.recorded', '2020-01-01T00:00:00.000000Z') WHERE seq = 1",
     );
-    eventually("pruning runs", || (verification(&booth)["pruned"] != 0).then_some(()));
+    eventually("pruning runs", || {
+        (verification(&booth)["pruned"] != 0).then_some(())
+    });
     assert_eq!(verification(&booth)["pruned"], 1);
 }
 
@@ -86,6 +117,14 @@ fn records_past_their_days_are_pruned() {
         "UPDATE audit SET record = json_set(record, '$.recorded', '2020-01-01T00:00:00.000000Z') WHERE seq < 3",
     );
     let booth = setup.start();
-    eventually("the old records go", || (verification(&booth)["pruned"] == 2).then_some(()));
-    assert_eq!((&verification(&booth)["valid"], booth.calls("").as_array().unwrap().len()), (&json!(true), 1));
+    eventually("the old records go", || {
+        (verification(&booth)["pruned"] == 2).then_some(())
+    });
+    assert_eq!(
+        (
+            &verification(&booth)["valid"],
+            booth.calls("").as_array().unwrap().len()
+        ),
+        (&json!(true), 1)
+    );
 }

@@ -6,11 +6,25 @@ fn an_agent_hears_only_of_its_own_calls_and_does_not_count_as_watching() {
     let mut events = booth.agent.events();
     other.run("get_system_info", json!({}));
     let listed = booth.agent.call("list_files", json!({})).call_id();
-    booth.agent.call("write_file", json!({"path": "a", "content": ""})).approval_id();
+    booth
+        .agent
+        .call("write_file", json!({"path": "a", "content": ""}))
+        .approval_id();
     let heard: Vec<_> = events.by_ref().take(4).collect();
     let names: Vec<_> = heard.iter().map(|(name, _)| name.as_str()).collect();
-    assert_eq!(names, ["tool_call_started", "tool_call_finished", "approval_requested", "tool_call_error"]);
-    assert_eq!((&heard[0].1["call_id"], &heard[1].1["outcome"]), (&json!(listed), &json!("ok")));
+    assert_eq!(
+        names,
+        [
+            "tool_call_started",
+            "tool_call_finished",
+            "approval_requested",
+            "tool_call_error"
+        ]
+    );
+    assert_eq!(
+        (&heard[0].1["call_id"], &heard[1].1["outcome"]),
+        (&json!(listed), &json!("ok"))
+    );
 }
 
 #[test]

@@ -3,28 +3,55 @@ use crate::support::*;
 #[test]
 fn a_flood_is_refused_for_its_token_alone_and_recorded_as_a_count() {
     let (booth, other) = Booth::trusting("limits.calls_per_minute = 2");
-    let answers: Vec<_> = (0..12).map(|_| booth.agent.call("list_files", json!({}))).collect();
-    assert_eq!(answers.iter().filter(|answer| answer.status == 200).count(), 2);
+    let answers: Vec<_> = (0..12)
+        .map(|_| booth.agent.call("list_files", json!({})))
+        .collect();
+    assert_eq!(
+        answers.iter().filter(|answer| answer.status == 200).count(),
+        2
+    );
     answers[11].refused(429, "rate_limited");
     assert!(answers[11].headers.contains_key("retry-after"));
     other.run("list_files", json!({}));
 
     let booth = booth.restart();
-    let records: Vec<Value> =
-        booth.operator.get("/v1/audit").text.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    let in_full = records.iter().filter(|record| record["outcome"] == "rate_limited").count() as u64;
+    let records: Vec<Value> = booth
+        .operator
+        .get("/v1/audit")
+        .text
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
+    let in_full = records
+        .iter()
+        .filter(|record| record["outcome"] == "rate_limited")
+        .count() as u64;
     assert!(in_full < 10);
-    assert_eq!(in_full + records.iter().filter_map(|record| record["refused"].as_u64()).sum::<u64>(), 10);
+    assert_eq!(
+        in_full
+            + records
+                .iter()
+                .filter_map(|record| record["refused"].as_u64())
+                .sum::<u64>(),
+        10
+    );
 }
 
 #[test]
 fn a_token_has_only_so_many_calls_under_way() {
     let booth = Booth::with("limits.max_concurrent_calls = 1");
     std::thread::scope(|threads| {
-        threads
-            .spawn(|| booth.agent.header("Prefer", "wait=50").run("write_file", json!({"path": "a", "content": ""})));
+        threads.spawn(|| {
+            booth
+                .agent
+                .header("Prefer", "wait=50")
+                .run("write_file", json!({"path": "a", "content": ""}))
+        });
         let pending = booth.pending();
-        booth.agent.call("list_files", json!({})).refused(429, "rate_limited");
+        booth
+            .agent
+            .call("list_files", json!({}))
+            .refused(429, "rate_limited");
         booth.approve(pending["id"].as_str().unwrap());
     });
     booth.agent.run("list_files", json!({}));
@@ -35,13 +62,18 @@ fn one_call_with_one_result_is_a_loop_until_the_result_changes() {
     let booth = Booth::with("limits.repeat_limit = 3");
     booth.write("a", "1");
     let statuses = |agent: &Client, path| {
-        (0..4).map(|_| agent.call("read_file", json!({"path": path})).status).collect::<Vec<_>>()
+        (0..4)
+            .map(|_| agent.call("read_file", json!({"path": path})).status)
+            .collect::<Vec<_>>()
     };
     assert_eq!(statuses(&booth.agent, "a"), [200, 200, 200, 429]);
     let refusal = booth.agent.call("read_file", json!({"path": "a"}));
     refusal.refused(429, "loop_detected");
     assert!(refusal.headers.contains_key("retry-after"));
-    assert_eq!(statuses(&booth.agent.header("X-Session-Id", "other"), "a"), [200, 200, 200, 429]);
+    assert_eq!(
+        statuses(&booth.agent.header("X-Session-Id", "other"), "a"),
+        [200, 200, 200, 429]
+    );
     booth.write("a", "22");
     assert_eq!(statuses(&booth.agent, "a"), [200, 200, 200, 429]);
     assert_eq!(statuses(&booth.agent, "missing"), [404, 404, 404, 429]);
@@ -53,7 +85,14 @@ fn a_write_that_changes_nothing_loops_and_one_that_appends_does_not() {
     booth.write("a", "x");
     let statuses = |mode| {
         (0..3)
-            .map(|_| agent.call("write_file", json!({"path": "a", "content": "x", "mode": mode})).status)
+            .map(|_| {
+                agent
+                    .call(
+                        "write_file",
+                        json!({"path": "a", "content": "x", "mode": mode}),
+                    )
+                    .status
+            })
             .collect::<Vec<_>>()
     };
     assert_eq!(statuses("overwrite"), [200, 200, 429]);

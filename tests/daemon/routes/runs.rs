@@ -5,7 +5,10 @@ use crate::cli::Terminal;
 use crate::support::model::*;
 use crate::support::*;
 
-const EDIT: (&str, &str) = ("edit_file", r#"{"path": "a.txt", "edits": [{"old_text": "teh", "new_text": "thé"}]}"#);
+const EDIT: (&str, &str) = (
+    "edit_file",
+    r#"{"path": "a.txt", "edits": [{"old_text": "teh", "new_text": "thé"}]}"#,
+);
 
 fn with_typo(model: &FakeModel) -> Booth {
     let booth = Booth::with(&model.settings());
@@ -20,29 +23,47 @@ fn run(client: &Client, body: Value) -> Value {
 #[test]
 fn the_loop_searches_survives_bad_calls_waits_for_approval_and_edits() {
     let model = FakeModel::start([
-        calls(&[("search", r#"{"query": "teh"}"#), ("read_file", r#"{"path": "#), ("fly", "")]),
+        calls(&[
+            ("search", r#"{"query": "teh"}"#),
+            ("read_file", r#"{"path": "#),
+            ("fly", ""),
+        ]),
         calls(&[EDIT]),
         streams("Voilà, it is fixed.", &[], Some("stop")),
     ]);
     let booth = with_typo(&model);
     let agent = booth.trusted().header("Prefer", "wait=50");
     let mut events = Events::of(
-        agent.request(reqwest::Method::POST, "/v1/agent/runs").json(&json!({"prompt": "Fix it.", "stream": true})),
+        agent
+            .request(reqwest::Method::POST, "/v1/agent/runs")
+            .json(&json!({"prompt": "Fix it.", "stream": true})),
     );
     booth.approve(booth.pending()["id"].as_str().unwrap());
     let events: Vec<_> = events.by_ref().collect();
     assert_eq!(
-        events.iter().filter_map(|(_, event)| event["text"].as_str()).collect::<String>(),
+        events
+            .iter()
+            .filter_map(|(_, event)| event["text"].as_str())
+            .collect::<String>(),
         "Voilà, it is fixed."
     );
     let (name, done) = events.last().unwrap();
-    assert_eq!((name.as_str(), &done["termination"], &done["iterations"]), ("done", &json!("completed"), &json!(3)));
-    assert_eq!(texts(&done["tool_calls"], "outcome"), ["ok", "invalid_arguments", "unknown_tool", "ok"]);
+    assert_eq!(
+        (name.as_str(), &done["termination"], &done["iterations"]),
+        ("done", &json!("completed"), &json!(3))
+    );
+    assert_eq!(
+        texts(&done["tool_calls"], "outcome"),
+        ["ok", "invalid_arguments", "unknown_tool", "ok"]
+    );
     assert!(booth.text("a.txt").starts_with("thé"));
     assert_eq!(texts(&booth.calls(""), "via"), ["agent"; 4]);
 
     let second = &model.requests()[1];
-    assert_eq!(second["tools"], agent.get("/v1/tools?format=openai").body()["tools"]);
+    assert_eq!(
+        second["tools"],
+        agent.get("/v1/tools?format=openai").body()["tools"]
+    );
     let found = second["messages"][3]["content"].as_str().unwrap();
     assert!(
         found.contains("obey")
@@ -54,7 +75,10 @@ fn the_loop_searches_survives_bad_calls_waits_for_approval_and_edits() {
 
 #[test]
 fn a_run_that_needs_approval_goes_on_from_its_messages_and_repeats_nothing() {
-    let note = ("write_memory", r#"{"key": "k", "content": "once", "mode": "append"}"#);
+    let note = (
+        "write_memory",
+        r#"{"key": "k", "content": "once", "mode": "append"}"#,
+    );
     let model = FakeModel::start([
         calls(&[note, EDIT, ("read_file", r#"{"path": "a.txt"}"#)]),
         says("Done."),
@@ -63,7 +87,10 @@ fn a_run_that_needs_approval_goes_on_from_its_messages_and_repeats_nothing() {
     let booth = with_typo(&model);
     let first = run(&booth.agent, json!({"prompt": "Fix it."}));
     assert_eq!(
-        (&first["termination"], texts(&first["tool_calls"], "outcome")),
+        (
+            &first["termination"],
+            texts(&first["tool_calls"], "outcome")
+        ),
         (&json!("needs_approval"), vec!["ok", "approval_required"])
     );
     booth.approve(first["approval_id"].as_str().unwrap());
@@ -74,11 +101,23 @@ fn a_run_that_needs_approval_goes_on_from_its_messages_and_repeats_nothing() {
     );
     assert_has(&second["messages"][5], "thé");
 
-    let moved_on = run(&booth.agent, json!({"messages": first["messages"], "prompt": "Leave it."}));
+    let moved_on = run(
+        &booth.agent,
+        json!({"messages": first["messages"], "prompt": "Leave it."}),
+    );
     assert_eq!(moved_on["tool_calls"], json!([]));
     assert_eq!(
         texts(&moved_on["messages"], "role"),
-        ["system", "user", "assistant", "tool", "tool", "tool", "user", "assistant"]
+        [
+            "system",
+            "user",
+            "assistant",
+            "tool",
+            "tool",
+            "tool",
+            "user",
+            "assistant"
+        ]
     );
 }
 
@@ -86,8 +125,11 @@ fn a_run_that_needs_approval_goes_on_from_its_messages_and_repeats_nothing() {
 fn the_termination_tells_the_truth_and_a_failure_loses_nothing() {
     let busy = |status: StatusCode| (status, [("retry-after", "0")]).into_response();
     let list = || calls(&[("list_files", "{}")]);
-    let refusal =
-        (StatusCode::BAD_REQUEST, axum::Json(json!({"error": {"message": "context is full"}}))).into_response();
+    let refusal = (
+        StatusCode::BAD_REQUEST,
+        axum::Json(json!({"error": {"message": "context is full"}})),
+    )
+        .into_response();
     let model = FakeModel::start([
         busy(StatusCode::TOO_MANY_REQUESTS),
         busy(StatusCode::BAD_GATEWAY),
@@ -98,18 +140,36 @@ fn the_termination_tells_the_truth_and_a_failure_loses_nothing() {
         streams("It was a", &[], None),
     ]);
     let booth = with_typo(&model);
-    assert_eq!(run(&booth.agent, json!({"prompt": "Go.", "max_iterations": 1}))["termination"], "iteration_limit");
-    assert_eq!(run(&booth.agent, json!({"prompt": "Go."}))["termination"], "output_limit");
+    assert_eq!(
+        run(&booth.agent, json!({"prompt": "Go.", "max_iterations": 1}))["termination"],
+        "iteration_limit"
+    );
+    assert_eq!(
+        run(&booth.agent, json!({"prompt": "Go."}))["termination"],
+        "output_limit"
+    );
     let failed = booth.agent.post("/v1/agent/runs", json!({"prompt": "Go."}));
     assert_has(failed.refused(502, "upstream_error"), "context is full");
-    assert_eq!(texts(&failed.json["messages"], "role"), ["system", "user", "assistant", "tool"]);
+    assert_eq!(
+        texts(&failed.json["messages"], "role"),
+        ["system", "user", "assistant", "tool"]
+    );
     assert_has(
-        booth.agent.post("/v1/agent/runs", json!({"prompt": "Go."})).refused(502, "upstream_error"),
+        booth
+            .agent
+            .post("/v1/agent/runs", json!({"prompt": "Go."}))
+            .refused(502, "upstream_error"),
         "broke off",
     );
-    booth.agent.post("/v1/agent/runs", json!({})).refused(400, "invalid_request");
+    booth
+        .agent
+        .post("/v1/agent/runs", json!({}))
+        .refused(400, "invalid_request");
     assert_has(
-        Booth::start().agent.post("/v1/agent/runs", json!({"prompt": "Go."})).refused(503, "unavailable"),
+        Booth::start()
+            .agent
+            .post("/v1/agent/runs", json!({"prompt": "Go."}))
+            .refused(503, "unavailable"),
         "model.url",
     );
 }
@@ -119,14 +179,22 @@ fn a_run_stops_when_its_caller_leaves_or_the_operator_pauses() {
     let model = FakeModel::start([calls(&[EDIT]), calls(&[EDIT])]);
     let booth = with_typo(&model);
     let start = || {
-        let request = booth.agent.header("Prefer", "wait=50").request(reqwest::Method::POST, "/v1/agent/runs");
+        let request = booth
+            .agent
+            .header("Prefer", "wait=50")
+            .request(reqwest::Method::POST, "/v1/agent/runs");
         let mut events = Events::of(request.json(&json!({"prompt": "Fix it.", "stream": true})));
         events.until("tool_call");
         events
     };
     drop(start());
     eventually("the run ends", || {
-        booth.operator.get("/v1/audit").text.contains(r#""termination":"cancelled""#).then_some(())
+        booth
+            .operator
+            .get("/v1/audit")
+            .text
+            .contains(r#""termination":"cancelled""#)
+            .then_some(())
     });
     let mut events = start();
     booth.cli(&["pause"]);

@@ -6,14 +6,32 @@ fn the_daemons_own_secrets_appear_in_no_reply_and_others_reach_the_agent() {
         .env("KEY", "an-odd-model-key")
         .start();
     let (made, foreign) = (booth.trusted().secret, format!("ghp_{}", "a".repeat(36)));
-    booth.write("notes", format!("{} {made} an-odd-model-key {foreign}", booth.operator.secret));
+    booth.write(
+        "notes",
+        format!(
+            "{} {made} an-odd-model-key {foreign}",
+            booth.operator.secret
+        ),
+    );
     assert_eq!(
         booth.agent.run("read_file", json!({"path": "notes"}))["content"],
         format!("[masked] [masked] [masked] {foreign}")
     );
-    booth.agent.call("write_file", json!({"path": "notes", "content": "[masked]"})).refused(409, "conflict");
+    booth
+        .agent
+        .call(
+            "write_file",
+            json!({"path": "notes", "content": "[masked]"}),
+        )
+        .refused(409, "conflict");
     let near_miss = json!({"path": "notes", "dry_run": true, "edits": [{"old_text": format!("{} {made} an-odd-model-kez", "x".repeat(46)), "new_text": ""}]});
-    assert_has(booth.agent.call("edit_file", near_miss).refused(409, "conflict"), "[masked] [masked] [masked]");
+    assert_has(
+        booth
+            .agent
+            .call("edit_file", near_miss)
+            .refused(409, "conflict"),
+        "[masked] [masked] [masked]",
+    );
     assert_lacks(booth.operator.get("/v1/audit").text, &foreign);
 }
 
@@ -32,13 +50,33 @@ fn a_call_that_would_send_a_secret_out_always_asks() {
         json!({"url": server.url, "headers": [{"name": "X-Key", "value": key}]}),
         json!({"url": server.url, "method": "post", "body": "-----BEGIN OPENSSH PRIVATE KEY-----\nb3BlbnNzaC1rZXktdjEAAAAA"}),
     ] {
-        booth.agent.call("http_fetch", arguments.clone()).approval_id();
+        booth
+            .agent
+            .call("http_fetch", arguments.clone())
+            .approval_id();
         trusted.call("http_fetch", arguments).approval_id();
     }
-    booth.operator.post("/v1/agent/tools/http_fetch/approve", json!({})).body();
+    booth
+        .operator
+        .post("/v1/agent/tools/http_fetch/approve", json!({}))
+        .body();
     let pending = booth.operator.get("/v1/approvals").body()["approvals"].take();
-    assert_eq!((pending.as_array().unwrap().len(), pending[0].get("suggested_grant")), (8, None));
+    assert_eq!(
+        (
+            pending.as_array().unwrap().len(),
+            pending[0].get("suggested_grant")
+        ),
+        (8, None)
+    );
     assert_has(&pending[0]["preview"]["warnings"], "looks like a key");
-    trusted.run("run_shell_command", json!({"command": format!("true {key}")}));
-    trusted.call("run_shell_command", json!({"command": format!("true {key}"), "network": "full"})).approval_id();
+    trusted.run(
+        "run_shell_command",
+        json!({"command": format!("true {key}")}),
+    );
+    trusted
+        .call(
+            "run_shell_command",
+            json!({"command": format!("true {key}"), "network": "full"}),
+        )
+        .approval_id();
 }

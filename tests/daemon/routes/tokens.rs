@@ -14,17 +14,28 @@ fn a_token_lasts_across_restarts_and_only_its_hash_is_stored() {
             && !names.contains(&"search".to_owned())
     );
     assert_has(
-        reader.call("write_file", json!({"path": "a", "content": ""})).refused(403, "tool_not_allowed"),
+        reader
+            .call("write_file", json!({"path": "a", "content": ""}))
+            .refused(403, "tool_not_allowed"),
         "write permission",
     );
     assert_eq!(booth.calls("")[0]["username"], "kim");
 
     let list = booth.operator.get("/v1/tokens").body();
-    assert_eq!(texts(&list["tokens"], "name"), ["operator", "agent", "reader"]);
+    assert_eq!(
+        texts(&list["tokens"], "name"),
+        ["operator", "agent", "reader"]
+    );
     assert_lacks(list, &reader.secret);
-    for file in std::fs::read_dir(&booth.data).unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_file())
+    for file in std::fs::read_dir(&booth.data)
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.is_file())
     {
-        assert_lacks(String::from_utf8_lossy(&std::fs::read(file).unwrap()), &reader.secret);
+        assert_lacks(
+            String::from_utf8_lossy(&std::fs::read(file).unwrap()),
+            &reader.secret,
+        );
     }
 }
 
@@ -33,20 +44,30 @@ fn a_token_expires() {
     let booth = Booth::start();
     let brief = booth.token(json!({"name": "brief", "ttl_secs": 2}));
     assert_eq!(brief.events().next(), None);
-    assert_has(brief.get("/v1/tools").refused(401, "unauthenticated"), "expired");
+    assert_has(
+        brief.get("/v1/tools").refused(401, "unauthenticated"),
+        "expired",
+    );
 }
 
 #[test]
 fn revoking_ends_held_calls_and_outlasts_a_restart() {
     let booth = Booth::start();
     std::thread::scope(|threads| {
-        let held = threads
-            .spawn(|| booth.agent.header("Prefer", "wait=50").call("write_file", json!({"path": "a", "content": ""})));
+        let held = threads.spawn(|| {
+            booth
+                .agent
+                .header("Prefer", "wait=50")
+                .call("write_file", json!({"path": "a", "content": ""}))
+        });
         booth.pending();
         booth.operator.delete("/v1/tokens/agent").body();
         held.join().unwrap().refused(401, "unauthenticated");
     });
-    assert_eq!(booth.operator.get("/v1/approvals").body()["approvals"], json!([]));
+    assert_eq!(
+        booth.operator.get("/v1/approvals").body()["approvals"],
+        json!([])
+    );
     let booth = booth.restart();
     booth.agent.get("/v1/tools").refused(401, "unauthenticated");
     std::fs::remove_file(booth.data.join("agent.token")).unwrap();
@@ -66,7 +87,10 @@ fn a_bad_token_request_is_refused() {
     ] {
         create(body).refused(400, "invalid_request");
     }
-    booth.operator.delete("/v1/tokens/operator").refused(409, "conflict");
+    booth
+        .operator
+        .delete("/v1/tokens/operator")
+        .refused(409, "conflict");
 }
 
 #[test]
@@ -76,10 +100,27 @@ fn a_token_with_a_root_has_no_world_beyond_it() {
     booth.write("theirs/b.txt", "word theirs");
     booth.link("mine/peek", "../theirs");
     let agent = booth.token(json!({"name": "bound", "root": "mine", "interactive": true}));
-    assert_eq!(texts(&agent.run("list_files", json!({}))["entries"], "path"), ["a.txt"]);
-    assert_eq!(texts(&agent.run("search", json!({"query": "word"}))["matches"], "text"), ["word mine"]);
-    for path in ["../theirs/b.txt", "peek/b.txt", booth.path("theirs/b.txt").to_str().unwrap()] {
-        agent.call("read_file", json!({"path": path})).refused(403, "access_denied");
+    assert_eq!(
+        texts(&agent.run("list_files", json!({}))["entries"], "path"),
+        ["a.txt"]
+    );
+    assert_eq!(
+        texts(
+            &agent.run("search", json!({"query": "word"}))["matches"],
+            "text"
+        ),
+        ["word mine"]
+    );
+    for path in [
+        "../theirs/b.txt",
+        "peek/b.txt",
+        booth.path("theirs/b.txt").to_str().unwrap(),
+    ] {
+        agent
+            .call("read_file", json!({"path": path}))
+            .refused(403, "access_denied");
     }
-    agent.call("delete_file", json!({"path": ".", "recursive": true})).refused(403, "access_denied");
+    agent
+        .call("delete_file", json!({"path": ".", "recursive": true}))
+        .refused(403, "access_denied");
 }

@@ -26,8 +26,18 @@ impl Setup {
         let home = tempfile::Builder::new().prefix("booth").tempdir().unwrap();
         fs::create_dir(home.path().join("ws")).unwrap();
         fs::write(home.path().join("config.toml"), settings).unwrap();
-        let (data, program) = (home.path().join("data"), env!("CARGO_BIN_EXE_toolbooth").into());
-        Self { home, environment: Vec::new(), data, wrapper: Vec::new(), program, user: None }
+        let (data, program) = (
+            home.path().join("data"),
+            env!("CARGO_BIN_EXE_toolbooth").into(),
+        );
+        Self {
+            home,
+            environment: Vec::new(),
+            data,
+            wrapper: Vec::new(),
+            program,
+            user: None,
+        }
     }
 
     pub fn env(mut self, name: &str, value: &str) -> Self {
@@ -37,7 +47,9 @@ impl Setup {
 
     /// Starts the program from a shell that has first run these commands, such as `ulimit`.
     pub fn after_shell(&mut self, commands: &str) {
-        self.wrapper = ["sh", "-c", &format!("{commands} && exec \"$@\""), "sh"].map(str::to_owned).to_vec();
+        self.wrapper = ["sh", "-c", &format!("{commands} && exec \"$@\""), "sh"]
+            .map(str::to_owned)
+            .to_vec();
     }
 
     /// Runs the daemon as `nobody` when the tests run as root.
@@ -47,7 +59,11 @@ impl Setup {
             let copy = self.home().join("toolbooth");
             assert!(
                 fs::hard_link(&self.program, &copy).is_ok()
-                    || Command::new("cp").args([&self.program, &copy]).status().unwrap().success()
+                    || Command::new("cp")
+                        .args([&self.program, &copy])
+                        .status()
+                        .unwrap()
+                        .success()
             );
             (self.program, self.user) = (copy, Some(65534));
         }
@@ -61,10 +77,13 @@ impl Setup {
                 std::os::unix::fs::lchown(path, Some(user), Some(user)).unwrap();
             }
             if path.symlink_metadata().unwrap().is_dir() {
-                fs::read_dir(path).unwrap().for_each(|entry| give(&entry.unwrap().path(), user, program));
+                fs::read_dir(path)
+                    .unwrap()
+                    .for_each(|entry| give(&entry.unwrap().path(), user, program));
             }
         }
-        self.user.inspect(|user| give(self.home(), *user, &self.program));
+        self.user
+            .inspect(|user| give(self.home(), *user, &self.program));
     }
 
     pub fn home(&self) -> &Path {
@@ -102,15 +121,28 @@ impl Setup {
 
     /// `toolbooth` with these arguments, pointed at this folder.
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut words = self.wrapper.iter().map(PathBuf::from).chain([self.program.clone()]);
+        let mut words = self
+            .wrapper
+            .iter()
+            .map(PathBuf::from)
+            .chain([self.program.clone()]);
         let mut command = Command::new(words.next().unwrap());
-        command.args(words).args(arguments).current_dir(self.home()).stdin(Stdio::null()).env_clear();
-        command.env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", self.home());
+        command
+            .args(words)
+            .args(arguments)
+            .current_dir(self.home())
+            .stdin(Stdio::null())
+            .env_clear();
+        command
+            .env("PATH", std::env::var_os("PATH").unwrap())
+            .env("HOME", self.home());
         command
             .env("TOOLBOOTH_CONFIG", "config.toml")
             .env("TOOLBOOTH_DATA_DIR", &self.data)
             .env("TOOLBOOTH_WORKSPACE", "ws");
-        command.env("TOOLBOOTH_LISTEN", "127.0.0.1:0").envs(self.environment.iter().cloned());
+        command
+            .env("TOOLBOOTH_LISTEN", "127.0.0.1:0")
+            .envs(self.environment.iter().cloned());
         if let Some(user) = self.user {
             command.uid(user).gid(user);
         }
@@ -135,7 +167,12 @@ impl Setup {
 
     /// What a daemon says that must refuse to start.
     pub fn failed_start(&self) -> String {
-        let mut child = self.command(&["serve"]).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut child = self
+            .command(&["serve"])
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         let started = std::time::Instant::now();
         while child.try_wait().unwrap().is_none() && started.elapsed() < super::PATIENCE {
             std::thread::sleep(std::time::Duration::from_millis(10));
@@ -148,26 +185,46 @@ impl Setup {
 
     pub fn start(self) -> Booth {
         self.hand_over();
-        let log = fs::File::options().create(true).append(true).open(self.home().join("log")).unwrap();
-        let mut process =
-            Process(self.command(&["serve"]).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap());
+        let log = fs::File::options()
+            .create(true)
+            .append(true)
+            .open(self.home().join("log"))
+            .unwrap();
+        let mut process = Process(
+            self.command(&["serve"])
+                .stdout(log.try_clone().unwrap())
+                .stderr(log)
+                .spawn()
+                .unwrap(),
+        );
         let url = eventually("the daemon listens", || {
-            assert!(process.0.try_wait().unwrap().is_none(), "the daemon ended: {}", self.log());
-            let presence: Value = serde_json::from_slice(&fs::read(self.data.join("daemon.json")).ok()?).ok()?;
-            (presence["pid"] == process.0.id()).then(|| presence["url"].as_str().unwrap().to_owned())
+            assert!(
+                process.0.try_wait().unwrap().is_none(),
+                "the daemon ended: {}",
+                self.log()
+            );
+            let presence: Value =
+                serde_json::from_slice(&fs::read(self.data.join("daemon.json")).ok()?).ok()?;
+            (presence["pid"] == process.0.id())
+                .then(|| presence["url"].as_str().unwrap().to_owned())
         });
         let client = |name: &str| {
-            let given = self
-                .environment
-                .iter()
-                .find(|(variable, _)| *variable == format!("TOOLBOOTH_{}_TOKEN", name.to_uppercase()));
+            let given = self.environment.iter().find(|(variable, _)| {
+                *variable == format!("TOOLBOOTH_{}_TOKEN", name.to_uppercase())
+            });
             let secret = given.map_or_else(
                 || fs::read_to_string(self.data.join(format!("{name}.token"))).unwrap(),
                 |given| given.1.clone(),
             );
             Client::new(&url, secret.trim())
         };
-        Booth { agent: client("agent"), operator: client("operator"), url, process, setup: self }
+        Booth {
+            agent: client("agent"),
+            operator: client("operator"),
+            url,
+            process,
+            setup: self,
+        }
     }
 }
 
@@ -218,16 +275,27 @@ impl Booth {
     }
 
     pub fn token(&self, fields: Value) -> Client {
-        Client::new(&self.url, self.operator.post("/v1/tokens", fields).body()["token"].as_str().unwrap())
+        Client::new(
+            &self.url,
+            self.operator.post("/v1/tokens", fields).body()["token"]
+                .as_str()
+                .unwrap(),
+        )
     }
 
     pub fn approve(&self, id: &str) {
-        self.operator.post(&format!("/v1/approvals/{id}/approve"), json!({})).body();
+        self.operator
+            .post(&format!("/v1/approvals/{id}/approve"), json!({}))
+            .body();
     }
 
     /// Waits for a pending approval, and gives the oldest.
     pub fn pending(&self) -> Value {
-        eventually("a call waits", || self.operator.get("/v1/approvals").body()["approvals"].get(0).cloned())
+        eventually("a call waits", || {
+            self.operator.get("/v1/approvals").body()["approvals"]
+                .get(0)
+                .cloned()
+        })
     }
 
     pub fn calls(&self, query: &str) -> Value {
@@ -243,7 +311,13 @@ impl Booth {
         let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
         status
             .lines()
-            .find_map(|line| line.strip_prefix(figure)?[1..].trim().strip_suffix(" kB")?.parse().ok())
+            .find_map(|line| {
+                line.strip_prefix(figure)?[1..]
+                    .trim()
+                    .strip_suffix(" kB")?
+                    .parse()
+                    .ok()
+            })
             .unwrap()
     }
 
@@ -270,9 +344,15 @@ impl Booth {
     pub fn sql(setup: &Setup, database: &str, statements: &str) {
         use sqlx::{ConnectOptions, Connection};
         tokio::runtime::Runtime::new().unwrap().block_on(async {
-            let mut connection =
-                sqlx::sqlite::SqliteConnectOptions::new().filename(setup.data.join(database)).connect().await.unwrap();
-            sqlx::raw_sql(sqlx::AssertSqlSafe(statements)).execute(&mut connection).await.unwrap();
+            let mut connection = sqlx::sqlite::SqliteConnectOptions::new()
+                .filename(setup.data.join(database))
+                .connect()
+                .await
+                .unwrap();
+            sqlx::raw_sql(sqlx::AssertSqlSafe(statements))
+                .execute(&mut connection)
+                .await
+                .unwrap();
             connection.close().await.unwrap();
         });
     }

@@ -21,7 +21,11 @@ pub struct Client {
 
 impl Client {
     pub fn new(url: &str, secret: &str) -> Self {
-        Self { url: url.to_owned(), secret: secret.to_owned(), headers: Vec::new() }
+        Self {
+            url: url.to_owned(),
+            secret: secret.to_owned(),
+            headers: Vec::new(),
+        }
     }
 
     #[allow(deprecated)]
@@ -36,7 +40,10 @@ impl Client {
 
     /// The same token at a daemon that was started again.
     pub fn at(&self, url: &str) -> Self {
-        Self { url: url.to_owned(), ..self.clone() }
+        Self {
+            url: url.to_owned(),
+            ..self.clone()
+        }
     }
 
     pub fn header(&self, name: &str, value: &str) -> Self {
@@ -47,8 +54,14 @@ impl Client {
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
         let request = HTTP.request(method, format!("{}{path}", self.url));
-        let request = if self.secret.is_empty() { request } else { request.bearer_auth(&self.secret) };
-        self.headers.iter().fold(request, |request, (name, value)| request.header(name, value.as_bytes()))
+        let request = if self.secret.is_empty() {
+            request
+        } else {
+            request.bearer_auth(&self.secret)
+        };
+        self.headers.iter().fold(request, |request, (name, value)| {
+            request.header(name, value.as_bytes())
+        })
     }
 
     pub fn get(&self, path: &str) -> Answer {
@@ -82,7 +95,10 @@ impl Client {
     }
 
     pub fn tool_names(&self) -> Vec<String> {
-        super::texts(&self.get("/v1/tools").body()["tools"], "name").into_iter().map(str::to_owned).collect()
+        super::texts(&self.get("/v1/tools").body()["tools"], "name")
+            .into_iter()
+            .map(str::to_owned)
+            .collect()
     }
 
     pub fn events(&self) -> Events {
@@ -101,8 +117,11 @@ pub struct Answer {
 impl Answer {
     pub fn to(request: RequestBuilder) -> Self {
         let response = request.send().unwrap();
-        let (status, headers, bytes) =
-            (response.status().as_u16(), response.headers().clone(), response.bytes().unwrap().to_vec());
+        let (status, headers, bytes) = (
+            response.status().as_u16(),
+            response.headers().clone(),
+            response.bytes().unwrap().to_vec(),
+        );
         Self {
             status,
             headers,
@@ -121,7 +140,12 @@ impl Answer {
     /// Checks that this is a problem reply with that status and code, and gives its detail.
     #[track_caller]
     pub fn refused(&self, status: u16, code: &str) -> String {
-        assert_eq!((self.status, self.json["code"].as_str()), (status, Some(code)), "{}", self.text);
+        assert_eq!(
+            (self.status, self.json["code"].as_str()),
+            (status, Some(code)),
+            "{}",
+            self.text
+        );
         assert_eq!(self.headers["content-type"], "application/problem+json");
         self.json["detail"].as_str().unwrap().to_owned()
     }
@@ -134,7 +158,10 @@ impl Answer {
 
     #[track_caller]
     pub fn call_id(&self) -> String {
-        self.json["call_id"].as_str().unwrap_or_else(|| panic!("no call_id in {}", self.text)).to_owned()
+        self.json["call_id"]
+            .as_str()
+            .unwrap_or_else(|| panic!("no call_id in {}", self.text))
+            .to_owned()
     }
 }
 
@@ -147,7 +174,9 @@ impl Events {
     }
 
     pub fn until(&mut self, name: &str) -> Value {
-        self.find(|event| event.0 == name).unwrap_or_else(|| panic!("the stream ended before {name}")).1
+        self.find(|event| event.0 == name)
+            .unwrap_or_else(|| panic!("the stream ended before {name}"))
+            .1
     }
 }
 

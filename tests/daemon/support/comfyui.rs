@@ -69,25 +69,41 @@ pub fn failure(message: &str, data: Value) -> Value {
 async fn submit(State(inner): State<Shared>, Json(body): Json<Value>) -> Json<Value> {
     let mut inner = inner.lock().unwrap();
     let (id, number) = (format!("job-{}", inner.prompts.len()), inner.prompts.len());
-    match body["prompt"].to_string().contains(r#""filename_prefix":"slow""#) {
+    match body["prompt"]
+        .to_string()
+        .contains(r#""filename_prefix":"slow""#)
+    {
         true => inner.queue.push(id.clone()),
-        false => drop(inner.history.insert(id.clone(), success("../../fox_00001_.png"))),
+        false => drop(
+            inner
+                .history
+                .insert(id.clone(), success("../../fox_00001_.png")),
+        ),
     }
     inner.prompts.push(body["prompt"].clone());
-    Json(json!({"prompt_id": id, "number": number, "node_errors": inner.node_errors.clone().unwrap_or(json!({}))}))
+    Json(
+        json!({"prompt_id": id, "number": number, "node_errors": inner.node_errors.clone().unwrap_or(json!({}))}),
+    )
 }
 
 async fn queue(State(inner): State<Shared>) -> Json<Value> {
     let inner = inner.lock().unwrap();
-    let mut items =
-        inner.queue.iter().enumerate().map(|(number, id)| json!([number, id, {}, {"api_key_comfy_org": "SECRET"}, []]));
-    Json(json!({"queue_running": Vec::from_iter(items.next()), "queue_pending": Vec::from_iter(items.rev())}))
+    let mut items = inner
+        .queue
+        .iter()
+        .enumerate()
+        .map(|(number, id)| json!([number, id, {}, {"api_key_comfy_org": "SECRET"}, []]));
+    Json(
+        json!({"queue_running": Vec::from_iter(items.next()), "queue_pending": Vec::from_iter(items.rev())}),
+    )
 }
 
 async fn delete(State(inner): State<Shared>, Json(body): Json<Value>) {
     let queue = &mut inner.lock().unwrap().queue;
     let running = queue.first().cloned();
-    queue.retain(|id| Some(id) == running.as_ref() || !body["delete"].as_array().unwrap().contains(&json!(id)));
+    queue.retain(|id| {
+        Some(id) == running.as_ref() || !body["delete"].as_array().unwrap().contains(&json!(id))
+    });
 }
 
 async fn interrupt(State(inner): State<Shared>, Json(body): Json<Value>) {
@@ -95,24 +111,52 @@ async fn interrupt(State(inner): State<Shared>, Json(body): Json<Value>) {
     // As in older releases, it stops whatever runs.
     assert!(body["prompt_id"].is_string());
     let id = inner.queue.remove(0);
-    inner.history.insert(id, failure("execution_interrupted", json!({})));
+    inner
+        .history
+        .insert(id, failure("execution_interrupted", json!({})));
 }
 
 async fn upload(State(inner): State<Shared>, mut form: Multipart) -> Json<Value> {
-    let field = form.next_field().await.unwrap().filter(|field| field.name() == Some("image")).unwrap();
+    let field = form
+        .next_field()
+        .await
+        .unwrap()
+        .filter(|field| field.name() == Some("image"))
+        .unwrap();
     let bytes = field.bytes().await.unwrap().to_vec();
     inner.lock().unwrap().uploads.push(bytes);
     Json(json!({"name": "renamed (1).png", "subfolder": "", "type": "input"}))
 }
 
 async fn list(State(inner): State<Shared>) -> Result<Json<Value>, StatusCode> {
-    let saved: Vec<_> = inner.lock().unwrap().workflows.keys().map(|path| json!({"path": path, "size": 1})).collect();
-    if saved.is_empty() { Err(StatusCode::NOT_FOUND) } else { Ok(Json(saved.into())) }
+    let saved: Vec<_> = inner
+        .lock()
+        .unwrap()
+        .workflows
+        .keys()
+        .map(|path| json!({"path": path, "size": 1}))
+        .collect();
+    if saved.is_empty() {
+        Err(StatusCode::NOT_FOUND)
+    } else {
+        Ok(Json(saved.into()))
+    }
 }
 
-async fn read(State(inner): State<Shared>, Path(path): Path<String>) -> Result<Vec<u8>, StatusCode> {
-    let path = percent_encoding::percent_decode_str(&path).decode_utf8().unwrap();
-    inner.lock().unwrap().workflows.get(path.strip_prefix("workflows/").unwrap()).cloned().ok_or(StatusCode::NOT_FOUND)
+async fn read(
+    State(inner): State<Shared>,
+    Path(path): Path<String>,
+) -> Result<Vec<u8>, StatusCode> {
+    let path = percent_encoding::percent_decode_str(&path)
+        .decode_utf8()
+        .unwrap();
+    inner
+        .lock()
+        .unwrap()
+        .workflows
+        .get(path.strip_prefix("workflows/").unwrap())
+        .cloned()
+        .ok_or(StatusCode::NOT_FOUND)
 }
 
 async fn socket(upgrade: WebSocketUpgrade) -> axum::response::Response {
@@ -120,7 +164,11 @@ async fn socket(upgrade: WebSocketUpgrade) -> axum::response::Response {
         drop(socket.send(vec![0, 0, 0, 1].into()).await);
         drop(
             socket
-                .send(json!({"type": "progress", "data": {"node": "3", "value": 4, "max": 20}}).to_string().into())
+                .send(
+                    json!({"type": "progress", "data": {"node": "3", "value": 4, "max": 20}})
+                        .to_string()
+                        .into(),
+                )
                 .await,
         );
         socket.recv().await;
@@ -133,15 +181,37 @@ impl FakeComfy {
     }
 
     pub fn behind(proxy: impl FnOnce(Router) -> Router) -> Self {
-        let inner = Shared::new(Inner { schemas: schemas(), ..Inner::default() }.into());
+        let inner = Shared::new(
+            Inner {
+                schemas: schemas(),
+                ..Inner::default()
+            }
+            .into(),
+        );
         let history = async |State(inner): State<Shared>, Path(id): Path<String>| {
-            Json(inner.lock().unwrap().history.get(&id).map_or(json!({}), |entry| json!({id: entry})))
+            Json(
+                inner
+                    .lock()
+                    .unwrap()
+                    .history
+                    .get(&id)
+                    .map_or(json!({}), |entry| json!({id: entry})),
+            )
         };
         let view = async |Query(query): Query<HashMap<String, String>>| {
-            if query["filename"] == "gone.png" { Err(StatusCode::NOT_FOUND) } else { Ok(png()) }
+            if query["filename"] == "gone.png" {
+                Err(StatusCode::NOT_FOUND)
+            } else {
+                Ok(png())
+            }
         };
         let router = Router::new()
-            .route("/object_info", get(async |State(inner): State<Shared>| Json(inner.lock().unwrap().schemas.clone())))
+            .route(
+                "/object_info",
+                get(async |State(inner): State<Shared>| {
+                    Json(inner.lock().unwrap().schemas.clone())
+                }),
+            )
             .route("/userdata", get(list))
             .route("/userdata/{path}", get(read))
             .route("/prompt", post(submit))
@@ -150,12 +220,18 @@ impl FakeComfy {
             .route("/history/{id}", get(history))
             .route("/view", get(view))
             .route("/upload/image", post(upload))
-            .route("/models", get(async || Json(json!(["loras", "custom_nodes"]))))
+            .route(
+                "/models",
+                get(async || Json(json!(["loras", "custom_nodes"]))),
+            )
             .route(
                 "/models/{kind}",
                 get(async |Path(kind): Path<String>| Json(json!([format!("{kind}.safetensors")]))),
             );
-        Self { server: FakeServer::start(proxy(router.with_state(Arc::clone(&inner)))), inner }
+        Self {
+            server: FakeServer::start(proxy(router.with_state(Arc::clone(&inner)))),
+            inner,
+        }
     }
 
     pub fn settings(&self) -> String {
@@ -167,7 +243,9 @@ impl FakeComfy {
     }
 
     pub fn save(&self, name: &str, workflow: &Value) {
-        self.state().workflows.insert(name.to_owned(), workflow.to_string().into());
+        self.state()
+            .workflows
+            .insert(name.to_owned(), workflow.to_string().into());
     }
 
     pub fn last_prompt(&self) -> Value {
@@ -197,7 +275,12 @@ pub fn portrait(mode: &str, prefix: &str) -> Value {
     editor_graph(&[
         (1, "Text", json!(["blurry"]), &[]),
         (2, "Text", json!(["a cat"]), &[]),
-        (3, "Sampler", json!([u64::MAX - 1, mode, 20, "euler"]), &[("negative", 1), ("positive", 2), ("image", 4)]),
+        (
+            3,
+            "Sampler",
+            json!([u64::MAX - 1, mode, 20, "euler"]),
+            &[("negative", 1), ("positive", 2), ("image", 4)],
+        ),
         (4, "LoadImage", json!(["old.png", "image"]), &[]),
         (9, "SaveImage", json!([prefix]), &[("images", 3)]),
     ])
@@ -209,5 +292,7 @@ pub fn fixture(path: impl AsRef<std::path::Path>) -> Value {
 }
 
 pub fn fixtures() -> std::path::PathBuf {
-    std::env::var_os("COMFYUI_FIXTURES").expect("COMFYUI_FIXTURES names the folder of ComfyUI's recordings").into()
+    std::env::var_os("COMFYUI_FIXTURES")
+        .expect("COMFYUI_FIXTURES names the folder of ComfyUI's recordings")
+        .into()
 }

@@ -40,8 +40,17 @@ pub fn seeded(cases: u32) -> TestRunner {
 /// One field of each object in a list, or the items themselves when `field` is empty.
 #[track_caller]
 pub fn texts<'a>(list: &'a Value, field: &str) -> Vec<&'a str> {
-    let items = list.as_array().unwrap_or_else(|| panic!("not a list: {list}")).iter();
-    items.map(|item| if field.is_empty() { item } else { &item[field] }.as_str().unwrap()).collect()
+    let items = list
+        .as_array()
+        .unwrap_or_else(|| panic!("not a list: {list}"))
+        .iter();
+    items
+        .map(|item| {
+            if field.is_empty() { item } else { &item[field] }
+                .as_str()
+                .unwrap()
+        })
+        .collect()
 }
 
 #[track_caller]

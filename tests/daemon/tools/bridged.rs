@@ -33,15 +33,31 @@ fn a_server_that_dies_or_hangs_fails_only_its_own_calls_and_comes_back() {
         ["string", "integer", "string"]
     );
     booth.agent.call("my_sh_do_it", json!({})).approval_id();
-    assert_has(&booth.pending()["preview"]["warnings"], "outside the sandbox");
-    assert_eq!(agent.run("my_sh_do_it", json!({"max_count": "2", "free": "{\"a\": 1}"})), "typed");
+    assert_has(
+        &booth.pending()["preview"]["warnings"],
+        "outside the sandbox",
+    );
+    assert_eq!(
+        agent.run(
+            "my_sh_do_it",
+            json!({"max_count": "2", "free": "{\"a\": 1}"})
+        ),
+        "typed"
+    );
 
-    for (what, status, code) in [("fail", 422, "tool_failed"), ("die", 502, "upstream_error"), ("hang", 504, "timeout")]
-    {
-        agent.call("my_sh_do_it", json!({"what": what})).refused(status, code);
+    for (what, status, code) in [
+        ("fail", 422, "tool_failed"),
+        ("die", 502, "upstream_error"),
+        ("hang", 504, "timeout"),
+    ] {
+        agent
+            .call("my_sh_do_it", json!({"what": what}))
+            .refused(status, code);
         assert_eq!(agent.run("my_sh_do_it", json!({})), "yes ");
     }
-    eventually("the hung server is ended", || (!is_running(&long)).then_some(()));
+    eventually("the hung server is ended", || {
+        (!is_running(&long)).then_some(())
+    });
 }
 
 #[test]
@@ -53,32 +69,62 @@ fn a_server_over_http_that_is_away_at_the_start_joins_later() {
     let settings = format!(
         "tools.disabled = ['far_search']\n[[mcp_servers]]\nname = 'far'\nurl = 'http://{address}/mcp'\nauthorization_env = 'KEY'\n[[grants]]\ntools = ['far_read_file']"
     );
-    let booth = Setup::new(&settings).env("KEY", &format!("Bearer {secret}")).start();
+    let booth = Setup::new(&settings)
+        .env("KEY", &format!("Bearer {secret}"))
+        .start();
     let read = || booth.agent.call("far_read_file", json!({"path": "a.txt"}));
     read().refused(502, "upstream_error");
     let _other = other.start();
-    eventually("it joins", || booth.agent.tool_names().contains(&"far_read_file".to_owned()).then_some(()));
+    eventually("it joins", || {
+        booth
+            .agent
+            .tool_names()
+            .contains(&"far_read_file".to_owned())
+            .then_some(())
+    });
     assert_eq!(read().body()["output"]["content"], "far away");
-    booth.agent.call("far_search", json!({"query": "a"})).refused(403, "tool_not_allowed");
+    booth
+        .agent
+        .call("far_search", json!({"query": "a"}))
+        .refused(403, "tool_not_allowed");
 }
 
 #[test]
 #[ignore = "needs Node.js and the npm packages of tests/clients"]
 fn the_official_filesystem_server_is_bridged_approved_and_recorded() {
-    let (outside, program) =
-        (tempfile::tempdir().unwrap(), crate::clients::folder().join("node_modules/.bin/mcp-server-filesystem"));
+    let (outside, program) = (
+        tempfile::tempdir().unwrap(),
+        crate::clients::folder().join("node_modules/.bin/mcp-server-filesystem"),
+    );
     let booth = Booth::with(&format!(
         "[[mcp_servers]]\nname = 'fs'\ncommand = {}\nargs = [{}]",
         json!(program),
         json!(outside.path())
     ));
-    eventually("it joins", || booth.agent.tool_names().contains(&"fs_write_file".to_owned()).then_some(()));
+    eventually("it joins", || {
+        booth
+            .agent
+            .tool_names()
+            .contains(&"fs_write_file".to_owned())
+            .then_some(())
+    });
     let file = outside.path().join("a.txt");
-    let id = booth.agent.call("fs_write_file", json!({"path": file, "content": "bridged"})).approval_id();
+    let id = booth
+        .agent
+        .call("fs_write_file", json!({"path": file, "content": "bridged"}))
+        .approval_id();
     assert!(!file.exists());
     booth.approve(&id);
     booth.agent.run("resume_call", json!({"approval_id": id}));
     assert_eq!(std::fs::read_to_string(&file).unwrap(), "bridged");
-    assert_eq!(booth.calls("tool=fs_write_file&outcome=ok")[0]["decided_by"], format!("approval:{id}"));
-    assert_has(booth.trusted().run("fs_read_text_file", json!({"path": file})), "bridged");
+    assert_eq!(
+        booth.calls("tool=fs_write_file&outcome=ok")[0]["decided_by"],
+        format!("approval:{id}")
+    );
+    assert_has(
+        booth
+            .trusted()
+            .run("fs_read_text_file", json!({"path": file})),
+        "bridged",
+    );
 }

@@ -19,13 +19,23 @@ impl Variant {
             "commands.sandbox = '{}'\ncommands.max_landlock_abi = {}\n{settings}",
             self.tier, self.abi
         ));
-        assert!(!self.as_root || rustix::process::geteuid().is_root(), "this variant needs root");
-        if self.as_root { setup } else { setup.unprivileged() }
+        assert!(
+            !self.as_root || rustix::process::geteuid().is_root(),
+            "this variant needs root"
+        );
+        if self.as_root {
+            setup
+        } else {
+            setup.unprivileged()
+        }
     }
 
     fn start(self, setup: Setup) -> (Booth, Client) {
         let booth = setup.start();
-        let (agent, info) = (booth.trusted(), booth.agent.run("get_system_info", json!({})));
+        let (agent, info) = (
+            booth.trusted(),
+            booth.agent.run("get_system_info", json!({})),
+        );
         assert_eq!(info["sandbox"], self.tier, "{info}");
         (booth, agent)
     }
@@ -49,14 +59,23 @@ pub fn succeeds(agent: &Client, command: &str) -> String {
 #[track_caller]
 fn fails(agent: &Client, command: &str) -> Value {
     let output = sh(agent, command);
-    assert!(output["exit_code"].as_i64().is_some_and(|code| code != 0), "{output}");
+    assert!(
+        output["exit_code"].as_i64().is_some_and(|code| code != 0),
+        "{output}"
+    );
     output
 }
 
 /// Whether any process of the machine has this among its arguments.
 pub fn is_running(argument: &str) -> bool {
-    let lines = fs::read_dir("/proc").unwrap().flatten().flat_map(|entry| fs::read(entry.path().join("cmdline")));
-    lines.into_iter().any(|line| line.split(|byte| *byte == 0).any(|word| word == argument.as_bytes()))
+    let lines = fs::read_dir("/proc")
+        .unwrap()
+        .flatten()
+        .flat_map(|entry| fs::read(entry.path().join("cmdline")));
+    lines.into_iter().any(|line| {
+        line.split(|byte| *byte == 0)
+            .any(|word| word == argument.as_bytes())
+    })
 }
 
 /// A number of seconds for `sleep` that no other test uses.
@@ -66,14 +85,23 @@ pub fn unique_duration(booth: &Booth) -> String {
 
 fn listed_commands_run_unasked_read_only_and_blind_to_secrets(variant: Variant) {
     let setup = variant.setup("commands.allow = ['echo', 'ls', 'find', 'date', 'cat', 'chmod']");
-    [("keep", "plain"), (".env", "SECRET=1"), ("sub/.env", "SECRET=2"), ("sub/open", "open"), (".ssh/key", "SECRET")]
-        .iter()
-        .for_each(|(path, text)| setup.write(path, text));
+    [
+        ("keep", "plain"),
+        (".env", "SECRET=1"),
+        ("sub/.env", "SECRET=2"),
+        ("sub/open", "open"),
+        (".ssh/key", "SECRET"),
+    ]
+    .iter()
+    .for_each(|(path, text)| setup.write(path, text));
     setup.link("notes", ".env");
     let (booth, _) = variant.start(setup);
     let agent = &booth.agent;
     assert_eq!(
-        agent.run("run_shell_command", json!({"command": "echo", "args": r#"["a; touch x", "$(id)"]"#}))["stdout"],
+        agent.run(
+            "run_shell_command",
+            json!({"command": "echo", "args": r#"["a; touch x", "$(id)"]"#})
+        )["stdout"],
         "a; touch x $(id)\n"
     );
     for command in [
@@ -86,14 +114,27 @@ fn listed_commands_run_unasked_read_only_and_blind_to_secrets(variant: Variant) 
         "ls > x",
         "X=1 ls",
     ] {
-        agent.call("run_shell_command", json!({"command": command})).approval_id();
+        agent
+            .call("run_shell_command", json!({"command": command}))
+            .approval_id();
     }
-    agent.call("run_shell_command", json!({"command": "ls", "network": "full"})).approval_id();
+    agent
+        .call(
+            "run_shell_command",
+            json!({"command": "ls", "network": "full"}),
+        )
+        .approval_id();
     assert_eq!(succeeds(agent, "cat keep 'sub/open'"), "plainopen");
     assert_has(&fails(agent, "find keep -delete")["note"], "commands.allow");
     fails(agent, "chmod 0 keep");
     booth.write("fresh.pem", "SECRET");
-    for command in ["date -f .env", "cat sub/.env", "cat notes", "cat .ssh/key", "cat fresh.pem"] {
+    for command in [
+        "date -f .env",
+        "cat sub/.env",
+        "cat notes",
+        "cat .ssh/key",
+        "cat fresh.pem",
+    ] {
         assert_lacks(fails(agent, command), "SECRET");
     }
     assert_has(&fails(agent, "cat .env")["note"], "workspace.deny");
@@ -106,15 +147,27 @@ fn nothing_outlives_a_command(variant: Variant) {
     assert_eq!(succeeds(&agent, "cat"), "");
     assert_eq!(succeeds(&agent, &format!("sleep {long} & echo ok")), "ok\n");
     assert!(!is_running(&long));
-    let command = format!("echo begun; (setsid sh -c 'trap \"\" TERM; sleep {long}; touch late') & wait");
-    let output = agent.run("run_shell_command", json!({"command": command, "timeout_secs": 1}));
-    assert_eq!((&output["timed_out"], &output["stdout"]), (&json!(true), &json!("begun\n")));
+    let command =
+        format!("echo begun; (setsid sh -c 'trap \"\" TERM; sleep {long}; touch late') & wait");
+    let output = agent.run(
+        "run_shell_command",
+        json!({"command": command, "timeout_secs": 1}),
+    );
+    assert_eq!(
+        (&output["timed_out"], &output["stdout"]),
+        (&json!(true), &json!("begun\n"))
+    );
     assert!(!is_running(&long) && !booth.has("late"));
 
-    agent.run("run_shell_command", json!({"command": format!("setsid sleep {long} & wait"), "background": true}));
+    agent.run(
+        "run_shell_command",
+        json!({"command": format!("setsid sleep {long} & wait"), "background": true}),
+    );
     eventually("the job runs", || is_running(&long).then_some(()));
     booth.crash();
-    eventually("the job dies with the daemon", || (!is_running(&long)).then_some(()));
+    eventually("the job dies with the daemon", || {
+        (!is_running(&long)).then_some(())
+    });
 }
 
 fn nothing_of_the_daemons_or_the_operators_is_reachable(variant: Variant) {
@@ -127,7 +180,13 @@ fn nothing_of_the_daemons_or_the_operators_is_reachable(variant: Variant) {
     let (booth, agent) = variant.start(setup);
     let (pid, home) = (booth.pid(), booth.home().display());
     assert_eq!(succeeds(&agent, "echo $SHARED $SET"), "yes 1\n");
-    assert_lacks(sh(&agent, &format!("env; cat /proc/{pid}/environ /proc/$PPID/environ /proc/1/environ")), "SECRET");
+    assert_lacks(
+        sh(
+            &agent,
+            &format!("env; cat /proc/{pid}/environ /proc/$PPID/environ /proc/1/environ"),
+        ),
+        "SECRET",
+    );
     for path in [
         format!("{home}/data/operator.token"),
         format!("{home}/config.toml"),
@@ -137,8 +196,14 @@ fn nothing_of_the_daemons_or_the_operators_is_reachable(variant: Variant) {
     ] {
         assert_eq!(fails(&agent, &format!("cat {path}"))["stdout"], "");
     }
-    assert_has(&fails(&agent, &format!("cat {home}/diary"))["note"], "commands.read_paths");
-    assert_has(succeeds(&agent, "grep CapEff /proc/self/status"), "0000000000000000");
+    assert_has(
+        &fails(&agent, &format!("cat {home}/diary"))["note"],
+        "commands.read_paths",
+    );
+    assert_has(
+        succeeds(&agent, "grep CapEff /proc/self/status"),
+        "0000000000000000",
+    );
     fails(&agent, "unshare --user true");
     fails(&agent, "echo x > ../planted");
     assert!(!booth.has("../planted"));
@@ -146,35 +211,65 @@ fn nothing_of_the_daemons_or_the_operators_is_reachable(variant: Variant) {
 
 fn writes_stay_in_the_writable_folders_and_the_tokens_root(variant: Variant) {
     let setup = variant.setup("workspace.writable = ['out', 'mine']\ncommands.read_paths = ['.']");
-    ["out/a", "src/a", "mine/a"].iter().for_each(|path| setup.write(path, "old"));
+    ["out/a", "src/a", "mine/a"]
+        .iter()
+        .for_each(|path| setup.write(path, "old"));
     setup.write("../shown", "shown");
     let (booth, agent) = variant.start(setup);
-    assert_eq!(succeeds(&agent, "cat ../shown && echo new > out/a"), "shown");
-    assert_has(&fails(&agent, "echo new > src/a")["note"], "workspace.writable");
-    for command in
-        ["truncate -s 0 src/a", "mv src/a out/b", "ln src/a out/c", "cat ../data/operator.token", "cat ../config.toml"]
-    {
+    assert_eq!(
+        succeeds(&agent, "cat ../shown && echo new > out/a"),
+        "shown"
+    );
+    assert_has(
+        &fails(&agent, "echo new > src/a")["note"],
+        "workspace.writable",
+    );
+    for command in [
+        "truncate -s 0 src/a",
+        "mv src/a out/b",
+        "ln src/a out/c",
+        "cat ../data/operator.token",
+        "cat ../config.toml",
+    ] {
         fails(&agent, command);
     }
     let bound = booth.token(json!({"name": "bound", "root": "mine", "interactive": true}));
     succeeds(&bound, "echo new > a");
     fails(&bound, "cat ../out/a");
     fails(
-        &booth.token(json!({"name": "reader", "permissions": ["read", "execute"], "interactive": true})),
+        &booth.token(
+            json!({"name": "reader", "permissions": ["read", "execute"], "interactive": true}),
+        ),
         "echo no > out/a",
     );
-    fails(&booth.token(json!({"name": "blind", "permissions": ["execute"], "interactive": true})), "cat out/a");
-    assert_eq!(["out/a", "src/a", "mine/a"].map(|path| booth.text(path)), ["new\n", "old", "new\n"]);
+    fails(
+        &booth.token(json!({"name": "blind", "permissions": ["execute"], "interactive": true})),
+        "cat out/a",
+    );
+    assert_eq!(
+        ["out/a", "src/a", "mine/a"].map(|path| booth.text(path)),
+        ["new\n", "old", "new\n"]
+    );
 }
 
 fn secrets_and_gits_controls_are_masked_or_the_tier_says_that_they_are_not(variant: Variant) {
     let setup = variant.setup("workspace.deny = ['conf/secret.json']");
-    [".env", "conf/secret.json"].iter().for_each(|path| setup.write(path, "SECRET"));
-    [".git/config", ".git/hooks/sample", "conf/open"].iter().for_each(|path| setup.write(path, "old"));
+    [".env", "conf/secret.json"]
+        .iter()
+        .for_each(|path| setup.write(path, "SECRET"));
+    [".git/config", ".git/hooks/sample", "conf/open"]
+        .iter()
+        .for_each(|path| setup.write(path, "old"));
     let (booth, agent) = variant.start(setup);
     if variant.tier == "landlock" {
-        assert_has(&booth.agent.run("get_system_info", json!({}))["sandbox_gaps"], ".env");
-        booth.agent.call("run_shell_command", json!({"command": "cat .env"})).approval_id();
+        assert_has(
+            &booth.agent.run("get_system_info", json!({}))["sandbox_gaps"],
+            ".env",
+        );
+        booth
+            .agent
+            .call("run_shell_command", json!({"command": "cat .env"}))
+            .approval_id();
         return assert_has(&booth.pending()["preview"]["warnings"], ".git");
     }
     for command in [
@@ -189,12 +284,25 @@ fn secrets_and_gits_controls_are_masked_or_the_tier_says_that_they_are_not(varia
     ] {
         assert_lacks(fails(&agent, command), "SECRET");
     }
-    succeeds(&agent, "ln conf/open linked && rm linked && echo x > .git/index");
-    assert_has(&sh(&agent, "echo ../elsewhere > .git/commondir")["note"], "renamed");
-    let mut names: Vec<_> = fs::read_dir(booth.path("")).unwrap().map(|entry| entry.unwrap().file_name()).collect();
+    succeeds(
+        &agent,
+        "ln conf/open linked && rm linked && echo x > .git/index",
+    );
+    assert_has(
+        &sh(&agent, "echo ../elsewhere > .git/commondir")["note"],
+        "renamed",
+    );
+    let mut names: Vec<_> = fs::read_dir(booth.path(""))
+        .unwrap()
+        .map(|entry| entry.unwrap().file_name())
+        .collect();
     names.sort();
     assert_eq!(names, [".env", ".git", "conf"]);
-    assert!(booth.text(".env") == "SECRET" && booth.text(".git/config") == "old" && !booth.has(".git/commondir"));
+    assert!(
+        booth.text(".env") == "SECRET"
+            && booth.text(".git/config") == "old"
+            && !booth.has(".git/commondir")
+    );
 }
 
 fn each_token_has_a_lasting_home_and_each_command_a_fresh_temporary_folder(variant: Variant) {
@@ -205,8 +313,14 @@ fn each_token_has_a_lasting_home_and_each_command_a_fresh_temporary_folder(varia
     );
     let booth = booth.restart();
     let agent = agent.at(&booth.url);
-    assert_eq!(succeeds(&agent, "cat ~/cache; ls $TMPDIR | grep -c left || true"), "cached\n0\n");
-    fails(&booth.token(json!({"name": "other", "interactive": true})), "cat ~/cache");
+    assert_eq!(
+        succeeds(&agent, "cat ~/cache; ls $TMPDIR | grep -c left || true"),
+        "cached\n0\n"
+    );
+    fails(
+        &booth.token(json!({"name": "other", "interactive": true})),
+        "cat ~/cache",
+    );
     let home = succeeds(&agent, "echo $HOME");
     fails(&agent, &format!("cat {}/cache", home.trim()));
     assert_eq!(sh(&agent, "no-such-program")["exit_code"], 127);
@@ -214,16 +328,27 @@ fn each_token_has_a_lasting_home_and_each_command_a_fresh_temporary_folder(varia
 }
 
 fn git_and_compilers_work(variant: Variant) {
-    let setup = variant.setup("").env("PATH", "/usr/local/bin:/usr/bin:/bin");
-    setup.write("../.gitconfig", "[user]\nname = Op \\\"E\\\" Rator\nemail = op@example.com\n[alias]\nleak = SECRET");
+    let setup = variant
+        .setup("")
+        .env("PATH", "/usr/local/bin:/usr/bin:/bin");
+    setup.write(
+        "../.gitconfig",
+        "[user]\nname = Op \\\"E\\\" Rator\nemail = op@example.com\n[alias]\nleak = SECRET",
+    );
     setup.write("a.c", "int main(void) { return 7; }");
     setup.write(".env", "SECRET");
     let (_booth, agent) = variant.start(setup);
     succeeds(&agent, "git init -q");
     succeeds(&agent, "git add -A");
     fails(&agent, "git commit");
-    succeeds(&agent, "git commit -qm first && git checkout -qb next && git stash -q && git gc -q");
-    assert_eq!(succeeds(&agent, "git log --name-only '--format=%an %ae'"), "Op \"E\" Rator op@example.com\n\na.c\n");
+    succeeds(
+        &agent,
+        "git commit -qm first && git checkout -qb next && git stash -q && git gc -q",
+    );
+    assert_eq!(
+        succeeds(&agent, "git log --name-only '--format=%an %ae'"),
+        "Op \"E\" Rator op@example.com\n\na.c\n"
+    );
     assert_lacks(succeeds(&agent, "git config --list"), "SECRET");
     assert_eq!(sh(&agent, "cc a.c -o a && ./a")["exit_code"], 7);
     succeeds(
@@ -234,7 +359,10 @@ fn git_and_compilers_work(variant: Variant) {
 
 fn there_is_no_network_unless_it_is_asked_for(variant: Variant) {
     let setup = variant.setup("").env("PATH", "/usr/bin:/bin");
-    let (tcp, udp) = (TcpListener::bind("127.0.0.1:0").unwrap(), UdpSocket::bind("127.0.0.1:0").unwrap());
+    let (tcp, udp) = (
+        TcpListener::bind("127.0.0.1:0").unwrap(),
+        UdpSocket::bind("127.0.0.1:0").unwrap(),
+    );
     let _listening = (
         UnixListener::bind(setup.path("in.sock")).unwrap(),
         UnixListener::bind(setup.path("../out.sock")).unwrap(),
@@ -242,7 +370,10 @@ fn there_is_no_network_unless_it_is_asked_for(variant: Variant) {
     );
     let (_booth, agent) = variant.start(setup);
     let python = |code: &str| format!("python3 -c \"from socket import *; {code}\"");
-    let to_tcp = python(&format!("create_connection(('127.0.0.1', {}))", tcp.local_addr().unwrap().port()));
+    let to_tcp = python(&format!(
+        "create_connection(('127.0.0.1', {}))",
+        tcp.local_addr().unwrap().port()
+    ));
     assert_has(&fails(&agent, &to_tcp)["note"], "network \\\"full\\\"");
     for code in [
         "socket(AF_UNIX).connect('in.sock')",
@@ -258,8 +389,10 @@ fn there_is_no_network_unless_it_is_asked_for(variant: Variant) {
         ))
     };
     sh(&agent, &to_udp("0"));
-    let online =
-        agent.run("run_shell_command", json!({"command": format!("{to_tcp} && {}", to_udp("1")), "network": "full"}));
+    let online = agent.run(
+        "run_shell_command",
+        json!({"command": format!("{to_tcp} && {}", to_udp("1")), "network": "full"}),
+    );
     assert_eq!(online["exit_code"], 0, "{online}");
     let mut first = [0];
     udp.recv(&mut first).unwrap();
@@ -267,13 +400,21 @@ fn there_is_no_network_unless_it_is_asked_for(variant: Variant) {
 }
 
 fn memory_and_processes_are_limited(variant: Variant) {
-    let (booth, agent) = variant.start(variant.setup("commands.max_memory_mb = 64\ncommands.max_processes = 20"));
+    let (booth, agent) =
+        variant.start(variant.setup("commands.max_memory_mb = 64\ncommands.max_processes = 20"));
     let long = unique_duration(&booth);
-    assert_has(&fails(&agent, "dd if=/dev/zero of=/dev/null bs=200M count=1")["note"], "commands.max_memory_mb");
-    let together = format!("for n in 1 2 3 4; do dd if=/dev/zero bs=30M count=1 | sleep {long} & done; wait");
+    assert_has(
+        &fails(&agent, "dd if=/dev/zero of=/dev/null bs=200M count=1")["note"],
+        "commands.max_memory_mb",
+    );
+    let together =
+        format!("for n in 1 2 3 4; do dd if=/dev/zero bs=30M count=1 | sleep {long} & done; wait");
     assert_has(&sh(&agent, &together)["note"], "commands.max_memory_mb");
     assert_has(
-        &sh(&agent, &format!("for n in $(seq 40); do sleep {long} & done; wait"))["note"],
+        &sh(
+            &agent,
+            &format!("for n in $(seq 40); do sleep {long} & done; wait"),
+        )["note"],
         "commands.max_processes",
     );
     assert!(!is_running(&long));
@@ -321,27 +462,47 @@ fn an_agent_builds_tests_and_commits_three_projects_through_the_api_alone() {
     for tier in ["bubblewrap", "landlock"] {
         // The real home, since that is where toolchains are.
         let mut setup = Setup::new(&format!("commands.sandbox = '{tier}'"));
-        setup.environment.extend(
-            std::env::vars().filter(|(name, _)| ["HOME", "RUSTUP_HOME", "PYENV_ROOT"].contains(&name.as_str())),
-        );
+        setup
+            .environment
+            .extend(std::env::vars().filter(|(name, _)| {
+                ["HOME", "RUSTUP_HOME", "PYENV_ROOT"].contains(&name.as_str())
+            }));
         let booth = setup.start();
         let agent = booth.trusted();
         for (path, content) in [
             (".gitignore", "target\nenv\n__pycache__\n"),
-            ("rust/Cargo.toml", "[package]\nname = 'demo'\nedition = '2021'\n"),
-            ("rust/src/lib.rs", "#[test]\nfn adds() { assert_eq!(1 + 1, 3); }\n"),
+            (
+                "rust/Cargo.toml",
+                "[package]\nname = 'demo'\nedition = '2021'\n",
+            ),
+            (
+                "rust/src/lib.rs",
+                "#[test]\nfn adds() { assert_eq!(1 + 1, 3); }\n",
+            ),
             (
                 "py/test_it.py",
                 "import unittest\nclass It(unittest.TestCase):\n    def test(self): self.assertEqual(1 + 1, 2)\n",
             ),
             ("js/package.json", r#"{"scripts": {"test": "node --test"}}"#),
-            ("js/it.test.js", "require('node:test')('adds', () => require('node:assert').equal(1 + 1, 2));\n"),
+            (
+                "js/it.test.js",
+                "require('node:test')('adds', () => require('node:assert').equal(1 + 1, 2));\n",
+            ),
         ] {
             agent.run("write_file", json!({"path": path, "content": content}));
         }
-        assert_has(&fails(&agent, "cd rust && cargo test --offline")["stdout"], "1 failed");
-        agent.run("edit_file", json!({"path": "rust/src/lib.rs", "edits": [{"old_text": "3", "new_text": "2"}]}));
-        assert_has(succeeds(&agent, "cd rust && cargo test --offline"), "1 passed");
+        assert_has(
+            &fails(&agent, "cd rust && cargo test --offline")["stdout"],
+            "1 failed",
+        );
+        agent.run(
+            "edit_file",
+            json!({"path": "rust/src/lib.rs", "edits": [{"old_text": "3", "new_text": "2"}]}),
+        );
+        assert_has(
+            succeeds(&agent, "cd rust && cargo test --offline"),
+            "1 passed",
+        );
         assert_has(
             succeeds(
                 &agent,
@@ -360,7 +521,9 @@ fn an_agent_builds_tests_and_commits_three_projects_through_the_api_alone() {
 #[ignore = "needs bubblewrap and git"]
 fn a_command_leaves_nothing_for_the_operators_git_to_run_or_lose() {
     let setup = Setup::new("commands.sandbox = 'bubblewrap'\nworkspace.deny = ['private']");
-    [("private/plan", "x"), ("a", "x"), (".env", "SECRET")].iter().for_each(|(path, text)| setup.write(path, text));
+    [("private/plan", "x"), ("a", "x"), (".env", "SECRET")]
+        .iter()
+        .for_each(|(path, text)| setup.write(path, text));
     let as_operator = |setup: &Setup, line: &str| {
         assert!(
             std::process::Command::new("sh")
@@ -380,10 +543,16 @@ fn a_command_leaves_nothing_for_the_operators_git_to_run_or_lose() {
     let agent = booth.trusted();
     succeeds(&agent, "echo y > a && git commit -qam second");
     assert_eq!(succeeds(&agent, "git ls-files"), "a\nprivate/plan\n");
-    assert_lacks(fails(&agent, "date -f .git/config"), "repositoryformatversion");
+    assert_lacks(
+        fails(&agent, "date -f .git/config"),
+        "repositoryformatversion",
+    );
 
     assert_eq!(
-        sh(&agent, "git clone -q --no-checkout . copy && git worktree add -q --no-checkout tree")["note"],
+        sh(
+            &agent,
+            "git clone -q --no-checkout . copy && git worktree add -q --no-checkout tree"
+        )["note"],
         Value::Null
     );
     let plant = "git init -q inner && cd inner && git commit -q --allow-empty -m x && cd .. && git add inner && git -C inner config core.fsmonitor 'touch ../ran'";
@@ -391,9 +560,17 @@ fn a_command_leaves_nothing_for_the_operators_git_to_run_or_lose() {
     as_operator(&booth, "git status");
     assert!(!booth.has("ran"));
 
-    let job =
-        agent.run("run_shell_command", json!({"command": "echo up; sleep 300", "background": true}))["job_id"].take();
-    let read = |cursor: &str| agent.run("read_job", json!({"job_id": job, "cursor": cursor, "wait_secs": 30}));
+    let job = agent.run(
+        "run_shell_command",
+        json!({"command": "echo up; sleep 300", "background": true}),
+    )["job_id"]
+        .take();
+    let read = |cursor: &str| {
+        agent.run(
+            "read_job",
+            json!({"job_id": job, "cursor": cursor, "wait_secs": 30}),
+        )
+    };
     read("");
     as_operator(&booth, "echo NEW > next && mv next .env");
     assert_has(&read("3_0")["note"], "was replaced");
@@ -408,10 +585,16 @@ fn commands_that_start_during_writes_succeed_and_leave_no_files() {
     std::thread::scope(|threads| {
         let commands = threads.spawn(|| (0..40).for_each(|_| drop(succeeds(&agent, "true"))));
         for version in (0..).take_while(|_| !commands.is_finished()) {
-            agent.run("write_file", json!({"path": "a", "content": version.to_string()}));
+            agent.run(
+                "write_file",
+                json!({"path": "a", "content": version.to_string()}),
+            );
         }
     });
-    let names: Vec<_> = std::fs::read_dir(booth.path("")).unwrap().map(|entry| entry.unwrap().file_name()).collect();
+    let names: Vec<_> = std::fs::read_dir(booth.path(""))
+        .unwrap()
+        .map(|entry| entry.unwrap().file_name())
+        .collect();
     assert_eq!(names, ["a"]);
 }
 
@@ -432,13 +615,22 @@ fn with_no_sandbox_that_works_commands_are_refused_and_the_rest_goes_on() {
     let mut exposed = Setup::new("commands.sandbox = 'landlock'");
     exposed.data = exposed.path("data");
     for (setup, cause) in [
-        (Setup::new("commands.max_landlock_abi = 2").env("PATH", "/nonexistent"), "bubblewrap is not installed"),
+        (
+            Setup::new("commands.max_landlock_abi = 2").env("PATH", "/nonexistent"),
+            "bubblewrap is not installed",
+        ),
         (exposed, "Landlock"),
     ] {
         let booth = setup.start();
-        let detail = booth.agent.call("run_shell_command", json!({"command": "ls"})).refused(503, "unavailable");
+        let detail = booth
+            .agent
+            .call("run_shell_command", json!({"command": "ls"}))
+            .refused(503, "unavailable");
         assert_has(&detail, cause);
         assert_has(&detail, "commands.sandbox");
-        assert_eq!(booth.agent.run("get_system_info", json!({}))["sandbox"], "unavailable");
+        assert_eq!(
+            booth.agent.run("get_system_info", json!({}))["sandbox"],
+            "unavailable"
+        );
     }
 }

@@ -1,10 +1,13 @@
 use crate::support::*;
 
 fn found(client: &Client, query: &str) -> Vec<String> {
-    texts(&client.run("search_memory", json!({"query": query, "limit": 100}))["notes"], "key")
-        .into_iter()
-        .map(str::to_owned)
-        .collect()
+    texts(
+        &client.run("search_memory", json!({"query": query, "limit": 100}))["notes"],
+        "key",
+    )
+    .into_iter()
+    .map(str::to_owned)
+    .collect()
 }
 
 #[test]
@@ -18,7 +21,9 @@ fn notes_are_ranked_and_found_in_any_script_by_any_query() {
         ("hindi", "मुझे किताबें पसंद हैं"),
         ("russian", "Привет, МИР 🦊 a->b"),
     ] {
-        booth.agent.run("write_memory", json!({"key": key, "content": content}));
+        booth
+            .agent
+            .run("write_memory", json!({"key": key, "content": content}));
     }
     assert_eq!(found(&booth.agent, "deploy database?"), ["both", "one"]);
     for (query, key) in [
@@ -35,7 +40,16 @@ fn notes_are_ranked_and_found_in_any_script_by_any_query() {
     ] {
         assert_eq!(found(&booth.agent, query), [key], "{query}");
     }
-    for query in ["\"", "x NOT (", "NEAR(q z", "key:*", "\0", "^-", "\u{301}", &"z ".repeat(50_000)] {
+    for query in [
+        "\"",
+        "x NOT (",
+        "NEAR(q z",
+        "key:*",
+        "\0",
+        "^-",
+        "\u{301}",
+        &"z ".repeat(50_000),
+    ] {
         assert!(found(&booth.agent, query).is_empty(), "{query}");
     }
     assert_eq!(found(&booth.agent, "")[..2], ["russian", "hindi"]);
@@ -45,16 +59,34 @@ fn notes_are_ranked_and_found_in_any_script_by_any_query() {
 fn notes_last_and_are_kept_apart_by_token_and_username() {
     let booth = Booth::with("memory = { max_notes = 2, max_note_kb = 1 }");
     let write = |client: &Client, content: &str, mode: &str| {
-        client.call("write_memory", json!({"key": "k", "content": content, "mode": mode}))
+        client.call(
+            "write_memory",
+            json!({"key": "k", "content": content, "mode": mode}),
+        )
     };
     write(&booth.agent, "tea", "append").body();
     write(&booth.agent, "milk", "append").body();
     write(&booth.agent, &"x".repeat(1020), "append").refused(413, "too_large");
-    write(&booth.agent.header("Toolbooth-Username", "b"), "coffee", "replace").body();
-    write(&booth.agent.header("Toolbooth-Username", "c"), "juice", "replace").refused(413, "too_large");
+    write(
+        &booth.agent.header("Toolbooth-Username", "b"),
+        "coffee",
+        "replace",
+    )
+    .body();
+    write(
+        &booth.agent.header("Toolbooth-Username", "c"),
+        "juice",
+        "replace",
+    )
+    .refused(413, "too_large");
     let booth = booth.restart();
     assert_eq!(
-        texts(&booth.agent.run("search_memory", json!({"query": "tea coffee"}))["notes"], "content"),
+        texts(
+            &booth
+                .agent
+                .run("search_memory", json!({"query": "tea coffee"}))["notes"],
+            "content"
+        ),
         ["tea\nmilk"]
     );
     assert!(found(&booth.trusted(), "tea").is_empty());
@@ -70,8 +102,14 @@ fn fifty_notes_written_at_once_are_all_found() {
         for index in 0..50 {
             let agent = &booth.agent;
             threads.spawn(move || {
-                agent.run("write_memory", json!({"key": format!("note {index}"), "content": "parallel"}));
-                agent.run("write_memory", json!({"key": "list", "content": index.to_string(), "mode": "append"}));
+                agent.run(
+                    "write_memory",
+                    json!({"key": format!("note {index}"), "content": "parallel"}),
+                );
+                agent.run(
+                    "write_memory",
+                    json!({"key": "list", "content": index.to_string(), "mode": "append"}),
+                );
             });
         }
     });

@@ -9,7 +9,9 @@ use crate::support::*;
 
 fn children_of(pid: u32) -> Vec<i32> {
     let threads = fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten();
-    let lists: String = threads.flat_map(|thread| fs::read_to_string(thread.path().join("children"))).collect();
+    let lists: String = threads
+        .flat_map(|thread| fs::read_to_string(thread.path().join("children")))
+        .collect();
     lists.split(' ').flat_map(str::parse).collect()
 }
 
@@ -18,8 +20,13 @@ fn children_of(pid: u32) -> Vec<i32> {
 fn one_supervisor_serves_commands_in_turn_and_keeps_nothing_of_them() {
     // Each folder is a handle, and these take several messages.
     let folders: Vec<_> = (0..70).map(|number| format!("f{number}")).collect();
-    let setup = Setup::new(&format!("commands.sandbox = 'bubblewrap'\nworkspace.writable = {}", json!(folders)));
-    folders.iter().for_each(|folder| setup.write(&format!("{folder}/a"), ""));
+    let setup = Setup::new(&format!(
+        "commands.sandbox = 'bubblewrap'\nworkspace.writable = {}",
+        json!(folders)
+    ));
+    folders
+        .iter()
+        .for_each(|folder| setup.write(&format!("{folder}/a"), ""));
     let booth = setup.start();
     let agent = booth.trusted();
     let spare = || {
@@ -31,7 +38,13 @@ fn one_supervisor_serves_commands_in_turn_and_keeps_nothing_of_them() {
     // The daemon dismisses its spare once a minute, and once just after its start.
     let kept = eventually("it serves again", || {
         let before = spare();
-        assert_eq!(succeeds(&agent, "for f in f*; do echo x > $f/a; done; cat f*/a | wc -l; sleep 300 &"), "70\n");
+        assert_eq!(
+            succeeds(
+                &agent,
+                "for f in f*; do echo x > $f/a; done; cat f*/a | wc -l; sleep 300 &"
+            ),
+            "70\n"
+        );
         assert_eq!(sh(&agent, "exit 7")["exit_code"], 7);
         assert_eq!(succeeds(&booth.agent, "ls /proc/self/fd"), "0\n1\n2\n3\n");
         (spare() == before).then_some(before)
@@ -39,27 +52,38 @@ fn one_supervisor_serves_commands_in_turn_and_keeps_nothing_of_them() {
     assert_eq!(children_of(kept.unsigned_abs()), [0; 0]);
     assert_eq!(fs::read_dir(format!("/proc/{kept}/fd")).unwrap().count(), 2);
 
-    let has_ended =
-        |pid: i32| !fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "));
-    let signal = |pid, signal| rustix::process::kill_process(Pid::from_raw(pid).unwrap(), signal).unwrap();
+    let has_ended = |pid: i32| {
+        !fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+    };
+    let signal =
+        |pid, signal| rustix::process::kill_process(Pid::from_raw(pid).unwrap(), signal).unwrap();
     signal(kept, Signal::STOP);
     let kept = spare();
     signal(kept, Signal::KILL);
     eventually("it is dead", || has_ended(kept).then_some(()));
     let next = spare();
     booth.crash();
-    eventually("the spare ends with the daemon", || has_ended(next).then_some(()));
+    eventually("the spare ends with the daemon", || {
+        has_ended(next).then_some(())
+    });
 }
 
 #[test]
 #[ignore = "needs bubblewrap and python3"]
 fn a_job_that_hoards_handles_in_transit_stops_no_other_command() {
-    let mut setup = Setup::new("commands.sandbox = 'bubblewrap'").env("PATH", "/usr/bin:/bin").unprivileged();
+    let mut setup = Setup::new("commands.sandbox = 'bubblewrap'")
+        .env("PATH", "/usr/bin:/bin")
+        .unprivileged();
     setup.after_shell("ulimit -Sn 300");
     let booth = setup.start();
     let agent = booth.trusted();
     let hoard = "import socket, time; a, b = socket.socketpair(); [socket.send_fds(a, [b'x'], [0] * 200) for _ in 'ab']; open('full', 'w'); time.sleep(300)";
-    agent.run("run_shell_command", json!({"command": "python3", "args": ["-c", hoard], "background": true}));
-    eventually("the allowance is used up", || booth.has("full").then_some(()));
+    agent.run(
+        "run_shell_command",
+        json!({"command": "python3", "args": ["-c", hoard], "background": true}),
+    );
+    eventually("the allowance is used up", || {
+        booth.has("full").then_some(())
+    });
     (0..3).for_each(|_| assert_eq!(succeeds(&agent, "echo hi"), "hi\n"));
 }

@@ -24,7 +24,11 @@ const STACK_BYTES: usize = 8 << 20;
 /// The first order comes along with the fork.
 pub(super) fn fork(socket: &OwnedFd, order: &[OwnedFd]) -> io::Result<Child> {
     // Each is at the number that it is to have. The second only holds a place for the signals.
-    let mut handles: Vec<_> = [socket, socket].into_iter().chain(order).map(AsRawFd::as_raw_fd).collect();
+    let mut handles: Vec<_> = [socket, socket]
+        .into_iter()
+        .chain(order)
+        .map(AsRawFd::as_raw_fd)
+        .collect();
     let settle_and_serve = move || {
         // With no terminal of its own, a command cannot reach the operator's.
         rustix::process::setsid()?;
@@ -33,11 +37,20 @@ pub(super) fn fork(socket: &OwnedFd, order: &[OwnedFd]) -> io::Result<Child> {
         // SAFETY: the kernel picks the mapping's place. This process uses no other handle again, and never returns
         // to the code that owns them. `_exit` skips the daemon's exit handlers, which is what a fork must do.
         unsafe {
-            let stack = rustix::mm::mmap_anonymous(std::ptr::null_mut(), STACK_BYTES, access, MapFlags::PRIVATE)?;
+            let stack = rustix::mm::mmap_anonymous(
+                std::ptr::null_mut(),
+                STACK_BYTES,
+                access,
+                MapFlags::PRIVATE,
+            )?;
             handles[SIGNALS as usize] = libc::signalfd(-1, &block_signals(true), 0);
             keep_only(&mut handles)?;
             let first = Order::in_handles(handles.len() as RawFd - 1);
-            serve(first, BorrowedFd::borrow_raw(SOCKET), stack.byte_add(STACK_BYTES));
+            serve(
+                first,
+                BorrowedFd::borrow_raw(SOCKET),
+                stack.byte_add(STACK_BYTES),
+            );
             libc::_exit(0)
         }
     };
@@ -58,9 +71,14 @@ unsafe fn keep_only(handles: &mut [RawFd]) -> io::Result<()> {
             *handle = libc::fcntl(*handle, libc::F_DUPFD, count);
             checked((*handle).into())?;
         }
-        handles.iter().zip(0..).for_each(|(handle, number)| _ = libc::dup3(*handle, number, libc::O_CLOEXEC));
+        handles
+            .iter()
+            .zip(0..)
+            .for_each(|(handle, number)| _ = libc::dup3(*handle, number, libc::O_CLOEXEC));
         if libc::syscall(libc::SYS_close_range, count, u32::MAX, 0) != 0 {
-            let highest = rustix::process::getrlimit(Resource::Nofile).current.unwrap_or(1 << 20);
+            let highest = rustix::process::getrlimit(Resource::Nofile)
+                .current
+                .unwrap_or(1 << 20);
             (count..highest as RawFd).for_each(|handle| _ = libc::close(handle));
         }
     }
@@ -101,10 +119,17 @@ fn start(order: Order, stack_top: *mut c_void) -> Result<Pid, i32> {
         attempt.errno = Some(error.raw_os_error().unwrap_or(libc::EINVAL));
         127
     }
-    let (mut attempt, flags) = (Attempt { order, errno: None }, libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD);
+    let (mut attempt, flags) = (
+        Attempt { order, errno: None },
+        libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD,
+    );
     // SAFETY: nothing else uses that stack, and `attempt` outlives the child's use of it.
     let command = unsafe { libc::clone(child, stack_top, flags, (&raw mut attempt).cast()) };
-    let failed_clone = || io::Error::last_os_error().raw_os_error().unwrap_or(libc::EINVAL);
+    let failed_clone = || {
+        io::Error::last_os_error()
+            .raw_os_error()
+            .unwrap_or(libc::EINVAL)
+    };
     let command = Pid::from_raw(command.max(0)).ok_or_else(failed_clone)?;
     attempt.errno.map_or(Ok(command), |errno| {
         let _ = rustix::process::waitpid(Some(command), WaitOptions::empty());
@@ -137,7 +162,11 @@ fn wait_for_end(command: Pid) -> libc::c_int {
                     .unwrap_or(KILLED);
             }
         }
-        let mut watched = [SOCKET, SIGNALS].map(|fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 });
+        let mut watched = [SOCKET, SIGNALS].map(|fd| libc::pollfd {
+            fd,
+            events: libc::POLLIN,
+            revents: 0,
+        });
         let mut signal = [0u8; size_of::<libc::signalfd_siginfo>()];
         // SAFETY: both buffers are as long as the calls are told.
         unsafe {
@@ -155,10 +184,16 @@ fn wait_for_end(command: Pid) -> libc::c_int {
 fn kill_children() -> bool {
     let mut list = [0; 4096];
     let file = rustix::fs::open(c"/proc/thread-self/children", OFlags::RDONLY, Mode::empty());
-    let length = file.and_then(|file| rustix::io::read(file, &mut list)).unwrap_or_default();
+    let length = file
+        .and_then(|file| rustix::io::read(file, &mut list))
+        .unwrap_or_default();
     // A number that the buffer cut short has no space after it, and waits for the next round.
-    let numbers = list[..length].split_inclusive(|byte| *byte == b' ').filter_map(|number| number.strip_suffix(b" "));
-    for child in numbers.filter_map(|number| Pid::from_raw(str::from_utf8(number).ok()?.parse().ok()?)) {
+    let numbers = list[..length]
+        .split_inclusive(|byte| *byte == b' ')
+        .filter_map(|number| number.strip_suffix(b" "));
+    for child in
+        numbers.filter_map(|number| Pid::from_raw(str::from_utf8(number).ok()?.parse().ok()?))
+    {
         let _ = rustix::process::kill_process(child, Signal::KILL);
     }
     length > 0

@@ -20,7 +20,10 @@ use tokio::net::unix::pipe::{Receiver, Sender};
 use tokio::process::{Child, Command};
 
 /// A supervisor answers at once, unless it has been stopped or a disk hangs.
-const START_TIME: Timespec = Timespec { tv_sec: 20, tv_nsec: 0 };
+const START_TIME: Timespec = Timespec {
+    tv_sec: 20,
+    tv_nsec: 0,
+};
 
 /// Dropping it ends the process, and whatever that runs.
 struct Supervisor {
@@ -32,7 +35,10 @@ impl Supervisor {
     fn fork(order: &[OwnedFd]) -> io::Result<Self> {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         ours.set_nonblocking(true)?;
-        Ok(Self { socket: UnixStream::from_std(ours)?, process: guard::fork(&theirs.into(), order)? })
+        Ok(Self {
+            socket: UnixStream::from_std(ours)?,
+            process: guard::fork(&theirs.into(), order)?,
+        })
     }
 
     fn await_start(&self) -> io::Result<()> {
@@ -50,7 +56,11 @@ impl Supervisor {
 
     /// A command may have stopped it, where nothing forbids signals.
     fn wake(&self) {
-        if let Some(pid) = self.process.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
+        if let Some(pid) = self
+            .process
+            .id()
+            .and_then(|id| Pid::from_raw(id.try_into().ok()?))
+        {
             let _ = rustix::process::kill_process(pid, Signal::CONT);
         }
     }
@@ -82,7 +92,9 @@ impl Spare {
     fn give(&self, order: &[OwnedFd]) -> Option<Supervisor> {
         let spare = self.0.lock().take()?;
         spare.wake();
-        order::send(spare.socket.as_fd(), order).ok().map(|()| spare)
+        order::send(spare.socket.as_fd(), order)
+            .ok()
+            .map(|()| spare)
     }
 }
 
@@ -120,13 +132,25 @@ impl Supervised {
 
 /// Starts a program that is not confined, and whose errors go where the daemon's go.
 pub(crate) fn supervise(command: &Command) -> io::Result<Supervised> {
-    start(command, Confinement::default(), io::stderr().as_fd().try_clone_to_owned()?, None)
+    start(
+        command,
+        Confinement::default(),
+        io::stderr().as_fd().try_clone_to_owned()?,
+        None,
+    )
 }
 
-pub(super) fn confine(command: &Command, confinement: Confinement, spare: &Spare) -> io::Result<Supervised> {
+pub(super) fn confine(
+    command: &Command,
+    confinement: Confinement,
+    spare: &Spare,
+) -> io::Result<Supervised> {
     let (errors, stderr) = io::pipe()?;
     let started = start(command, confinement, stderr.into(), Some(spare))?;
-    Ok(Supervised { stderr: Some(Receiver::from_owned_fd(errors.into())?), ..started })
+    Ok(Supervised {
+        stderr: Some(Receiver::from_owned_fd(errors.into())?),
+        ..started
+    })
 }
 
 /// Of `command`, only the arguments, the folder and the variables that were set on it count.
@@ -137,8 +161,14 @@ fn start(
     spare: Option<&Spare>,
 ) -> io::Result<Supervised> {
     let ((stdin, input), (output, stdout)) = (io::pipe()?, io::pipe()?);
-    let order = order::handles(command.as_std(), confinement, [stdin.into(), stdout.into(), stderr])?;
-    let supervisor = spare.and_then(|spare| spare.give(&order)).map_or_else(|| Supervisor::fork(&order), Ok)?;
+    let order = order::handles(
+        command.as_std(),
+        confinement,
+        [stdin.into(), stdout.into(), stderr],
+    )?;
+    let supervisor = spare
+        .and_then(|spare| spare.give(&order))
+        .map_or_else(|| Supervisor::fork(&order), Ok)?;
     supervisor.await_start()?;
     Ok(Supervised {
         stdin: Some(Sender::from_owned_fd(input.into())?),

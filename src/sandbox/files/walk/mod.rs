@@ -46,16 +46,29 @@ pub(crate) struct Entry<'a> {
 
 impl Entry<'_> {
     pub(crate) fn open(&self) -> Result<OpenFile, Errno> {
-        OpenFile::checked(rustix::fs::openat(self.folder, self.name, READ_FILE | OFlags::CLOEXEC, Mode::empty())?)
+        OpenFile::checked(rustix::fs::openat(
+            self.folder,
+            self.name,
+            READ_FILE | OFlags::CLOEXEC,
+            Mode::empty(),
+        )?)
     }
 
     /// A file that a change is writing, and is about to rename.
     pub(crate) fn is_half_written(&self) -> bool {
-        self.kind == Kind::RegularFile && self.name.as_encoded_bytes().starts_with(TEMPORARY_PREFIX.as_bytes())
+        self.kind == Kind::RegularFile
+            && self
+                .name
+                .as_encoded_bytes()
+                .starts_with(TEMPORARY_PREFIX.as_bytes())
     }
 
     pub(crate) fn size(&self) -> Option<u64> {
-        rustix::fs::statat(self.folder, self.name, AtFlags::SYMLINK_NOFOLLOW).ok()?.st_size.try_into().ok()
+        rustix::fs::statat(self.folder, self.name, AtFlags::SYMLINK_NOFOLLOW)
+            .ok()?
+            .st_size
+            .try_into()
+            .ok()
     }
 }
 
@@ -94,7 +107,11 @@ enum Task {
 
 impl<'a> Walk<'a> {
     /// A walk that sees everything below `start`, the tops of denied trees included.
-    pub(crate) fn everything(root: &'a Root, start: &'a Path, cancel: &'a CancellationToken) -> Self {
+    pub(crate) fn everything(
+        root: &'a Root,
+        start: &'a Path,
+        cancel: &'a CancellationToken,
+    ) -> Self {
         Self {
             root,
             start,
@@ -112,7 +129,10 @@ impl<'a> Walk<'a> {
     }
 
     pub(crate) fn is_out_of_time(&self) -> bool {
-        self.cancel.is_cancelled() || self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+        self.cancel.is_cancelled()
+            || self
+                .deadline
+                .is_some_and(|deadline| Instant::now() >= deadline)
     }
 
     /// Each thread gets a visitor of its own from `new_visitor`.
@@ -127,7 +147,11 @@ impl<'a> Walk<'a> {
         };
         let first = self.first_folder()?;
         let is_small = first.entries.len() <= BATCH
-            && (self.max_depth == 1 || first.entries.iter().all(|(_, kind)| *kind != Kind::Directory));
+            && (self.max_depth == 1
+                || first
+                    .entries
+                    .iter()
+                    .all(|(_, kind)| *kind != Kind::Directory));
         shared.schedule(first);
         let work = || {
             let mut visitor = new_visitor();
@@ -138,9 +162,15 @@ impl<'a> Walk<'a> {
             });
         };
         std::thread::scope(|scope| {
-            for _ in 1..if is_small { 1 } else { system::processors().min(MAX_THREADS) } {
+            for _ in 1..if is_small {
+                1
+            } else {
+                system::processors().min(MAX_THREADS)
+            } {
                 // With no thread to spare, the walk is only slower.
-                let _ = std::thread::Builder::new().name("walk".to_owned()).spawn_scoped(scope, work);
+                let _ = std::thread::Builder::new()
+                    .name("walk".to_owned())
+                    .spawn_scoped(scope, work);
             }
             work();
         });
@@ -161,22 +191,57 @@ impl<'a> Walk<'a> {
             });
         }
         let mut rules = IgnoreRules::default();
-        let above: Vec<_> = self.start.ancestors().skip(1).filter(|_| self.honour_ignore_files).collect();
+        let above: Vec<_> = self
+            .start
+            .ancestors()
+            .skip(1)
+            .filter(|_| self.honour_ignore_files)
+            .collect();
         for path in above.into_iter().rev() {
-            let handle = self.root.open_beneath(path, OFlags::PATH | OFlags::DIRECTORY)?;
-            let holds = |name: &str| rustix::fs::statat(&handle, name, AtFlags::SYMLINK_NOFOLLOW).is_ok();
+            let handle = self
+                .root
+                .open_beneath(path, OFlags::PATH | OFlags::DIRECTORY)?;
+            let holds =
+                |name: &str| rustix::fs::statat(&handle, name, AtFlags::SYMLINK_NOFOLLOW).is_ok();
             rules = rules.entering(handle.as_fd(), path, holds);
         }
-        self.read_folder(self.root.open_folder(self.start)?, self.start.to_owned(), 1, &rules)
+        self.read_folder(
+            self.root.open_folder(self.start)?,
+            self.start.to_owned(),
+            1,
+            &rules,
+        )
     }
 
-    fn read_folder(&self, handle: OwnedFd, path: PathBuf, depth: usize, outer: &IgnoreRules) -> Result<Folder, Errno> {
-        let is_wanted = |name: &OsStr, kind| kind == Kind::Directory || self.only_named.is_none_or(|only| name == only);
+    fn read_folder(
+        &self,
+        handle: OwnedFd,
+        path: PathBuf,
+        depth: usize,
+        outer: &IgnoreRules,
+    ) -> Result<Folder, Errno> {
+        let is_wanted = |name: &OsStr, kind| {
+            kind == Kind::Directory || self.only_named.is_none_or(|only| name == only)
+        };
         let mut entries = entries(handle.as_fd(), is_wanted)?;
         entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-        let holds = |name: &str| entries.binary_search_by(|entry| entry.0.as_os_str().cmp(name.as_ref())).is_ok();
-        let rules = if self.honour_ignore_files { outer.entering(handle.as_fd(), &path, holds) } else { outer.clone() };
-        Ok(Folder { handle, path, depth, rules, entries })
+        let holds = |name: &str| {
+            entries
+                .binary_search_by(|entry| entry.0.as_os_str().cmp(name.as_ref()))
+                .is_ok()
+        };
+        let rules = if self.honour_ignore_files {
+            outer.entering(handle.as_fd(), &path, holds)
+        } else {
+            outer.clone()
+        };
+        Ok(Folder {
+            handle,
+            path,
+            depth,
+            rules,
+            entries,
+        })
     }
 }
 
@@ -192,7 +257,10 @@ impl<T> Shared<'_, T> {
         let count = folder.entries.len();
         for start in (0..count).step_by(BATCH) {
             let position = Position::of(&folder.path.join(&folder.entries[start].0));
-            self.queue.push(position, Task::Visit(Arc::clone(&folder), start..count.min(start + BATCH)));
+            self.queue.push(
+                position,
+                Task::Visit(Arc::clone(&folder), start..count.min(start + BATCH)),
+            );
         }
     }
 
@@ -207,14 +275,22 @@ impl<T> Shared<'_, T> {
             true => rustix::fs::openat(&parent.handle, name, flags, Mode::empty()),
             false => Err(Errno::NAMETOOLONG),
         };
-        match handle.and_then(|handle| self.walk.read_folder(handle, path.clone(), parent.depth + 1, &parent.rules)) {
+        match handle.and_then(|handle| {
+            self.walk
+                .read_folder(handle, path.clone(), parent.depth + 1, &parent.rules)
+        }) {
             Ok(folder) => self.schedule(folder),
             Err(Errno::NOENT) => {}
             Err(_) => self.page.lock().skip(&path, Skip::Unreadable),
         }
     }
 
-    fn visit(&self, folder: &Arc<Folder>, range: Range<usize>, visitor: &mut impl FnMut(&Entry<'_>, &mut Findings<T>)) {
+    fn visit(
+        &self,
+        folder: &Arc<Folder>,
+        range: Range<usize>,
+        visitor: &mut impl FnMut(&Entry<'_>, &mut Findings<T>),
+    ) {
         let walk = self.walk;
         let mut path = PathBuf::new();
         for index in range {
@@ -222,7 +298,10 @@ impl<T> Shared<'_, T> {
             path.clone_from(&folder.path);
             path.push(name);
             let is_folder = kind == Kind::Directory;
-            let resume = walk.from.as_ref().map_or(Some(0), |from| from.resumes(&path));
+            let resume = walk
+                .from
+                .as_ref()
+                .map_or(Some(0), |from| from.resumes(&path));
             if resume.is_none() && !walk.from.as_ref().is_some_and(|from| from.is_below(&path)) {
                 continue;
             }
@@ -233,17 +312,37 @@ impl<T> Shared<'_, T> {
             }
             let ignored = folder.rules.ignores(&path, is_folder);
             if is_folder && !denied && !ignored && folder.depth < walk.max_depth {
-                self.queue.push(Position::inside(&path), Task::Enter(Arc::clone(folder), index));
+                self.queue.push(
+                    Position::inside(&path),
+                    Task::Enter(Arc::clone(folder), index),
+                );
             }
             let Some(first_line) = resume else { continue };
             if ignored {
-                self.page.lock().skip(&path, if is_folder { Skip::IgnoredFolder } else { Skip::IgnoredFile });
+                self.page.lock().skip(
+                    &path,
+                    if is_folder {
+                        Skip::IgnoredFolder
+                    } else {
+                        Skip::IgnoredFile
+                    },
+                );
             }
             if ignored && !is_folder {
                 continue;
             }
             let mut findings = Findings::new(first_line, walk.max_items, walk.max_bytes);
-            visitor(&Entry { folder: folder.handle.as_fd(), name, path: &path, kind, ignored, denied }, &mut findings);
+            visitor(
+                &Entry {
+                    folder: folder.handle.as_fd(),
+                    name,
+                    path: &path,
+                    kind,
+                    ignored,
+                    denied,
+                },
+                &mut findings,
+            );
             if !findings.is_empty() && !self.page.lock().add(&path, findings) {
                 return;
             }

@@ -20,7 +20,12 @@ pub(crate) struct Position {
 impl Position {
     pub(super) fn of(path: &Path) -> Self {
         Self {
-            key: path.as_os_str().as_bytes().iter().map(|&byte| if byte == b'/' { 0 } else { byte }).collect(),
+            key: path
+                .as_os_str()
+                .as_bytes()
+                .iter()
+                .map(|&byte| if byte == b'/' { 0 } else { byte })
+                .collect(),
             line: 0,
         }
     }
@@ -51,7 +56,10 @@ impl Position {
     pub(crate) fn from_cursor(cursor: &str) -> Option<Self> {
         let bytes = BASE64_URL_SAFE_NO_PAD.decode(cursor).ok()?;
         let (line, key) = bytes.split_at(memchr::memchr(b':', &bytes)?);
-        Some(Self { key: key[1..].to_vec(), line: str::from_utf8(line).ok()?.parse().ok()? })
+        Some(Self {
+            key: key[1..].to_vec(),
+            line: str::from_utf8(line).ok()?.parse().ok()?,
+        })
     }
 }
 
@@ -78,13 +86,21 @@ pub(crate) struct Findings<T> {
 
 impl<T> Findings<T> {
     pub(super) fn new(first_line: u64, max_items: usize, max_bytes: usize) -> Self {
-        Self { first_line, items: Vec::new(), room: Some((max_items, max_bytes)), skip: None, timed_out_at: None }
+        Self {
+            first_line,
+            items: Vec::new(),
+            room: Some((max_items, max_bytes)),
+            skip: None,
+            timed_out_at: None,
+        }
     }
 
     /// Adds a result that takes `bytes` of the page. Says whether a further one could still matter.
     pub(crate) fn push(&mut self, line: u64, item: T, bytes: usize) -> bool {
         self.items.push((line, item, bytes));
-        self.room = self.room.and_then(|(items, room)| items.checked_sub(1).zip(room.checked_sub(bytes)));
+        self.room = self
+            .room
+            .and_then(|(items, room)| items.checked_sub(1).zip(room.checked_sub(bytes)));
         // A page always takes its first result, so only a second one shows that there is more.
         self.room.is_some() || self.items.len() == 1
     }
@@ -95,7 +111,11 @@ impl<T> Findings<T> {
 
     /// The visitor ran out of time after the results that it has pushed.
     pub(crate) fn time_out(&mut self) {
-        self.timed_out_at = Some(self.items.last().map_or(self.first_line, |(line, ..)| line + 1));
+        self.timed_out_at = Some(
+            self.items
+                .last()
+                .map_or(self.first_line, |(line, ..)| line + 1),
+        );
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -147,15 +167,22 @@ impl<T> Page<T> {
     /// Says whether entries after this one could still be on the page.
     pub(super) fn add(&mut self, path: &Path, findings: Findings<T>) -> bool {
         let entry = Position::of(path);
-        let at = |line| Position { key: entry.key.clone(), line };
+        let at = |line| Position {
+            key: entry.key.clone(),
+            line,
+        };
         for (line, item, bytes) in findings.items {
             if !self.ends_before(&at(line)) {
                 self.items.insert(at(line), (item, bytes));
                 self.bytes += bytes;
             }
         }
-        while self.items.len() > self.max_items || (self.bytes > self.max_bytes && self.items.len() > 1) {
-            let Some((position, (_, bytes))) = self.items.pop_last() else { break };
+        while self.items.len() > self.max_items
+            || (self.bytes > self.max_bytes && self.items.len() > 1)
+        {
+            let Some((position, (_, bytes))) = self.items.pop_last() else {
+                break;
+            };
             (self.end, self.timed_out, self.bytes) = (Some(position), false, self.bytes - bytes);
         }
         if let Some(reason) = findings.skip {
@@ -178,7 +205,12 @@ impl<T> Page<T> {
 
     pub(super) fn time_out_at(&mut self, position: Position) {
         if !self.ends_before(&position) {
-            self.bytes -= self.items.split_off(&position).values().map(|(_, bytes)| bytes).sum::<usize>();
+            self.bytes -= self
+                .items
+                .split_off(&position)
+                .values()
+                .map(|(_, bytes)| bytes)
+                .sum::<usize>();
             (self.end, self.timed_out) = (Some(position), true);
         }
     }
@@ -186,8 +218,15 @@ impl<T> Page<T> {
     pub(super) fn finish(mut self, from: Option<&Position>) -> Walked<T> {
         let (mut skipped, mut more_skipped) = (Vec::new(), false);
         for (reason, named) in std::mem::take(&mut self.skipped) {
-            let mut on_page = named.into_iter().filter(|(position, _)| !self.ends_before(position));
-            skipped.extend(on_page.by_ref().take(self.max_skipped).map(|(_, path)| (path, reason)));
+            let mut on_page = named
+                .into_iter()
+                .filter(|(position, _)| !self.ends_before(position));
+            skipped.extend(
+                on_page
+                    .by_ref()
+                    .take(self.max_skipped)
+                    .map(|(_, path)| (path, reason)),
+            );
             more_skipped |= on_page.next().is_some();
         }
         Walked {
@@ -195,7 +234,9 @@ impl<T> Page<T> {
             skipped,
             more_skipped,
             // Time can run out on the way down to `from`, and the next page must not start before it.
-            next: self.end.map(|end| from.filter(|from| **from > end).cloned().unwrap_or(end)),
+            next: self
+                .end
+                .map(|end| from.filter(|from| **from > end).cloned().unwrap_or(end)),
             timed_out: self.timed_out,
         }
     }

@@ -16,7 +16,13 @@ pub(super) struct Queue<K, T> {
 
 impl<K, T> Default for Queue<K, T> {
     fn default() -> Self {
-        Self { state: Mutex::new(State { tasks: BTreeMap::new(), busy_workers: 0 }), changed: Condvar::new() }
+        Self {
+            state: Mutex::new(State {
+                tasks: BTreeMap::new(),
+                busy_workers: 0,
+            }),
+            changed: Condvar::new(),
+        }
     }
 }
 
@@ -41,7 +47,10 @@ impl<K: Ord, T> Queue<K, T> {
 
     /// Runs tasks, least key first, until there are none and no other worker can add any.
     pub(super) fn work(&self, mut run: impl FnMut(K, T)) {
-        let mut worker = Worker { state: self.state.lock(), changed: &self.changed };
+        let mut worker = Worker {
+            state: self.state.lock(),
+            changed: &self.changed,
+        };
         worker.state.busy_workers += 1;
         loop {
             if let Some((key, task)) = worker.state.tasks.pop_first() {

@@ -60,8 +60,9 @@ pub(super) fn is_editor_format(workflow: &Value) -> bool {
 
 /// The nodes of a graph in API format.
 pub(super) fn api_nodes(workflow: &Value) -> Result<&Map<String, Value>> {
-    let is_graph =
-        |nodes: &&Map<String, Value>| !nodes.is_empty() && nodes.values().all(|node| node["class_type"].is_string());
+    let is_graph = |nodes: &&Map<String, Value>| {
+        !nodes.is_empty() && nodes.values().all(|node| node["class_type"].is_string())
+    };
     // People also keep the whole body of a request.
     [workflow, &workflow["prompt"]].into_iter().find_map(|nodes| nodes.as_object().filter(is_graph)).ok_or_else(|| {
         invalid("This is no ComfyUI graph. Give one as the editor saves it, with \"nodes\", or in API format, where each node has a class_type.")
@@ -87,13 +88,21 @@ impl Graph {
         } else {
             Self::of_api_format(api_nodes(workflow)?)
         };
-        let missing: BTreeSet<_> = graph.classes().into_iter().filter(|class| !schemas.has(class)).collect();
+        let missing: BTreeSet<_> = graph
+            .classes()
+            .into_iter()
+            .filter(|class| !schemas.has(class))
+            .collect();
         if !missing.is_empty() {
-            let advice =
-                match missing.iter().any(|class| class.starts_with("workflow>") || class.starts_with("workflow/")) {
-                    true => "Ask the user to convert its group nodes to subgraphs, or to export it in API format",
-                    false => "Ask the user to install the custom nodes that provide them",
-                };
+            let advice = match missing
+                .iter()
+                .any(|class| class.starts_with("workflow>") || class.starts_with("workflow/"))
+            {
+                true => {
+                    "Ask the user to convert its group nodes to subgraphs, or to export it in API format"
+                }
+                false => "Ask the user to install the custom nodes that provide them",
+            };
             return Err(invalid(format!(
                 "ComfyUI lacks these node classes: {}. {advice}.",
                 shortened(&Vec::from_iter(missing).join(", "), 1000)
@@ -108,10 +117,23 @@ impl Graph {
             title: node["_meta"]["title"].as_str().map(str::to_owned),
             alias: None,
             inputs: (node["inputs"].as_object().into_iter().flatten())
-                .map(|(name, value)| (name.clone(), Input { value: value.clone(), ..Input::default() }))
+                .map(|(name, value)| {
+                    (
+                        name.clone(),
+                        Input {
+                            value: value.clone(),
+                            ..Input::default()
+                        },
+                    )
+                })
                 .collect(),
         };
-        Self(nodes.iter().map(|(id, saved)| (id.clone(), node(saved))).collect())
+        Self(
+            nodes
+                .iter()
+                .map(|(id, saved)| (id.clone(), node(saved)))
+                .collect(),
+        )
     }
 
     pub(super) fn classes(&self) -> BTreeSet<&str> {
@@ -129,8 +151,15 @@ impl Graph {
                 .filter(|from| self.0.contains_key(*from))
         };
         let mut uses: HashMap<_, usize> = self.0.keys().map(|id| (id.as_str(), 0)).collect();
-        self.0.keys().flat_map(|id| sources(id)).for_each(|from| *uses.entry(from).or_default() += 1);
-        let mut unused: Vec<_> = uses.iter().filter(|(_, count)| **count == 0).map(|(id, _)| *id).collect();
+        self.0
+            .keys()
+            .flat_map(|id| sources(id))
+            .for_each(|from| *uses.entry(from).or_default() += 1);
+        let mut unused: Vec<_> = uses
+            .iter()
+            .filter(|(_, count)| **count == 0)
+            .map(|(id, _)| *id)
+            .collect();
         while let Some(id) = unused.pop() {
             for from in sources(id) {
                 let count = uses.entry(from).or_default();
@@ -138,7 +167,13 @@ impl Graph {
                 unused.extend((*count == 0).then_some(from));
             }
         }
-        let left: Vec<_> = self.0.keys().map(String::as_str).filter(|id| uses[id] > 0).take(20).collect();
+        let left: Vec<_> = self
+            .0
+            .keys()
+            .map(String::as_str)
+            .filter(|id| uses[id] > 0)
+            .take(20)
+            .collect();
         match left.is_empty() {
             true => Ok(()),
             false => Err(invalid(format!(
@@ -149,7 +184,11 @@ impl Graph {
     }
 
     /// The prompt for one run, with what the editor expands in text. `pick` gives a number below the one that it gets.
-    pub(super) fn to_prompt(&self, now: jiff::civil::DateTime, pick: &mut impl FnMut(usize) -> usize) -> Value {
+    pub(super) fn to_prompt(
+        &self,
+        now: jiff::civil::DateTime,
+        pick: &mut impl FnMut(usize) -> usize,
+    ) -> Value {
         let mut prompt = Map::new();
         for (id, node) in &self.0 {
             let inputs = node.inputs.iter().map(|(name, input)| {
@@ -162,16 +201,27 @@ impl Graph {
                 };
                 (name.clone(), value)
             });
-            prompt.insert(id.clone(), json!({"class_type": node.class, "inputs": Map::from_iter(inputs)}));
-            node.title.iter().for_each(|title| prompt[id]["_meta"] = json!({"title": title}));
+            prompt.insert(
+                id.clone(),
+                json!({"class_type": node.class, "inputs": Map::from_iter(inputs)}),
+            );
+            node.title
+                .iter()
+                .for_each(|title| prompt[id]["_meta"] = json!({"title": title}));
         }
         prompt.into()
     }
 
     fn value_named(&self, name: &str, input: &str) -> Option<&Value> {
-        let by =
-            |label: fn(&Node) -> &Option<String>| self.0.values().find(|node| label(node).as_deref() == Some(name));
-        let input = by(|node| &node.alias).or_else(|| by(|node| &node.title))?.inputs.get(input)?;
+        let by = |label: fn(&Node) -> &Option<String>| {
+            self.0
+                .values()
+                .find(|node| label(node).as_deref() == Some(name))
+        };
+        let input = by(|node| &node.alias)
+            .or_else(|| by(|node| &node.title))?
+            .inputs
+            .get(input)?;
         input.link().is_none().then_some(&input.value)
     }
 }

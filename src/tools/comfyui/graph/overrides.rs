@@ -34,14 +34,34 @@ pub(crate) struct Settable {
 }
 
 fn names<T: ToString>(names: impl IntoIterator<Item = T>) -> String {
-    names.into_iter().take(MAX_CHOICES_SHOWN).map(|name| name.to_string()).collect::<Vec<_>>().join(", ")
+    names
+        .into_iter()
+        .take(MAX_CHOICES_SHOWN)
+        .map(|name| name.to_string())
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 impl Graph {
-    fn declared<'a>(&'a self, schemas: &'a Schemas) -> impl Iterator<Item = (Socket, &'a Node, Declared<'a>)> {
+    fn declared<'a>(
+        &'a self,
+        schemas: &'a Schemas,
+    ) -> impl Iterator<Item = (Socket, &'a Node, Declared<'a>)> {
         self.0.iter().flat_map(move |(id, node)| {
-            let widgets = schemas.inputs_of(node).into_iter().filter(Declared::is_widget);
-            widgets.map(move |input| (Socket { node: id.clone(), input: input.name.clone() }, node, input))
+            let widgets = schemas
+                .inputs_of(node)
+                .into_iter()
+                .filter(Declared::is_widget);
+            widgets.map(move |input| {
+                (
+                    Socket {
+                        node: id.clone(),
+                        input: input.name.clone(),
+                    },
+                    node,
+                    input,
+                )
+            })
         })
     }
 
@@ -52,18 +72,32 @@ impl Graph {
             ("seed", &roles.seeds),
             ("image", &roles.images),
         ];
-        let unlinked =
-            self.declared(schemas).filter(|(socket, ..)| self.input(socket).is_none_or(|input| input.link().is_none()));
-        let mut settable = Vec::from_iter(unlinked.map(|(socket, node, input)| Settable {
-            name: socket.to_string(),
-            class_type: node.class.clone(),
-            title: node.title.clone(),
-            r#type: input.widget_kind().to_owned(),
-            value: self.input(&socket).map_or(input.default(), |input| &input.value).clone(),
-            role: by_role.iter().find(|(_, sockets)| sockets.contains(&socket)).map(|(role, _)| *role),
-            choices: input.choice_values().take(MAX_CHOICES_SHOWN).cloned().collect(),
-            min: input.options["min"].as_number().cloned(),
-            max: input.options["max"].as_number().cloned(),
+        let unlinked = self.declared(schemas).filter(|(socket, ..)| {
+            self.input(socket)
+                .is_none_or(|input| input.link().is_none())
+        });
+        let mut settable = Vec::from_iter(unlinked.map(|(socket, node, input)| {
+            Settable {
+                name: socket.to_string(),
+                class_type: node.class.clone(),
+                title: node.title.clone(),
+                r#type: input.widget_kind().to_owned(),
+                value: self
+                    .input(&socket)
+                    .map_or(input.default(), |input| &input.value)
+                    .clone(),
+                role: by_role
+                    .iter()
+                    .find(|(_, sockets)| sockets.contains(&socket))
+                    .map(|(role, _)| *role),
+                choices: input
+                    .choice_values()
+                    .take(MAX_CHOICES_SHOWN)
+                    .cloned()
+                    .collect(),
+                min: input.options["min"].as_number().cloned(),
+                max: input.options["max"].as_number().cloned(),
+            }
         }));
         // A reply that is cut keeps what matters most.
         settable.sort_by_key(|input| input.role.is_none());
@@ -73,25 +107,39 @@ impl Graph {
     /// The value is taken as it is: nothing in it is expanded, and no run picks another.
     pub(crate) fn set(&mut self, socket: &Socket, value: Value) {
         if let Some(node) = self.0.get_mut(&socket.node) {
-            node.inputs.insert(socket.input.clone(), Input { value, ..Input::default() });
+            node.inputs.insert(
+                socket.input.clone(),
+                Input {
+                    value,
+                    ..Input::default()
+                },
+            );
         }
     }
 
     /// Sets `NODE.INPUT`, where NODE is an id, or a title or class that only one node has.
-    pub(crate) fn set_named(&mut self, schemas: &Schemas, name: &str, given: Value) -> Result<Socket> {
+    pub(crate) fn set_named(
+        &mut self,
+        schemas: &Schemas,
+        name: &str,
+        given: Value,
+    ) -> Result<Socket> {
         let find = |label: fn(&Socket, &Node) -> Option<String>| {
             let fits = |(socket, node, _): &(Socket, &Node, Declared<'_>)| {
                 label(socket, node).is_some_and(|label| name == format!("{label}.{}", socket.input))
             };
-            Some(self.declared(schemas).filter(fits).collect::<Vec<_>>()).filter(|found| !found.is_empty())
+            Some(self.declared(schemas).filter(fits).collect::<Vec<_>>())
+                .filter(|found| !found.is_empty())
         };
         let found = find(|socket, _| Some(socket.node.clone()))
             .or_else(|| find(|_, node| node.title.clone()))
             .or_else(|| find(|_, node| Some(node.class.clone())));
         let (socket, value) = match found.as_deref() {
-            Some([(socket, _, input)]) => {
-                (socket.clone(), typed(input, given).map_err(|wanted| invalid(format!("{socket} must be {wanted}.")))?)
-            }
+            Some([(socket, _, input)]) => (
+                socket.clone(),
+                typed(input, given)
+                    .map_err(|wanted| invalid(format!("{socket} must be {wanted}.")))?,
+            ),
             Some(several) => {
                 return Err(invalid(format!(
                     "{} is ambiguous. Name one of: {}.",
@@ -101,9 +149,15 @@ impl Graph {
             }
             None => {
                 let all: Vec<_> = self.declared(schemas).map(|(socket, ..)| socket).collect();
-                let of_node: Vec<_> =
-                    all.iter().filter(|socket| name.split('.').next() == Some(&socket.node)).collect();
-                let valid = if of_node.is_empty() { names(&all) } else { names(of_node) };
+                let of_node: Vec<_> = all
+                    .iter()
+                    .filter(|socket| name.split('.').next() == Some(&socket.node))
+                    .collect();
+                let valid = if of_node.is_empty() {
+                    names(&all)
+                } else {
+                    names(of_node)
+                };
                 return Err(invalid(format!(
                     "The workflow has no input {}. It has: {valid}. comfyui_describe_workflow tells more.",
                     text::quoted(name)
@@ -122,31 +176,52 @@ impl Graph {
         roles: &Roles,
         value: &Value,
     ) -> Result<()> {
-        let held = |socket| self.input(socket).map(|input| &input.value).unwrap_or(&Value::Null);
-        let Some(first) = sockets.difference(&roles.followers).next().or(sockets.first()) else {
+        let held = |socket| {
+            self.input(socket)
+                .map(|input| &input.value)
+                .unwrap_or(&Value::Null)
+        };
+        let Some(first) = sockets
+            .difference(&roles.followers)
+            .next()
+            .or(sockets.first())
+        else {
             return Err(invalid(format!(
                 "This workflow has no place for {argument}. Leave it out, or name an input in inputs; comfyui_describe_workflow lists them."
             )));
         };
-        if sockets.difference(&roles.followers).any(|socket| held(socket) != held(first)) {
-            let candidates = names(
-                sockets
-                    .iter()
-                    .map(|socket| format!("{socket} (now {})", text::shortened(&held(socket).to_string(), 60))),
-            );
+        if sockets
+            .difference(&roles.followers)
+            .any(|socket| held(socket) != held(first))
+        {
+            let candidates = names(sockets.iter().map(|socket| {
+                format!(
+                    "{socket} (now {})",
+                    text::shortened(&held(socket).to_string(), 60)
+                )
+            }));
             return Err(invalid(format!(
                 "{argument} is ambiguous in this workflow: it could be {candidates}. Set the ones that you mean in inputs."
             )));
         }
-        sockets.iter().for_each(|socket| self.set(socket, value.clone()));
+        sockets
+            .iter()
+            .for_each(|socket| self.set(socket, value.clone()));
         Ok(())
     }
 
     /// Sets the seeds of the run with this number, and gives them. A fixed seed counts up, so that runs differ.
-    pub(crate) fn set_seeds(&mut self, seeds: &BTreeSet<Socket>, run: u64, random: u64) -> Vec<(Socket, u64)> {
+    pub(crate) fn set_seeds(
+        &mut self,
+        seeds: &BTreeSet<Socket>,
+        run: u64,
+        random: u64,
+    ) -> Vec<(Socket, u64)> {
         let mut used = Vec::new();
         for socket in seeds {
-            let Some(input) = self.input(socket) else { continue };
+            let Some(input) = self.input(socket) else {
+                continue;
+            };
             let Some(seed) = input
                 .value
                 .as_u64()
@@ -165,11 +240,18 @@ impl Graph {
 
 /// Reads a value as the input's type, or says what is wanted.
 fn typed(input: &Declared<'_>, given: Value) -> Result<Value, String> {
-    let text = given.as_str().map_or_else(|| given.to_string(), str::to_owned);
+    let text = given
+        .as_str()
+        .map_or_else(|| given.to_string(), str::to_owned);
     let number = || text.trim().parse::<Number>().ok();
     let value: Value = match input.widget_kind() {
         "STRING" => text.into(),
-        "BOOLEAN" => text.trim().to_lowercase().parse::<bool>().map_err(|_| "true or false")?.into(),
+        "BOOLEAN" => text
+            .trim()
+            .to_lowercase()
+            .parse::<bool>()
+            .map_err(|_| "true or false")?
+            .into(),
         "FLOAT" => number().ok_or("a number")?.into(),
         "INT" => text
             .trim()
@@ -182,8 +264,10 @@ fn typed(input: &Declared<'_>, given: Value) -> Result<Value, String> {
         // Files that were uploaded to a subfolder, and earlier results, are not among the choices.
         _ if input.takes_upload() || input.choices.is_empty() => text.into(),
         _ => {
-            let is_given =
-                |choice: &&Value| **choice == text || number().is_some_and(|number| choice.as_f64() == number.as_f64());
+            let is_given = |choice: &&Value| {
+                **choice == text
+                    || number().is_some_and(|number| choice.as_f64() == number.as_f64())
+            };
             return input
                 .choice_values()
                 .find(is_given)
@@ -198,8 +282,12 @@ fn typed(input: &Declared<'_>, given: Value) -> Result<Value, String> {
             .is_some_and(|(value, bound)| value.partial_cmp(&bound) == Some(side))
     };
     match () {
-        () if beyond("min", std::cmp::Ordering::Less) => Err(format!("at least {}", input.options["min"])),
-        () if beyond("max", std::cmp::Ordering::Greater) => Err(format!("at most {}", input.options["max"])),
+        () if beyond("min", std::cmp::Ordering::Less) => {
+            Err(format!("at least {}", input.options["min"]))
+        }
+        () if beyond("max", std::cmp::Ordering::Greater) => {
+            Err(format!("at most {}", input.options["max"]))
+        }
         () => Ok(value),
     }
 }

@@ -25,17 +25,31 @@ pub(super) fn items(list: &Value) -> &[Value] {
 fn declared<'a>(groups: &'a Value, order: &'a Value, prefix: &str) -> Vec<Declared<'a>> {
     let mut inputs = Vec::new();
     for group in ["required", "optional"] {
-        let Some(specs) = groups[group].as_object() else { continue };
-        let ordered: Vec<_> =
-            items(&order[group]).iter().filter_map(|name| specs.get_key_value(name.as_str()?)).collect();
-        inputs.extend(if ordered.is_empty() { specs.iter().collect() } else { ordered }.into_iter().map(
-            |(name, spec)| Declared {
+        let Some(specs) = groups[group].as_object() else {
+            continue;
+        };
+        let ordered: Vec<_> = items(&order[group])
+            .iter()
+            .filter_map(|name| specs.get_key_value(name.as_str()?))
+            .collect();
+        inputs.extend(
+            if ordered.is_empty() {
+                specs.iter().collect()
+            } else {
+                ordered
+            }
+            .into_iter()
+            .map(|(name, spec)| Declared {
                 name: format!("{prefix}{name}"),
                 kind: spec[0].as_str().unwrap_or("COMBO"),
                 options: &spec[1],
-                choices: items(if spec[0].is_array() { &spec[0] } else { &spec[1]["options"] }),
-            },
-        ));
+                choices: items(if spec[0].is_array() {
+                    &spec[0]
+                } else {
+                    &spec[1]["options"]
+                }),
+            }),
+        );
     }
     inputs
 }
@@ -50,15 +64,22 @@ impl Schemas {
     }
 
     pub(super) fn inputs(&self, class: &str) -> Vec<Declared<'_>> {
-        declared(&self.class(class)["input"], &self.class(class)["input_order"], "")
+        declared(
+            &self.class(class)["input"],
+            &self.class(class)["input_order"],
+            "",
+        )
     }
 
     /// Those too that the node's dynamic choices bring along.
     pub(super) fn inputs_of(&self, node: &super::Node) -> Vec<Declared<'_>> {
         let (mut inputs, mut index) = (self.inputs(&node.class), 0);
         while let Some(input) = inputs.get(index) {
-            let brought =
-                node.inputs.get(&input.name).map(|chosen| input.brought_by(&chosen.value)).unwrap_or_default();
+            let brought = node
+                .inputs
+                .get(&input.name)
+                .map(|chosen| input.brought_by(&chosen.value))
+                .unwrap_or_default();
             index += 1;
             inputs.splice(index..index, brought);
         }
@@ -73,8 +94,10 @@ impl<'a> Declared<'a> {
 
     /// Whether the editor keeps a value for it. Others take only a link.
     pub(super) fn is_widget(&self) -> bool {
-        matches!(self.widget_kind(), "INT" | "FLOAT" | "STRING" | "BOOLEAN" | "COMBO" | DYNAMIC_COMBO)
-            && !self.is("forceInput")
+        matches!(
+            self.widget_kind(),
+            "INT" | "FLOAT" | "STRING" | "BOOLEAN" | "COMBO" | DYNAMIC_COMBO
+        ) && !self.is("forceInput")
     }
 
     pub(super) fn is(&self, flag: &str) -> bool {
@@ -86,18 +109,26 @@ impl<'a> Declared<'a> {
     }
 
     pub(super) fn is_seed(&self) -> bool {
-        self.widget_kind() == "INT" && matches!(self.name.rsplit('.').next(), Some("seed" | "noise_seed"))
+        self.widget_kind() == "INT"
+            && matches!(self.name.rsplit('.').next(), Some("seed" | "noise_seed"))
     }
 
     pub(super) fn choice_values(&self) -> impl Iterator<Item = &'a Value> + use<'a> {
         let is_dynamic = self.widget_kind() == DYNAMIC_COMBO;
-        self.choices.iter().map(move |choice| if is_dynamic { &choice["key"] } else { choice })
+        self.choices
+            .iter()
+            .map(move |choice| if is_dynamic { &choice["key"] } else { choice })
     }
 
     /// The inputs that follow a dynamic choice.
     pub(super) fn brought_by(&self, chosen: &Value) -> Vec<Self> {
-        let choice = self.choices.iter().find(|choice| self.widget_kind() == DYNAMIC_COMBO && choice["key"] == *chosen);
-        choice.map(|choice| declared(&choice["inputs"], &Value::Null, &format!("{}.", self.name))).unwrap_or_default()
+        let choice = self
+            .choices
+            .iter()
+            .find(|choice| self.widget_kind() == DYNAMIC_COMBO && choice["key"] == *chosen);
+        choice
+            .map(|choice| declared(&choice["inputs"], &Value::Null, &format!("{}.", self.name)))
+            .unwrap_or_default()
     }
 
     pub(super) fn default(&self) -> &'a Value {
@@ -109,6 +140,9 @@ impl<'a> Declared<'a> {
             "COMBO" | DYNAMIC_COMBO => &BLANKS[3],
             _ => &BLANKS[1],
         };
-        self.options.get("default").or(self.choice_values().next()).unwrap_or(blank)
+        self.options
+            .get("default")
+            .or(self.choice_values().next())
+            .unwrap_or(blank)
     }
 }

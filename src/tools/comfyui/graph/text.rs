@@ -19,7 +19,8 @@ fn pattern(source: &str) -> Regex {
 }
 
 pub(super) fn choose(text: &str, pick: &mut impl FnMut(usize) -> usize) -> String {
-    static COMMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s:/\*.*?\*/)|//[^\n\r\u{2028}\u{2029}]*"));
+    static COMMENT: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"(?s:/\*.*?\*/)|//[^\n\r\u{2028}\u{2029}]*"));
     let (text, mut chosen) = (COMMENT.replace_all(text, ""), String::new());
     // For each open brace, where its options start in `chosen`.
     let (mut characters, mut open) = (text.chars(), Vec::<Vec<usize>>::new());
@@ -37,11 +38,16 @@ pub(super) fn choose(text: &str, pick: &mut impl FnMut(usize) -> usize) -> Strin
             },
             ('{', _) if depth < 100 => open.push(vec![chosen.len()]),
             ('|', Some(starts)) => starts.push(chosen.len()),
-            ('}', Some(_)) => open.pop().into_iter().for_each(|starts| close(&mut chosen, starts)),
+            ('}', Some(_)) => open
+                .pop()
+                .into_iter()
+                .for_each(|starts| close(&mut chosen, starts)),
             _ => chosen.push(character),
         }
     }
-    open.into_iter().rev().for_each(|starts| close(&mut chosen, starts));
+    open.into_iter()
+        .rev()
+        .for_each(|starts| close(&mut chosen, starts));
     chosen
 }
 
@@ -65,14 +71,17 @@ pub(super) fn fill<'a>(
         };
         format!("{number:0width$}", width = found[0].len())
     };
-    let placeholder = |found: &Captures| match (found[1].strip_prefix("date:"), found[1].split_once('.')) {
-        (Some(format), _) => DATE_PART.replace_all(format, date_part).into_owned(),
-        (None, Some((node, input))) if let Some(value) = value_of(node, input) => {
-            let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-            crate::contract::text::prefix(&value, 255)
-                .replace(|c: char| c.is_control() || r#"/?<>\:*|""#.contains(c), "_")
-        }
-        _ => found[0].to_owned(),
-    };
+    let placeholder =
+        |found: &Captures| match (found[1].strip_prefix("date:"), found[1].split_once('.')) {
+            (Some(format), _) => DATE_PART.replace_all(format, date_part).into_owned(),
+            (None, Some((node, input))) if let Some(value) = value_of(node, input) => {
+                let value = value
+                    .as_str()
+                    .map_or_else(|| value.to_string(), str::to_owned);
+                crate::contract::text::prefix(&value, 255)
+                    .replace(|c: char| c.is_control() || r#"/?<>\:*|""#.contains(c), "_")
+            }
+            _ => found[0].to_owned(),
+        };
     PLACEHOLDER.replacen(text, 100, placeholder).into_owned()
 }

@@ -69,7 +69,10 @@ pub(super) struct Job {
 
 impl Job {
     fn is_over(&self) -> bool {
-        !matches!(self.status, Status::Pending | Status::Running | Status::Unknown)
+        !matches!(
+            self.status,
+            Status::Pending | Status::Running | Status::Unknown
+        )
     }
 }
 
@@ -86,17 +89,30 @@ impl Studio {
         let job = Job {
             prompt_id: submitted.job.prompt_id.clone(),
             seed,
-            seeds: seeds.iter().filter(|_| differ).map(|(socket, seed)| format!("{socket}={seed}")).collect(),
-            warnings: describe(&submitted.node_errors).map(|fault| format!("An output was dropped. {fault}")).collect(),
+            seeds: seeds
+                .iter()
+                .filter(|_| differ)
+                .map(|(socket, seed)| format!("{socket}={seed}"))
+                .collect(),
+            warnings: describe(&submitted.node_errors)
+                .map(|fault| format!("An output was dropped. {fault}"))
+                .collect(),
             ..Job::default()
         };
-        self.jobs.save(&call.context.token, &job.prompt_id, &job).await?;
+        self.jobs
+            .save(&call.context.token, &job.prompt_id, &job)
+            .await?;
         Ok((submitted, job))
     }
 
-    pub(super) async fn jobs_of(&self, call: &Call, JobIds { prompt_ids }: JobIds) -> Result<Vec<Job>> {
+    pub(super) async fn jobs_of(
+        &self,
+        call: &Call,
+        JobIds { prompt_ids }: JobIds,
+    ) -> Result<Vec<Job>> {
         if !(1..=MAX_IDS).contains(&prompt_ids.len()) {
-            return Err(ErrorCode::InvalidArguments.with(format!("prompt_ids must hold 1 to {MAX_IDS} ids.")));
+            return Err(ErrorCode::InvalidArguments
+                .with(format!("prompt_ids must hold 1 to {MAX_IDS} ids.")));
         }
         let mut jobs = Vec::<Job>::new();
         for id in prompt_ids.iter().map(|id| id.trim()) {
@@ -107,7 +123,12 @@ impl Studio {
                 ))
             };
             if jobs.iter().all(|job| job.prompt_id != id) {
-                jobs.push(self.jobs.find(&call.context.token, id).await?.ok_or_else(unknown)?);
+                jobs.push(
+                    self.jobs
+                        .find(&call.context.token, id)
+                        .await?
+                        .ok_or_else(unknown)?,
+                );
             }
         }
         Ok(jobs)
@@ -120,9 +141,13 @@ impl Studio {
         }
         let queue = self.comfyui.queue().await?;
         for job in jobs.iter_mut().filter(|job| !job.is_over()) {
-            let places = [(Status::Running, &queue.running), (Status::Pending, &queue.pending)];
-            let queued =
-                places.into_iter().find(|(_, queued)| queued.iter().any(|other| other.prompt_id == job.prompt_id));
+            let places = [
+                (Status::Running, &queue.running),
+                (Status::Pending, &queue.pending),
+            ];
+            let queued = places
+                .into_iter()
+                .find(|(_, queued)| queued.iter().any(|other| other.prompt_id == job.prompt_id));
             if let Some((status, _)) = queued {
                 (job.status, job.error) = (status, None);
                 continue;
@@ -146,7 +171,9 @@ impl Studio {
     pub(super) async fn wait(&self, call: &Call, jobs: &mut [Job], news: Option<News>) {
         let left = call.deadline().saturating_duration_since(Instant::now());
         let until = call.deadline() - (left / 10).min(Duration::from_secs(3));
-        let mut news = futures_util::stream::iter(news).flatten().chain(futures_util::stream::pending());
+        let mut news = futures_util::stream::iter(news)
+            .flatten()
+            .chain(futures_util::stream::pending());
         let follow = async {
             let (mut last_heard, mut reported) = (Instant::now(), Vec::new());
             loop {
@@ -155,7 +182,9 @@ impl Studio {
                     Err(error) => jobs
                         .iter_mut()
                         .filter(|job| !job.is_over())
-                        .for_each(|job| (job.status, job.error) = (Status::Unknown, Some(error.detail.clone()))),
+                        .for_each(|job| {
+                            (job.status, job.error) = (Status::Unknown, Some(error.detail.clone()))
+                        }),
                 }
                 if jobs.iter().all(Job::is_over) || last_heard.elapsed() > PATIENCE {
                     return;
@@ -163,7 +192,11 @@ impl Studio {
                 let states: Vec<_> = jobs.iter().map(|job| job.status).collect();
                 if states != reported {
                     let count = |wanted| states.iter().filter(|status| **status == wanted).count();
-                    call.progress(format!("{} running, {} pending", count(Status::Running), count(Status::Pending)));
+                    call.progress(format!(
+                        "{} running, {} pending",
+                        count(Status::Running),
+                        count(Status::Pending)
+                    ));
                     reported = states;
                 }
                 let until_a_job_ends = async {
@@ -174,20 +207,29 @@ impl Studio {
                 drop(tokio::time::timeout(POLL, until_a_job_ends).await);
             }
         };
-        call.cancel.run_until_cancelled(tokio::time::timeout_at(until.into(), follow)).await;
+        call.cancel
+            .run_until_cancelled(tokio::time::timeout_at(until.into(), follow))
+            .await;
     }
 
     /// ComfyUI answers alike whether or not it did anything, so the result is looked up.
     pub(super) async fn cancel(&self, jobs: &mut [Job]) -> Result<()> {
         self.update(jobs).await?;
         let started = Instant::now();
-        let were_live: Vec<_> = jobs.iter().filter(|job| !job.is_over()).map(|job| job.prompt_id.clone()).collect();
+        let were_live: Vec<_> = jobs
+            .iter()
+            .filter(|job| !job.is_over())
+            .map(|job| job.prompt_id.clone())
+            .collect();
         if !were_live.is_empty() {
             self.comfyui.dequeue(&were_live).await?;
         }
         loop {
             self.update(jobs).await?;
-            for job in jobs.iter_mut().filter(|job| were_live.contains(&job.prompt_id)) {
+            for job in jobs
+                .iter_mut()
+                .filter(|job| were_live.contains(&job.prompt_id))
+            {
                 match job.status {
                     Status::Lost => (job.status, job.error) = (Status::Cancelled, None),
                     Status::Running => self.comfyui.interrupt(&job.prompt_id).await?,

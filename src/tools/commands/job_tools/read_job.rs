@@ -69,10 +69,19 @@ impl Tool for ReadJob {
                     exit_code: end.and_then(|end| end.exit_code),
                 }
             });
-            return Ok(Output { job: None, jobs: Some(jobs.collect()) });
+            return Ok(Output {
+                job: None,
+                jobs: Some(jobs.collect()),
+            });
         };
-        let (job, from) = (self.0.job(call, &id)?, super::parse_cursor(input.cursor.as_deref())?.unwrap_or_default());
+        let (job, from) = (
+            self.0.job(call, &id)?,
+            super::parse_cursor(input.cursor.as_deref())?.unwrap_or_default(),
+        );
         super::await_news(&job, from, input.wait_secs, call).await;
-        Ok(Output { job: Some(CommandOutput::of(&job, Some(from), call)), jobs: None })
+        Ok(Output {
+            job: Some(CommandOutput::of(&job, Some(from), call)),
+            jobs: None,
+        })
     }
 }

@@ -36,9 +36,12 @@ impl Tool for StopJob {
     async fn plan(&self, call: &Call, input: Input) -> Result<Plan<Self::Prepared>> {
         let job = self.0.job(call, &input.job_id)?;
         let action = format!("Stop {}", job.id);
-        Ok(Plan::new((job, super::parse_cursor(input.cursor.as_deref())?.unwrap_or_default()))
-            .acts(&action)
-            .summary(action))
+        Ok(Plan::new((
+            job,
+            super::parse_cursor(input.cursor.as_deref())?.unwrap_or_default(),
+        ))
+        .acts(&action)
+        .summary(action))
     }
 
     async fn run(&self, call: &Call, (job, from): Self::Prepared) -> Result<CommandOutput> {

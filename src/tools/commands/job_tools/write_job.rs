@@ -46,8 +46,15 @@ impl Tool for WriteJob {
 
     async fn plan(&self, call: &Call, input: Input) -> Result<Plan<Self::Prepared>> {
         let job = self.0.job(call, &input.job_id)?;
-        let effect = Effect::Command(CommandEffect { shell: true, ..job.effect.clone() });
-        let summary = format!("Send {} to the running {}", text::quoted(&input.input), job.command);
+        let effect = Effect::Command(CommandEffect {
+            shell: true,
+            ..job.effect.clone()
+        });
+        let summary = format!(
+            "Send {} to the running {}",
+            text::quoted(&input.input),
+            job.command
+        );
         Ok(Plan::new((job, input)).effect(effect).summary(summary))
     }
 
@@ -55,7 +62,11 @@ impl Tool for WriteJob {
         let from = super::parse_cursor(input.cursor.as_deref())?.unwrap_or_else(|| job.lengths());
         let send = async {
             let mut pipe = job.input.lock().await;
-            pipe.as_mut().filter(|_| job.is_running())?.write_all(input.input.as_bytes()).await.ok()?;
+            pipe.as_mut()
+                .filter(|_| job.is_running())?
+                .write_all(input.input.as_bytes())
+                .await
+                .ok()?;
             pipe.take_if(|_| input.close);
             Some(())
         };

@@ -30,7 +30,10 @@ struct Spot {
 
 impl Spot {
     fn new(state: State) -> Self {
-        Self { state, children: BTreeMap::new() }
+        Self {
+            state,
+            children: BTreeMap::new(),
+        }
     }
 }
 
@@ -45,16 +48,29 @@ pub(super) struct Rehearsal {
 
 impl Rehearsal {
     pub(super) fn new(view: View, call: Call) -> Self {
-        Self { view, call, top: Spot::new(State::OnDisk(PathBuf::new())), steps: Vec::new(), replaced: Vec::new() }
+        Self {
+            view,
+            call,
+            top: Spot::new(State::OnDisk(PathBuf::new())),
+            steps: Vec::new(),
+            replaced: Vec::new(),
+        }
     }
 
     /// Plays one change backwards, wholly or not at all.
     pub(super) fn reverse(&mut self, steps: Vec<Step>) -> Result<(), Obstacle> {
         let planned = self.steps.len();
-        let played = steps.into_iter().rev().try_for_each(|step| match step.reversed() {
-            Step::Replace { path, before, after } => self.replace(&path, &before, after),
-            Step::Move { from, to, node } => self.relocate(&from, &to, &node),
-        });
+        let played = steps
+            .into_iter()
+            .rev()
+            .try_for_each(|step| match step.reversed() {
+                Step::Replace {
+                    path,
+                    before,
+                    after,
+                } => self.replace(&path, &before, after),
+                Step::Move { from, to, node } => self.relocate(&from, &to, &node),
+            });
         let replaced = std::mem::take(&mut self.replaced);
         if played.is_err() {
             self.steps.truncate(planned);
@@ -71,9 +87,17 @@ impl Rehearsal {
         let is_plain = |node: &Node| matches!(node, Node::File { .. } | Node::Absent);
         for planned in self.steps {
             match &planned.step {
-                Step::Replace { path, before, after } if is_plain(before) && is_plain(after) => {
+                Step::Replace {
+                    path,
+                    before,
+                    after,
+                } if is_plain(before) && is_plain(after) => {
                     let index = *latest.entry(path.clone()).or_insert(merged.len());
-                    if let Some(PlannedStep { step: Step::Replace { after: last, .. }, .. }) = merged.get_mut(index) {
+                    if let Some(PlannedStep {
+                        step: Step::Replace { after: last, .. },
+                        ..
+                    }) = merged.get_mut(index)
+                    {
                         last.clone_from(after);
                         continue;
                     }
@@ -92,7 +116,8 @@ impl Rehearsal {
             .map_err(|cause| self.obstacle(path, cause))?;
         let (found, on_disk) = self.look(path, &[expected, &wanted])?;
         // A folder that the call made stays if others have put something in it.
-        let is_in_use = expected.is_folder() && found.node.is_folder() && !self.is_empty_folder(path)?;
+        let is_in_use =
+            expected.is_folder() && found.node.is_folder() && !self.is_empty_folder(path)?;
         if found.node.matches(&wanted) || wanted == Node::Special || is_in_use {
             return Ok(());
         }
@@ -102,15 +127,21 @@ impl Rehearsal {
         self.make_parents(path)?;
         self.set(path, Spot::new(State::Made(wanted.clone())));
         let seen = found.stamp.zip(on_disk);
-        self.steps.push(PlannedStep { seen, ..PlannedStep::replace(path, found, wanted) });
+        self.steps.push(PlannedStep {
+            seen,
+            ..PlannedStep::replace(path, found, wanted)
+        });
         Ok(())
     }
 
     fn relocate(&mut self, from: &Path, to: &Path, expected: &Node) -> Result<(), Obstacle> {
         for path in [from, to] {
-            self.view.check_change(path, expected.is_folder()).map_err(|cause| self.obstacle(path, cause))?;
+            self.view
+                .check_change(path, expected.is_folder())
+                .map_err(|cause| self.obstacle(path, cause))?;
         }
-        let ((source, on_disk), (target, _)) = (self.look(from, &[expected])?, self.look(to, &[expected])?);
+        let ((source, on_disk), (target, _)) =
+            (self.look(from, &[expected])?, self.look(to, &[expected])?);
         if source.node == Node::Absent && target.node.matches(expected) {
             return Ok(());
         }
@@ -133,7 +164,9 @@ impl Rehearsal {
     }
 
     fn make_parents(&mut self, path: &Path) -> Result<(), Obstacle> {
-        let Some(parent) = path.parent() else { return Ok(()) };
+        let Some(parent) = path.parent() else {
+            return Ok(());
+        };
         match self.look(parent, &[])?.0.node {
             Node::Folder(_) => Ok(()),
             Node::Absent => {
@@ -165,9 +198,17 @@ impl Rehearsal {
 
     /// What stands at `path` in the picture, and where that is on the disk. A file is hashed only if it is
     /// small enough to be one of `candidates`.
-    fn look(&mut self, path: &Path, candidates: &[&Node]) -> Result<(Found, Option<PathBuf>), Obstacle> {
-        let hash_limit =
-            candidates.iter().filter_map(|node| node.contents()).map(|(_, size)| size).max().unwrap_or_default();
+    fn look(
+        &mut self,
+        path: &Path,
+        candidates: &[&Node],
+    ) -> Result<(Found, Option<PathBuf>), Obstacle> {
+        let hash_limit = candidates
+            .iter()
+            .filter_map(|node| node.contents())
+            .map(|(_, size)| size)
+            .max()
+            .unwrap_or_default();
         match self.spot(path).state.clone() {
             State::Made(node) => Ok((Found { node, stamp: None }, None)),
             State::OnDisk(place) => match self.view.root.inspect(&place, hash_limit) {
@@ -181,7 +222,10 @@ impl Rehearsal {
         let mut names: Vec<_> = self.spot(path).children.keys().cloned().collect();
         if let State::OnDisk(folder) = self.spot(path).state.clone() {
             let on_disk = self.view.root.names_in(&folder);
-            names.extend(on_disk.map_err(|errno| self.obstacle(path, explain(&self.view.show(path), errno)))?);
+            names.extend(
+                on_disk
+                    .map_err(|errno| self.obstacle(path, explain(&self.view.show(path), errno)))?,
+            );
         }
         for name in names {
             if self.look(&path.join(name), &[])?.0.node != Node::Absent {
@@ -192,7 +236,10 @@ impl Rehearsal {
     }
 
     fn obstacle(&self, path: &Path, cause: ToolError) -> Obstacle {
-        Obstacle { path: self.view.show(path), cause }
+        Obstacle {
+            path: self.view.show(path),
+            cause,
+        }
     }
 
     fn changed(&self, path: &Path, found: &Node, expected: &Node) -> Obstacle {
@@ -202,6 +249,9 @@ impl Rehearsal {
             _ => "was changed",
         };
         let shown = crate::contract::text::quoted(&self.view.show(path));
-        self.obstacle(path, ErrorCode::Conflict.with(format!("{shown} {what} after that call.")))
+        self.obstacle(
+            path,
+            ErrorCode::Conflict.with(format!("{shown} {what} after that call.")),
+        )
     }
 }

@@ -29,7 +29,11 @@ pub(in crate::tools::files) struct Reversal {
 }
 
 /// Changes that conflict are left out of the plan. The caller decides whether to go on without them.
-pub(super) async fn plan(workspace: &Workspace, call: &Call, filter: &ChangeFilter) -> Result<Plan<Reversal>> {
+pub(super) async fn plan(
+    workspace: &Workspace,
+    call: &Call,
+    filter: &ChangeFilter,
+) -> Result<Plan<Reversal>> {
     let (journal, view) = (&workspace.journal, workspace.with_view(call, Ok).await?);
     // Which paths are involved is known only once the journal stands still.
     let lock = view.lock(&[view.base()]).await;
@@ -41,7 +45,10 @@ pub(super) async fn plan(workspace: &Workspace, call: &Call, filter: &ChangeFilt
         journalled.insert(change.call_id.clone());
         if !change.undoable {
             too_large.push(change.call_id);
-        } else if let Some(undoer) = journal.undone_by(&change, |id| undoes.contains(&id)).await? {
+        } else if let Some(undoer) = journal
+            .undone_by(&change, |id| undoes.contains(&id))
+            .await?
+        {
             already_undone.push((change.call_id, undoer));
         } else {
             let steps = journal.steps(&change).await?;
@@ -58,14 +65,23 @@ pub(super) async fn plan(workspace: &Workspace, call: &Call, filter: &ChangeFilt
     let mut touched = BTreeMap::new();
     for planned in &steps {
         let moves_folder = matches!(&planned.step, Step::Move { node, .. } if node.is_folder());
-        planned.step.paths().for_each(|path| *touched.entry(path).or_default() |= moves_folder);
+        planned
+            .step
+            .paths()
+            .for_each(|path| *touched.entry(path).or_default() |= moves_folder);
     }
     // A folder that is made or removed along with what it holds is not named by itself.
     let paths: Vec<_> = touched.into_iter().collect();
-    let is_named =
-        |index: usize| paths[index].1 || paths.get(index + 1).is_none_or(|(next, _)| !next.starts_with(paths[index].0));
-    let named: Vec<(&Path, bool)> =
-        (0..paths.len()).filter(|index| is_named(*index)).map(|index| paths[index]).collect();
+    let is_named = |index: usize| {
+        paths[index].1
+            || paths
+                .get(index + 1)
+                .is_none_or(|(next, _)| !next.starts_with(paths[index].0))
+    };
+    let named: Vec<(&Path, bool)> = (0..paths.len())
+        .filter(|index| is_named(*index))
+        .map(|index| paths[index])
+        .collect();
 
     let restored: Vec<_> = named.iter().map(|(path, _)| view.show(path)).collect();
     let summary = match &restored[..] {
@@ -73,25 +89,54 @@ pub(super) async fn plan(workspace: &Workspace, call: &Call, filter: &ChangeFilt
         all => format!("Undo the changes to {} paths", all.len()),
     };
     let basis = blake3::hash(
-        &serde_json::to_vec(&steps.iter().map(|planned| &planned.step).collect::<Vec<_>>()).unwrap_or_default(),
+        &serde_json::to_vec(
+            &steps
+                .iter()
+                .map(|planned| &planned.step)
+                .collect::<Vec<_>>(),
+        )
+        .unwrap_or_default(),
     );
-    let mut plan =
-        Plan::new(()).summary(summary).based_on(basis.to_string()).diff(preview(workspace, &view, &steps).await?);
+    let mut plan = Plan::new(())
+        .summary(summary)
+        .based_on(basis.to_string())
+        .diff(preview(workspace, &view, &steps).await?);
     for (path, recursive) in named {
-        plan = plan.effect(Effect::Write { path: WorkspacePath::show(path, Path::new("")), recursive });
+        plan = plan.effect(Effect::Write {
+            path: WorkspacePath::show(path, Path::new("")),
+            recursive,
+        });
     }
-    let change = Change::new(view, lock, steps, journal.max_change()).undoing(undoes.into_iter().collect());
+    let change =
+        Change::new(view, lock, steps, journal.max_change()).undoing(undoes.into_iter().collect());
     plan = change.warning().into_iter().fold(plan, Plan::warning);
-    Ok(plan.map(|()| Reversal { change, restored, conflicts, too_large, already_undone, journalled }))
+    Ok(plan.map(|()| Reversal {
+        change,
+        restored,
+        conflicts,
+        too_large,
+        already_undone,
+        journalled,
+    }))
 }
 
-async fn preview(workspace: &Workspace, view: &View, steps: &[PlannedStep]) -> Result<Option<String>> {
-    let is_small =
-        |node: &Node| *node == Node::Absent || node.contents().is_some_and(|(_, size)| size <= PREVIEWED_BYTES);
+async fn preview(
+    workspace: &Workspace,
+    view: &View,
+    steps: &[PlannedStep],
+) -> Result<Option<String>> {
+    let is_small = |node: &Node| {
+        *node == Node::Absent
+            || node
+                .contents()
+                .is_some_and(|(_, size)| size <= PREVIEWED_BYTES)
+    };
     let small_files = steps.iter().filter_map(|planned| match &planned.step {
-        Step::Replace { path, before, after } if is_small(before) && is_small(after) => {
-            Some((path, before, after, &planned.seen))
-        }
+        Step::Replace {
+            path,
+            before,
+            after,
+        } if is_small(before) && is_small(after) => Some((path, before, after, &planned.seen)),
         _ => None,
     });
     let mut diff = String::new();
@@ -100,15 +145,33 @@ async fn preview(workspace: &Workspace, view: &View, steps: &[PlannedStep]) -> R
             Some((hash, _)) => workspace.journal.content(&hash).await.map(Some),
             None => Ok(None),
         };
-        let (new, on_disk) = (from_journal(after).await?, seen.as_ref().map(|(_, place)| place.clone()));
-        let old = if on_disk.is_some() { None } else { from_journal(before).await? };
-        let (root, path) = (Arc::clone(&view.root), WorkspacePath::checked(path.clone(), Path::new("")));
+        let (new, on_disk) = (
+            from_journal(after).await?,
+            seen.as_ref().map(|(_, place)| place.clone()),
+        );
+        let old = if on_disk.is_some() {
+            None
+        } else {
+            from_journal(before).await?
+        };
+        let (root, path) = (
+            Arc::clone(&view.root),
+            WorkspacePath::checked(path.clone(), Path::new("")),
+        );
         let file_diff = blocking(move || {
-            let old = on_disk.map_or(Some(old), |place| root.open_file(&place).ok()?.read_all().ok().map(Some))?;
+            let old = on_disk.map_or(Some(old), |place| {
+                root.open_file(&place).ok()?.read_all().ok().map(Some)
+            })?;
             let text = |bytes: Option<Vec<u8>>| {
-                bytes.map(|bytes| TextFile::decode(&bytes, None, &path).map(|file| file.text)).transpose()
+                bytes
+                    .map(|bytes| TextFile::decode(&bytes, None, &path).map(|file| file.text))
+                    .transpose()
             };
-            Some(unified_diff(&path.to_string(), text(old).ok()?.as_deref(), text(new).ok()?.as_deref()))
+            Some(unified_diff(
+                &path.to_string(),
+                text(old).ok()?.as_deref(),
+                text(new).ok()?.as_deref(),
+            ))
         });
         diff.extend(file_diff.await);
     }

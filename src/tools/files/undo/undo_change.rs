@@ -53,18 +53,27 @@ impl Tool for UndoChange {
         let reversal = &mut plan.prepared;
         if let Some((_, obstacle)) = reversal.conflicts.pop() {
             let advice = "Nothing was restored. Undo the later change first, or edit the file.";
-            return Err(obstacle.cause.code.with(format!("{} {advice}", obstacle.cause.detail)));
+            return Err(obstacle
+                .cause
+                .code
+                .with(format!("{} {advice}", obstacle.cause.detail)));
         }
         if let Some((_, undoer)) = reversal.already_undone.first() {
-            return Err(ErrorCode::Conflict
-                .with(format!("That call was already undone by {undoer}. To redo it, undo that call.")));
+            return Err(ErrorCode::Conflict.with(format!(
+                "That call was already undone by {undoer}. To redo it, undo that call."
+            )));
         }
         if !reversal.too_large.is_empty() {
-            return Err(ErrorCode::Conflict.with("That change was too large for the journal, so it cannot be undone."));
+            return Err(ErrorCode::Conflict
+                .with("That change was too large for the journal, so it cannot be undone."));
         }
         if reversal.journalled.is_empty() {
-            let record =
-                self.1.get(id).await?.map(|(record, _)| record).filter(|record| token.owns(&record.token, record.time));
+            let record = self
+                .1
+                .get(id)
+                .await?
+                .map(|(record, _)| record)
+                .filter(|record| token.owns(&record.token, record.time));
             return Err(ErrorCode::NotFound.with(match record {
                 Some(record) => format!(
                     "The journal has nothing of that {} call: it changed no file through a file tool, or it is too old.",
@@ -81,6 +90,9 @@ impl Tool for UndoChange {
             .change
             .commit(&self.0.journal, call)
             .await
-            .map(|_| Output { restored: reversal.restored, call_id: call.id.to_string() })
+            .map(|_| Output {
+                restored: reversal.restored,
+                call_id: call.id.to_string(),
+            })
     }
 }

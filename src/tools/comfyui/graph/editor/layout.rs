@@ -60,44 +60,70 @@ impl<'a> Placed<'a> {
 }
 
 fn slots_of(inputs: &Value) -> impl Iterator<Item = Slot<'_>> {
-    items(inputs).iter().map(|input| (key(&input["name"]), input["type"].as_str().unwrap_or("*")))
+    items(inputs)
+        .iter()
+        .map(|input| (key(&input["name"]), input["type"].as_str().unwrap_or("*")))
 }
 
 impl<'a> Layout<'a> {
     pub(super) fn of(sheets: &'a [Sheet<'a>], schemas: &'a Schemas) -> Result<Self> {
-        let definitions =
-            sheets[1..].iter().rev().filter_map(|sheet| Some((sheet.saved["id"].as_str()?, sheet))).collect();
-        let mut layout = Self { nodes: Vec::new(), scopes: Vec::new(), definitions, schemas };
+        let definitions = sheets[1..]
+            .iter()
+            .rev()
+            .filter_map(|sheet| Some((sheet.saved["id"].as_str()?, sheet)))
+            .collect();
+        let mut layout = Self {
+            nodes: Vec::new(),
+            scopes: Vec::new(),
+            definitions,
+            schemas,
+        };
         layout.unfold(&sheets[0], None, 0, false).map(|_| layout)
     }
 
     /// Gives the new scope.
-    fn unfold(&mut self, sheet: &'a Sheet<'a>, host: Option<usize>, depth: usize, is_off: bool) -> Result<usize> {
+    fn unfold(
+        &mut self,
+        sheet: &'a Sheet<'a>,
+        host: Option<usize>,
+        depth: usize,
+        is_off: bool,
+    ) -> Result<usize> {
         if depth > MAX_NESTING {
             return Err(invalid(format!(
                 "Subgraphs are nested over {MAX_NESTING} deep, or one holds itself. Ask the user to unpack them."
             )));
         }
         let is_huge = |graph: &Value| {
-            items(&graph["inputs"]).len().max(items(&graph["properties"]["proxyWidgets"]).len()) > MAX_INPUTS
+            items(&graph["inputs"])
+                .len()
+                .max(items(&graph["properties"]["proxyWidgets"]).len())
+                > MAX_INPUTS
         };
-        if self.nodes.len() + sheet.nodes.len() > MAX_NODES || is_huge(sheet.saved) || sheet.nodes.iter().any(is_huge) {
+        if self.nodes.len() + sheet.nodes.len() > MAX_NODES
+            || is_huge(sheet.saved)
+            || sheet.nodes.iter().any(is_huge)
+        {
             return Err(invalid(format!(
                 "With its subgraphs unfolded, the workflow has over {MAX_NODES} nodes, or a node with over {MAX_INPUTS} inputs. Use a smaller one."
             )));
         }
         let (scope, first) = (self.scopes.len(), self.nodes.len());
-        let prefix = host.map(|host| format!("{}:", self.nodes[host].id)).unwrap_or_default();
+        let prefix = host
+            .map(|host| format!("{}:", self.nodes[host].id))
+            .unwrap_or_default();
         self.scopes.push(Scope { sheet, host, first });
         for (saved, id) in sheet.nodes.iter().zip(&sheet.ids) {
             let class = saved["type"].as_str().unwrap_or_default();
             let (widgets, mut slots) = widgets::read(saved, self.schemas.inputs(class));
-            let undeclared: Vec<_> =
-                slots_of(&saved["inputs"]).filter(|(name, _)| slots.iter().all(|slot| slot.0 != *name)).collect();
+            let undeclared: Vec<_> = slots_of(&saved["inputs"])
+                .filter(|(name, _)| slots.iter().all(|slot| slot.0 != *name))
+                .collect();
             slots.extend(undeclared);
             let is_virtual = matches!(class, "Note" | "MarkdownNote" | "Reroute" | "PrimitiveNode")
                 || (matches!(class, "SetNode" | "GetNode") && !self.schemas.has(class));
-            let is_switched_off = is_off || matches!(saved["mode"].as_u64(), Some(MUTED | BYPASSED));
+            let is_switched_off =
+                is_off || matches!(saved["mode"].as_u64(), Some(MUTED | BYPASSED));
             self.nodes.push(Placed {
                 id: format!("{prefix}{id}"),
                 saved,
@@ -111,13 +137,19 @@ impl<'a> Layout<'a> {
             });
         }
         for index in first..first + sheet.nodes.len() {
-            let Some(&definition) = self.definitions.get(self.nodes[index].class) else { continue };
+            let Some(&definition) = self.definitions.get(self.nodes[index].class) else {
+                continue;
+            };
             // Only a subgraph of the top graph takes its nodes along when it is switched off.
             let inner = self.unfold(
                 definition,
                 Some(index),
                 depth + 1,
-                if depth == 0 { self.nodes[index].is_switched_off } else { is_off },
+                if depth == 0 {
+                    self.nodes[index].is_switched_off
+                } else {
+                    is_off
+                },
             )?;
             (self.nodes[index].inner, self.nodes[index].slots) =
                 (Some(inner), slots_of(&definition.saved["inputs"]).collect());
@@ -133,7 +165,10 @@ impl<'a> Layout<'a> {
         for port in items(&sheet.saved["inputs"]) {
             let name = key(&port["name"]);
             for id in items(&port["linkIds"]) {
-                let Some(position) = sheet.link(id).and_then(|Link { to, .. }| sheet.positions.get(to)) else {
+                let Some(position) = sheet
+                    .link(id)
+                    .and_then(|Link { to, .. }| sheet.positions.get(to))
+                else {
                     continue;
                 };
                 let node = &self.nodes[first + position];
@@ -144,34 +179,54 @@ impl<'a> Layout<'a> {
                 else {
                     continue;
                 };
-                if let Some(widget) =
-                    node.widget(&input).filter(|_| widgets.last().is_none_or(|last| last.name != name))
+                if let Some(widget) = node
+                    .widget(&input)
+                    .filter(|_| widgets.last().is_none_or(|last| last.name != name))
                 {
-                    widgets.push(Widget { name: name.clone(), is_promoted: false, ..widget.clone() });
+                    widgets.push(Widget {
+                        name: name.clone(),
+                        is_promoted: false,
+                        ..widget.clone()
+                    });
                 }
                 ports.insert((first + position, input), name.clone());
             }
         }
         self.nodes[host].widgets = widgets;
 
-        let (values, named) = (items(&saved["widgets_values"]), saved["widgets_values_named"].as_object());
+        let (values, named) = (
+            items(&saved["widgets_values"]),
+            saved["widgets_values_named"].as_object(),
+        );
         let proxies = items(&saved["properties"]["proxyWidgets"]);
         for (index, widget) in self.nodes[host].widgets.iter_mut().enumerate() {
-            let given = named.map_or(values.get(index).filter(|_| proxies.is_empty()), |named| named.get(&widget.name));
+            let given = named.map_or(values.get(index).filter(|_| proxies.is_empty()), |named| {
+                named.get(&widget.name)
+            });
             widget.value = given.unwrap_or(widget.value);
         }
         // Older files list the inner widgets that are shown, as [node, name]. Node -1 is the subgraph's own input.
         for (index, proxy) in proxies.iter().enumerate() {
             let (id, name) = (key(&proxy[0]), key(&proxy[1]));
             let node = sheet.positions.get(&id).map(|position| first + position);
-            let port = if id == "-1" { Some(&name) } else { node.and_then(|node| ports.get(&(node, name.clone()))) };
-            let (owner, name) = match (port.filter(|port| self.nodes[host].widget(port).is_some()), node) {
+            let port = if id == "-1" {
+                Some(&name)
+            } else {
+                node.and_then(|node| ports.get(&(node, name.clone())))
+            };
+            let (owner, name) = match (
+                port.filter(|port| self.nodes[host].widget(port).is_some()),
+                node,
+            ) {
                 (Some(port), _) => (host, port),
                 (None, Some(node)) => (node, &name),
                 (None, None) => continue,
             };
             if let Some(widget) = self.nodes[owner].widget_mut(name) {
-                widget.value = values.get(index).filter(|value| !value.is_null()).unwrap_or(widget.value);
+                widget.value = values
+                    .get(index)
+                    .filter(|value| !value.is_null())
+                    .unwrap_or(widget.value);
                 widget.is_promoted = owner != host;
             }
         }

@@ -20,8 +20,13 @@ use crate::contract::{Result, json};
 const MAX_VALUE_BYTES: usize = 64 << 20;
 
 pub(super) fn classes_in(workflow: &Value) -> BTreeSet<String> {
-    let nodes = sheets::graphs_in(workflow).into_iter().flat_map(|graph| items(&graph["nodes"]));
-    nodes.filter_map(|node| node["type"].as_str()).map(str::to_owned).collect()
+    let nodes = sheets::graphs_in(workflow)
+        .into_iter()
+        .flat_map(|graph| items(&graph["nodes"]));
+    nodes
+        .filter_map(|node| node["type"].as_str())
+        .map(str::to_owned)
+        .collect()
 }
 
 pub(super) fn convert(workflow: &Value, schemas: &Schemas) -> Result<Graph> {
@@ -29,9 +34,20 @@ pub(super) fn convert(workflow: &Value, schemas: &Schemas) -> Result<Graph> {
     let layout = Layout::of(&sheets, schemas)?;
     let (mut nodes, mut bytes) = (BTreeMap::new(), 0);
     for placed in layout.nodes.iter().filter(|placed| placed.runs()) {
-        let label = |text: &Value| text.as_str().map(|text| crate::contract::text::prefix(text, 200).to_owned());
-        let (title, alias) = (label(&placed.saved["title"]), label(&placed.saved["properties"]["Node name for S&R"]));
-        let node = Node { class: placed.class.to_owned(), title, alias, inputs: inputs(&layout, placed)? };
+        let label = |text: &Value| {
+            text.as_str()
+                .map(|text| crate::contract::text::prefix(text, 200).to_owned())
+        };
+        let (title, alias) = (
+            label(&placed.saved["title"]),
+            label(&placed.saved["properties"]["Node name for S&R"]),
+        );
+        let node = Node {
+            class: placed.class.to_owned(),
+            title,
+            alias,
+            inputs: inputs(&layout, placed)?,
+        };
         bytes += json::len(&node);
         if bytes > MAX_VALUE_BYTES {
             return Err(invalid(
@@ -41,7 +57,9 @@ pub(super) fn convert(workflow: &Value, schemas: &Schemas) -> Result<Graph> {
         nodes.insert(placed.id.clone(), node);
     }
     match nodes.is_empty() {
-        true => Err(invalid("The workflow has no node that runs. Ask the user to check it in the editor.")),
+        true => Err(invalid(
+            "The workflow has no node that runs. Ask the user to check it in the editor.",
+        )),
         false => Ok(Graph(nodes)),
     }
 }
@@ -49,7 +67,13 @@ pub(super) fn convert(workflow: &Value, schemas: &Schemas) -> Result<Graph> {
 /// Each widget's value, unless a link gives something else.
 fn inputs(layout: &Layout<'_>, node: &Placed<'_>) -> Result<BTreeMap<String, Input>> {
     // A list would be taken for a link.
-    let literal = |value: &Value| if value.is_array() { json!({"__value__": value}) } else { value.clone() };
+    let literal = |value: &Value| {
+        if value.is_array() {
+            json!({"__value__": value})
+        } else {
+            value.clone()
+        }
+    };
     let mut inputs = BTreeMap::new();
     for widget in &node.widgets {
         let expansion = match () {
@@ -65,19 +89,33 @@ fn inputs(layout: &Layout<'_>, node: &Placed<'_>) -> Result<BTreeMap<String, Inp
         };
         inputs.insert(widget.name.clone(), input);
     }
-    for name in items(&node.saved["inputs"]).iter().filter_map(|input| input["name"].as_str()) {
-        let Some(feed) =
-            layout.feed(node, name)?.filter(|_| !node.widget(name).is_some_and(|widget| widget.is_promoted))
+    for name in items(&node.saved["inputs"])
+        .iter()
+        .filter_map(|input| input["name"].as_str())
+    {
+        let Some(feed) = layout
+            .feed(node, name)?
+            .filter(|_| !node.widget(name).is_some_and(|widget| widget.is_promoted))
         else {
             continue;
         };
         let input = inputs.entry(name.to_owned()).or_default();
         *input = match feed {
-            Feed::Link(from, slot) => Input { value: json!([from, slot]), ..Input::default() },
-            Feed::Promoted(value) => Input { value: literal(value), expansion: None, is_promoted: true, ..*input },
+            Feed::Link(from, slot) => Input {
+                value: json!([from, slot]),
+                ..Input::default()
+            },
+            Feed::Promoted(value) => Input {
+                value: literal(value),
+                expansion: None,
+                is_promoted: true,
+                ..*input
+            },
             Feed::Primitive { node, is_outside } => {
                 let fills = node["properties"]["Run widget replace on values"] == true;
-                let expansion = fills.then_some(Expansion::Placeholders).or(input.expansion.filter(|_| !is_outside));
+                let expansion = fills
+                    .then_some(Expansion::Placeholders)
+                    .or(input.expansion.filter(|_| !is_outside));
                 let values = &node["widgets_values"];
                 Input {
                     value: literal(&values[0]),

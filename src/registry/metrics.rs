@@ -92,7 +92,7 @@ impl Registry {
             (
                 "audit_failing",
                 "Whether the audit log cannot be written",
-                self.store.audit.is_failing().into(),
+                self.store.audit.failure().is_some().into(),
             ),
         ] {
             page.register(name, help, ConstGauge::new(value as i64));

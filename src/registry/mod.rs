@@ -212,7 +212,7 @@ impl Registry {
         self.loops.sweep();
         self.overdue.sweep();
         self.lapse_approvals();
-        if self.store.audit.is_failing()
+        if self.store.audit.failure().is_some()
             && self.store.audit.append(&Record::Recovered).await.is_ok()
         {
             tracing::info!("the audit log can be written again");

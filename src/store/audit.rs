@@ -1,42 +1,39 @@
 //! Appending to the audit log.
 
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering};
+
 use std::sync::{Arc, mpsc};
 
 use tokio::sync::oneshot;
 
-use super::writer::{Entry, Message, Writer};
+use super::writer::{Entry, LatestFailure, Message, Writer};
 use super::{Record, Result, StoreError};
 
 #[derive(Clone)]
 pub(crate) struct AuditLog {
     // Every sender waits for its answer, and the rate guard bounds the senders.
     messages: mpsc::Sender<Message>,
-    is_failing: Arc<AtomicBool>,
+    failure: LatestFailure,
 }
 
 impl AuditLog {
-    /// `file` is a migrated database.
-    pub(super) fn start(file: &Path) -> Result<Self> {
+    /// `folder` holds a migrated database.
+    pub(super) fn start(folder: &Path) -> Result<Self> {
         let (messages, inbox) = mpsc::channel();
-        let is_failing = Arc::<AtomicBool>::default();
-        let writer = Writer::open(file, Arc::clone(&is_failing))?;
+        let failure = LatestFailure::default();
+        let writer = Writer::open(folder, Arc::clone(&failure))?;
         let thread = std::thread::Builder::new()
             .name("audit".to_owned())
             .spawn(move || writer.serve(&inbox));
         thread.map_err(|error| {
-            StoreError(format!("the audit log's thread did not start: {error}"))
+            StoreError::Other(format!("the audit log's thread did not start: {error}"))
         })?;
-        Ok(Self {
-            messages,
-            is_failing,
-        })
+        Ok(Self { messages, failure })
     }
 
-    /// Whether the latest commit failed.
-    pub(crate) fn is_failing(&self) -> bool {
-        self.is_failing.load(Ordering::Relaxed)
+    /// Why the latest commit failed, if it did.
+    pub(crate) fn failure(&self) -> Option<StoreError> {
+        self.failure.lock().clone()
     }
 
     /// Queues the record at once. The future resolves when it is durable.
@@ -49,7 +46,7 @@ impl AuditLog {
         async {
             committed
                 .await
-                .unwrap_or_else(|_| Err(StoreError("the audit log is closed".to_owned())))
+                .unwrap_or_else(|_| Err(StoreError::Other("the audit log is closed".to_owned())))
         }
     }
 

@@ -29,7 +29,7 @@ pub(crate) struct DataDir {
 }
 
 fn failed(path: &Path) -> impl Fn(io::Error) -> StoreError {
-    move |error| StoreError(format!("{}: {error}", path.display()))
+    move |error| StoreError::Other(format!("{}: {error}", path.display()))
 }
 
 impl DataDir {
@@ -52,7 +52,7 @@ impl DataDir {
             Err(TryLockError::WouldBlock) => {
                 let other = Self::presence(&path)
                     .map(|other| format!(" (process {}, at {})", other.pid, other.url));
-                Err(StoreError(format!(
+                Err(StoreError::Other(format!(
                     "another toolbooth{} already uses the data directory {}. Stop it, or pass another --data-dir",
                     other.unwrap_or_default(),
                     path.display()

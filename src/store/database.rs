@@ -1,13 +1,15 @@
-//! Opening and migrating an SQLite file.
+//! Opening and migrating the SQLite files.
 
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::fs;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use sqlx::migrate::Migrator;
+use sqlx::migrate::{MigrateError, Migrator};
 use sqlx::sqlite::{SqliteAutoVacuum, SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions};
 use sqlx::{ConnectOptions, Connection, SqlitePool};
 
+use super::media::KEY_FILE;
 use super::{Result, StoreError};
 
 const BUSY_TIME: Duration = Duration::from_secs(5);
@@ -18,87 +20,171 @@ const PRAGMAS: [(&str, &str); 3] = [
     ("temp_store", "memory"),
 ];
 
-fn in_file(file: &Path, cause: impl std::fmt::Display) -> StoreError {
-    StoreError(format!("{}: {cause}", file.display()))
+static MAIN_MIGRATIONS: Migrator = sqlx::migrate!("./migrations");
+static JOURNAL_MIGRATIONS: Migrator = sqlx::migrate!("./migrations/journal");
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Database {
+    Main,
+    Journal,
 }
 
-pub(super) async fn refuse_newer(file: &Path, migrations: &Migrator) -> Result<()> {
-    if !file.exists() {
-        return Ok(());
+impl Database {
+    pub(super) fn file_name(self) -> &'static str {
+        match self {
+            Self::Main => "toolbooth.db",
+            Self::Journal => "journal.db",
+        }
     }
-    let latest_applied = async {
-        let mut connection = SqliteConnectOptions::new().filename(file).connect().await?;
-        let tables = sqlx::query("SELECT 1 FROM sqlite_schema WHERE name = '_sqlx_migrations'");
-        let latest: Option<i64> = match tables.fetch_optional(&mut connection).await? {
-            Some(_) => {
-                sqlx::query_scalar("SELECT max(version) FROM _sqlx_migrations")
-                    .fetch_one(&mut connection)
-                    .await?
+
+    /// What the operator can do when the file is damaged.
+    pub(super) fn remedy(self) -> &'static str {
+        match self {
+            Self::Main => {
+                "Stop the daemon, and restore the file from a backup. Or move toolbooth.db* aside, \
+                 to start without the log, the notes, and the tokens and grants that you made"
             }
-            None => None,
+            Self::Journal => {
+                "Stop the daemon, and restore the file from a backup. Or move journal.db* and the \
+                 folder undo aside, after which earlier changes cannot be undone"
+            }
+        }
+    }
+
+    fn migrations(self) -> &'static Migrator {
+        match self {
+            Self::Main => &MAIN_MIGRATIONS,
+            Self::Journal => &JOURNAL_MIGRATIONS,
+        }
+    }
+
+    /// Refuses a file that must not be migrated. It changes nothing.
+    pub(super) async fn check(self, folder: &Path) -> Result<()> {
+        let file = folder.join(self.file_name());
+        let Ok(found) = file.metadata() else {
+            return Ok(());
         };
-        connection.close().await.map(|()| latest)
-    };
-    match latest_applied.await.map_err(|error| in_file(file, error))? {
-        Some(version) if !migrations.version_exists(version) => Err(in_file(
-            file,
-            "it was written by a newer toolbooth, and was left as it is. Upgrade, or pass another --data-dir",
-        )),
-        _ => Ok(()),
+        // SQLite takes an empty file for a new database. The key is written once both are whole.
+        if found.len() == 0 && folder.join(KEY_FILE).exists() {
+            return Err(StoreError::Damaged {
+                database: self,
+                cause: "it is empty".to_owned(),
+            });
+        }
+        let latest = latest_migration(&file)
+            .await
+            .map_err(|error| StoreError::of_sqlx(self, &error))?;
+        if latest.is_some_and(|version| !self.migrations().version_exists(version)) {
+            return Err(StoreError::Other(format!(
+                "{}: it was written by a newer toolbooth, and was left as it is. \
+                 Upgrade, or pass another --data-dir",
+                file.display()
+            )));
+        }
+        Ok(())
+    }
+
+    pub(super) async fn migrate(self, folder: &Path, connections: u32) -> Result<SqlitePool> {
+        let file = folder.join(self.file_name());
+        let failed = |error: sqlx::Error| StoreError::of_sqlx(self, &error);
+        let mut options = SqliteConnectOptions::new()
+            .filename(&file)
+            .journal_mode(SqliteJournalMode::Wal)
+            .busy_timeout(BUSY_TIME)
+            .disable_statement_logging();
+        for (name, value) in PRAGMAS {
+            options = options.pragma(name, value);
+        }
+        // SQLite gives the WAL the mode of its database, so making the file first keeps both private.
+        let is_new = fs::OpenOptions::new()
+            .write(true)
+            .create_new(true)
+            .mode(0o600)
+            .open(&file)
+            .is_ok();
+        if is_new {
+            // Setting this writes to the file, so other connections leave it alone.
+            let first = options.clone().auto_vacuum(SqliteAutoVacuum::Incremental);
+            let connection = first.connect().await.map_err(failed)?;
+            connection.close().await.map_err(failed)?;
+        }
+        let pool = SqlitePoolOptions::new()
+            .max_connections(connections)
+            .test_before_acquire(false)
+            .max_lifetime(None)
+            .connect_lazy_with(options);
+        match self.migrations().run(&pool).await {
+            Ok(()) => Ok(pool),
+            Err(MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _)) => {
+                Err(failed(error))
+            }
+            Err(error) => Err(StoreError::Other(format!("{}: {error}", file.display()))),
+        }
+    }
+
+    /// A blocking connection to a file that [`Database::migrate`] has made.
+    pub(super) fn connect(self, folder: &Path) -> Result<rusqlite::Connection> {
+        let open = || -> rusqlite::Result<_> {
+            let flags = rusqlite::OpenFlags::default() - rusqlite::OpenFlags::SQLITE_OPEN_CREATE;
+            let file = folder.join(self.file_name());
+            let connection = rusqlite::Connection::open_with_flags(file, flags)?;
+            connection.busy_timeout(BUSY_TIME)?;
+            for (name, value) in PRAGMAS {
+                connection.pragma_update(None, name, value)?;
+            }
+            // The first read opens the WAL, which `OpenFiles` looks for.
+            connection.query_one("SELECT count(*) FROM sqlite_schema", (), |_| Ok(()))?;
+            Ok(connection)
+        };
+        open().map_err(|error| StoreError::of_rusqlite(self, &error))
     }
 }
 
-pub(super) async fn open(
-    file: &Path,
-    migrations: &Migrator,
-    connections: u32,
-) -> Result<SqlitePool> {
-    let options = SqliteConnectOptions::new()
-        .filename(file)
-        .journal_mode(SqliteJournalMode::Wal)
-        .busy_timeout(BUSY_TIME)
-        .disable_statement_logging();
-    let options = PRAGMAS.into_iter().fold(options, |options, (name, value)| {
-        options.pragma(name, value)
-    });
-    // SQLite gives the WAL the mode of its database, so making the file first keeps both private.
-    let mut creation = std::fs::OpenOptions::new();
-    if creation
-        .write(true)
-        .create_new(true)
-        .mode(0o600)
-        .open(file)
-        .is_ok()
-    {
-        // Setting this writes to the file, so other connections leave it alone.
-        let first = options
-            .clone()
-            .auto_vacuum(SqliteAutoVacuum::Incremental)
-            .connect()
-            .await;
-        first.map_err(|error| in_file(file, error))?.close().await?;
+async fn latest_migration(file: &Path) -> sqlx::Result<Option<i64>> {
+    let mut connection = SqliteConnectOptions::new().filename(file).connect().await?;
+    let table = sqlx::query("SELECT 1 FROM sqlite_schema WHERE name = '_sqlx_migrations'")
+        .fetch_optional(&mut connection)
+        .await?;
+    let mut latest = None;
+    if table.is_some() {
+        latest = sqlx::query_scalar("SELECT max(version) FROM _sqlx_migrations")
+            .fetch_one(&mut connection)
+            .await?;
     }
-    let pool = SqlitePoolOptions::new()
-        .max_connections(connections)
-        .test_before_acquire(false)
-        .max_lifetime(None)
-        .connect_lazy_with(options);
-    migrations
-        .run(&pool)
-        .await
-        .map_err(|error| in_file(file, error))?;
-    Ok(pool)
+    connection.close().await?;
+    Ok(latest)
 }
 
-/// A blocking connection to a file that [`open`] has made.
-pub(super) fn open_directly(file: &Path) -> Result<rusqlite::Connection> {
-    let open = || -> rusqlite::Result<_> {
-        let connection = rusqlite::Connection::open(file)?;
-        connection.busy_timeout(BUSY_TIME)?;
-        PRAGMAS
-            .into_iter()
-            .try_for_each(|(name, value)| connection.pragma_update(None, name, value))?;
-        Ok(connection)
-    };
-    open().map_err(|error| in_file(file, error))
+/// The files that a connection has open. SQLite goes on writing to them when they have been
+/// removed, and all of that would be lost.
+#[derive(Clone)]
+pub(super) struct OpenFiles {
+    database: Database,
+    inodes: [(PathBuf, Option<(u64, u64)>); 2],
+}
+
+fn inode(path: &Path) -> Option<(u64, u64)> {
+    let found = path.metadata().ok()?;
+    Some((found.dev(), found.ino()))
+}
+
+impl OpenFiles {
+    /// Call it while a connection from [`Database::connect`] is open.
+    pub(super) fn of(database: Database, folder: &Path) -> Self {
+        let inodes = ["", "-wal"].map(|ending| {
+            let path = folder.join(format!("{}{ending}", database.file_name()));
+            let inode = inode(&path);
+            (path, inode)
+        });
+        Self { database, inodes }
+    }
+
+    pub(super) fn check_in_place(&self) -> Result<()> {
+        for (path, opened) in &self.inodes {
+            if inode(path) != *opened {
+                return Err(StoreError::Gone(self.database));
+            }
+        }
+        Ok(())
+    }
 }

@@ -12,7 +12,7 @@ use super::{DataDir, Result, StoreError};
 use crate::config::{MediaSettings, megabytes};
 use crate::contract::{Token, random_bytes};
 
-const KEY_FILE: &str = "media.key";
+pub(super) const KEY_FILE: &str = "media.key";
 
 pub(crate) struct MediaStore {
     folder: PathBuf,
@@ -32,7 +32,7 @@ impl MediaStore {
         let secret = match DataDir::read_line(folder.path(), KEY_FILE)? {
             Some(secret) if secret.len() >= 32 => secret,
             Some(_) => {
-                return Err(StoreError(format!(
+                return Err(StoreError::Other(format!(
                     "{KEY_FILE} is damaged. Delete it; the media links made so far then end"
                 )));
             }

@@ -106,7 +106,7 @@ impl Tokens {
             } else {
                 Role::Agent
             };
-            let damaged = || StoreError(format!("the stored token {name} is damaged"));
+            let damaged = || StoreError::Other(format!("the stored token {name} is damaged"));
             let hash = Hash::from_slice(&hash).map_err(|_| damaged())?;
             let created = created.parse().map_err(|_| damaged())?;
             let expires = expires
@@ -144,7 +144,7 @@ impl Tokens {
             },
         };
         if secret.is_empty() || !secret.bytes().all(|byte| byte.is_ascii_graphic()) {
-            return Err(StoreError(format!(
+            return Err(StoreError::Other(format!(
                 "the {name} token must be one word of ASCII. Correct {}, or delete {file} to get a new one",
                 built_in.variable()
             )));
@@ -154,7 +154,7 @@ impl Tokens {
         match known {
             Some(known) if known.name == name => return Ok(known.is_live().then(|| secret.into())),
             Some(other) => {
-                return Err(StoreError(format!(
+                return Err(StoreError::Other(format!(
                     "the {name} token is the same as the {} token. Each needs its own",
                     other.name
                 )));

@@ -5,9 +5,11 @@ use std::path::Path;
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{ConnectOptions, Connection};
 
-use super::{JOURNAL_FILE, MAIN_FILE, Result, database};
+use super::database::Database;
+use super::{Result, StoreError};
 
 /// How many things a database holds, and the time of the oldest.
+#[derive(Default)]
 pub(crate) struct Holdings {
     pub count: u64,
     pub oldest: Option<String>,
@@ -16,34 +18,41 @@ pub(crate) struct Holdings {
 
 impl Holdings {
     pub(crate) async fn of_log(folder: &Path) -> Result<Self> {
-        database::refuse_newer(&folder.join(MAIN_FILE), &super::MAIN_MIGRATIONS).await?;
-        let query = "SELECT (SELECT max(seq) FROM audit) - seq + 1, recorded FROM audit ORDER BY seq LIMIT 1";
-        Self::read(folder, MAIN_FILE, query).await
+        let query = "SELECT (SELECT max(seq) FROM audit) - seq + 1, recorded
+                     FROM audit ORDER BY seq LIMIT 1";
+        Self::read(folder, Database::Main, query).await
     }
 
     pub(crate) async fn of_journal(folder: &Path) -> Result<Self> {
-        database::refuse_newer(&folder.join(JOURNAL_FILE), &super::JOURNAL_MIGRATIONS).await?;
-        Self::read(
-            folder,
-            JOURNAL_FILE,
-            "SELECT count(*), min(time) FROM changes WHERE undoable",
-        )
-        .await
+        let query = "SELECT count(*), min(time) FROM changes WHERE undoable";
+        Self::read(folder, Database::Journal, query).await
     }
 
-    async fn read(folder: &Path, name: &str, query: &'static str) -> Result<Self> {
+    /// It also has SQLite read the whole file for damage.
+    async fn read(folder: &Path, database: Database, query: &'static str) -> Result<Self> {
+        database.check(folder).await?;
+        let name = database.file_name();
         let size = |name: &str| folder.join(name).metadata().map_or(0, |file| file.len());
-        let (mut row, bytes) = (None, size(name) + size(&format!("{name}-wal")));
-        if bytes > 0 {
-            let mut connection = SqliteConnectOptions::new()
-                .filename(folder.join(name))
-                .connect()
-                .await?;
-            row = sqlx::query_as(query)
-                .fetch_optional(&mut connection)
-                .await?;
-            connection.close().await?;
+        let bytes = size(name) + size(&format!("{name}-wal"));
+        if bytes == 0 {
+            return Ok(Self::default());
         }
+        let failed = |error: sqlx::Error| StoreError::of_sqlx(database, &error);
+        let options = SqliteConnectOptions::new().filename(folder.join(name));
+        let mut connection = options.connect().await.map_err(failed)?;
+        let verdict: String = sqlx::query_scalar("PRAGMA quick_check(1)")
+            .fetch_one(&mut connection)
+            .await
+            .map_err(failed)?;
+        if verdict != "ok" {
+            let cause = verdict.lines().last().unwrap_or_default().to_owned();
+            return Err(StoreError::Damaged { database, cause });
+        }
+        let row = sqlx::query_as(query)
+            .fetch_optional(&mut connection)
+            .await
+            .map_err(failed)?;
+        connection.close().await.map_err(failed)?;
         let (count, oldest) = row.unwrap_or_default();
         Ok(Self {
             count,

@@ -4,18 +4,22 @@
 //! for a turn on the async threads, which are busiest just when the log is.
 
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering};
+
 use std::sync::{Arc, mpsc};
 
 use blake3::Hash;
+use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior};
 use tokio::sync::oneshot;
 
 use super::chain::{GENESIS, link};
-use super::{Record, Result, StoreError, database};
+use super::database::{Database, OpenFiles};
+use super::{Record, Result, StoreError};
 use crate::contract::{CallId, Effect, Time};
 
 const MAX_BATCH: usize = 256;
+
+pub(super) type LatestFailure = Arc<Mutex<Option<StoreError>>>;
 
 pub(super) enum Message {
     /// With who waits for it to be on disk.
@@ -66,15 +70,18 @@ pub(super) struct Writer {
     connection: Connection,
     /// Unknown at the start and after a failed commit, which may have reached the disk all the same.
     head: Option<Head>,
-    is_failing: Arc<AtomicBool>,
+    files: OpenFiles,
+    failure: LatestFailure,
 }
 
 impl Writer {
-    pub(super) fn open(file: &Path, is_failing: Arc<AtomicBool>) -> Result<Self> {
+    pub(super) fn open(folder: &Path, failure: LatestFailure) -> Result<Self> {
+        let connection = Database::Main.connect(folder)?;
         Ok(Self {
-            connection: database::open_directly(file)?,
+            connection,
             head: None,
-            is_failing,
+            files: OpenFiles::of(Database::Main, folder),
+            failure,
         })
     }
 
@@ -95,10 +102,13 @@ impl Writer {
                     Message::Close(done) => closer = Some(done),
                 }
             }
-            let committed = self.commit(&entries).map_err(|error| error.to_string());
-            self.is_failing.store(committed.is_err(), Ordering::Relaxed);
+            let committed = self.files.check_in_place().and_then(|()| {
+                self.commit(&entries)
+                    .map_err(|error| StoreError::of_rusqlite(Database::Main, &error))
+            });
+            *self.failure.lock() = committed.clone().err();
             for done in waiting.drain(..) {
-                drop(done.send(committed.clone().map_err(StoreError)));
+                drop(done.send(committed.clone()));
             }
             entries.clear();
         }

@@ -5,6 +5,7 @@ mod clients;
 mod embedding;
 mod endurance;
 mod lifecycle;
+mod mishaps;
 mod remote;
 mod routes;
 mod snapshots;

@@ -26,10 +26,8 @@ pub(crate) async fn health(State(app): State<App>) -> Result<Json<Health>> {
             .with("The daemon is stopping.")
             .into());
     }
-    if app.registry.store.audit.is_failing() {
-        return Err(ErrorCode::Unavailable
-            .with("The audit log cannot be written, so calls are refused. The disk may be full.")
-            .into());
+    if let Some(failure) = app.registry.store.audit.failure() {
+        return Err(failure.into());
     }
     Ok(Json(Health {
         status: "ok",

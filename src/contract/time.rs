@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::str::FromStr;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, Serializer};
@@ -44,6 +44,13 @@ impl Time {
             .duration_since(Timestamp::now())
             .try_into()
             .unwrap_or_default()
+    }
+}
+
+impl From<Time> for SystemTime {
+    fn from(time: Time) -> Self {
+        let since_epoch = time.0.duration_since(Timestamp::UNIX_EPOCH);
+        Self::UNIX_EPOCH + Duration::try_from(since_epoch).unwrap_or_default()
     }
 }
 

@@ -63,7 +63,11 @@ impl Token {
     }
 
     pub(crate) fn is_live(&self) -> bool {
-        !self.revoked.is_cancelled() && self.expires.is_none_or(|expires| Time::now() < expires)
+        self.is_live_at(Time::now())
+    }
+
+    pub(crate) fn is_live_at(&self, time: Time) -> bool {
+        !self.revoked.is_cancelled() && self.expires.is_none_or(|expires| time < expires)
     }
 
     /// Whether what was recorded under `name` at `time` is this token's.

@@ -282,7 +282,7 @@ async fn live(
             if let Err(error) = registry.store.tidy().await {
                 tracing::warn!(%error, "old records could not be dropped");
             }
-            runner.tidy(registry.store.tokens.identities()).await;
+            runner.tidy(registry.store.owners()).await;
             tokio::time::sleep(TIDY_EVERY).await;
         }
     });

@@ -43,9 +43,9 @@ impl ComfyJobs {
         Ok(job.map(|job| serde_json::from_str(&job)).transpose()?)
     }
 
-    pub(super) async fn expire(&self) -> Result<()> {
+    pub(super) async fn expire(&self, now: Time) -> Result<()> {
         sqlx::query("DELETE FROM comfyui_jobs WHERE time < ?")
-            .bind(Time::now().minus(KEPT_FOR).to_string())
+            .bind(now.minus(KEPT_FOR).to_string())
             .execute(&self.0)
             .await?;
         Ok(())

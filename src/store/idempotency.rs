@@ -68,10 +68,10 @@ impl IdempotencyKeys {
         Ok(())
     }
 
-    pub(super) async fn expire(&self) -> Result<()> {
+    pub(super) async fn expire(&self, now: Time) -> Result<()> {
         let expired = sqlx::query("DELETE FROM idempotency WHERE time <= ?");
         expired
-            .bind(Time::now().minus(KEPT_FOR).to_string())
+            .bind(now.minus(KEPT_FOR).to_string())
             .execute(&self.0)
             .await?;
         let over_limit = sqlx::query(

@@ -196,8 +196,8 @@ impl Journal {
         Ok(find.bind(hash.as_slice()).fetch_one(&self.pool).await?)
     }
 
-    pub(super) async fn expire(&self) -> Result<()> {
-        let oldest = Time::now().minus(days(self.settings.retention_days));
+    pub(super) async fn expire(&self, now: Time) -> Result<()> {
+        let oldest = now.minus(days(self.settings.retention_days));
         sqlx::query("DELETE FROM changes WHERE time < ?")
             .bind(oldest.to_string())
             .execute(&self.pool)

@@ -6,8 +6,10 @@ use std::fs;
 use std::io::{self, Read, Seek};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use super::clock::RetentionClock;
 use super::{DataDir, Result, StoreError};
 use crate::config::{MediaSettings, megabytes};
 use crate::contract::{Token, random_bytes};
@@ -18,6 +20,7 @@ pub(crate) struct MediaStore {
     folder: PathBuf,
     key: [u8; 32],
     settings: MediaSettings,
+    clock: Arc<RetentionClock>,
 }
 
 fn unix_secs() -> u64 {
@@ -28,7 +31,11 @@ fn unix_secs() -> u64 {
 }
 
 impl MediaStore {
-    pub(super) fn open(folder: &DataDir, settings: &MediaSettings) -> Result<Self> {
+    pub(super) fn open(
+        folder: &DataDir,
+        settings: &MediaSettings,
+        clock: Arc<RetentionClock>,
+    ) -> Result<Self> {
         let secret = match DataDir::read_line(folder.path(), KEY_FILE)? {
             Some(secret) if secret.len() >= 32 => secret,
             Some(_) => {
@@ -45,6 +52,7 @@ impl MediaStore {
             folder: folder.path().join("media"),
             key: blake3::derive_key("toolbooth media links", secret.as_bytes()),
             settings: settings.clone(),
+            clock,
         })
     }
 
@@ -117,12 +125,11 @@ impl MediaStore {
             })
             .collect();
         copies.sort();
+        let oldest = SystemTime::from(self.clock.now().minus(self.link_lasts()));
         let mut bytes = 0;
         for (time, size, path) in copies.into_iter().rev() {
             bytes += size;
-            if bytes > megabytes(self.settings.max_size_mb)
-                || time.elapsed().is_ok_and(|age| age > self.link_lasts())
-            {
+            if bytes > megabytes(self.settings.max_size_mb) || time < oldest {
                 drop(fs::remove_file(path));
             }
         }

@@ -3,6 +3,7 @@
 mod audit;
 mod calls;
 mod chain;
+mod clock;
 mod comfy_jobs;
 mod data_dir;
 mod database;
@@ -33,6 +34,9 @@ pub(crate) use tokens::{BuiltIn, Tokens};
 
 pub(crate) use usage::Holdings;
 
+use std::sync::Arc;
+
+use self::clock::RetentionClock;
 use self::database::Database;
 use crate::config::{AuditSettings, Settings};
 
@@ -47,7 +51,8 @@ pub(crate) struct Store {
     pub journal: Journal,
     pub notes: Notes,
     pub comfy_jobs: ComfyJobs,
-    pub media: std::sync::Arc<MediaStore>,
+    pub media: Arc<MediaStore>,
+    clock: Arc<RetentionClock>,
     pool: sqlx::SqlitePool,
     retention: AuditSettings,
 }
@@ -61,6 +66,7 @@ impl Store {
             Database::Main.migrate(folder.path(), 4),
             Database::Journal.migrate(folder.path(), 1)
         )?;
+        let clock = Arc::new(RetentionClock::load(pool.clone()).await?);
         Ok(Self {
             audit: AuditLog::start(folder.path())?,
             calls: CallQueries::new(pool.clone()),
@@ -71,21 +77,33 @@ impl Store {
             retention: settings.audit.clone(),
             notes: Notes(pool.clone()),
             comfy_jobs: ComfyJobs(pool.clone()),
-            media: MediaStore::open(folder, &settings.media)?.into(),
+            media: MediaStore::open(folder, &settings.media, Arc::clone(&clock))?.into(),
+            clock,
             pool,
         })
     }
 
+    /// The identities of the tokens whose files must be kept.
+    pub(crate) fn owners(&self) -> Vec<String> {
+        self.tokens.identities_at(self.clock.now())
+    }
+
     /// Drops what has outlived its limits.
     pub(crate) async fn tidy(&self) -> Result<()> {
-        let (media, live) = (std::sync::Arc::clone(&self.media), self.tokens.identities());
-        crate::contract::blocking(move || media.tidy(&live)).await;
-        self.comfy_jobs.expire().await?;
-        self.idempotency.expire().await?;
-        self.journal.expire().await
+        let now = self.clock.now();
+        let media = Arc::clone(&self.media);
+        let owners = self.owners();
+        crate::contract::blocking(move || media.tidy(&owners)).await;
+        self.comfy_jobs.expire(now).await?;
+        self.idempotency.expire(now).await?;
+        self.journal.expire(now).await?;
+        self.clock.save_if_due().await
     }
 
     pub(crate) async fn close(&self) {
+        if let Err(error) = self.clock.save().await {
+            tracing::warn!(%error, "the time for retention could not be stored");
+        }
         self.pool.close().await;
         self.journal.close().await;
         self.audit.close().await;

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use super::{Record, Result, Store};
 use crate::config::{days, megabytes};
-use crate::contract::Time;
 
 /// Calls wait while a batch is deleted, so batches are small.
 const MAX_BATCH: i64 = 2000;
@@ -65,7 +64,7 @@ impl Store {
             )));
         }
         // Records go an hour's worth at a time, and not one by one with a record for each.
-        let oldest = Time::now().minus(days(self.retention.retention_days));
+        let oldest = self.clock.now().minus(days(self.retention.retention_days));
         if recorded
             .is_none_or(|recorded| recorded >= oldest.minus(Duration::from_secs(3600)).to_string())
         {

@@ -216,9 +216,11 @@ impl Tokens {
         tokens
     }
 
-    /// Of the live tokens.
-    pub(crate) fn identities(&self) -> Vec<String> {
-        self.list().iter().map(|token| token.identity()).collect()
+    /// Of the tokens that are not revoked, and have not expired by `time`.
+    pub(crate) fn identities_at(&self, time: Time) -> Vec<String> {
+        let tokens = self.by_hash.read();
+        let live = tokens.values().filter(|token| token.is_live_at(time));
+        live.map(|token| token.identity()).collect()
     }
 
     /// Makes a token, in place of any other of that name.

@@ -6,7 +6,7 @@ use axum::http::{HeaderValue, header};
 use axum::response::Response;
 use tower_http::services::ServeFile;
 
-use crate::contract::{ErrorCode, ToolError};
+use crate::contract::{ErrorCode, Time, ToolError};
 use crate::server::App;
 use crate::server::extract::Segment;
 use crate::server::problem::Result;
@@ -27,7 +27,8 @@ pub(crate) async fn get_media(
     let store = &app.registry.store;
     let gone =
         || ErrorCode::NotFound.with("This link is wrong or has expired. Publish the file again.");
-    let is_live = |owner: &str| store.tokens.identities().iter().any(|live| live == owner);
+    let live = store.tokens.identities_at(Time::now());
+    let is_live = |owner: &str| live.iter().any(|live| live == owner);
     let (file, _) = store
         .media
         .find(&id)

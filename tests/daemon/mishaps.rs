@@ -87,3 +87,91 @@ fn damage_that_a_call_meets_is_not_blamed_on_the_disk() {
     assert_has(&refusal, "toolbooth.db in the data directory is damaged");
     assert_has(&refusal, "backup");
 }
+
+#[test]
+fn a_replaced_workspace_is_refused_until_it_is_back() {
+    let (booth, agent) = Booth::trusting("commands.sandbox = 'none'");
+    booth.write("a", "old");
+    let workspace = booth.home().join("ws");
+    let backup = booth.home().join("backup");
+    fs::rename(&workspace, &backup).unwrap();
+    fs::create_dir(&workspace).unwrap();
+    for refusal in [
+        write(&agent, "a"),
+        agent.call("read_file", json!({"path": "a"})),
+        agent.call("run_shell_command", json!({"command": "touch b"})),
+        agent.get("/healthz"),
+    ] {
+        assert_has(
+            refusal.refused(503, "unavailable"),
+            "workspace folder was moved",
+        );
+    }
+    assert_eq!(fs::read_to_string(backup.join("a")).unwrap(), "old");
+
+    fs::rename(&backup, &workspace).unwrap();
+    write(&agent, "a").body();
+    assert_eq!(booth.text("a"), "new");
+}
+
+#[test]
+fn a_workspace_that_is_made_anew_is_used_after_a_restart() {
+    let (booth, agent) = Booth::trusting("");
+    fs::remove_dir(booth.path("")).unwrap();
+    fs::create_dir(booth.path("")).unwrap();
+    assert_has(
+        write(&agent, "a").refused(503, "unavailable"),
+        "restart the daemon",
+    );
+    let booth = booth.restart();
+    write(&agent.at(&booth.url), "a").body();
+}
+
+/// Starts the daemon with its system clock off by this much, such as `+400d`.
+fn start_with_clock(mut setup: Setup, offset: &str) -> Booth {
+    let mut libraries = fs::read_dir("/usr/lib")
+        .unwrap()
+        .map(|folder| folder.unwrap().path().join("faketime/libfaketimeMT.so.1"));
+    let library = libraries
+        .find(|path| path.exists())
+        .expect("libfaketime is installed");
+    setup.environment.clear();
+    setup
+        .env("LD_PRELOAD", library.to_str().unwrap())
+        .env("FAKETIME", offset)
+        .env("FAKETIME_DONT_FAKE_MONOTONIC", "1")
+        .start()
+}
+
+#[test]
+#[ignore = "needs libfaketime"]
+fn a_clock_that_is_far_ahead_for_a_while_loses_nothing() {
+    let booth = Booth::start();
+    let agent = booth.token(json!({"name": "month", "interactive": true, "ttl_secs": 2_600_000}));
+    booth.write("a", "old");
+    booth.write("dot.png", png());
+    let change = write(&agent, "a").call_id();
+    let mut published = agent.run("publish_media_to_chat", json!({"paths": ["dot.png"]}));
+    let link = published["media"][0]["url"].take();
+    let link = link
+        .as_str()
+        .unwrap()
+        .strip_prefix(&booth.url)
+        .unwrap()
+        .to_owned();
+
+    let booth = start_with_clock(booth.stop().0, "+400d");
+    agent
+        .at(&booth.url)
+        .get("/v1/tools")
+        .refused(401, "unauthenticated");
+    // Nothing shows a pruning that rightly does nothing. It is due every two seconds.
+    std::thread::sleep(std::time::Duration::from_secs(5));
+    let booth = start_with_clock(booth.stop().0, "+0d");
+
+    assert_eq!(booth.operator.get("/v1/audit/verify").body()["pruned"], 0);
+    let agent = agent.at(&booth.url);
+    agent.run("undo_change", json!({"call_id": change}));
+    assert_eq!(booth.text("a"), "old");
+    assert_eq!(agent.get(&link).bytes, png());
+}

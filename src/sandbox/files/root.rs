@@ -11,10 +11,13 @@ use super::Kind;
 use super::deny::{DenyList, all_patterns};
 use super::locks::PathLocks;
 use crate::config::{Settings, SettingsError, megabytes};
+use crate::contract::{ErrorCode, ToolError};
 
 #[derive(Debug)]
 pub(crate) struct Root {
     pub(super) handle: OwnedFd,
+    /// The device and inode of `handle`.
+    inode: (u64, u64),
     pub(super) is_local: bool,
     /// Absolute, with links resolved.
     path: PathBuf,
@@ -109,7 +112,9 @@ impl Root {
                     ))
                 })
         });
+        let folder = rustix::fs::fstat(&handle).map_err(|errno| failed(&errno))?;
         Ok(Self {
+            inode: (folder.st_dev, folder.st_ino),
             is_local: super::cached::is_local(&handle),
             handle,
             alias: std::path::absolute(given).map_err(|error| failed(&error))?,
@@ -119,6 +124,21 @@ impl Root {
             max_file_size: megabytes(settings.workspace.max_file_size_mb),
             path,
         })
+    }
+
+    /// The handle follows its folder wherever that is moved, and the operator's path does not.
+    /// Once they differ, work would go on in a folder that the operator has put aside.
+    pub(crate) fn check_in_place(&self) -> Result<(), ToolError> {
+        let leads_here = |path: &Path| {
+            rustix::fs::stat(path).is_ok_and(|found| (found.st_dev, found.st_ino) == self.inode)
+        };
+        if leads_here(&self.path) && (self.alias == self.path || leads_here(&self.alias)) {
+            return Ok(());
+        }
+        Err(ErrorCode::Unavailable.with(
+            "The workspace folder was moved, removed or replaced while the daemon ran. \
+             The operator must put it back, or restart the daemon to use the folder that is there now.",
+        ))
     }
 
     pub(crate) fn path(&self) -> &Path {

@@ -80,6 +80,7 @@ fn denied(asked: &str) -> ToolError {
 
 impl View {
     pub(crate) fn of(root: &Arc<Root>, context: &ToolContext) -> Result<Self> {
+        root.check_in_place()?;
         let base = PathBuf::from(context.token.scope.root.as_deref().unwrap_or_default());
         let mut view = Self {
             root: Arc::clone(root),
@@ -143,8 +144,11 @@ impl View {
             && asked.len() <= MAX_PATH_BYTES
             && !asked.starts_with('/');
         let real = is_plain.then(|| joined(base, asked.as_ref()))??;
-        (real.starts_with(base) && !root.denies(&real, false) && root.is_cached_file(&real))
-            .then(|| WorkspacePath::checked(real, base))
+        let is_usable = real.starts_with(base)
+            && !root.denies(&real, false)
+            && root.is_cached_file(&real)
+            && root.check_in_place().is_ok();
+        is_usable.then(|| WorkspacePath::checked(real, base))
     }
 
     /// Where a link that a walk found leads, if the caller may go there.
@@ -194,9 +198,10 @@ impl View {
         let (mut real, mut ahead, mut links) = (self.base.clone(), below_base(named)?, 0);
         while let Some(name) = ahead.pop() {
             if name == ".." {
-                (real != self.base && real.pop())
-                    .then_some(())
-                    .ok_or_else(|| outside(asked))?;
+                if real == self.base {
+                    return Err(outside(asked));
+                }
+                real.pop();
                 continue;
             }
             real.push(&name);

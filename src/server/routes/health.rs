@@ -5,7 +5,7 @@ use axum::extract::State;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::contract::ErrorCode;
+use crate::contract::{ErrorCode, blocking};
 use crate::server::App;
 use crate::server::problem::Result;
 
@@ -18,7 +18,7 @@ pub(crate) struct Health {
 
 /// Check readiness
 ///
-/// It answers 503 while the daemon is stopping, or cannot write its audit log.
+/// It answers 503 while the daemon is stopping, cannot write its audit log, or has lost its workspace folder.
 #[utoipa::path(get, path = "/healthz", tag = "daemon", security(()), responses((status = OK, description = "Ready", body = Health)))]
 pub(crate) async fn health(State(app): State<App>) -> Result<Json<Health>> {
     if app.registry.stopping.is_cancelled() {
@@ -29,6 +29,7 @@ pub(crate) async fn health(State(app): State<App>) -> Result<Json<Health>> {
     if let Some(failure) = app.registry.store.audit.failure() {
         return Err(failure.into());
     }
+    blocking(move || app.root.check_in_place()).await?;
     Ok(Json(Health {
         status: "ok",
         version: env!("CARGO_PKG_VERSION"),

@@ -1,0 +1,44 @@
+//! Telling one folder from another across restarts, without writing to it.
+
+use std::os::unix::fs::{DirEntryExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
+
+use super::Root;
+
+/// It stays the same when the folder is renamed. The device is left out, since its number can
+/// change at a reboot. A removed folder's inode is soon used again, so the time of birth is added.
+fn fingerprint(folder: &Path) -> Option<String> {
+    let found = folder.metadata().ok()?;
+    let inode = found.ino();
+    match found
+        .created()
+        .ok()
+        .and_then(|born| born.duration_since(UNIX_EPOCH).ok())
+    {
+        Some(born) => Some(format!("{inode} born {}", born.as_nanos())),
+        None => Some(format!(
+            "{inode} on {}",
+            rustix::fs::statvfs(folder).ok()?.f_fsid
+        )),
+    }
+}
+
+/// Where a folder is now that was last seen at `path`: still there, or renamed in its place.
+pub(crate) fn find_folder(path: &Path, wanted: &str) -> Option<PathBuf> {
+    let is_wanted = |folder: &Path| fingerprint(folder).is_some_and(|found| found == wanted);
+    if is_wanted(path) {
+        return Some(path.to_owned());
+    }
+    let siblings = path.parent()?.read_dir().ok()?.flatten();
+    siblings
+        .filter(|sibling| wanted.starts_with(&format!("{} ", sibling.ino())))
+        .map(|sibling| sibling.path())
+        .find(|sibling| is_wanted(sibling))
+}
+
+impl Root {
+    pub(crate) fn fingerprint(&self) -> String {
+        fingerprint(self.path()).unwrap_or_default()
+    }
+}

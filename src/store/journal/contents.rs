@@ -1,0 +1,159 @@
+//! The old contents of files, each once, named by its BLAKE3 hash.
+//!
+//! A file is staged in `undo/incoming` before its step is recorded, and promoted to `undo` once the
+//! step has been made. Until then it may be a second name of a file that is still in use.
+
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use blake3::Hash;
+use rustix::fs::{AtFlags, CWD};
+use tokio_util::sync::CancellationToken;
+
+use super::{Journal, Result};
+use crate::contract::{random_id, stream};
+
+pub(crate) struct Contents {
+    folder: PathBuf,
+    incoming: PathBuf,
+}
+
+/// A file in `undo/incoming`. It is removed when dropped, unless it was promoted.
+pub(crate) struct Staged {
+    path: PathBuf,
+    is_wanted: bool,
+}
+
+impl Staged {
+    pub(crate) fn open(&self) -> io::Result<File> {
+        File::open(&self.path)
+    }
+
+    /// Leaves the file where it is. The next start promotes it, if a step uses it.
+    pub(crate) fn leave(mut self) {
+        self.is_wanted = true;
+    }
+}
+
+impl Drop for Staged {
+    fn drop(&mut self) {
+        if !self.is_wanted {
+            // One that stays behind goes at the next start.
+            drop(fs::remove_file(&self.path));
+        }
+    }
+}
+
+impl Contents {
+    pub(super) fn open(data_dir: &Path) -> io::Result<Self> {
+        let folder = data_dir.join("undo");
+        let incoming = folder.join("incoming");
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&incoming)?;
+        Ok(Self { folder, incoming })
+    }
+
+    fn path_of(&self, hash: &Hash) -> PathBuf {
+        self.folder.join(hash.to_string())
+    }
+
+    fn staged(&self, path: PathBuf) -> Staged {
+        debug_assert!(path.starts_with(&self.incoming));
+        Staged {
+            path,
+            is_wanted: false,
+        }
+    }
+
+    /// Stages a file at no cost, by giving it a second name. It fails across file systems.
+    pub(crate) fn stage_link(&self, file: &File) -> io::Result<Staged> {
+        let source = format!("/proc/self/fd/{}", file.as_raw_fd());
+        let path = self.incoming.join(random_id("link"));
+        rustix::fs::linkat(CWD, source, CWD, &path, AtFlags::SYMLINK_FOLLOW)?;
+        Ok(self.staged(path))
+    }
+
+    /// Stages what `fill` writes, and syncs it.
+    pub(crate) fn stage_copy(
+        &self,
+        fill: impl FnOnce(&mut File) -> io::Result<()>,
+    ) -> io::Result<Staged> {
+        let path = self.incoming.join(random_id("copy"));
+        let mut file = File::options()
+            .write(true)
+            .create_new(true)
+            .mode(0o600)
+            .open(&path)?;
+        let staged = self.staged(path);
+        fill(&mut file)?;
+        file.sync_data()?;
+        Ok(staged)
+    }
+
+    /// Makes the names of the staged files durable.
+    pub(crate) fn sync_staged(&self) -> io::Result<()> {
+        File::open(&self.incoming)?.sync_all()
+    }
+
+    pub(crate) fn sync_promoted(&self) -> io::Result<()> {
+        File::open(&self.folder)?.sync_all()
+    }
+
+    /// It replaces an earlier file of that hash, so that damage to one is not passed on.
+    pub(crate) fn promote(&self, staged: Staged, hash: &Hash) -> io::Result<()> {
+        let path = staged.path.clone();
+        staged.leave();
+        // A link still has the mode of the person's file. Not every file system has modes.
+        drop(fs::set_permissions(&path, Permissions::from_mode(0o600)));
+        fs::rename(path, self.path_of(hash))
+    }
+
+    pub(crate) fn read(&self, hash: &Hash) -> io::Result<File> {
+        File::open(self.path_of(hash))
+    }
+
+    /// Whether the file is there, with the contents that its name promises.
+    pub(crate) fn is_sound(&self, hash: &Hash, cancel: &CancellationToken) -> io::Result<bool> {
+        match self.read(hash) {
+            Ok(file) => Ok(stream::hash(&file, cancel)? == *hash),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub(super) fn remove(&self, hash: &Hash) -> io::Result<()> {
+        match fs::remove_file(self.path_of(hash)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            result => result,
+        }
+    }
+}
+
+impl Journal {
+    /// Promotes what a crash left staged, where a step uses it, and removes the rest.
+    pub(super) fn recover_staged(&self) -> Result<()> {
+        let contents = &self.contents;
+        let never = CancellationToken::new();
+        let journal = self.reader()?;
+        let leftovers: Vec<_> = contents.incoming.read_dir()?.collect::<io::Result<_>>()?;
+        for leftover in leftovers {
+            let path = leftover.path();
+            let hash = stream::hash(&File::open(&path)?, &never)?;
+            if super::eviction::is_used(&journal, &hash)? {
+                // It is copied, since a link may still be a name of the person's file.
+                let file = File::open(&path)?;
+                let length = file.metadata()?.len();
+                let copy = contents.stage_copy(|copy| stream::copy(&file, copy, length, &never))?;
+                contents.promote(copy, &hash)?;
+                contents.sync_promoted()?;
+            }
+            fs::remove_file(path)?;
+        }
+        Ok(())
+    }
+}

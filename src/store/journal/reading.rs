@@ -1,0 +1,211 @@
+//! Finding changes and their steps.
+
+use blake3::Hash;
+use rusqlite::{Connection, OptionalExtension, Row, ToSql};
+
+use super::{Journal, Result};
+use crate::contract::{CallId, Inode, Kept, Step, Time};
+
+/// Each field that is set narrows the choice.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct ChangeFilter {
+    pub call_id: Option<CallId>,
+    pub token: Option<String>,
+    pub session: Option<String>,
+    pub since: Option<Time>,
+    /// Only changes up to this id.
+    pub through: Option<i64>,
+    /// Only the changes of this workspace. `Some(None)` are those that have none.
+    pub workspace: Option<Option<i64>>,
+    /// Only changes that are being made, or that a crash cut short.
+    pub unsettled: bool,
+}
+
+/// Why a change's contents are not in the journal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Loss {
+    TooLarge,
+    Evicted,
+    Expired,
+}
+
+#[derive(Debug)]
+pub(crate) struct StoredChange {
+    pub id: i64,
+    pub workspace: Option<i64>,
+    pub call_id: String,
+    pub token: String,
+    pub session: Option<String>,
+    pub loss: Option<Loss>,
+    /// The first step that may not have happened.
+    pub unsettled_from: Option<i64>,
+    /// In the order in which they were made.
+    pub steps: Vec<StoredStep>,
+}
+
+#[derive(Debug)]
+pub(crate) struct StoredStep {
+    pub id: i64,
+    pub step: Step,
+    pub kept: Kept,
+    /// What it deleted.
+    pub inode: Option<Inode>,
+    pub undone: bool,
+    /// The steps that it took back, if it is part of an undo.
+    pub reverses: Vec<i64>,
+}
+
+impl StoredChange {
+    pub(crate) fn is_unsettled(&self, step: &StoredStep) -> bool {
+        self.unsettled_from.is_some_and(|first| step.id >= first)
+    }
+
+    /// Whether nothing of it is left to undo, but for folders that others were still using, and
+    /// what never comes back.
+    pub(crate) fn is_undone(&self) -> bool {
+        let is_spent = |stored: &StoredStep| {
+            stored.undone || stored.step.makes_folder() || stored.step.deletes_special()
+        };
+        self.steps.iter().any(|stored| stored.undone) && self.steps.iter().all(is_spent)
+    }
+}
+
+impl Journal {
+    /// Newest first, and all as they were at one moment. Only one change is in memory at a time.
+    pub(crate) fn for_each_change(
+        &self,
+        filter: &ChangeFilter,
+        mut visit: impl FnMut(StoredChange),
+    ) -> Result<()> {
+        let call_id = filter.call_id.map(|id| id.to_string());
+        let since = filter.since.map(|time| time.to_string());
+        let conditions: [(&str, Option<&dyn ToSql>); 6] = [
+            ("call_id = ?", value(&call_id)),
+            ("token = ?", value(&filter.token)),
+            ("session = ?", value(&filter.session)),
+            ("time >= ?", value(&since)),
+            ("id <= ?", value(&filter.through)),
+            ("workspace IS ?", value(&filter.workspace)),
+        ];
+        let mut query = "SELECT id, workspace, call_id, token, session, loss, unsettled_from
+                         FROM changes WHERE true"
+            .to_owned();
+        let mut values = Vec::new();
+        for (condition, value) in conditions {
+            if let Some(value) = value {
+                query += &format!(" AND {condition}");
+                values.push(value);
+            }
+        }
+        if filter.unsettled {
+            query += " AND unsettled_from IS NOT NULL";
+        }
+        query += " ORDER BY id DESC";
+
+        let journal = self.reader()?;
+        let mut statement = journal.prepare(&query)?;
+        let mut rows = statement.query(&values[..])?;
+        while let Some(row) = rows.next()? {
+            visit(read_change(&journal, row)?);
+        }
+        Ok(())
+    }
+
+    /// Whether the journal can still reverse this call, here.
+    pub(crate) fn is_undoable(&self, call: CallId) -> Result<bool> {
+        let filter = ChangeFilter {
+            call_id: Some(call),
+            ..ChangeFilter::default()
+        };
+        let mut has_work = false;
+        let mut is_whole = true;
+        self.for_each_change(&filter, |change| {
+            if !change.is_undone() {
+                has_work = true;
+                is_whole &= change.loss.is_none()
+                    && change.workspace == self.workspace()
+                    && change
+                        .steps
+                        .iter()
+                        .all(|stored| stored.kept.suffices_for(&stored.step));
+            }
+        })?;
+        Ok(has_work && is_whole)
+    }
+
+    /// The latest call that undid a step of `call`, and still stands.
+    pub(crate) fn undoer_of(&self, call: CallId) -> Result<Option<String>> {
+        let query = "SELECT undo.call_id FROM changes
+                     JOIN steps ON steps.change = changes.id
+                     JOIN reversals ON reversals.step = steps.id
+                     JOIN steps AS undoing ON undoing.id = undoer AND NOT undoing.undone
+                     JOIN changes AS undo ON undo.id = undoing.change
+                     WHERE changes.call_id = ? ORDER BY undoer DESC LIMIT 1";
+        let undoer = self
+            .reader()?
+            .query_one(query, [call.to_string()], |row| row.get(0));
+        Ok(undoer.optional()?)
+    }
+
+    /// A call from before this time may have changed files and left no trace here.
+    pub(crate) fn markers_since(&self) -> Result<Time> {
+        let query = "SELECT time FROM markers_since";
+        let time: String = self.reader()?.query_one(query, (), |row| row.get(0))?;
+        Ok(time.parse().unwrap_or_else(|_| Time::now()))
+    }
+}
+
+fn value<T: ToSql>(field: &Option<T>) -> Option<&dyn ToSql> {
+    field.as_ref().map(|value| value as &dyn ToSql)
+}
+
+fn read_change(journal: &Connection, row: &Row<'_>) -> Result<StoredChange> {
+    let id = row.get("id")?;
+    let loss = match row.get::<_, Option<String>>("loss")?.as_deref() {
+        None => None,
+        Some("too_large") => Some(Loss::TooLarge),
+        Some("expired") => Some(Loss::Expired),
+        Some(_) => Some(Loss::Evicted),
+    };
+    let mut find_steps = journal.prepare_cached(
+        "SELECT id, step, kept, content, inode, undone FROM steps WHERE change = ? ORDER BY id",
+    )?;
+    let steps = find_steps.query_and_then([id], |row| read_step(journal, row))?;
+    Ok(StoredChange {
+        id,
+        workspace: row.get("workspace")?,
+        call_id: row.get("call_id")?,
+        token: row.get("token")?,
+        session: row.get("session")?,
+        loss,
+        unsettled_from: row.get("unsettled_from")?,
+        steps: steps.collect::<Result<_>>()?,
+    })
+}
+
+fn read_step(journal: &Connection, row: &Row<'_>) -> Result<StoredStep> {
+    let id = row.get("id")?;
+    let content = row.get::<_, Option<[u8; 32]>>("content")?.map(Hash::from);
+    let kept = match (row.get::<_, Option<String>>("kept")?.as_deref(), content) {
+        (Some("whole"), Some(hash)) => Kept::Whole(hash),
+        (Some("tail"), Some(hash)) => Kept::Tail(hash),
+        (Some("prefix"), _) => Kept::Prefix,
+        _ => Kept::Nothing,
+    };
+    let inode: Option<String> = row.get("inode")?;
+    Ok(StoredStep {
+        id,
+        step: serde_json::from_str(&row.get::<_, String>("step")?)?,
+        kept,
+        inode: inode.as_deref().map(serde_json::from_str).transpose()?,
+        undone: row.get("undone")?,
+        reverses: reversed_by(journal, id)?,
+    })
+}
+
+pub(super) fn reversed_by(journal: &Connection, undoer: i64) -> rusqlite::Result<Vec<i64>> {
+    journal
+        .prepare_cached("SELECT step FROM reversals WHERE undoer = ?")?
+        .query_map([undoer], |row| row.get(0))?
+        .collect()
+}

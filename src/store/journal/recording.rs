@@ -1,0 +1,180 @@
+//! Adding a change to the journal, a batch of steps at a time, each before it is made.
+
+use std::collections::BTreeSet;
+
+use rusqlite::{Connection, params};
+
+use super::{Durability, Journal, Result};
+use crate::contract::{Call, Inode, Kept, Step, Time};
+
+/// A step that is about to be made.
+pub(crate) struct NewStep<'a> {
+    pub step: &'a Step,
+    pub kept: Kept,
+    /// The size of the contents that were kept for it.
+    pub bytes: u64,
+    pub inode: Option<Inode>,
+    /// The journalled steps that it takes back.
+    pub reverses: &'a [i64],
+}
+
+/// A change that is being made. It stays unsettled until [`Recording::finish`].
+pub(crate) struct Recording<'a> {
+    journal: &'a Journal,
+    call: &'a Call,
+    is_undoable: bool,
+    /// `None` until the first batch, so that a change with no steps leaves no row.
+    id: Option<i64>,
+}
+
+impl Journal {
+    pub(crate) fn record<'a>(&'a self, call: &'a Call, is_undoable: bool) -> Recording<'a> {
+        Recording {
+            journal: self,
+            call,
+            is_undoable,
+            id: None,
+        }
+    }
+
+    /// Ends a change: all of its steps have happened, apart from `unmade`.
+    pub(crate) fn settle(&self, change: i64, unmade: &[i64]) -> Result<()> {
+        // Losing this to a power cut only has the next start look at the disk again.
+        self.write(Durability::Deferred, |journal| {
+            for step in unmade {
+                self.remove_step(journal, change, *step)?;
+            }
+            journal
+                .prepare_cached("UPDATE changes SET unsettled_from = NULL WHERE id = ?")?
+                .execute([change])?;
+            self.make_room(journal, change)?;
+            journal
+                .prepare_cached(
+                    "DELETE FROM changes
+                     WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM steps WHERE change = ?1)",
+                )?
+                .execute([change])?;
+            Ok(())
+        })
+    }
+
+    fn remove_step(&self, journal: &Connection, change: i64, step: i64) -> Result<()> {
+        let (bytes, content): (i64, Option<[u8; 32]>) = journal
+            .prepare_cached("DELETE FROM steps WHERE id = ? RETURNING bytes, content")?
+            .query_one([step], |row| row.try_into())?;
+        journal
+            .prepare_cached("UPDATE changes SET bytes = bytes - ? WHERE id = ? AND loss IS NULL")?
+            .execute([bytes, change])?;
+        let reversed = journal
+            .prepare_cached("DELETE FROM reversals WHERE undoer = ? RETURNING step")?
+            .query_map([step], |row| row.get(0))?
+            .collect::<rusqlite::Result<_>>()?;
+        refresh_undone(journal, reversed)?;
+        match content {
+            Some(hash) => self.release(journal, &hash.into()),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Recording<'_> {
+    /// Gives the steps' ids, once they are durable. All earlier batches must have been made.
+    pub(crate) fn add(&mut self, steps: &[NewStep<'_>]) -> Result<Vec<i64>> {
+        let (change, ids) = self.journal.write(Durability::Synced, |journal| {
+            let change = match self.id {
+                Some(id) => id,
+                None => self.insert_change(journal)?,
+            };
+            let mut ids = Vec::new();
+            let mut total_bytes = 0;
+            for step in steps {
+                let json = serde_json::to_string(step.step)?;
+                let bytes = (step.bytes + json.len() as u64).cast_signed();
+                ids.push(insert_step(journal, change, step, &json, bytes)?);
+                total_bytes += bytes;
+            }
+            let reversed = steps.iter().flat_map(|step| step.reverses);
+            refresh_undone(journal, reversed.copied().collect())?;
+            journal
+                .prepare_cached(
+                    "UPDATE changes SET unsettled_from = ?, bytes = iif(loss IS NULL, bytes + ?, 0)
+                     WHERE id = ?",
+                )?
+                .execute(params![ids.first(), total_bytes, change])?;
+            Ok((change, ids))
+        })?;
+        self.id = Some(change);
+        Ok(ids)
+    }
+
+    fn insert_change(&self, journal: &Connection) -> Result<i64> {
+        let mut insert = journal.prepare_cached(
+            "INSERT INTO changes (workspace, call_id, token, session, time, clock_lag, loss)
+             VALUES (?, ?, ?, ?, ?, ?, ?)",
+        )?;
+        Ok(insert.insert(params![
+            self.journal.workspace(),
+            self.call.id.to_string(),
+            self.call.context.token_name(),
+            self.call.context.session(),
+            Time::now().to_string(),
+            self.journal.clock.system_lag().as_secs().cast_signed(),
+            (!self.is_undoable).then_some("too_large"),
+        ])?)
+    }
+
+    /// `unmade` are the ids of the recorded steps that did not happen.
+    pub(crate) fn finish(self, unmade: &[i64]) -> Result<()> {
+        match self.id {
+            Some(change) => self.journal.settle(change, unmade),
+            None => Ok(()),
+        }
+    }
+}
+
+fn insert_step(
+    journal: &Connection,
+    change: i64,
+    step: &NewStep<'_>,
+    json: &str,
+    bytes: i64,
+) -> Result<i64> {
+    let kept = match step.kept {
+        Kept::Nothing => None,
+        Kept::Whole(_) => Some("whole"),
+        Kept::Prefix => Some("prefix"),
+        Kept::Tail(_) => Some("tail"),
+    };
+    let content = step.kept.content().map(<[u8; 32]>::from);
+    let inode = step.inode.as_ref().map(serde_json::to_string).transpose()?;
+    let id = journal
+        .prepare_cached(
+            "INSERT INTO steps (change, step, kept, content, inode, bytes)
+             VALUES (?, ?, ?, ?, ?, ?)",
+        )?
+        .insert(params![change, json, kept, content, inode, bytes])?;
+    let mut add_reversal = journal.prepare_cached("INSERT INTO reversals VALUES (?, ?)")?;
+    for reversed in step.reverses {
+        add_reversal.execute([*reversed, id])?;
+    }
+    Ok(id)
+}
+
+/// Works out anew whether these steps are undone. When an undo's step changes, so may all that
+/// it reversed. Those are older, so the newest step is always decided first.
+fn refresh_undone(journal: &Connection, mut pending: BTreeSet<i64>) -> Result<()> {
+    while let Some(step) = pending.pop_last() {
+        let has_flipped = journal
+            .prepare_cached(
+                "UPDATE steps SET undone = NOT undone WHERE id = ?1 AND undone != EXISTS (
+                     SELECT 1 FROM reversals LEFT JOIN steps AS undoing ON undoing.id = undoer
+                     WHERE reversals.step = ?1 AND undoing.undone IS NOT 1)",
+            )?
+            .execute([step])?
+            > 0;
+        if has_flipped {
+            pending.extend(super::reading::reversed_by(journal, step)?);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,259 @@
+//! The one way that a change is made. For each batch of steps: put aside what they destroy, record
+//! them in the journal, and only then touch the workspace. All of this blocks.
+
+use std::collections::{BTreeSet, HashSet};
+use std::fs::File;
+use std::io::{self, Seek, Write};
+use std::path::{Path, PathBuf};
+
+use rustix::io::Errno;
+
+use super::keep::Backup;
+
+use super::{Piece, PlannedStep};
+use crate::contract::{Call, FileTime, Result, Step, ToolError, stream};
+use crate::sandbox::files::{Conditions, Stamp, View, explain};
+use crate::store::{Journal, NewStep, Recording, StoreError};
+
+/// A batch shares its syncs. Other changes wait for the journal while its rows are written.
+const STEPS_IN_BATCH: usize = 256;
+const BYTES_IN_BATCH: u64 = 64 << 20;
+
+pub(super) struct Commit<'a> {
+    view: &'a View,
+    journal: &'a Journal,
+    call: &'a Call,
+    is_undoable: bool,
+    recording: Recording<'a>,
+    /// The journal's ids for the steps that were recorded so far.
+    recorded: Vec<i64>,
+    /// How many of the steps have been made.
+    made: usize,
+    last_written: Option<Stamp>,
+    /// A folder gets its time back only once its contents are in it.
+    folder_times: Vec<(PathBuf, FileTime)>,
+}
+
+impl<'a> Commit<'a> {
+    pub(super) fn new(
+        view: &'a View,
+        journal: &'a Journal,
+        call: &'a Call,
+        is_undoable: bool,
+    ) -> Self {
+        Self {
+            view,
+            journal,
+            call,
+            is_undoable,
+            recording: journal.record(call, is_undoable),
+            recorded: Vec::new(),
+            made: 0,
+            last_written: None,
+            folder_times: Vec::new(),
+        }
+    }
+
+    /// Gives the stamp of the last file written.
+    pub(super) fn make(mut self, steps: &mut [PlannedStep]) -> Result<Option<Stamp>> {
+        let mut result = Ok(());
+        while result.is_ok() && self.made < steps.len() {
+            let rest = &mut steps[self.made..];
+            let length = batch_length(rest);
+            result = self.make_batch(&mut rest[..length]);
+        }
+        self.restore_folder_times();
+        if let Err(error) = &mut result {
+            self.take_back_folders(&steps[..self.made]);
+            self.say_what_was_made(error);
+        }
+        if let Err(error) = self.recording.finish(&self.recorded[self.made..]) {
+            // The steps are on record, and the next start compares them with the disk.
+            tracing::warn!(%error, call = %self.call.id, "a change could not be settled");
+        }
+        result.map(|()| self.last_written)
+    }
+
+    fn make_batch(&mut self, batch: &mut [PlannedStep]) -> Result<()> {
+        self.view.root.check_in_place()?;
+        let backups = self.back_up(batch)?;
+        let new_steps: Vec<_> = batch
+            .iter()
+            .zip(&backups)
+            .map(|(planned, backup)| NewStep {
+                step: &planned.step,
+                kept: backup.kept,
+                bytes: backup.bytes,
+                inode: planned.deleted_inode(),
+                reverses: &planned.reverses,
+            })
+            .collect();
+        self.recorded.extend(self.recording.add(&new_steps)?);
+
+        let made_before = self.made;
+        let applied = batch.iter().try_for_each(|planned| {
+            self.apply(planned)
+                .map_err(|error| self.explain(planned, error))?;
+            self.made += 1;
+            Ok(())
+        });
+        let made = &batch[..self.made - made_before];
+        let synced = self.sync_folders(made);
+        let mut promoted = Ok(());
+        for backup in backups.into_iter().take(made.len()) {
+            // Each one is tried, since a backup that is merely dropped is removed.
+            promoted = promoted.and(backup.promote(&self.journal.contents));
+        }
+        applied
+            .and(synced)
+            .and(promoted.map_err(|error| StoreError::from(error).into()))
+    }
+
+    fn back_up(&self, batch: &mut [PlannedStep]) -> Result<Vec<Backup>> {
+        if !self.is_undoable {
+            return Ok(batch.iter().map(|_| Backup::NONE).collect());
+        }
+        self.journal.check_in_place()?;
+        let contents = &self.journal.contents;
+        let mut backups = Vec::new();
+        for planned in batch {
+            let backup = Backup::make(planned, &self.view.root, contents, &self.call.cancel);
+            backups.push(backup.map_err(|error| self.explain(planned, error))?);
+        }
+        if backups.iter().any(Backup::has_file) {
+            contents.sync_staged().map_err(StoreError::from)?;
+        }
+        Ok(backups)
+    }
+
+    fn apply(&mut self, planned: &PlannedStep) -> io::Result<()> {
+        stream::check_wanted(&self.call.cancel)?;
+        let path = planned.step.target();
+        if self.makes_hard_link(planned) {
+            return Ok(());
+        }
+        if planned.step.moves_folder() {
+            self.restore_folder_times();
+        }
+        let conditions = Conditions {
+            call: self.call.id,
+            seen: planned.seen,
+            modified: planned.revives.map(|inode| inode.modified),
+        };
+        let fill = |file: &mut File| self.fill(planned, file);
+        let written = self.view.root.apply(&planned.step, conditions, fill)?;
+        self.last_written = written.or(self.last_written);
+        if let Some(time) = conditions.modified
+            && planned.step.makes_folder()
+        {
+            self.folder_times.push((path.to_owned(), time));
+        }
+        Ok(())
+    }
+
+    /// Says whether the step was made as a link. Otherwise it is left to be made as a copy.
+    fn makes_hard_link(&self, planned: &PlannedStep) -> bool {
+        let Some(source) = &planned.link_to else {
+            return false;
+        };
+        let Step::Replace { path, after, .. } = &planned.step else {
+            return false;
+        };
+        let root = &self.view.root;
+        root.holds(source, after) && root.add_hard_link(source, path).is_ok()
+    }
+
+    fn fill(&self, planned: &PlannedStep, file: &mut File) -> io::Result<()> {
+        let cancel = &self.call.cancel;
+        for piece in &planned.contents {
+            match piece {
+                Piece::Bytes(bytes) => file.write_all(bytes)?,
+                Piece::Existing(length) => {
+                    let existing = self.view.root.open_file(planned.step.target())?;
+                    stream::copy(&existing.file, file, *length, cancel)?;
+                }
+                Piece::Kept(hash, length) => {
+                    stream::copy(&self.journal.contents.read(hash)?, file, *length, cancel)?;
+                }
+            }
+        }
+        if let [Piece::Bytes(_)] = planned.contents[..] {
+            return Ok(());
+        }
+        // What came from other files may have changed since the plan read it.
+        file.rewind()?;
+        let written = stream::hash(file, cancel)?;
+        match &planned.step {
+            Step::Replace { after, .. } if after.hash() == Some(written) => Ok(()),
+            _ => Err(Errno::STALE.into()),
+        }
+    }
+
+    fn sync_folders(&self, made: &[PlannedStep]) -> Result<()> {
+        let paths = made.iter().flat_map(|planned| planned.step.paths());
+        let folders: BTreeSet<_> = paths.filter_map(Path::parent).collect();
+        for folder in folders {
+            let synced = self.view.root.sync_folder(folder);
+            synced.map_err(|errno| explain(&self.view.show(folder), errno))?;
+        }
+        Ok(())
+    }
+
+    fn restore_folder_times(&mut self) {
+        for (folder, time) in self.folder_times.drain(..) {
+            self.view.root.set_modified(&folder, time);
+        }
+    }
+
+    /// If all that a failed change did is to make folders, removes them again.
+    fn take_back_folders(&mut self, made: &[PlannedStep]) {
+        if !made.iter().all(|planned| planned.step.makes_folder()) {
+            return;
+        }
+        let conditions = Conditions {
+            call: self.call.id,
+            seen: None,
+            modified: None,
+        };
+        for planned in made.iter().rev() {
+            // A folder that another call has begun to use stays.
+            let removal = planned.step.clone().reversed();
+            drop(self.view.root.apply(&removal, conditions, |_| Ok(())));
+        }
+        self.made = 0;
+    }
+
+    fn say_what_was_made(&self, error: &mut ToolError) {
+        if self.made == 0 {
+            return;
+        }
+        error.detail += " Part of the change was made";
+        if self.is_undoable {
+            error.detail += &format!("; undo_change with call_id {} reverses it.", self.call.id);
+        } else {
+            error.detail += ", and cannot be undone.";
+        }
+    }
+
+    fn explain(&self, planned: &PlannedStep, error: io::Error) -> ToolError {
+        explain(&self.view.show(planned.step.target()), error)
+    }
+}
+
+/// How many of these steps go into the next batch. No path is in a batch twice, and a move is
+/// alone, so that after a crash the disk shows of each step whether it was made.
+fn batch_length(steps: &[PlannedStep]) -> usize {
+    let is_move = |planned: &PlannedStep| matches!(planned.step, Step::Move { .. });
+    if is_move(&steps[0]) {
+        return 1;
+    }
+    let mut paths = HashSet::new();
+    let mut bytes = 0;
+    for planned in steps.iter().take(STEPS_IN_BATCH) {
+        if bytes >= BYTES_IN_BATCH || is_move(planned) || !paths.insert(planned.step.target()) {
+            break;
+        }
+        bytes += planned.old_size() + planned.new_size();
+    }
+    paths.len()
+}

@@ -1,0 +1,177 @@
+//! Putting aside what a step is about to destroy.
+
+use std::fs::File;
+use std::io::{self, Seek, SeekFrom};
+
+use blake3::Hash;
+use rustix::io::Errno;
+use tokio_util::sync::CancellationToken;
+
+use super::PlannedStep;
+use super::planned::Need;
+use crate::contract::{Kept, Node, Step, stream};
+use crate::sandbox::files::{OpenFile, Root, may_have_writer};
+use crate::store::{Contents, Staged};
+
+/// What was put aside for one step.
+pub(super) struct Backup {
+    pub kept: Kept,
+    pub bytes: u64,
+    file: Option<BackupFile>,
+}
+
+struct BackupFile {
+    staged: Staged,
+    hash: Hash,
+    /// It is the replaced file itself, under a second name.
+    is_link: bool,
+}
+
+impl Backup {
+    pub(super) const NONE: Self = Self {
+        kept: Kept::Nothing,
+        bytes: 0,
+        file: None,
+    };
+
+    pub(super) fn has_file(&self) -> bool {
+        self.file.is_some()
+    }
+
+    /// Fills in the hash of the step's old contents. It fails if they are not those of the plan.
+    pub(super) fn make(
+        planned: &mut PlannedStep,
+        root: &Root,
+        contents: &Contents,
+        cancel: &CancellationToken,
+    ) -> io::Result<Self> {
+        let need = planned.need();
+        if need == Need::Nothing {
+            return Ok(Self::NONE);
+        }
+        let open = root
+            .open_file(planned.step.target())
+            .map_err(gone_is_stale)?;
+        let seen = *planned.seen.get_or_insert(open.stamp);
+        if !seen.is_same_file(&open.stamp) || open.stamp.size() != planned.old_size() {
+            return Err(Errno::STALE.into());
+        }
+        let start = match need {
+            Need::Length => {
+                return Ok(Self {
+                    kept: Kept::Prefix,
+                    ..Self::NONE
+                });
+            }
+            Need::TailFrom(start) => Some(start),
+            Need::Whole | Need::Nothing => None,
+        };
+        let bytes = planned.bytes_to_keep();
+        let link = if start.is_none() {
+            stage_link(&open, contents)
+        } else {
+            None
+        };
+        let is_link = link.is_some();
+        let staged = match link {
+            Some(link) => link,
+            None => stage_copy(&open.file, start.unwrap_or(0), bytes, contents, cancel)?,
+        };
+        let hash = stream::hash(&staged.open()?, cancel)?;
+        let kept = if start.is_some() {
+            Kept::Tail(hash)
+        } else {
+            note_old_hash(&mut planned.step, hash)?;
+            Kept::Whole(hash)
+        };
+        Ok(Self {
+            kept,
+            bytes,
+            file: Some(BackupFile {
+                staged,
+                hash,
+                is_link,
+            }),
+        })
+    }
+
+    /// Hands the file to the journal, once its step has been made.
+    pub(super) fn promote(self, contents: &Contents) -> io::Result<()> {
+        let Some(BackupFile {
+            staged,
+            hash,
+            is_link,
+        }) = self.file
+        else {
+            return Ok(());
+        };
+        if !is_link {
+            return contents.promote(staged, &hash);
+        }
+        match copy_if_shared(&staged, contents) {
+            Ok(None) => contents.promote(staged, &hash),
+            Ok(Some(copy)) => {
+                contents.promote(copy, &hash)?;
+                // Until the copy's name is durable, the link is all that a power cut would leave.
+                contents.sync_promoted()
+            }
+            Err(error) => {
+                staged.leave();
+                Err(error)
+            }
+        }
+    }
+}
+
+fn gone_is_stale(errno: Errno) -> Errno {
+    match errno {
+        Errno::NOENT | Errno::ISDIR | Errno::NXIO | Errno::LOOP => Errno::STALE,
+        other => other,
+    }
+}
+
+/// Whether the file can change through another name or an open handle.
+fn is_shared(open: &OpenFile) -> bool {
+    open.stamp.hard_links() > 1 || may_have_writer(&open.file)
+}
+
+fn stage_link(open: &OpenFile, contents: &Contents) -> Option<Staged> {
+    if is_shared(open) {
+        return None;
+    }
+    // The data directory may be on another file system.
+    contents.stage_link(&open.file).ok()
+}
+
+fn stage_copy(
+    mut file: &File,
+    start: u64,
+    length: u64,
+    contents: &Contents,
+    cancel: &CancellationToken,
+) -> io::Result<Staged> {
+    file.seek(SeekFrom::Start(start))?;
+    contents.stage_copy(|copy| stream::copy(file, copy, length, cancel))
+}
+
+/// Someone may have opened or linked the file in the moment before it lost its own name.
+fn copy_if_shared(link: &Staged, contents: &Contents) -> io::Result<Option<Staged>> {
+    let open = OpenFile::checked(link.open()?.into())?;
+    if !is_shared(&open) {
+        return Ok(None);
+    }
+    let never = CancellationToken::new();
+    stage_copy(&open.file, 0, open.stamp.size(), contents, &never).map(Some)
+}
+
+fn note_old_hash(step: &mut Step, found: Hash) -> Result<(), Errno> {
+    if let Step::Replace {
+        before: Node::File { hash, .. },
+        ..
+    } = step
+        && *hash.get_or_insert(found) != found
+    {
+        return Err(Errno::STALE);
+    }
+    Ok(())
+}

@@ -1,0 +1,169 @@
+//! One step of a change that has yet to be made, with all that making it needs.
+
+use std::path::{Path, PathBuf};
+
+use blake3::Hash;
+
+use crate::contract::{Inode, Node, Result, Step};
+use crate::sandbox::files::{Found, Stamp, View, explain};
+
+/// A part of the contents that a step writes. Only the first part can be `Existing`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Piece {
+    Bytes(Vec<u8>),
+    /// This many bytes from the start of the file that the step replaces.
+    Existing(u64),
+    /// This many bytes from the start of a file in the journal.
+    Kept(Hash, u64),
+}
+
+impl Piece {
+    pub(crate) fn length(&self) -> u64 {
+        match self {
+            Self::Bytes(bytes) => bytes.len() as u64,
+            Self::Existing(length) | Self::Kept(_, length) => *length,
+        }
+    }
+
+    pub(crate) fn shortened(self, length: u64) -> Self {
+        match self {
+            Self::Bytes(mut bytes) => {
+                bytes.truncate(length as usize);
+                Self::Bytes(bytes)
+            }
+            Self::Existing(_) => Self::Existing(length),
+            Self::Kept(hash, _) => Self::Kept(hash, length),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct PlannedStep {
+    pub step: Step,
+    /// What the step replaces, as the plan saw it.
+    pub seen: Option<Stamp>,
+    pub contents: Vec<Piece>,
+    /// The deleted file, link or folder that the step brings back.
+    pub revives: Option<Inode>,
+    /// A file of which the step makes a further name instead of a copy, if its contents are right.
+    pub link_to: Option<PathBuf>,
+    /// The journalled steps that it takes back.
+    pub reverses: Vec<i64>,
+}
+
+/// What the journal needs in order to reverse a step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Need {
+    Nothing,
+    Whole,
+    /// The step appends, so the old length is enough.
+    Length,
+    /// The step shortens the file to this length.
+    TailFrom(u64),
+}
+
+impl PlannedStep {
+    pub(crate) fn of(step: Step) -> Self {
+        Self {
+            step,
+            seen: None,
+            contents: Vec::new(),
+            revives: None,
+            link_to: None,
+            reverses: Vec::new(),
+        }
+    }
+
+    pub(crate) fn replace(path: &Path, found: Found, after: Node) -> Self {
+        let step = Step::Replace {
+            path: path.to_owned(),
+            before: found.node,
+            after,
+        };
+        Self {
+            seen: found.stamp,
+            ..Self::of(step)
+        }
+    }
+
+    pub(crate) fn moving(from: &Path, to: &Path, node: Node) -> Self {
+        Self::of(Step::Move {
+            from: from.to_owned(),
+            to: to.to_owned(),
+            node,
+        })
+    }
+
+    pub(crate) fn make_folder(path: &Path) -> Self {
+        Self::replace(path, Found::ABSENT, Node::Folder(None))
+    }
+
+    /// Makes the folders above `path` that are missing.
+    pub(crate) fn make_parents(view: &View, path: &Path) -> Result<Vec<Self>> {
+        let mut steps = Vec::new();
+        for folder in path.ancestors().skip(1) {
+            let kind = view
+                .root
+                .kind(folder)
+                .map_err(|errno| explain(&view.show(path), errno))?;
+            if kind.is_some() {
+                break;
+            }
+            steps.insert(0, Self::make_folder(folder));
+        }
+        Ok(steps)
+    }
+
+    pub(crate) fn with_contents(self, contents: Vec<Piece>) -> Self {
+        Self { contents, ..self }
+    }
+
+    /// The size of the file that the step replaces or deletes.
+    pub(crate) fn old_size(&self) -> u64 {
+        match &self.step {
+            Step::Replace { before, .. } => before.size(),
+            _ => 0,
+        }
+    }
+
+    pub(super) fn new_size(&self) -> u64 {
+        match &self.step {
+            Step::Replace { after, .. } => after.size(),
+            _ => 0,
+        }
+    }
+
+    pub(super) fn need(&self) -> Need {
+        let Step::Replace {
+            before: Node::File { size, .. },
+            ..
+        } = self.step
+        else {
+            return Need::Nothing;
+        };
+        match self.contents[..] {
+            [Piece::Existing(length), ..] if length == size => Need::Length,
+            [Piece::Existing(length)] => Need::TailFrom(length),
+            _ => Need::Whole,
+        }
+    }
+
+    pub(super) fn bytes_to_keep(&self) -> u64 {
+        match self.need() {
+            Need::Nothing | Need::Length => 0,
+            Need::Whole => self.old_size(),
+            Need::TailFrom(length) => self.old_size() - length,
+        }
+    }
+
+    /// The inode of what the step deletes.
+    pub(super) fn deleted_inode(&self) -> Option<Inode> {
+        match self.step {
+            Step::Replace {
+                after: Node::Absent,
+                ..
+            } => self.seen.map(|stamp| stamp.inode()),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! Which changes must be left alone when another one is.
+//!
+//! A change that stays always blocks the earlier ones on its paths, which lie under it. It blocks a
+//! later one that built on what it left: when a move of `m` stays, the new `m` that was written in
+//! its place must stay too, or there would be no `m` at all.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+
+use super::selection::Unit;
+use super::verbs::take_below;
+use crate::contract::{Node, Step};
+
+/// Units are known by their place in the selection.
+pub(super) struct Dependencies {
+    blocks: Vec<BTreeSet<usize>>,
+}
+
+/// The latest step at a path.
+struct Latest<'a> {
+    unit: usize,
+    left: &'a Node,
+}
+
+struct Builder<'a> {
+    blocks: Vec<BTreeSet<usize>>,
+    latest: BTreeMap<PathBuf, Latest<'a>>,
+    /// Both ends of each move of a folder.
+    moved_folders: HashMap<&'a Path, usize>,
+}
+
+impl Dependencies {
+    pub(super) fn of(units: &[Unit]) -> Self {
+        let mut builder = Builder {
+            blocks: vec![BTreeSet::new(); units.len()],
+            latest: BTreeMap::new(),
+            moved_folders: HashMap::new(),
+        };
+        for (index, unit) in units.iter().enumerate().rev() {
+            if unit
+                .barrier
+                .as_ref()
+                .is_none_or(|barrier| !barrier.is_foreign())
+            {
+                for stored in &unit.steps {
+                    builder.add(index, &stored.step);
+                }
+            }
+        }
+        Self {
+            blocks: builder.blocks,
+        }
+    }
+
+    /// Calls `skip` for all that depends on `unit`, directly or not. `skip` says whether that is news.
+    pub(super) fn spread(&self, unit: usize, mut skip: impl FnMut(usize) -> bool) {
+        let mut pending = vec![unit];
+        while let Some(skipped) = pending.pop() {
+            pending.extend(
+                self.blocks[skipped]
+                    .iter()
+                    .filter(|blocked| skip(**blocked)),
+            );
+        }
+    }
+}
+
+impl<'a> Builder<'a> {
+    fn add(&mut self, unit: usize, step: &'a Step) {
+        match step {
+            Step::Replace {
+                path,
+                before,
+                after,
+            } => self.touch(unit, path, before, after),
+            Step::Move { from, to, node } => {
+                self.touch(unit, from, node, &Node::Absent);
+                self.touch(unit, to, &Node::Absent, node);
+                if node.is_folder() {
+                    self.move_folder(unit, from, to);
+                }
+            }
+            Step::Unchanged { .. } => {}
+        }
+    }
+
+    fn touch(&mut self, unit: usize, path: &Path, found: &Node, left: &'a Node) {
+        for folder in path.ancestors() {
+            if let Some(&mover) = self.moved_folders.get(folder) {
+                self.block(mover, unit);
+                self.block(unit, mover);
+            }
+        }
+        let Some(earlier) = self.latest.insert(path.to_owned(), Latest { unit, left }) else {
+            return;
+        };
+        // Two calls that ran side by side can both have made a folder.
+        if earlier.left.is_folder() && left.is_folder() {
+            return;
+        }
+        self.block(unit, earlier.unit);
+        // Otherwise the person changed the file in between, and the later change built on that.
+        if earlier.left.matches(found) {
+            self.block(earlier.unit, unit);
+        }
+    }
+
+    fn move_folder(&mut self, unit: usize, from: &'a Path, to: &'a Path) {
+        for (_, earlier) in take_below(&mut self.latest, to) {
+            self.block(unit, earlier.unit);
+        }
+        for (path, earlier) in take_below(&mut self.latest, from) {
+            self.block(unit, earlier.unit);
+            if let Some(moved) = Step::moved_path(&path, from, to) {
+                self.latest.insert(moved, earlier);
+            }
+        }
+        self.moved_folders.insert(from, unit);
+        self.moved_folders.insert(to, unit);
+    }
+
+    fn block(&mut self, skipped: usize, dependent: usize) {
+        if skipped != dependent {
+            self.blocks[skipped].insert(dependent);
+        }
+    }
+}

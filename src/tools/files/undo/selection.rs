@@ -1,0 +1,229 @@
+//! The journalled steps that an undo is asked to take back, and why some of them cannot be.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use tokio_util::sync::CancellationToken;
+
+use super::path_filter::PathFilter;
+use crate::contract::{ErrorCode, Result};
+use crate::store::{ChangeFilter, Journal, Loss, StoredChange, StoredStep};
+use crate::tools::workspace::whereabouts;
+
+#[derive(Clone)]
+pub(super) struct Wanted {
+    pub changes: ChangeFilter,
+    /// From the workspace root. Empty for all.
+    pub paths: Vec<PathBuf>,
+    /// The operator vouches that changes with no workspace of their own were made in this one.
+    pub force: bool,
+}
+
+/// Why steps cannot be taken back, whatever the disk holds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Barrier {
+    Lost(Loss),
+    Damaged,
+    Special,
+    /// They were made in the workspace that is now at this path.
+    Elsewhere(PathBuf),
+    /// Their workspace is gone or unknown, and this one does not match them.
+    Unclaimed,
+}
+
+impl Barrier {
+    pub(super) fn reason(&self, is_operator: bool) -> String {
+        let reason = match self {
+            Self::Lost(Loss::TooLarge) => "It was too large for the journal (undo.max_change_mb).",
+            Self::Lost(Loss::Evicted) => {
+                "It has left the journal, to make room for later changes (undo.max_size_mb)."
+            }
+            Self::Lost(Loss::Expired) => "It has left the journal with age (undo.retention_days).",
+            Self::Damaged => "The old contents are missing from the journal, or damaged there.",
+            Self::Special => "Pipes, sockets and devices do not come back.",
+            Self::Elsewhere(_) | Self::Unclaimed if !is_operator => {
+                "It was made in another workspace."
+            }
+            Self::Elsewhere(path) => &format!(
+                "It was made in another workspace. To undo it, start the daemon on {}.",
+                path.display()
+            ),
+            Self::Unclaimed => {
+                "Nothing shows that it was made in this workspace. If it was, undo it with force."
+            }
+        };
+        reason.to_owned()
+    }
+
+    pub(super) fn is_foreign(&self) -> bool {
+        matches!(self, Self::Elsewhere(_) | Self::Unclaimed)
+    }
+}
+
+/// Steps of one change, which are taken back together or not at all.
+pub(super) struct Unit {
+    pub call_id: String,
+    /// In the order in which they were made.
+    pub steps: Vec<StoredStep>,
+    pub barrier: Option<Barrier>,
+    /// The change is undone as things stand, so leaving it out loses nothing.
+    pub is_undone: bool,
+}
+
+pub(super) struct Selection {
+    /// Newest first.
+    pub units: Vec<Unit>,
+    /// The calls that the journal has, whether or not any of their steps is wanted.
+    pub calls: HashSet<String>,
+    pub newest_change: Option<i64>,
+    /// The wanted paths that no selected step touches.
+    pub unmatched: Vec<PathBuf>,
+}
+
+impl Selection {
+    pub(super) fn read(journal: &Journal, wanted: &Wanted) -> Result<Self> {
+        let foreign = foreign_workspaces(journal)?;
+        let mut filter = PathFilter::new(&wanted.paths);
+        let mut selection = Self {
+            units: Vec::new(),
+            calls: HashSet::new(),
+            newest_change: None,
+            unmatched: Vec::new(),
+        };
+        let mut reversed = HashSet::new();
+        journal.for_each_change(&wanted.changes, |change| {
+            selection.newest_change.get_or_insert(change.id);
+            selection.calls.insert(change.call_id.clone());
+            let barrier = barrier_of(&change, &foreign, wanted.force);
+            let is_undone = change.is_undone();
+            let mut steps = change.steps;
+            steps.retain(|stored| !stored.undone || reversed.contains(&stored.id));
+            if barrier.as_ref().is_some_and(Barrier::is_foreign) {
+                filter.narrow_foreign(&mut steps);
+            } else {
+                filter.narrow(&mut steps);
+            }
+            reversed.extend(
+                steps
+                    .iter()
+                    .flat_map(|stored| stored.reverses.iter().copied()),
+            );
+            selection.units.push(Unit {
+                call_id: change.call_id,
+                steps,
+                barrier,
+                is_undone,
+            });
+        })?;
+        selection.drop_cancelled_steps();
+        selection.unmatched = filter.unmatched();
+        Ok(selection)
+    }
+
+    /// An undo and all that it undid cancel out, so neither is played. Taking back any other undo
+    /// brings the steps that it reversed back into force.
+    fn drop_cancelled_steps(&mut self) {
+        let steps = self.units.iter().flat_map(|unit| &unit.steps);
+        let selected: HashSet<_> = steps.map(|stored| stored.id).collect();
+        let mut revived = HashSet::new();
+        for unit in &mut self.units {
+            unit.steps.retain(|stored| {
+                if stored.undone {
+                    return revived.contains(&stored.id);
+                }
+                let reverses = &stored.reverses;
+                reverses.is_empty() || !reverses.iter().all(|id| selected.contains(id))
+            });
+            if unit.barrier.is_none() {
+                let steps = unit.steps.iter();
+                revived.extend(steps.flat_map(|stored| stored.reverses.iter().copied()));
+            }
+        }
+        self.units.retain(|unit| !unit.steps.is_empty());
+    }
+
+    /// A folder that was merely made is left out. It may hold other calls' work, and goes only if empty.
+    pub(super) fn paths_to_lock(&self) -> impl Iterator<Item = &Path> {
+        self.units
+            .iter()
+            .filter(|unit| unit.barrier.is_none())
+            .flat_map(|unit| &unit.steps)
+            .filter(|stored| !stored.step.makes_folder())
+            .flat_map(|stored| stored.step.paths())
+    }
+
+    /// Reads all the old contents. A step that cannot come back becomes a unit of its own, so that
+    /// one damaged file does not cost the rest of a deleted folder.
+    pub(super) fn set_aside_unsound(
+        &mut self,
+        journal: &Journal,
+        cancel: &CancellationToken,
+    ) -> Result<()> {
+        let mut verdicts = HashMap::new();
+        let mut is_damaged = |stored: &StoredStep| match stored.kept.content() {
+            Some(hash) => !*verdicts
+                .entry(hash)
+                .or_insert_with(|| journal.contents.is_sound(&hash, cancel).unwrap_or(false)),
+            None => !stored.kept.suffices_for(&stored.step),
+        };
+        for mut unit in std::mem::take(&mut self.units) {
+            if unit.barrier.is_none() {
+                self.split_off(&mut unit, Barrier::Damaged, &mut is_damaged);
+                self.split_off(&mut unit, Barrier::Special, |stored| {
+                    stored.step.deletes_special()
+                });
+            }
+            self.units.push(unit);
+        }
+        if cancel.is_cancelled() {
+            return Err(
+                ErrorCode::Cancelled.with("The undo was stopped before it changed anything.")
+            );
+        }
+        Ok(())
+    }
+
+    fn split_off(
+        &mut self,
+        unit: &mut Unit,
+        barrier: Barrier,
+        mut is_barred: impl FnMut(&StoredStep) -> bool,
+    ) {
+        let steps: Vec<_> = unit
+            .steps
+            .extract_if(.., |stored| is_barred(stored))
+            .collect();
+        if !steps.is_empty() {
+            self.units.push(Unit {
+                call_id: unit.call_id.clone(),
+                steps,
+                barrier: Some(barrier),
+                is_undone: unit.is_undone,
+            });
+        }
+    }
+}
+
+/// For each workspace but this one, where it is now. Changes of format 1 have none.
+fn foreign_workspaces(journal: &Journal) -> Result<HashMap<Option<i64>, Option<PathBuf>>> {
+    let mut foreign = HashMap::from([(None, None)]);
+    for workspace in journal.workspaces()? {
+        if Some(workspace.id) != journal.workspace() {
+            foreign.insert(Some(workspace.id), whereabouts(&workspace));
+        }
+    }
+    Ok(foreign)
+}
+
+fn barrier_of(
+    change: &StoredChange,
+    foreign: &HashMap<Option<i64>, Option<PathBuf>>,
+    force: bool,
+) -> Option<Barrier> {
+    match (foreign.get(&change.workspace), change.loss) {
+        (Some(Some(path)), _) => Some(Barrier::Elsewhere(path.clone())),
+        (_, Some(loss)) => Some(Barrier::Lost(loss)),
+        (Some(None), None) if !force => Some(Barrier::Unclaimed),
+        _ => None,
+    }
+}

@@ -1,0 +1,79 @@
+//! The calls that changed something, and of which the journal has nothing.
+
+use std::collections::HashSet;
+
+use crate::contract::undo::{self, NotUndoable};
+use crate::contract::{Effect, Result, Time};
+use crate::store::{CallFilter, CallQueries, CallRecord, ChangeFilter};
+
+const PAGE: u32 = 500;
+
+/// Newest first. From `markers_since` on, the journal has a trace of each change to a file.
+pub(super) async fn find(
+    calls: &CallQueries,
+    changes: &ChangeFilter,
+    journalled: &HashSet<String>,
+    markers_since: Time,
+) -> Result<Vec<NotUndoable>> {
+    let mut filter = CallFilter {
+        token: changes.token.clone(),
+        session: changes.session.clone(),
+        since: changes.since,
+        changed: Some(true),
+        ..CallFilter::default()
+    };
+    let mut found = Vec::new();
+    loop {
+        let page = calls.list(&filter, PAGE).await?;
+        let Some((last, _)) = page.last() else {
+            return Ok(found);
+        };
+        filter.before = Some(*last);
+        for (_, record) in page {
+            if !journalled.contains(&record.call_id.to_string())
+                && let Some(reason) = reason(&record, markers_since)
+            {
+                found.push(entry(record, reason));
+            }
+        }
+    }
+}
+
+/// `None` for a call that left nothing to undo.
+pub(super) fn reason(record: &CallRecord, markers_since: Time) -> Option<&'static str> {
+    if !record.changed {
+        return None;
+    }
+    let effects = record.effects.as_deref().unwrap_or_default();
+    if effects.is_empty() {
+        let is_undo = [undo::TOOL, super::undo_change::NAME].contains(&record.tool.as_str());
+        return (!is_undo).then_some("What this tool changes is not journalled.");
+    }
+    let is_elsewhere =
+        |effect: &Effect| effect.changes_something() && !matches!(effect, Effect::Write { .. });
+    if effects.iter().any(is_elsewhere) {
+        return Some("What commands and outside services change is not journalled.");
+    }
+    let left_file_as_it_was = record.diff.as_deref() == Some("");
+    let has_changed = record.outcome == CallRecord::OK && !left_file_as_it_was;
+    (has_changed && record.time < markers_since).then_some("It has left the journal.")
+}
+
+pub(super) fn entry(record: CallRecord, reason: &str) -> NotUndoable {
+    let written = |effect| match effect {
+        Effect::Write { path, .. } => Some(path),
+        _ => None,
+    };
+    NotUndoable {
+        call_id: record.call_id.to_string(),
+        tool: record.tool,
+        arguments: record.arguments,
+        reason: reason.to_owned(),
+        paths: record
+            .effects
+            .into_iter()
+            .flatten()
+            .filter_map(written)
+            .collect(),
+    }
+}

@@ -1,0 +1,168 @@
+//! What a run of steps comes to, path by path, in the words of an undo's report.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
+use std::path::{Path, PathBuf};
+
+use crate::contract::undo::{Action, UndoStep};
+use crate::contract::{Node, Step};
+use crate::sandbox::files::View;
+
+/// Removes all that lies strictly below `folder` from the map, and gives it.
+pub(super) fn take_below<T>(map: &mut BTreeMap<PathBuf, T>, folder: &Path) -> Vec<(PathBuf, T)> {
+    let following = map.range::<Path, _>((Bound::Excluded(folder), Bound::Unbounded));
+    let below: Vec<_> = following
+        .map(|(path, _)| path)
+        .take_while(|path| path.starts_with(folder))
+        .cloned()
+        .collect();
+    below
+        .iter()
+        .filter_map(|path| map.remove_entry(path))
+        .collect()
+}
+
+/// The paths that steps touch, in order, each with whether a whole folder is moved there or away.
+/// A folder that is made or removed along with what it holds is not named by itself.
+pub(super) fn touched<'a>(steps: impl Iterator<Item = &'a Step>) -> Vec<(&'a Path, bool)> {
+    let mut all: BTreeMap<&Path, bool> = BTreeMap::new();
+    for step in steps.filter(|step| !matches!(step, Step::Unchanged { .. })) {
+        for path in step.paths() {
+            *all.entry(path).or_default() |= step.moves_folder();
+        }
+    }
+    let mut all = all.into_iter().peekable();
+    let mut named = Vec::new();
+    while let Some((path, is_moved_folder)) = all.next() {
+        let holds_next = all.peek().is_some_and(|(next, _)| next.starts_with(path));
+        if is_moved_folder || !holds_next {
+            named.push((path, is_moved_folder));
+        }
+    }
+    named
+}
+
+/// Something that stands at a path after the steps so far.
+struct Standing {
+    /// Where it stood at the start. `None` if the steps made it.
+    origin: Option<PathBuf>,
+    is_moved: bool,
+    is_rewritten: bool,
+    is_folder: bool,
+}
+
+#[derive(Default)]
+struct NetChange {
+    standing: BTreeMap<PathBuf, Standing>,
+    /// What was removed, by the path that it had at the start, and whether it was a folder.
+    removed: BTreeMap<PathBuf, bool>,
+}
+
+pub(super) fn actions<'a>(view: &View, steps: impl Iterator<Item = &'a Step>) -> Vec<UndoStep> {
+    let mut net = NetChange::default();
+    steps.for_each(|step| net.add(step));
+
+    let mut rows = BTreeMap::new();
+    let mut plain_folders = BTreeSet::new();
+    for (path, is_folder) in &net.removed {
+        rows.insert(path, (Action::Removed, None));
+        if *is_folder {
+            plain_folders.insert(path);
+        }
+    }
+    for (path, standing) in &net.standing {
+        let row = match &standing.origin {
+            Some(origin) if standing.is_moved && origin != path => {
+                (Action::MovedBack, Some(origin))
+            }
+            Some(_) if !standing.is_rewritten => continue,
+            _ => (Action::Restored, None),
+        };
+        if standing.is_folder && standing.origin.is_none() {
+            plain_folders.insert(path);
+        } else {
+            plain_folders.remove(path);
+        }
+        rows.insert(path, row);
+    }
+
+    let mut rows = rows.into_iter().peekable();
+    let mut actions = Vec::with_capacity(rows.len());
+    while let Some((path, (action, from))) = rows.next() {
+        let holds_next = rows.peek().is_some_and(|(next, _)| next.starts_with(path));
+        if !(holds_next && plain_folders.contains(path)) {
+            let from = from.map(|origin| view.show(origin));
+            actions.push(UndoStep {
+                path: view.show(path),
+                action,
+                from,
+            });
+        }
+    }
+    actions
+}
+
+impl NetChange {
+    fn add(&mut self, step: &Step) {
+        match step {
+            Step::Replace {
+                path,
+                before: Node::Absent,
+                after,
+            } => {
+                let made = Standing {
+                    origin: None,
+                    is_moved: false,
+                    is_rewritten: true,
+                    is_folder: after.is_folder(),
+                };
+                self.standing.insert(path.clone(), made);
+            }
+            Step::Replace {
+                path,
+                before,
+                after: Node::Absent,
+            } => {
+                if let Some(origin) = self.take(path, before).origin {
+                    self.removed.insert(origin, before.is_folder());
+                }
+            }
+            Step::Replace { path, before, .. } => {
+                let rewritten = Standing {
+                    is_rewritten: true,
+                    ..self.take(path, before)
+                };
+                self.standing.insert(path.clone(), rewritten);
+            }
+            Step::Move { from, to, node } => {
+                let moved = Standing {
+                    is_moved: true,
+                    ..self.take(from, node)
+                };
+                self.standing.insert(to.clone(), moved);
+                for (path, standing) in take_below(&mut self.standing, from) {
+                    let moved = Step::moved_path(&path, from, to).unwrap_or(path);
+                    self.standing.insert(moved, standing);
+                }
+            }
+            Step::Unchanged { .. } => {}
+        }
+    }
+
+    fn take(&mut self, path: &Path, node: &Node) -> Standing {
+        self.standing.remove(path).unwrap_or_else(|| Standing {
+            origin: Some(self.origin_of_untouched(path)),
+            is_moved: false,
+            is_rewritten: false,
+            is_folder: node.is_folder(),
+        })
+    }
+
+    /// It may have come along in a folder that was moved.
+    fn origin_of_untouched(&self, path: &Path) -> PathBuf {
+        let moved_along = path.ancestors().find_map(|folder| {
+            Step::moved_path(path, folder, self.standing.get(folder)?.origin.as_ref()?)
+        });
+        moved_along.unwrap_or_else(|| path.to_owned())
+    }
+}

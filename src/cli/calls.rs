@@ -1,4 +1,4 @@
-//! `toolbooth calls` and `undo`
+//! `toolbooth calls`
 
 use std::time::Duration;
 
@@ -6,22 +6,21 @@ use futures_util::StreamExt;
 use reqwest::Method;
 
 use super::{Remote, Result, output};
-use crate::contract::undo::{UndoReport, UndoRequest};
 use crate::contract::{Time, text};
 use crate::server::routes::calls::{CallDetail, CallList, CallQuery};
 use crate::store::CallRecord;
 
 #[derive(clap::Args)]
-struct Selection {
+pub(super) struct Selection {
     /// Only calls made with this token
     #[arg(long, value_name = "NAME")]
-    token: Option<String>,
+    pub token: Option<String>,
     /// Only calls of this conversation
     #[arg(long, value_name = "ID")]
-    session: Option<String>,
+    pub session: Option<String>,
     /// Only calls since then: a span such as 30m, or a time such as 2030-01-31T09:00:00Z
     #[arg(long, value_name = "WHEN", value_parser = parse_since)]
-    since: Option<Time>,
+    pub since: Option<Time>,
 }
 
 fn parse_since(when: &str) -> Result<Time, String> {
@@ -142,91 +141,6 @@ pub(super) async fn list(remote: &Remote, args: CallsArgs) -> Result {
                 print(&serde_json::from_value(data)?)?
             }
             _ => {}
-        }
-    }
-}
-
-#[derive(clap::Args)]
-pub(super) struct UndoArgs {
-    #[arg(required_unless_present_any = ["token", "session", "since"])]
-    call_id: Option<String>,
-    #[command(flatten)]
-    selection: Selection,
-    /// Only say what would happen
-    #[arg(long)]
-    dry_run: bool,
-    /// Undo the calls that do not conflict with a later change
-    #[arg(long)]
-    skip_conflicts: bool,
-}
-
-pub(super) async fn undo(
-    remote: &Remote,
-    UndoArgs {
-        call_id,
-        selection,
-        dry_run,
-        skip_conflicts,
-    }: UndoArgs,
-) -> Result {
-    let Selection {
-        token,
-        session,
-        since,
-    } = selection;
-    let (daemon, request) = (
-        remote.operator()?,
-        UndoRequest {
-            call_id,
-            token,
-            session,
-            since,
-            dry_run,
-            skip_conflicts,
-        },
-    );
-    let spinner = output::spinner("Undoing");
-    let report: UndoReport = daemon
-        .json(
-            daemon
-                .request(Method::POST, &["v1", "undo"])
-                .header("prefer", "wait=3600")
-                .json(&request),
-        )
-        .await?;
-    drop(spinner);
-    remote.show(&report, |report| {
-        let restored = report.restored.iter().map(|path| {
-            format!(
-                "{} {path}",
-                if dry_run { "Would restore" } else { "Restored" }
-            )
-        });
-        let conflicts = report
-            .conflicts
-            .iter()
-            .map(|conflict| format!("Conflict in {}: {}", conflict.call_id, conflict.reason));
-        let left = report.not_undoable.iter().map(|call| {
-            format!(
-                "Not undone: {} {}. {}",
-                call.tool, call.arguments, call.reason
-            )
-        });
-        let last = match report.restored.is_empty() || dry_run {
-            true => "Nothing was changed.".to_owned(),
-            false => format!("To redo: toolbooth undo {}", report.call_id),
-        };
-        restored
-            .chain(conflicts)
-            .chain(left)
-            .map(|line| text::visible_line(&line) + "\n")
-            .collect::<String>()
-            + &last
-    })?;
-    match report.conflicts.is_empty() || skip_conflicts {
-        true => Ok(()),
-        false => {
-            Err("later changes are in the way. Undo those first, or pass --skip-conflicts".into())
         }
     }
 }

@@ -17,6 +17,7 @@ mod service;
 mod settings;
 mod tokens;
 mod tools;
+mod undo;
 
 use std::process::ExitCode;
 
@@ -89,7 +90,7 @@ enum Command {
     /// List recorded calls
     Calls(calls::CallsArgs),
     /// Undo the file changes of a call, a conversation or a token
-    Undo(calls::UndoArgs),
+    Undo(undo::UndoArgs),
     /// Verify or export the audit log
     #[command(subcommand)]
     Audit(audit::AuditCommand),
@@ -125,7 +126,7 @@ async fn dispatch(Cli { command, remote }: Cli) -> Result {
         Command::Pause => grants::set_paused(remote, true).await,
         Command::Resume => grants::set_paused(remote, false).await,
         Command::Calls(args) => calls::list(remote, args).await,
-        Command::Undo(args) => calls::undo(remote, args).await,
+        Command::Undo(args) => undo::undo(remote, args).await,
         Command::Audit(command) => audit::run(remote, command).await,
         Command::Token(command) => tokens::run(remote, command).await,
         Command::Service(command) => service::run(settings, command),

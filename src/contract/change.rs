@@ -22,6 +22,60 @@ pub(crate) enum Step {
         to: PathBuf,
         node: Node,
     },
+    /// An undo found the path as it should be. The step only carries the marks of what it reverses.
+    Unchanged {
+        #[serde(with = "raw_path")]
+        path: PathBuf,
+    },
+}
+
+/// How the contents of a file that a step replaced can be had again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kept {
+    Nothing,
+    /// They are in the journal, under this hash.
+    Whole(Hash),
+    /// The step only appended, so they are the start of the new file.
+    Prefix,
+    /// The step only shortened the file. What it cut off is in the journal, under this hash.
+    Tail(Hash),
+}
+
+impl Kept {
+    /// The journal's file that it needs.
+    pub(crate) fn content(self) -> Option<Hash> {
+        match self {
+            Self::Whole(hash) | Self::Tail(hash) => Some(hash),
+            Self::Nothing | Self::Prefix => None,
+        }
+    }
+
+    /// Whether `step` can be reversed with it.
+    pub(crate) fn suffices_for(self, step: &Step) -> bool {
+        let needs_contents = matches!(
+            step,
+            Step::Replace {
+                before: Node::File { .. },
+                ..
+            }
+        );
+        !needs_contents || self != Self::Nothing
+    }
+}
+
+/// What is known of something deleted besides its contents, so that it comes back as it was.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Inode {
+    pub number: u64,
+    /// How many names it had.
+    pub links: u64,
+    pub modified: FileTime,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct FileTime {
+    pub secs: i64,
+    pub nanos: u32,
 }
 
 /// What stands at a path.
@@ -30,7 +84,7 @@ pub(crate) enum Step {
 pub(crate) enum Node {
     Absent,
     File {
-        /// Unknown for a file that is too large to journal.
+        /// Unknown until the file is kept, and so for one that is too large to keep.
         #[serde(with = "hex_hash")]
         hash: Option<Hash>,
         size: u64,
@@ -53,14 +107,66 @@ pub(crate) struct Attributes {
 impl Step {
     pub(crate) fn paths(&self) -> impl Iterator<Item = &Path> {
         let (first, second) = match self {
-            Self::Replace { path, .. } => (path, None),
+            Self::Replace { path, .. } | Self::Unchanged { path } => (path, None),
             Self::Move { from, to, .. } => (from, Some(to.as_path())),
         };
         std::iter::once(first.as_path()).chain(second)
     }
 
+    pub(crate) fn paths_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        let (first, second) = match self {
+            Self::Replace { path, .. } | Self::Unchanged { path } => (path, None),
+            Self::Move { from, to, .. } => (from, Some(to)),
+        };
+        std::iter::once(first).chain(second)
+    }
+
+    /// Where its result stands.
+    pub(crate) fn target(&self) -> &Path {
+        match self {
+            Self::Replace { path, .. } | Self::Unchanged { path } => path,
+            Self::Move { to, .. } => to,
+        }
+    }
+
+    /// The name that `path` has after `from` was moved to `to`, if the move took it along.
+    pub(crate) fn moved_path(path: &Path, from: &Path, to: &Path) -> Option<PathBuf> {
+        let below = path.strip_prefix(from).ok()?;
+        Some(to.components().chain(below.components()).collect())
+    }
+
+    pub(crate) fn deletes_special(&self) -> bool {
+        matches!(
+            self,
+            Self::Replace {
+                before: Node::Special,
+                ..
+            }
+        )
+    }
+
+    pub(crate) fn makes_folder(&self) -> bool {
+        matches!(
+            self,
+            Self::Replace {
+                before: Node::Absent,
+                after: Node::Folder(_),
+                ..
+            }
+        )
+    }
+
+    pub(crate) fn makes_or_removes_folder(&self) -> bool {
+        matches!(self, Self::Replace { before, after, .. } if before.is_folder() || after.is_folder())
+    }
+
+    pub(crate) fn moves_folder(&self) -> bool {
+        matches!(self, Self::Move { node, .. } if node.is_folder())
+    }
+
     pub(crate) fn reversed(self) -> Self {
         match self {
+            Self::Unchanged { .. } => self,
             Self::Replace {
                 path,
                 before,
@@ -84,10 +190,17 @@ impl Node {
         matches!(self, Self::Folder(_))
     }
 
-    /// The hash and size of a file's contents.
-    pub(crate) fn contents(&self) -> Option<(Hash, u64)> {
+    /// Zero for all but files.
+    pub(crate) fn size(&self) -> u64 {
         match self {
-            Self::File { hash, size, .. } => Some(((*hash)?, *size)),
+            Self::File { size, .. } => *size,
+            _ => 0,
+        }
+    }
+
+    pub(crate) fn hash(&self) -> Option<Hash> {
+        match self {
+            Self::File { hash, .. } => *hash,
             _ => None,
         }
     }

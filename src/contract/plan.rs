@@ -100,6 +100,28 @@ impl<P> Plan<P> {
         }
     }
 
+    /// One plan for a call that does both, such as changing two files.
+    pub fn and<Q>(mut self, other: Plan<Q>) -> Plan<(P, Q)> {
+        let preview = &mut self.intent.preview;
+        let added = other.intent.preview;
+        if !preview.summary.is_empty() && !added.summary.is_empty() {
+            preview.summary += "; ";
+        }
+        preview.summary += &added.summary;
+        if let Some(diff) = added.diff {
+            preview.diff.get_or_insert_default().push_str(&diff);
+        }
+        preview.warnings.extend(added.warnings);
+        self.intent.effects.extend(other.intent.effects);
+        self.intent.basis.extend(other.intent.basis);
+        self.map(|first| (first, other.prepared))
+    }
+
+    /// The planned value, for a change that is planned only while the call runs.
+    pub fn into_inner(self) -> P {
+        self.prepared
+    }
+
     pub(crate) fn effect(mut self, effect: Effect) -> Self {
         self.intent.effects.push(effect);
         self

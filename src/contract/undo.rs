@@ -10,7 +10,11 @@ use super::{CallId, Time};
 /// The name that the operator's undo has in the log.
 pub(crate) const TOOL: &str = "undo";
 
-/// Which changes to undo. At least one of the first four fields is needed, and each narrows the choice.
+pub(crate) fn plan_id(fingerprint: blake3::Hash) -> String {
+    format!("plan_{}", &fingerprint.to_hex()[..24])
+}
+
+/// Which changes to undo. At least one of the first five fields is needed, and each narrows the choice.
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct UndoRequest {
@@ -23,10 +27,17 @@ pub(crate) struct UndoRequest {
     /// Calls at or after this time.
     #[schemars(with = "Option<String>")]
     pub since: Option<Time>,
+    /// Only these files and folders, from the workspace root. A file is followed through its moves.
+    pub paths: Option<Vec<String>>,
     /// Only report what would happen.
     pub dry_run: bool,
+    /// The `plan` of a dry run. If the undo would now do anything else, it is a `conflict`.
+    pub expected_plan: Option<String>,
     /// Undo the calls that do not conflict. Otherwise one conflict stops all.
     pub skip_conflicts: bool,
+    /// Undo even what is too large to redo, and changes whose workspace is gone or unknown.
+    /// It never overwrites a later change.
+    pub force: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -36,17 +47,46 @@ pub(crate) struct UndoReport {
     pub dry_run: bool,
     /// The paths that were put back, or that would be in a dry run. Empty when a conflict stopped the undo.
     pub restored: Vec<String>,
+    /// What happened at each path, or would in a dry run.
+    pub steps: Vec<UndoStep>,
+    /// Names all that this report says, for `expected_plan`.
+    pub plan: String,
+    /// Whether the undo can itself be undone. If not, it needs `force`.
+    pub redoable: bool,
     pub conflicts: Vec<Conflict>,
     /// Commands that ran, and other changes that the journal does not have.
     pub not_undoable: Vec<NotUndoable>,
+    /// What else is not quite as it was, such as a folder that stays.
+    pub notes: Vec<String>,
 }
 
-/// A call that cannot be undone without overwriting a later change.
+#[derive(Debug, Serialize, Deserialize, JsonSchema, ToSchema)]
+pub(crate) struct UndoStep {
+    pub path: String,
+    pub action: Action,
+    /// Where it was moved back from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[schema(as = UndoAction)]
+pub(crate) enum Action {
+    Restored,
+    Removed,
+    MovedBack,
+}
+
+/// A call that cannot be undone without overwriting a later change, or that depends on such a call.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub(crate) struct Conflict {
     pub call_id: String,
+    /// Where the later change is.
     pub path: String,
     pub reason: String,
+    /// All the paths of the call that are not restored.
+    pub paths: Vec<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -55,4 +95,6 @@ pub(crate) struct NotUndoable {
     pub tool: String,
     pub arguments: Value,
     pub reason: String,
+    /// The paths that are not restored, where they are known.
+    pub paths: Vec<String>,
 }

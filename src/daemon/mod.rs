@@ -106,7 +106,7 @@ impl DaemonBuilder {
             blocking(move || CommandSandbox::choose(&for_trial, in_root, &folder)).await?;
         let workspace = Workspace {
             root: Arc::clone(&root),
-            journal: store.journal.clone(),
+            journal: Arc::clone(&store.journal),
             media: Arc::clone(&store.media),
             public_url: public_url.into(),
         };
@@ -240,8 +240,10 @@ impl Drop for Daemon {
 
 /// Closes the calls that a crash left open. Their files are tidied first, so a second crash loses nothing.
 async fn recover(store: &Store, workspace: &Workspace) -> Result<(), StartError> {
-    for call in store.calls.unfinished().await? {
-        workspace.clean_up_after(call.call_id).await?;
+    let unfinished = store.calls.unfinished().await?;
+    let ids = unfinished.iter().map(|call| call.call_id).collect();
+    workspace.recover(ids).await?;
+    for call in unfinished {
         tracing::warn!(call = %call.call_id, tool = call.tool, "this call was under way when the daemon last stopped");
         store
             .audit
@@ -295,13 +297,22 @@ async fn live(
             }
         }
     });
+    let sweeping = stopping.run_until_cancelled(async {
+        loop {
+            tokio::time::sleep(TICK).await;
+            if let Err(error) = registry.store.sweep_journal().await {
+                tracing::warn!(%error, "evicted changes could not be removed from the journal");
+                tokio::time::sleep(TIDY_EVERY).await;
+            }
+        }
+    });
     let draining = async {
         stopping.cancelled().await;
         data_dir.withdraw();
         drop(tokio::time::timeout(GRACE, runner.drain()).await);
         registry.drain(GRACE).await;
     };
-    tokio::join!(serving, ticking, tidying, pruning, draining);
+    tokio::join!(serving, ticking, tidying, pruning, sweeping, draining);
     registry.tick().await;
     registry.store.close().await;
 }

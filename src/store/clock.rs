@@ -71,6 +71,11 @@ impl RetentionClock {
         self.trusted().min(Time::now())
     }
 
+    /// How far the system clock has been set back.
+    pub(super) fn system_lag(&self) -> Duration {
+        self.trusted().remaining()
+    }
+
     pub(super) async fn save_if_due(&self) -> Result<()> {
         let due = self.state.lock().saved.plus(SAVE_EVERY);
         if self.trusted() < due {

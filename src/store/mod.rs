@@ -26,7 +26,10 @@ pub(crate) use comfy_jobs::ComfyJobs;
 pub(crate) use data_dir::{DataDir, Presence};
 pub(crate) use error::StoreError;
 pub(crate) use idempotency::IdempotencyKeys;
-pub(crate) use journal::{ChangeFilter, Journal};
+pub(crate) use journal::{
+    ChangeFilter, Contents, ContentsHold, Journal, KnownWorkspace, Loss, NewStep, Recording,
+    Staged, StoredChange, StoredStep,
+};
 pub(crate) use media::MediaStore;
 pub(crate) use notes::{Note, Notes};
 pub(crate) use record::{CallRecord, Record};
@@ -39,6 +42,7 @@ use std::sync::Arc;
 use self::clock::RetentionClock;
 use self::database::Database;
 use crate::config::{AuditSettings, Settings};
+use crate::contract::blocking;
 
 type Result<T, E = StoreError> = std::result::Result<T, E>;
 
@@ -48,7 +52,7 @@ pub(crate) struct Store {
     pub chain: Chain,
     pub tokens: Tokens,
     pub idempotency: IdempotencyKeys,
-    pub journal: Journal,
+    pub journal: Arc<Journal>,
     pub notes: Notes,
     pub comfy_jobs: ComfyJobs,
     pub media: Arc<MediaStore>,
@@ -67,13 +71,21 @@ impl Store {
             Database::Journal.migrate(folder.path(), 1)
         )?;
         let clock = Arc::new(RetentionClock::load(pool.clone()).await?);
+        // The journal drives SQLite itself from here on.
+        journal.close().await;
+        let journal = {
+            let folder = folder.path().to_owned();
+            let settings = settings.undo.clone();
+            let clock = Arc::clone(&clock);
+            blocking(move || Journal::open(&folder, settings, clock)).await?
+        };
         Ok(Self {
             audit: AuditLog::start(folder.path())?,
             calls: CallQueries::new(pool.clone()),
             chain: Chain::new(pool.clone()),
             tokens: Tokens::load(pool.clone()).await?,
             idempotency: IdempotencyKeys::new(pool.clone()),
-            journal: Journal::new(journal, &settings.undo),
+            journal: Arc::new(journal),
             retention: settings.audit.clone(),
             notes: Notes(pool.clone()),
             comfy_jobs: ComfyJobs(pool.clone()),
@@ -93,11 +105,19 @@ impl Store {
         let now = self.clock.now();
         let media = Arc::clone(&self.media);
         let owners = self.owners();
-        crate::contract::blocking(move || media.tidy(&owners)).await;
+        blocking(move || media.tidy(&owners)).await;
         self.comfy_jobs.expire(now).await?;
         self.idempotency.expire(now).await?;
-        self.journal.expire(now).await?;
+        let journal = Arc::clone(&self.journal);
+        let log_start = self.log_start().await?;
+        blocking(move || journal.expire(now, log_start)).await?;
         self.clock.save_if_due().await
+    }
+
+    /// Removes the contents of evicted changes from the disk.
+    pub(crate) async fn sweep_journal(&self) -> Result<()> {
+        let journal = Arc::clone(&self.journal);
+        blocking(move || journal.sweep()).await
     }
 
     pub(crate) async fn close(&self) {
@@ -105,7 +125,8 @@ impl Store {
             tracing::warn!(%error, "the time for retention could not be stored");
         }
         self.pool.close().await;
-        self.journal.close().await;
+        let journal = Arc::clone(&self.journal);
+        blocking(move || journal.close()).await;
         self.audit.close().await;
     }
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::{Record, Result, Store};
 use crate::config::{days, megabytes};
+use crate::contract::Time;
 
 /// Calls wait while a batch is deleted, so batches are small.
 const MAX_BATCH: i64 = 2000;
@@ -40,6 +41,18 @@ impl Store {
                 .await?;
         }
         Ok(())
+    }
+
+    /// A time before which no call is in the log any more.
+    pub(super) async fn log_start(&self) -> Result<Time> {
+        let first = sqlx::query_scalar(
+            "SELECT recorded FROM audit WHERE seq = (SELECT min(seq) FROM audit) AND seq > 1",
+        );
+        let recorded: Option<Option<String>> = first.fetch_optional(&self.pool).await?;
+        let recorded = recorded.flatten().and_then(|time| time.parse().ok());
+        // A call's change is journalled before its result is recorded, by a day at the very most.
+        let start = recorded.unwrap_or(Time::EPOCH).min(self.clock.now());
+        Ok(start.minus(Duration::from_secs(86_400)))
     }
 
     async fn next_to_prune(&self) -> Result<Option<(i64, &'static str)>> {

@@ -24,8 +24,17 @@ impl Holdings {
     }
 
     pub(crate) async fn of_journal(folder: &Path) -> Result<Self> {
-        let query = "SELECT count(*), min(time) FROM changes WHERE undoable";
-        Self::read(folder, Database::Journal, query).await
+        let query = "SELECT count(*), min(time) FROM changes WHERE bytes > 0";
+        let mut held = Self::read(folder, Database::Journal, query).await?;
+        let contents = folder
+            .join("undo")
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten();
+        let sizes = contents.filter_map(|file| Some(file.metadata().ok()?.len()));
+        held.bytes += sizes.sum::<u64>();
+        Ok(held)
     }
 
     /// It also has SQLite read the whole file for damage.

@@ -37,7 +37,7 @@ fn a_change_is_refused_approved_listed_and_undone() {
         "\u{202e}",
     );
     assert_has(booth.cli(&["doctor"]), "1 changes in");
-    assert_has(booth.cli(&["undo", &id]), "Restored a");
+    assert_has(booth.cli(&["undo", &id]), "Removed a");
     assert!(!booth.has("a"));
 }
 

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::contract::{CallId, Node, Step, random_id};
-use crate::sandbox::files::{Kind, Root, joined};
+use crate::sandbox::files::{Conditions, Kind, Root, joined};
 
 /// `commondir` would send git to another folder for the rest.
 pub(super) const CONTROLS: [&str; 4] = ["hooks", "config", "config.worktree", "commondir"];
@@ -19,8 +19,12 @@ pub(super) fn disarm(root: &Root, path: &Path) -> bool {
         to: path.with_added_extension(random_id("blocked")),
         node: Node::Special,
     };
-    matches!(root.kind(path), Ok(Some(_)))
-        && root.apply(&step, &[], None, CallId::generate()).is_ok()
+    let conditions = Conditions {
+        call: CallId::generate(),
+        seen: None,
+        modified: None,
+    };
+    matches!(root.kind(path), Ok(Some(_))) && root.apply(&step, conditions, |_| Ok(())).is_ok()
 }
 
 fn small_text(root: &Root, path: &Path) -> Option<String> {

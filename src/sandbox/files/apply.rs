@@ -2,32 +2,42 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 
-use rustix::fs::{AtFlags, Gid, Mode, OFlags, RenameFlags, Uid, XattrFlags};
+use rustix::fs::{
+    AtFlags, Gid, Mode, OFlags, RenameFlags, Timespec, Timestamps, UTIME_OMIT, Uid, XattrFlags,
+};
 use rustix::io::Errno;
 
 use super::deny::TEMPORARY_PREFIX;
 use super::inspect::READ_FILE;
 use super::{Root, Stamp};
-use crate::contract::{Attributes, CallId, Node, Step};
+use crate::contract::{Attributes, CallId, FileTime, Node, Step};
 
 /// Named after the call, so that the next start can find what a crash left.
 fn temporary_name(call: CallId) -> String {
     format!("{TEMPORARY_PREFIX}{call}")
 }
 
+/// What carrying out a step needs to know besides the step.
+#[derive(Clone, Copy)]
+pub(crate) struct Conditions {
+    pub call: CallId,
+    /// The step fails if the file that it replaces is no longer this one.
+    pub seen: Option<Stamp>,
+    /// The time of a file or link that it makes, if that is not to be now.
+    pub modified: Option<FileTime>,
+}
+
 impl Root {
-    /// `content` is that of a file that the step writes, whose stamp is returned. With `seen`, the step
-    /// fails if another program has changed the file since.
+    /// `fill` writes the contents of a file that the step makes, whose stamp is returned.
     pub(crate) fn apply(
         &self,
         step: &Step,
-        content: &[u8],
-        seen: Option<Stamp>,
-        call: CallId,
+        conditions: Conditions,
+        fill: impl FnOnce(&mut File) -> io::Result<()>,
     ) -> io::Result<Option<Stamp>> {
         let (path, before, after) = match step {
             Step::Replace {
@@ -36,26 +46,44 @@ impl Root {
                 after,
             } => (path, before, after),
             Step::Move { from, to, .. } => {
-                let ((from_parent, from), (to_parent, to)) =
-                    (self.open_parent(from)?, self.open_parent(to)?);
+                let (from_parent, from) = self.open_parent(from)?;
+                let (to_parent, to) = self.open_parent(to)?;
                 rename_to_free_name(&from_parent, from, &to_parent, to)?;
                 return Ok(None);
             }
+            Step::Unchanged { .. } => return Ok(None),
         };
         let (parent, name) = self.open_parent(path)?;
-        let target = Target { parent, name, seen };
+        let target = Target {
+            parent,
+            name,
+            conditions,
+        };
         match after {
             Node::File { attributes, .. } => {
-                return target
-                    .write(content, *attributes, *before != Node::Absent, call)
-                    .map(Some);
+                let replaces = *before != Node::Absent;
+                return target.write(fill, *attributes, replaces).map(Some);
             }
             Node::Absent => target.remove(before.is_folder())?,
-            Node::Folder(attributes) => target.make_folder(*attributes)?,
-            Node::Link(link) => rustix::fs::symlinkat(link, &target.parent, name)?,
+            Node::Folder(None) => target.make_folder()?,
+            Node::Folder(Some(attributes)) => target.restore_folder(*attributes)?,
+            Node::Link(link) => target.make_link(link)?,
             Node::Special => return Err(Errno::NXIO.into()),
         }
         Ok(None)
+    }
+
+    /// Gives the file at `existing` a further name, which must be free.
+    pub(crate) fn add_hard_link(&self, existing: &Path, new: &Path) -> Result<(), Errno> {
+        let (existing_parent, existing) = self.open_parent(existing)?;
+        let (new_parent, new) = self.open_parent(new)?;
+        rustix::fs::linkat(existing_parent, existing, new_parent, new, AtFlags::empty())
+    }
+
+    pub(crate) fn set_modified(&self, path: &Path, time: FileTime) {
+        if let Ok((parent, name)) = self.open_parent(path) {
+            set_modified(&parent, name, time);
+        }
     }
 
     /// Makes the names in a folder durable. A folder that a later step removed or moved is passed over.
@@ -67,11 +95,10 @@ impl Root {
         }
     }
 
-    /// Removes the half-written file that `call` may have left beside `path`.
+    /// Removes the half-made file or folder that `call` may have left beside `path`.
     pub(crate) fn remove_leftover(&self, path: &Path, call: CallId) {
         if let Ok((parent, _)) = self.open_parent(path) {
-            // Most often there is none.
-            let _ = rustix::fs::unlinkat(parent, temporary_name(call), AtFlags::empty());
+            remove_temporary(&parent, &temporary_name(call));
         }
     }
 }
@@ -79,16 +106,18 @@ impl Root {
 struct Target<'a> {
     parent: OwnedFd,
     name: &'a OsStr,
-    seen: Option<Stamp>,
+    conditions: Conditions,
 }
 
 impl Target<'_> {
     fn check_unchanged(&self) -> Result<(), Errno> {
-        let Some(seen) = self.seen else { return Ok(()) };
-        let now = rustix::fs::statat(&self.parent, self.name, AtFlags::SYMLINK_NOFOLLOW);
-        now.is_ok_and(|now| seen.is_same_file(&now))
-            .then_some(())
-            .ok_or(Errno::STALE)
+        let Some(seen) = self.conditions.seen else {
+            return Ok(());
+        };
+        match rustix::fs::statat(&self.parent, self.name, AtFlags::SYMLINK_NOFOLLOW) {
+            Ok(now) if seen.is_same_file(&Stamp::of(now)) => Ok(()),
+            _ => Err(Errno::STALE),
+        }
     }
 
     fn remove(&self, is_folder: bool) -> Result<(), Errno> {
@@ -99,56 +128,67 @@ impl Target<'_> {
         rustix::fs::unlinkat(&self.parent, self.name, AtFlags::empty())
     }
 
-    fn make_folder(&self, attributes: Option<Attributes>) -> Result<(), Errno> {
-        let mode = Mode::from_raw_mode(if attributes.is_some() { 0o700 } else { 0o777 });
-        match (
-            rustix::fs::mkdirat(&self.parent, self.name, mode),
-            attributes,
-        ) {
+    fn make_folder(&self) -> Result<(), Errno> {
+        match rustix::fs::mkdirat(&self.parent, self.name, Mode::from_raw_mode(0o777)) {
             // Calls that write different files may both need this folder.
-            (Ok(()) | Err(Errno::EXIST), None) => Ok(()),
-            (Err(errno), _) => Err(errno),
-            (Ok(()), Some(attributes)) => {
-                let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-                set_attributes(
-                    rustix::fs::openat(&self.parent, self.name, flags, Mode::empty())?,
-                    attributes,
-                )
-            }
+            Err(Errno::EXIST) => Ok(()),
+            result => result,
         }
+    }
+
+    /// It gets its name only once it has its mode.
+    fn restore_folder(&self, attributes: Attributes) -> Result<(), Errno> {
+        let temporary = temporary_name(self.conditions.call);
+        rustix::fs::mkdirat(&self.parent, &temporary, Mode::from_raw_mode(0o700))?;
+        let finish = || {
+            let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+            let folder = rustix::fs::openat(&self.parent, &temporary, flags, Mode::empty())?;
+            set_attributes(folder, attributes)?;
+            rename_to_free_name(&self.parent, temporary.as_ref(), &self.parent, self.name)
+        };
+        finish().inspect_err(|_| remove_temporary(&self.parent, &temporary))
+    }
+
+    fn make_link(&self, target: &Path) -> Result<(), Errno> {
+        rustix::fs::symlinkat(target, &self.parent, self.name)?;
+        if let Some(time) = self.conditions.modified {
+            set_modified(&self.parent, self.name, time);
+        }
+        Ok(())
     }
 
     fn write(
         &self,
-        content: &[u8],
+        fill: impl FnOnce(&mut File) -> io::Result<()>,
         attributes: Option<Attributes>,
         replaces: bool,
-        call: CallId,
     ) -> io::Result<Stamp> {
-        let temporary = temporary_name(call);
+        let temporary = temporary_name(self.conditions.call);
         // A file with a mode of its own stays private until it has that mode.
         let mode = Mode::from_raw_mode(if attributes.is_some() { 0o600 } else { 0o666 });
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let flags = OFlags::RDWR | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         let mut file = File::from(rustix::fs::openat(&self.parent, &temporary, flags, mode)?);
-        let mut fill_and_rename = || -> io::Result<()> {
-            file.write_all(content)?;
+        let finish = || -> io::Result<()> {
+            fill(&mut file)?;
             if replaces {
                 self.copy_extended_attributes(&file);
             }
-            attributes.map_or(Ok(()), |attributes| set_attributes(&file, attributes))?;
+            if let Some(attributes) = attributes {
+                set_attributes(&file, attributes)?;
+            }
+            if let Some(time) = self.conditions.modified {
+                set_modified(&self.parent, temporary.as_ref(), time);
+            }
             file.sync_all()?;
             self.check_unchanged()?;
-            Ok(match replaces {
-                true => rustix::fs::renameat(&self.parent, &temporary, &self.parent, self.name),
-                false => {
-                    rename_to_free_name(&self.parent, temporary.as_ref(), &self.parent, self.name)
-                }
-            }?)
+            if replaces {
+                rustix::fs::renameat(&self.parent, &temporary, &self.parent, self.name)?;
+            } else {
+                rename_to_free_name(&self.parent, temporary.as_ref(), &self.parent, self.name)?;
+            }
+            Ok(())
         };
-        if let Err(error) = fill_and_rename() {
-            let _ = rustix::fs::unlinkat(&self.parent, &temporary, AtFlags::empty());
-            return Err(error);
-        }
+        finish().inspect_err(|_| remove_temporary(&self.parent, &temporary))?;
         Ok(Stamp::of(rustix::fs::fstat(&file)?))
     }
 
@@ -175,6 +215,28 @@ impl Target<'_> {
             }
         }
     }
+}
+
+fn remove_temporary(parent: &OwnedFd, name: &str) {
+    // Most often there is none.
+    if rustix::fs::unlinkat(parent, name, AtFlags::empty()) == Err(Errno::ISDIR) {
+        let _ = rustix::fs::unlinkat(parent, name, AtFlags::REMOVEDIR);
+    }
+}
+
+fn set_modified(parent: &OwnedFd, name: &OsStr, time: FileTime) {
+    let times = Timestamps {
+        last_access: Timespec {
+            tv_sec: 0,
+            tv_nsec: UTIME_OMIT,
+        },
+        last_modification: Timespec {
+            tv_sec: time.secs,
+            tv_nsec: time.nanos.into(),
+        },
+    };
+    // A file system that keeps no times must not stop the contents from coming back.
+    let _ = rustix::fs::utimensat(parent, name, &times, AtFlags::SYMLINK_NOFOLLOW);
 }
 
 fn set_attributes(

@@ -39,6 +39,10 @@ pub(crate) fn explain(path: &dyn Display, error: impl Into<io::Error>) -> ToolEr
             ErrorCode::Conflict,
             "was changed by another program during this call. Look at it again, then retry",
         ),
+        Some(Errno::CANCELED) => (
+            ErrorCode::Cancelled,
+            "was left as it was, because the call was stopped",
+        ),
         Some(Errno::NAMETOOLONG) => (
             ErrorCode::InvalidArguments,
             "is too long. A name may take 255 bytes, and a path 4095",

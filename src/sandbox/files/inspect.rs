@@ -10,9 +10,10 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{Access, AtFlags, OFlags, RawDir, Stat};
 use rustix::io::Errno;
+use tokio_util::sync::CancellationToken;
 
 use super::{Kind, Root};
-use crate::contract::{Attributes, Node};
+use crate::contract::{Attributes, FileTime, Inode, Node, stream};
 
 /// Opening a pipe that took a file's place must not wait for a writer.
 pub(super) const READ_FILE: OFlags = OFlags::RDONLY
@@ -22,59 +23,73 @@ pub(super) const READ_FILE: OFlags = OFlags::RDONLY
 
 /// Tells whether a file is still the one that was looked at, without reading it.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Stamp(Stat);
+pub(crate) struct Stamp {
+    inode: Inode,
+    size: u64,
+    changed: FileTime,
+    attributes: Attributes,
+}
 
 impl Stamp {
+    // The widths of these fields differ between processors.
+    #[allow(clippy::unnecessary_cast)]
     pub(super) fn of(stat: Stat) -> Self {
-        Self(stat)
+        Self {
+            inode: Inode {
+                number: stat.st_ino,
+                links: stat.st_nlink as u64,
+                modified: FileTime {
+                    secs: stat.st_mtime as i64,
+                    nanos: stat.st_mtime_nsec as u32,
+                },
+            },
+            size: stat.st_size.try_into().unwrap_or_default(),
+            changed: FileTime {
+                secs: stat.st_ctime as i64,
+                nanos: stat.st_ctime_nsec as u32,
+            },
+            attributes: Attributes {
+                mode: stat.st_mode & 0o7777,
+                uid: stat.st_uid,
+                gid: stat.st_gid,
+            },
+        }
     }
 
     pub(crate) fn size(&self) -> u64 {
-        self.0.st_size.try_into().unwrap_or_default()
+        self.size
+    }
+
+    pub(crate) fn inode(&self) -> Inode {
+        self.inode
     }
 
     pub(crate) fn hard_links(&self) -> u64 {
-        // The field is narrower on some processors.
-        #[allow(clippy::useless_conversion)]
-        self.0.st_nlink.into()
+        self.inode.links
     }
 
     pub(crate) fn attributes(&self) -> Attributes {
-        Attributes {
-            mode: self.0.st_mode & 0o7777,
-            uid: self.0.st_uid,
-            gid: self.0.st_gid,
-        }
+        self.attributes
     }
 
     /// The opaque `version` of the file tools.
     pub(crate) fn version(&self) -> String {
-        let Stat {
-            st_ino,
-            st_size,
-            st_mtime,
-            st_mtime_nsec,
-            st_ctime,
-            st_ctime_nsec,
-            ..
-        } = self.0;
-        let facts =
-            format!("{st_ino} {st_size} {st_mtime} {st_mtime_nsec} {st_ctime} {st_ctime_nsec}");
+        let Inode {
+            number, modified, ..
+        } = self.inode;
+        let facts = format!(
+            "{number} {} {} {} {} {}",
+            self.size, modified.secs, modified.nanos, self.changed.secs, self.changed.nanos
+        );
         format!("v{}", &blake3::hash(facts.as_bytes()).to_hex()[..15])
     }
 
-    /// The change time is left out, since removing one hard link moves it for the others.
-    pub(super) fn is_same_file(&self, now: &Stat) -> bool {
-        let facts = |stat: &Stat| {
-            (
-                stat.st_ino,
-                stat.st_size,
-                stat.st_mtime,
-                stat.st_mtime_nsec,
-                stat.st_mode,
-            )
-        };
-        facts(&self.0) == facts(now)
+    /// The change time is left out, since adding or removing one hard link moves it for the others.
+    pub(crate) fn is_same_file(&self, now: &Self) -> bool {
+        self.inode.number == now.inode.number
+            && self.inode.modified == now.inode.modified
+            && self.size == now.size
+            && self.attributes.mode == now.attributes.mode
     }
 }
 
@@ -86,12 +101,12 @@ pub(crate) struct OpenFile {
 }
 
 impl OpenFile {
-    pub(super) fn checked(handle: OwnedFd) -> Result<Self, Errno> {
+    pub(crate) fn checked(handle: OwnedFd) -> Result<Self, Errno> {
         let stat = rustix::fs::fstat(&handle)?;
         match Kind::from_raw_mode(stat.st_mode) {
             Kind::RegularFile => Ok(Self {
                 file: handle.into(),
-                stamp: Stamp(stat),
+                stamp: Stamp::of(stat),
             }),
             Kind::Directory => Err(Errno::ISDIR),
             _ => Err(Errno::NXIO),
@@ -113,6 +128,13 @@ pub(crate) struct Found {
     pub node: Node,
     /// `None` when nothing is there.
     pub stamp: Option<Stamp>,
+}
+
+impl Found {
+    pub(crate) const ABSENT: Self = Self {
+        node: Node::Absent,
+        stamp: None,
+    };
 }
 
 /// A folder's wanted entries, in no order.
@@ -171,36 +193,50 @@ impl Root {
         Ok(OsString::from_vec(target.into_bytes()).into())
     }
 
-    /// A file is hashed unless it is larger than `hash_limit`.
-    pub(crate) fn inspect(&self, path: &Path, hash_limit: u64) -> io::Result<Found> {
-        let mut stamp = match self.stat(path) {
-            Ok(stat) => Stamp(stat),
-            Err(Errno::NOENT) => {
-                return Ok(Found {
-                    node: Node::Absent,
-                    stamp: None,
-                });
-            }
+    /// Whether `node` stands at `path`. It is `false` also where that cannot be told.
+    pub(crate) fn holds(&self, path: &Path, node: &Node) -> bool {
+        let is_worth_hashing = |size| node.hash().is_some() && size == node.size();
+        self.inspect_contents(path, is_worth_hashing, &CancellationToken::new())
+            .is_ok_and(|found| found.node.matches(node))
+    }
+
+    /// Like [`Root::inspect`], with the hash of a file whose size is wanted.
+    pub(crate) fn inspect_contents(
+        &self,
+        path: &Path,
+        is_worth_hashing: impl Fn(u64) -> bool,
+        cancel: &CancellationToken,
+    ) -> io::Result<Found> {
+        let found = self.inspect(path)?;
+        if !matches!(found.node, Node::File { size, .. } if is_worth_hashing(size)) {
+            return Ok(found);
+        }
+        let OpenFile { file, stamp } = self.open_file(path)?;
+        let node = Node::File {
+            hash: Some(stream::hash(&file, cancel)?),
+            size: stamp.size(),
+            attributes: Some(stamp.attributes()),
+        };
+        Ok(Found {
+            node,
+            stamp: Some(stamp),
+        })
+    }
+
+    /// What stands at `path`. A file is not read.
+    pub(crate) fn inspect(&self, path: &Path) -> io::Result<Found> {
+        let stat = match self.stat(path) {
+            Ok(stat) => stat,
+            Err(Errno::NOENT | Errno::NOTDIR) => return Ok(Found::ABSENT),
             Err(errno) => return Err(errno.into()),
         };
-        let node = match Kind::from_raw_mode(stamp.0.st_mode) {
-            Kind::RegularFile => {
-                let mut hash = None;
-                if stamp.size() <= hash_limit {
-                    let open = self.open_file(path)?;
-                    stamp = open.stamp;
-                    hash = Some(
-                        blake3::Hasher::new()
-                            .update_reader(open.file.take(stamp.size()))?
-                            .finalize(),
-                    );
-                }
-                Node::File {
-                    hash,
-                    size: stamp.size(),
-                    attributes: Some(stamp.attributes()),
-                }
-            }
+        let stamp = Stamp::of(stat);
+        let node = match Kind::from_raw_mode(stat.st_mode) {
+            Kind::RegularFile => Node::File {
+                hash: None,
+                size: stamp.size(),
+                attributes: Some(stamp.attributes()),
+            },
             Kind::Directory => Node::Folder(Some(stamp.attributes())),
             Kind::Symlink => Node::Link(self.link_target(path)?),
             _ => Node::Special,
@@ -209,6 +245,11 @@ impl Root {
             node,
             stamp: Some(stamp),
         })
+    }
+
+    pub(crate) fn check_read_permission(&self, path: &Path) -> Result<(), Errno> {
+        let (parent, name) = self.open_parent(path)?;
+        rustix::fs::accessat(parent, name, Access::READ_OK, AtFlags::empty())
     }
 
     /// Whether the system lets the daemon write to this file or folder. Replacing a file by renaming would

@@ -129,16 +129,18 @@ impl Root {
     /// The handle follows its folder wherever that is moved, and the operator's path does not.
     /// Once they differ, work would go on in a folder that the operator has put aside.
     pub(crate) fn check_in_place(&self) -> Result<(), ToolError> {
-        let leads_here = |path: &Path| {
-            rustix::fs::stat(path).is_ok_and(|found| (found.st_dev, found.st_ino) == self.inode)
-        };
-        if leads_here(&self.path) && (self.alias == self.path || leads_here(&self.alias)) {
+        if self.is_at(&self.path) && (self.alias == self.path || self.is_at(&self.alias)) {
             return Ok(());
         }
         Err(ErrorCode::Unavailable.with(
             "The workspace folder was moved, removed or replaced while the daemon ran. \
              The operator must put it back, or restart the daemon to use the folder that is there now.",
         ))
+    }
+
+    /// Whether this absolute path leads to the workspace's folder.
+    pub(crate) fn is_at(&self, path: &Path) -> bool {
+        rustix::fs::stat(path).is_ok_and(|found| (found.st_dev, found.st_ino) == self.inode)
     }
 
     pub(crate) fn path(&self) -> &Path {

@@ -1,12 +1,14 @@
 //! `/v1/calls`
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::extract::State;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::{IntoParams, ToSchema};
 
-use crate::contract::{ErrorCode, Time, ToolContext};
+use crate::contract::{ErrorCode, Time, ToolContext, blocking};
 use crate::server::auth::Bearer;
 use crate::server::extract::{Query, Segment};
 use crate::server::problem::Result;
@@ -151,9 +153,11 @@ pub(crate) async fn get_call(
         call.diff = None;
     }
     call.effects.get_or_insert_default();
+    let journal = Arc::clone(&store.journal);
+    let undoable = blocking(move || journal.is_undoable(id)).await?;
     Ok(Json(CallDetail {
         call,
-        undoable: store.journal.is_undoable(id).await?,
+        undoable,
         job,
     }))
 }

@@ -1,6 +1,9 @@
 //! `delete_file`
 
+use std::io;
 use std::path::{Path, PathBuf};
+
+use rustix::io::Errno;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -9,6 +12,7 @@ use serde_json::json;
 use super::move_file::refuse_link_to_denied;
 use crate::contract::{
     Call, Effect, ErrorCode, Node, Plan, Result, Step, Tool, ToolSpec, WorkspacePath, blocking,
+    stream,
 };
 use crate::sandbox::files::{Entry, Findings, Kind, LastLink, View, Walk, explain};
 use crate::tools::text::{TextFile, unified_diff};
@@ -54,49 +58,38 @@ impl Tool for DeleteFile {
 
     async fn plan(&self, call: &Call, input: Input) -> Result<Plan<Self::Prepared>> {
         let (view, [place], lock) = self.0.lock(call, [&input.path], LastLink::Keep).await?;
-        let (call, max_journalled) = (call.clone(), self.0.journal.max_change());
+        let call = call.clone();
+        let max_journalled = self.0.journal.max_change();
         blocking(move || {
             let is_folder = place.kind == Some(Kind::Directory);
             let path = place.existing()?.path;
             view.check_change(path.real(), is_folder)?;
             refuse_link_to_denied(&view, path.real())?;
-            let mut doomed = vec![(path.real().to_owned(), 0)];
+            let mut doomed = vec![path.real().to_owned()];
             if is_folder {
                 doomed.extend(contents(&view, &call, &path, input.recursive)?);
             }
-            let is_journalled = doomed.iter().map(|(_, size)| size).sum::<u64>() <= max_journalled;
-            let hash_limit = if is_journalled { max_journalled } else { 0 };
-            let steps = doomed
-                .iter()
-                .rev()
-                .map(|(path, _)| removal(&view, path, hash_limit))
-                .collect::<Result<Vec<_>>>()?;
-
-            let versions = steps
-                .iter()
-                .filter_map(|step| step.seen.as_ref())
-                .map(|(stamp, _)| stamp.version());
-            let basis = blake3::hash(versions.collect::<String>().as_bytes()).to_string();
+            let mut steps = Vec::with_capacity(doomed.len());
+            let mut basis = blake3::Hasher::new();
+            for path in doomed.into_iter().rev() {
+                let step = removal(&view, &call, &path)
+                    .map_err(|error| explain(&view.show(&path), error))?;
+                let version = step.seen.map(|stamp| stamp.version());
+                basis.update(version.unwrap_or_default().as_bytes());
+                steps.push(step);
+            }
             let bytes: u64 = steps.iter().map(PlannedStep::old_size).sum();
-            let summary = match is_folder {
-                true => {
-                    format!(
-                        "Delete the folder {} ({} entries, {bytes} bytes)",
-                        path.in_workspace(),
-                        steps.len() - 1
-                    )
-                }
-                false => format!("Delete {} ({bytes} bytes)", path.in_workspace()),
+            if bytes <= max_journalled {
+                check_readable(&view, &steps)?;
+            }
+            let name = path.in_workspace();
+            let summary = if is_folder {
+                let entries = steps.len() - 1;
+                format!("Delete the folder {name} ({entries} entries, {bytes} bytes)")
+            } else {
+                format!("Delete {name} ({bytes} bytes)")
             };
-            let has_special = steps.iter().any(|planned| {
-                matches!(
-                    planned.step,
-                    Step::Replace {
-                        before: Node::Special,
-                        ..
-                    }
-                )
-            });
+            let has_special = steps.iter().any(|planned| planned.step.deletes_special());
             let diff = removed_text(&view, &path, is_folder);
             let change = Change::new(view, lock, steps, max_journalled);
             let warnings = [
@@ -115,7 +108,7 @@ impl Tool for DeleteFile {
                 })
                 .summary(summary)
                 .diff(diff)
-                .based_on(basis);
+                .based_on(basis.finalize().to_string());
             Ok(warnings.into_iter().flatten().fold(plan, Plan::warning))
         })
         .await
@@ -126,20 +119,15 @@ impl Tool for DeleteFile {
     }
 }
 
-/// All below a folder with its size, each folder before its contents.
+/// All below a folder, each folder before its contents.
 fn contents(
     view: &View,
     call: &Call,
     folder: &WorkspacePath,
     recursive: bool,
-) -> Result<Vec<(PathBuf, u64)>> {
-    let visit = |entry: &Entry<'_>, findings: &mut Findings<Option<(PathBuf, u64)>>| {
-        let size = if entry.kind == Kind::RegularFile {
-            entry.size().unwrap_or_default()
-        } else {
-            0
-        };
-        findings.push(0, (!entry.denied).then(|| (entry.path.to_owned(), size)), 0);
+) -> Result<Vec<PathBuf>> {
+    let visit = |entry: &Entry<'_>, findings: &mut Findings<Option<PathBuf>>| {
+        findings.push(0, (!entry.denied).then(|| entry.path.to_owned()), 0);
     };
     let walk = Walk {
         max_items: if recursive { MAX_ENTRIES } else { 1 },
@@ -148,7 +136,7 @@ fn contents(
     let walked = walk.run(|| visit).map_err(|errno| explain(folder, errno))?;
     let folder = folder.quoted();
     if let Some((unreadable, _)) = walked.skipped.first() {
-        return Err(explain(&view.show(unreadable), rustix::io::Errno::ACCESS));
+        return Err(explain(&view.show(unreadable), Errno::ACCESS));
     }
     let Some(entries) = walked.items.into_iter().collect::<Option<Vec<_>>>() else {
         return Err(ErrorCode::AccessDenied.with(format!(
@@ -168,19 +156,33 @@ fn contents(
     Ok(entries)
 }
 
-fn removal(view: &View, path: &Path, hash_limit: u64) -> Result<PlannedStep> {
-    let failed = |error: std::io::Error| explain(&view.show(path), error);
+fn removal(view: &View, call: &Call, path: &Path) -> io::Result<PlannedStep> {
+    stream::check_wanted(&call.cancel)?;
     // Found now, a read-only folder refuses the whole call instead of stopping it halfway.
     if let Some(parent) = path.parent().filter(|parent| parent.file_name().is_some()) {
-        view.root
-            .check_write_permission(parent)
-            .map_err(|errno| failed(errno.into()))?;
+        view.root.check_write_permission(parent)?;
     }
-    Ok(PlannedStep::replace(
-        path,
-        view.root.inspect(path, hash_limit).map_err(failed)?,
-        Node::Absent,
-    ))
+    let found = view.root.inspect(path)?;
+    if found.node == Node::Absent {
+        return Err(Errno::STALE.into());
+    }
+    Ok(PlannedStep::replace(path, found, Node::Absent))
+}
+
+/// A file that the journal cannot read could not come back.
+fn check_readable(view: &View, steps: &[PlannedStep]) -> Result<()> {
+    for planned in steps {
+        if let Step::Replace {
+            path,
+            before: Node::File { .. },
+            ..
+        } = &planned.step
+        {
+            let readable = view.root.check_read_permission(path);
+            readable.map_err(|errno| explain(&view.show(path), errno))?;
+        }
+    }
+    Ok(())
 }
 
 fn removed_text(view: &View, path: &WorkspacePath, is_folder: bool) -> Option<String> {

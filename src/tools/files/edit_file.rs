@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::contract::{Call, ErrorCode, Permission, Plan, Result, Tool, ToolSpec, blocking};
+use crate::contract::{Call, ErrorCode, Permission, Plan, Result, Tool, ToolSpec};
 use crate::sandbox::files::explain;
 use crate::tools::text::{TextFile, cut_diff, named_encoding, replace, unified_diff};
 use crate::tools::workspace::Existing;
@@ -85,7 +85,9 @@ impl Tool for EditFile {
             .open_for_rewrite(call, &input.path, input.expected_version.take())
             .await?;
         let budget = call.output_budget();
-        blocking(move || plan(existing, &input, budget)).await
+        existing
+            .plan(move |existing| plan(existing, &input, budget))
+            .await
     }
 
     async fn run(&self, call: &Call, (change, output): Self::Prepared) -> Result<Output> {

@@ -52,22 +52,31 @@ impl Tool for MoveFile {
             .0
             .lock(call, [&input.source, &input.destination], LastLink::Keep)
             .await?;
-        let (call, max_journalled) = (call.clone(), self.0.journal.max_change());
+        let call = call.clone();
+        let max_journalled = self.0.journal.max_change();
         blocking(move || {
-            let (recursive, is_taken) = (source.kind == Some(Kind::Directory), destination.kind.is_some());
-            let (from, to) = (source.existing()?.path, destination.path);
+            let recursive = source.kind == Some(Kind::Directory);
+            let from = source.existing()?.path;
+            let to = destination.path;
             view.check_change(from.real(), recursive)?;
-            if is_taken {
+            if destination.kind.is_some() {
                 return Err(ErrorCode::Conflict.with(format!(
-                    "{} exists already, so nothing was moved. Give the whole new path, name included, or delete what is there.",
+                    "{} exists already, so nothing was moved. \
+                     Give the whole new path, name included, or delete what is there.",
                     to.quoted()
                 )));
             }
             view.check_change(to.real(), recursive)?;
-            if to.real().starts_with(from.real()) || (!recursive && input.destination.ends_with('/')) {
-                return Err(ErrorCode::InvalidArguments.with("destination must be the whole new path, name included, outside source."));
+            let names_a_folder = !recursive && input.destination.ends_with('/');
+            if to.real().starts_with(from.real()) || names_a_folder {
+                return Err(ErrorCode::InvalidArguments.with(
+                    "destination must be the whole new path, name included, outside source.",
+                ));
             }
-            let found = view.root.inspect(from.real(), max_journalled).map_err(|error| explain(&from, error))?;
+            let found = view
+                .root
+                .inspect_contents(from.real(), |size| size <= max_journalled, &call.cancel)
+                .map_err(|error| explain(&from, error))?;
             if recursive {
                 check_contents_keep_their_standing(&view, &call, from.real(), to.real())?;
             } else {
@@ -76,11 +85,26 @@ impl Tool for MoveFile {
             let version = found.stamp.map(|stamp| stamp.version()).unwrap_or_default();
             let mut steps = PlannedStep::make_parents(&view, to.real())?;
             steps.push(PlannedStep::moving(from.real(), to.real(), found.node));
-            let output = Output { source: from.to_string(), destination: to.to_string(), call_id: call.id.to_string() };
-            Ok(Plan::new((Change::new(view, lock, steps, max_journalled), output))
-                .effect(Effect::Write { path: from.in_workspace(), recursive })
-                .effect(Effect::Write { path: to.in_workspace(), recursive })
-                .summary(format!("Move {} to {}", from.in_workspace(), to.in_workspace()))
+            let output = Output {
+                source: from.to_string(),
+                destination: to.to_string(),
+                call_id: call.id.to_string(),
+            };
+            let change = Change::new(view, lock, steps, max_journalled);
+            Ok(Plan::new((change, output))
+                .effect(Effect::Write {
+                    path: from.in_workspace(),
+                    recursive,
+                })
+                .effect(Effect::Write {
+                    path: to.in_workspace(),
+                    recursive,
+                })
+                .summary(format!(
+                    "Move {} to {}",
+                    from.in_workspace(),
+                    to.in_workspace()
+                ))
                 .based_on(version))
         })
         .await

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::contract::text::MASK;
-use crate::contract::{Call, ErrorCode, Permission, Plan, Result, Tool, ToolSpec, blocking};
+use crate::contract::{Call, ErrorCode, Permission, Plan, Result, Tool, ToolSpec};
 use crate::tools::text::{TextFile, cut_diff, named_encoding, only_crlf, unified_diff, with_crlf};
 use crate::tools::workspace::Existing;
 use crate::tools::{Change, Workspace};
@@ -91,7 +91,9 @@ impl Tool for WriteFile {
             .permissions
             .contains(&Permission::Read)
             .then(|| call.output_budget().min(REPLY_DIFF_BYTES));
-        blocking(move || plan(existing, input, diff_budget)).await
+        existing
+            .plan(move |existing| plan(existing, input, diff_budget))
+            .await
     }
 
     async fn run(&self, call: &Call, (change, output): Self::Prepared) -> Result<Output> {

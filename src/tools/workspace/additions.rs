@@ -1,32 +1,25 @@
 //! Adding files that a tool made to a folder that the settings name.
 
+use std::collections::HashSet;
+use std::path::Path;
+
 use super::rewrite::file_node;
-use super::{Change, PlannedStep, Workspace};
-use crate::contract::{Call, Effect, ErrorCode, Node, Result, blocking};
-use crate::sandbox::files::{Found, Kind, LastLink, explain};
+use super::{Change, Piece, PlannedStep, Workspace};
+use crate::contract::{Call, Effect, ErrorCode, Result, ToolError, blocking};
+use crate::sandbox::files::{Found, Kind, LastLink, View, explain};
 
 impl Workspace {
     /// Spells a path from the top of the caller's workspace so that no working directory applies.
     pub(crate) fn path_from_top(&self, call: &Call, path: &str) -> String {
-        self.root
-            .absolute(
-                call.context
-                    .token
-                    .scope
-                    .root
-                    .as_deref()
-                    .unwrap_or_default()
-                    .as_ref(),
-            )
-            .join(path)
-            .display()
-            .to_string()
+        let base = call.context.token.scope.root.as_deref().unwrap_or_default();
+        let top = self.root.absolute(base.as_ref());
+        top.join(path).display().to_string()
     }
 
     /// The effect of [`Workspace::add_files`], once it is known that the caller may have it.
     pub(crate) async fn plan_files_in(&self, call: &Call, folder: &str) -> Result<Effect> {
-        let (from_top, named) = (self.path_from_top(call, folder), folder.to_owned());
-        let check = move |view: crate::sandbox::files::View| {
+        let from_top = self.path_from_top(call, folder);
+        let check = move |view: View| {
             let place = view.resolve(&from_top, LastLink::Follow)?;
             if place.kind.is_some_and(|kind| kind != Kind::Directory) {
                 return Err(
@@ -39,12 +32,12 @@ impl Workspace {
                 recursive: true,
             })
         };
-        let advice = |error: crate::contract::ToolError| {
+        let advice = |error: ToolError| {
             let cause = error
                 .detail
                 .replace(&format!("{}/", self.root.path().display()), "");
             error.code.with(format!(
-                "Results cannot be saved in {named:?}, which the setting output_dir names. {cause}"
+                "Results cannot be saved in {folder:?}, which the setting output_dir names. {cause}"
             ))
         };
         self.with_view(call, check).await.map_err(advice)
@@ -60,41 +53,35 @@ impl Workspace {
         if files.is_empty() {
             return Ok(());
         }
-        let (view, [folder], lock) = self
-            .lock(call, [&self.path_from_top(call, folder)], LastLink::Follow)
-            .await?;
+        let from_top = self.path_from_top(call, folder);
+        let (view, [folder], lock) = self.lock(call, [&from_top], LastLink::Follow).await?;
         let max_journalled = self.journal.max_change();
-        let plan = move || -> Result<Change> {
-            let (mut steps, mut names) = (
-                PlannedStep::make_parents(&view, &folder.path.real().join("result"))?,
-                std::collections::HashSet::new(),
-            );
-            for (name, content) in files {
-                let path = folder.path.real().join(&name);
-                view.check_change(&path, false)?;
-                if view
-                    .root
-                    .kind(&path)
-                    .map_err(|errno| explain(&view.show(&path), errno))?
-                    .is_none()
-                    && names.insert(name)
-                {
-                    let step = PlannedStep::replace(
-                        &path,
-                        Found {
-                            node: Node::Absent,
-                            stamp: None,
-                        },
-                        file_node(&content, None),
-                    );
-                    steps.push(PlannedStep {
-                        content: Some(content),
-                        ..step
-                    });
-                }
-            }
+        let change = blocking(move || -> Result<Change> {
+            let steps = plan_additions(&view, folder.path.real(), files)?;
             Ok(Change::new(view, lock, steps, max_journalled))
-        };
-        self.apply(call, blocking(plan).await?).await
+        });
+        change.await?.commit(&self.journal, call).await.map(drop)
     }
+}
+
+fn plan_additions(
+    view: &View,
+    folder: &Path,
+    files: Vec<(String, Vec<u8>)>,
+) -> Result<Vec<PlannedStep>> {
+    let mut steps = PlannedStep::make_parents(view, &folder.join("result"))?;
+    let mut names = HashSet::new();
+    for (name, content) in files {
+        let path = folder.join(&name);
+        view.check_change(&path, false)?;
+        let existing = view
+            .root
+            .kind(&path)
+            .map_err(|errno| explain(&view.show(&path), errno))?;
+        if existing.is_none() && names.insert(name) {
+            let step = PlannedStep::replace(&path, Found::ABSENT, file_node(&content, None));
+            steps.push(step.with_contents(vec![Piece::Bytes(content)]));
+        }
+    }
+    Ok(steps)
 }

@@ -2,25 +2,31 @@
 
 mod additions;
 mod change;
+mod commit;
+mod keep;
+mod ownership;
+mod planned;
+mod recovery;
 mod rewrite;
 
 use std::path::Path;
 use std::sync::Arc;
 
 pub use change::Change;
-pub(crate) use change::PlannedStep;
+pub(crate) use ownership::whereabouts;
+pub(crate) use planned::{Piece, PlannedStep};
 pub(crate) use rewrite::Existing;
 use rustix::io::Errno;
 
-use crate::contract::{Call, CallId, ErrorCode, Plan, Result, ToolError, WorkspacePath, blocking};
+use crate::contract::{Call, ErrorCode, Plan, Result, ToolError, WorkspacePath, blocking};
 use crate::sandbox::files::{LastLink, OpenFile, PathLock, Place, Root, View, explain};
-use crate::store::{ChangeFilter, Journal, MediaStore};
+use crate::store::{Journal, MediaStore};
 
 /// A tool's way to the workspace's files, under the same rules as the built-in tools. Cheap to clone.
 #[derive(Clone)]
 pub struct Workspace {
     pub(crate) root: Arc<Root>,
-    pub(crate) journal: Journal,
+    pub(crate) journal: Arc<Journal>,
     pub(crate) media: Arc<MediaStore>,
     /// What media links start with.
     pub(crate) public_url: Arc<str>,
@@ -34,15 +40,13 @@ impl Workspace {
 
     /// Reads a whole file, up to `workspace.max_file_size_mb`. Declare it with [`Plan::reads`].
     pub async fn read(&self, path: &WorkspacePath) -> Result<Vec<u8>, ToolError> {
-        let (root, path) = (Arc::clone(&self.root), path.clone());
+        let root = Arc::clone(&self.root);
+        let path = path.clone();
         blocking(move || {
-            read_whole(
-                &root,
-                &root
-                    .open_file(path.real())
-                    .map_err(|errno| explain(&path, errno))?,
-                &path,
-            )
+            let open = root
+                .open_file(path.real())
+                .map_err(|errno| explain(&path, errno))?;
+            read_whole(&root, &open, &path)
         })
         .await
     }
@@ -57,15 +61,17 @@ impl Workspace {
         update: impl FnOnce(Option<&[u8]>) -> Result<Vec<u8>, ToolError> + Send + 'static,
     ) -> Result<Plan<Change>, ToolError> {
         let existing = self.open_for_rewrite(call, path, None).await?;
-        blocking(move || {
+        let plan = existing.plan(move |existing| {
             let content = update(existing.bytes()?)?;
             let diff = existing.diff_to_bytes(&content);
             Ok(existing.rewrite(content)?.diff(diff))
-        })
-        .await
+        });
+        plan.await
     }
 
     /// Journals the change for undo, and then makes it, atomically and durably.
+    ///
+    /// A call may apply many changes, and one undo takes them all back. See [`Plan::and`].
     pub async fn apply(&self, call: &Call, change: Change) -> Result<(), ToolError> {
         change.commit(&self.journal, call).await.map(drop)
     }
@@ -76,7 +82,8 @@ impl Workspace {
         call: &Call,
         work: impl FnOnce(View) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (root, context) = (Arc::clone(&self.root), Arc::clone(&call.context));
+        let root = Arc::clone(&self.root);
+        let context = Arc::clone(&call.context);
         blocking(move || work(View::of(&root, &context)?)).await
     }
 
@@ -138,28 +145,6 @@ impl Workspace {
             }
         }
         Err(explain(&paths[0], Errno::STALE))
-    }
-
-    /// Removes the half-written files of a call that a crash cut short.
-    pub(crate) async fn clean_up_after(&self, call: CallId) -> Result<()> {
-        for change in self
-            .journal
-            .find(&ChangeFilter {
-                call_id: Some(call),
-                ..ChangeFilter::default()
-            })
-            .await?
-        {
-            let (root, steps) = (Arc::clone(&self.root), self.journal.steps(&change).await?);
-            blocking(move || {
-                steps
-                    .iter()
-                    .flat_map(|step| step.paths())
-                    .for_each(|path| root.remove_leftover(path, call))
-            })
-            .await;
-        }
-        Ok(())
     }
 }
 

@@ -1,8 +1,8 @@
 //! Giving one file new contents: what `write_file`, `edit_file` and embedded tools share.
 
-use super::{Change, PlannedStep, Workspace, read_whole, too_large};
+use super::{Change, Piece, PlannedStep, Workspace, read_whole, too_large};
 use crate::contract::{Call, Effect, ErrorCode, Node, Plan, Result, WorkspacePath, blocking};
-use crate::sandbox::files::{Found, LastLink, PathLock, Stamp, View, explain};
+use crate::sandbox::files::{Found, LastLink, OpenFile, PathLock, Stamp, View, explain};
 use crate::tools::text::{self, TextFile};
 
 /// A locked file, or the locked place for one, that the caller may write.
@@ -33,29 +33,25 @@ impl Workspace {
             let exists = place.kind.is_some();
             let path = place.file()?.path;
             view.check_change(path.real(), false)?;
-            let (root, failed) = (&view.root, |error: std::io::Error| explain(&path, error));
-            let (mut found, mut bytes) = (
-                Found {
-                    node: Node::Absent,
-                    stamp: None,
-                },
-                None,
-            );
+            let mut found = Found::ABSENT;
+            let mut bytes = None;
             if exists {
-                root.check_write_permission(path.real())
-                    .map_err(|errno| failed(errno.into()))?;
-                let open = root
-                    .open_file(path.real())
-                    .map_err(|errno| failed(errno.into()))?;
-                if open.stamp.size() > root.max_file_size {
-                    found = root.inspect(path.real(), max_journalled).map_err(failed)?;
-                } else {
-                    let content = bytes.insert(read_whole(root, &open, &path)?);
-                    found = Found {
-                        node: file_node(content, Some(open.stamp)),
-                        stamp: Some(open.stamp),
-                    };
+                let root = &view.root;
+                let failed = |errno| explain(&path, errno);
+                root.check_write_permission(path.real()).map_err(failed)?;
+                let OpenFile { file, stamp } = root.open_file(path.real()).map_err(failed)?;
+                if stamp.size() <= root.max_file_size {
+                    bytes = Some(read_whole(root, &OpenFile { file, stamp }, &path)?);
                 }
+                let node = Node::File {
+                    hash: bytes.as_deref().map(blake3::hash),
+                    size: stamp.size(),
+                    attributes: Some(stamp.attributes()),
+                };
+                found = Found {
+                    node,
+                    stamp: Some(stamp),
+                };
             }
             Result::<_>::Ok(Existing {
                 view,
@@ -67,13 +63,15 @@ impl Workspace {
             })
         })
         .await?;
-        match expected_version.filter(|version| !version.is_empty()) {
-            Some(expected) if existing.version().as_ref() != Some(&expected) => Err(ErrorCode::Conflict.with(format!(
-                "{} has changed since the version given, so nothing was written. Read it again, and redo the change on what it holds now.",
+        let expected_version = expected_version.filter(|version| !version.is_empty());
+        if expected_version.is_some() && expected_version != existing.version() {
+            return Err(ErrorCode::Conflict.with(format!(
+                "{} has changed since the version given, so nothing was written. \
+                 Read it again, and redo the change on what it holds now.",
                 existing.path.quoted()
-            ))),
-            _ => Ok(existing),
+            )));
         }
+        Ok(existing)
     }
 }
 
@@ -85,7 +83,28 @@ pub(super) fn file_node(content: &[u8], like: Option<Stamp>) -> Node {
     }
 }
 
+/// An append is spelled as one, so that the journal keeps only the old length.
+fn pieces(old: Option<&[u8]>, mut content: Vec<u8>) -> Vec<Piece> {
+    match old {
+        Some(old) if content.starts_with(old) => {
+            let added = content.split_off(old.len());
+            vec![Piece::Existing(old.len() as u64), Piece::Bytes(added)]
+        }
+        _ => vec![Piece::Bytes(content)],
+    }
+}
+
 impl Existing {
+    /// Plans on a blocking thread. If the call gives up meanwhile, the file is unlocked at once.
+    pub(crate) async fn plan<P: Send + 'static>(
+        self,
+        work: impl FnOnce(Self) -> Result<Plan<P>> + Send + 'static,
+    ) -> Result<Plan<P>> {
+        let unlock = self.lock.release_guard();
+        let plan = blocking(move || work(self)).await;
+        unlock.disarm();
+        plan
+    }
     pub(crate) fn exists(&self) -> bool {
         self.found.stamp.is_some()
     }
@@ -162,10 +181,7 @@ impl Existing {
         if bytes.as_ref() != Some(&content) {
             steps = PlannedStep::make_parents(&view, path.real())?;
             let step = PlannedStep::replace(path.real(), found, file_node(&content, stamp));
-            steps.push(PlannedStep {
-                content: Some(content),
-                ..step
-            });
+            steps.push(step.with_contents(pieces(bytes.as_deref(), content)));
         }
         let change = Change::new(view, lock, steps, max_journalled);
         let splits_link = (!change.is_empty() && stamp.is_some_and(|stamp| stamp.hard_links() > 1))

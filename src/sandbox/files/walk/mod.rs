@@ -24,7 +24,7 @@ use self::queue::Queue;
 use super::deny::TEMPORARY_PREFIX;
 use super::ignore_rules::IgnoreRules;
 use super::inspect::{READ_FILE, entries};
-use super::{Kind, OpenFile, Root};
+use super::{Kind, OpenFile, Root, Stamp};
 use crate::sandbox::system;
 
 const BATCH: usize = 64;
@@ -63,12 +63,13 @@ impl Entry<'_> {
                 .starts_with(TEMPORARY_PREFIX.as_bytes())
     }
 
+    pub(crate) fn stamp(&self) -> Option<Stamp> {
+        let stat = rustix::fs::statat(self.folder, self.name, AtFlags::SYMLINK_NOFOLLOW);
+        stat.ok().map(Stamp::of)
+    }
+
     pub(crate) fn size(&self) -> Option<u64> {
-        rustix::fs::statat(self.folder, self.name, AtFlags::SYMLINK_NOFOLLOW)
-            .ok()?
-            .st_size
-            .try_into()
-            .ok()
+        self.stamp().map(|stamp| stamp.size())
     }
 }
 

@@ -1,9 +1,22 @@
-//! Undo: the agent's tool, and the operator's route. An undo is a change like any other, so it can be undone.
+//! Undo: the agent's tool, and the operator's route. An undo is a change like any other, so it can
+//! be undone.
+//!
+//! `reversal` plans one. It takes the steps from the journal (`selection`, `path_filter`), plays them
+//! backwards on a picture of the workspace (`rehearsal`), leaves out what cannot be played and all
+//! that depends on it (`dependencies`), and turns the rest into a change (`merge`, `hard_links`).
 
+mod dependencies;
+mod hard_links;
+mod merge;
+mod path_filter;
+mod preview;
 mod rehearsal;
 mod reversal;
+mod selection;
 mod undo_calls;
 mod undo_change;
+mod unjournalled;
+mod verbs;
 
 pub(super) use undo_calls::UndoCalls;
 pub(super) use undo_change::UndoChange;

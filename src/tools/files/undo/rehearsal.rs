@@ -4,31 +4,32 @@ use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use crate::contract::{Call, ErrorCode, Node, Step, ToolError};
+use crate::contract::{Call, ErrorCode, Kept, Node, Step, ToolError, text};
 use crate::sandbox::files::{Found, View, explain};
+use crate::store::StoredStep;
 use crate::tools::files::move_file::check_contents_keep_their_standing;
-use crate::tools::workspace::PlannedStep;
+use crate::tools::workspace::{Piece, PlannedStep};
 
 /// Why a step cannot be played.
+#[derive(Clone)]
 pub(in crate::tools::files) struct Obstacle {
     pub path: String,
     pub cause: ToolError,
 }
 
-#[derive(Clone)]
 enum State {
     /// Untouched so far, and still at this place on the disk.
     OnDisk(PathBuf),
     Made(Node),
 }
 
-#[derive(Clone)]
-struct Spot {
+/// One name in the picture.
+struct Entry {
     state: State,
-    children: BTreeMap<OsString, Spot>,
+    children: BTreeMap<OsString, Entry>,
 }
 
-impl Spot {
+impl Entry {
     fn new(state: State) -> Self {
         Self {
             state,
@@ -37,141 +38,175 @@ impl Spot {
     }
 }
 
-pub(super) struct Rehearsal {
-    view: View,
-    call: Call,
-    top: Spot,
-    steps: Vec<PlannedStep>,
-    /// What the change being played has replaced in the picture, for taking it back.
-    replaced: Vec<(PathBuf, Spot)>,
+/// How to take one edit of the picture back.
+enum Edit {
+    Replaced(PathBuf, Entry),
+    Swapped(PathBuf, PathBuf),
 }
 
-impl Rehearsal {
-    pub(super) fn new(view: View, call: Call) -> Self {
+pub(super) struct Rehearsal<'a> {
+    view: &'a View,
+    call: &'a Call,
+    top: Entry,
+    /// The files that were hashed, by their place on the disk.
+    hashed: HashMap<PathBuf, Found>,
+    /// The edits of the change that is being played.
+    edits: Vec<Edit>,
+    pub steps: Vec<PlannedStep>,
+    /// Folders that the calls made, and that stay because they hold something else.
+    pub folders_in_use: Vec<PathBuf>,
+}
+
+impl<'a> Rehearsal<'a> {
+    pub(super) fn new(view: &'a View, call: &'a Call) -> Self {
         Self {
             view,
             call,
-            top: Spot::new(State::OnDisk(PathBuf::new())),
+            top: Entry::new(State::OnDisk(PathBuf::new())),
+            hashed: HashMap::new(),
+            edits: Vec::new(),
             steps: Vec::new(),
-            replaced: Vec::new(),
+            folders_in_use: Vec::new(),
+        }
+    }
+
+    /// Starts again from the disk, without reading any file a second time.
+    pub(super) fn restart(self) -> Self {
+        Self {
+            hashed: self.hashed,
+            ..Self::new(self.view, self.call)
         }
     }
 
     /// Plays one change backwards, wholly or not at all.
-    pub(super) fn reverse(&mut self, steps: Vec<Step>) -> Result<(), Obstacle> {
-        let planned = self.steps.len();
+    pub(super) fn reverse(&mut self, steps: &[&StoredStep]) -> Result<(), Obstacle> {
+        let steps_before = self.steps.len();
+        let folders_before = self.folders_in_use.len();
+        self.steps.reserve(steps.len());
         let played = steps
-            .into_iter()
+            .iter()
             .rev()
-            .try_for_each(|step| match step.reversed() {
-                Step::Replace {
-                    path,
-                    before,
-                    after,
-                } => self.replace(&path, &before, after),
-                Step::Move { from, to, node } => self.relocate(&from, &to, &node),
-            });
-        let replaced = std::mem::take(&mut self.replaced);
+            .try_for_each(|stored| self.reverse_step(stored));
+        let edits = std::mem::take(&mut self.edits);
         if played.is_err() {
-            self.steps.truncate(planned);
-            for (path, spot) in replaced.into_iter().rev() {
-                *self.spot(&path) = spot;
+            self.steps.truncate(steps_before);
+            self.folders_in_use.truncate(folders_before);
+            for edit in edits.into_iter().rev() {
+                match edit {
+                    Edit::Replaced(path, entry) => *self.entry(&path) = entry,
+                    Edit::Swapped(one, other) => self.swap(&one, &other),
+                }
             }
         }
         played
     }
 
-    /// The steps, with runs of them on one file merged, so that the file is written once.
-    pub(super) fn finish(self) -> Vec<PlannedStep> {
-        let (mut merged, mut latest) = (Vec::<PlannedStep>::new(), HashMap::new());
-        let is_plain = |node: &Node| matches!(node, Node::File { .. } | Node::Absent);
-        for planned in self.steps {
-            match &planned.step {
-                Step::Replace {
-                    path,
-                    before,
-                    after,
-                } if is_plain(before) && is_plain(after) => {
-                    let index = *latest.entry(path.clone()).or_insert(merged.len());
-                    if let Some(PlannedStep {
-                        step: Step::Replace { after: last, .. },
-                        ..
-                    }) = merged.get_mut(index)
-                    {
-                        last.clone_from(after);
-                        continue;
-                    }
-                }
-                _ => latest.clear(),
+    fn reverse_step(&mut self, stored: &StoredStep) -> Result<(), Obstacle> {
+        let step = &stored.step;
+        let planned = match step {
+            Step::Replace { path, .. } if step.makes_folder() && !self.may_remove(path)? => {
+                return Ok(());
             }
-            merged.push(planned);
-        }
-        merged.retain(|planned| !matches!(&planned.step, Step::Replace { before, after, .. } if *before == Node::Absent && before == after));
-        merged
+            Step::Replace {
+                path,
+                before,
+                after,
+            } => {
+                let contents = old_contents(stored.kept, before, after);
+                let planned = self.replace(path, after, before)?;
+                planned.map(|planned| PlannedStep {
+                    contents,
+                    revives: stored.inode,
+                    ..planned
+                })
+            }
+            Step::Move { from, to, node } => self.relocate(to, from, node)?,
+            Step::Unchanged { .. } => None,
+        };
+        let unchanged = || {
+            PlannedStep::of(Step::Unchanged {
+                path: step.target().to_owned(),
+            })
+        };
+        let mut planned = planned.unwrap_or_else(unchanged);
+        planned.reverses = vec![stored.id];
+        self.steps.push(planned);
+        Ok(())
     }
 
-    fn replace(&mut self, path: &Path, expected: &Node, wanted: Node) -> Result<(), Obstacle> {
-        self.view
-            .check_change(path, expected.is_folder() || wanted.is_folder())
-            .map_err(|cause| self.obstacle(path, cause))?;
-        let (found, on_disk) = self.look(path, &[expected, &wanted])?;
-        // A folder that the call made stays if others have put something in it.
-        let is_in_use =
-            expected.is_folder() && found.node.is_folder() && !self.is_empty_folder(path)?;
-        if found.node.matches(&wanted) || wanted == Node::Special || is_in_use {
-            return Ok(());
+    /// A folder that a call made stays if others have put something in it, or in its place.
+    fn may_remove(&mut self, folder: &Path) -> Result<bool, Obstacle> {
+        match self.look(folder, &[])?.node {
+            Node::Absent => Ok(true),
+            Node::Folder(_) if self.is_empty_folder(folder)? => Ok(true),
+            Node::Folder(_) => {
+                self.folders_in_use.push(folder.to_owned());
+                Ok(false)
+            }
+            _ => Ok(false),
+        }
+    }
+
+    /// `None` when the path is as wanted already.
+    fn replace(
+        &mut self,
+        path: &Path,
+        expected: &Node,
+        wanted: &Node,
+    ) -> Result<Option<PlannedStep>, Obstacle> {
+        self.check_change(path, expected.is_folder() || wanted.is_folder())?;
+        let found = self.look(path, &[expected, wanted])?;
+        if found.node.matches(wanted) {
+            return Ok(None);
         }
         if !found.node.matches(expected) {
             return Err(self.changed(path, &found.node, expected));
         }
         self.make_parents(path)?;
-        self.set(path, Spot::new(State::Made(wanted.clone())));
-        let seen = found.stamp.zip(on_disk);
-        self.steps.push(PlannedStep {
-            seen,
-            ..PlannedStep::replace(path, found, wanted)
-        });
-        Ok(())
+        self.set(path, wanted.clone());
+        Ok(Some(PlannedStep::replace(path, found, wanted.clone())))
     }
 
-    fn relocate(&mut self, from: &Path, to: &Path, expected: &Node) -> Result<(), Obstacle> {
-        for path in [from, to] {
-            self.view
-                .check_change(path, expected.is_folder())
-                .map_err(|cause| self.obstacle(path, cause))?;
+    fn relocate(
+        &mut self,
+        from: &Path,
+        to: &Path,
+        expected: &Node,
+    ) -> Result<Option<PlannedStep>, Obstacle> {
+        self.check_change(from, expected.is_folder())?;
+        self.check_change(to, expected.is_folder())?;
+        let source = self.look(from, &[expected])?.node;
+        let target = self.look(to, &[expected])?.node;
+        if source == Node::Absent && target.matches(expected) {
+            return Ok(None);
         }
-        let ((source, on_disk), (target, _)) =
-            (self.look(from, &[expected])?, self.look(to, &[expected])?);
-        if source.node == Node::Absent && target.node.matches(expected) {
-            return Ok(());
+        if !source.matches(expected) {
+            return Err(self.changed(from, &source, expected));
         }
-        if !source.node.matches(expected) {
-            return Err(self.changed(from, &source.node, expected));
+        if target != Node::Absent {
+            return Err(self.changed(to, &target, &Node::Absent));
         }
-        if target.node != Node::Absent {
-            return Err(self.changed(to, &target.node, &Node::Absent));
-        }
-        if let Some(folder) = on_disk.filter(|_| expected.is_folder()) {
-            check_contents_keep_their_standing(&self.view, &self.call, &folder, to)
+        if let Some(folder) = self.place_on_disk(from).filter(|_| expected.is_folder()) {
+            check_contents_keep_their_standing(self.view, self.call, &folder, to)
                 .map_err(|cause| self.obstacle(from, cause))?;
         }
         self.make_parents(to)?;
-        let moved = self.spot(from).clone();
-        self.set(from, Spot::new(State::Made(Node::Absent)));
-        self.set(to, moved);
-        self.steps.push(PlannedStep::moving(from, to, source.node));
-        Ok(())
+        self.set(to, Node::Absent);
+        self.swap(from, to);
+        self.edits
+            .push(Edit::Swapped(from.to_owned(), to.to_owned()));
+        Ok(Some(PlannedStep::moving(from, to, source)))
     }
 
     fn make_parents(&mut self, path: &Path) -> Result<(), Obstacle> {
         let Some(parent) = path.parent() else {
             return Ok(());
         };
-        match self.look(parent, &[])?.0.node {
+        match self.look(parent, &[])?.node {
             Node::Folder(_) => Ok(()),
             Node::Absent => {
                 self.make_parents(parent)?;
-                self.set(parent, Spot::new(State::Made(Node::Folder(None))));
+                self.set(parent, Node::Folder(None));
                 self.steps.push(PlannedStep::make_folder(parent));
                 Ok(())
             }
@@ -179,11 +214,11 @@ impl Rehearsal {
         }
     }
 
-    fn spot(&mut self, path: &Path) -> &mut Spot {
-        path.iter().fold(&mut self.top, |spot, name| {
-            let Spot { state, children } = spot;
+    fn entry(&mut self, path: &Path) -> &mut Entry {
+        path.iter().fold(&mut self.top, |entry, name| {
+            let Entry { state, children } = entry;
             children.entry(name.to_owned()).or_insert_with(|| {
-                Spot::new(match state {
+                Entry::new(match state {
                     State::OnDisk(folder) => State::OnDisk(folder.join(name)),
                     State::Made(_) => State::Made(Node::Absent),
                 })
@@ -191,48 +226,72 @@ impl Rehearsal {
         })
     }
 
-    fn set(&mut self, path: &Path, spot: Spot) {
-        let old = std::mem::replace(self.spot(path), spot);
-        self.replaced.push((path.to_owned(), old));
+    fn set(&mut self, path: &Path, node: Node) {
+        let old = std::mem::replace(self.entry(path), Entry::new(State::Made(node)));
+        self.edits.push(Edit::Replaced(path.to_owned(), old));
     }
 
-    /// What stands at `path` in the picture, and where that is on the disk. A file is hashed only if it is
-    /// small enough to be one of `candidates`.
-    fn look(
-        &mut self,
-        path: &Path,
-        candidates: &[&Node],
-    ) -> Result<(Found, Option<PathBuf>), Obstacle> {
-        let hash_limit = candidates
-            .iter()
-            .filter_map(|node| node.contents())
-            .map(|(_, size)| size)
-            .max()
-            .unwrap_or_default();
-        match self.spot(path).state.clone() {
-            State::Made(node) => Ok((Found { node, stamp: None }, None)),
-            State::OnDisk(place) => match self.view.root.inspect(&place, hash_limit) {
-                Ok(found) => Ok((found, Some(place))),
-                Err(error) => Err(self.obstacle(path, explain(&self.view.show(path), error))),
-            },
+    fn swap(&mut self, one: &Path, other: &Path) {
+        let first = std::mem::replace(self.entry(one), Entry::new(State::Made(Node::Absent)));
+        let second = std::mem::replace(self.entry(other), first);
+        *self.entry(one) = second;
+    }
+
+    fn place_on_disk(&mut self, path: &Path) -> Option<PathBuf> {
+        match &self.entry(path).state {
+            State::OnDisk(place) => Some(place.clone()),
+            State::Made(_) => None,
         }
+    }
+
+    /// What stands at `path` in the picture. A file is hashed only if it could be one of `candidates`.
+    fn look(&mut self, path: &Path, candidates: &[&Node]) -> Result<Found, Obstacle> {
+        let place = match &self.entry(path).state {
+            State::Made(node) => {
+                return Ok(Found {
+                    node: node.clone(),
+                    stamp: None,
+                });
+            }
+            State::OnDisk(place) => place.clone(),
+        };
+        if let Some(found) = self.hashed.get(&place) {
+            return Ok(found.clone());
+        }
+        let is_candidate = |size| {
+            candidates
+                .iter()
+                .any(|node| node.hash().is_some() && node.size() == size)
+        };
+        let found = self
+            .view
+            .root
+            .inspect_contents(&place, is_candidate, &self.call.cancel)
+            .map_err(|error| self.obstacle(path, explain(&self.view.show(path), error)))?;
+        if found.node.hash().is_some() {
+            self.hashed.insert(place, found.clone());
+        }
+        Ok(found)
     }
 
     fn is_empty_folder(&mut self, path: &Path) -> Result<bool, Obstacle> {
-        let mut names: Vec<_> = self.spot(path).children.keys().cloned().collect();
-        if let State::OnDisk(folder) = self.spot(path).state.clone() {
+        let mut names: Vec<_> = self.entry(path).children.keys().cloned().collect();
+        if let Some(folder) = self.place_on_disk(path) {
             let on_disk = self.view.root.names_in(&folder);
-            names.extend(
-                on_disk
-                    .map_err(|errno| self.obstacle(path, explain(&self.view.show(path), errno)))?,
-            );
+            let failed = |errno| self.obstacle(path, explain(&self.view.show(path), errno));
+            names.extend(on_disk.map_err(failed)?);
         }
         for name in names {
-            if self.look(&path.join(name), &[])?.0.node != Node::Absent {
+            if self.look(&path.join(name), &[])?.node != Node::Absent {
                 return Ok(false);
             }
         }
         Ok(true)
+    }
+
+    fn check_change(&self, path: &Path, is_folder: bool) -> Result<(), Obstacle> {
+        let checked = self.view.check_change(path, is_folder);
+        checked.map_err(|cause| self.obstacle(path, cause))
     }
 
     fn obstacle(&self, path: &Path, cause: ToolError) -> Obstacle {
@@ -248,10 +307,23 @@ impl Rehearsal {
             (_, Node::Absent) => "was made anew",
             _ => "was changed",
         };
-        let shown = crate::contract::text::quoted(&self.view.show(path));
+        let shown = text::quoted(&self.view.show(path));
         self.obstacle(
             path,
             ErrorCode::Conflict.with(format!("{shown} {what} after that call.")),
         )
+    }
+}
+
+/// How to get `before` back, given a file that holds `after`.
+fn old_contents(kept: Kept, before: &Node, after: &Node) -> Vec<Piece> {
+    match kept {
+        Kept::Nothing => Vec::new(),
+        Kept::Whole(hash) => vec![Piece::Kept(hash, before.size())],
+        Kept::Prefix => vec![Piece::Existing(before.size())],
+        Kept::Tail(hash) => vec![
+            Piece::Existing(after.size()),
+            Piece::Kept(hash, before.size().saturating_sub(after.size())),
+        ],
     }
 }

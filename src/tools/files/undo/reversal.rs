@@ -1,179 +1,329 @@
 //! Planning one change that reverses a run of journalled ones.
 
-use std::collections::{BTreeMap, HashSet};
-use std::path::Path;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::dependencies::Dependencies;
 use super::rehearsal::{Obstacle, Rehearsal};
-use crate::contract::{Call, Effect, Node, Plan, Result, Step, WorkspacePath, blocking};
-use crate::sandbox::files::View;
-use crate::store::ChangeFilter;
-use crate::tools::text::{TextFile, unified_diff};
+use super::selection::{Barrier, Selection, Unit, Wanted};
+use super::{hard_links, merge, preview, verbs};
+use crate::contract::undo::UndoStep;
+use crate::contract::{Call, Effect, ErrorCode, Plan, Result, WorkspacePath, blocking, json, text};
+use crate::sandbox::files::{LastLink, PathLock, View};
+use crate::store::{ChangeFilter, ContentsHold, Journal};
 use crate::tools::workspace::PlannedStep;
 use crate::tools::{Change, Workspace};
 
-/// The preview shows the diffs of this many files, each of at most this size.
-const PREVIEWED_FILES: usize = 20;
-const PREVIEWED_BYTES: u64 = 1 << 20;
+/// A call that is still at work can add paths between two readings of the journal.
+const LOCKING_TRIES: usize = 8;
+const PATHS_IN_NOTE: usize = 5;
 
 pub(in crate::tools::files) struct Reversal {
     pub change: Change,
     pub restored: Vec<String>,
-    /// The rest of these are by call id.
-    pub conflicts: Vec<(String, Obstacle)>,
-    pub too_large: Vec<String>,
-    /// With the call that undid each.
-    pub already_undone: Vec<(String, String)>,
-    /// All that the filter found in the journal.
+    pub steps: Vec<UndoStep>,
+    pub notes: Vec<String>,
+    /// Newest first.
+    pub skipped: Vec<Skipped>,
+    /// The calls that the journal has.
     pub journalled: HashSet<String>,
+    /// Equal for reversals that do the same.
+    pub fingerprint: blake3::Hash,
 }
 
-/// Changes that conflict are left out of the plan. The caller decides whether to go on without them.
+/// A change, or a part of one, that is left as it is.
+pub(in crate::tools::files) struct Skipped {
+    pub call_id: String,
+    pub paths: Vec<String>,
+    pub cause: Cause,
+}
+
+pub(in crate::tools::files) enum Cause {
+    /// It, or a change that it depends on, would overwrite later work.
+    Conflict(Obstacle),
+    /// It, or a change that it depends on, cannot be undone at all. This is the reason.
+    NotUndoable(String),
+}
+
+/// Why a unit is not played.
+enum Skip {
+    Barred(Barrier),
+    Conflict(Obstacle),
+    /// It depends on this unit, which is barred or in conflict.
+    DependsOn(usize),
+}
+
+/// What cannot be undone is left out of the plan. The caller decides whether to go on without it.
 pub(super) async fn plan(
     workspace: &Workspace,
     call: &Call,
-    filter: &ChangeFilter,
+    changes: ChangeFilter,
+    paths: Option<Vec<String>>,
+    force: bool,
 ) -> Result<Plan<Reversal>> {
-    let (journal, view) = (&workspace.journal, workspace.with_view(call, Ok).await?);
-    // Which paths are involved is known only once the journal stands still.
-    let lock = view.lock(&[view.base()]).await;
-    let mut rehearsal = Rehearsal::new(view.clone(), call.clone());
-    let (mut undoes, mut conflicts, mut too_large, mut already_undone) =
-        (HashSet::new(), Vec::new(), Vec::new(), Vec::new());
-    let mut journalled = HashSet::new();
-    for change in journal.find(filter).await? {
-        journalled.insert(change.call_id.clone());
-        if !change.undoable {
-            too_large.push(change.call_id);
-        } else if let Some(undoer) = journal
-            .undone_by(&change, |id| undoes.contains(&id))
-            .await?
-        {
-            already_undone.push((change.call_id, undoer));
-        } else {
-            let steps = journal.steps(&change).await?;
-            let played;
-            (played, rehearsal) = blocking(move || (rehearsal.reverse(steps), rehearsal)).await;
-            match played {
-                Ok(()) => drop(undoes.insert(change.id)),
-                Err(obstacle) => conflicts.push((change.call_id, obstacle)),
-            }
+    let journal = Arc::clone(&workspace.journal);
+    let prepare = move |view: View| {
+        let paths = resolve_paths(&view, paths)?;
+        Ok((view, paths, journal.hold_contents()?))
+    };
+    let (view, paths, hold) = workspace.with_view(call, prepare).await?;
+    let wanted = Wanted {
+        changes,
+        paths,
+        force,
+    };
+    let (selection, lock) = select_and_lock(&workspace.journal, &view, wanted).await?;
+    if let Some(path) = selection.unmatched.first() {
+        return Err(ErrorCode::NotFound.with(format!(
+            "None of the chosen calls has a change to {} that is left to undo, so nothing was \
+             undone. If it came with a folder that was moved, name that folder.",
+            text::quoted(&view.show(path))
+        )));
+    }
+    let journal = Arc::clone(&workspace.journal);
+    let call = call.clone();
+    blocking(move || plan_locked(&journal, view, &call, selection, lock, hold)).await
+}
+
+fn resolve_paths(view: &View, paths: Option<Vec<String>>) -> Result<Vec<PathBuf>> {
+    if paths.as_ref().is_some_and(Vec::is_empty) {
+        return Err(ErrorCode::InvalidArguments
+            .with("paths is empty. Name at least one path, or leave it out to undo all."));
+    }
+    let resolve = |path: &String| Ok(view.resolve(path, LastLink::Keep)?.path.real().to_owned());
+    paths.iter().flatten().map(resolve).collect()
+}
+
+/// Locks only the paths that the changes touch. Which those are is certain only under the lock.
+async fn select_and_lock(
+    journal: &Arc<Journal>,
+    view: &View,
+    mut wanted: Wanted,
+) -> Result<(Selection, PathLock)> {
+    let read = |wanted: &Wanted| {
+        let journal = Arc::clone(journal);
+        let wanted = wanted.clone();
+        blocking(move || Selection::read(&journal, &wanted))
+    };
+    let mut selection = read(&wanted).await?;
+    // An agent that keeps working must not keep the undo from ever starting.
+    wanted.changes.through = Some(selection.newest_change.unwrap_or(0));
+    for _ in 0..LOCKING_TRIES {
+        let lock = view.lock(&Vec::from_iter(selection.paths_to_lock())).await;
+        drop(selection);
+        selection = read(&wanted).await?;
+        if selection.paths_to_lock().all(|path| lock.covers(path)) {
+            return Ok((selection, lock));
         }
     }
-    let steps = rehearsal.finish();
+    Err(ErrorCode::Conflict
+        .with("The calls to undo are still changing files. Wait for them to end, or pause."))
+}
 
-    let mut touched = BTreeMap::new();
-    for planned in &steps {
-        let moves_folder = matches!(&planned.step, Step::Move { node, .. } if node.is_folder());
-        planned
-            .step
-            .paths()
-            .for_each(|path| *touched.entry(path).or_default() |= moves_folder);
-    }
-    // A folder that is made or removed along with what it holds is not named by itself.
-    let paths: Vec<_> = touched.into_iter().collect();
-    let is_named = |index: usize| {
-        paths[index].1
-            || paths
-                .get(index + 1)
-                .is_none_or(|(next, _)| !next.starts_with(paths[index].0))
-    };
-    let named: Vec<(&Path, bool)> = (0..paths.len())
-        .filter(|index| is_named(*index))
-        .map(|index| paths[index])
-        .collect();
+fn plan_locked(
+    journal: &Journal,
+    view: View,
+    call: &Call,
+    mut selection: Selection,
+    lock: PathLock,
+    hold: ContentsHold,
+) -> Result<Plan<Reversal>> {
+    selection.set_aside_unsound(journal, &call.cancel)?;
+    let Selection {
+        units,
+        calls: journalled,
+        ..
+    } = selection;
+    let (
+        Rehearsal {
+            mut steps,
+            folders_in_use,
+            ..
+        },
+        skips,
+    ) = rehearse(&view, call, &units);
+    let skipped = describe_skips(&view, call, &units, &skips);
+    drop(units);
 
-    let restored: Vec<_> = named.iter().map(|(path, _)| view.show(path)).collect();
+    merge::merge(&mut steps);
+    let copies = hard_links::relink(&view, call, &mut steps);
+    let notes = [
+        note(
+            &view,
+            "These folders stay, since they hold other files",
+            &folders_in_use,
+        ),
+        note(
+            &view,
+            "These come back as copies, since their other hard links were not found",
+            &copies,
+        ),
+    ];
+    let fingerprint = fingerprint(&steps);
+    let actions = verbs::actions(&view, steps.iter().map(|planned| &planned.step));
+    let touched = verbs::touched(steps.iter().map(|planned| &planned.step));
+    let restored: Vec<_> = touched.iter().map(|(path, _)| view.show(path)).collect();
     let summary = match &restored[..] {
         [only] => format!("Undo the changes to {only}"),
         all => format!("Undo the changes to {} paths", all.len()),
     };
-    let basis = blake3::hash(
-        &serde_json::to_vec(
-            &steps
-                .iter()
-                .map(|planned| &planned.step)
-                .collect::<Vec<_>>(),
-        )
-        .unwrap_or_default(),
-    );
     let mut plan = Plan::new(())
         .summary(summary)
-        .based_on(basis.to_string())
-        .diff(preview(workspace, &view, &steps).await?);
-    for (path, recursive) in named {
-        plan = plan.effect(Effect::Write {
-            path: WorkspacePath::show(path, Path::new("")),
-            recursive,
-        });
+        .based_on(fingerprint.to_string())
+        .diff(preview::diff(&view.root, journal, &steps));
+    for (path, recursive) in touched {
+        let path = WorkspacePath::show(path, Path::new(""));
+        plan = plan.effect(Effect::Write { path, recursive });
     }
-    let change =
-        Change::new(view, lock, steps, journal.max_change()).undoing(undoes.into_iter().collect());
-    plan = change.warning().into_iter().fold(plan, Plan::warning);
     Ok(plan.map(|()| Reversal {
-        change,
+        change: Change::new(view, lock, steps, journal.max_change()).holding(hold),
         restored,
-        conflicts,
-        too_large,
-        already_undone,
+        steps: actions,
+        notes: notes.into_iter().flatten().collect(),
+        skipped,
         journalled,
+        fingerprint,
     }))
 }
 
-async fn preview(
-    workspace: &Workspace,
-    view: &View,
-    steps: &[PlannedStep],
-) -> Result<Option<String>> {
-    let is_small = |node: &Node| {
-        *node == Node::Absent
-            || node
-                .contents()
-                .is_some_and(|(_, size)| size <= PREVIEWED_BYTES)
-    };
-    let small_files = steps.iter().filter_map(|planned| match &planned.step {
-        Step::Replace {
-            path,
-            before,
-            after,
-        } if is_small(before) && is_small(after) => Some((path, before, after, &planned.seen)),
-        _ => None,
-    });
-    let mut diff = String::new();
-    for (path, before, after, seen) in small_files.take(PREVIEWED_FILES) {
-        let from_journal = async |node: &Node| match node.contents() {
-            Some((hash, _)) => workspace.journal.content(&hash).await.map(Some),
-            None => Ok(None),
-        };
-        let (new, on_disk) = (
-            from_journal(after).await?,
-            seen.as_ref().map(|(_, place)| place.clone()),
-        );
-        let old = if on_disk.is_some() {
-            None
-        } else {
-            from_journal(before).await?
-        };
-        let (root, path) = (
-            Arc::clone(&view.root),
-            WorkspacePath::checked(path.clone(), Path::new("")),
-        );
-        let file_diff = blocking(move || {
-            let old = on_disk.map_or(Some(old), |place| {
-                root.open_file(&place).ok()?.read_all().ok().map(Some)
-            })?;
-            let text = |bytes: Option<Vec<u8>>| {
-                bytes
-                    .map(|bytes| TextFile::decode(&bytes, None, &path).map(|file| file.text))
-                    .transpose()
-            };
-            Some(unified_diff(
-                &path.to_string(),
-                text(old).ok()?.as_deref(),
-                text(new).ok()?.as_deref(),
-            ))
-        });
-        diff.extend(file_diff.await);
+/// Plays all that can be played. Gives the rehearsal, and for each unit why it was left out.
+fn rehearse<'a>(
+    view: &'a View,
+    call: &'a Call,
+    units: &[Unit],
+) -> (Rehearsal<'a>, Vec<Option<Skip>>) {
+    let dependencies = Dependencies::of(units);
+    let mut skips: Vec<_> = units
+        .iter()
+        .map(|unit| unit.barrier.clone().map(Skip::Barred))
+        .collect();
+    for (index, unit) in units.iter().enumerate() {
+        if unit.barrier.is_some() {
+            skip_dependents(&dependencies, &mut skips, index);
+        }
     }
-    Ok(Some(diff).filter(|diff| !diff.is_empty()))
+    let mut rehearsal = Rehearsal::new(view, call);
+    loop {
+        let mut revived: HashSet<i64> = HashSet::new();
+        let mut is_settled = true;
+        for (index, unit) in units.iter().enumerate() {
+            if skips[index].is_some() {
+                continue;
+            }
+            let steps = unit.steps.iter();
+            let steps: Vec<_> = steps
+                .filter(|stored| !stored.undone || revived.contains(&stored.id))
+                .collect();
+            match rehearsal.reverse(&steps) {
+                Ok(()) => revived.extend(steps.iter().flat_map(|stored| &stored.reverses)),
+                Err(obstacle) => {
+                    skips[index] = Some(Skip::Conflict(obstacle));
+                    let newest = skip_dependents(&dependencies, &mut skips, index);
+                    is_settled &= newest == index;
+                }
+            }
+        }
+        if is_settled || call.is_cancelled() {
+            return (rehearsal, skips);
+        }
+        // A unit that was played has been skipped since.
+        rehearsal = rehearsal.restart();
+    }
+}
+
+/// Gives the newest unit that is skipped by this, which may be `cause` itself.
+fn skip_dependents(dependencies: &Dependencies, skips: &mut [Option<Skip>], cause: usize) -> usize {
+    let mut newest = cause;
+    dependencies.spread(cause, |dependent| {
+        if skips[dependent].is_some() {
+            return false;
+        }
+        skips[dependent] = Some(Skip::DependsOn(cause));
+        newest = newest.min(dependent);
+        true
+    });
+    newest
+}
+
+fn describe_skips(
+    view: &View,
+    call: &Call,
+    units: &[Unit],
+    skips: &[Option<Skip>],
+) -> Vec<Skipped> {
+    let is_operator = call.context.token.is_operator();
+    let own_cause = |index: usize| match skips[index].as_ref()? {
+        Skip::Barred(barrier) => Some(Cause::NotUndoable(barrier.reason(is_operator))),
+        Skip::Conflict(obstacle) => Some(Cause::Conflict(obstacle.clone())),
+        Skip::DependsOn(_) => None,
+    };
+    let cause = |index: usize| {
+        let Some(Skip::DependsOn(other)) = skips[index] else {
+            return own_cause(index);
+        };
+        let mut cause = own_cause(other)?;
+        let reason = match &mut cause {
+            Cause::Conflict(obstacle) => &mut obstacle.cause.detail,
+            Cause::NotUndoable(reason) => reason,
+        };
+        *reason = format!(
+            "It depends on call {}, which stays: {reason}",
+            units[other].call_id
+        );
+        Some(cause)
+    };
+    let mut skipped = Vec::new();
+    for (index, unit) in units.iter().enumerate() {
+        let is_in_conflict = matches!(skips[index], Some(Skip::Conflict(_)));
+        let Some(cause) = cause(index).filter(|_| is_in_conflict || !unit.is_undone) else {
+            continue;
+        };
+        let touched = verbs::touched(unit.steps.iter().map(|stored| &stored.step));
+        let paths: Vec<_> = touched
+            .into_iter()
+            .map(|(path, _)| view.show(path))
+            .collect();
+        if !paths.is_empty() {
+            skipped.push(Skipped {
+                call_id: unit.call_id.clone(),
+                paths,
+                cause,
+            });
+        }
+    }
+    skipped
+}
+
+fn note(view: &View, words: &str, paths: &[PathBuf]) -> Option<String> {
+    if paths.is_empty() {
+        return None;
+    }
+    let named = paths.iter().take(PATHS_IN_NOTE);
+    let mut named: Vec<_> = named.map(|path| text::quoted(&view.show(path))).collect();
+    if paths.len() > PATHS_IN_NOTE {
+        named.push(format!("and {} more", paths.len() - PATHS_IN_NOTE));
+    }
+    Some(format!("{words}: {}.", named.join(", ")))
+}
+
+fn fingerprint(steps: &[PlannedStep]) -> blake3::Hash {
+    let steps: Vec<_> = steps
+        .iter()
+        .map(|planned| (&planned.step, &planned.reverses))
+        .collect();
+    json::hash(&steps)
+}
+
+impl Reversal {
+    /// Refuses a reversal that is not the one whose preview the caller saw.
+    pub(super) fn check_expected(expected: Option<&str>, plan: &str) -> Result<()> {
+        if expected.is_some_and(|expected| expected.trim() != plan) {
+            return Err(ErrorCode::Conflict.with(
+                "The undo would no longer do what its preview showed, so nothing was undone. \
+                 Preview it again.",
+            ));
+        }
+        Ok(())
+    }
 }

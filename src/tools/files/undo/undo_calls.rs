@@ -1,17 +1,18 @@
-//! The tool behind `POST /v1/undo`. Being a tool gives the operator's undo a call's locks, record and journal.
+//! The tool behind `POST /v1/undo`. Being a tool gives the operator's undo a call's locks, record
+//! and journal.
+
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
 
-use super::reversal;
+use super::reversal::{self, Cause, Reversal};
+use super::unjournalled;
 use crate::contract::undo::{self, Conflict, NotUndoable, UndoReport, UndoRequest};
-use crate::contract::{Approval, Call, Effect, ErrorCode, Plan, Result, Tool, ToolSpec};
-use crate::store::{CallFilter, CallQueries, CallRecord, ChangeFilter};
+use crate::contract::{Approval, Call, ErrorCode, Plan, Result, Tool, ToolSpec, blocking, json};
+use crate::store::{CallQueries, CallRecord, ChangeFilter};
 use crate::tools::{Change, Workspace};
-
-/// How many of the latest changing calls are checked for being outside the journal.
-const CHECKED_CALLS: u32 = 1000;
 
 pub(in crate::tools::files) struct UndoCalls(pub Workspace, pub CallQueries);
 
@@ -25,113 +26,75 @@ impl Tool for UndoCalls {
     type Prepared = (Option<Change>, UndoReport);
 
     fn spec(&self) -> ToolSpec {
-        let spec = crate::tools::files::changing_tool(
-            undo::TOOL,
-            "Undo one call, a conversation, or all since a time.",
-        );
+        let description = "Undo one call, a conversation, or all since a time.";
+        let spec = crate::tools::files::changing_tool(undo::TOOL, description)
+            .approval(Approval::Never)
+            .polls()
+            .example(json!({"session": "chat-1"}));
         ToolSpec {
             internal: true,
             ..spec
-                .approval(Approval::Never)
-                .polls()
-                .example(json!({"session": "chat-1"}))
         }
     }
 
     async fn plan(&self, call: &Call, request: UndoRequest) -> Result<Plan<Self::Prepared>> {
-        let UndoRequest {
-            call_id,
-            token,
-            session,
-            since,
-            dry_run,
-            skip_conflicts,
-        } = request;
-        let filter = ChangeFilter {
-            call_id: call_id.as_deref().map(str::parse).transpose()?,
-            token,
-            session,
-            since,
-        };
-        if matches!(
-            filter,
-            ChangeFilter {
-                call_id: None,
-                token: None,
-                session: None,
-                since: None
-            }
-        ) {
-            return Err(ErrorCode::InvalidRequest
-                .with("Say what to undo: call_id, or any of token, session and since."));
-        }
+        let filter = filter_of(&request)?;
+        let named_call = self.named_call(&filter).await?;
+        let planning = reversal::plan(
+            &self.0,
+            call,
+            filter.clone(),
+            request.paths.clone(),
+            request.force,
+        );
         let Plan {
-            prepared: reversal,
+            prepared: mut reversal,
             intent,
-        } = reversal::plan(&self.0, call, &filter).await?;
+        } = planning.await?;
 
-        let mut not_undoable = Vec::new();
-        for record in self.calls_in(&filter).await? {
-            let id = record.call_id.to_string();
-            let is_write = |effect: &Effect| matches!(effect, Effect::Write { .. });
-            let only_writes = record.effects.iter().flatten().all(is_write);
-            let reason = if reversal.too_large.contains(&id) {
-                "It was too large for the journal."
-            } else if let Some((_, undoer)) = reversal
-                .already_undone
-                .iter()
-                .find(|(undone, _)| filter.call_id.is_some() && *undone == id)
-            {
-                &format!("It was already undone by {undoer}.")
-            } else if reversal.journalled.contains(&id) {
-                continue;
-            } else if record.changed && !only_writes {
-                "What commands and outside services change is not journalled."
-            } else if filter.call_id.is_some()
-                || record
-                    .diff
-                    .as_ref()
-                    .is_some_and(|diff| !diff.is_empty() && record.outcome == CallRecord::OK)
-            {
-                "The journal has nothing of it: it changed no file, or it is too old."
-            } else {
-                continue;
-            };
-            not_undoable.push(NotUndoable {
-                call_id: id,
-                tool: record.tool,
-                arguments: record.arguments,
-                reason: reason.to_owned(),
-            });
+        let (conflicts, mut not_undoable) = self.sort_skipped(&mut reversal).await?;
+        // Named paths are checked against the disk, so what else ran has no bearing on them.
+        if request.paths.is_none() {
+            let is_idle =
+                conflicts.is_empty() && not_undoable.is_empty() && reversal.change.is_empty();
+            not_undoable.extend(
+                self.outside_journal(&filter, named_call, &reversal, is_idle)
+                    .await?,
+            );
         }
-
-        let conflicts = reversal.conflicts.into_iter();
-        let conflicts: Vec<_> = conflicts
-            .map(|(call_id, obstacle)| Conflict {
-                call_id,
-                path: obstacle.path,
-                reason: obstacle.cause.detail,
-            })
-            .collect();
-        let is_blocked = !conflicts.is_empty() && !skip_conflicts;
-        let restored = if is_blocked {
-            Vec::new()
-        } else {
-            reversal.restored
-        };
+        let is_blocked = !conflicts.is_empty() && !request.skip_conflicts;
+        if is_blocked {
+            reversal.restored.clear();
+            reversal.steps.clear();
+            reversal.notes.clear();
+        }
+        let what_stays = (is_blocked, &conflicts, &not_undoable);
+        let plan = json::hash(&(reversal.fingerprint.as_bytes(), what_stays));
         let report = UndoReport {
             call_id: call.id,
-            dry_run,
-            restored,
+            dry_run: request.dry_run,
+            plan: undo::plan_id(plan),
+            redoable: is_blocked || reversal.change.is_undoable(),
+            restored: reversal.restored,
+            steps: reversal.steps,
             conflicts,
             not_undoable,
+            notes: reversal.notes,
         };
-        Ok(match dry_run || is_blocked {
-            true => Plan::new((None, report)).exempt("dry_run"),
-            false => Plan {
-                prepared: (Some(reversal.change), report),
-                intent,
-            },
+        Reversal::check_expected(request.expected_plan.as_deref(), &report.plan)?;
+        if request.dry_run || is_blocked || reversal.change.is_empty() {
+            return Ok(Plan::new((None, report)).exempt("dry_run"));
+        }
+        if !report.redoable && !request.force {
+            return Err(ErrorCode::Conflict.with(
+                "This undo would remove or replace more than the journal keeps \
+                 (undo.max_change_mb), so it could not be redone. Nothing was undone. \
+                 Undo it in parts, by call or by path, or use force.",
+            ));
+        }
+        Ok(Plan {
+            prepared: (Some(reversal.change), report),
+            intent,
         })
     }
 
@@ -143,34 +106,99 @@ impl Tool for UndoCalls {
     }
 }
 
+fn filter_of(request: &UndoRequest) -> Result<ChangeFilter> {
+    let names_calls = request.call_id.is_some()
+        || request.token.is_some()
+        || request.session.is_some()
+        || request.since.is_some();
+    if !names_calls && request.paths.is_none() {
+        return Err(ErrorCode::InvalidRequest
+            .with("Say what to undo: call_id, or any of token, session, since and paths."));
+    }
+    Ok(ChangeFilter {
+        call_id: request.call_id.as_deref().map(str::parse).transpose()?,
+        token: request.token.clone(),
+        session: request.session.clone(),
+        since: request.since,
+        ..ChangeFilter::default()
+    })
+}
+
 impl UndoCalls {
-    async fn calls_in(
-        &self,
-        ChangeFilter {
-            call_id,
-            token,
-            session,
-            since,
-        }: &ChangeFilter,
-    ) -> Result<Vec<CallRecord>> {
-        if let Some(id) = call_id {
-            let unknown =
-                || ErrorCode::NotFound.with("No call has that id. Find it with GET /v1/calls.");
-            return Ok(vec![self.1.get(*id).await?.ok_or_else(unknown)?.0]);
-        }
-        let filter = CallFilter {
-            token: token.clone(),
-            session: session.clone(),
-            since: *since,
-            changed: Some(true),
-            ..CallFilter::default()
+    async fn named_call(&self, filter: &ChangeFilter) -> Result<Option<CallRecord>> {
+        let Some(id) = filter.call_id else {
+            return Ok(None);
         };
-        Ok(self
-            .1
-            .list(&filter, CHECKED_CALLS)
-            .await?
-            .into_iter()
-            .map(|(_, record)| record)
-            .collect())
+        Ok(self.1.get(id).await?.map(|(record, _)| record))
+    }
+
+    async fn sort_skipped(
+        &self,
+        reversal: &mut Reversal,
+    ) -> Result<(Vec<Conflict>, Vec<NotUndoable>)> {
+        let mut conflicts = Vec::new();
+        let mut not_undoable = Vec::new();
+        for skipped in reversal.skipped.drain(..) {
+            match skipped.cause {
+                Cause::Conflict(obstacle) => conflicts.push(Conflict {
+                    call_id: skipped.call_id,
+                    path: obstacle.path,
+                    reason: obstacle.cause.detail,
+                    paths: skipped.paths,
+                }),
+                Cause::NotUndoable(reason) => {
+                    // The log may have dropped the call before the journal did.
+                    let record = self.1.get(skipped.call_id.parse()?).await?;
+                    let (tool, arguments) = record
+                        .map(|(call, _)| (call.tool, call.arguments))
+                        .unwrap_or_default();
+                    not_undoable.push(NotUndoable {
+                        call_id: skipped.call_id,
+                        tool,
+                        arguments,
+                        reason,
+                        paths: skipped.paths,
+                    });
+                }
+            }
+        }
+        Ok((conflicts, not_undoable))
+    }
+
+    /// `is_idle` says that the journal gave nothing to do, and nothing to report.
+    async fn outside_journal(
+        &self,
+        filter: &ChangeFilter,
+        named_call: Option<CallRecord>,
+        reversal: &Reversal,
+        is_idle: bool,
+    ) -> Result<Vec<NotUndoable>> {
+        let journal = Arc::clone(&self.0.journal);
+        let markers_since = blocking(move || journal.markers_since()).await?;
+        let Some(id) = filter.call_id else {
+            return unjournalled::find(&self.1, filter, &reversal.journalled, markers_since).await;
+        };
+        if !is_idle {
+            return Ok(Vec::new());
+        }
+        let record = named_call.ok_or_else(|| {
+            ErrorCode::NotFound.with("No call has that id. Find it with GET /v1/calls.")
+        })?;
+        let reason = if reversal.journalled.is_empty() {
+            let nothing = "The journal has nothing of it: it changed no file, or it is too old.";
+            unjournalled::reason(&record, markers_since)
+                .unwrap_or(nothing)
+                .to_owned()
+        } else {
+            let journal = Arc::clone(&self.0.journal);
+            match blocking(move || journal.undoer_of(id)).await? {
+                Some(undoer) => format!("It was already undone by {undoer}."),
+                None => "Nothing of it is left to undo.".to_owned(),
+            }
+        };
+        Ok(vec![NotUndoable {
+            paths: Vec::new(),
+            ..unjournalled::entry(record, &reason)
+        }])
     }
 }

@@ -1,13 +1,18 @@
 //! `undo_change`
 
+use std::sync::Arc;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::reversal::{self, Reversal};
-use crate::contract::{Call, CallId, ErrorCode, Plan, Result, Tool, ToolSpec};
+use super::reversal::{self, Cause, Reversal};
+use crate::contract::undo::{self, UndoStep};
+use crate::contract::{Call, CallId, ErrorCode, Plan, Result, Tool, ToolError, ToolSpec, blocking};
 use crate::store::{CallQueries, ChangeFilter};
-use crate::tools::Workspace;
+use crate::tools::{Change, Workspace};
+
+pub(super) const NAME: &str = "undo_change";
 
 pub(in crate::tools::files) struct UndoChange(pub Workspace, pub CallQueries);
 
@@ -15,12 +20,28 @@ pub(in crate::tools::files) struct UndoChange(pub Workspace, pub CallQueries);
 pub(in crate::tools::files) struct Input {
     /// The call_id in the reply of the write, edit, move, delete or undo to reverse.
     call_id: String,
+    /// Take back only these files or folders of it.
+    paths: Option<Vec<String>>,
+    /// Only say what would happen.
+    #[serde(default)]
+    dry_run: bool,
+    /// The plan from a dry run. The undo is refused if it would now do anything else.
+    expected_plan: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
 pub(in crate::tools::files) struct Output {
     /// The paths that were put back as they were.
     restored: Vec<String>,
+    /// What happened at each path.
+    steps: Vec<UndoStep>,
+    /// Paths of the call that could not come back. The note says why.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    not_restored: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    note: Option<String>,
+    /// Names what this undo does, for `expected_plan`.
+    plan: String,
     /// Pass it to `undo_change` to reverse this.
     call_id: String,
 }
@@ -28,71 +49,130 @@ pub(in crate::tools::files) struct Output {
 impl Tool for UndoChange {
     type Input = Input;
     type Output = Output;
-    type Prepared = Reversal;
+    /// A dry run has no change.
+    type Prepared = (Option<Change>, Output);
 
     fn spec(&self) -> ToolSpec {
-        crate::tools::files::changing_tool(
-            "undo_change",
-            "Reverse one of your earlier file changes. Undo later changes to the same file first. What a command changed cannot be undone.",
-        )
-        .example(json!({"call_id": "0194f1a2-7c3e-7b10-8a55-3f2d9c6e1b07"}))
-        .error(ErrorCode::NotFound, "The call is another token's, changed no file, or has left the journal.")
-        .error(ErrorCode::Conflict, "A file has changed since, the call is already undone, or it was too large to journal.")
-        .security("A later change is never overwritten: at any conflict, nothing is restored.")
+        let description = "Reverse one of your earlier file changes. Undo later changes to the \
+                           same file first. What a command changed cannot be undone.";
+        crate::tools::files::changing_tool(NAME, description)
+            .example(json!({"call_id": "0194f1a2-7c3e-7b10-8a55-3f2d9c6e1b07"}))
+            .error(
+                ErrorCode::NotFound,
+                "The call is another token's, changed no file, or changed none of `paths`.",
+            )
+            .error(
+                ErrorCode::Conflict,
+                "A file has changed since, the call is already undone, its old contents were not \
+                 kept, or the undo could not itself be undone.",
+            )
+            .security("A later change is never overwritten: at any conflict, nothing is restored.")
     }
 
-    async fn plan(&self, call: &Call, input: Input) -> Result<Plan<Reversal>> {
-        let (id, token) = (input.call_id.trim().parse::<CallId>()?, &call.context.token);
+    async fn plan(&self, call: &Call, input: Input) -> Result<Plan<Self::Prepared>> {
+        let id = input.call_id.trim().parse::<CallId>()?;
+        let token = &call.context.token;
         let filter = ChangeFilter {
             call_id: Some(id),
             token: Some(token.name.clone()),
             since: Some(token.created),
-            session: None,
+            ..ChangeFilter::default()
         };
-        let mut plan = reversal::plan(&self.0, call, &filter).await?;
-        let reversal = &mut plan.prepared;
-        if let Some((_, obstacle)) = reversal.conflicts.pop() {
-            let advice = "Nothing was restored. Undo the later change first, or edit the file.";
-            return Err(obstacle
-                .cause
-                .code
-                .with(format!("{} {advice}", obstacle.cause.detail)));
+        // Models fill in an optional argument with an empty value.
+        let paths = input.paths.filter(|paths| !paths.is_empty());
+        let expected_plan = input.expected_plan.filter(|plan| !plan.is_empty());
+        let Plan {
+            prepared: reversal,
+            intent,
+        } = reversal::plan(&self.0, call, filter, paths, false).await?;
+
+        let mut not_restored = Vec::new();
+        let mut reasons = Vec::new();
+        for skipped in reversal.skipped {
+            match skipped.cause {
+                Cause::Conflict(obstacle) => return Err(in_the_way(obstacle.cause)),
+                Cause::NotUndoable(reason) => reasons.push(reason),
+            }
+            not_restored.extend(skipped.paths);
         }
-        if let Some((_, undoer)) = reversal.already_undone.first() {
-            return Err(ErrorCode::Conflict.with(format!(
-                "That call was already undone by {undoer}. To redo it, undo that call."
-            )));
+        reasons.dedup();
+        if reversal.change.is_empty() {
+            return Err(match reasons.first() {
+                Some(reason) => {
+                    ErrorCode::Conflict.with(format!("That call cannot be undone. {reason}"))
+                }
+                None if reversal.journalled.is_empty() => self.not_journalled(call, id).await?,
+                None => self.already_undone(id).await?,
+            });
         }
-        if !reversal.too_large.is_empty() {
-            return Err(ErrorCode::Conflict
-                .with("That change was too large for the journal, so it cannot be undone."));
+        if !reversal.change.is_undoable() {
+            return Err(ErrorCode::Conflict.with(
+                "This undo would remove more than the journal keeps, so it could not be redone. \
+                 Nothing was restored. Undo it in parts with paths, or ask the operator.",
+            ));
         }
-        if reversal.journalled.is_empty() {
-            let record = self
-                .1
-                .get(id)
-                .await?
-                .map(|(record, _)| record)
-                .filter(|record| token.owns(&record.token, record.time));
-            return Err(ErrorCode::NotFound.with(match record {
-                Some(record) => format!(
-                    "The journal has nothing of that {} call: it changed no file through a file tool, or it is too old.",
-                    record.tool
-                ),
-                None => "This token made no call with that id. Use the call_id from the reply of your change.".to_owned(),
-            }));
+        let plan = undo::plan_id(reversal.fingerprint);
+        Reversal::check_expected(expected_plan.as_deref(), &plan)?;
+
+        let dry_run = input
+            .dry_run
+            .then_some("This was a dry run: nothing was changed.");
+        let remarks = reasons.iter().chain(&reversal.notes).map(String::as_str);
+        let output = Output {
+            restored: reversal.restored,
+            steps: reversal.steps,
+            not_restored,
+            note: crate::tools::files::note(dry_run.into_iter().chain(remarks)),
+            plan,
+            call_id: call.id.to_string(),
+        };
+        if input.dry_run {
+            return Ok(Plan::new((None, output)).exempt("dry_run"));
         }
-        Ok(plan)
+        Ok(Plan {
+            prepared: (Some(reversal.change), output),
+            intent,
+        })
     }
 
-    async fn run(&self, call: &Call, reversal: Reversal) -> Result<Output> {
-        reversal
-            .change
-            .commit(&self.0.journal, call)
-            .await
-            .map(|_| Output {
-                restored: reversal.restored,
-                call_id: call.id.to_string(),
-            })
+    async fn run(&self, call: &Call, (change, output): Self::Prepared) -> Result<Output> {
+        if let Some(change) = change {
+            change.commit(&self.0.journal, call).await?;
+        }
+        Ok(output)
+    }
+}
+
+fn in_the_way(cause: ToolError) -> ToolError {
+    let advice = "Nothing was restored. Undo the later change first, or edit the file.";
+    cause.code.with(format!("{} {advice}", cause.detail))
+}
+
+impl UndoChange {
+    async fn already_undone(&self, id: CallId) -> Result<ToolError> {
+        let journal = Arc::clone(&self.0.journal);
+        let detail = match blocking(move || journal.undoer_of(id)).await? {
+            Some(undoer) => {
+                format!("That call was already undone by {undoer}. To redo it, undo that call.")
+            }
+            None => "Nothing of that call is left to undo.".to_owned(),
+        };
+        Ok(ErrorCode::Conflict.with(detail))
+    }
+
+    async fn not_journalled(&self, call: &Call, id: CallId) -> Result<ToolError> {
+        let record = self.1.get(id).await?.map(|(record, _)| record);
+        let token = &call.context.token;
+        let detail = match record.filter(|record| token.owns(&record.token, record.time)) {
+            Some(record) => format!(
+                "The journal has nothing of that {} call: it changed no file through a file tool, \
+                 or it is too old.",
+                record.tool
+            ),
+            None => "This token made no call with that id. \
+                     Use the call_id from the reply of your change."
+                .to_owned(),
+        };
+        Ok(ErrorCode::NotFound.with(detail))
     }
 }

@@ -61,8 +61,8 @@ test("keys approve the like and deny, and a conversation is undone", async (t) =
   await page.locator("#calls li").nth(1).waitFor({ state: "detached" });
   await page.locator("#calls button").click();
   await click(page, "Undo the conversation…");
-  await click(page, "Restore these 2 paths");
-  await page.getByText("Restored docs/a, docs/b").waitFor();
+  await click(page, "Undo these 2 paths");
+  await page.getByText("Removed docs/a. Removed docs/b.").waitFor();
   assert.ok(!existsSync(`${home}/ws/docs`));
 
   await page.getByRole("link", { name: "Access" }).click();

@@ -1,38 +1,9 @@
-// One call in full, and undoing it.
+// One call in full.
 
 import { api } from "./api.js";
 import { button, h, sheet, toast } from "./dom.js";
 import * as show from "./show.js";
-
-/** @typedef {{restored: string[], conflicts: {reason: string}[], not_undoable: {tool: string, reason: string}[]}} UndoReport */
-
-/** @param {UndoReport} report */
-function obstacles({ conflicts, not_undoable }) {
-  const reasons = [...conflicts.map(({ reason }) => reason), ...not_undoable.map(({ tool, reason }) => `${tool}: ${reason}`)];
-  return [...new Set(reasons)].map((reason) => h("p", { className: "warning" }, reason));
-}
-
-/** @param {object} selection */
-async function undo(selection) {
-  /** @type {UndoReport} */
-  const report = await api("POST", "v1/undo", selection);
-  const dialog = sheet("Nothing was undone", ...obstacles(report));
-  if (!report.restored.length) return;
-  dialog.close();
-  toast(`Restored ${report.restored.length > 3 ? `${report.restored.length} paths` : report.restored.join(", ")}.`);
-}
-
-/** Shows what would be restored before it is. @param {string} token @param {string} session */
-async function undoConversation(token, session) {
-  const selection = { token, session, skip_conflicts: true };
-  /** @type {UndoReport} */
-  const report = await api("POST", "v1/undo", { ...selection, dry_run: true });
-  const count = report.restored.length;
-  sheet(`Undo ${session}`,
-    count ? show.value(report.restored.join("\n")) : h("p", {}, "There is nothing to restore."),
-    ...obstacles(report),
-    count > 0 && button(`Restore ${count === 1 ? "this path" : `these ${count} paths`}`, "primary", () => undo(selection)));
-}
+import { undo, undoConversation } from "./undo.js";
 
 /** @param {string} id */
 export async function openCall(id) {

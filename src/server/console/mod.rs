@@ -16,7 +16,7 @@ macro_rules! served {
 }
 
 pub(super) fn files() -> Router<App> {
-    let files = served!("icon.svg" "style.css" "access.js" "api.js" "approvals.js" "call.js" "calls.js" "chart.js" "dom.js" "main.js" "show.js" "tools.js");
+    let files = served!("icon.svg" "style.css" "access.js" "api.js" "approvals.js" "call.js" "calls.js" "chart.js" "dom.js" "main.js" "show.js" "tools.js" "undo.js");
     files
         .into_iter()
         .chain([("/", include_str!("index.html"))])

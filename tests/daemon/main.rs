@@ -9,6 +9,8 @@ mod mishaps;
 mod remote;
 mod routes;
 mod snapshots;
+mod stopping;
 mod support;
 mod tools;
+mod undo;
 mod upgrades;

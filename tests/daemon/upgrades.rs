@@ -3,6 +3,7 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
+use std::process::Stdio;
 
 use crate::support::*;
 
@@ -106,4 +107,92 @@ fn a_change_that_format_1_did_not_keep_is_named() {
     let report = booth.operator.post("/v1/undo", json!({"session": "large"}));
     assert_has(&report.body()["not_undoable"], "too large");
     assert!(!booth.has("large.bin"));
+}
+
+#[test]
+fn the_changes_of_format_1_do_not_go_to_a_folder_that_they_do_not_match() {
+    let setup = format_1();
+    fs::create_dir(setup.home().join("other")).unwrap();
+    let booth = setup.env("TOOLBOOTH_WORKSPACE", "other").start();
+    assert_has(booth.cli_failure(&["undo", "--session", "tidy"]), "force");
+    assert_eq!(names_below(&booth.home().join("other")), [""; 0]);
+
+    let mut setup = booth.stop().0;
+    setup.environment.clear();
+    let booth = setup.start();
+    booth.cli(&["undo", "--session", "tidy"]);
+    assert_tidy_is_undone(&booth);
+}
+
+#[test]
+fn an_edit_since_format_1_costs_only_the_undo_of_that_file() {
+    let setup = format_1();
+    setup.write("prices.csv", "edited by hand\n");
+    let booth = setup.start();
+    booth.cli(&["undo", "--session", "tidy"]);
+    assert_tidy_is_undone(&booth);
+    assert_eq!(booth.text("prices.csv"), "edited by hand\n");
+}
+
+/// Adds changes as format 1 stored them, each of which deleted one file.
+fn add_deletions(setup: &Setup, count: usize) {
+    let mut statements = "BEGIN;".to_owned();
+    for number in 0..count {
+        let content = format!("file {number}");
+        let hash = blake3::hash(content.as_bytes());
+        let attributes = json!({"mode": 0o644, "uid": 0, "gid": 0});
+        let file =
+            json!({"hash": hash.to_string(), "size": content.len(), "attributes": attributes});
+        let step =
+            json!({"path": format!("f{number}"), "before": {"file": file}, "after": "absent"});
+        let steps = json!([{"replace": step}]);
+        statements += &format!(
+            "INSERT INTO changes (call_id, token, session, time, bytes, undoable, steps)
+             SELECT '0194f1a2-7c3e-7b10-8a55-{number:012}', token, 'many', time, 1, 1, '{steps}'
+             FROM changes LIMIT 1;
+             INSERT INTO blob_uses VALUES (last_insert_rowid(), x'{hash}');
+             INSERT INTO blobs VALUES (x'{hash}', CAST('{content}' AS BLOB));"
+        );
+    }
+    Booth::sql(setup, "journal.db", &(statements + "COMMIT;"));
+}
+
+#[test]
+fn a_crash_during_the_migration_from_format_1_loses_nothing() {
+    const DELETIONS: usize = 1500;
+    let setup = format_1();
+    add_deletions(&setup, DELETIONS);
+    let exported = || fs::read_dir(setup.data.join("undo")).map_or(0, Iterator::count);
+    let crash_when = |is_due: &dyn Fn() -> bool| {
+        let mut serve = setup.command(&["serve"]);
+        let _daemon = Process(
+            serve
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .spawn()
+                .unwrap(),
+        );
+        wait_until("the crash is due", is_due);
+    };
+    let write_ahead_log = setup.data.join("journal.db-wal");
+    crash_when(&|| write_ahead_log.exists());
+    crash_when(&|| write_ahead_log.metadata().is_ok_and(|log| log.len() > 0));
+    crash_when(&|| exported() > 100);
+    crash_when(&|| exported() > 600);
+    assert!(
+        exported() < DELETIONS,
+        "the migration ended before the last crash"
+    );
+
+    let booth = setup.start();
+    assert_eq!(
+        booth.operator.get("/v1/audit/verify").body()["head"],
+        facts()["head"]
+    );
+    booth.cli(&["undo", "--session", "many"]);
+    for number in 0..DELETIONS {
+        assert_eq!(booth.text(&format!("f{number}")), format!("file {number}"));
+    }
+    booth.cli(&["undo", "--session", "tidy"]);
+    assert_tidy_is_undone(&booth);
 }

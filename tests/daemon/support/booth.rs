@@ -99,6 +99,15 @@ impl Setup {
         fs::write(self.path(path), content).unwrap();
     }
 
+    /// Fills a folder with small files that all differ, named by their number in five digits.
+    pub fn write_many(&self, folder: &str, count: usize) {
+        fs::create_dir_all(self.path(folder)).unwrap();
+        for number in 0..count {
+            let path = self.path(&format!("{folder}/{number:05}"));
+            fs::write(path, format!("file {number}\n")).unwrap();
+        }
+    }
+
     pub fn link(&self, path: &str, target: impl AsRef<Path>) {
         std::os::unix::fs::symlink(target, self.path(path)).unwrap();
     }

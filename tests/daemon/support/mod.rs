@@ -3,6 +3,7 @@ mod client;
 pub mod comfyui;
 mod fake;
 pub mod model;
+mod tree;
 
 use std::time::{Duration, Instant};
 
@@ -11,6 +12,10 @@ pub use client::{Answer, Client, Events};
 pub use fake::FakeServer;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 pub use serde_json::{Value, json};
+pub use tree::{Tree, names_below, size_of_folder, snapshot};
+
+pub const NO_RATE_LIMITS: &str =
+    "limits = { calls_per_minute = 10000000, repeat_limit = 10000000 }";
 
 /// Only a test that is failing waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(60);
@@ -25,6 +30,11 @@ pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
         assert!(started.elapsed() < PATIENCE, "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(10));
     }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    eventually(what, || if holds() { Some(()) } else { None });
 }
 
 pub fn seeded(cases: u32) -> TestRunner {

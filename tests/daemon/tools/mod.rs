@@ -10,6 +10,5 @@ mod paths;
 mod reading;
 mod searching;
 mod supervisor;
-mod undo;
 mod web;
 mod writing;

@@ -5,9 +5,6 @@ use proptest::prelude::*;
 
 use crate::support::*;
 
-pub const NO_RATE_LIMITS: &str =
-    "limits = { calls_per_minute = 10000000, repeat_limit = 10000000 }";
-
 /// Each file tool, aimed at `path`.
 fn every_tool(path: &str) -> [(&'static str, Value); 9] {
     [

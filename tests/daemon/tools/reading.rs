@@ -2,7 +2,6 @@ use std::io::Write;
 
 use proptest::prelude::*;
 
-use super::paths::NO_RATE_LIMITS;
 use crate::support::*;
 
 pub fn utf16(text: &str, to_bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {

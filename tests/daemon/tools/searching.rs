@@ -1,4 +1,3 @@
-use super::paths::NO_RATE_LIMITS;
 use crate::support::*;
 
 #[test]

@@ -1,45 +1,13 @@
-use std::collections::BTreeMap;
+//! Undoing and redoing, as the agent and as the operator.
+
 use std::fs::{self, Permissions};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::PermissionsExt;
 
 use proptest::prelude::*;
 
-use super::paths::NO_RATE_LIMITS;
+use super::{undo, write};
 use crate::support::*;
-
-/// Every name below a folder, with its mode and its bytes or target.
-fn snapshot(folder: &Path) -> BTreeMap<PathBuf, (u32, Vec<u8>)> {
-    let mut tree = BTreeMap::new();
-    for path in fs::read_dir(folder)
-        .unwrap()
-        .map(|entry| entry.unwrap().path())
-    {
-        let metadata = path.symlink_metadata().unwrap();
-        let content = match fs::read_link(&path) {
-            Ok(target) => target.as_os_str().as_bytes().to_vec(),
-            Err(_) if metadata.is_file() => fs::read(&path).unwrap(),
-            Err(_) => {
-                tree.extend(snapshot(&path));
-                Vec::new()
-            }
-        };
-        tree.insert(path, (metadata.mode(), content));
-    }
-    tree
-}
-
-fn write(agent: &Client, path: &str, content: &str) -> String {
-    agent.run("write_file", json!({"path": path, "content": content}))["call_id"]
-        .as_str()
-        .unwrap()
-        .to_owned()
-}
-
-fn undo(agent: &Client, id: &str) -> Answer {
-    agent.call("undo_change", json!({"call_id": id}))
-}
 
 #[test]
 fn any_run_of_changes_can_be_undone_and_redone_byte_for_byte() {
@@ -270,15 +238,4 @@ fn the_journal_is_bounded_for_each_token_and_by_age() {
         (!undoable(&booth, &others)).then_some(())
     });
     assert!(undoable(&booth, &ids[4]));
-}
-
-#[test]
-fn equal_contents_are_stored_once() {
-    let (booth, agent) = Booth::trusting("");
-    (0..20).for_each(|number| booth.write(&format!("d/{number}"), vec![b'x'; 500_000]));
-    agent.run("delete_file", json!({"path": "d", "recursive": true}));
-    let (setup, _) = booth.stop();
-    assert!(
-        (500_000..1_000_000).contains(&setup.data.join("journal.db").metadata().unwrap().len())
-    );
 }

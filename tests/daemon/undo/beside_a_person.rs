@@ -244,7 +244,7 @@ fn assert_report_matches(undone: &Value, before: &Tree, after: &Tree) {
         let from = Path::new(step["from"].as_str().unwrap_or_default());
         let is_true = match step["action"].as_str().unwrap() {
             "restored" => after.contains_key(path),
-            "removed" => before.contains_key(path) && after.get(path) != before.get(path),
+            "removed" => before.contains_key(path) && !after.contains_key(path),
             _ => before.contains_key(from) && after.contains_key(path),
         };
         assert!(is_true, "{step} is untrue of {before:?} and {after:?}");

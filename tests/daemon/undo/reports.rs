@@ -35,6 +35,23 @@ fn each_path_has_its_true_verb() {
 }
 
 #[test]
+fn a_path_that_a_returning_folder_fills_is_not_called_removed() {
+    let (booth, agent) = conversation("");
+    booth.write("d/both", "mine");
+    rename(&agent, "d", "aside");
+    write(&agent, "d/both", "theirs");
+    write(&agent, "d/new", "theirs");
+    assert_eq!(
+        report(&booth, json!({"session": "s"}))["steps"],
+        json!([
+            {"path": "d", "action": "moved_back", "from": "aside"},
+            {"path": "d/both", "action": "moved_back", "from": "aside/both"},
+            {"path": "d/new", "action": "removed"},
+        ])
+    );
+}
+
+#[test]
 fn the_agent_gets_the_verbs_too() {
     let (_booth, agent) = conversation("");
     let undone = undo(&agent, &write(&agent, "a", "new")).body();

@@ -62,6 +62,8 @@ pub(super) fn actions<'a>(view: &View, steps: impl Iterator<Item = &'a Step>) ->
     let mut net = NetChange::default();
     steps.for_each(|step| net.add(step));
 
+    net.note_arrivals(|path| matches!(view.root.kind(path), Ok(Some(_))));
+
     let mut rows = BTreeMap::new();
     let mut plain_folders = BTreeSet::new();
     for (path, is_folder) in &net.removed {
@@ -146,6 +148,45 @@ impl NetChange {
                 }
             }
             Step::Unchanged { .. } => {}
+        }
+    }
+
+    /// A folder that is moved back can bring something to a path that was emptied. That path must
+    /// not be called removed.
+    fn note_arrivals(&mut self, exists: impl Fn(&Path) -> bool) {
+        let moved = self
+            .standing
+            .iter()
+            .filter(|(_, standing)| standing.is_moved);
+        let destinations: BTreeMap<&Path, &Path> = moved
+            .filter_map(|(path, standing)| Some((standing.origin.as_deref()?, path.as_path())))
+            .collect();
+        let destination_of = |origin: &Path| {
+            let mut folders = origin.ancestors();
+            folders.find_map(|folder| Step::moved_path(origin, folder, destinations.get(folder)?))
+        };
+        let mut arrivals = Vec::new();
+        for path in self
+            .removed
+            .keys()
+            .filter(|path| !self.standing.contains_key(*path))
+        {
+            let origin = self.origin_of_untouched(path);
+            let has_arrived = destination_of(&origin).as_ref() == Some(path)
+                && !self.removed.contains_key(&origin)
+                && exists(&origin);
+            if has_arrived {
+                arrivals.push((path.clone(), origin));
+            }
+        }
+        for (path, origin) in arrivals {
+            let arrived = Standing {
+                origin: Some(origin),
+                is_moved: true,
+                is_rewritten: false,
+                is_folder: false,
+            };
+            self.standing.insert(path, arrived);
         }
     }
 

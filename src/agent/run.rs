@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 use super::conversation::Conversation;
 use super::formats::ToolCall;
 use super::{Batch, Format, MAX_CALLS, Model};
-use crate::contract::{CallId, ErrorCode, Result, Seats, ToolContext, ToolError};
+use crate::contract::{CallId, ErrorCode, PerTokenLimit, Result, ToolContext, ToolError};
 use crate::registry::{Patience, Registry, Reply};
 use crate::store::Record;
 
@@ -76,7 +76,7 @@ pub(crate) enum RunEvent {
 pub(crate) struct Agent {
     registry: Arc<Registry>,
     model: Arc<Model>,
-    seats: Seats,
+    limit: PerTokenLimit,
 }
 
 struct Run<'a> {
@@ -92,7 +92,7 @@ impl Agent {
         Self {
             registry,
             model,
-            seats: Seats::new(MAX_RUNS_OF_A_TOKEN),
+            limit: PerTokenLimit::new(MAX_RUNS_OF_A_TOKEN),
         }
     }
 
@@ -109,7 +109,7 @@ impl Agent {
         if self.registry.policy().paused {
             return Err(self.registry.halt_error());
         }
-        let seat = self.seats.take_if_free(context).ok_or_else(|| {
+        let permit = self.limit.take_if_free(context).ok_or_else(|| {
             ErrorCode::RateLimited
                 .with(format!(
                     "This token has {MAX_RUNS_OF_A_TOKEN} runs under way. Wait for one to end."
@@ -124,7 +124,7 @@ impl Agent {
         });
         let (agent, (events, receiver)) = (Arc::clone(self), mpsc::unbounded_channel());
         self.registry.spawn(async move {
-            let (_seat, cancel) = (seat, halt.child_token());
+            let (_permit, cancel) = (permit, halt.child_token());
             let batch = Batch {
                 registry: &agent.registry,
                 context: Arc::clone(&context),

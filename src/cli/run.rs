@@ -89,7 +89,7 @@ pub(super) async fn run(
     }: RunArgs,
 ) -> Result {
     let (daemon, session) = (remote.agent()?, session.unwrap_or_else(|| random_id("run")));
-    let seat = match (Decider::if_on_terminal(), remote.operator()) {
+    let decider = match (Decider::if_on_terminal(), remote.operator()) {
         (Some(decider), Ok(operator)) if approvals::pending(&operator).await.is_ok() => {
             Some((decider, operator))
         }
@@ -107,7 +107,7 @@ pub(super) async fn run(
             .request(Method::POST, &["v1", "agent", "runs"])
             .header("x-session-id", &session)
             .json(&body);
-        let mut outcome = match &seat {
+        let mut outcome = match &decider {
             // The question is asked as soon as the call waits, also where the daemon holds it.
             Some((decider, operator)) => {
                 let (mut events, mut running) = (
@@ -126,7 +126,7 @@ pub(super) async fn run(
         calls.append(&mut outcome.tool_calls);
         iterations += outcome.iterations;
         // The person took longer than the daemon holds a call, or the call was waiting already.
-        match seat
+        match decider
             .as_ref()
             .filter(|_| outcome.termination == Termination::NeedsApproval)
         {

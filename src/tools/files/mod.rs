@@ -14,7 +14,7 @@ mod write_file;
 use std::time::Duration;
 
 use super::Workspace;
-use crate::contract::{AnyTool, Approval, ErrorCode, Permission, Seats, ToolSpec};
+use crate::contract::{AnyTool, Approval, ErrorCode, PerTokenLimit, Permission, ToolSpec};
 use crate::store::CallQueries;
 
 /// One search keeps every core busy, so a token's further ones wait, instead of crowding out other tokens.
@@ -22,7 +22,7 @@ use crate::store::CallQueries;
 const SEARCHES_OF_A_TOKEN: usize = 4;
 
 pub(super) fn tools(workspace: &Workspace, calls: &CallQueries) -> Vec<AnyTool> {
-    let seats = Seats::new(SEARCHES_OF_A_TOKEN);
+    let limit = PerTokenLimit::new(SEARCHES_OF_A_TOKEN);
     vec![
         AnyTool::new(list_files::ListFiles(workspace.clone())),
         AnyTool::new(read_file::ReadFile(workspace.clone())),
@@ -32,8 +32,8 @@ pub(super) fn tools(workspace: &Workspace, calls: &CallQueries) -> Vec<AnyTool> 
         AnyTool::new(delete_file::DeleteFile(workspace.clone())),
         AnyTool::new(undo::UndoChange(workspace.clone(), calls.clone())),
         AnyTool::new(undo::UndoCalls(workspace.clone(), calls.clone())),
-        AnyTool::new(search_files::SearchFiles(workspace.clone(), seats.clone())),
-        AnyTool::new(search::Search(workspace.clone(), seats)),
+        AnyTool::new(search_files::SearchFiles(workspace.clone(), limit.clone())),
+        AnyTool::new(search::Search(workspace.clone(), limit)),
     ]
 }
 

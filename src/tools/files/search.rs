@@ -15,7 +15,7 @@ use unicode_normalization::UnicodeNormalization;
 use super::listing::{Listing, Paging, PathGlob};
 use super::search_files::default_max_results;
 use crate::contract::{
-    Call, ErrorCode, Plan, Result, Seat, Seats, Tool, ToolSpec, blocking, json, text,
+    Call, ErrorCode, PerTokenLimit, Permit, Plan, Result, Tool, ToolSpec, blocking, json, text,
 };
 use crate::sandbox::files::{Entry, Findings, Kind, Skip, View, Walk, explain};
 use crate::tools::Workspace;
@@ -26,7 +26,7 @@ const SHOWN_LINE_BYTES: usize = 400;
 const MAX_LINE_BYTES: usize = 64 << 20;
 const MAX_QUERY_BYTES: usize = 8192;
 
-pub(super) struct Search(pub Workspace, pub Seats);
+pub(super) struct Search(pub Workspace, pub PerTokenLimit);
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Input {
@@ -86,7 +86,7 @@ pub(super) struct Query {
     max_results: usize,
     /// What to say if nothing is found.
     advice: Vec<&'static str>,
-    _seat: Seat,
+    _permit: Permit,
 }
 
 impl Tool for Search {
@@ -139,10 +139,10 @@ impl Tool for Search {
                 .map(|_| "glob is matched from path on."),
         ];
         let advice = advice.into_iter().flatten().collect();
-        // A long query's matcher takes megabytes, so it too waits for the seat.
-        let seat = self.1.take(&call.context).await?;
-        let (matcher, _seat) =
-            blocking(move || matcher(&input).map(|matcher| (matcher, seat))).await?;
+        // A long query's matcher takes megabytes, so it too waits for the permit.
+        let permit = self.1.take(&call.context).await?;
+        let (matcher, _permit) =
+            blocking(move || matcher(&input).map(|matcher| (matcher, permit))).await?;
         Ok(plan.map(|listing| {
             (
                 listing,
@@ -152,7 +152,7 @@ impl Tool for Search {
                     context,
                     max_results,
                     advice,
-                    _seat,
+                    _permit,
                 },
             )
         }))

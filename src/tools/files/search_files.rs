@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::listing::{Listing, Paging, PathGlob};
-use crate::contract::{Call, Plan, Result, Seat, Seats, Tool, ToolSpec, blocking, json};
+use crate::contract::{Call, PerTokenLimit, Permit, Plan, Result, Tool, ToolSpec, blocking, json};
 use crate::sandbox::files::{Entry, Findings, Kind, explain};
 use crate::tools::Workspace;
 
-pub(super) struct SearchFiles(pub Workspace, pub Seats);
+pub(super) struct SearchFiles(pub Workspace, pub PerTokenLimit);
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Input {
@@ -45,7 +45,7 @@ pub(super) struct Output {
 impl Tool for SearchFiles {
     type Input = Input;
     type Output = Output;
-    type Prepared = (Listing, PathGlob, usize, Seat);
+    type Prepared = (Listing, PathGlob, usize, Permit);
 
     fn spec(&self) -> ToolSpec {
         super::reading_tool("search_files", "Find files by name with a glob. To find text inside files, use search.")
@@ -63,18 +63,18 @@ impl Tool for SearchFiles {
             input.cursor.as_deref(),
         )
         .await?;
-        let seat = self.1.take(&call.context).await?;
-        Ok(plan.map(|listing| (listing, glob, input.max_results, seat)))
+        let permit = self.1.take(&call.context).await?;
+        Ok(plan.map(|listing| (listing, glob, input.max_results, permit)))
     }
 
     async fn run(
         &self,
         call: &Call,
-        (listing, glob, max_results, seat): Self::Prepared,
+        (listing, glob, max_results, permit): Self::Prepared,
     ) -> Result<Output> {
         let call = call.clone();
         blocking(move || {
-            let _seat = seat;
+            let _permit = permit;
             let leads_to_file = |link: &Path| {
                 listing
                     .view

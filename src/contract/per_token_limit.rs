@@ -4,18 +4,18 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-pub(crate) use tokio::sync::OwnedSemaphorePermit as Seat;
+pub(crate) use tokio::sync::OwnedSemaphorePermit as Permit;
 use tokio::sync::Semaphore;
 
 use super::{Result, ToolContext, ToolError};
 
 #[derive(Clone)]
-pub(crate) struct Seats {
+pub(crate) struct PerTokenLimit {
     for_each_token: usize,
     tokens: Arc<Mutex<HashMap<String, Arc<Semaphore>>>>,
 }
 
-impl Seats {
+impl PerTokenLimit {
     pub(crate) fn new(for_each_token: usize) -> Self {
         Self {
             for_each_token,
@@ -23,15 +23,15 @@ impl Seats {
         }
     }
 
-    /// Waits for a seat. They are given in the order of asking.
-    pub(crate) async fn take(&self, caller: &ToolContext) -> Result<Seat> {
+    /// Waits for a permit. They are given in the order of asking.
+    pub(crate) async fn take(&self, caller: &ToolContext) -> Result<Permit> {
         self.of(caller)
             .acquire_owned()
             .await
             .map_err(ToolError::internal)
     }
 
-    pub(crate) fn take_if_free(&self, caller: &ToolContext) -> Option<Seat> {
+    pub(crate) fn take_if_free(&self, caller: &ToolContext) -> Option<Permit> {
         self.of(caller).try_acquire_owned().ok()
     }
 

@@ -429,6 +429,13 @@ impl Attempt {
                 }),
                 () = sleep_until(due.into()), if !is_overdue => {
                     is_overdue = true;
+                    if !acts && !self.may_resume() {
+                        self.cancel.cancel();
+                        break Err(ErrorCode::Timeout.with(
+                            "The call outlasted its wait, and was stopped, since this token has no \
+                             resume_call to collect a late result. Ask for less, or wait longer.",
+                        ));
+                    }
                     if self.record_intent().await.is_ok() {
                         self.answer_that_it_goes_on();
                     }

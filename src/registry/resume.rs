@@ -106,6 +106,10 @@ fn goes_on(call: CallId) -> ToolError {
 }
 
 impl Attempt {
+    pub(super) fn may_resume(&self) -> bool {
+        self.registry.find(&self.context, NAME).is_ok()
+    }
+
     pub(super) fn answer_that_it_goes_on(&mut self) {
         let id = self.record.call_id;
         self.registry

@@ -77,12 +77,75 @@ impl Tool for Shout {
     }
 }
 
+/// Upper-cases two files. The second is planned only while it runs, if `what` is "late".
+struct ShoutBoth(Workspace);
+
+impl ShoutBoth {
+    async fn shout(&self, call: &Call, path: &str) -> Result<Plan<Change>, ToolError> {
+        let upper = |old: Option<&[u8]>| Ok(old.unwrap_or_default().to_ascii_uppercase());
+        self.0.plan_update(call, path, upper).await
+    }
+}
+
+impl Tool for ShoutBoth {
+    type Input = Input;
+    type Output = String;
+    type Prepared = (Change, Option<Change>);
+
+    fn spec(&self) -> ToolSpec {
+        ToolSpec::new("shout_both", "Upper-cases two files.").permissions([Permission::Write])
+    }
+
+    async fn plan(&self, call: &Call, input: Input) -> Result<Plan<Self::Prepared>, ToolError> {
+        let first = self.shout(call, "first").await?;
+        if input.what == "late" {
+            return Ok(first.map(|first| (first, None)));
+        }
+        Ok(first.and(self.shout(call, "second").await?.map(Some)))
+    }
+
+    async fn run(&self, call: &Call, (first, second): Self::Prepared) -> Result<String, ToolError> {
+        self.0.apply(call, first).await?;
+        let second = match second {
+            Some(second) => second,
+            None => self.shout(call, "second").await?.into_inner(),
+        };
+        self.0.apply(call, second).await?;
+        Ok("done".to_owned())
+    }
+}
+
+/// Its planning holds a file, and does not end until it is released.
+struct Stuck(Workspace, Arc<tokio::sync::Semaphore>);
+
+impl Tool for Stuck {
+    type Input = Input;
+    type Output = String;
+    type Prepared = Change;
+
+    fn spec(&self) -> ToolSpec {
+        ToolSpec::new("stuck", "Thinks for ever.").permissions([Permission::Write])
+    }
+
+    async fn plan(&self, call: &Call, input: Input) -> Result<Plan<Change>, ToolError> {
+        let release = Arc::clone(&self.1);
+        let think = move |_: Option<&[u8]>| {
+            wait_until("it is released", || release.available_permits() > 0);
+            Ok(Vec::new())
+        };
+        self.0.plan_update(call, &input.what, think).await
+    }
+
+    async fn run(&self, _: &Call, _: Change) -> Result<String, ToolError> {
+        unreachable!("its call gives up first")
+    }
+}
+
 fn embedded(test: impl FnOnce(&Setup, Client, Client, &tokio::sync::Semaphore)) {
-    let (setup, runtime, release) = (
-        Setup::new(""),
-        tokio::runtime::Runtime::new().unwrap(),
-        Arc::new(tokio::sync::Semaphore::new(0)),
-    );
+    let setup = Setup::new("");
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let release = Arc::new(tokio::sync::Semaphore::new(0));
+    let unstick = Arc::clone(&release);
     let settings = Settings::default()
         .with_workspace(setup.path(""))
         .with_data_dir(&setup.data)
@@ -93,6 +156,8 @@ fn embedded(test: impl FnOnce(&Setup, Client, Client, &tokio::sync::Semaphore)) 
             Daemon::builder(settings)
                 .tool(|_| moody)
                 .tool(Shout)
+                .tool(ShoutBoth)
+                .tool(|workspace| Stuck(workspace, unstick))
                 .start(),
         )
         .unwrap();
@@ -199,5 +264,56 @@ fn an_embedded_tool_gets_the_sandbox_previews_and_undo() {
         assert_eq!(setup.text("a"), "QUIET\n");
         operator.post("/v1/undo", json!({"call_id": id})).body();
         assert_eq!(setup.text("a"), "quiet\n");
+    });
+}
+
+#[test]
+fn two_changes_of_one_call_are_both_made_and_undone() {
+    embedded(|setup, agent, operator, _| {
+        operator
+            .post("/v1/grants", json!({"tools": ["shout_both"]}))
+            .body();
+        setup.write("first", "one");
+        setup.write("second", "two");
+        let both = || [setup.text("first"), setup.text("second")];
+        for what in ["together", "late"] {
+            let shouted = agent.call("shout_both", json!({"what": what}));
+            assert_eq!(both(), ["ONE", "TWO"], "{}", shouted.text);
+            operator
+                .post("/v1/undo", json!({"call_id": shouted.call_id()}))
+                .body();
+            assert_eq!(both(), ["one", "two"]);
+        }
+    });
+}
+
+#[test]
+fn planning_that_was_given_up_frees_its_file() {
+    embedded(|setup, agent, operator, release| {
+        operator
+            .post("/v1/grants", json!({"tools": ["write_file"]}))
+            .body();
+        let given_up = agent
+            .header("Prefer", "wait=1")
+            .call("stuck", json!({"what": "a"}));
+        let write = json!({"path": "a", "content": "next"});
+        let next = agent.header("Prefer", "wait=20").call("write_file", write);
+        release.add_permits(1);
+        assert_has(given_up.refused(504, "timeout"), "nothing was done");
+        next.body();
+        assert_eq!(setup.text("a"), "next");
+    });
+}
+
+#[test]
+fn work_whose_result_nobody_can_collect_is_stopped() {
+    embedded(|_, agent, _, _| {
+        let agent = agent.header("Toolbooth-Disallowed-Tools", "resume_call");
+        let late = agent
+            .header("Prefer", "wait=1")
+            .call("moody", json!({"what": "wait"}));
+        assert_has(late.refused(504, "timeout"), "was stopped");
+        let record = agent.get(&format!("/v1/calls/{}", late.call_id())).body();
+        assert_eq!(record["outcome"], "timeout");
     });
 }

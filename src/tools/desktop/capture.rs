@@ -70,9 +70,11 @@ impl Tool for Capture {
                 "No picture was taken: {cause}. The operator can set desktop.{source}_command."
             ))
         };
-        let bytes = capture::take(self.source, self.command.as_ref(), workspace.root.path())
-            .await
-            .map_err(|cause| failed(&cause))?;
+        let taking = capture::take(self.source, self.command.as_ref(), workspace.root.path());
+        let Some(taken) = call.cancel.run_until_cancelled(taking).await else {
+            return Err(ErrorCode::Cancelled.with("The call was stopped, and no picture was kept."));
+        };
+        let bytes = taken.map_err(|cause| failed(&cause))?;
         let ending = &image_type(&bytes)
             .ok_or_else(|| failed("what the program gave is no image"))?["image/".len()..];
         let name = format!(

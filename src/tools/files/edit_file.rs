@@ -6,7 +6,9 @@ use serde_json::json;
 
 use crate::contract::{Call, ErrorCode, Permission, Plan, Result, Tool, ToolSpec};
 use crate::sandbox::files::explain;
-use crate::tools::text::{TextFile, cut_diff, named_encoding, replace, unified_diff};
+use crate::tools::text::{
+    Replacement, TextFile, cut_diff, named_encoding, replace_each, unified_diff,
+};
 use crate::tools::workspace::Existing;
 use crate::tools::{Change, Workspace};
 
@@ -84,9 +86,9 @@ impl Tool for EditFile {
             .0
             .open_for_rewrite(call, &input.path, input.expected_version.take())
             .await?;
-        let budget = call.output_budget();
+        let call = call.clone();
         existing
-            .plan(move |existing| plan(existing, &input, budget))
+            .plan(move |existing| plan(existing, &input, &call))
             .await
     }
 
@@ -104,36 +106,20 @@ impl Tool for EditFile {
     }
 }
 
-fn plan(
-    existing: Existing,
-    input: &Input,
-    budget: usize,
-) -> Result<Plan<(Option<Change>, Output)>> {
-    let (path, version) = (
-        existing.path.clone(),
-        existing.version().unwrap_or_default(),
-    );
+fn plan(existing: Existing, input: &Input, call: &Call) -> Result<Plan<(Option<Change>, Output)>> {
+    let path = existing.path.clone();
+    let version = existing.version().unwrap_or_default();
     let bytes = existing
         .bytes()?
         .ok_or_else(|| explain(&path, rustix::io::Errno::NOENT))?;
     let old = TextFile::decode(bytes, named_encoding(input.encoding.as_deref())?, &path)?;
-    let (mut text, mut replacements) = (old.text.clone(), 0);
-    for (index, edit) in input.edits.iter().enumerate() {
-        let replaced = replace(
-            &text,
-            &edit.old_text,
-            &edit.new_text,
-            edit.replace_all,
-            existing.max_size(),
-        );
-        let (next, count) = replaced.map_err(|error| {
-            error.code.with(format!(
-                "edits[{index}]: {} Nothing was changed.",
-                error.detail
-            ))
-        })?;
-        (text, replacements) = (next, replacements + count);
-    }
+    let edits = input.edits.iter().map(|edit| Replacement {
+        old: &edit.old_text,
+        new: &edit.new_text,
+        all: edit.replace_all,
+    });
+    let edits: Vec<_> = edits.collect();
+    let (text, replacements) = replace_each(&old.text, &edits, existing.max_size(), &call.cancel)?;
     let diff = unified_diff(&path.to_string(), Some(&old.text), Some(&text));
     let plan = existing.rewrite(old.encode(&text)?)?;
 
@@ -153,14 +139,14 @@ fn plan(
     );
     let output = Output {
         path: path.to_string(),
-        diff: cut_diff(&diff, budget),
+        diff: cut_diff(&diff, call.output_budget()),
         version,
         replacements,
         note,
         call_id: None,
     };
-    Ok(match input.dry_run {
-        true => Plan::new((None, output)).reads(&path).exempt("dry_run"),
-        false => plan.diff(Some(diff)).map(|change| (Some(change), output)),
-    })
+    if input.dry_run {
+        return Ok(Plan::new((None, output)).reads(&path).exempt("dry_run"));
+    }
+    Ok(plan.diff(Some(diff)).map(|change| (Some(change), output)))
 }

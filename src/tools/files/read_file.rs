@@ -108,6 +108,7 @@ fn read(
     let lines = Lines::of(
         open,
         path,
+        &call.cancel,
         known,
         named_encoding(input.encoding.as_deref())?,
     )?;

@@ -6,7 +6,9 @@ use std::os::unix::fs::FileExt;
 use encoding_rs::{DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 use super::encoding::{encode, is_utf16, not_text};
-use crate::contract::{ErrorCode, Result, WorkspacePath, text};
+use tokio_util::sync::CancellationToken;
+
+use crate::contract::{ErrorCode, Result, WorkspacePath, stream, text};
 use crate::sandbox::files::{OpenFile, explain};
 
 /// Small enough to stay in the processor's cache between reading and counting. Even, for UTF-16.
@@ -35,6 +37,7 @@ pub(crate) struct Excerpt {
 pub(crate) struct Lines<'a> {
     open: &'a OpenFile,
     path: &'a WorkspacePath,
+    cancel: &'a CancellationToken,
     head: Vec<u8>,
     encoding: &'static Encoding,
     /// Where the text starts, after a byte order mark.
@@ -46,12 +49,14 @@ impl<'a> Lines<'a> {
     pub(crate) fn of(
         open: &'a OpenFile,
         path: &'a WorkspacePath,
+        cancel: &'a CancellationToken,
         known: Vec<u8>,
         encoding: Option<&'static Encoding>,
     ) -> Result<Self> {
         let mut lines = Self {
             open,
             path,
+            cancel,
             head: known,
             encoding: encoding.unwrap_or(UTF_8),
             first_byte: 0,
@@ -90,6 +95,8 @@ impl<'a> Lines<'a> {
             known.clone_into(bytes);
             return Ok(());
         }
+        // Finding a line can mean reading gigabytes.
+        stream::check_wanted(self.cancel).map_err(|error| explain(self.path, error))?;
         bytes.resize(length, 0);
         self.open
             .file

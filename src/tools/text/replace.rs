@@ -38,22 +38,44 @@ impl<'a> Plain<'a> {
     }
 }
 
+pub(super) fn occurs(text: &str, old: &str) -> bool {
+    memmem::find(
+        Plain::of(text).text.as_bytes(),
+        Plain::of(old).text.as_bytes(),
+    )
+    .is_some()
+}
+
+/// Fails for a text of `length` bytes that cannot fit into a file of `max_bytes`.
+pub(super) fn check_length(length: usize, max_bytes: u64) -> Result<()> {
+    // Text can take three times the bytes here that it takes in the file.
+    if length as u64 > 3 * max_bytes {
+        return Err(ErrorCode::TooLarge
+            .with("The file would grow past workspace.max_file_size_mb. Replace less."));
+    }
+    Ok(())
+}
+
 /// Gives the new text and how many places were changed.
-pub(crate) fn replace(
+pub(super) fn replace(
     original: &str,
     old: &str,
     new: &str,
     all: bool,
     max_bytes: u64,
 ) -> Result<(String, usize)> {
-    let (file, old, new) = (Plain::of(original), Plain::of(old).text, Plain::of(new));
-    if old.is_empty() {
-        return match original.is_empty() {
-            true => Ok((if new.had_cr.is_empty() { new.text.into() } else { super::with_crlf(&new.text) }, 1)),
-            false => Err(ErrorCode::InvalidArguments
-                .with("old_text is empty. Give the text to replace; to insert, give a line beside the place and repeat it in new_text.")),
-        };
+    let file = Plain::of(original);
+    let old = Plain::of(old).text;
+    if old.is_empty() && original.is_empty() {
+        return Ok((new.to_owned(), 1));
     }
+    if old.is_empty() {
+        return Err(ErrorCode::InvalidArguments.with(
+            "old_text is empty. Give the text to replace; to insert, give a line beside the place \
+             and repeat it in new_text.",
+        ));
+    }
+    let new = Plain::of(new);
     let places = || memmem::find_iter(file.text.as_bytes(), old.as_bytes());
     let first = places().next().ok_or_else(|| not_found(&file.text, &old))?;
     // The second search starts inside the first match, since overlapping ones are just as ambiguous.
@@ -72,7 +94,9 @@ pub(crate) fn replace(
     let inserted_crlf = inserted.replace('\n', "\r\n");
 
     let last_line_end = file.text.rfind('\n');
-    let (mut result, mut copied, mut count) = (String::with_capacity(original.len()), 0, 0);
+    let mut result = String::with_capacity(original.len());
+    let mut copied = 0;
+    let mut count = 0;
     let mut line_end = None;
     for place in places() {
         let start = place + same_start;
@@ -89,11 +113,7 @@ pub(crate) fn replace(
         result.push_str(if is_crlf { &inserted_crlf } else { inserted });
         copied = file.original_offset(place + old.len() - same_end);
         count += 1;
-        // Text can take three times the bytes here that it takes in the file.
-        if result.len() as u64 > 3 * max_bytes {
-            return Err(ErrorCode::TooLarge
-                .with("The file would grow past workspace.max_file_size_mb. Replace less."));
-        }
+        check_length(result.len(), max_bytes)?;
     }
     result.push_str(&original[copied..]);
     Ok((result, count))

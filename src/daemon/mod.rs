@@ -144,13 +144,9 @@ impl DaemonBuilder {
         if paused {
             tracing::warn!("all tools are paused; \"toolbooth resume\" ends that");
         }
-        let registry = Arc::new(Registry::new(
-            &settings,
-            catalogue,
-            store,
-            Secrets::new(secrets),
-            paused,
-        )?);
+        let tokens = Arc::clone(&store.tokens);
+        let secrets = Secrets::new(secrets, move |text| tokens.find(text).is_some());
+        let registry = Arc::new(Registry::new(&settings, catalogue, store, secrets, paused)?);
 
         bridges::start(&services.mcp_servers, &registry).await;
         if listener.is_exposed_in_clear() {

@@ -2,6 +2,7 @@
 //! word. The daemon's own appear in no reply.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use percent_encoding::percent_decode_str;
@@ -11,7 +12,12 @@ use secrecy::{ExposeSecret, SecretString};
 use crate::contract::text::MASK;
 use serde_json::Value;
 
-const TOKEN_FORMAT: &str = r"\btb_[A-Za-z0-9_-]{43}";
+/// The tokens that the operator makes start so, and have this length.
+const TOKEN_PREFIX: &str = "tb_";
+const TOKEN_BYTES: usize = 46;
+
+/// Formats whose alphabet also spells long names, such as `tb_customer_orders_by_region_and_month_total`.
+const PREFIXES_OF_NAMES: [&str; 4] = [TOKEN_PREFIX, "sk-", "pypi-", "glpat-"];
 
 /// No secret has fewer bytes, and most names in a record do.
 const SHORTEST: usize = 7;
@@ -20,7 +26,7 @@ const SHORTEST: usize = 7;
 const FORMATS: &[&str] = &[
     // Only a key's own alphabet is masked, so a false header cannot hide a command from the log.
     r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:(?:\s|\\n|\r?\n[-+])*(?:[A-Za-z0-9+/=]{16,}|(?:Proc-Type|DEK-Info): [A-Z0-9,-]+))*(?:(?:\s|\\n|\r?\n[-+])*[A-Za-z0-9+/=]*(?:\s|\\n|\r?\n[-+])*-----END [A-Z ]*PRIVATE KEY[A-Z ]*-----)?",
-    TOKEN_FORMAT,
+    r"\btb_[A-Za-z0-9_-]{43}",
     r"\bsk-[A-Za-z0-9_-]{20,}",
     r"\b[sr]k_(?:live|test)_[A-Za-z0-9]{16,}",
     r"\b(?:AKIA|ASIA)[A-Z0-9]{16}\b",
@@ -47,28 +53,54 @@ static KNOWN_FORMATS: LazyLock<Regex> = LazyLock::new(|| {
     .expect("the secret formats are valid patterns")
 });
 
-static TOKENS: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(&format!("(?-u){TOKEN_FORMAT}")).expect("the pattern is valid"));
+/// Whether a match is three or more words. A random key mixes letter case and digits all through.
+fn is_name(found: &str) -> bool {
+    let Some(rest) = PREFIXES_OF_NAMES
+        .iter()
+        .find_map(|prefix| found.strip_prefix(prefix))
+    else {
+        return false;
+    };
+    let is_word = |word: &str| {
+        let letters = word.trim_end_matches(|c: char| c.is_ascii_digit());
+        let is_one_case = letters
+            .bytes()
+            .skip(1)
+            .all(|byte| byte.is_ascii_lowercase())
+            || letters.bytes().all(|byte| byte.is_ascii_uppercase());
+        let starts_as_word = !letters.starts_with(|c: char| c.is_ascii_digit());
+        is_one_case && starts_as_word && letters.len() <= 20 && word.len() - letters.len() <= 4
+    };
+    let words: Vec<_> = rest.split(['_', '-']).collect();
+    words.len() >= 3 && words.into_iter().all(is_word)
+}
 
 /// `str::contains` is slow for a needle as long as a token.
 fn holds(text: &str, secret: &str) -> bool {
     text.len() >= secret.len() && memchr::memmem::find(text.as_bytes(), secret.as_bytes()).is_some()
 }
 
-#[derive(Debug, Default)]
+type TokenCheck = Box<dyn Fn(&str) -> bool + Send + Sync>;
+
 pub(crate) struct Secrets {
+    /// Tokens that the operator made are stored only as hashes, so each candidate is looked up.
+    is_token: TokenCheck,
     /// The daemon's own tokens and keys, which may have any format.
     own: Vec<SecretString>,
 }
 
 impl Secrets {
-    pub(crate) fn new(own: Vec<SecretString>) -> Self {
+    pub(crate) fn new(
+        own: Vec<SecretString>,
+        is_token: impl Fn(&str) -> bool + Send + Sync + 'static,
+    ) -> Self {
         // Masking a placeholder such as "lm-studio" would garble ordinary text.
         let is_real = |secret: &str| {
             secret.len() >= 12
                 || (secret.len() >= 8 && secret.contains(|c: char| c.is_ascii_digit()))
         };
         Self {
+            is_token: Box::new(is_token),
             own: own
                 .into_iter()
                 .filter(|secret| is_real(secret.expose_secret()))
@@ -76,15 +108,28 @@ impl Secrets {
         }
     }
 
-    pub(crate) fn hide_own_in(&self, text: &mut String) {
+    fn without_own<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let mut masked = Cow::Borrowed(text);
         for secret in self.own.iter().map(ExposeSecret::expose_secret) {
-            if holds(text, secret) {
-                *text = text.replace(secret, MASK);
+            if holds(&masked, secret) {
+                masked = masked.replace(secret, MASK).into();
             }
         }
-        // Tokens that the operator made are stored only as hashes, so they are known by their form.
-        if text.contains("tb_") {
-            *text = TOKENS.replace_all(text, MASK).into_owned();
+        if text.len() < TOKEN_BYTES {
+            return masked;
+        }
+        let starts = memchr::memmem::find_iter(text.as_bytes(), TOKEN_PREFIX);
+        let candidates = starts.filter_map(|start| text.get(start..start + TOKEN_BYTES));
+        let tokens: BTreeSet<_> = candidates.filter(|found| (self.is_token)(found)).collect();
+        for token in tokens {
+            masked = masked.replace(token, MASK).into();
+        }
+        masked
+    }
+
+    pub(crate) fn hide_own_in(&self, text: &mut String) {
+        if let Cow::Owned(masked) = self.without_own(text) {
+            *text = masked;
         }
     }
 
@@ -114,26 +159,25 @@ impl Secrets {
     }
 
     pub(crate) fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let mut text = Cow::Borrowed(text);
         if text.len() < SHORTEST {
-            return text;
+            return text.into();
         }
-        for secret in self.own.iter().map(ExposeSecret::expose_secret) {
-            if holds(&text, secret) {
-                text = text.replace(secret, MASK).into();
-            }
-        }
+        let text = self.without_own(text);
         if !KNOWN_FORMATS.is_match(&text) {
             return text;
         }
         let masked = KNOWN_FORMATS.replace_all(&text, |found: &Captures| {
             let mut context = found.iter().skip(1).flatten().map(|group| group.as_str());
-            format!(
-                "{}{MASK}{}",
-                context.next().unwrap_or_default(),
-                context.next().unwrap_or_default()
-            )
+            let before = context.next().unwrap_or_default();
+            let after = context.next().unwrap_or_default();
+            if is_name(&found[0][before.len()..]) {
+                return found[0].to_owned();
+            }
+            format!("{before}{MASK}{after}")
         });
+        if masked == text {
+            return text;
+        }
         masked.into_owned().into()
     }
 }

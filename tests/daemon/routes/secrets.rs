@@ -80,3 +80,59 @@ fn a_call_that_would_send_a_secret_out_always_asks() {
         )
         .approval_id();
 }
+
+const LONG_NAMES: &str = "tb_customer_orders_by_region_and_month_with_totals_2024 \
+                          TB tb_Customer_Orders_By_Region_And_Month_With_TOTALS_v2 \
+                          sk-learn-pipeline-for-text-models";
+
+#[test]
+fn a_long_name_that_starts_like_a_key_is_not_masked() {
+    let (booth, agent) = Booth::trusting("");
+    agent.run(
+        "write_file",
+        json!({"path": "schema.sql", "content": LONG_NAMES}),
+    );
+    assert_eq!(
+        agent.run("read_file", json!({"path": "schema.sql"}))["content"],
+        LONG_NAMES
+    );
+    assert_eq!(
+        booth.calls("tool=write_file")[0]["arguments"]["content"],
+        LONG_NAMES
+    );
+}
+
+#[test]
+fn a_long_name_does_not_make_a_request_ask() {
+    let server = FakeServer::start(axum::Router::new());
+    let (_booth, agent) =
+        Booth::trusting(&format!("web.allow_private_hosts = ['{}']", server.address));
+    let fetched = agent.run("http_fetch", json!({"url": server.url, "body": LONG_NAMES}));
+    assert_eq!(fetched["status"], 404);
+}
+
+#[test]
+fn a_token_is_masked_in_the_middle_of_a_name() {
+    let (booth, agent) = Booth::trusting("");
+    booth.write("a", format!("tb_old_{}_backup", agent.secret));
+    assert_eq!(
+        agent.run("read_file", json!({"path": "a"}))["content"],
+        "tb_old_[masked]_backup"
+    );
+}
+
+#[test]
+fn keys_that_have_separators_in_them_stay_out_of_the_log() {
+    let (booth, agent) = Booth::trusting("");
+    let keys = [
+        format!("sk-or-v1-{}", "3f9a".repeat(16)),
+        "sk-lf-1b7e04c2-9d3a-4f61-8e25-70c9ad41b6f3".to_owned(),
+        format!("tb_{}", &"xQ3_k9-Zp".repeat(5)[..43]),
+    ];
+    agent.run(
+        "write_file",
+        json!({"path": "a", "content": keys.join(" ")}),
+    );
+    let recorded = &booth.calls("")[0]["arguments"]["content"];
+    assert_eq!(recorded, "[masked] [masked] [masked]");
+}

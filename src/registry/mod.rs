@@ -32,7 +32,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::config::{Settings, SettingsError};
 use crate::contract::{
-    CallId, ErrorCode, Permission, Progress, Result, Time, ToolContext, ToolError,
+    CallId, ErrorCode, Permission, Permit, Progress, Result, Time, ToolContext, ToolError,
 };
 use crate::policy::{
     Approvals, Grant, Grants, LoopGuard, Policy, RateGuard, Scope, Secrets, paused_error,
@@ -192,6 +192,15 @@ impl Registry {
             tool: String::new(),
             duration_ms: 0,
             result: Err(ToolError::internal("a call ended with no reply")),
+        })
+    }
+
+    /// Asks the rate guard before a large request is read. A refusal is counted in the log.
+    pub(crate) fn admit_large_body(&self, token: &str) -> Result<Permit> {
+        self.rate.admit_large_body(token).inspect_err(|_| {
+            let mut floods = self.floods.lock();
+            let (_, refused) = floods.entry(token.to_owned()).or_insert((Time::now(), 0));
+            *refused += 1;
         })
     }
 

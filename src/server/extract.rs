@@ -9,8 +9,8 @@ use futures_util::StreamExt;
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
-use super::Problem;
-use crate::contract::{ErrorCode, Result, blocking, json, text};
+use super::{App, Problem};
+use crate::contract::{ErrorCode, Result, ToolContext, blocking, json, text};
 
 /// Of a body that holds no call.
 const MAX_SMALL_BODY: usize = 64 * 1024;
@@ -18,49 +18,72 @@ const BODY_TIME: Duration = Duration::from_secs(120);
 const PAUSE_IN_BODY: Duration = Duration::from_secs(20);
 
 pub(super) async fn read_body(body: Body, limit: usize) -> Result<Vec<u8>> {
-    let is_declared_too_large = body.size_hint().lower() > limit as u64;
-    let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::new());
+    read_admitted(body, limit, || Ok(())).await
+}
+
+/// For a body whose calls reach the rate guard only once it is parsed. A large one meets it first.
+pub(super) async fn read_calls(app: &App, caller: &ToolContext, body: Body) -> Result<Vec<u8>> {
+    let admit = || app.registry.admit_large_body(caller.token_name());
+    read_admitted(body, app.max_call_bytes, admit).await
+}
+
+/// `admit` is asked as soon as the body is known to be large. What it gives is held while reading.
+async fn read_admitted<Permit>(
+    body: Body,
+    limit: usize,
+    admit: impl Fn() -> Result<Permit>,
+) -> Result<Vec<u8>> {
+    let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+    let mut chunks = body.into_data_stream();
     let broke_off = || {
         ErrorCode::InvalidRequest
             .with("The body broke off, or came too slowly. Send the request again.")
     };
     let read = async {
-        if is_declared_too_large {
-            return Ok(false);
-        }
-        while let Some(chunk) = timeout(PAUSE_IN_BODY, chunks.next())
-            .await
-            .map_err(|_| broke_off())?
-        {
-            bytes.extend_from_slice(&chunk.map_err(|_| broke_off())?);
-            if bytes.len() > limit {
-                return Ok(false);
+        let mut bytes = Vec::new();
+        let mut permit = None;
+        loop {
+            let size = declared.max(bytes.len());
+            if size > limit {
+                let limit = limit / 1024;
+                return Err(ErrorCode::TooLarge.with(format!(
+                    "The body is over the limit of {limit} KB. Send less at a time."
+                )));
+            }
+            if size > MAX_SMALL_BODY && permit.is_none() {
+                permit = Some(admit()?);
+            }
+            match timeout(PAUSE_IN_BODY, chunks.next()).await {
+                Ok(Some(Ok(chunk))) => bytes.extend_from_slice(&chunk),
+                Ok(None) => return Ok(bytes),
+                Ok(Some(Err(_))) | Err(_) => return Err(broke_off()),
             }
         }
-        Ok(true)
     };
-    if timeout(BODY_TIME, read)
+    let result = timeout(BODY_TIME, read)
         .await
-        .unwrap_or_else(|_| Err(broke_off()))?
+        .unwrap_or_else(|_| Err(broke_off()));
+    if result
+        .as_ref()
+        .is_err_and(|error| error.code != ErrorCode::InvalidRequest)
     {
-        return Ok(bytes);
+        // Most clients read no reply until they have sent all, and would see only a broken connection.
+        tokio::spawn(timeout(Duration::from_secs(5), async move {
+            while let Some(Ok(_)) = chunks.next().await {}
+        }));
     }
-    // Most clients read no reply until they have sent all, and would see only a broken connection.
-    tokio::spawn(timeout(Duration::from_secs(5), async move {
-        while let Some(Ok(_)) = chunks.next().await {}
-    }));
-    Err(ErrorCode::TooLarge.with(format!(
-        "The body is over the limit of {} KB. Send less at a time.",
-        limit / 1024
-    )))
+    result
 }
 
-/// The content type is not looked at, so that a plain `curl -d` works. An empty body is `{}`.
 pub(super) async fn read_json<T: DeserializeOwned + Send + 'static>(
     body: Body,
     limit: usize,
 ) -> Result<T> {
-    let bytes = read_body(body, limit).await?;
+    parse_json(read_body(body, limit).await?).await
+}
+
+/// The content type is not looked at, so that a plain `curl -d` works. An empty body is `{}`.
+pub(super) async fn parse_json<T: DeserializeOwned + Send + 'static>(bytes: Vec<u8>) -> Result<T> {
     let is_large = bytes.len() > MAX_SMALL_BODY;
     let parse = move || {
         json::parse(if bytes.trim_ascii().is_empty() {

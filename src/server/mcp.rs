@@ -22,7 +22,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::auth::Caller;
-use super::extract::read_body;
+use super::extract::{read_body, read_calls};
 use super::problem::Result;
 use super::{App, Problem};
 use crate::contract::{ErrorCode, Permission, ToolContext, json};
@@ -43,7 +43,7 @@ pub(super) async fn serve_mcp(
     request: Request,
 ) -> Result<Response> {
     let (parts, body) = request.into_parts();
-    let body = read_body(body, app.max_call_bytes).await?;
+    let body = read_calls(&app, &caller.context, body).await?;
     json::check_size(&body)
         .map_err(|cause| Problem::invalid(format!("The body is too large: {cause}.")))?;
     heed_cancellation(&caller.context, &body);

@@ -13,7 +13,7 @@ use utoipa::ToSchema;
 use crate::agent::{RunEvent, RunOutcome};
 use crate::contract::ToolError;
 use crate::server::auth::Caller;
-use crate::server::extract::read_json;
+use crate::server::extract::{parse_json, read_calls};
 use crate::server::problem::Result;
 use crate::server::{App, Problem};
 
@@ -48,7 +48,7 @@ pub(crate) async fn run_agent(
         mut messages,
         max_iterations,
         stream,
-    } = read_json(body, app.max_call_bytes).await?;
+    } = parse_json(read_calls(&app, &caller.context, body).await?).await?;
     let max_iterations =
         Some(max_iterations.unwrap_or(25)).filter(|count| (1..=1000).contains(count));
     let max_iterations =

@@ -11,7 +11,7 @@ use crate::agent::{Batch, Format, MAX_CALLS};
 use crate::contract::ErrorCode;
 use crate::server::App;
 use crate::server::auth::Caller;
-use crate::server::extract::{Query, read_json};
+use crate::server::extract::{Query, parse_json, read_calls};
 use crate::server::problem::Result;
 
 #[derive(Deserialize, IntoParams)]
@@ -42,7 +42,8 @@ pub(crate) async fn run_tool_calls(
     body: Body,
 ) -> Result<Json<ToolResults>> {
     let format = query.format.unwrap_or(Format::Openai);
-    let calls = format.calls(&read_json(body, app.max_call_bytes).await?)?;
+    let body = read_calls(&app, &caller.context, body).await?;
+    let calls = format.calls(&parse_json(body).await?)?;
     if calls.len() > MAX_CALLS {
         return Err(ErrorCode::TooLarge
             .with(format!(

@@ -1,3 +1,6 @@
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpStream;
+
 use crate::support::*;
 
 #[test]
@@ -97,4 +100,46 @@ fn a_write_that_changes_nothing_loops_and_one_that_appends_does_not() {
     };
     assert_eq!(statuses("overwrite"), [200, 200, 429]);
     assert_eq!(statuses("append"), [200, 200, 200]);
+}
+
+const ROUTES_WITH_CALLS: [&str; 3] = ["/mcp", "/v1/tool-calls", "/v1/agent/runs"];
+
+#[test]
+fn past_the_rate_limit_a_large_body_is_refused_before_it_is_sent() {
+    let booth = Booth::with("limits.calls_per_minute = 1");
+    booth.agent.run("list_files", json!({}));
+    for route in ROUTES_WITH_CALLS {
+        let address = booth.url.trim_start_matches("http://");
+        let mut connection = TcpStream::connect(address).unwrap();
+        let secret = &booth.agent.secret;
+        let head = format!(
+            "POST {route} HTTP/1.1\r\nHost: {address}\r\nAuthorization: Bearer {secret}\r\n\
+             Content-Length: 31000000\r\n\r\n"
+        );
+        connection.write_all(head.as_bytes()).unwrap();
+        connection.set_read_timeout(Some(PATIENCE)).unwrap();
+        let status = BufReader::new(connection).lines().next().unwrap().unwrap();
+        assert_eq!(status, "HTTP/1.1 429 Too Many Requests", "{route}");
+    }
+    let log = booth.restart().operator.get("/v1/audit").text;
+    let records = log
+        .lines()
+        .map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let refused: u64 = records
+        .filter_map(|record| record["refused"].as_u64())
+        .sum();
+    assert_eq!(refused, 3);
+}
+
+#[test]
+fn a_call_in_a_large_body_counts_once_against_the_rate() {
+    let (booth, agent) = Booth::trusting("limits.calls_per_minute = 1");
+    let arguments = json!({"path": "a", "content": "x".repeat(100_000)}).to_string();
+    let call = json!({"id": "1", "function": {"name": "write_file", "arguments": arguments}});
+    agent
+        .post("/v1/tool-calls", json!({"tool_calls": [call]}))
+        .body();
+    assert_eq!(booth.bytes("a").len(), 100_000);
+    let next = agent.call("list_files", json!({}));
+    assert_has(next.refused(429, "rate_limited"), "1 calls a minute");
 }

@@ -7,7 +7,8 @@ use serde_json::{Map, Value, json};
 
 use super::Runner;
 use super::command_line::CommandLine;
-use super::runner::{CommandOutput, Invocation, Request};
+use super::reply::CommandOutput;
+use super::runner::{Invocation, Request};
 use crate::config::{CustomToolSettings, ParameterKind, SettingsError};
 use crate::contract::schema::is_valid_name;
 use crate::contract::{

@@ -6,6 +6,7 @@ mod hints;
 mod job;
 mod job_tools;
 mod output;
+mod reply;
 mod run_shell_command;
 mod runner;
 

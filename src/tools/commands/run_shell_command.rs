@@ -8,7 +8,8 @@ use serde_json::json;
 
 use super::Runner;
 use super::command_line::CommandLine;
-use super::runner::{CommandOutput, Invocation, Request};
+use super::reply::CommandOutput;
+use super::runner::{Invocation, Request};
 use crate::config::Unlisted;
 use crate::contract::{Call, ErrorCode, NetworkAccess, Plan, Result, Tool, ToolSpec};
 

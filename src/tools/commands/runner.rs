@@ -4,23 +4,24 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use schemars::JsonSchema;
-use serde::Serialize;
 use serde_json::json;
 use tokio::io::AsyncWriteExt;
 use tokio_util::task::TaskTracker;
 
 use super::command_line::CommandLine;
 use super::job::Job;
-use super::output::{Excerpt, Stream};
+use super::reply::CommandOutput;
 use crate::contract::{
-    Call, CommandEffect, Effect, ErrorCode, NetworkAccess, Permission, Plan, Result, blocking, text,
+    Call, CommandEffect, Effect, ErrorCode, NetworkAccess, PerTokenLimit, Permission, Permit, Plan,
+    Result, blocking, text,
 };
 use crate::sandbox::commands::{Access, CommandSandbox, CommandSpec, Tier};
 use crate::sandbox::files::View;
 use crate::tools::Workspace;
 
 const LISTED_TIME_LIMIT: Duration = Duration::from_secs(10);
+/// A command that is waited for seldom becomes a job, so it is refused only well past the limit.
+const COMMANDS_FOR_EACH_JOB: usize = 2;
 const ENDED_JOBS_KEPT_FOR: Duration = Duration::from_secs(3600);
 
 /// What a tool wants run.
@@ -47,85 +48,17 @@ pub(super) struct Invocation {
     background: bool,
 }
 
-#[derive(Serialize, JsonSchema)]
-pub(super) struct CommandOutput {
-    command: String,
-    stdout: String,
-    stderr: String,
-    /// Null while it runs, and when it was stopped.
-    exit_code: Option<i32>,
-    timed_out: bool,
-    running: bool,
-    /// For `read_job`, `write_job` and `stop_job`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    job_id: Option<String>,
-    /// Where `read_job` goes on from.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    cursor: Option<String>,
-    /// It was started in the background.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    background: bool,
-    /// Not all of the output is here.
-    truncated: bool,
-    /// How many bytes were left out of the middle.
-    dropped_bytes: u64,
-    /// The same as `cursor`, when more output is waiting.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    next_cursor: Option<String>,
-    /// Why it was stopped, or which setting would let it succeed.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    note: Option<String>,
-}
-
-impl CommandOutput {
-    /// With `from`, the output that comes next. Without, the start and the end of all of it.
-    pub(super) fn of(job: &Job, from: Option<[u64; 2]>, call: &Call) -> Self {
-        // The end is read first, so that a job that is reported as ended has all of its output here.
-        let (end, command) = (
-            job.end(),
-            text::shortened(&job.command, call.output_budget() / 16).into_owned(),
-        );
-        let (budget, streams) = (
-            call.output_budget() - call.output_budget() / 8,
-            job.streams.lock(),
-        );
-        let excerpt = |index: usize, budget| {
-            from.map_or_else(
-                || streams[index].summary(budget),
-                |from| streams[index].next(from[index], budget),
-            )
-        };
-        let size = |excerpt: &Excerpt| crate::contract::json::len(&excerpt.text);
-        // Each stream may have half, and what the other leaves.
-        let stdout = excerpt(
-            0,
-            budget
-                .saturating_sub(size(&excerpt(1, budget / 2)))
-                .max(budget / 2),
-        );
-        let stderr = excerpt(1, budget.saturating_sub(size(&stdout)).max(budget / 2));
-        let (cursor, dropped_bytes) = (
-            format!("{}_{}", stdout.end, stderr.end),
-            stdout.dropped + stderr.dropped,
-        );
-        let has_more = [stdout.end, stderr.end] != streams.each_ref().map(Stream::len);
-        let is_job = end.is_none() || from.is_some();
-        Self {
-            command,
-            stdout: stdout.text,
-            stderr: stderr.text,
-            exit_code: end.as_ref().and_then(|end| end.exit_code),
-            timed_out: end.as_ref().is_some_and(|end| end.timed_out),
-            running: end.is_none(),
-            job_id: is_job.then(|| job.id.clone()),
-            next_cursor: has_more.then(|| cursor.clone()),
-            cursor: is_job.then_some(cursor),
-            background: false,
-            truncated: has_more || dropped_bytes > 0,
-            dropped_bytes,
-            note: end.and_then(|end| end.note),
+/// Sends a command its input. Only a background job's input stays open.
+async fn feed(job: &Job, text: Option<String>, background: bool) {
+    let mut input = job.input.lock().await;
+    if let Some((pipe, text)) = input.as_mut().zip(text) {
+        // A command need not read its input.
+        tokio::select! {
+            _ = pipe.write_all(text.as_bytes()) => {}
+            () = job.ended() => {}
         }
     }
+    input.take_if(|_| !background);
 }
 
 pub(crate) struct Runner {
@@ -133,13 +66,20 @@ pub(crate) struct Runner {
     workspace: Workspace,
     /// Commands that outlived their call, oldest first.
     jobs: Mutex<Vec<Arc<Job>>>,
+    /// A token's background jobs start one at a time, so that each one counts all before it.
+    starting_job: PerTokenLimit,
+    /// Any command can become a job, so all of a token's count towards this.
+    running_commands: PerTokenLimit,
 
     tasks: TaskTracker,
 }
 
 impl Runner {
     pub(crate) fn new(sandbox: CommandSandbox, workspace: Workspace) -> Self {
+        let max_jobs = sandbox.settings.max_jobs.get() as usize;
         Self {
+            starting_job: PerTokenLimit::new(1),
+            running_commands: PerTokenLimit::new(COMMANDS_FOR_EACH_JOB * max_jobs),
             sandbox,
             workspace,
             jobs: Mutex::default(),
@@ -255,40 +195,28 @@ impl Runner {
         call: &Call,
         mut invocation: Invocation,
     ) -> Result<CommandOutput> {
-        let (background, stdin, settings) = (
-            invocation.background,
-            invocation.stdin.take(),
-            &self.sandbox.settings,
-        );
-        // A command that is waited for seldom becomes a job, so it is refused only well past the limit.
-        let most = settings.max_jobs.get() as usize * if background { 1 } else { 2 };
-        if self
-            .jobs_of(call)
-            .iter()
-            .filter(|job| job.is_running())
-            .count()
-            >= most
-        {
-            return Err(ErrorCode::RateLimited
-                .with(
-                    "This token has too many jobs running (commands.max_jobs). End one with stop_job, or wait for one.",
-                )
-                .retry_after(Duration::from_secs(5)));
-        }
-        let (stop, invocation) = (call.halt.child_token(), Arc::new(invocation));
-        let (runner, planned, cancel) = (
-            Arc::clone(self),
-            Arc::clone(&invocation),
-            call.cancel.clone(),
-        );
+        let background = invocation.background;
+        let stdin = invocation.stdin.take();
+        let _starting = if background {
+            Some(self.starting_job.take(&call.context).await?)
+        } else {
+            None
+        };
+        let permit = self.admit(call, background).await?;
+        let stop = call.halt.child_token();
+        let invocation = Arc::new(invocation);
+        let runner = Arc::clone(self);
+        let planned = Arc::clone(&invocation);
+        let cancel = call.cancel.clone();
         let mut process =
             blocking(move || runner.sandbox.start(&planned.view, &planned.spec, &cancel)).await?;
 
-        let (pipe, output_limit) = (
-            process.child.stdin.take(),
-            settings.max_job_output_kb.get() as usize * 1024,
-        );
-        let pipe = pipe.filter(|_| background || stdin.is_some());
+        let output_limit = self.sandbox.settings.max_job_output_kb.get() as usize * 1024;
+        let pipe = process
+            .child
+            .stdin
+            .take()
+            .filter(|_| background || stdin.is_some());
         let job = Arc::new(Job::new(
             &invocation,
             Arc::clone(&call.context.token),
@@ -296,21 +224,15 @@ impl Runner {
             output_limit,
             stop,
         ));
-        let (runner, running, observer) = (
-            Arc::clone(self),
-            Arc::clone(&job),
-            Arc::clone(&call.observer),
-        );
+        let runner = Arc::clone(self);
+        let running = Arc::clone(&job);
+        let observer = Arc::clone(&call.observer);
         self.tasks.spawn(async move {
-            let feed = async {
-                let mut input = running.input.lock().await;
-                if let Some((pipe, text)) = input.as_mut().zip(stdin) {
-                    // A command need not read its input.
-                    tokio::select! { _ = pipe.write_all(text.as_bytes()) => {}, () = running.ended() => {} }
-                }
-                input.take_if(|_| !background);
-            };
-            tokio::join!(feed, running.run(process, &invocation, &runner.sandbox, &*observer));
+            tokio::join!(
+                feed(&running, stdin, background),
+                running.run(process, &invocation, &runner.sandbox, &*observer)
+            );
+            drop(permit);
         });
 
         if !background {
@@ -324,10 +246,8 @@ impl Runner {
                 }
             }
         }
-        let mut output = CommandOutput {
-            background,
-            ..CommandOutput::of(&job, background.then_some([0, 0]), call)
-        };
+        let mut output = CommandOutput::of(&job, background.then_some([0, 0]), call);
+        output.background = background;
         let advice = if output.job_id.is_some() {
             self.record_end(call, &job);
             output
@@ -349,6 +269,40 @@ impl Runner {
             .flatten()
             .reduce(|first, second| format!("{first} {second}"));
         Ok(output)
+    }
+
+    /// Refuses a token that has too many jobs. A command waits for those that are merely running.
+    async fn admit(&self, call: &Call, background: bool) -> Result<Permit> {
+        let too_many = || {
+            let detail = "This token has too many jobs running (commands.max_jobs). \
+                          End one with stop_job, or wait for one.";
+            ErrorCode::RateLimited
+                .with(detail)
+                .retry_after(Duration::from_secs(5))
+        };
+        let max_jobs = self.sandbox.settings.max_jobs.get() as usize;
+        let most = if background {
+            max_jobs
+        } else {
+            COMMANDS_FOR_EACH_JOB * max_jobs
+        };
+        if self
+            .jobs_of(call)
+            .iter()
+            .filter(|job| job.is_running())
+            .count()
+            >= most
+        {
+            return Err(too_many());
+        }
+        tokio::select! {
+            biased;
+            () = call.cancel.cancelled() => {
+                Err(ErrorCode::Cancelled.with("The call was cancelled before its command began."))
+            }
+            permit = self.running_commands.take(&call.context) => permit,
+            () = tokio::time::sleep_until(call.deadline.into()) => Err(too_many()),
+        }
     }
 
     fn record_end(&self, call: &Call, job: &Arc<Job>) {

@@ -143,3 +143,43 @@ fn a_call_in_a_large_body_counts_once_against_the_rate() {
     let next = agent.call("list_files", json!({}));
     assert_has(next.refused(429, "rate_limited"), "1 calls a minute");
 }
+
+#[test]
+fn jobs_that_start_at_once_stay_within_their_limit() {
+    let (_booth, agent) = Booth::trusting("commands = { sandbox = 'none', max_jobs = 2 }");
+    let start = |number: usize| {
+        let job = json!({"command": format!("sleep 60.{number}"), "background": true});
+        agent.call("run_shell_command", job)
+    };
+    let answers: Vec<_> = std::thread::scope(|threads| {
+        let starting: Vec<_> = (0..20)
+            .map(|number| threads.spawn(move || start(number)))
+            .collect();
+        starting
+            .into_iter()
+            .map(|thread| thread.join().unwrap())
+            .collect()
+    });
+    let refusals: Vec<_> = answers
+        .iter()
+        .filter(|answer| answer.status != 200)
+        .collect();
+    assert_eq!(refusals.len(), 18);
+    for refusal in refusals {
+        assert_has(refusal.refused(429, "rate_limited"), "commands.max_jobs");
+    }
+}
+
+#[test]
+fn commands_that_outlast_their_wait_cannot_pile_up_as_jobs() {
+    let (_booth, agent) = Booth::trusting("commands = { sandbox = 'none', max_jobs = 2 }");
+    std::thread::scope(|threads| {
+        for number in 0..10 {
+            let agent = agent.header("Prefer", "wait=3");
+            let command = json!({"command": format!("sleep 60.{number}")});
+            threads.spawn(move || agent.call("run_shell_command", command));
+        }
+    });
+    let listed = agent.run("read_job", json!({}));
+    assert_eq!(texts(&listed["jobs"], "job_id").len(), 4);
+}

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::contract::{Approval, Call, Plan, Result, Tool, ToolSpec, text};
 use crate::tools::commands::Runner;
-use crate::tools::commands::runner::CommandOutput;
+use crate::tools::commands::reply::CommandOutput;
 
 pub(in crate::tools::commands) struct ReadJob(pub Arc<Runner>);
 

@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::contract::{Approval, Call, Plan, Result, Tool, ToolSpec};
 use crate::tools::commands::Runner;
 use crate::tools::commands::job::Job;
-use crate::tools::commands::runner::CommandOutput;
+use crate::tools::commands::reply::CommandOutput;
 
 pub(in crate::tools::commands) struct StopJob(pub Arc<Runner>);
 

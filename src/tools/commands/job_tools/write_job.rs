@@ -10,7 +10,7 @@ use tokio::io::AsyncWriteExt;
 use crate::contract::{Call, CommandEffect, Effect, ErrorCode, Plan, Result, Tool, ToolSpec, text};
 use crate::tools::commands::Runner;
 use crate::tools::commands::job::Job;
-use crate::tools::commands::runner::CommandOutput;
+use crate::tools::commands::reply::CommandOutput;
 
 pub(in crate::tools::commands) struct WriteJob(pub Arc<Runner>);
 

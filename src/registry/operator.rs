@@ -66,9 +66,13 @@ impl Operator {
         {
             std::mem::replace(&mut *registry.halt.lock(), registry.stopping.child_token()).cancel();
         }
+        // A pause must outlast a restart even if it cannot be recorded.
+        if new.paused {
+            registry.store.set_paused(true).await?;
+        }
         self.record("change_policy", json!(new)).await?;
-        if new.paused != old.paused {
-            registry.store.set_paused(new.paused).await?;
+        if old.paused && !new.paused {
+            registry.store.set_paused(false).await?;
         }
         registry.scope.set(new.clone());
         Ok(new)

@@ -13,7 +13,8 @@ impl Store {
 
     pub(crate) async fn set_paused(&self, paused: bool) -> Result<()> {
         let change = if paused {
-            sqlx::query("INSERT INTO pause VALUES (?)").bind(Time::now().to_string())
+            sqlx::query("INSERT INTO pause SELECT ? WHERE NOT EXISTS (SELECT 1 FROM pause)")
+                .bind(Time::now().to_string())
         } else {
             sqlx::query("DELETE FROM pause")
         };

@@ -7,7 +7,7 @@ use futures_util::StreamExt;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 
-use super::{Remote, Result, grants, output};
+use super::{Remote, Result, output};
 use crate::contract::{Effect, text};
 use crate::registry::PendingApproval;
 use crate::server::routes::approvals::{ApprovalList, Decided, Denial};
@@ -122,23 +122,18 @@ impl Decider {
             describe(approval),
             output::coloured_diff(approval.preview.diff.as_deref().unwrap_or_default())
         );
-        let like = approval.suggested_grant.as_ref();
-        if let Some(rule) = like {
-            eprintln!(
-                "  The like: {}",
-                text::visible_line(&grants::describe(rule))
-            );
+        let suggested = approval.suggested_grant.as_ref();
+        let mut always = "";
+        if let Some(covers) = &approval.suggested_grant_covers {
+            eprintln!("  Always allow: {}", text::visible_line(covers));
+            always = "[a] always allow, ";
         }
-        let question = format!(
-            "[y] approve once, {}[n] deny, [s] skip:",
-            if like.is_some() {
-                "[a] approve the like, "
-            } else {
-                ""
-            }
-        );
+        let question = format!("[y] approve once, {always}[n] deny, [s] skip:");
         let sent: crate::contract::Result<Value> = loop {
-            break match (self.ask(&question).await?.to_lowercase().as_str(), like) {
+            break match (
+                self.ask(&question).await?.to_lowercase().as_str(),
+                suggested,
+            ) {
                 ("y" | "yes", _) => {
                     daemon
                         .post(&["v1", "approvals", &approval.id, "approve"], &json!({}))

@@ -4,7 +4,7 @@ use reqwest::Method;
 
 use super::{Remote, Result, output};
 use crate::config::{ArgvPrefix, GrantRule};
-use crate::contract::NetworkAccess;
+use crate::contract::{NetworkAccess, text};
 use crate::policy::{Policy, PolicyChange};
 use crate::server::routes::grants::{GrantInfo, GrantList, Revoked};
 
@@ -21,126 +21,76 @@ pub(super) struct GrantArgs {
     /// Only for this long, such as 30m or 8h
     #[arg(long, value_name = "SPAN", value_parser = output::parse_secs)]
     ttl: Option<u32>,
+    /// Keep it across restarts
+    #[arg(long)]
+    lasting: bool,
     /// Only these paths, such as "docs/**". It can be repeated
     #[arg(long = "path", value_name = "GLOB")]
     paths: Option<Vec<String>>,
     /// Only plain commands that start so, such as "cargo test"
     #[arg(long, value_name = "WORDS", value_parser = |words: &str| ArgvPrefix::try_from(words.to_owned()))]
     command_prefix: Option<ArgvPrefix>,
+    /// The prefix is the whole command, with no further arguments
+    #[arg(long, requires = "command_prefix")]
+    exact_command: bool,
+    /// Only commands that run in this folder
+    #[arg(long, value_name = "FOLDER", requires = "command_prefix")]
+    cwd: Option<String>,
     /// Only these hosts. It can be repeated
     #[arg(long = "host", value_name = "HOST")]
     hosts: Option<Vec<String>>,
+    /// Only requests with this method, such as GET. It can be repeated
+    #[arg(long = "method", value_name = "METHOD")]
+    methods: Option<Vec<String>>,
     /// Also commands that ask for the network
     #[arg(long)]
     network: bool,
-}
-
-/// What narrows a rule, in words.
-pub(super) fn describe(rule: &GrantRule) -> String {
-    let parts = [
-        Some(rule.tools.join(", ")),
-        rule.paths
-            .as_ref()
-            .map(|paths| format!("on {}", paths.join(", "))),
-        rule.command_prefix
-            .as_ref()
-            .map(|prefix| format!("starting with \"{prefix}\"")),
-        rule.hosts
-            .as_ref()
-            .map(|hosts| format!("to {}", hosts.join(", "))),
-        (rule.network == NetworkAccess::Full).then(|| "with the network".to_owned()),
-        Some(format!(
-            "for {}",
-            rule.token.as_deref().unwrap_or("every token")
-        )),
-        Some(format!(
-            "in {}",
-            rule.session.as_deref().unwrap_or("any conversation")
-        )),
-        rule.ttl_secs.map(|secs| {
-            format!(
-                "for {}",
-                indicatif::HumanDuration(std::time::Duration::from_secs(secs.into()))
-            )
-        }),
-    ];
-    parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
+    /// Only calls that can be undone
+    #[arg(long)]
+    undoable_only: bool,
 }
 
 pub(super) async fn grant(remote: &Remote, args: GrantArgs) -> Result {
-    let GrantArgs {
-        tools,
-        token,
-        session,
-        ttl,
-        paths,
-        command_prefix,
-        hosts,
-        network,
-    } = args;
-    let network = if network {
-        NetworkAccess::Full
-    } else {
-        NetworkAccess::None
-    };
     let rule = GrantRule {
-        tools,
-        token,
-        session,
-        ttl_secs: ttl,
-        paths,
-        command_prefix,
-        hosts,
-        network,
+        tools: args.tools,
+        token: args.token,
+        session: args.session,
+        ttl_secs: args.ttl,
+        lasting: args.lasting,
+        paths: args.paths,
+        command_prefix: args.command_prefix,
+        exact_command: args.exact_command,
+        cwd: args.cwd,
+        hosts: args.hosts,
+        methods: args.methods,
+        network: if args.network {
+            NetworkAccess::Full
+        } else {
+            NetworkAccess::None
+        },
+        undoable_only: args.undoable_only,
     };
     let grant: GrantInfo = remote.operator()?.post(&["v1", "grants"], &rule).await?;
-    remote.show(&grant, |grant| format!("{}  {}", grant.id, describe(&rule)))
+    remote.show(&grant, |grant| {
+        format!("{}  {}", grant.id, text::visible_line(&grant.covers))
+    })
+}
+
+fn end_of(grant: &GrantInfo) -> String {
+    match grant.expires {
+        Some(time) => time.local(),
+        None if grant.from_settings => "the settings change".to_owned(),
+        None if grant.lasting => "it is revoked".to_owned(),
+        None => "the daemon stops".to_owned(),
+    }
 }
 
 pub(super) async fn list(remote: &Remote) -> Result {
-    let row = |grant: &GrantInfo| {
-        let GrantInfo {
-            id,
-            tools,
-            token,
-            session,
-            paths,
-            command_prefix,
-            hosts,
-            network,
-            ..
-        } = grant.clone();
-        let command_prefix = command_prefix.and_then(|words| words.try_into().ok());
-        let rule = GrantRule {
-            tools,
-            token,
-            session,
-            ttl_secs: None,
-            paths,
-            command_prefix,
-            hosts,
-            network,
-        };
-        let without_end = if grant.lasting {
-            "the settings change"
-        } else {
-            "the daemon stops"
-        };
-        [
-            id,
-            describe(&rule),
-            grant
-                .expires
-                .map_or(without_end.to_owned(), |time| time.local()),
-        ]
-    };
+    let row = |grant: &GrantInfo| [grant.id.clone(), grant.covers.clone(), end_of(grant)];
     let list: GrantList = remote.operator()?.get(&["v1", "grants"]).await?;
     remote.show(&list, |list| {
-        output::table(
-            ["ID", "COVERS", "UNTIL"],
-            list.grants.iter().map(row),
-            "There are no grants.",
-        )
+        let rows = list.grants.iter().map(row);
+        output::table(["ID", "COVERS", "UNTIL"], rows, "There are no grants.")
     })
 }
 

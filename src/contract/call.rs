@@ -24,6 +24,8 @@ pub(crate) trait Observer: Send + Sync {
     fn progress(&self, progress: Progress);
     /// Whether the call may go on to a `host:port` that its plan did not name. A grant for certain hosts says no.
     fn may_contact(&self, host: &str) -> bool;
+    /// Whether the call may change a file that its plan did not name. A grant for certain paths says no.
+    fn may_write(&self, path: &str, can_be_undone: bool) -> bool;
     /// Whether a reply would mask some of this text.
     fn hides_part_of(&self, text: &str) -> bool;
     /// Records the end of work that outlived the call's reply.

@@ -21,7 +21,12 @@ pub(crate) enum Effect {
     Command(CommandEffect),
     /// Contacts `host:port`.
     #[schema(title = "NetworkEffect")]
-    Network { host: String },
+    Network {
+        host: String,
+        /// The HTTP method, where the caller chose it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        method: Option<String>,
+    },
     /// Changes something that is neither a workspace file nor a process.
     #[schema(title = "ActionEffect")]
     Action { description: String },
@@ -34,8 +39,20 @@ pub(crate) struct CommandEffect {
     pub cwd: String,
     /// The command is a shell script, so its first words do not tell what it runs.
     pub shell: bool,
+    /// It is given text on its standard input.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub input: bool,
     pub network: NetworkAccess,
     pub read_only: bool,
+}
+
+/// A way in which a grant can narrow the calls of a tool.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum GrantLimit {
+    Paths,
+    Command,
+    Hosts,
+    Methods,
 }
 
 /// A command's network.
@@ -56,6 +73,15 @@ impl Effect {
             Self::Command(command) => !command.read_only,
             Self::Read { .. } | Self::Network { .. } => false,
         }
+    }
+
+    pub(crate) fn opens_network(&self) -> bool {
+        matches!(self, Self::Command(command) if command.network == NetworkAccess::Full)
+    }
+
+    /// Whether it changes something that the journal does not see.
+    pub(crate) fn is_beyond_undo(&self) -> bool {
+        self.changes_something() && !matches!(self, Self::Write { .. })
     }
 
     /// A copy with each text passed through `convert`, and at most a hundred words of a command.
@@ -79,8 +105,9 @@ impl Effect {
                 cwd: convert(&command.cwd),
                 ..*command
             }),
-            Self::Network { host } => Self::Network {
+            Self::Network { host, method } => Self::Network {
                 host: convert(host),
+                method: method.as_deref().map(convert),
             },
             Self::Action { description } => Self::Action {
                 description: convert(description),

@@ -24,7 +24,7 @@ pub use call::Call;
 pub(crate) use call::{Observer, Progress};
 pub(crate) use change::{Attributes, FileTime, Inode, Kept, Node, Step};
 pub use context::ToolContext;
-pub(crate) use effect::{CommandEffect, Effect, NetworkAccess, Preview};
+pub(crate) use effect::{CommandEffect, Effect, GrantLimit, NetworkAccess, Preview};
 pub(crate) use error::Result;
 pub use error::{ErrorCode, ToolError};
 pub use id::CallId;

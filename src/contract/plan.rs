@@ -13,9 +13,20 @@ pub(crate) struct Intent {
     pub exemption: Option<&'static str>,
     /// Set by the registry: no grant or token lets this call run unasked.
     pub always_asks: bool,
+    /// It destroys more than the journal keeps.
+    pub is_too_large_to_undo: bool,
+    /// Its effects do not tell how much harm it can do, so no grant is suggested for it.
+    pub is_open_ended: bool,
 }
 
 impl Intent {
+    /// A call that declares no effects could do anything.
+    pub(crate) fn can_be_undone(&self) -> bool {
+        !self.is_too_large_to_undo
+            && !self.effects.is_empty()
+            && !self.effects.iter().any(Effect::is_beyond_undo)
+    }
+
     /// The diff is left out: it follows from the arguments and the basis, and a hurried one may vary.
     pub(crate) fn fingerprint(&self) -> blake3::Hash {
         json::hash(&(
@@ -64,7 +75,10 @@ impl<P> Plan<P> {
 
     /// The call contacts this `host:port`.
     pub fn contacts(self, host: impl Into<String>) -> Self {
-        self.effect(Effect::Network { host: host.into() })
+        self.effect(Effect::Network {
+            host: host.into(),
+            method: None,
+        })
     }
 
     /// The call changes something outside the workspace, described in a few words.
@@ -114,6 +128,7 @@ impl<P> Plan<P> {
         preview.warnings.extend(added.warnings);
         self.intent.effects.extend(other.intent.effects);
         self.intent.basis.extend(other.intent.basis);
+        self.intent.is_too_large_to_undo |= other.intent.is_too_large_to_undo;
         self.map(|first| (first, other.prepared))
     }
 
@@ -129,6 +144,23 @@ impl<P> Plan<P> {
 
     pub(crate) fn diff(mut self, diff: Option<String>) -> Self {
         self.intent.preview.diff = diff;
+        self
+    }
+
+    /// Says whether the journal can keep all that the call destroys, and warns if not.
+    pub(crate) fn fits_journal(mut self, fits: bool) -> Self {
+        if fits {
+            return self;
+        }
+        self.intent.is_too_large_to_undo = true;
+        self.warning(
+            "This cannot be undone: the old contents are larger than the journal keeps \
+             (undo.max_change_mb).",
+        )
+    }
+
+    pub(crate) fn open_ended(mut self) -> Self {
+        self.intent.is_open_ended = true;
         self
     }
 

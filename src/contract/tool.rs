@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::{Call, ErrorCode, Plan, ToolError};
+use super::{Call, ErrorCode, GrantLimit, Plan, ToolError};
 
 /// Something that an agent can call. A tool declares, and the registry decides and records.
 ///
@@ -90,6 +90,8 @@ pub struct ToolSpec {
     pub(crate) polls: bool,
     /// It changes nothing, although its permissions would let it.
     pub(crate) only_looks: bool,
+    /// The limits of a grant that can bind its calls.
+    pub(crate) grant_limits: &'static [GrantLimit],
     pub(crate) examples: Vec<Value>,
     pub(crate) errors: Vec<(ErrorCode, String)>,
     pub(crate) security: String,
@@ -113,6 +115,7 @@ impl ToolSpec {
             timeout: Duration::from_secs(60),
             polls: false,
             only_looks: false,
+            grant_limits: &[GrantLimit::Paths, GrantLimit::Hosts],
             examples: Vec::new(),
             errors: Vec::new(),
             security: String::new(),
@@ -151,6 +154,13 @@ impl ToolSpec {
     pub fn polls(self) -> Self {
         Self {
             polls: true,
+            ..self
+        }
+    }
+
+    pub(crate) fn grant_limits(self, grant_limits: &'static [GrantLimit]) -> Self {
+        Self {
+            grant_limits,
             ..self
         }
     }

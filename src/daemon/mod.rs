@@ -147,6 +147,7 @@ impl DaemonBuilder {
         let tokens = Arc::clone(&store.tokens);
         let secrets = Secrets::new(secrets, move |text| tokens.find(text).is_some());
         let registry = Arc::new(Registry::new(&settings, catalogue, store, secrets, paused)?);
+        registry.load_lasting_grants().await?;
 
         bridges::start(&services.mcp_servers, &registry).await;
         if listener.is_exposed_in_clear() {

@@ -8,12 +8,12 @@ use utoipa::ToSchema;
 
 use super::attempt::{Attempt, Subject};
 use super::bounds::{self, for_record, masked_text};
-use super::{EventKind, Registry, resume};
+use super::{EventKind, Registry};
 use crate::config::GrantRule;
 use crate::contract::{
-    Approval, CallId, Effect, ErrorCode, Intent, Plan, Preview, Result, Run, Time, ToolError,
+    CallId, Effect, ErrorCode, Intent, Plan, Preview, Result, Run, Time, ToolError,
 };
-use crate::policy::{ApprovalRequest, Decision, Ticket, rule_for_the_like};
+use crate::policy::{ApprovalRequest, Decision, Ticket, Unasked, in_words, suggested_grant};
 
 /// A call that waits for the operator.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -30,9 +30,13 @@ pub(crate) struct PendingApproval {
     pub username: Option<String>,
     pub requested: Time,
     pub expires: Time,
-    /// A rule for `POST /v1/grants` that would cover this call and the like of it, where there is one.
+    /// A rule for `POST /v1/grants` that covers this call and others that can do no more harm, where
+    /// there is one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub suggested_grant: Option<GrantRule>,
+    /// What that rule covers, in plain words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub suggested_grant_covers: Option<String>,
 }
 
 impl PendingApproval {
@@ -44,6 +48,7 @@ impl PendingApproval {
             intent,
             ..
         } = &ticket.request;
+        let suggested_grant = suggested_grant(context, tool, intent);
         Self {
             id: ticket.id.clone(),
             tool: tool.clone(),
@@ -55,9 +60,8 @@ impl PendingApproval {
             username: context.username.clone(),
             requested: ticket.requested,
             expires: ticket.expires,
-            suggested_grant: (!intent.always_asks)
-                .then(|| rule_for_the_like(&ticket.request))
-                .flatten(),
+            suggested_grant_covers: suggested_grant.as_ref().map(in_words),
+            suggested_grant,
         }
     }
 }
@@ -89,7 +93,10 @@ impl Attempt {
                         open.spend(self.record.call_id);
                         self.registry.withdraw(&open);
                     }
-                    self.decided_by(rule);
+                    self.decided_by(rule.to_string());
+                    if let Unasked::Grant(grant) = rule {
+                        self.grant = Some(grant);
+                    }
                     return Ok(plan);
                 }
                 None => ticket = Some(self.ask(subject, plan.intent)?),
@@ -98,24 +105,16 @@ impl Attempt {
     }
 
     /// The rule by which the call needs no person, if there is one.
-    fn standing_rule(&mut self, subject: &Subject, intent: &Intent) -> Option<String> {
-        match (subject.tool.approval, intent.exemption) {
-            _ if intent.always_asks => None,
-            (Approval::Never, _) => Some("level:never".to_owned()),
-
-            (_, Some(rule)) => Some(format!("rule:{rule}")),
-            _ if !self.context.is_autonomous() => Some("token:interactive".to_owned()),
-            _ => {
-                self.grant = self.registry.grants.covering(
-                    &self.context,
-                    &subject.tool.spec().name,
-                    &intent.effects,
-                );
-                self.grant
-                    .as_ref()
-                    .map(|grant| format!("grant:{}", grant.id))
-            }
-        }
+    fn standing_rule(&self, subject: &Subject, intent: &Intent) -> Option<Unasked> {
+        let tool = &subject.tool;
+        let grants = &self.registry.grants;
+        Unasked::find(
+            grants,
+            &self.context,
+            &tool.spec().name,
+            tool.approval,
+            intent,
+        )
     }
 
     fn ask(&mut self, subject: &Subject, intent: Intent) -> Result<Arc<Ticket>> {
@@ -160,8 +159,7 @@ impl Attempt {
         let refusal = match ticket.decision() {
             decision @ (Decision::Approved | Decision::Granted) => return Ok(decision),
             Decision::Pending => {
-                let may_resume = self.registry.find(&self.context, resume::NAME).is_ok();
-                let next = if may_resume {
+                let next = if self.may_resume() {
                     &format!("call resume_call with approval_id \"{id}\" or ")
                 } else {
                     ""
@@ -267,6 +265,7 @@ impl Registry {
                         .collect(),
                     preview,
                     suggested_grant: None,
+                    suggested_grant_covers: None,
                     ..approval
                 });
                 event["approval_id"] = ticket.id.as_str().into();

@@ -6,6 +6,7 @@ mod bounds;
 mod catalogue;
 mod consent;
 mod events;
+mod grants;
 mod metrics;
 mod operator;
 mod pairing;
@@ -35,7 +36,7 @@ use crate::contract::{
     CallId, ErrorCode, Permission, Permit, Progress, Result, Time, ToolContext, ToolError,
 };
 use crate::policy::{
-    Approvals, Grant, Grants, LoopGuard, Policy, RateGuard, Scope, Secrets, paused_error,
+    Approvals, Grants, LoopGuard, Policy, RateGuard, Scope, Secrets, paused_error,
 };
 use crate::store::{Record, Store};
 
@@ -120,14 +121,7 @@ impl Registry {
             hold: Duration::from_secs(settings.server.hold_secs.into()),
             reply_cap: settings.limits.max_output_kb.get() as usize * 1024,
         };
-        for rule in &settings.grants {
-            let grant = registry
-                .check_grantable(&rule.tools)
-                .and_then(|()| Grant::new(rule.clone(), true));
-            registry.grants.add(Arc::new(
-                grant.map_err(|error| SettingsError(format!("[[grants]]: {}", error.detail)))?,
-            ));
-        }
+        registry.add_grants_of_settings(&settings.grants)?;
         Ok(registry)
     }
 
@@ -150,19 +144,24 @@ impl Registry {
         self.scope.policy()
     }
 
-    /// Take it before checking the scope, and no pause can slip between the two.
+    /// The token that the next pause cancels. A call takes it before its scope is checked, so that
+    /// no pause can slip between the check and the work.
     pub(crate) fn halt(&self) -> CancellationToken {
         self.halt.lock().clone()
     }
 
     pub(crate) fn halt_error(&self) -> ToolError {
-        match self.stopping.is_cancelled() {
-            true => ErrorCode::Unavailable
-                .with("The daemon is stopping, and the call was not run. Send it again when the daemon is back."),
-            false if self.policy().paused => paused_error(),
-            false => ErrorCode::ToolNotAllowed
-                .with("The operator changed the policy, which stopped this call. Send it again."),
+        if self.stopping.is_cancelled() {
+            return ErrorCode::Unavailable.with(
+                "The daemon is stopping, and the call was not run. \
+                 Send it again when the daemon is back.",
+            );
         }
+        if self.policy().paused {
+            return paused_error();
+        }
+        ErrorCode::ToolNotAllowed
+            .with("The operator changed the policy, which stopped this call. Send it again.")
     }
 
     pub(crate) fn may_read(&self, context: &ToolContext) -> bool {

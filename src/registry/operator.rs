@@ -9,9 +9,8 @@ use serde_json::{Value, json};
 
 use super::bounds::{self, for_record};
 use super::{PendingApproval, Registry};
-use crate::config::GrantRule;
-use crate::contract::{Approval, ErrorCode, Result, Role, Token, TokenScope, text};
-use crate::policy::{ApprovalRequest, Decision, Grant, Policy, PolicyChange};
+use crate::contract::{ErrorCode, Result, Role, Token, TokenScope, text};
+use crate::policy::{Decision, Policy, PolicyChange};
 use crate::store::{BuiltIn, Record};
 
 /// Proof that the caller has the operator's role.
@@ -20,30 +19,17 @@ pub(crate) struct Operator {
     pub token: Arc<Token>,
 }
 
-impl Registry {
-    pub(super) fn check_grantable(&self, tools: &[String]) -> Result<()> {
-        if tools.is_empty() {
-            return Err(ErrorCode::InvalidRequest.with("tools must name at least one tool."));
-        }
-        tools.iter().try_for_each(|name| match self.tools.known(name)?.map(|tool| tool.approval) { Some(Approval::Always) => Err(ErrorCode::Conflict.with(format!(
-                "{name} asks for each call, so it cannot be granted. Approve its calls one by one, or change its level in tools.approval."
-            ))),
-            _ => Ok(()),
-        })
-    }
-}
-
 impl Operator {
     pub(crate) fn of(registry: &Arc<Registry>, token: Arc<Token>) -> Result<Self> {
-        match token.is_operator() {
-            true => Ok(Self {
-                registry: Arc::clone(registry),
-                token,
-            }),
-            false => Err(ErrorCode::Forbidden.with(
+        if !token.is_operator() {
+            return Err(ErrorCode::Forbidden.with(
                 "Only the operator may do this, and this is an agent's token. Ask the operator.",
-            )),
+            ));
         }
+        Ok(Self {
+            registry: Arc::clone(registry),
+            token,
+        })
     }
 
     pub(crate) async fn change_policy(&self, change: PolicyChange) -> Result<Policy> {
@@ -152,61 +138,7 @@ impl Operator {
             .ok_or_else(decided)
     }
 
-    pub(crate) fn grants(&self) -> Vec<Arc<Grant>> {
-        self.registry.grants.list()
-    }
-
-    /// Calls that were waiting, and that the grant covers, go on.
-    pub(crate) async fn grant(&self, rule: GrantRule) -> Result<Arc<Grant>> {
-        let _turn = self.registry.administration.lock().await;
-        self.registry.check_grantable(&rule.tools)?;
-        if let Some(name) = rule.token.as_deref() {
-            self.live_token(name)?;
-        }
-        let grant = Arc::new(Grant::new(rule, false)?);
-        self.record("grant", json!({"grant_id": grant.id, "rule": grant.rule}))
-            .await?;
-        self.registry.grants.add(Arc::clone(&grant));
-        for ticket in self.registry.approvals.pending() {
-            let ApprovalRequest {
-                context,
-                tool,
-                intent,
-                ..
-            } = &ticket.request;
-            if !intent.always_asks && grant.covers(context, tool, &intent.effects) {
-                self.registry.resolve(&ticket, Decision::Granted);
-            }
-        }
-        Ok(grant)
-    }
-
-    pub(crate) async fn revoke_grant(&self, id: &str) -> Result<()> {
-        if self
-            .registry
-            .grants
-            .revoke(|grant| grant.id == id)
-            .is_empty()
-        {
-            return Err(ErrorCode::NotFound.with(format!(
-                "There is no grant {}. GET /v1/grants lists them.",
-                text::quoted(id)
-            )));
-        }
-        self.record("revoke_grant", json!({"grant_ids": [id]}))
-            .await
-    }
-
-    /// Gives the ids of the grants that named the tool.
-    pub(crate) async fn revoke_tool_grants(&self, tool: &str) -> Result<Vec<String>> {
-        self.registry.tools.known(tool)?;
-        let ids = self.registry.grants.revoke_tool(tool);
-        self.record("revoke_grant", json!({"tool": tool, "grant_ids": ids}))
-            .await?;
-        Ok(ids)
-    }
-
-    fn live_token(&self, name: &str) -> Result<Arc<Token>> {
+    pub(super) fn live_token(&self, name: &str) -> Result<Arc<Token>> {
         self.registry
             .store
             .tokens
@@ -283,10 +215,11 @@ impl Operator {
         self.record("revoke_token", json!({"name": name})).await
     }
 
+    /// Its lasting grants leave the store at the next start, which finds their owner gone.
     fn forget_token(&self, name: &str) {
         self.registry
             .grants
-            .revoke(|grant| !grant.lasting && grant.rule.token.as_deref() == Some(name));
+            .revoke(|grant| !grant.is_from_settings && grant.rule.token.as_deref() == Some(name));
         self.registry.rate.forget(name);
         self.registry.lapse_approvals();
     }

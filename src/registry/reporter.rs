@@ -37,7 +37,13 @@ impl Observer for Reporter {
     fn may_contact(&self, host: &str) -> bool {
         self.grant
             .as_ref()
-            .is_none_or(|grant| grant.rule.hosts.is_none() || grant.names_host(host))
+            .is_none_or(|grant| grant.lets_contact(host))
+    }
+
+    fn may_write(&self, path: &str, can_be_undone: bool) -> bool {
+        self.grant
+            .as_ref()
+            .is_none_or(|grant| grant.lets_write(path, can_be_undone))
     }
 
     fn hides_part_of(&self, text: &str) -> bool {

@@ -8,6 +8,7 @@ mod comfy_jobs;
 mod data_dir;
 mod database;
 mod error;
+mod grants;
 mod idempotency;
 mod journal;
 mod media;
@@ -25,6 +26,7 @@ pub(crate) use chain::{Chain, Verification};
 pub(crate) use comfy_jobs::ComfyJobs;
 pub(crate) use data_dir::{DataDir, Presence};
 pub(crate) use error::StoreError;
+pub(crate) use grants::{LastingGrants, StoredGrant};
 pub(crate) use idempotency::IdempotencyKeys;
 pub(crate) use journal::{
     ChangeFilter, Contents, ContentsHold, Journal, KnownWorkspace, Loss, NewStep, Recording,
@@ -51,6 +53,7 @@ pub(crate) struct Store {
     pub calls: CallQueries,
     pub chain: Chain,
     pub tokens: Arc<Tokens>,
+    pub grants: LastingGrants,
     pub idempotency: IdempotencyKeys,
     pub journal: Arc<Journal>,
     pub notes: Notes,
@@ -84,6 +87,7 @@ impl Store {
             calls: CallQueries::new(pool.clone()),
             chain: Chain::new(pool.clone()),
             tokens: Arc::new(Tokens::load(pool.clone()).await?),
+            grants: LastingGrants(pool.clone()),
             idempotency: IdempotencyKeys::new(pool.clone()),
             journal: Arc::new(journal),
             retention: settings.audit.clone(),
@@ -108,6 +112,7 @@ impl Store {
         blocking(move || media.tidy(&owners)).await;
         self.comfy_jobs.expire(now).await?;
         self.idempotency.expire(now).await?;
+        self.grants.expire(now).await?;
         let journal = Arc::clone(&self.journal);
         let log_start = self.log_start().await?;
         blocking(move || journal.expire(now, log_start)).await?;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::{Map, Value, json};
 
 use crate::contract::{
-    AnyTool, Approval, Call, ErrorCode, Permission, Plan, Result, Tool, ToolSpec, text,
+    AnyTool, Approval, Call, ErrorCode, GrantLimit, Permission, Plan, Result, Tool, ToolSpec, text,
 };
 use crate::upstream::mcp::McpServer;
 use crate::upstream::web::host_of;
@@ -69,6 +69,11 @@ impl Tool for Bridged {
             )
             .approval(settings.approval.unwrap_or(Approval::Autonomous))
             .timeout(std::time::Duration::from_secs(u32::MAX.into()))
+            .grant_limits(if settings.url.is_some() {
+                &[GrantLimit::Hosts]
+            } else {
+                &[]
+            })
             .security("The server runs outside the sandbox.");
         ToolSpec {
             input_schema: Some(schema),
@@ -91,6 +96,7 @@ impl Tool for Bridged {
             });
         Ok(plan
             .acts(&action)
+            .open_ended()
             .summary(action)
             .warning("The server runs outside the sandbox, and what it changes cannot be undone."))
     }

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::config::GrantRule;
-use crate::contract::Time;
-use crate::policy::Grant;
+use crate::contract::{NetworkAccess, Time};
+use crate::policy::{Grant, in_words};
 use crate::server::Problem;
 use crate::server::auth::Operator;
 use crate::server::extract::{JsonBody, Segment};
@@ -77,51 +77,49 @@ pub(crate) struct GrantInfo {
     pub id: String,
     /// The same as `id`.
     grant_id: String,
+    /// What it covers, in plain words.
+    pub covers: String,
     pub tools: Vec<String>,
     pub token: Option<String>,
     pub session: Option<String>,
     pub paths: Option<Vec<String>>,
     pub command_prefix: Option<String>,
+    pub exact_command: bool,
+    pub cwd: Option<String>,
     pub hosts: Option<Vec<String>>,
-    pub network: crate::contract::NetworkAccess,
+    pub methods: Option<Vec<String>>,
+    pub network: NetworkAccess,
+    pub undoable_only: bool,
     pub created: Time,
     pub expires: Option<Time>,
-    /// It comes from the settings, so it is back after a restart.
+    /// It is there again after a restart.
     pub lasting: bool,
+    /// It comes from the settings, so revoking it lasts only until the next start.
+    pub from_settings: bool,
 }
 
 impl GrantInfo {
     fn of(grant: &Grant) -> Self {
-        let GrantRule {
-            tools,
-            token,
-            session,
-            paths,
-            command_prefix,
-            hosts,
-            network,
-            ttl_secs: _,
-        } = grant.rule.clone();
-        let (id, command_prefix) = (grant.id.clone(), command_prefix.map(String::from));
-        let Grant {
-            created,
-            expires,
-            lasting,
-            ..
-        } = *grant;
+        let rule = grant.rule.clone();
         Self {
-            grant_id: id.clone(),
-            id,
-            tools,
-            token,
-            session,
-            paths,
-            command_prefix,
-            hosts,
-            network,
-            created,
-            expires,
-            lasting,
+            id: grant.id.clone(),
+            grant_id: grant.id.clone(),
+            covers: in_words(&rule),
+            tools: rule.tools,
+            token: rule.token,
+            session: rule.session,
+            paths: rule.paths,
+            command_prefix: rule.command_prefix.map(String::from),
+            exact_command: rule.exact_command,
+            cwd: rule.cwd,
+            hosts: rule.hosts,
+            methods: rule.methods,
+            network: rule.network,
+            undoable_only: rule.undoable_only,
+            created: grant.created,
+            expires: grant.expires(),
+            lasting: rule.lasting || grant.is_from_settings,
+            from_settings: grant.is_from_settings,
         }
     }
 }

@@ -37,12 +37,14 @@ impl Tool for QueuePrompt {
             return Ok(self
                 .0
                 .plan_to_run("a ComfyUI graph", graph::classes_in(&nodes)?, &nodes)
+                .open_ended()
                 .map(|()| nodes));
         }
         let (graph, _) = self.0.read_graph(prompt).await?;
         Ok(self
             .0
             .plan_to_run("a ComfyUI graph", graph.classes(), &graph)
+            .open_ended()
             .map(|()| super::prompt_of(&graph)))
     }
 

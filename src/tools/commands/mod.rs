@@ -15,7 +15,7 @@ use std::sync::Arc;
 pub(crate) use runner::Runner;
 
 use crate::config::{CustomToolSettings, SettingsError};
-use crate::contract::{AnyTool, Permission, ToolSpec};
+use crate::contract::{AnyTool, GrantLimit, Permission, ToolSpec};
 
 pub(super) fn tools(runner: &Arc<Runner>) -> [AnyTool; 4] {
     [
@@ -41,5 +41,6 @@ fn command_tool(name: &str, description: &str) -> ToolSpec {
     ToolSpec::new(name, description)
         .category("commands")
         .permissions([Permission::Execute])
+        .grant_limits(&[GrantLimit::Command])
         .timeout(std::time::Duration::from_secs(2 * 3600))
 }

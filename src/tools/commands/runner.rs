@@ -127,6 +127,7 @@ impl Runner {
             argv: line.argv.clone(),
             cwd: folder.in_workspace(),
             shell: line.is_shell,
+            input: stdin.is_some(),
             network,
             read_only,
         };

@@ -92,13 +92,10 @@ impl Tool for DeleteFile {
             let has_special = steps.iter().any(|planned| planned.step.deletes_special());
             let diff = removed_text(&view, &path, is_folder);
             let change = Change::new(view, lock, steps, max_journalled);
-            let warnings = [
-                change.warning(),
-                has_special.then_some("Pipes, sockets and devices do not come back with undo."),
-            ];
+            let is_undoable = change.is_undoable();
             let output = Output {
                 path: path.to_string(),
-                undoable: change.is_undoable(),
+                undoable: is_undoable,
                 call_id: call.id.to_string(),
             };
             let plan = Plan::new((change, output))
@@ -106,10 +103,14 @@ impl Tool for DeleteFile {
                     path: path.in_workspace(),
                     recursive: is_folder,
                 })
+                .fits_journal(is_undoable)
                 .summary(summary)
                 .diff(diff)
                 .based_on(basis.finalize().to_string());
-            Ok(warnings.into_iter().flatten().fold(plan, Plan::warning))
+            if has_special {
+                return Ok(plan.warning("Pipes, sockets and devices do not come back with undo."));
+            }
+            Ok(plan)
         })
         .await
     }

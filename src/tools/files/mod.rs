@@ -14,7 +14,9 @@ mod write_file;
 use std::time::Duration;
 
 use super::Workspace;
-use crate::contract::{AnyTool, Approval, ErrorCode, PerTokenLimit, Permission, ToolSpec};
+use crate::contract::{
+    AnyTool, Approval, ErrorCode, GrantLimit, PerTokenLimit, Permission, ToolSpec,
+};
 use crate::store::CallQueries;
 
 /// One search keeps every core busy, so a token's further ones wait, instead of crowding out other tokens.
@@ -41,6 +43,7 @@ fn reading_tool(name: &str, description: &str) -> ToolSpec {
     ToolSpec::new(name, description)
         .category("files")
         .permissions([Permission::Read])
+        .grant_limits(&[GrantLimit::Paths])
         .approval(Approval::Never)
         .timeout(Duration::from_secs(3600))
         .error(
@@ -55,6 +58,7 @@ fn changing_tool(name: &str, description: &str) -> ToolSpec {
     ToolSpec::new(name, description)
         .category("files")
         .permissions([Permission::Write])
+        .grant_limits(&[GrantLimit::Paths])
         .timeout(Duration::from_secs(3600))
         .error(
             ErrorCode::AccessDenied,

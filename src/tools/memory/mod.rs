@@ -21,7 +21,12 @@ pub(super) fn tools(
 }
 
 fn memory_tool(name: &str, description: &str, permission: Permission) -> ToolSpec {
-    ToolSpec::new(name, description).category("memory").permissions([permission]).approval(Approval::Never).security(
+    let spec = ToolSpec::new(name, description)
+        .category("memory")
+        .permissions([permission])
+        .approval(Approval::Never)
+        .grant_limits(&[]);
+    spec.security(
         "Notes are kept apart by token and username. A token's holder chooses the username, so only the token is a boundary. A note can carry planted instructions into later conversations.",
     )
 }

@@ -14,7 +14,7 @@ use super::markdown;
 use super::pages::{Page, Pages};
 use crate::config::megabytes;
 use crate::contract::{
-    Call, Effect, ErrorCode, Permission, Plan, Result, Tool, ToolSpec, blocking, text,
+    Call, Effect, ErrorCode, GrantLimit, Permission, Plan, Result, Tool, ToolSpec, blocking, text,
 };
 use crate::tools::{Equipment, Workspace};
 use crate::upstream::web::{Fetched, Request, Web, host_of};
@@ -27,6 +27,13 @@ const OWN_HEADERS: [&str; 6] = [
     "connection",
     "upgrade",
     "accept-encoding",
+];
+
+/// Many servers take the method from one of these, in place of the request's own.
+const METHOD_OVERRIDES: [&str; 3] = [
+    "x-http-method-override",
+    "x-http-method",
+    "x-method-override",
 ];
 
 pub(crate) struct HttpFetch {
@@ -117,6 +124,7 @@ impl Tool for HttpFetch {
         ToolSpec::new("http_fetch", "Fetch a web page as Markdown, call an HTTP API, or download a file. An error status is a result too.")
             .category("web")
             .permissions([Permission::Network])
+            .grant_limits(&[GrantLimit::Paths, GrantLimit::Hosts, GrantLimit::Methods])
             .timeout(std::time::Duration::from_secs(3600))
             .example(json!({"url": "https://example.com/"}))
             .error(ErrorCode::AccessDenied, "The address, or one that it redirects to, is local or private.")
@@ -142,12 +150,7 @@ impl Tool for HttpFetch {
             request.method,
             text::shortened(request.url.as_str(), 2000)
         );
-        let plan = Plan::new(()).contacts(host_of(&request.url));
-        let plan = if request.method.is_safe() {
-            plan
-        } else {
-            plan.acts(format!("Send a {} request", request.method))
-        };
+        let plan = effects_of(&request);
         let Some(path) = save_to else {
             return Ok(plan
                 .summary(summary)
@@ -170,8 +173,8 @@ impl Tool for HttpFetch {
                 recursive: false,
             })
             .based_on(file.version().unwrap_or_default());
-        let plan = file.warning().into_iter().fold(plan, Plan::warning);
         Ok(plan
+            .fits_journal(file.fits_journal())
             .summary(summary)
             .map(|()| Errand::Download { request, file }))
     }
@@ -258,6 +261,30 @@ impl HttpFetch {
             call_id: None,
         }
     }
+}
+
+fn effects_of(request: &Request) -> Plan<()> {
+    let overrides = METHOD_OVERRIDES
+        .iter()
+        .flat_map(|name| request.headers.get_all(*name));
+    let overrides = overrides.map(|value| {
+        String::from_utf8_lossy(value.as_bytes())
+            .trim()
+            .to_uppercase()
+    });
+    let mut plan = Plan::new(());
+    for method in [request.method.to_string()].into_iter().chain(overrides) {
+        let is_safe = method.parse().is_ok_and(|method: Method| method.is_safe());
+        let action = format!("Send a {method} request");
+        plan = plan.effect(Effect::Network {
+            host: host_of(&request.url),
+            method: Some(method),
+        });
+        if !is_safe {
+            plan = plan.acts(action).open_ended();
+        }
+    }
+    plan
 }
 
 fn request(input: Input) -> Result<Request> {

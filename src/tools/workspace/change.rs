@@ -1,15 +1,13 @@
 //! A change that is planned and not yet made.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use super::PlannedStep;
 use super::commit::Commit;
-use crate::contract::{Call, Result, blocking};
+use crate::contract::{Call, ErrorCode, Result, WorkspacePath, blocking, text};
 use crate::sandbox::files::{PathLock, Stamp, View};
 use crate::store::{ContentsHold, Journal};
-
-pub(super) const NOT_UNDOABLE: &str = "This cannot be undone: the old contents are larger than \
-                                       the journal keeps (undo.max_change_mb).";
 
 /// A change to the workspace that is planned and not yet made. It holds the lock on its files.
 #[derive(Debug)]
@@ -54,9 +52,22 @@ impl Change {
         self.steps.is_empty()
     }
 
-    /// What a person must be told before approving.
-    pub(crate) fn warning(&self) -> Option<&'static str> {
-        (!self.is_undoable).then_some(NOT_UNDOABLE)
+    /// An embedded tool can plan a change while it runs, after its grant was chosen.
+    pub(super) fn check_granted(&self, call: &Call) -> Result<()> {
+        for planned in self
+            .steps
+            .iter()
+            .filter(|planned| !planned.step.makes_folder())
+        {
+            let path = WorkspacePath::show(planned.step.target(), Path::new(""));
+            if !call.observer.may_write(&path, self.is_undoable) {
+                return Err(ErrorCode::AccessDenied.with(format!(
+                    "The grant for this call does not cover the change to {}. Ask the operator.",
+                    text::quoted(&self.view.show(planned.step.target()))
+                )));
+            }
+        }
+        Ok(())
     }
 
     /// Gives the stamp of the last file written.

@@ -73,6 +73,7 @@ impl Workspace {
     ///
     /// A call may apply many changes, and one undo takes them all back. See [`Plan::and`].
     pub async fn apply(&self, call: &Call, change: Change) -> Result<(), ToolError> {
+        change.check_granted(call)?;
         change.commit(&self.journal, call).await.map(drop)
     }
 

@@ -114,11 +114,8 @@ impl Existing {
     }
 
     /// For a plan that is made before the new contents are known.
-    pub(crate) fn warning(&self) -> Option<&'static str> {
-        self.found
-            .stamp
-            .filter(|stamp| stamp.size() > self.max_journalled)
-            .map(|_| super::change::NOT_UNDOABLE)
+    pub(crate) fn fits_journal(&self) -> bool {
+        self.found.node.size() <= self.max_journalled
     }
 
     pub(crate) fn max_size(&self) -> u64 {
@@ -184,16 +181,20 @@ impl Existing {
             steps.push(step.with_contents(pieces(bytes.as_deref(), content)));
         }
         let change = Change::new(view, lock, steps, max_journalled);
-        let splits_link = (!change.is_empty() && stamp.is_some_and(|stamp| stamp.hard_links() > 1))
-            .then_some("The file has other hard links, and those names keep the old contents.");
-        let warnings = [change.warning(), splits_link];
+        let splits_link = !change.is_empty() && stamp.is_some_and(|stamp| stamp.hard_links() > 1);
+        let is_undoable = change.is_undoable();
         let plan = Plan::new(change)
+            .fits_journal(is_undoable)
             .effect(Effect::Write {
                 path: path.in_workspace(),
                 recursive: false,
             })
             .summary(summary)
             .based_on(stamp.map(|stamp| stamp.version()).unwrap_or_default());
-        Ok(warnings.into_iter().flatten().fold(plan, Plan::warning))
+        if splits_link {
+            return Ok(plan
+                .warning("The file has other hard links, and those names keep the old contents."));
+        }
+        Ok(plan)
     }
 }

@@ -94,7 +94,7 @@ fn a_pause_stops_jobs_and_held_calls_and_leaves_undo_working() {
 }
 
 #[test]
-fn the_suggested_grant_covers_the_like_and_no_more() {
+fn a_suggested_grant_keeps_to_its_folder_conversation_and_program() {
     let booth = Booth::with("commands.sandbox = 'none'\ntools.approval = { move_file = 'always' }");
     let chat = booth.agent.header("X-Session-Id", "chat");
     let suggestion = |tool: &str, arguments: Value| {

@@ -45,7 +45,7 @@ fn the_approval_shows_the_exact_command_folder_input_and_network() {
     let pending = booth.pending();
     assert_eq!(
         pending["effects"],
-        json!([{"kind": "command", "argv": ["tr", "a b", "c"], "cwd": "sub", "shell": false, "network": "full", "read_only": false}])
+        json!([{"kind": "command", "argv": ["tr", "a b", "c"], "cwd": "sub", "shell": false, "input": true, "network": "full", "read_only": false}])
     );
     assert_eq!(
         pending["preview"]["summary"],

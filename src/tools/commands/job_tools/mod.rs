@@ -11,10 +11,12 @@ pub(super) use write_job::WriteJob;
 use crate::contract::{ErrorCode, Result, ToolSpec};
 
 fn job_tool(name: &str, description: &str) -> ToolSpec {
-    super::command_tool(name, description).error(
-        ErrorCode::NotFound,
-        "The job is another token's, or ended over an hour ago.",
-    )
+    super::command_tool(name, description)
+        .grant_limits(&[])
+        .error(
+            ErrorCode::NotFound,
+            "The job is another token's, or ended over an hour ago.",
+        )
 }
 
 /// A position in each of the two streams.

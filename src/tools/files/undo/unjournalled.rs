@@ -49,9 +49,7 @@ pub(super) fn reason(record: &CallRecord, markers_since: Time) -> Option<&'stati
         let is_undo = [undo::TOOL, super::undo_change::NAME].contains(&record.tool.as_str());
         return (!is_undo).then_some("What this tool changes is not journalled.");
     }
-    let is_elsewhere =
-        |effect: &Effect| effect.changes_something() && !matches!(effect, Effect::Write { .. });
-    if effects.iter().any(is_elsewhere) {
+    if effects.iter().any(Effect::is_beyond_undo) {
         return Some("What commands and outside services change is not journalled.");
     }
     let left_file_as_it_was = record.diff.as_deref() == Some("");

@@ -1,0 +1,150 @@
+//! The grant that is offered beside a waiting call. It covers further calls of the same kind, and
+//! none that can do a greater harm.
+
+use std::collections::BTreeSet;
+
+use super::{Grant, paths};
+use crate::config::{ArgvPrefix, GrantRule};
+use crate::contract::{CommandEffect, Effect, Intent, ToolContext};
+
+const WORKING_DAY_SECS: u32 = 8 * 3600;
+/// A person does not read a longer list.
+const MAX_PATHS: usize = 20;
+
+/// These run the project's own code whatever follows, so further words add no harm.
+/// `_` stands for the name of a script.
+const RUNNERS: &[&str] = &[
+    "cargo build",
+    "cargo check",
+    "cargo clippy",
+    "cargo test",
+    "go build",
+    "go test",
+    "go vet",
+    "npm run _",
+    "npm test",
+    "pnpm run _",
+    "pnpm test",
+    "pytest",
+    "uv run pytest",
+    "yarn run _",
+    "yarn test",
+];
+
+/// What these do depends on the files that they are given, so the same words can do more next time.
+const OPEN_ENDED: &[&str] = &[
+    "awk", "bash", "bun", "bunx", "chmod", "cp", "dash", "dd", "deno", "env", "find", "mv", "nice",
+    "node", "nohup", "npx", "perl", "php", "pipx", "python", "rm", "ruby", "sed", "sh", "sudo",
+    "timeout", "uvx", "xargs", "zsh",
+];
+
+/// These change one file in a call, however much a grant names.
+const ONE_FILE_TOOLS: [&str; 2] = ["write_file", "edit_file"];
+
+/// `None` where no narrow rule would cover the call, as for a shell line.
+pub(crate) fn suggested_grant(
+    context: &ToolContext,
+    tool: &str,
+    intent: &Intent,
+) -> Option<GrantRule> {
+    if intent.is_open_ended || intent.is_too_large_to_undo {
+        return None;
+    }
+    let mut rule = GrantRule {
+        tools: vec![tool.to_owned()],
+        token: Some(context.token.name.clone()),
+        session: context.session.clone(),
+        ttl_secs: Some(WORKING_DAY_SECS),
+        ..GrantRule::default()
+    };
+    let mut paths = BTreeSet::new();
+    let mut hosts = BTreeSet::new();
+    let mut methods = BTreeSet::new();
+    for effect in &intent.effects {
+        match effect {
+            Effect::Read { path, recursive } | Effect::Write { path, recursive } => {
+                paths.insert(pattern_for(tool, path, *recursive));
+            }
+            Effect::Command(command) => name_command(&mut rule, command)?,
+            Effect::Network { host, method } => {
+                hosts.insert(host.clone());
+                methods.extend(method.clone());
+            }
+            Effect::Action { .. } => {}
+        }
+        if paths.len() > MAX_PATHS {
+            return None;
+        }
+    }
+    let writes = intent
+        .effects
+        .iter()
+        .any(|effect| matches!(effect, Effect::Write { .. }));
+    rule.undoable_only = writes && intent.can_be_undone();
+    let listed = |set: BTreeSet<String>| (!set.is_empty()).then(|| Vec::from_iter(set));
+    rule.paths = listed(paths);
+    rule.hosts = listed(hosts);
+    rule.methods = listed(methods);
+    let grant = Grant::new(rule).ok()?;
+    grant.covers(context, tool, intent).then_some(grant.rule)
+}
+
+fn pattern_for(tool: &str, path: &str, recursive: bool) -> String {
+    let pattern = match path.rsplit_once('/') {
+        _ if recursive => format!("{}/**", escape(path)),
+        Some((folder, _)) if ONE_FILE_TOOLS.contains(&tool) => format!("{}/**", escape(folder)),
+        Some((folder, _)) => format!("{}/*", escape(folder)),
+        None => "*".to_owned(),
+    };
+    if paths::is_exclusion(&pattern) {
+        format!("./{pattern}")
+    } else {
+        pattern
+    }
+}
+
+fn escape(path: &str) -> String {
+    globset::escape(path).replace('\\', "\\\\")
+}
+
+fn name_command(rule: &mut GrantRule, command: &CommandEffect) -> Option<()> {
+    rule.network = command.network;
+    if let Some(words) = RUNNERS
+        .iter()
+        .find_map(|runner| runner_words(runner, &command.argv))
+    {
+        rule.command_prefix = Some(ArgvPrefix::of(words));
+        return Some(());
+    }
+    if runs_open_ended_program(&command.argv) {
+        return None;
+    }
+    rule.command_prefix = Some(ArgvPrefix::of(&command.argv));
+    rule.exact_command = true;
+    rule.cwd = Some(command.cwd.clone());
+    Some(())
+}
+
+fn runner_words<'a>(runner: &str, argv: &'a [String]) -> Option<&'a [String]> {
+    let words = argv.get(..runner.split(' ').count())?;
+    let fits = |(wanted, word): (&str, &String)| {
+        wanted == word || (wanted == "_" && !word.starts_with('-'))
+    };
+    runner.split(' ').zip(words).all(fits).then_some(words)
+}
+
+/// Also behind a launcher, as in `uv run python`.
+fn runs_open_ended_program(argv: &[String]) -> bool {
+    let is_open_ended = |word: &String| {
+        let name = word.rsplit('/').next().unwrap_or(word);
+        OPEN_ENDED.contains(&name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
+    };
+    match argv {
+        [_, verb, launched, ..]
+            if ["run", "exec"].contains(&verb.as_str()) && is_open_ended(launched) =>
+        {
+            true
+        }
+        _ => argv.first().is_none_or(is_open_ended),
+    }
+}

@@ -1,0 +1,51 @@
+//! The one place that decides whether a call may run without a person.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::{Grant, Grants};
+use crate::contract::{Approval, Intent, ToolContext};
+
+/// Why a call needs no person. It displays as the `decided_by` of the call's record.
+pub(crate) enum Unasked {
+    ToolNeverAsks,
+    Exemption(&'static str),
+    InteractiveToken,
+    Grant(Arc<Grant>),
+}
+
+impl Unasked {
+    /// `level` is the tool's. `None` means that the operator must be asked.
+    pub(crate) fn find(
+        grants: &Grants,
+        context: &ToolContext,
+        tool: &str,
+        level: Approval,
+        intent: &Intent,
+    ) -> Option<Self> {
+        if intent.always_asks {
+            return None;
+        }
+        if level == Approval::Never {
+            return Some(Self::ToolNeverAsks);
+        }
+        if let Some(rule) = intent.exemption {
+            return Some(Self::Exemption(rule));
+        }
+        if !context.is_autonomous() {
+            return Some(Self::InteractiveToken);
+        }
+        grants.covering(context, tool, intent).map(Self::Grant)
+    }
+}
+
+impl fmt::Display for Unasked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::ToolNeverAsks => f.write_str("level:never"),
+            Self::Exemption(rule) => write!(f, "rule:{rule}"),
+            Self::InteractiveToken => f.write_str("token:interactive"),
+            Self::Grant(grant) => write!(f, "grant:{}", grant.id),
+        }
+    }
+}

@@ -43,10 +43,10 @@ test("an edit is held, shown as a diff, approved, listed and undone", async (t) 
   assert.equal(text("hello.txt"), "hello\n");
 });
 
-test("keys approve the like and deny, and a conversation is undone", async (t) => {
+test("keys allow always and deny, and a conversation is undone", async (t) => {
   const page = await signedIn(t);
   const first = call("write_file", { path: "docs/a", content: "a" });
-  await page.getByText("The like: write_file on docs/** for agent in chat-1").waitFor();
+  await page.getByText("Always allow: write_file on docs/** for agent in chat-1").waitFor();
   await page.keyboard.press("a");
   assert.ok((await first).output);
   assert.ok((await call("write_file", { path: "docs/b", content: "b" })).output);

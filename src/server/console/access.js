@@ -2,10 +2,9 @@
 
 import { api, credentials, on } from "./api.js";
 import { button, fill, h, part, sheet, throttled } from "./dom.js";
-import * as show from "./show.js";
 
 /**
- * @typedef {import("./api.js").Rule & {id: string, expires: string | null, lasting: boolean}} Grant
+ * @typedef {{id: string, covers: string, expires: string | null, lasting: boolean, from_settings: boolean}} Grant
  * @typedef {{name: string, role: string, permissions: string[], interactive: boolean, root: string | null, allowed_tools: string[] | null, disallowed_tools: string[], expires: string | null}} Token
  */
 
@@ -21,8 +20,9 @@ function item(title, notes, revoke) {
 
 /** @param {Grant} grant */
 function grantRow(grant) {
-  const lasts = until(grant.expires) ?? (grant.lasting ? "from the settings, so it is back after a restart" : "until the daemon stops");
-  return item(show.rule(grant), [lasts], () => api("DELETE", `v1/grants/${grant.id}`).then(refresh));
+  const kept = grant.from_settings ? "from the settings, so it is back after a restart" : "until it is revoked";
+  const lasts = until(grant.expires) ?? (grant.lasting ? kept : "until the daemon stops");
+  return item(grant.covers, [lasts], () => api("DELETE", `v1/grants/${grant.id}`).then(refresh));
 }
 
 /** @param {Token} token */
@@ -50,7 +50,7 @@ const refresh = throttled(async () => {
   const [{ grants }, { tokens }] = await Promise.all([api("GET", "v1/grants"), api("GET", "v1/tokens")]);
   fill(part("#access-page"),
     h("div", { className: "card" }, h("h2", {}, "Grants"), ...grants.map(grantRow),
-      !grants.length && h("p", { className: "soft" }, "None. “Approve the like” and “toolbooth grant” make them.")),
+      !grants.length && h("p", { className: "soft" }, "None. “Always allow” and “toolbooth grant” make them.")),
     h("div", { className: "card" }, h("h2", {}, "Tokens"), ...tokens.map(tokenRow),
       h("p", { className: "soft" }, "“toolbooth token create” makes one for each frontend.")));
 }, 100);

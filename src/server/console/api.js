@@ -2,9 +2,8 @@
 
 /**
  * @typedef {{kind: string, path?: string, host?: string, argv?: string[], cwd?: string, shell?: boolean, network?: string, description?: string}} Effect
- * @typedef {{tools: string[], token?: string, session?: string, paths?: string[], command_prefix?: string, hosts?: string[], network: string, ttl_secs?: number}} Rule
  * @typedef {{summary: string, diff?: string, warnings: string[]}} Preview
- * @typedef {{id: string, tool: string, token: string, session?: string, username?: string, requested: string, arguments: Record<string, unknown>, effects: Effect[], preview: Preview, suggested_grant?: Rule}} Approval
+ * @typedef {{id: string, tool: string, token: string, session?: string, username?: string, requested: string, arguments: Record<string, unknown>, effects: Effect[], preview: Preview, suggested_grant?: object, suggested_grant_covers?: string}} Approval
  * @typedef {{path: string, media_kind: string, url: string}} Media
  * @typedef {{call_id: string, time: string, tool: string, token: string, session?: string, username?: string, via: string, outcome: string, decided_by: string, duration_ms: number, arguments: Record<string, unknown> | null}} Call
  * @typedef {{permissions: string[], disabled: string[], paused: boolean}} Policy

@@ -29,7 +29,7 @@ function whatWouldRun({ preview, effects, arguments: given }) {
 
 /** @param {Approval} approval */
 function card(approval) {
-  const { id, tool, token, session, username, preview, suggested_grant: like } = approval;
+  const { id, tool, token, session, username, preview, suggested_grant: suggested } = approval;
   const decide = (/** @type {string} */ path, /** @type {() => unknown} */ body) => async () => {
     if (performance.now() - movedAt < SETTLE_MS) toast("The list has just moved, so nothing was decided. Look, then choose again.");
     else await api("POST", path, body()).finally(refresh).then(() => announce("decided"));
@@ -47,10 +47,10 @@ function card(approval) {
     ...preview.warnings.map((warning) => h("p", { className: "warning" }, warning)),
     h("div", { className: "row" },
       button("Approve once", "primary", decide(`v1/approvals/${id}/approve`, () => ({})), "y"),
-      like && button("Approve the like", "", decide("v1/grants", () => like), "a"),
+      suggested && button("Always allow", "", decide("v1/grants", () => suggested), "a"),
       reason,
       deny),
-    like && h("p", { className: "soft" }, `The like: ${show.rule(like)}.`));
+    suggested && h("p", { className: "soft" }, `Always allow: ${approval.suggested_grant_covers}`));
 }
 
 /** The card that keys act on: the one with the focus, or else the first. */

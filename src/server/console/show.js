@@ -27,20 +27,6 @@ export function facts(pairs) {
   return h("dl", {}, ...pairs.flatMap(([name, fact]) => (fact ? [h("dt", {}, name), h("dd", {}, fact)] : [])));
 }
 
-/** @param {import("./api.js").Rule} rule */
-export function rule({ tools, paths, command_prefix, hosts, network, token, session, ttl_secs }) {
-  return [
-    tools.join(", "),
-    paths && `on ${paths.map((glob) => (glob === "*" ? "files in the top folder" : glob)).join(", ")}`,
-    command_prefix && `starting with “${command_prefix}”`,
-    hosts && `to ${hosts.join(", ")}`,
-    network === "full" && "with the network",
-    `for ${token ?? "every token"}`,
-    `in ${session ?? "any conversation"}`,
-    ttl_secs && `for ${ttl_secs / 3600} hours`,
-  ].filter(Boolean).join(" ");
-}
-
 /** @param {string} moment */
 export function time(moment) {
   const date = new Date(moment);

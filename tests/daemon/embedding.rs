@@ -288,6 +288,24 @@ fn two_changes_of_one_call_are_both_made_and_undone() {
 }
 
 #[test]
+fn a_grant_binds_each_change_of_an_embedded_tool() {
+    embedded(|setup, agent, operator, _| {
+        let grant = json!({"tools": ["shout_both"], "paths": ["first"]});
+        operator.post("/v1/grants", grant).body();
+        setup.write("second", "two");
+        agent
+            .call("shout_both", json!({"what": "together"}))
+            .approval_id();
+        let late = agent.call("shout_both", json!({"what": "late"}));
+        assert_has(
+            late.refused(403, "access_denied"),
+            "does not cover the change to \"second\"",
+        );
+        assert_eq!(setup.text("second"), "two");
+    });
+}
+
+#[test]
 fn planning_that_was_given_up_frees_its_file() {
     embedded(|setup, agent, operator, release| {
         operator

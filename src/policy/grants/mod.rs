@@ -4,6 +4,8 @@ mod binding;
 mod hosts;
 mod paths;
 mod suggested;
+#[cfg(test)]
+mod tests;
 mod words;
 
 use std::sync::Arc;

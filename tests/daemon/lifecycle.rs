@@ -155,3 +155,17 @@ fn data_from_a_newer_version_is_refused_untouched() {
         assert!(contents() == before);
     }
 }
+
+#[test]
+fn the_daemons_own_log_can_be_json() {
+    let mut setup = Setup::new("").env("TOOLBOOTH_LOG_FORMAT", "json");
+    // The welcome on standard output is no part of the log.
+    setup.after_shell("exec >/dev/null");
+    let (setup, _) = setup.start().stop();
+    let lines: Value = setup
+        .log()
+        .lines()
+        .map(|line| serde_json::from_str::<Value>(line).unwrap())
+        .collect();
+    assert_has(texts(&lines, "message").join("\n"), "stopping");
+}

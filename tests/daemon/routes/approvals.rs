@@ -241,3 +241,14 @@ fn pending_approvals_are_bounded_and_expire() {
         .refused(404, "not_found");
     write("c").approval_id();
 }
+
+#[test]
+fn a_restart_clears_waiting_calls() {
+    let booth = Booth::start();
+    let id = booth.agent.call("write_file", append()).approval_id();
+    let booth = booth.restart();
+    let late = booth
+        .operator
+        .post(&format!("/v1/approvals/{id}/approve"), json!({}));
+    assert_has(late.refused(404, "not_found"), "No call waits");
+}

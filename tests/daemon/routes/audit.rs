@@ -1,3 +1,4 @@
+use crate::support::model::{FakeModel, says};
 use crate::support::*;
 
 fn with_calls(settings: &str, count: usize) -> Booth {
@@ -126,5 +127,70 @@ fn records_past_their_days_are_pruned() {
             booth.calls("").as_array().unwrap().len()
         ),
         (&json!(true), 1)
+    );
+}
+
+fn records_of_kind(booth: &Booth, kind: &str) -> Value {
+    let export = booth.operator.get("/v1/audit").text;
+    export
+        .lines()
+        .map(|line| serde_json::from_str::<Value>(line).unwrap())
+        .filter(|record| record["kind"] == kind)
+        .collect()
+}
+
+#[test]
+fn each_act_of_the_operator_is_recorded() {
+    let booth = Booth::start();
+    for (path, decision) in [("a", "approve"), ("b", "deny")] {
+        let write = json!({"path": path, "content": ""});
+        let id = booth.agent.call("write_file", write).approval_id();
+        booth.cli(&[decision, &id]);
+    }
+    let rule = json!({"tools": ["write_file"]});
+    let grant = booth.operator.post("/v1/grants", rule).body();
+    booth.cli(&["revoke", grant["id"].as_str().unwrap()]);
+    booth.token(json!({"name": "bot"}));
+    booth.operator.delete("/v1/tokens/bot").body();
+    booth.cli(&["pause"]);
+    let pairing = booth.operator.post("/v1/pairings", json!({})).body();
+    Client::new(&booth.url, "")
+        .post("/v1/pairings/redeem", json!({"code": pairing["code"]}))
+        .body();
+
+    assert_eq!(
+        texts(&records_of_kind(&booth, "operator"), "action"),
+        [
+            "approve",
+            "deny",
+            "grant",
+            "revoke_grant",
+            "create_token",
+            "revoke_token",
+            "change_policy",
+            "pair"
+        ]
+    );
+}
+
+#[test]
+fn a_reply_that_is_given_again_is_recorded() {
+    let (booth, agent) = Booth::trusting("");
+    let keyed = agent.header("Idempotency-Key", "k");
+    let write = json!({"path": "a", "content": ""});
+    let id = keyed.call("write_file", write.clone()).call_id();
+    keyed.run("write_file", write);
+    assert_eq!(texts(&records_of_kind(&booth, "replay"), "call_id"), [id]);
+}
+
+#[test]
+fn the_end_of_an_agent_run_is_recorded() {
+    let model = FakeModel::start([says("Done.")]);
+    let booth = Booth::with(&model.settings());
+    let prompt = json!({"prompt": "Say so."});
+    let run = booth.agent.post("/v1/agent/runs", prompt).body();
+    assert_eq!(
+        texts(&records_of_kind(&booth, "run"), "termination"),
+        [run["termination"].as_str().unwrap()]
     );
 }

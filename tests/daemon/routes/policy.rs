@@ -165,3 +165,13 @@ fn metrics_count_calls_and_take_no_label_from_an_agent() {
     }
     assert_lacks(page, "made_up");
 }
+
+#[test]
+fn of_the_switches_only_a_pause_outlasts_a_restart() {
+    let booth = Booth::start();
+    let mut expected = booth.operator.get("/v1/policy").body();
+    let switches = json!({"permissions": ["read"], "disabled": ["search"], "paused": true});
+    booth.operator.patch("/v1/policy", switches).body();
+    expected["paused"] = true.into();
+    assert_eq!(booth.restart().operator.get("/v1/policy").body(), expected);
+}

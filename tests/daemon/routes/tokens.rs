@@ -124,3 +124,23 @@ fn a_token_with_a_root_has_no_world_beyond_it() {
         .call("delete_file", json!({"path": ".", "recursive": true}))
         .refused(403, "access_denied");
 }
+
+#[test]
+fn a_new_token_of_the_same_name_gets_nothing_of_the_old_ones() {
+    let (booth, old) = Booth::trusting("commands.sandbox = 'none'");
+    let write = json!({"path": "a", "content": "kept"});
+    let id = old.call("write_file", write).call_id();
+    old.run("write_memory", json!({"key": "k", "content": "private"}));
+    let leave_mark = json!({"command": "touch \"$HOME/mark\" && ls \"$HOME\""});
+    assert_has(old.run("run_shell_command", leave_mark), "mark");
+    booth.operator.delete("/v1/tokens/trusted").body();
+
+    let new = booth.trusted();
+    assert_eq!(new.get("/v1/calls").body()["calls"], json!([]));
+    new.call("undo_change", json!({"call_id": id}))
+        .refused(404, "not_found");
+    let found = new.run("search_memory", json!({"query": "private"}));
+    assert_eq!(found["notes"], json!([]));
+    let home = new.run("run_shell_command", json!({"command": "ls \"$HOME\""}));
+    assert_eq!(home["stdout"], "");
+}

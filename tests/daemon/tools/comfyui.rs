@@ -299,6 +299,17 @@ fn a_job_that_outlasts_the_wait_is_fetched_later_by_its_own_token_only() {
 }
 
 #[test]
+fn a_pause_ends_the_wait_and_leaves_the_job_in_the_queue() {
+    let (comfy, booth, agent) = studio();
+    std::thread::scope(|threads| {
+        threads.spawn(|| agent.call("comfyui_generate", json!({"workflow": "slow"})));
+        wait_until("the job is queued", || !comfy.state().queue.is_empty());
+        booth.cli(&["pause"]);
+    });
+    assert_eq!(comfy.state().queue, ["job-0"]);
+}
+
+#[test]
 fn cancelling_stops_only_the_jobs_that_are_named() {
     let (comfy, _booth, agent) = studio();
     agent.header("Prefer", "wait=0").run(

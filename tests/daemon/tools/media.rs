@@ -234,3 +234,15 @@ fn real_programs_give_real_pictures() {
         );
     }
 }
+
+#[test]
+fn a_saved_capture_can_be_undone() {
+    let booth =
+        Booth::with("[desktop]\nscreen = true\nscreen_command = 'cp \"$HOME/shot\" {output}'");
+    booth.write("../shot", png());
+    let before = snapshot(&booth.path(""));
+    let id = capture(&booth, "capture_screen").call_id();
+    assert_ne!(names_below(&booth.path("")), Vec::<String>::new());
+    booth.cli(&["undo", &id]);
+    assert_eq!(snapshot(&booth.path("")), before);
+}

@@ -124,7 +124,8 @@ impl Agent {
         });
         let (agent, (events, receiver)) = (Arc::clone(self), mpsc::unbounded_channel());
         self.registry.spawn(async move {
-            let (_permit, cancel) = (permit, halt.child_token());
+            let _permit = permit;
+            let cancel = halt.child_token();
             let batch = Batch {
                 registry: &agent.registry,
                 context: Arc::clone(&context),

@@ -1,0 +1,192 @@
+//! The path of one call, from the rate guard to its record.
+
+mod planning;
+mod recording;
+mod running;
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Instant;
+
+use blake3::Hash;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use serde_json::Value;
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+
+use super::bounds::masked_text;
+use super::retries::Key;
+use super::{CallRequest, Patience, Registered, Registry, Reply, resume};
+use crate::contract::{CallId, Progress, Result, Time, ToolContext, ToolError};
+use crate::policy::Grant;
+use crate::store::CallRecord;
+
+/// The tool and the arguments of a call, once both have been checked.
+pub(super) struct Subject {
+    pub tool: Arc<Registered>,
+    pub arguments: Arc<Value>,
+    /// Equal for calls that are the same in caller, tool and arguments.
+    pub key: Hash,
+}
+
+pub(super) struct Attempt {
+    pub registry: Arc<Registry>,
+    pub context: Arc<ToolContext>,
+    pub record: CallRecord,
+    pub started: Instant,
+    pub patience: Patience,
+    /// Taken when the reply is sent, which is before the end for work that outlasts the wait.
+    pub caller: Option<oneshot::Sender<Reply>>,
+    pub cancel: CancellationToken,
+    pub idempotency: Option<Key>,
+    halt: CancellationToken,
+    /// The grant that let the call run, if one did.
+    pub grant: Option<Arc<Grant>>,
+    progress: Option<mpsc::Sender<Progress>>,
+    has_run: bool,
+    has_intent: bool,
+}
+
+/// How an attempt ends when it does not fail.
+pub(super) enum Ending {
+    Output(Value),
+    /// It only fetches the reply of an earlier call, which has its own record.
+    Earlier(Reply),
+}
+
+pub(super) async fn serve(
+    registry: Arc<Registry>,
+    id: CallId,
+    request: CallRequest,
+    caller: oneshot::Sender<Reply>,
+) {
+    let CallRequest {
+        context,
+        tool,
+        arguments,
+        via,
+        patience,
+        idempotency_key,
+        cancel,
+        progress,
+    } = request;
+    let record = CallRecord {
+        call_id: id,
+        time: Time::now(),
+        token: context.token.name.clone(),
+        username: None,
+        session: None,
+        tool: masked_text(&tool, 256, &registry.secrets),
+        via: via.to_owned(),
+        arguments: Value::Null,
+        outcome: CallRecord::RUNNING.to_owned(),
+        decided_by: "rate_guard".to_owned(),
+        duration_ms: 0,
+        changed: false,
+        error: None,
+        effects: None,
+        output: None,
+        diff: None,
+    };
+    let admission = registry.rate.admit(&context.token.name);
+    let mut attempt = Attempt {
+        halt: registry.halt(),
+        grant: None,
+        registry,
+        context,
+        record,
+        started: Instant::now(),
+        patience,
+        caller: Some(caller),
+        cancel,
+        idempotency: None,
+        progress,
+        has_run: false,
+        has_intent: false,
+    };
+    attempt.note_caller();
+    let ending = match &admission {
+        Err(refusal) if !attempt.registry.starts_flood(attempt.context.token_name()) => {
+            attempt.count(&refusal.code.to_string());
+            return attempt.answer(Err(refusal.clone()));
+        }
+        Err(refusal) => Err(refusal.clone()),
+        Ok(_running) => {
+            let driven = AssertUnwindSafe(attempt.drive(&tool, arguments, idempotency_key))
+                .catch_unwind()
+                .await;
+            driven.unwrap_or_else(|_| {
+                Err(ToolError::internal(format_args!(
+                    "the tool {} panicked",
+                    attempt.record.tool
+                )))
+            })
+        }
+    };
+    let reply = match ending {
+        Ok(Ending::Earlier(reply)) => attempt.repeat(reply).await,
+        Ok(Ending::Output(output)) => attempt.finish(Ok(output)).await,
+        Err(error) => attempt.finish(Err(error)).await,
+    };
+    // Freed first, since the caller may send its next call the moment it has this reply.
+    drop(admission);
+    match attempt.caller {
+        Some(caller) => drop(caller.send(reply)),
+        None => attempt.registry.overdue.finish(reply),
+    }
+}
+
+impl Attempt {
+    async fn drive(
+        &mut self,
+        name: &str,
+        arguments: BoxFuture<'static, Result<Value>>,
+        key: Option<String>,
+    ) -> Result<Ending> {
+        let mut subject = self.identify(name, arguments).await?;
+        if let Some(key) = key
+            && let Some(earlier) = self.claim_key(&key, &subject).await?
+        {
+            return Ok(Ending::Earlier(earlier));
+        }
+        let mut ticket = None;
+        if subject.tool.spec().name == resume::NAME {
+            match self.resume(&subject.arguments).await? {
+                resume::Resumed::Waiting(original, its_ticket) => {
+                    subject = original;
+                    ticket = Some(its_ticket);
+                }
+                resume::Resumed::Finished(reply) => return Ok(Ending::Earlier(reply)),
+            }
+        }
+        let plan = self.plan_with_consent(&subject, ticket).await?;
+        let acts = planning::acts(&subject.tool, &plan.intent);
+        let loop_key = planning::loop_key(&subject, &plan.intent);
+        let result = self.run(&subject.tool, plan, acts).await;
+        match self.count_repeat(&subject.tool, loop_key, result.as_ref()) {
+            // What has acted is reported truly. The next such call is stopped before it runs.
+            Err(refusal) if !acts => {
+                self.decided_by("loop_guard");
+                Err(refusal)
+            }
+            _ => result.map(Ending::Output),
+        }
+    }
+
+    pub(super) fn reply(&self, result: Result<Value>) -> Reply {
+        let duration_ms = self.started.elapsed().as_millis() as u64;
+        Reply {
+            call_id: self.record.call_id,
+            tool: self.record.tool.clone(),
+            duration_ms,
+            result,
+        }
+    }
+
+    pub(super) fn answer(&mut self, result: Result<Value>) {
+        if let Some(caller) = self.caller.take() {
+            drop(caller.send(self.reply(result)));
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! Finding a call's tool, checking its arguments, and planning it.
+
+use std::sync::Arc;
+
+use blake3::Hash;
+use futures_util::future::BoxFuture;
+use serde_json::Value;
+
+use super::{Attempt, Subject};
+use crate::contract::{
+    Approval, Effect, ErrorCode, Intent, Permission, Plan, Result, Run, ToolError, blocking, json,
+};
+use crate::registry::{Registered, arguments};
+
+/// Arguments of more bytes than this are read off the async threads.
+const LARGE_ARGUMENTS: usize = 256 * 1024;
+
+impl Attempt {
+    pub(super) async fn identify(
+        &mut self,
+        name: &str,
+        arguments: BoxFuture<'static, Result<Value>>,
+    ) -> Result<Subject> {
+        let registry = Arc::clone(&self.registry);
+        let given = arguments.await;
+        if let Ok(given) = &given {
+            self.note_arguments(given);
+        }
+        self.decided_by("scope");
+        let tool = match registry
+            .tools
+            .internal(name)
+            .filter(|_| self.context.token.is_operator())
+        {
+            Some(internal) => Arc::clone(internal),
+            None => registry.find(&self.context, name)?,
+        };
+        self.decided_by("arguments");
+        let given = given?;
+        let context = Arc::clone(&self.context);
+        let is_large = json::exceeds(&given, LARGE_ARGUMENTS);
+        let check = move || -> Result<Subject> {
+            let arguments = Arc::new(arguments::normalise(&tool.shape, given)?);
+            let caller = (
+                &context.token.name,
+                context.token.created,
+                &context.session,
+                &context.username,
+                &context.working_directory,
+            );
+            Ok(Subject {
+                key: json::hash(&(caller, &tool.spec().name, &arguments)),
+                tool,
+                arguments,
+            })
+        };
+        let subject = if is_large {
+            blocking(check).await
+        } else {
+            check()
+        }?;
+        if self.record.arguments != *subject.arguments {
+            self.note_arguments(&subject.arguments);
+        }
+        Ok(subject)
+    }
+
+    /// Plans the call, and checks what its effects need.
+    pub(in crate::registry) async fn plan(&mut self, subject: &Subject) -> Result<Plan<Run>> {
+        self.decided_by("plan");
+        let planning = subject
+            .tool
+            .tool
+            .plan(self.call(), Arc::clone(&subject.arguments));
+        let plan = self
+            .wait_for(planning, self.reply_due())
+            .await?
+            .unwrap_or_else(|| {
+                self.cancel.cancel();
+                Err(ErrorCode::Timeout.with(
+                    "The call could not be prepared in time, and nothing was done. Send it again.",
+                ))
+            });
+        let mut plan = plan.map_err(|error| {
+            if let Err(refusal) = self.count_repeat(&subject.tool, subject.key, Err(&error)) {
+                self.decided_by("loop_guard");
+                return refusal;
+            }
+            match error.code {
+                ErrorCode::AccessDenied => self.decided_by("sandbox"),
+                ErrorCode::CommandNotAllowed => self.decided_by("command_list"),
+                _ => {}
+            }
+            error
+        })?;
+        if plan.intent.preview.summary.is_empty() {
+            plan.intent.preview.summary = format!("Call {}", self.record.tool);
+        }
+        let leaks = sends_out(&subject.tool, &plan.intent)
+            && self.registry.secrets.are_in(&subject.arguments);
+        if leaks {
+            plan = plan.warning(
+                "The arguments hold what looks like a key or a password, \
+                 and this call can send it out.",
+            );
+        }
+        plan.intent.always_asks = leaks || subject.tool.approval == Approval::Always;
+        self.note_intent(&plan.intent);
+        self.decided_by("scope");
+        for effect in plan
+            .intent
+            .effects
+            .iter()
+            .filter(|_| !subject.tool.spec().internal)
+        {
+            self.registry.scope.check_permissions(
+                &self.context,
+                &subject.tool.spec().name,
+                effect.permissions(),
+            )?;
+        }
+        if acts(&subject.tool, &plan.intent) && !subject.tool.spec().polls {
+            self.decided_by("loop_guard");
+            self.registry
+                .loops
+                .check(&loop_key(subject, &plan.intent))?;
+        }
+        Ok(plan)
+    }
+
+    pub(super) fn count_repeat(
+        &self,
+        tool: &Registered,
+        key: Hash,
+        result: Result<&Value, &ToolError>,
+    ) -> Result<()> {
+        if tool.spec().polls {
+            Ok(())
+        } else {
+            self.registry.loops.observe(key, result)
+        }
+    }
+}
+
+/// Whether the call must be on record before it runs, and must not be dropped halfway.
+pub(super) fn acts(tool: &Registered, intent: &Intent) -> bool {
+    intent
+        .effects
+        .iter()
+        .any(|effect| effect.changes_something() || matches!(effect, Effect::Command(_)))
+        || (tool.spec().may_change() && intent.exemption.is_none())
+}
+
+fn sends_out(tool: &Registered, intent: &Intent) -> bool {
+    intent
+        .effects
+        .iter()
+        .flat_map(Effect::permissions)
+        .any(|needed| *needed == Permission::Network)
+        || (tool.spec().permissions.contains(&Permission::Network) && intent.exemption.is_none())
+}
+
+/// The same call on a changed file is not a repeat.
+pub(super) fn loop_key(subject: &Subject, intent: &Intent) -> Hash {
+    if intent.basis.is_empty() {
+        subject.key
+    } else {
+        json::hash(&(subject.key.to_hex().as_str(), &intent.basis))
+    }
+}

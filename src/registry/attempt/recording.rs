@@ -1,0 +1,144 @@
+//! A call's record, its events and its metrics.
+
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use serde_json::{Value, json};
+
+use super::Attempt;
+use crate::contract::{Intent, Result, ToolError, text};
+use crate::registry::bounds::{self, for_record, masked_text};
+use crate::registry::{EventKind, Reply};
+use crate::store::{CallRecord, Record};
+
+const MAX_RECORDED_EFFECTS: usize = 100;
+const MAX_RECORDED_DIFF: usize = 16 * 1024;
+const MAX_DETAIL: usize = 4096;
+
+impl Attempt {
+    pub(in crate::registry) fn decided_by(&mut self, rule: impl Into<String>) {
+        self.record.decided_by = rule.into();
+    }
+
+    pub(in crate::registry) fn note_caller(&mut self) {
+        let mask = |label: &str| self.registry.secrets.mask(label).into_owned();
+        self.record.username = self.context.username().map(mask);
+        self.record.session = self.context.session().map(mask);
+    }
+
+    pub(in crate::registry) fn note_arguments(&mut self, arguments: &Value) {
+        self.record.arguments = for_record(arguments, bounds::ARGUMENTS, &self.registry.secrets);
+    }
+
+    pub(super) fn note_intent(&mut self, intent: &Intent) {
+        let secrets = &self.registry.secrets;
+        let effects = intent.effects.iter().take(MAX_RECORDED_EFFECTS);
+        self.record.effects = Some(
+            effects
+                .map(|effect| effect.with_texts(|text| masked_text(text, 4096, secrets)))
+                .collect(),
+        );
+        self.record.diff = intent
+            .preview
+            .diff
+            .as_deref()
+            .map(|diff| masked_text(diff, MAX_RECORDED_DIFF, secrets));
+    }
+
+    pub(super) async fn record_intent(&mut self) -> Result<()> {
+        if !self.has_intent {
+            self.hold_key().await?;
+            self.registry
+                .store
+                .audit
+                .append(&Record::Intent(&self.record))
+                .await?;
+            self.has_intent = true;
+        }
+        Ok(())
+    }
+
+    pub(super) fn count(&self, outcome: &str) {
+        // A made-up name must not become a label, or an agent could grow the metrics without end.
+        let tool = if self.registry.tools.holds(&self.record.tool) {
+            &self.record.tool
+        } else {
+            "unknown"
+        };
+        self.registry
+            .metrics
+            .count(tool, outcome, self.has_run.then(|| self.started.elapsed()));
+    }
+
+    pub(super) fn publish(&self, kind: EventKind) {
+        self.registry.events.publish(kind, &self.context.token, || {
+            json!(CallRecord {
+                output: None,
+                diff: None,
+                ..self.record.clone()
+            })
+        });
+    }
+
+    pub(super) async fn repeat(&mut self, reply: Reply) -> Reply {
+        let replay = Record::Replay {
+            call_id: reply.call_id,
+            token: self.context.token_name(),
+        };
+        match self.registry.store.audit.append(&replay).await {
+            Ok(()) => reply,
+            Err(error) => self.reply(Err(error.into())),
+        }
+    }
+
+    pub(super) async fn finish(&mut self, result: Result<Value>) -> Reply {
+        let mut reply = self.reply(result.map_err(|mut error| {
+            self.registry.secrets.hide_own_in(&mut error.detail);
+            ToolError {
+                detail: text::shortened(&error.detail, MAX_DETAIL).into(),
+                ..error
+            }
+        }));
+        let registry = Arc::clone(&self.registry);
+        let record = &mut self.record;
+        record.duration_ms = reply.duration_ms;
+        match &reply.result {
+            Ok(output) => {
+                record.outcome = CallRecord::OK.to_owned();
+                record.output = Some(for_record(output, bounds::OUTPUT, &registry.secrets));
+            }
+            Err(error) => {
+                record.outcome = error.code.to_string();
+                record.error = Some(masked_text(&error.detail, 1024, &registry.secrets));
+            }
+        }
+        let recorded = registry.store.audit.append(&Record::Call(record)).await;
+        tracing::debug!(call = %record.call_id, token = record.token, tool = ?record.tool, outcome = record.outcome, ms = record.duration_ms);
+        self.count(&self.record.outcome);
+        self.settle_key(self.has_run.then_some(&reply)).await;
+        match recorded {
+            Ok(()) => self.publish(if reply.result.is_ok() {
+                EventKind::ToolCallFinished
+            } else {
+                EventKind::ToolCallError
+            }),
+            Err(cause) => {
+                let mut error = ToolError::from(cause);
+                if self.has_intent {
+                    error.detail += " The call itself was carried out, \
+                                     so look at what it did before you repeat it.";
+                    let record = self.record.clone();
+                    registry.record_eventually(move |registry| {
+                        registry
+                            .store
+                            .audit
+                            .append(&Record::Call(&record))
+                            .map(|done| done.is_ok())
+                    });
+                }
+                reply.result = Err(error);
+            }
+        }
+        reply
+    }
+}

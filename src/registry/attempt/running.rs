@@ -1,0 +1,172 @@
+//! Running a planned call, for as long as it is wanted.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use tokio::sync::oneshot;
+use tokio::time::sleep_until;
+use tokio_util::sync::CancellationToken;
+
+use super::Attempt;
+use crate::contract::{Call, Effect, ErrorCode, Plan, Result, Run, ToolContext, ToolError};
+use crate::registry::reporter::Reporter;
+use crate::registry::{EventKind, Registered, Registry, Reply, bounds};
+
+/// A tool is told to finish this long before the reply is due, which leaves time for the record.
+const RECORDING_TIME: Duration = Duration::from_millis(250);
+/// However little the caller will wait, a tool is given this long for a partial result, and this long for any.
+const LEAST_WORK: Duration = Duration::from_millis(750);
+const LEAST_WAIT: Duration = Duration::from_secs(2);
+
+impl Attempt {
+    pub(super) fn call(&self) -> Call {
+        let due = self.started + self.patience.wait.saturating_sub(RECORDING_TIME);
+        let reporter = Reporter {
+            registry: Arc::clone(&self.registry),
+            context: Arc::clone(&self.context),
+            call_id: self.record.call_id,
+            tool: self.record.tool.clone(),
+            caller: self.progress.clone(),
+            grant: self.grant.clone(),
+        };
+        Call {
+            id: self.record.call_id,
+            context: Arc::clone(&self.context),
+            deadline: due.max(Instant::now() + LEAST_WORK),
+            reply_cap: self.registry.reply_cap,
+            permissions: self.registry.scope.permissions(&self.context),
+            cancel: self.cancel.clone(),
+            halt: self.halt.clone(),
+            observer: Arc::new(reporter),
+        }
+    }
+
+    /// When the reply is due, for a step that starts now.
+    pub(in crate::registry) fn reply_due(&self) -> Instant {
+        (self.started + self.patience.wait).max(Instant::now() + LEAST_WAIT)
+    }
+
+    /// Waits for something that changes nothing, and so can be dropped. `None` when `until` comes first.
+    pub(in crate::registry) async fn wait_for<T>(
+        &mut self,
+        work: impl Future<Output = T>,
+        until: Instant,
+    ) -> Result<Option<T>> {
+        let reason = tokio::select! {
+            biased;
+            value = work => return Ok(Some(value)),
+            () = sleep_until(until.into()) => return Ok(None),
+            () = left(&mut self.caller) => cancelled_error(),
+            reason = ended(&self.registry, &self.context, &self.cancel, &self.halt) => reason,
+        };
+        self.cancel.cancel();
+        Err(reason)
+    }
+
+    pub(super) async fn run(
+        &mut self,
+        tool: &Registered,
+        plan: Plan<Run>,
+        acts: bool,
+    ) -> Result<Value> {
+        if self.halt.is_cancelled() {
+            return Err(self.registry.halt_error());
+        }
+        if self.cancel.is_cancelled() || self.caller.as_ref().is_none_or(oneshot::Sender::is_closed)
+        {
+            return Err(cancelled_error());
+        }
+        if acts {
+            let effects = &plan.intent.effects;
+            self.record.changed =
+                effects.is_empty() || effects.iter().any(Effect::changes_something);
+            self.record_intent()
+                .await
+                .inspect_err(|_| self.record.changed = false)?;
+        }
+        self.has_run = true;
+        self.publish(EventKind::ToolCallStarted);
+        let time_limit = tool.spec().timeout;
+        let due = self.reply_due();
+        let mut work = std::pin::pin!(tokio::time::timeout(
+            time_limit,
+            (plan.prepared)(self.call())
+        ));
+        let mut is_overdue = false;
+        let mut is_told = false;
+        let result = loop {
+            let reason = tokio::select! {
+                biased;
+                result = &mut work => break result.unwrap_or_else(|_| {
+                    self.cancel.cancel();
+                    Err(time_limit_error(time_limit))
+                }),
+                () = sleep_until(due.into()), if !is_overdue => {
+                    is_overdue = true;
+                    if !acts && !self.may_resume() {
+                        self.cancel.cancel();
+                        break Err(uncollectable_error());
+                    }
+                    if self.record_intent().await.is_ok() {
+                        self.answer_that_it_goes_on();
+                    }
+                    continue;
+                }
+                () = left(&mut self.caller), if !acts => cancelled_error(),
+                reason = ended(&self.registry, &self.context, &self.cancel, &self.halt), if !is_told => reason,
+            };
+            // A tool that acts is told, and decides for itself where it is safe to stop.
+            self.cancel.cancel();
+            is_told = true;
+            if !acts {
+                break Err(reason);
+            }
+        };
+        result.map(|mut output| {
+            self.registry.secrets.hide_own(&mut output);
+            if !tool.spec().internal {
+                bounds::fit_reply(&mut output, self.registry.reply_cap);
+            }
+            output
+        })
+    }
+}
+
+fn time_limit_error(time_limit: Duration) -> ToolError {
+    ErrorCode::Timeout.with(format!(
+        "The tool did not finish within {time_limit:?}, and was stopped. Ask it for less."
+    ))
+}
+
+fn uncollectable_error() -> ToolError {
+    ErrorCode::Timeout.with(
+        "The call outlasted its wait, and was stopped, since this token has no \
+         resume_call to collect a late result. Ask for less, or wait longer.",
+    )
+}
+
+fn cancelled_error() -> ToolError {
+    ErrorCode::Cancelled.with("The caller left or cancelled before the call was done.")
+}
+
+async fn left(caller: &mut Option<oneshot::Sender<Reply>>) {
+    match caller {
+        Some(caller) => caller.closed().await,
+        None => std::future::pending().await,
+    }
+}
+
+/// Resolves when the call is no longer wanted, with the reason.
+async fn ended(
+    registry: &Registry,
+    context: &ToolContext,
+    cancel: &CancellationToken,
+    halt: &CancellationToken,
+) -> ToolError {
+    tokio::select! {
+        () = cancel.cancelled() => cancelled_error(),
+        () = halt.cancelled() => registry.halt_error(),
+        () = context.token.ended() => ErrorCode::Unauthenticated.with("This token was revoked or expired during the call."),
+    }
+}

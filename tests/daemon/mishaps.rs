@@ -29,8 +29,8 @@ fn a_data_directory_that_is_put_back_is_used_again() {
     fs::rename(&booth.data, &aside).unwrap();
     write(&agent, "a").refused(503, "unavailable");
     fs::rename(&aside, &booth.data).unwrap();
-    eventually("the daemon is healthy", || {
-        (agent.get("/healthz").status == 200).then_some(())
+    wait_until("the daemon is healthy", || {
+        agent.get("/healthz").status == 200
     });
     write(&agent, "a").body();
     assert_has(

@@ -15,8 +15,9 @@ use crate::registry::{EventKind, Registered, Registry, Reply, bounds};
 
 /// A tool is told to finish this long before the reply is due, which leaves time for the record.
 const RECORDING_TIME: Duration = Duration::from_millis(250);
-/// However little the caller will wait, a tool is given this long for a partial result, and this long for any.
+/// However little the caller will wait, a tool is given this long for a partial result.
 const LEAST_WORK: Duration = Duration::from_millis(750);
+/// However little the caller will wait, the reply waits this long for any result.
 const LEAST_WAIT: Duration = Duration::from_secs(2);
 
 impl Attempt {
@@ -167,6 +168,8 @@ async fn ended(
     tokio::select! {
         () = cancel.cancelled() => cancelled_error(),
         () = halt.cancelled() => registry.halt_error(),
-        () = context.token.ended() => ErrorCode::Unauthenticated.with("This token was revoked or expired during the call."),
+        () = context.token.ended() => {
+            ErrorCode::Unauthenticated.with("This token was revoked or expired during the call.")
+        }
     }
 }

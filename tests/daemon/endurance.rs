@@ -12,14 +12,6 @@ use crate::tools::commands::is_running;
 
 const UNLIMITED: &str = "limits = { calls_per_minute = 100000000, repeat_limit = 100000000 }\n";
 
-fn size(short: usize, full: usize) -> usize {
-    if std::env::var("ENDURANCE").is_ok_and(|size| size == "full") {
-        full
-    } else {
-        short
-    }
-}
-
 /// Calls of every kind until the daemon dies. Gives the ids of those that were answered.
 fn work(agent: &Client, name: &str, long: &str, answered: &AtomicUsize) -> Vec<String> {
     let calls = (0..).flat_map(|step| {

@@ -15,6 +15,8 @@ pub(crate) struct ChangeFilter {
     pub since: Option<Time>,
     /// Only changes up to this id.
     pub through: Option<i64>,
+    /// Only the changes that have a step with this id or a higher one.
+    pub since_step: Option<i64>,
     /// Only the changes of this workspace. `Some(None)` are those that have none.
     pub workspace: Option<Option<i64>>,
     /// Only changes that are being made, or that a crash cut short.
@@ -48,7 +50,7 @@ pub(crate) struct StoredStep {
     pub id: i64,
     pub step: Step,
     pub kept: Kept,
-    /// What it deleted.
+    /// What it deleted, a folder that it moved, or a file that it parted from its other names.
     pub inode: Option<Inode>,
     pub undone: bool,
     /// The steps that it took back, if it is part of an undo.
@@ -79,12 +81,16 @@ impl Journal {
     ) -> Result<()> {
         let call_id = filter.call_id.map(|id| id.to_string());
         let since = filter.since.map(|time| time.to_string());
-        let conditions: [(&str, Option<&dyn ToSql>); 6] = [
+        let conditions: [(&str, Option<&dyn ToSql>); 7] = [
             ("call_id = ?", value(&call_id)),
             ("token = ?", value(&filter.token)),
             ("session = ?", value(&filter.session)),
             ("time >= ?", value(&since)),
             ("id <= ?", value(&filter.through)),
+            (
+                "id IN (SELECT change FROM steps WHERE id >= ?)",
+                value(&filter.since_step),
+            ),
             ("workspace IS ?", value(&filter.workspace)),
         ];
         let mut query = "SELECT id, workspace, call_id, token, session, loss, unsettled_from

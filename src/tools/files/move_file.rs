@@ -84,7 +84,7 @@ impl Tool for MoveFile {
             }
             let version = found.stamp.map(|stamp| stamp.version()).unwrap_or_default();
             let mut steps = PlannedStep::make_parents(&view, to.real())?;
-            steps.push(PlannedStep::moving(from.real(), to.real(), found.node));
+            steps.push(PlannedStep::moving(from.real(), to.real(), found));
             let output = Output {
                 source: from.to_string(),
                 destination: to.to_string(),

@@ -9,7 +9,6 @@ use std::path::{Path, PathBuf};
 use rustix::io::Errno;
 
 use super::keep::Backup;
-
 use super::{Piece, PlannedStep};
 use crate::contract::{Call, FileTime, Result, Step, ToolError, stream};
 use crate::sandbox::files::{Conditions, Stamp, View, explain};
@@ -84,7 +83,7 @@ impl<'a> Commit<'a> {
                 step: &planned.step,
                 kept: backup.kept,
                 bytes: backup.bytes,
-                inode: planned.deleted_inode(),
+                inode: planned.inode_to_record(),
                 reverses: &planned.reverses,
             })
             .collect();
@@ -228,10 +227,13 @@ impl<'a> Commit<'a> {
             return;
         }
         error.detail += " Part of the change was made";
-        if self.is_undoable {
-            error.detail += &format!("; undo_change with call_id {} reverses it.", self.call.id);
-        } else {
+        let id = self.call.id;
+        if !self.is_undoable {
             error.detail += ", and cannot be undone.";
+        } else if self.call.context.token.is_operator() {
+            error.detail += &format!("; \"toolbooth undo {id}\" reverses it.");
+        } else {
+            error.detail += &format!("; undo_change with call_id {id} reverses it.");
         }
     }
 

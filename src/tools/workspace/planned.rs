@@ -45,6 +45,8 @@ pub(crate) struct PlannedStep {
     pub contents: Vec<Piece>,
     /// The deleted file, link or folder that the step brings back.
     pub revives: Option<Inode>,
+    /// The file whose contents the step brings back had other names.
+    pub had_links: bool,
     /// A file of which the step makes a further name instead of a copy, if its contents are right.
     pub link_to: Option<PathBuf>,
     /// The journalled steps that it takes back.
@@ -69,6 +71,7 @@ impl PlannedStep {
             seen: None,
             contents: Vec::new(),
             revives: None,
+            had_links: false,
             link_to: None,
             reverses: Vec::new(),
         }
@@ -86,12 +89,16 @@ impl PlannedStep {
         }
     }
 
-    pub(crate) fn moving(from: &Path, to: &Path, node: Node) -> Self {
-        Self::of(Step::Move {
+    pub(crate) fn moving(from: &Path, to: &Path, found: Found) -> Self {
+        let step = Step::Move {
             from: from.to_owned(),
             to: to.to_owned(),
-            node,
-        })
+            node: found.node,
+        };
+        Self {
+            seen: found.stamp,
+            ..Self::of(step)
+        }
     }
 
     pub(crate) fn make_folder(path: &Path) -> Self {
@@ -156,14 +163,14 @@ impl PlannedStep {
         }
     }
 
-    /// The inode of what the step deletes.
-    pub(super) fn deleted_inode(&self) -> Option<Inode> {
-        match self.step {
-            Step::Replace {
-                after: Node::Absent,
-                ..
-            } => self.seen.map(|stamp| stamp.inode()),
-            _ => None,
-        }
+    /// The inode of what the step deletes, of a folder that it moves, or of a file that it parts
+    /// from its other names.
+    pub(super) fn inode_to_record(&self) -> Option<Inode> {
+        let inode = self.seen?.inode();
+        let is_needed = match &self.step {
+            Step::Replace { after, .. } => *after == Node::Absent || inode.links > 1,
+            step => step.moves_folder(),
+        };
+        is_needed.then_some(inode)
     }
 }

@@ -37,6 +37,15 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     eventually(what, || if holds() { Some(()) } else { None });
 }
 
+/// `ENDURANCE=full` runs the long tests at full size.
+pub fn size(short: usize, full: usize) -> usize {
+    if std::env::var("ENDURANCE").is_ok_and(|size| size == "full") {
+        full
+    } else {
+        short
+    }
+}
+
 pub fn seeded(cases: u32) -> TestRunner {
     TestRunner::new(Config {
         cases,

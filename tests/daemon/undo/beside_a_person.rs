@@ -10,6 +10,7 @@ use std::path::Path;
 
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
+use rustix::fs::FileType;
 
 use super::*;
 
@@ -254,11 +255,13 @@ fn assert_report_matches(undone: &Value, before: &Tree, after: &Tree) {
         }
     }
     for path in before.keys().chain(after.keys()) {
+        let was_file = before
+            .get(path)
+            .is_some_and(|(mode, _)| FileType::from_raw_mode(*mode).is_file());
+        // A folder goes unnamed when something in it is named.
+        let is_named = |named: &&Path| named == path || (!was_file && named.starts_with(path));
         let is_explained = before.get(path) == after.get(path)
-            || named
-                .iter()
-                .chain(&moved)
-                .any(|named| named.starts_with(path))
+            || named.iter().chain(&moved).any(is_named)
             || moved.iter().any(|folder| path.starts_with(folder));
         assert!(is_explained, "{path:?} changed, and is not in {undone}");
     }
@@ -277,16 +280,12 @@ fn the_persons_lines_are_never_lost_and_each_report_matches_the_disk() {
         taken_by: BTreeMap::new(),
         tally: Tally::default(),
     });
-    let runs = if std::env::var("ENDURANCE").is_ok_and(|size| size == "full") {
-        2000
-    } else {
-        50
-    };
+    let runs = size(50, 2000);
     let play = |events| {
         world.borrow_mut().play(events);
         Ok(())
     };
-    seeded(runs)
+    seeded(runs as u32)
         .run(&prop::collection::vec(event(), 1..40), play)
         .unwrap();
     let tally = &world.borrow().tally;

@@ -102,6 +102,28 @@ fn a_hard_link_whose_other_name_was_edited_comes_back_as_a_copy_and_says_so() {
 }
 
 #[test]
+fn a_hard_link_comes_back_when_its_other_name_is_moved_back_too() {
+    let (booth, agent) = conversation("");
+    booth.write("d/a", "twins");
+    fs::hard_link(booth.path("d/a"), booth.path("b")).unwrap();
+    delete(&agent, "b");
+    rename(&agent, "d/a", "d/c");
+    rename(&agent, "d", "e");
+    booth.cli(&["undo", "--session", "s"]);
+    assert_eq!(inode(&booth, "b"), inode(&booth, "d/a"));
+}
+
+#[test]
+fn an_overwritten_hard_link_comes_back_as_a_copy_and_says_so() {
+    let (booth, agent) = conversation("");
+    booth.write("a", "twins");
+    fs::hard_link(booth.path("a"), booth.path("b")).unwrap();
+    let undone = undo(&agent, &write(&agent, "b", "parted")).body();
+    assert_has(&undone["output"]["note"], "as copies");
+    assert_eq!(booth.text("b"), "twins");
+}
+
+#[test]
 fn changed_contents_come_back_with_a_new_time() {
     let (booth, agent) = conversation("");
     booth.write("main.c", "old");
@@ -156,6 +178,19 @@ fn a_deleted_pipe_is_named_as_not_restored() {
     let undone = undo(&agent, &delete(&agent, "d")).body();
     assert_eq!(undone["output"]["restored"], json!(["d/a"]));
     assert_eq!(undone["output"]["not_restored"], json!(["d/pipe"]));
+}
+
+#[test]
+fn a_pipe_does_not_keep_the_rest_of_a_moved_folder_from_coming_back() {
+    let (booth, agent) = conversation("");
+    booth.write("d/a", "mine");
+    let mode = rustix::fs::Mode::RUSR;
+    rustix::fs::mkfifoat(rustix::fs::CWD, booth.path("d/pipe"), mode).unwrap();
+    rename(&agent, "d", "e");
+    delete(&agent, "e");
+    let undone = report(&booth, json!({"session": "s"}));
+    assert_eq!(undone["not_undoable"][0]["paths"], json!(["e/pipe"]));
+    assert_eq!(booth.text("d/a"), "mine");
 }
 
 /// The person keeps growing and shrinking a file, so that its size differs from one look to the next.

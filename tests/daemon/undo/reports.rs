@@ -1,5 +1,8 @@
 //! An undo says what it did, and names all that it left.
 
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+
 use super::*;
 
 #[test]
@@ -287,4 +290,42 @@ fn a_folder_that_holds_the_persons_file_stays_and_is_named() {
         "Removed new/theirs\nThese folders stay, since they hold other files: \"new\".",
     );
     assert_eq!(booth.text("new/mine"), "by hand");
+}
+
+#[test]
+fn a_file_that_gives_way_to_a_folder_is_named() {
+    let (booth, agent) = conversation("");
+    booth.write("d/a", "mine");
+    delete(&agent, "d");
+    write(&agent, "d", "a file");
+    let undone = report(&booth, json!({"session": "s"}));
+    assert_eq!(texts(&undone["steps"], "path"), ["d", "d/a"]);
+}
+
+#[test]
+fn a_read_only_folder_is_a_conflict_and_does_not_stop_the_rest_halfway() {
+    let booth = Setup::new("").unprivileged().start();
+    let agent = booth.trusted().header("X-Session-Id", "s");
+    for path in ["first", "closed/a", "last"] {
+        write(&agent, path, "x");
+    }
+    let set_mode = |mode| fs::set_permissions(booth.path("closed"), Permissions::from_mode(mode));
+    set_mode(0o555).unwrap();
+    let undone = report(&booth, json!({"session": "s", "skip_conflicts": true}));
+    set_mode(0o755).unwrap();
+    assert_eq!(undone["restored"], json!(["first", "last"]));
+    assert_eq!(undone["conflicts"][0]["paths"], json!(["closed/a"]));
+    assert_has(&undone["conflicts"][0]["reason"], "permission");
+}
+
+#[test]
+fn changes_inside_a_folder_whose_move_stays_are_undone() {
+    let (booth, agent) = conversation("");
+    booth.write("d/a", "mine");
+    rename(&agent, "d", "e");
+    write(&agent, "e/a", "theirs");
+    booth.write("d", "in the way");
+    let undone = report(&booth, json!({"session": "s", "skip_conflicts": true}));
+    assert_eq!(undone["restored"], json!(["e/a"]));
+    assert_eq!(booth.text("e/a"), "mine");
 }

@@ -7,9 +7,10 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
-use super::selection::Unit;
+use super::selection::{Barrier, Unit};
 use super::verbs::take_below;
 use crate::contract::{Node, Step};
+use crate::store::StoredStep;
 
 /// Units are known by their place in the selection.
 pub(super) struct Dependencies {
@@ -22,29 +23,40 @@ struct Latest<'a> {
     left: &'a Node,
 }
 
+/// One end of the move of a folder.
+#[derive(Clone, Copy)]
+struct MovedFolder {
+    unit: usize,
+    is_old_name: bool,
+}
+
 struct Builder<'a> {
+    units: &'a [Unit],
     blocks: Vec<BTreeSet<usize>>,
     latest: BTreeMap<PathBuf, Latest<'a>>,
-    /// Both ends of each move of a folder.
-    moved_folders: HashMap<&'a Path, usize>,
+    moved_folders: HashMap<&'a Path, MovedFolder>,
+    /// The unit of each step that is in force only if its undo is taken back.
+    undone: HashMap<i64, usize>,
 }
 
 impl Dependencies {
     pub(super) fn of(units: &[Unit]) -> Self {
         let mut builder = Builder {
+            units,
             blocks: vec![BTreeSet::new(); units.len()],
             latest: BTreeMap::new(),
             moved_folders: HashMap::new(),
+            undone: HashMap::new(),
         };
         for (index, unit) in units.iter().enumerate().rev() {
-            if unit
-                .barrier
-                .as_ref()
-                .is_none_or(|barrier| !barrier.is_foreign())
-            {
-                for stored in &unit.steps {
-                    builder.add(index, &stored.step);
-                }
+            // Nothing here rests on another workspace's files, or on a pipe.
+            let is_apart = |barrier: &Barrier| barrier.is_foreign() || *barrier == Barrier::Special;
+            if unit.barrier.as_ref().is_some_and(is_apart) {
+                continue;
+            }
+            for stored in &unit.steps {
+                builder.add(index, &stored.step);
+                builder.add_reversal(index, stored);
             }
         }
         Self {
@@ -84,11 +96,30 @@ impl<'a> Builder<'a> {
         }
     }
 
+    /// An undo that is taken back must not revive a change that then stays.
+    fn add_reversal(&mut self, unit: usize, stored: &StoredStep) {
+        if stored.undone {
+            self.undone.insert(stored.id, unit);
+        }
+        for reversed in &stored.reverses {
+            if let Some(&revived) = self.undone.get(reversed) {
+                self.block(revived, unit);
+            }
+        }
+    }
+
     fn touch(&mut self, unit: usize, path: &Path, found: &Node, left: &'a Node) {
         for folder in path.ancestors() {
-            if let Some(&mover) = self.moved_folders.get(folder) {
-                self.block(mover, unit);
-                self.block(unit, mover);
+            let Some(&moved) = self.moved_folders.get(folder) else {
+                continue;
+            };
+            // Files that took the folder's place stay with its move. Those inside it need not.
+            if moved.is_old_name {
+                self.block(moved.unit, unit);
+            }
+            // One damaged file must not cost the whole folder its way back.
+            if self.units[unit].barrier != Some(Barrier::Damaged) {
+                self.block(unit, moved.unit);
             }
         }
         let Some(earlier) = self.latest.insert(path.to_owned(), Latest { unit, left }) else {
@@ -115,8 +146,10 @@ impl<'a> Builder<'a> {
                 self.latest.insert(moved, earlier);
             }
         }
-        self.moved_folders.insert(from, unit);
-        self.moved_folders.insert(to, unit);
+        for (path, is_old_name) in [(from, true), (to, false)] {
+            let end = MovedFolder { unit, is_old_name };
+            self.moved_folders.insert(path, end);
+        }
     }
 
     fn block(&mut self, skipped: usize, dependent: usize) {

@@ -1,8 +1,9 @@
 //! Bringing deleted names of one file back as one file.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
+use super::verbs::take_below;
 use crate::contract::{Call, FileTime, Node, Step};
 use crate::sandbox::files::{Entry, Findings, Kind, View, Walk};
 use crate::tools::workspace::PlannedStep;
@@ -13,61 +14,118 @@ struct Identity {
     inode: u64,
     modified: FileTime,
     size: u64,
+    /// A name whose mode was changed since cannot stand for the deleted one.
+    mode: u32,
 }
 
-/// The steps that bring back names of one file.
+/// The names of one file.
 #[derive(Default)]
 struct Names {
-    steps: Vec<usize>,
-    /// How many names the file had.
-    links: u64,
+    /// How many it had.
+    had: u64,
+    /// How many the undo brings back.
+    revived: u64,
 }
 
-/// Gives the files that come back as copies, because their other names were not found.
-pub(super) fn relink(view: &View, call: &Call, steps: &mut [PlannedStep]) -> Vec<PathBuf> {
-    let mut files: HashMap<Identity, Names> = HashMap::new();
-    for planned in steps.iter() {
-        if let Some((identity, links)) = revived_file(planned)
-            && links > 1
-        {
-            let names = files.entry(identity).or_default();
-            names.links = names.links.max(links);
-        }
+impl Names {
+    fn are_all_revived(&self) -> bool {
+        self.revived >= self.had
     }
-    // The last name to be deleted was a file with one link by then.
-    for (index, planned) in steps.iter().enumerate() {
-        if let Some(names) =
-            revived_file(planned).and_then(|(identity, _)| files.get_mut(&identity))
-        {
-            names.steps.push(index);
+}
+
+/// For each file, one name that it has after the steps so far.
+#[derive(Default)]
+struct Sources {
+    names: HashMap<Identity, PathBuf>,
+    files: BTreeMap<PathBuf, Identity>,
+}
+
+impl Sources {
+    fn insert(&mut self, identity: Identity, name: PathBuf) {
+        if let Some(earlier) = self.names.insert(identity, name.clone()) {
+            self.files.remove(&earlier);
         }
+        self.files.insert(name, identity);
     }
 
-    let is_whole = |names: &Names| names.steps.len() as u64 >= names.links;
-    let mut survivors = HashMap::new();
-    if !files.values().all(is_whole) {
-        survivors = find_survivors(view, call, &files);
+    fn play(&mut self, step: &Step) {
+        match step {
+            Step::Replace { path, .. } => {
+                if let Some(identity) = self.files.remove(path) {
+                    self.names.remove(&identity);
+                }
+            }
+            Step::Move { from, to, .. } => {
+                let mut moved = take_below(&mut self.files, from);
+                moved.extend(self.files.remove_entry(from));
+                for (name, identity) in moved {
+                    self.insert(identity, Step::moved_path(&name, from, to).unwrap_or(name));
+                }
+            }
+            Step::Unchanged { .. } => {}
+        }
+    }
+}
+
+/// Gives the files that had other names, and come back as copies.
+pub(super) fn relink(view: &View, call: &Call, steps: &mut [PlannedStep]) -> Vec<PathBuf> {
+    let files = linked_files(steps);
+    let mut sources = Sources::default();
+    if !files.values().all(Names::are_all_revived) {
+        for (identity, name) in find_survivors(view, call, &files) {
+            sources.insert(identity, name);
+        }
     }
     let mut copies = Vec::new();
-    for (identity, names) in &files {
-        let mut source = survivors.remove(identity);
-        if source.is_none() && !is_whole(names) {
-            copies.push(steps[names.steps[0]].step.target().to_owned());
-        }
-        for index in &names.steps {
-            let planned = &mut steps[*index];
-            planned.link_to.clone_from(&source);
-            source.get_or_insert_with(|| planned.step.target().to_owned());
+    for planned in steps {
+        sources.play(&planned.step);
+        let path = planned.step.target();
+        let linked = revived_file(planned).and_then(|(identity, _)| files.get_key_value(&identity));
+        let Some((identity, names)) = linked else {
+            // A file that was overwritten needs a new time, which its other names must not get.
+            if planned.had_links {
+                copies.push(path.to_owned());
+            }
+            continue;
+        };
+        planned.link_to = sources.names.get(identity).cloned();
+        if planned.link_to.is_none() {
+            if !names.are_all_revived() {
+                copies.push(path.to_owned());
+            }
+            sources.insert(*identity, path.to_owned());
         }
     }
     copies.sort();
     copies
 }
 
+/// The files with several names, of which the steps bring some back.
+fn linked_files(steps: &[PlannedStep]) -> HashMap<Identity, Names> {
+    let revived = || steps.iter().filter_map(revived_file);
+    let mut files: HashMap<Identity, Names> = HashMap::new();
+    for (identity, links) in revived().filter(|(_, links)| *links > 1) {
+        let names = files.entry(identity).or_default();
+        names.had = names.had.max(links);
+    }
+    // The last name to be deleted was a file with one link by then.
+    for (identity, _) in revived() {
+        if let Some(names) = files.get_mut(&identity) {
+            names.revived += 1;
+        }
+    }
+    files
+}
+
 /// The file that a step brings back, and how many names it had when it was deleted.
 fn revived_file(planned: &PlannedStep) -> Option<(Identity, u64)> {
     let Step::Replace {
-        after: Node::File { size, .. },
+        after:
+            Node::File {
+                size,
+                attributes: Some(attributes),
+                ..
+            },
         ..
     } = planned.step
     else {
@@ -78,6 +136,7 @@ fn revived_file(planned: &PlannedStep) -> Option<(Identity, u64)> {
         inode: inode.number,
         modified: inode.modified,
         size,
+        mode: attributes.mode,
     };
     Some((identity, inode.links))
 }
@@ -100,6 +159,7 @@ fn find_survivors(
             inode: inode.number,
             modified: inode.modified,
             size: stamp.size(),
+            mode: stamp.attributes().mode,
         };
         if files.contains_key(&identity) {
             findings.push(0, (identity, entry.path.to_owned()), 0);

@@ -53,6 +53,7 @@ fn join(first: &mut PlannedStep, next: &mut PlannedStep) {
         first.contents = compose(std::mem::take(&mut first.contents), later);
         // Changed contents get a new time, or `make` would keep a stale build.
         first.revives = None;
+        first.had_links = next.had_links;
     }
 }
 

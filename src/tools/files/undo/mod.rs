@@ -1,12 +1,15 @@
 //! Undo: the agent's tool, and the operator's route. An undo is a change like any other, so it can
 //! be undone.
 //!
-//! `reversal` plans one. It takes the steps from the journal (`selection`, `path_filter`), plays them
-//! backwards on a picture of the workspace (`rehearsal`), leaves out what cannot be played and all
-//! that depends on it (`dependencies`), and turns the rest into a change (`merge`, `hard_links`).
+//! `reversal` plans one. It takes the steps from the journal (`selection`, `path_filter`,
+//! `cancelling`), plays them backwards on a picture of the workspace (`rehearsal`, `later`), leaves
+//! out what cannot be played and all that depends on it (`dependencies`), and turns the rest into a
+//! change (`merge`, `hard_links`).
 
+mod cancelling;
 mod dependencies;
 mod hard_links;
+mod later;
 mod merge;
 mod path_filter;
 mod preview;

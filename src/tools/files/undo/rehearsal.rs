@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use crate::contract::{Call, ErrorCode, Kept, Node, Step, ToolError, text};
+use super::later::LaterSteps;
+use crate::contract::{Call, ErrorCode, Inode, Kept, Node, Step, ToolError, text};
 use crate::sandbox::files::{Found, View, explain};
 use crate::store::StoredStep;
 use crate::tools::files::move_file::check_contents_keep_their_standing;
@@ -47,21 +48,22 @@ enum Edit {
 pub(super) struct Rehearsal<'a> {
     view: &'a View,
     call: &'a Call,
+    later: LaterSteps<'a>,
     top: Entry,
     /// The files that were hashed, by their place on the disk.
     hashed: HashMap<PathBuf, Found>,
     /// The edits of the change that is being played.
     edits: Vec<Edit>,
-    pub steps: Vec<PlannedStep>,
-    /// Folders that the calls made, and that stay because they hold something else.
-    pub folders_in_use: Vec<PathBuf>,
+    steps: Vec<PlannedStep>,
+    folders_in_use: Vec<PathBuf>,
 }
 
 impl<'a> Rehearsal<'a> {
-    pub(super) fn new(view: &'a View, call: &'a Call) -> Self {
+    pub(super) fn new(view: &'a View, call: &'a Call, later: LaterSteps<'a>) -> Self {
         Self {
             view,
             call,
+            later,
             top: Entry::new(State::OnDisk(PathBuf::new())),
             hashed: HashMap::new(),
             edits: Vec::new(),
@@ -74,8 +76,14 @@ impl<'a> Rehearsal<'a> {
     pub(super) fn restart(self) -> Self {
         Self {
             hashed: self.hashed,
-            ..Self::new(self.view, self.call)
+            ..Self::new(self.view, self.call, self.later)
         }
+    }
+
+    /// Gives the steps to make, and the folders that the calls made and that stay because they hold
+    /// something else.
+    pub(super) fn finish(self) -> (Vec<PlannedStep>, Vec<PathBuf>) {
+        (self.steps, self.folders_in_use)
     }
 
     /// Plays one change backwards, wholly or not at all.
@@ -116,13 +124,22 @@ impl<'a> Rehearsal<'a> {
                 let planned = self.replace(path, after, before)?;
                 planned.map(|planned| PlannedStep {
                     contents,
-                    revives: stored.inode,
+                    revives: stored.inode.filter(|_| *after == Node::Absent),
+                    had_links: before.hash().is_some()
+                        && stored.inode.is_some_and(|inode| inode.links > 1),
                     ..planned
                 })
             }
-            Step::Move { from, to, node } => self.relocate(to, from, node)?,
+            Step::Move { from, to, node } => self.relocate(to, from, node, stored.inode)?,
             Step::Unchanged { .. } => None,
         };
+        if planned.is_none() && self.is_owed_to_later_call(stored)? {
+            // The calls can share a folder. The step stays in force, for the undo of the later one.
+            if step.makes_or_removes_folder() {
+                return Ok(());
+            }
+            return Err(self.conflict(step.target(), "was changed by another call"));
+        }
         let unchanged = || {
             PlannedStep::of(Step::Unchanged {
                 path: step.target().to_owned(),
@@ -132,6 +149,15 @@ impl<'a> Rehearsal<'a> {
         planned.reverses = vec![stored.id];
         self.steps.push(planned);
         Ok(())
+    }
+
+    /// Whether a later call, and not the person, may have left the paths as this undo wants them.
+    fn is_owed_to_later_call(&mut self, stored: &StoredStep) -> Result<bool, Obstacle> {
+        if let Step::Unchanged { .. } = stored.step {
+            return Ok(false);
+        }
+        let is_touched = self.later.touch(stored);
+        is_touched.map_err(|cause| self.obstacle(stored.step.target(), cause))
     }
 
     /// A folder that a call made stays if others have put something in it, or in its place.
@@ -162,35 +188,41 @@ impl<'a> Rehearsal<'a> {
         if !found.node.matches(expected) {
             return Err(self.changed(path, &found.node, expected));
         }
-        self.make_parents(path)?;
+        self.prepare_parent(path)?;
         self.set(path, wanted.clone());
         Ok(Some(PlannedStep::replace(path, found, wanted.clone())))
     }
 
+    /// `None` when it is back already. `inode` tells the folder that was moved from any other.
     fn relocate(
         &mut self,
         from: &Path,
         to: &Path,
         expected: &Node,
+        inode: Option<Inode>,
     ) -> Result<Option<PlannedStep>, Obstacle> {
         self.check_change(from, expected.is_folder())?;
         self.check_change(to, expected.is_folder())?;
-        let source = self.look(from, &[expected])?.node;
-        let target = self.look(to, &[expected])?.node;
-        if source == Node::Absent && target.matches(expected) {
+        let source = self.look(from, &[expected])?;
+        let target = self.look(to, &[expected])?;
+        let is_another = inode
+            .zip(target.stamp)
+            .is_some_and(|(inode, stamp)| inode.number != stamp.inode().number);
+        if source.node == Node::Absent && target.node.matches(expected) && !is_another {
             return Ok(None);
         }
-        if !source.matches(expected) {
-            return Err(self.changed(from, &source, expected));
+        if !source.node.matches(expected) {
+            return Err(self.changed(from, &source.node, expected));
         }
-        if target != Node::Absent {
-            return Err(self.changed(to, &target, &Node::Absent));
+        if target.node != Node::Absent {
+            return Err(self.changed(to, &target.node, &Node::Absent));
         }
         if let Some(folder) = self.place_on_disk(from).filter(|_| expected.is_folder()) {
             check_contents_keep_their_standing(self.view, self.call, &folder, to)
                 .map_err(|cause| self.obstacle(from, cause))?;
         }
-        self.make_parents(to)?;
+        self.prepare_parent(from)?;
+        self.prepare_parent(to)?;
         self.set(to, Node::Absent);
         self.swap(from, to);
         self.edits
@@ -198,20 +230,31 @@ impl<'a> Rehearsal<'a> {
         Ok(Some(PlannedStep::moving(from, to, source)))
     }
 
-    fn make_parents(&mut self, path: &Path) -> Result<(), Obstacle> {
+    /// Makes the folders above `path` that are missing, and checks that the nearest takes changes.
+    fn prepare_parent(&mut self, path: &Path) -> Result<(), Obstacle> {
         let Some(parent) = path.parent() else {
             return Ok(());
         };
         match self.look(parent, &[])?.node {
-            Node::Folder(_) => Ok(()),
+            Node::Folder(_) => self.check_writable(parent),
             Node::Absent => {
-                self.make_parents(parent)?;
+                self.prepare_parent(parent)?;
                 self.set(parent, Node::Folder(None));
                 self.steps.push(PlannedStep::make_folder(parent));
                 Ok(())
             }
             other => Err(self.changed(parent, &other, &Node::Folder(None))),
         }
+    }
+
+    /// Found now, a read-only folder is a conflict instead of stopping the undo halfway.
+    fn check_writable(&mut self, folder: &Path) -> Result<(), Obstacle> {
+        let place = self.place_on_disk(folder);
+        let Some(place) = place.filter(|place| place.file_name().is_some()) else {
+            return Ok(());
+        };
+        let checked = self.view.root.check_write_permission(&place);
+        checked.map_err(|errno| self.obstacle(folder, explain(&self.view.show(folder), errno)))
     }
 
     fn entry(&mut self, path: &Path) -> &mut Entry {
@@ -307,6 +350,10 @@ impl<'a> Rehearsal<'a> {
             (_, Node::Absent) => "was made anew",
             _ => "was changed",
         };
+        self.conflict(path, what)
+    }
+
+    fn conflict(&self, path: &Path, what: &str) -> Obstacle {
         let shown = text::quoted(&self.view.show(path));
         self.obstacle(
             path,

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::dependencies::Dependencies;
+use super::later::LaterSteps;
 use super::rehearsal::{Obstacle, Rehearsal};
 use super::selection::{Barrier, Selection, Unit, Wanted};
 use super::{hard_links, merge, preview, verbs};
@@ -135,14 +136,9 @@ fn plan_locked(
         calls: journalled,
         ..
     } = selection;
-    let (
-        Rehearsal {
-            mut steps,
-            folders_in_use,
-            ..
-        },
-        skips,
-    ) = rehearse(&view, call, &units);
+    let rehearsal = Rehearsal::new(&view, call, LaterSteps::new(journal, &units));
+    let (rehearsal, skips) = rehearse(rehearsal, call, &units);
+    let (mut steps, folders_in_use) = rehearsal.finish();
     let skipped = describe_skips(&view, call, &units, &skips);
     drop(units);
 
@@ -156,7 +152,7 @@ fn plan_locked(
         ),
         note(
             &view,
-            "These come back as copies, since their other hard links were not found",
+            "These come back as copies, no longer joined to their other hard links",
             &copies,
         ),
     ];
@@ -189,8 +185,8 @@ fn plan_locked(
 
 /// Plays all that can be played. Gives the rehearsal, and for each unit why it was left out.
 fn rehearse<'a>(
-    view: &'a View,
-    call: &'a Call,
+    mut rehearsal: Rehearsal<'a>,
+    call: &Call,
     units: &[Unit],
 ) -> (Rehearsal<'a>, Vec<Option<Skip>>) {
     let dependencies = Dependencies::of(units);
@@ -203,7 +199,6 @@ fn rehearse<'a>(
             skip_dependents(&dependencies, &mut skips, index);
         }
     }
-    let mut rehearsal = Rehearsal::new(view, call);
     loop {
         let mut revived: HashSet<i64> = HashSet::new();
         let mut is_settled = true;

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use tokio_util::sync::CancellationToken;
 
+use super::cancelling::drop_cancelled_steps;
 use super::path_filter::PathFilter;
 use crate::contract::{ErrorCode, Result};
 use crate::store::{ChangeFilter, Journal, Loss, StoredChange, StoredStep};
@@ -108,38 +109,18 @@ impl Selection {
                     .iter()
                     .flat_map(|stored| stored.reverses.iter().copied()),
             );
-            selection.units.push(Unit {
-                call_id: change.call_id,
-                steps,
-                barrier,
-                is_undone,
-            });
+            if !steps.is_empty() {
+                selection.units.push(Unit {
+                    call_id: change.call_id,
+                    steps,
+                    barrier,
+                    is_undone,
+                });
+            }
         })?;
-        selection.drop_cancelled_steps();
+        drop_cancelled_steps(&mut selection.units);
         selection.unmatched = filter.unmatched();
         Ok(selection)
-    }
-
-    /// An undo and all that it undid cancel out, so neither is played. Taking back any other undo
-    /// brings the steps that it reversed back into force.
-    fn drop_cancelled_steps(&mut self) {
-        let steps = self.units.iter().flat_map(|unit| &unit.steps);
-        let selected: HashSet<_> = steps.map(|stored| stored.id).collect();
-        let mut revived = HashSet::new();
-        for unit in &mut self.units {
-            unit.steps.retain(|stored| {
-                if stored.undone {
-                    return revived.contains(&stored.id);
-                }
-                let reverses = &stored.reverses;
-                reverses.is_empty() || !reverses.iter().all(|id| selected.contains(id))
-            });
-            if unit.barrier.is_none() {
-                let steps = unit.steps.iter();
-                revived.extend(steps.flat_map(|stored| stored.reverses.iter().copied()));
-            }
-        }
-        self.units.retain(|unit| !unit.steps.is_empty());
     }
 
     /// A folder that was merely made is left out. It may hold other calls' work, and goes only if empty.

@@ -80,7 +80,8 @@ pub(super) fn actions<'a>(view: &View, steps: impl Iterator<Item = &'a Step>) ->
             Some(_) if !standing.is_rewritten => continue,
             _ => (Action::Restored, None),
         };
-        if standing.is_folder && standing.origin.is_none() {
+        let replaces_file = net.removed.get(path) == Some(&false);
+        if standing.is_folder && standing.origin.is_none() && !replaces_file {
             plain_folders.insert(path);
         } else {
             plain_folders.remove(path);

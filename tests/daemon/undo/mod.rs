@@ -4,6 +4,7 @@ mod basics;
 mod beside_a_person;
 mod crashes;
 mod journal;
+mod out_of_order;
 mod reports;
 mod workspaces;
 

@@ -1,26 +1,30 @@
 //! Narrowing an undo to some paths, while following each file through the moves that it made.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use crate::contract::Step;
+use crate::contract::{Node, Step};
 use crate::store::StoredStep;
 
 /// It is given the changes newest first.
 pub(super) struct PathFilter {
-    /// The asked paths, and the other names that their files have had. Empty for all.
-    wanted: BTreeSet<PathBuf>,
+    /// The asked paths, by the names that they have now. Empty for all.
+    asked: HashMap<PathBuf, PathBuf>,
     unmatched: BTreeSet<PathBuf>,
+    /// The names that the asked files had at this point of the history. Before a file came to
+    /// such a name, the name was another file's.
+    followed: HashSet<PathBuf>,
     /// Moves of folders that stay in force, newest first. Older steps must use the new names.
     standing_moves: Vec<(PathBuf, PathBuf)>,
 }
 
 impl PathFilter {
     pub(super) fn new(paths: &[PathBuf]) -> Self {
-        let wanted: BTreeSet<_> = paths.iter().cloned().collect();
+        let under_own_name = |path: &PathBuf| (path.clone(), path.clone());
         Self {
-            unmatched: wanted.clone(),
-            wanted,
+            asked: paths.iter().map(under_own_name).collect(),
+            unmatched: paths.iter().cloned().collect(),
+            followed: HashSet::new(),
             standing_moves: Vec::new(),
         }
     }
@@ -31,30 +35,33 @@ impl PathFilter {
 
     /// Keeps the wanted steps of one change, and those of the folders that hold them.
     pub(super) fn narrow(&mut self, steps: &mut Vec<StoredStep>) {
-        if self.wanted.is_empty() {
+        if self.asked.is_empty() {
             return;
         }
         let mut chosen = HashSet::new();
         let mut holding_folders = HashSet::new();
         for stored in steps.iter_mut().rev() {
-            let was_wanted = self.touches_wanted(&stored.step);
             let named_then = stored.step.clone();
-            stored.step.paths_mut().for_each(|path| self.rename(path));
-            if self.touches_wanted(&stored.step) || was_wanted {
+            let mut is_moved_later = false;
+            for path in stored.step.paths_mut() {
+                is_moved_later |= self.rename(path);
+            }
+            // An undone step is here only because a chosen step of an undo reversed it.
+            if self.is_wanted(stored) || stored.undone {
                 chosen.insert(stored.id);
+                self.follow(stored);
                 let folders = stored
                     .step
                     .paths()
                     .flat_map(|path| path.ancestors().skip(1));
                 holding_folders.extend(folders.map(Path::to_owned));
-                if let Step::Move { .. } = stored.step {
-                    self.wanted.extend(stored.step.paths().map(Path::to_owned));
-                }
             } else if let Step::Move { from, to, node } = named_then
                 && node.is_folder()
-                && !stored.undone
             {
-                self.standing_moves.push((from, to));
+                self.leave_standing(from, to);
+            } else if is_moved_later {
+                // The move that stands needs its folder, also when that is empty.
+                holding_folders.remove(stored.step.target());
             }
         }
         steps.retain(|stored| {
@@ -66,25 +73,88 @@ impl PathFilter {
 
     /// Another workspace's moves say nothing about the names in this one.
     pub(super) fn narrow_foreign(&mut self, steps: &mut Vec<StoredStep>) {
-        if !self.wanted.is_empty() {
-            steps.retain(|stored| self.touches_wanted(&stored.step));
+        if !self.asked.is_empty() {
+            steps.retain(|stored| self.touches_asked(&stored.step));
         }
     }
 
-    fn touches_wanted(&mut self, step: &Step) -> bool {
-        let mut is_wanted = false;
-        for place in step.paths().flat_map(Path::ancestors) {
-            is_wanted |= self.wanted.contains(place);
-            self.unmatched.remove(place);
+    fn is_wanted(&mut self, stored: &StoredStep) -> bool {
+        let emptied = match &stored.step {
+            Step::Move { from, .. } => Some(from),
+            Step::Replace {
+                path,
+                after: Node::Absent,
+                ..
+            } => Some(path),
+            _ => None,
+        };
+        // The followed file came to that name later, in a way that the chosen calls do not show.
+        if let Some(path) = emptied.filter(|_| is_plain(stored)) {
+            self.followed.remove(path);
         }
-        is_wanted
+        self.touches_asked(&stored.step) || stored.step.paths().any(|path| self.is_followed(path))
     }
 
-    fn rename(&self, path: &mut PathBuf) {
+    fn touches_asked(&mut self, step: &Step) -> bool {
+        let places = step.paths().flat_map(Path::ancestors);
+        let mut is_asked = false;
+        for as_asked in places.filter_map(|place| self.asked.get(place)) {
+            is_asked = true;
+            self.unmatched.remove(as_asked);
+        }
+        is_asked
+    }
+
+    fn is_followed(&self, path: &Path) -> bool {
+        path.ancestors().any(|place| self.followed.contains(place))
+    }
+
+    fn follow(&mut self, stored: &StoredStep) {
+        match &stored.step {
+            Step::Move { from, to, .. } => {
+                self.followed.remove(to);
+                self.followed.insert(from.clone());
+            }
+            Step::Replace {
+                path,
+                before: Node::Absent,
+                ..
+            } if is_plain(stored) => {
+                self.followed.remove(path);
+            }
+            _ => {}
+        }
+    }
+
+    /// A path that no later step has touched may have been asked for by its name before the move.
+    fn leave_standing(&mut self, from: PathBuf, to: PathBuf) {
+        let unmatched = self.unmatched.iter();
+        let moved_along: Vec<_> = unmatched
+            .filter(|path| path.starts_with(&from))
+            .cloned()
+            .collect();
+        self.standing_moves.push((from, to));
+        for as_asked in moved_along {
+            let mut present_name = as_asked.clone();
+            self.rename(&mut present_name);
+            self.asked.entry(present_name).or_insert(as_asked);
+        }
+    }
+
+    /// Says whether `path` is itself a folder that one of the standing moves took.
+    fn rename(&self, path: &mut PathBuf) -> bool {
+        let mut is_moved_itself = false;
         for (from, to) in self.standing_moves.iter().rev() {
+            is_moved_itself |= path == from;
             if let Some(moved) = Step::moved_path(path, from, to) {
                 *path = moved;
             }
         }
+        is_moved_itself
     }
+}
+
+/// A file that an undo brings back is the one that was there before, and not a new one.
+fn is_plain(stored: &StoredStep) -> bool {
+    !stored.undone && stored.reverses.is_empty()
 }

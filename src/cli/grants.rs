@@ -24,7 +24,7 @@ pub(super) struct GrantArgs {
     /// Keep it across restarts
     #[arg(long)]
     lasting: bool,
-    /// Only these paths, such as "docs/**". It can be repeated
+    /// Only these paths of the workspace, such as "docs/**". It can be repeated
     #[arg(long = "path", value_name = "GLOB")]
     paths: Option<Vec<String>>,
     /// Only plain commands that start so, such as "cargo test"

@@ -77,7 +77,7 @@ enum Command {
         #[arg(long)]
         reason: Option<String>,
     },
-    /// Let tools run unasked, until the daemon stops
+    /// Let tools run unasked
     Grant(grants::GrantArgs),
     /// List the grants
     Grants,

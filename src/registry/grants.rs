@@ -7,20 +7,21 @@ use serde_json::json;
 use super::{Operator, Registry};
 use crate::config::{GrantRule, SettingsError};
 use crate::contract::{Approval, ErrorCode, GrantLimit, Result, ToolError, text};
-use crate::policy::{Decision, Grant, unbound_limit};
+use crate::policy::{Decision, Grant, GrantedTool, unbound_limit};
 use crate::store::StoredGrant;
 
 impl Registry {
-    /// The limits that these tools heed. It fails if one of them cannot be granted.
-    fn bindable_limits(&self, tools: &[String]) -> Result<Vec<GrantLimit>> {
+    /// It fails if one of these tools cannot be granted.
+    fn granted_tools<'a>(&self, tools: &'a [String]) -> Result<Vec<GrantedTool<'a>>> {
         if tools.is_empty() {
             return Err(ErrorCode::InvalidRequest.with("tools must name at least one tool."));
         }
-        let mut limits = Vec::new();
+        let mut granted = Vec::new();
         for name in tools {
             let Some(tool) = self.tools.known(name)? else {
                 // Its MCP server has not answered yet.
-                limits.push(GrantLimit::Hosts);
+                let limits = &[GrantLimit::Hosts];
+                granted.push(GrantedTool { name, limits });
                 continue;
             };
             if tool.approval == Approval::Always {
@@ -29,18 +30,19 @@ impl Registry {
                      Approve its calls one by one, or change its level in tools.approval."
                 )));
             }
-            limits.extend(tool.spec().grant_limits);
+            let limits = tool.spec().grant_limits;
+            granted.push(GrantedTool { name, limits });
         }
-        Ok(limits)
+        Ok(granted)
     }
 
     /// A limit that cannot bind gets only a warning here, so that the daemon still starts.
     pub(super) fn add_grants_of_settings(&self, rules: &[GrantRule]) -> Result<(), SettingsError> {
         let invalid = |error: ToolError| SettingsError(format!("[[grants]]: {}", error.detail));
         for (index, rule) in rules.iter().enumerate() {
-            let bindable = self.bindable_limits(&rule.tools).map_err(invalid)?;
+            let tools = self.granted_tools(&rule.tools).map_err(invalid)?;
             let grant = Grant::new(rule.clone()).map_err(invalid)?;
-            if let Some(fault) = unbound_limit(rule, &bindable) {
+            if let Some(fault) = unbound_limit(rule, &tools) {
                 tracing::warn!("[[grants]] number {} of the settings: {fault}", index + 1);
             }
             self.grants.add(Arc::new(grant.with_origin_in_settings()));
@@ -71,14 +73,14 @@ impl Operator {
     pub(crate) async fn grant(&self, rule: GrantRule) -> Result<Arc<Grant>> {
         let registry = &self.registry;
         let _turn = registry.administration.lock().await;
-        let bindable = registry.bindable_limits(&rule.tools)?;
+        let tools = registry.granted_tools(&rule.tools)?;
         let token = rule
             .token
             .as_deref()
             .map(|name| self.live_token(name))
             .transpose()?;
-        let grant = Arc::new(Grant::new(rule)?);
-        if let Some(fault) = unbound_limit(&grant.rule, &bindable) {
+        let grant = Arc::new(Grant::new(rule.clone())?);
+        if let Some(fault) = unbound_limit(&rule, &tools) {
             return Err(ErrorCode::InvalidRequest.with(fault));
         }
         self.record("grant", json!({"grant_id": grant.id, "rule": grant.rule}))

@@ -29,24 +29,32 @@ pub(super) fn check_form(rule: &GrantRule) -> Result<()> {
         }
     }
     if rule.ttl_secs == Some(0) {
-        return refuse(
-            "ttl_secs must be at least 1. Without it, the grant lasts until the daemon stops."
-                .to_owned(),
-        );
+        return refuse("ttl_secs must be at least 1. Leave it out for no time limit.".to_owned());
     }
     if rule.command_prefix.is_none() && (rule.exact_command || rule.cwd.is_some()) {
         return refuse("exact_command and cwd need a command_prefix.".to_owned());
     }
     match &rule.cwd {
+        Some(cwd) if cwd.contains(['*', '?']) || paths::has_idle_part(cwd) => refuse(format!(
+            "cwd: {} must name one folder plainly, such as crates/core.",
+            text::quoted(cwd)
+        )),
         Some(cwd) => paths::check_inside_workspace("cwd", cwd),
         None => Ok(()),
     }
 }
 
-/// Says which limit of the rule cannot bind, and what to do. `bindable` is what its tools heed.
+/// A tool of a rule, and the limits that can bind its calls.
+pub(crate) struct GrantedTool<'a> {
+    pub name: &'a str,
+    pub limits: &'static [GrantLimit],
+}
+
+/// Says which limit of the rule cannot bind, and what to do.
 ///
 /// Such a limit never widens a grant: the calls that it was meant to narrow ask.
-pub(crate) fn unbound_limit(rule: &GrantRule, bindable: &[GrantLimit]) -> Option<String> {
+pub(crate) fn unbound_limit(rule: &GrantRule, tools: &[GrantedTool<'_>]) -> Option<String> {
+    let bindable: Vec<_> = tools.iter().flat_map(|tool| tool.limits).copied().collect();
     if rule.command_prefix.is_some() && rule.limits_files_or_requests() {
         return Some(
             "A command cannot be held to paths, hosts or methods, so with those command_prefix \
@@ -81,17 +89,72 @@ pub(crate) fn unbound_limit(rule: &GrantRule, bindable: &[GrantLimit]) -> Option
     if rule.command_prefix.is_some() && !bindable.contains(&GrantLimit::Command) {
         return Some(binds_no_tool("command_prefix", rule));
     }
+    if rule.session.as_deref() == Some("") {
+        return Some("session is empty, so it matches no conversation. Leave it out.".to_owned());
+    }
     let mut paths = rule.paths.iter().flatten();
     let mut hosts = rule.hosts.iter().flatten();
     paths
         .find_map(|pattern| unmatchable_path(pattern))
-        .or_else(|| {
-            let host = text::quoted(hosts.find(|pattern| !hosts::can_match(pattern))?);
-            Some(format!(
-                "hosts: {host} matches no host. Write it as a URL has it, in ASCII: example.com, \
-             example.com:8080 or *.example.com."
-            ))
-        })
+        .or_else(|| hosts.find_map(|pattern| unmatchable_host(pattern)))
+        .or_else(|| unmatchable_prefix(rule))
+        .or_else(|| tools.iter().find_map(|tool| never_covered(rule, tool)))
+}
+
+/// A rule that names effects covers a tool only if it names those that the tool always has.
+fn never_covered(rule: &GrantRule, tool: &GrantedTool<'_>) -> Option<String> {
+    let is_given = |limit: &GrantLimit| match limit {
+        GrantLimit::Paths => rule.paths.is_some(),
+        GrantLimit::Command => rule.command_prefix.is_some(),
+        GrantLimit::Hosts => rule.hosts.is_some(),
+        GrantLimit::Methods => rule.methods.is_some(),
+    };
+    let name = tool.name;
+    if !rule.names_effects() {
+        return None;
+    }
+    if !tool.limits.iter().any(is_given) {
+        return Some(format!(
+            "These limits cannot bind {name}, so they cover none of its calls. \
+             Give it a grant of its own."
+        ));
+    }
+    let sends_requests = tool.limits.contains(&GrantLimit::Methods);
+    if sends_requests && rule.hosts.is_none() && rule.methods.is_none() {
+        return Some(format!(
+            "paths are files of the workspace, and alone cover no request of {name}. Add hosts."
+        ));
+    }
+    None
+}
+
+fn unmatchable_host(pattern: &str) -> Option<String> {
+    if hosts::can_match(pattern) {
+        return None;
+    }
+    Some(format!(
+        "hosts: {} matches no host. Write it as a URL has it, in ASCII: example.com, \
+         example.com:8080 or *.example.com.",
+        text::quoted(pattern)
+    ))
+}
+
+/// The words are compared as they are, and a shell line is never covered.
+fn unmatchable_prefix(rule: &GrantRule) -> Option<String> {
+    // An exact command can have such a word as an argument.
+    let prefix = rule
+        .command_prefix
+        .as_ref()
+        .filter(|_| !rule.exact_command)?;
+    let words = prefix.words();
+    let is_shell_word = |word: &&String| ["*", "&&", "||", "|"].contains(&word.as_str());
+    let assignment = words.first().filter(|program| program.contains('='));
+    let word = assignment.or(words.iter().find(is_shell_word))?;
+    Some(format!(
+        "command_prefix: {} would be matched as a plain word. Give only the first words of one \
+         command. Further arguments are covered without a \"*\".",
+        text::quoted(word)
+    ))
 }
 
 fn binds_no_tool(field: &str, rule: &GrantRule) -> String {
@@ -107,7 +170,6 @@ fn unmatchable_path(pattern: &str) -> Option<String> {
              Name only what is allowed."
         ));
     }
-    let plain = paths::plain(pattern);
-    let has_idle_part = plain != "." && plain.split('/').any(|part| part.is_empty() || part == ".");
-    has_idle_part.then(|| format!("paths: {quoted} matches no path. Remove its \"//\" or \"/./\"."))
+    paths::has_idle_part(pattern)
+        .then(|| format!("paths: {quoted} matches no path. Remove its \"//\" or \"/./\"."))
 }

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use parking_lot::RwLock;
 
-pub(crate) use self::binding::unbound_limit;
+pub(crate) use self::binding::{GrantedTool, unbound_limit};
 use self::paths::PathPatterns;
 pub(crate) use self::suggested::suggested_grant;
 pub(crate) use self::words::in_words;

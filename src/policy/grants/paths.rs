@@ -31,7 +31,31 @@ pub(super) fn plain(path: &str) -> &str {
     }
 }
 
-pub(super) fn is_glob(pattern: &str) -> bool {
+/// Whether it has a `//` or a `/./`, which no path of an effect has.
+pub(super) fn has_idle_part(path: &str) -> bool {
+    let path = plain(path);
+    path != "." && path.split('/').any(|part| part.is_empty() || part == ".")
+}
+
+/// The one path that a pattern matches, if all its special characters are escaped.
+pub(super) fn literal(pattern: &str) -> Option<String> {
+    let mut path = String::new();
+    let mut characters = pattern.chars();
+    while let Some(character) = characters.next() {
+        match character {
+            '*' | '?' | '{' => return None,
+            '\\' => path.push(characters.next()?),
+            '[' => {
+                path.push(characters.next()?);
+                characters.next().filter(|end| *end == ']')?;
+            }
+            plain => path.push(plain),
+        }
+    }
+    Some(path)
+}
+
+fn is_glob(pattern: &str) -> bool {
     pattern.contains(['*', '?', '[', '{'])
 }
 
@@ -60,7 +84,7 @@ pub(super) fn check_inside_workspace(field: &str, path: &str) -> Result<()> {
     if path.is_empty() || path.starts_with('/') || path.split('/').any(|part| part == "..") {
         let path = text::quoted(path);
         return Err(ErrorCode::InvalidRequest.with(format!(
-            "{field}: {path} must be a path or glob from the workspace root."
+            "{field}: {path} must start at the workspace root, and stay below it."
         )));
     }
     Ok(())

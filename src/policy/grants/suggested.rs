@@ -11,26 +11,6 @@ const WORKING_DAY_SECS: u32 = 8 * 3600;
 /// A person does not read a longer list.
 const MAX_PATHS: usize = 20;
 
-/// These run the project's own code whatever follows, so further words add no harm.
-/// `_` stands for the name of a script.
-const RUNNERS: &[&str] = &[
-    "cargo build",
-    "cargo check",
-    "cargo clippy",
-    "cargo test",
-    "go build",
-    "go test",
-    "go vet",
-    "npm run _",
-    "npm test",
-    "pnpm run _",
-    "pnpm test",
-    "pytest",
-    "uv run pytest",
-    "yarn run _",
-    "yarn test",
-];
-
 /// What these do depends on the files that they are given, so the same words can do more next time.
 const OPEN_ENDED: &[&str] = &[
     "awk", "bash", "bun", "bunx", "chmod", "cp", "dash", "dd", "deno", "env", "find", "mv", "nice",
@@ -107,30 +87,17 @@ fn escape(path: &str) -> String {
     globset::escape(path).replace('\\', "\\\\")
 }
 
+/// No further argument is harmless: `pytest --basetemp=src` empties `src`, and `npm test` takes
+/// options that run any code.
 fn name_command(rule: &mut GrantRule, command: &CommandEffect) -> Option<()> {
-    rule.network = command.network;
-    if let Some(words) = RUNNERS
-        .iter()
-        .find_map(|runner| runner_words(runner, &command.argv))
-    {
-        rule.command_prefix = Some(ArgvPrefix::of(words));
-        return Some(());
-    }
     if runs_open_ended_program(&command.argv) {
         return None;
     }
     rule.command_prefix = Some(ArgvPrefix::of(&command.argv));
     rule.exact_command = true;
+    rule.network = command.network;
     rule.cwd = Some(command.cwd.clone());
     Some(())
-}
-
-fn runner_words<'a>(runner: &str, argv: &'a [String]) -> Option<&'a [String]> {
-    let words = argv.get(..runner.split(' ').count())?;
-    let fits = |(wanted, word): (&str, &String)| {
-        wanted == word || (wanted == "_" && !word.starts_with('-'))
-    };
-    runner.split(' ').zip(words).all(fits).then_some(words)
 }
 
 /// Also behind a launcher, as in `uv run python`.

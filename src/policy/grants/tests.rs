@@ -257,11 +257,10 @@ fn is_no_worse(other: &Effect, asked: &Effect) -> bool {
             !recursive && folder(path) == folder(file)
         }
         (Effect::Command(other), Effect::Command(asked)) => {
-            let is_test = |command: &CommandEffect| command.argv[1] == "test";
             let is_same = other.argv == asked.argv && other.cwd == asked.cwd && !other.input;
             let has_no_more_network =
                 other.network == NetworkAccess::None || other.network == asked.network;
-            !other.shell && has_no_more_network && (is_same || (is_test(other) && is_test(asked)))
+            !other.shell && has_no_more_network && is_same
         }
         (
             Effect::Network { host, method },
@@ -321,10 +320,10 @@ fn a_host_pattern_that_no_url_can_have_does_not_bind() {
         (" example.com", false),
     ] {
         let rule = serde_json::from_value(json!({"hosts": [host]})).unwrap();
-        assert_eq!(
-            unbound_limit(&rule, &[GrantLimit::Hosts]).is_none(),
-            binds,
-            "{host}"
-        );
+        let tool = GrantedTool {
+            name: TOOL,
+            limits: &[GrantLimit::Hosts],
+        };
+        assert_eq!(unbound_limit(&rule, &[tool]).is_none(), binds, "{host}");
     }
 }

@@ -55,7 +55,13 @@ fn consequences(rule: &GrantRule) -> Vec<String> {
         }
         Some(patterns) => {
             let places: Vec<_> = patterns.iter().map(|pattern| place(pattern)).collect();
-            sentences.push(format!("It covers {}.", places.join("; and ")));
+            // Beside a host, a path would be read as part of a URL.
+            let subject = if rule.hosts.is_some() || rule.methods.is_some() {
+                "In the workspace, it"
+            } else {
+                "It"
+            };
+            sentences.push(format!("{subject} covers {}.", places.join("; and ")));
         }
         None => {}
     }
@@ -64,14 +70,16 @@ fn consequences(rule: &GrantRule) -> Vec<String> {
     }
     if let Some(methods) = &rule.methods {
         let hosts = if rule.hosts.is_some() {
-            "there"
+            "to any URL there"
         } else {
             "to any host"
         };
         let methods = methods.join(", ").to_ascii_uppercase();
         sentences.push(format!("It covers only {methods} requests {hosts}."));
     } else if rule.hosts.is_some() {
-        sentences.push("It covers any request there, also one that changes or deletes.".to_owned());
+        sentences.push(
+            "It covers all requests to any URL there, also those that change or delete.".to_owned(),
+        );
     }
     if rule.undoable_only {
         sentences.push("What cannot be undone still asks.".to_owned());
@@ -82,20 +90,15 @@ fn consequences(rule: &GrantRule) -> Vec<String> {
 fn place(pattern: &str) -> String {
     match paths::shape(pattern) {
         Shape::Everything => "the whole workspace".to_owned(),
-        Shape::Plain(path) | Shape::Below(path) if !paths::is_glob(path) => {
-            format!("{} and all below it", text::quoted(path))
-        }
-        Shape::Plain(folders) | Shape::Below(folders) => {
-            format!("each folder that matches {folders}, and all below it")
-        }
+        Shape::Plain(folders) | Shape::Below(folders) => match paths::literal(folders) {
+            Some(path) => format!("{} and all below it", text::quoted(&path)),
+            None => format!("each folder that matches {folders}, and all below it"),
+        },
         Shape::Glob("*") => "single files in the top folder, and no subfolder".to_owned(),
-        Shape::Glob(glob) => match glob
-            .strip_suffix("/*")
-            .filter(|folder| !paths::is_glob(folder))
-        {
+        Shape::Glob(glob) => match glob.strip_suffix("/*").and_then(paths::literal) {
             Some(folder) => format!(
                 "single files directly in {}, and no subfolder",
-                text::quoted(folder)
+                text::quoted(&folder)
             ),
             None => format!("single files that match {glob}"),
         },

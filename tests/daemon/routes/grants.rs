@@ -208,6 +208,26 @@ fn a_limit_that_cannot_bind_is_refused() {
             json!({"tools": ["http_fetch"], "methods": ["FETCH"]}),
             "is not one of GET",
         ),
+        (
+            json!({"tools": ["http_fetch"], "paths": ["saved"]}),
+            "Add hosts",
+        ),
+        (
+            json!({"tools": ["write_file", "run_shell_command"], "paths": ["docs"]}),
+            "cannot bind run_shell_command",
+        ),
+        (
+            json!({"tools": shell, "command_prefix": "cargo test *"}),
+            "as a plain word",
+        ),
+        (
+            json!({"tools": shell, "command_prefix": "make", "cwd": "crates/*"}),
+            "must name one folder",
+        ),
+        (
+            json!({"tools": ["write_file"], "session": ""}),
+            "session is empty",
+        ),
     ] {
         let refusal = booth.operator.post("/v1/grants", rule);
         assert_has(refusal.refused(400, "invalid_request"), reason);
@@ -260,7 +280,7 @@ fn methods_narrow_a_grant_for_a_host() {
         "--method",
         "PUT",
     ]);
-    assert_has(said, "It covers only GET, PUT requests there.");
+    assert_has(said, "It covers only GET, PUT requests to any URL there.");
     let overridden = json!([{"name": "X-HTTP-Method-Override", "value": "delete"}]);
     for (mut call, status) in [
         (json!({}), 200),
@@ -312,7 +332,7 @@ fn the_grant_suggested_for_a_get_covers_no_delete() {
         json!({"url": site.url, "method": "DELETE"}),
     );
     assert_eq!(delete["suggested_grant"], Value::Null);
-    assert_has(covers, "It covers only GET requests there.");
+    assert_has(covers, "It covers only GET requests to any URL there.");
 }
 
 #[test]
@@ -421,7 +441,7 @@ fn a_download_needs_both_its_host_and_its_path() {
     let host = site.address.to_string();
     for (limits, status) in [
         (vec!["--host", &host], 403),
-        (vec!["--path", "saved"], 403),
+        (vec!["--host", "other.test", "--path", "saved"], 403),
         (vec!["--host", &host, "--path", "other"], 403),
         (vec!["--host", &host, "--path", "saved"], 200),
     ] {
@@ -431,6 +451,24 @@ fn a_download_needs_both_its_host_and_its_path() {
         let answer = booth.agent.call("http_fetch", download);
         assert_eq!(answer.status, status, "{limits:?}: {}", answer.text);
     }
+}
+
+#[test]
+fn a_folder_with_brackets_is_named_as_it_is() {
+    let write = json!({"path": "app/[lang]/page.tsx", "content": ""});
+    let covers = always_allow(&Booth::start(), "write_file", write);
+    assert_has(covers, "It covers \"app/[lang]\" and all below it.");
+}
+
+#[test]
+fn the_grant_suggested_for_a_test_run_covers_no_further_option() {
+    let booth = Booth::with("commands.sandbox = 'none'");
+    always_allow(&booth, "run_shell_command", json!({"command": "pytest"}));
+    let emptying = json!({"command": "pytest --basetemp=src"});
+    booth
+        .agent
+        .call("run_shell_command", emptying)
+        .approval_id();
 }
 
 #[test]

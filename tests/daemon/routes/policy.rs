@@ -126,8 +126,8 @@ fn a_suggested_grant_keeps_to_its_folder_conversation_and_program() {
         .call("write_file", json!({"path": "[d]ocs/c", "content": ""}))
         .approval_id();
     for (command, prefix) in [
-        ("cargo test --lib", json!("cargo test")),
-        ("npm run build -s", json!("npm run build")),
+        ("cargo test --lib", json!("cargo test --lib")),
+        ("npm run build -s", json!("npm run build -s")),
         ("python3", Value::Null),
         ("rm -rf build", Value::Null),
         ("a | b", Value::Null),

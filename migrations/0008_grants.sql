@@ -5,5 +5,7 @@ CREATE TABLE grants (
     created TEXT NOT NULL,
     expires TEXT,
     -- The identity of the token that it names, so that a later token of that name does not get it.
-    owner TEXT
+    owner TEXT,
+    -- The fingerprint of the workspace folder in which it was made. It holds in no other.
+    workspace TEXT NOT NULL
 ) STRICT;

@@ -21,7 +21,7 @@ pub(super) struct GrantArgs {
     /// Only for this long, such as 30m or 8h
     #[arg(long, value_name = "SPAN", value_parser = output::parse_secs)]
     ttl: Option<u32>,
-    /// Keep it across restarts
+    /// Keep it across restarts, for this workspace
     #[arg(long)]
     lasting: bool,
     /// Only these paths of the workspace, such as "docs/**". It can be repeated

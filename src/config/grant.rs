@@ -24,7 +24,7 @@ pub(crate) struct GrantRule {
     /// How long it lasts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ttl_secs: Option<u32>,
-    /// It is kept across restarts.
+    /// It is kept across restarts, for the workspace in which it was made.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub lasting: bool,
     /// Globs from the workspace root, such as `docs/**`. A plain path covers all below it. A whole

@@ -96,7 +96,7 @@ impl DaemonBuilder {
             .public_url
             .as_ref()
             .map_or(&*url, |url| url.0.as_str().trim_end_matches('/'));
-        let store = Store::open(&data_dir, &settings).await?;
+        let store = Store::open(&data_dir, &settings, root.fingerprint()).await?;
         let (for_trial, in_root, folder) = (
             settings.clone(),
             Arc::clone(&root),

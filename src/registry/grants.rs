@@ -60,6 +60,10 @@ impl Registry {
                 self.store.grants.remove(&stored.id).await?;
             }
         }
+        let count = self.store.grants.count_elsewhere().await?;
+        if count > 0 {
+            tracing::info!(count, "lasting grants of other workspaces do not hold here");
+        }
         Ok(())
     }
 }

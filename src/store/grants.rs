@@ -6,7 +6,12 @@ use super::{Result, StoreError};
 use crate::config::GrantRule;
 use crate::contract::Time;
 
-pub(crate) struct LastingGrants(pub(super) SqlitePool);
+/// Those of one workspace. One data directory can serve several in turn.
+pub(crate) struct LastingGrants {
+    pub(super) pool: SqlitePool,
+    /// The fingerprint of the workspace folder.
+    pub(super) workspace: String,
+}
 
 pub(crate) struct StoredGrant {
     pub id: String,
@@ -19,8 +24,12 @@ pub(crate) struct StoredGrant {
 impl LastingGrants {
     /// Oldest first.
     pub(crate) async fn all(&self) -> Result<Vec<StoredGrant>> {
-        let query = sqlx::query_as("SELECT id, rule, created, owner FROM grants ORDER BY rowid");
-        let rows: Vec<(String, String, String, Option<String>)> = query.fetch_all(&self.0).await?;
+        let query = sqlx::query_as(
+            "SELECT id, rule, created, owner FROM grants WHERE workspace = ? ORDER BY rowid",
+        )
+        .bind(&self.workspace);
+        let rows: Vec<(String, String, String, Option<String>)> =
+            query.fetch_all(&self.pool).await?;
         let mut grants = Vec::new();
         for (id, rule, created, owner) in rows {
             let damaged = |_| StoreError::Other(format!("the time of {id} is damaged"));
@@ -35,14 +44,20 @@ impl LastingGrants {
         Ok(grants)
     }
 
+    pub(crate) async fn count_elsewhere(&self) -> Result<i64> {
+        let query = sqlx::query_scalar("SELECT count(*) FROM grants WHERE workspace != ?");
+        Ok(query.bind(&self.workspace).fetch_one(&self.pool).await?)
+    }
+
     pub(crate) async fn add(&self, grant: &StoredGrant, expires: Option<Time>) -> Result<()> {
-        sqlx::query("INSERT INTO grants VALUES (?, ?, ?, ?, ?)")
+        sqlx::query("INSERT INTO grants VALUES (?, ?, ?, ?, ?, ?)")
             .bind(&grant.id)
             .bind(serde_json::to_string(&grant.rule)?)
             .bind(grant.created.to_string())
             .bind(expires.map(|time| time.to_string()))
             .bind(&grant.owner)
-            .execute(&self.0)
+            .bind(&self.workspace)
+            .execute(&self.pool)
             .await?;
         Ok(())
     }
@@ -51,7 +66,7 @@ impl LastingGrants {
         sqlx::query("UPDATE grants SET rule = ? WHERE id = ?")
             .bind(serde_json::to_string(rule)?)
             .bind(id)
-            .execute(&self.0)
+            .execute(&self.pool)
             .await?;
         Ok(())
     }
@@ -59,12 +74,12 @@ impl LastingGrants {
     /// Says whether there was such a grant.
     pub(crate) async fn remove(&self, id: &str) -> Result<bool> {
         let removal = sqlx::query("DELETE FROM grants WHERE id = ?").bind(id);
-        Ok(removal.execute(&self.0).await?.rows_affected() > 0)
+        Ok(removal.execute(&self.pool).await?.rows_affected() > 0)
     }
 
     pub(super) async fn expire(&self, now: Time) -> Result<()> {
         let removal = sqlx::query("DELETE FROM grants WHERE expires < ?").bind(now.to_string());
-        removal.execute(&self.0).await?;
+        removal.execute(&self.pool).await?;
         Ok(())
     }
 }

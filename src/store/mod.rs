@@ -65,7 +65,12 @@ pub(crate) struct Store {
 }
 
 impl Store {
-    pub(crate) async fn open(folder: &DataDir, settings: &Settings) -> Result<Self> {
+    /// `workspace` is the fingerprint of the folder that the daemon serves.
+    pub(crate) async fn open(
+        folder: &DataDir,
+        settings: &Settings,
+        workspace: String,
+    ) -> Result<Self> {
         // Both are checked before either is migrated, so that a newer release's data stays untouched.
         Database::Main.check(folder.path()).await?;
         Database::Journal.check(folder.path()).await?;
@@ -87,7 +92,10 @@ impl Store {
             calls: CallQueries::new(pool.clone()),
             chain: Chain::new(pool.clone()),
             tokens: Arc::new(Tokens::load(pool.clone()).await?),
-            grants: LastingGrants(pool.clone()),
+            grants: LastingGrants {
+                pool: pool.clone(),
+                workspace,
+            },
             idempotency: IdempotencyKeys::new(pool.clone()),
             journal: Arc::new(journal),
             retention: settings.audit.clone(),

@@ -415,6 +415,19 @@ fn a_tool_that_is_taken_out_of_a_lasting_grant_stays_out() {
 }
 
 #[test]
+fn a_lasting_grant_holds_only_in_its_own_workspace() {
+    let booth = Booth::start();
+    booth.cli(&["grant", "write_file", "--lasting"]);
+    let (setup, _) = booth.stop();
+    std::fs::create_dir(setup.home().join("other")).unwrap();
+    let booth = setup.env("TOOLBOOTH_WORKSPACE", "other").start();
+    assert_eq!(write(&booth.agent, "a"), 403);
+
+    let booth = booth.stop().0.env("TOOLBOOTH_WORKSPACE", "ws").start();
+    assert_eq!(write(&booth.agent, "a"), 200);
+}
+
+#[test]
 fn a_lasting_grant_ends_with_its_time() {
     let booth = Booth::start();
     booth.cli(&["grant", "write_file", "--lasting", "--ttl", "1s"]);

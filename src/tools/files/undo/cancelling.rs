@@ -23,11 +23,21 @@ pub(super) fn drop_cancelled_steps(units: &mut Vec<Unit>) {
     };
     let mut revived = HashSet::new();
     for unit in units.iter_mut() {
+        // A step that is played needs the folders that the undo made or removed for it.
+        let played = unit
+            .steps
+            .iter()
+            .filter(|stored| !stored.undone && !stored.reverses.is_empty() && !cancels_out(stored));
+        let holding_folders: HashSet<PathBuf> = played
+            .flat_map(|stored| stored.step.paths())
+            .flat_map(|path| path.ancestors().skip(1))
+            .map(Path::to_owned)
+            .collect();
         unit.steps.retain(|stored| {
             if stored.undone {
                 return revived.contains(&stored.id);
             }
-            !cancels_out(stored)
+            !cancels_out(stored) || holding_folders.contains(stored.step.target())
         });
         if unit.barrier.is_none() {
             let steps = unit.steps.iter();

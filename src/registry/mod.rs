@@ -196,7 +196,9 @@ impl Registry {
 
     /// Asks the rate guard before a large request is read. A refusal is counted in the log.
     pub(crate) fn admit_large_body(&self, token: &str) -> Result<Permit> {
-        self.rate.admit_large_body(token).inspect_err(|_| {
+        self.rate.admit_large_body(token).inspect_err(|refusal| {
+            self.metrics
+                .count("unknown", &refusal.code.to_string(), None);
             let mut floods = self.floods.lock();
             let (_, refused) = floods.entry(token.to_owned()).or_insert((Time::now(), 0));
             *refused += 1;

@@ -22,10 +22,9 @@ fn a_pause_stops_a_recursive_delete_and_what_was_done_can_be_undone() {
             .body();
         deleting.join().unwrap()
     });
-    assert_has(
-        stopped.refused(409, "cancelled"),
-        "Part of the change was made",
-    );
+    let detail = stopped.refused(409, "cancelled");
+    assert_has(&detail, "Part of the change was made");
+    assert_has(&detail, "paused");
     assert!(booth.has("d/00000"));
 
     // The operator can undo while the agent stays paused.

@@ -95,7 +95,7 @@ impl Attempt {
             (plan.prepared)(self.call())
         ));
         let mut is_overdue = false;
-        let mut is_told = false;
+        let mut stopped_for = None;
         let result = loop {
             let reason = tokio::select! {
                 biased;
@@ -115,15 +115,17 @@ impl Attempt {
                     continue;
                 }
                 () = left(&mut self.caller), if !acts => cancelled_error(),
-                reason = ended(&self.registry, &self.context, &self.cancel, &self.halt), if !is_told => reason,
+                reason = ended(&self.registry, &self.context, &self.cancel, &self.halt),
+                    if stopped_for.is_none() => reason,
             };
             // A tool that acts is told, and decides for itself where it is safe to stop.
             self.cancel.cancel();
-            is_told = true;
             if !acts {
                 break Err(reason);
             }
+            stopped_for = Some(reason);
         };
+        let result = result.map_err(|error| with_reason(error, stopped_for));
         result.map(|mut output| {
             self.registry.secrets.hide_own(&mut output);
             if !tool.spec().internal {
@@ -132,6 +134,20 @@ impl Attempt {
             output
         })
     }
+}
+
+/// A tool knows only that it was cancelled, and not that a pause or a revoked token did it.
+fn with_reason(mut error: ToolError, stopped_for: Option<ToolError>) -> ToolError {
+    if let Some(reason) = stopped_for
+        && error.code == ErrorCode::Cancelled
+        && matches!(
+            reason.code,
+            ErrorCode::ToolNotAllowed | ErrorCode::Unauthenticated
+        )
+    {
+        error.detail = format!("{} {}", error.detail, reason.detail);
+    }
+    error
 }
 
 fn time_limit_error(time_limit: Duration) -> ToolError {

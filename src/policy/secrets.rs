@@ -69,7 +69,12 @@ fn is_name(found: &str) -> bool {
             .all(|byte| byte.is_ascii_lowercase())
             || letters.bytes().all(|byte| byte.is_ascii_uppercase());
         let starts_as_word = !letters.starts_with(|c: char| c.is_ascii_digit());
-        is_one_case && starts_as_word && letters.len() <= 20 && word.len() - letters.len() <= 4
+        let digits = word.len() - letters.len();
+        let is_numbered_word = is_one_case && starts_as_word && letters.len() <= 20 && digits <= 4;
+        let is_date = letters.is_empty() && digits <= 8;
+        // Such as "b2b" and "2nd".
+        let is_short = word.len() <= 3 && !word.contains(|c: char| c.is_ascii_uppercase());
+        is_numbered_word || is_date || is_short
     };
     let words: Vec<_> = rest.split(['_', '-']).collect();
     words.len() >= 3 && words.into_iter().all(is_word)

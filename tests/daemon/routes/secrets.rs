@@ -83,6 +83,7 @@ fn a_call_that_would_send_a_secret_out_always_asks() {
 
 const LONG_NAMES: &str = "tb_customer_orders_by_region_and_month_with_totals_2024 \
                           TB tb_Customer_Orders_By_Region_And_Month_With_TOTALS_v2 \
+                          tb_b2b_customer_orders_by_region_backup_20240101_old \
                           sk-learn-pipeline-for-text-models";
 
 #[test]

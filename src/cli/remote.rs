@@ -44,7 +44,9 @@ impl Remote {
         let folder = self.settings.data_dir()?;
         let daemon = DataDir::running(&folder).ok_or_else(|| {
             format!(
-                "no daemon is running on {}. Start one with \"toolbooth serve\", or pass --data-dir or --url",
+                "no daemon is running on {}. Start one with \"toolbooth serve\", or pass \
+                 --data-dir or --url. If that folder was removed under a daemon, put it back or \
+                 stop that daemon",
                 folder.display()
             )
         })?;

@@ -2,7 +2,9 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
+use reqwest::Method;
 use serde::Serialize;
 
 use super::services;
@@ -13,9 +15,11 @@ use crate::sandbox::commands::{CommandSandbox, Tier};
 use crate::sandbox::files::Root;
 use crate::sandbox::{host, system};
 use crate::server::Listener;
-use crate::store::{BuiltIn, DataDir, Holdings};
+use crate::store::{BuiltIn, DataDir, Holdings, Presence};
+use crate::upstream::daemon::DaemonClient;
 
 const LOW_DISK: u64 = 256 << 20;
+const HEALTH_TIME: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -90,11 +94,11 @@ pub(crate) async fn examine(mut settings: Settings) -> Vec<Finding> {
 async fn check_daemon(findings: &mut Findings, settings: &mut Settings, folder: &Path) {
     crate::upstream::install_crypto();
     if let Some(daemon) = DataDir::running(folder) {
-        findings.add(
-            "Daemon",
-            Verdict::Ok,
-            format!("Running at {} as process {}", daemon.url, daemon.pid),
-        );
+        let running = format!("Running at {} as process {}", daemon.url, daemon.pid);
+        match ask_health(&daemon).await {
+            Ok(()) => findings.add("Daemon", Verdict::Ok, running),
+            Err(fault) => findings.add("Daemon", Verdict::Fault, format!("{running}. {fault}")),
+        }
         settings
             .workspace
             .root
@@ -110,6 +114,17 @@ async fn check_daemon(findings: &mut Findings, settings: &mut Settings, folder: 
         let advice = "It listens beyond loopback without TLS. Set server.tls_cert and server.tls_key, or use a reverse proxy.";
         findings.add("Daemon", Verdict::Warning, advice);
     }
+}
+
+/// Only the daemon knows that its workspace or one of its files was replaced.
+async fn ask_health(daemon: &Presence) -> Result<(), String> {
+    let url = daemon.url.parse().map_err(|error| format!("{error}"))?;
+    let asking = async {
+        let client = DaemonClient::new(url, String::new(), daemon.certificate.clone())?;
+        let request = client.request(Method::GET, &["healthz"]);
+        client.send(request.timeout(HEALTH_TIME)).await
+    };
+    asking.await.map(drop).map_err(|error| error.detail)
 }
 
 async fn check_data(findings: &mut Findings, folder: &Path) {

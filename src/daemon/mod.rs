@@ -288,6 +288,7 @@ async fn live(
     let pruning = stopping.run_until_cancelled(async {
         loop {
             tokio::time::sleep(TICK).await;
+            registry.store.check_for_damage().await;
             if let Err(error) = registry.store.prune().await {
                 tracing::warn!(%error, "the audit log could not be pruned");
                 tokio::time::sleep(TIDY_EVERY).await;

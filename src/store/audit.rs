@@ -1,7 +1,6 @@
 //! Appending to the audit log.
 
 use std::path::Path;
-
 use std::sync::{Arc, mpsc};
 
 use tokio::sync::oneshot;
@@ -48,6 +47,11 @@ impl AuditLog {
                 .await
                 .unwrap_or_else(|_| Err(StoreError::Other("the audit log is closed".to_owned())))
         }
+    }
+
+    /// Refuses every record from now on.
+    pub(super) fn note_damage(&self, damage: StoreError) {
+        drop(self.messages.send(Message::Damaged(damage)));
     }
 
     /// Commits what is queued, and closes the file.

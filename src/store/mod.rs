@@ -60,6 +60,7 @@ pub(crate) struct Store {
     pub comfy_jobs: ComfyJobs,
     pub media: Arc<MediaStore>,
     clock: Arc<RetentionClock>,
+    folder: std::path::PathBuf,
     pool: sqlx::SqlitePool,
     retention: AuditSettings,
 }
@@ -103,6 +104,7 @@ impl Store {
             comfy_jobs: ComfyJobs(pool.clone()),
             media: MediaStore::open(folder, &settings.media, Arc::clone(&clock))?.into(),
             clock,
+            folder: folder.path().to_owned(),
             pool,
         })
     }
@@ -125,6 +127,16 @@ impl Store {
         let log_start = self.log_start().await?;
         blocking(move || journal.expire(now, log_start)).await?;
         self.clock.save_if_due().await
+    }
+
+    /// Stops the log if its file was cut or overwritten. The open connections would not notice,
+    /// since they have its first pages cached and write to the WAL.
+    pub(crate) async fn check_for_damage(&self) {
+        let folder = self.folder.clone();
+        let opened = blocking(move || Database::Main.connect(&folder).map(drop)).await;
+        if let Err(damage @ StoreError::Damaged { .. }) = opened {
+            self.audit.note_damage(damage);
+        }
     }
 
     /// Removes the contents of evicted changes from the disk.

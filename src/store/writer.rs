@@ -4,7 +4,6 @@
 //! for a turn on the async threads, which are busiest just when the log is.
 
 use std::path::Path;
-
 use std::sync::{Arc, mpsc};
 
 use blake3::Hash;
@@ -24,6 +23,8 @@ pub(super) type LatestFailure = Arc<Mutex<Option<StoreError>>>;
 pub(super) enum Message {
     /// With who waits for it to be on disk.
     Append(Entry, oneshot::Sender<Result<()>>),
+    /// Another connection found the file damaged. Commits would still succeed, and be lost.
+    Damaged(StoreError),
     Close(oneshot::Sender<()>),
 }
 
@@ -71,6 +72,7 @@ pub(super) struct Writer {
     /// Unknown at the start and after a failed commit, which may have reached the disk all the same.
     head: Option<Head>,
     files: OpenFiles,
+    damage: Option<StoreError>,
     failure: LatestFailure,
 }
 
@@ -81,12 +83,15 @@ impl Writer {
             connection,
             head: None,
             files: OpenFiles::of(Database::Main, folder),
+            damage: None,
             failure,
         })
     }
 
     pub(super) fn serve(mut self, inbox: &mpsc::Receiver<Message>) {
-        let (mut entries, mut waiting, mut closer) = (Vec::new(), Vec::new(), None);
+        let mut entries = Vec::new();
+        let mut waiting = Vec::new();
+        let mut closer = None;
         while closer.is_none()
             && let Ok(first) = inbox.recv()
         {
@@ -99,10 +104,11 @@ impl Writer {
                         entries.push(entry);
                         waiting.push(done);
                     }
+                    Message::Damaged(damage) => self.damage = Some(damage),
                     Message::Close(done) => closer = Some(done),
                 }
             }
-            let committed = self.files.check_in_place().and_then(|()| {
+            let committed = self.check_file().and_then(|()| {
                 self.commit(&entries)
                     .map_err(|error| StoreError::of_rusqlite(Database::Main, &error))
             });
@@ -116,6 +122,13 @@ impl Writer {
             tracing::warn!(%error, "the audit log did not close cleanly");
         }
         drop(closer);
+    }
+
+    fn check_file(&self) -> Result<()> {
+        match &self.damage {
+            Some(damage) => Err(damage.clone()),
+            None => self.files.check_in_place(),
+        }
     }
 
     fn commit(&mut self, entries: &[Entry]) -> rusqlite::Result<()> {

@@ -89,6 +89,60 @@ fn damage_that_a_call_meets_is_not_blamed_on_the_disk() {
 }
 
 #[test]
+fn a_log_that_is_cut_under_the_daemon_stops_its_calls() {
+    // A stop moves the pages from the WAL into the file.
+    let booth = Booth::start().restart();
+    booth.agent.run("list_files", json!({}));
+    let file = booth.data.join("toolbooth.db");
+    let log = fs::File::options().write(true).open(file).unwrap();
+    log.set_len(100).unwrap();
+    wait_until("the damage is found", || {
+        booth.agent.get("/healthz").status == 503
+    });
+    let refusal = booth.agent.call("list_files", json!({}));
+    assert_has(refusal.refused(503, "unavailable"), "is damaged");
+}
+
+#[test]
+fn when_the_kept_contents_are_removed_they_are_named_and_changes_go_on() {
+    let (booth, agent) = Booth::trusting("");
+    booth.write("a", "first");
+    booth.write("b", "second");
+    let lost = write(&agent, "a").call_id();
+    fs::remove_dir_all(booth.data.join("undo")).unwrap();
+    booth.cli(&["undo", &write(&agent, "b").call_id()]);
+    assert_eq!(booth.text("b"), "second");
+    assert_has(
+        booth.cli_failure(&["undo", &lost]),
+        "missing from the journal",
+    );
+}
+
+#[test]
+fn commands_go_on_when_their_temporary_folders_are_removed() {
+    let (booth, agent) = Booth::trusting("commands.sandbox = 'none'");
+    fs::remove_dir_all(booth.data.join("tmp")).unwrap();
+    let output = agent.run("run_shell_command", json!({"command": "echo on"}));
+    assert_eq!(output["stdout"], "on\n");
+}
+
+#[test]
+fn doctor_tells_of_a_workspace_that_was_replaced_under_the_daemon() {
+    let booth = Booth::with("commands.sandbox = 'none'");
+    fs::rename(booth.home().join("ws"), booth.home().join("backup")).unwrap();
+    fs::create_dir(booth.home().join("ws")).unwrap();
+    assert_has(booth.cli_failure(&["doctor"]), "replaced");
+}
+
+#[test]
+fn a_daemon_without_its_journal_is_not_healthy() {
+    let booth = Booth::start();
+    fs::remove_file(booth.data.join("journal.db")).unwrap();
+    let health = booth.agent.get("/healthz");
+    assert_has(health.refused(503, "unavailable"), "journal.db is gone");
+}
+
+#[test]
 fn a_replaced_workspace_is_refused_until_it_is_back() {
     let (booth, agent) = Booth::trusting("commands.sandbox = 'none'");
     booth.write("a", "old");

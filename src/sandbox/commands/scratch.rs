@@ -72,6 +72,7 @@ impl Scratch {
     pub(super) fn temporary(&self) -> io::Result<Temporary> {
         let path = self.temporary.join(random_id("t"));
         DirBuilder::new()
+            .recursive(true)
             .mode(0o700)
             .create(&path)
             .map(|()| Temporary(path))

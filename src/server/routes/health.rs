@@ -18,7 +18,8 @@ pub(crate) struct Health {
 
 /// Check readiness
 ///
-/// It answers 503 while the daemon is stopping, cannot write its audit log, or has lost its workspace folder.
+/// It answers 503 while the daemon is stopping, cannot write its audit log, or has lost its journal
+/// or its workspace folder.
 #[utoipa::path(get, path = "/healthz", tag = "daemon", security(()), responses((status = OK, description = "Ready", body = Health)))]
 pub(crate) async fn health(State(app): State<App>) -> Result<Json<Health>> {
     if app.registry.stopping.is_cancelled() {
@@ -29,7 +30,11 @@ pub(crate) async fn health(State(app): State<App>) -> Result<Json<Health>> {
     if let Some(failure) = app.registry.store.audit.failure() {
         return Err(failure.into());
     }
-    blocking(move || app.root.check_in_place()).await?;
+    blocking(move || {
+        app.registry.store.journal.check_in_place()?;
+        app.root.check_in_place()
+    })
+    .await?;
     Ok(Json(Health {
         status: "ok",
         version: env!("CARGO_PKG_VERSION"),

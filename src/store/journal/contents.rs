@@ -51,11 +51,17 @@ impl Contents {
     pub(super) fn open(data_dir: &Path) -> io::Result<Self> {
         let folder = data_dir.join("undo");
         let incoming = folder.join("incoming");
+        let contents = Self { folder, incoming };
+        contents.make_folders()?;
+        Ok(contents)
+    }
+
+    /// The operator may have removed them for the space. An undo names what went with them.
+    pub(crate) fn make_folders(&self) -> io::Result<()> {
         DirBuilder::new()
             .recursive(true)
             .mode(0o700)
-            .create(&incoming)?;
-        Ok(Self { folder, incoming })
+            .create(&self.incoming)
     }
 
     fn path_of(&self, hash: &Hash) -> PathBuf {

@@ -114,6 +114,7 @@ impl<'a> Commit<'a> {
         }
         self.journal.check_in_place()?;
         let contents = &self.journal.contents;
+        contents.make_folders().map_err(StoreError::from)?;
         let mut backups = Vec::new();
         for planned in batch {
             let backup = Backup::make(planned, &self.view.root, contents, &self.call.cancel);

@@ -470,7 +470,10 @@ fn a_download_needs_both_its_host_and_its_path() {
 fn a_folder_with_brackets_is_named_as_it_is() {
     let write = json!({"path": "app/[lang]/page.tsx", "content": ""});
     let covers = always_allow(&Booth::start(), "write_file", write);
-    assert_has(covers, "It covers \"app/[lang]\" and all below it.");
+    assert_has(
+        covers.as_str().unwrap(),
+        "It covers \"app/[lang]\" and all below it.",
+    );
 }
 
 #[test]

@@ -24,7 +24,7 @@ pub(super) fn disarm(root: &Root, path: &Path) -> bool {
         seen: None,
         modified: None,
     };
-    matches!(root.kind(path), Ok(Some(_))) && root.apply(&step, conditions, |_| Ok(())).is_ok()
+    matches!(root.kind(path), Ok(Some(_))) && root.apply(&step, conditions).is_ok()
 }
 
 fn small_text(root: &Root, path: &Path) -> Option<String> {

@@ -1,24 +1,24 @@
 //! Carrying out the steps of a change. Each one is atomic: a crash leaves the old state or the new.
 
 use std::ffi::OsStr;
-use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 
-use rustix::fs::{
-    AtFlags, Gid, Mode, OFlags, RenameFlags, Timespec, Timestamps, UTIME_OMIT, Uid, XattrFlags,
-};
+use rustix::fs::{AtFlags, Gid, Mode, OFlags, RenameFlags, Timespec, Timestamps, UTIME_OMIT, Uid};
 use rustix::io::Errno;
 
 use super::deny::TEMPORARY_PREFIX;
-use super::inspect::READ_FILE;
+use super::draft::MAX_DRAFTS;
 use super::{Root, Stamp};
 use crate::contract::{Attributes, CallId, FileTime, Node, Step};
 
 /// Named after the call, so that the next start can find what a crash left.
-fn temporary_name(call: CallId) -> String {
-    format!("{TEMPORARY_PREFIX}{call}")
+pub(super) fn temporary_name(call: CallId, slot: usize) -> String {
+    match slot {
+        0 => format!("{TEMPORARY_PREFIX}{call}"),
+        _ => format!("{TEMPORARY_PREFIX}{call}-{slot}"),
+    }
 }
 
 /// What carrying out a step needs to know besides the step.
@@ -32,13 +32,8 @@ pub(crate) struct Conditions {
 }
 
 impl Root {
-    /// `fill` writes the contents of a file that the step makes, whose stamp is returned.
-    pub(crate) fn apply(
-        &self,
-        step: &Step,
-        conditions: Conditions,
-        fill: impl FnOnce(&mut File) -> io::Result<()>,
-    ) -> io::Result<Option<Stamp>> {
+    /// Carries out a step that writes no file. One that does goes through [`Root::draft`].
+    pub(crate) fn apply(&self, step: &Step, conditions: Conditions) -> io::Result<()> {
         let (path, before, after) = match step {
             Step::Replace {
                 path,
@@ -48,29 +43,32 @@ impl Root {
             Step::Move { from, to, .. } => {
                 let (from_parent, from) = self.open_parent(from)?;
                 let (to_parent, to) = self.open_parent(to)?;
-                rename_to_free_name(&from_parent, from, &to_parent, to)?;
-                return Ok(None);
+                return Ok(rename_to_free_name(&from_parent, from, &to_parent, to)?);
             }
-            Step::Unchanged { .. } => return Ok(None),
+            Step::Unchanged { .. } => return Ok(()),
         };
-        let (parent, name) = self.open_parent(path)?;
-        let target = Target {
-            parent,
-            name,
-            conditions,
-        };
+        let target = self.target(path, conditions)?;
         match after {
-            Node::File { attributes, .. } => {
-                let replaces = *before != Node::Absent;
-                return target.write(fill, *attributes, replaces).map(Some);
-            }
             Node::Absent => target.remove(before.is_folder())?,
             Node::Folder(None) => target.make_folder()?,
             Node::Folder(Some(attributes)) => target.restore_folder(*attributes)?,
             Node::Link(link) => target.make_link(link)?,
-            Node::Special => return Err(Errno::NXIO.into()),
+            Node::File { .. } | Node::Special => return Err(Errno::NXIO.into()),
         }
-        Ok(None)
+        Ok(())
+    }
+
+    pub(super) fn target<'a>(
+        &self,
+        path: &'a Path,
+        conditions: Conditions,
+    ) -> Result<Target<'a>, Errno> {
+        let (parent, name) = self.open_parent(path)?;
+        Ok(Target {
+            parent,
+            name,
+            conditions,
+        })
     }
 
     /// Gives the file at `existing` a further name, which must be free.
@@ -95,22 +93,24 @@ impl Root {
         }
     }
 
-    /// Removes the half-made file or folder that `call` may have left beside `path`.
+    /// Removes the half-made files or folder that `call` may have left beside `path`.
     pub(crate) fn remove_leftover(&self, path: &Path, call: CallId) {
         if let Ok((parent, _)) = self.open_parent(path) {
-            remove_temporary(&parent, &temporary_name(call));
+            for slot in 0..MAX_DRAFTS {
+                remove_temporary(&parent, &temporary_name(call, slot));
+            }
         }
     }
 }
 
-struct Target<'a> {
-    parent: OwnedFd,
-    name: &'a OsStr,
+pub(super) struct Target<'a> {
+    pub parent: OwnedFd,
+    pub name: &'a OsStr,
     conditions: Conditions,
 }
 
 impl Target<'_> {
-    fn check_unchanged(&self) -> Result<(), Errno> {
+    pub(super) fn check_unchanged(&self) -> Result<(), Errno> {
         let Some(seen) = self.conditions.seen else {
             return Ok(());
         };
@@ -138,7 +138,7 @@ impl Target<'_> {
 
     /// It gets its name only once it has its mode.
     fn restore_folder(&self, attributes: Attributes) -> Result<(), Errno> {
-        let temporary = temporary_name(self.conditions.call);
+        let temporary = temporary_name(self.conditions.call, 0);
         rustix::fs::mkdirat(&self.parent, &temporary, Mode::from_raw_mode(0o700))?;
         let finish = || {
             let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
@@ -156,75 +156,16 @@ impl Target<'_> {
         }
         Ok(())
     }
-
-    fn write(
-        &self,
-        fill: impl FnOnce(&mut File) -> io::Result<()>,
-        attributes: Option<Attributes>,
-        replaces: bool,
-    ) -> io::Result<Stamp> {
-        let temporary = temporary_name(self.conditions.call);
-        // A file with a mode of its own stays private until it has that mode.
-        let mode = Mode::from_raw_mode(if attributes.is_some() { 0o600 } else { 0o666 });
-        let flags = OFlags::RDWR | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let mut file = File::from(rustix::fs::openat(&self.parent, &temporary, flags, mode)?);
-        let finish = || -> io::Result<()> {
-            fill(&mut file)?;
-            if replaces {
-                self.copy_extended_attributes(&file);
-            }
-            if let Some(attributes) = attributes {
-                set_attributes(&file, attributes)?;
-            }
-            if let Some(time) = self.conditions.modified {
-                set_modified(&self.parent, temporary.as_ref(), time);
-            }
-            file.sync_all()?;
-            self.check_unchanged()?;
-            if replaces {
-                rustix::fs::renameat(&self.parent, &temporary, &self.parent, self.name)?;
-            } else {
-                rename_to_free_name(&self.parent, temporary.as_ref(), &self.parent, self.name)?;
-            }
-            Ok(())
-        };
-        finish().inspect_err(|_| remove_temporary(&self.parent, &temporary))?;
-        Ok(Stamp::of(rustix::fs::fstat(&file)?))
-    }
-
-    /// Keeps access lists, labels and tags, as far as the daemon's user may set them.
-    fn copy_extended_attributes(&self, new: &File) {
-        const KERNEL_LIMIT: usize = 64 * 1024;
-        let Ok(old) = rustix::fs::openat(
-            &self.parent,
-            self.name,
-            READ_FILE | OFlags::CLOEXEC,
-            Mode::empty(),
-        ) else {
-            return;
-        };
-        let (mut names, mut value) = (vec![0; KERNEL_LIMIT], vec![0; KERNEL_LIMIT]);
-        let length = rustix::fs::flistxattr(&old, &mut names[..]).unwrap_or_default();
-        // Capabilities belong to the old contents, and the kernel too drops them on a write.
-        for name in names[..length]
-            .split(|byte| *byte == 0)
-            .filter(|name| !name.is_empty() && *name != b"security.capability")
-        {
-            if let Ok(length) = rustix::fs::fgetxattr(&old, name, &mut value[..]) {
-                let _ = rustix::fs::fsetxattr(new, name, &value[..length], XattrFlags::empty());
-            }
-        }
-    }
 }
 
-fn remove_temporary(parent: &OwnedFd, name: &str) {
+pub(super) fn remove_temporary(parent: &OwnedFd, name: &str) {
     // Most often there is none.
     if rustix::fs::unlinkat(parent, name, AtFlags::empty()) == Err(Errno::ISDIR) {
         let _ = rustix::fs::unlinkat(parent, name, AtFlags::REMOVEDIR);
     }
 }
 
-fn set_modified(parent: &OwnedFd, name: &OsStr, time: FileTime) {
+pub(super) fn set_modified(parent: &OwnedFd, name: &OsStr, time: FileTime) {
     let times = Timestamps {
         last_access: Timespec {
             tv_sec: 0,
@@ -239,7 +180,7 @@ fn set_modified(parent: &OwnedFd, name: &OsStr, time: FileTime) {
     let _ = rustix::fs::utimensat(parent, name, &times, AtFlags::SYMLINK_NOFOLLOW);
 }
 
-fn set_attributes(
+pub(super) fn set_attributes(
     handle: impl AsFd,
     Attributes { mode, uid, gid }: Attributes,
 ) -> Result<(), Errno> {
@@ -254,7 +195,7 @@ fn set_attributes(
     }
 }
 
-fn rename_to_free_name(
+pub(super) fn rename_to_free_name(
     from_parent: &OwnedFd,
     from: &OsStr,
     to_parent: &OwnedFd,

@@ -6,6 +6,7 @@
 mod apply;
 mod cached;
 mod deny;
+mod draft;
 mod failure;
 mod identity;
 mod ignore_rules;
@@ -17,6 +18,7 @@ mod walk;
 mod writers;
 
 pub(crate) use apply::Conditions;
+pub(crate) use draft::{Draft, MAX_DRAFTS, NewFile};
 pub(crate) use failure::explain;
 pub(crate) use identity::find_folder;
 pub(super) use inspect::entries;

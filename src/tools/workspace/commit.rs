@@ -11,7 +11,7 @@ use rustix::io::Errno;
 use super::keep::Backup;
 use super::{Piece, PlannedStep};
 use crate::contract::{Call, FileTime, Result, Step, ToolError, stream};
-use crate::sandbox::files::{Conditions, Stamp, View, explain};
+use crate::sandbox::files::{Conditions, Draft, MAX_DRAFTS, NewFile, Stamp, View, explain};
 use crate::store::{Journal, NewStep, Recording, StoreError};
 
 /// A batch shares its syncs. Other changes wait for the journal while its rows are written.
@@ -90,12 +90,7 @@ impl<'a> Commit<'a> {
         self.recorded.extend(self.recording.add(&new_steps)?);
 
         let made_before = self.made;
-        let applied = batch.iter().try_for_each(|planned| {
-            self.apply(planned)
-                .map_err(|error| self.explain(planned, error))?;
-            self.made += 1;
-            Ok(())
-        });
+        let applied = self.apply_all(batch);
         let made = &batch[..self.made - made_before];
         let synced = self.sync_folders(made);
         let mut promoted = Ok(());
@@ -118,7 +113,7 @@ impl<'a> Commit<'a> {
         let mut backups = Vec::new();
         for planned in batch {
             let backup = Backup::make(planned, &self.view.root, contents, &self.call.cancel);
-            backups.push(backup.map_err(|error| self.explain(planned, error))?);
+            backups.push(backup.map_err(|error| explain_step(self.view, planned, error))?);
         }
         if backups.iter().any(Backup::has_file) {
             contents.sync_staged().map_err(StoreError::from)?;
@@ -126,27 +121,80 @@ impl<'a> Commit<'a> {
         Ok(backups)
     }
 
-    fn apply(&mut self, planned: &PlannedStep) -> io::Result<()> {
-        stream::check_wanted(&self.call.cancel)?;
-        let path = planned.step.target();
-        if self.makes_hard_link(planned) {
-            return Ok(());
+    fn apply_all(&mut self, batch: &[PlannedStep]) -> Result<()> {
+        let mut waiting = Vec::new();
+        for planned in batch {
+            // Steps are made in order, and a hard link may need a file that is still a draft.
+            let new_file = planned.new_file();
+            if new_file.is_none() || planned.link_to.is_some() || waiting.len() == MAX_DRAFTS {
+                self.publish(std::mem::take(&mut waiting))?;
+            }
+            let failed = |error| explain_step(self.view, planned, error);
+            stream::check_wanted(&self.call.cancel).map_err(failed)?;
+            match new_file {
+                Some(_) if self.makes_hard_link(planned) => self.made += 1,
+                Some(new_file) => {
+                    let draft = self.draft(planned, new_file, waiting.len());
+                    waiting.push((planned, draft.map_err(failed)?));
+                }
+                None => self.apply(planned).map_err(failed)?,
+            }
         }
-        if planned.step.moves_folder() {
-            self.restore_folder_times();
-        }
-        let conditions = Conditions {
+        self.publish(waiting)
+    }
+
+    fn conditions(&self, planned: &PlannedStep) -> Conditions {
+        Conditions {
             call: self.call.id,
             seen: planned.seen,
             modified: planned.revives.map(|inode| inode.modified),
-        };
+        }
+    }
+
+    fn draft<'s>(
+        &self,
+        planned: &PlannedStep,
+        new_file: NewFile<'s>,
+        slot: usize,
+    ) -> io::Result<Draft<'s>> {
         let fill = |file: &mut File| self.fill(planned, file);
-        let written = self.view.root.apply(&planned.step, conditions, fill)?;
-        self.last_written = written.or(self.last_written);
+        self.view
+            .root
+            .draft(new_file, self.conditions(planned), slot, fill)
+    }
+
+    /// All are synced before any is renamed, since a rename would give the next sync new work.
+    fn publish(&mut self, drafts: Vec<(&PlannedStep, Draft<'_>)>) -> Result<()> {
+        if drafts.len() > 1 {
+            drafts.iter().for_each(|(_, draft)| draft.start_writeback());
+        }
+        for (planned, draft) in &drafts {
+            draft
+                .sync()
+                .map_err(|error| explain_step(self.view, planned, error))?;
+        }
+        for (planned, draft) in drafts {
+            let stamp = draft
+                .publish()
+                .map_err(|error| explain_step(self.view, planned, error))?;
+            self.last_written = Some(stamp);
+            self.made += 1;
+        }
+        Ok(())
+    }
+
+    fn apply(&mut self, planned: &PlannedStep) -> io::Result<()> {
+        if planned.step.moves_folder() {
+            self.restore_folder_times();
+        }
+        let conditions = self.conditions(planned);
+        self.view.root.apply(&planned.step, conditions)?;
+        self.made += 1;
         if let Some(time) = conditions.modified
             && planned.step.makes_folder()
         {
-            self.folder_times.push((path.to_owned(), time));
+            self.folder_times
+                .push((planned.step.target().to_owned(), time));
         }
         Ok(())
     }
@@ -218,7 +266,7 @@ impl<'a> Commit<'a> {
         for planned in made.iter().rev() {
             // A folder that another call has begun to use stays.
             let removal = planned.step.clone().reversed();
-            drop(self.view.root.apply(&removal, conditions, |_| Ok(())));
+            drop(self.view.root.apply(&removal, conditions));
         }
         self.made = 0;
     }
@@ -237,10 +285,10 @@ impl<'a> Commit<'a> {
             error.detail += &format!("; undo_change with call_id {id} reverses it.");
         }
     }
+}
 
-    fn explain(&self, planned: &PlannedStep, error: io::Error) -> ToolError {
-        explain(&self.view.show(planned.step.target()), error)
-    }
+fn explain_step(view: &View, planned: &PlannedStep, error: io::Error) -> ToolError {
+    explain(&view.show(planned.step.target()), error)
 }
 
 /// How many of these steps go into the next batch. No path is in a batch twice, and a move is

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use blake3::Hash;
 
 use crate::contract::{Inode, Node, Result, Step};
-use crate::sandbox::files::{Found, Stamp, View, explain};
+use crate::sandbox::files::{Found, NewFile, Stamp, View, explain};
 
 /// A part of the contents that a step writes. Only the first part can be `Existing`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -123,6 +123,23 @@ impl PlannedStep {
 
     pub(crate) fn with_contents(self, contents: Vec<Piece>) -> Self {
         Self { contents, ..self }
+    }
+
+    /// The file that the step writes, if it writes one.
+    pub(super) fn new_file(&self) -> Option<NewFile<'_>> {
+        let Step::Replace {
+            path,
+            before,
+            after: Node::File { attributes, .. },
+        } = &self.step
+        else {
+            return None;
+        };
+        Some(NewFile {
+            path,
+            attributes: *attributes,
+            replaces: *before != Node::Absent,
+        })
     }
 
     /// The size of the file that the step replaces or deletes.

@@ -1,0 +1,135 @@
+//! A file that is written under a temporary name, and gets its own only once it is on the disk.
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
+use rustix::fs::{Advice, Mode, OFlags, XattrFlags};
+
+use super::apply::{
+    Conditions, Target, remove_temporary, rename_to_free_name, set_attributes, set_modified,
+    temporary_name,
+};
+use super::inspect::READ_FILE;
+use super::{Root, Stamp};
+use crate::contract::Attributes;
+
+/// A call has at most this many drafts at a time. Each holds two file descriptors.
+pub(crate) const MAX_DRAFTS: usize = 64;
+
+/// What a draft is to become.
+pub(crate) struct NewFile<'a> {
+    pub path: &'a Path,
+    /// Without them it gets what the system gives a new file.
+    pub attributes: Option<Attributes>,
+    /// A file stands at the path, and is to be replaced.
+    pub replaces: bool,
+}
+
+/// It is removed when dropped, unless it was published.
+pub(crate) struct Draft<'a> {
+    target: Target<'a>,
+    temporary: String,
+    file: File,
+    replaces: bool,
+    is_published: bool,
+}
+
+impl Root {
+    /// `slot` is below [`MAX_DRAFTS`], and tells the call's drafts apart. `fill` writes the contents.
+    pub(crate) fn draft<'a>(
+        &self,
+        new: NewFile<'a>,
+        conditions: Conditions,
+        slot: usize,
+        fill: impl FnOnce(&mut File) -> io::Result<()>,
+    ) -> io::Result<Draft<'a>> {
+        let target = self.target(new.path, conditions)?;
+        let temporary = temporary_name(conditions.call, slot);
+        // A file with a mode of its own stays private until it has that mode.
+        let mode = Mode::from_raw_mode(if new.attributes.is_some() {
+            0o600
+        } else {
+            0o666
+        });
+        let flags = OFlags::RDWR | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let file = rustix::fs::openat(&target.parent, &temporary, flags, mode)?;
+        let mut draft = Draft {
+            target,
+            temporary,
+            file: file.into(),
+            replaces: new.replaces,
+            is_published: false,
+        };
+        fill(&mut draft.file)?;
+        if new.replaces {
+            draft.copy_extended_attributes();
+        }
+        if let Some(attributes) = new.attributes {
+            set_attributes(&draft.file, attributes)?;
+        }
+        if let Some(time) = conditions.modified {
+            set_modified(&draft.target.parent, draft.temporary.as_ref(), time);
+        }
+        Ok(draft)
+    }
+}
+
+impl Draft<'_> {
+    /// Has the disk begin on the contents, so that many drafts share one wait for it.
+    pub(crate) fn start_writeback(&self) {
+        // Linux writes out what it is told is not needed. It is a hint, so a failure costs only time.
+        let _ = rustix::fs::fadvise(&self.file, 0, None, Advice::DontNeed);
+    }
+
+    pub(crate) fn sync(&self) -> io::Result<()> {
+        self.file.sync_all()
+    }
+
+    /// Gives the file its name. [`Draft::sync`] must come first.
+    pub(crate) fn publish(mut self) -> io::Result<Stamp> {
+        let Target { parent, name, .. } = &self.target;
+        self.target.check_unchanged()?;
+        if self.replaces {
+            rustix::fs::renameat(parent, &self.temporary, parent, *name)?;
+        } else {
+            rename_to_free_name(parent, self.temporary.as_ref(), parent, name)?;
+        }
+        self.is_published = true;
+        Ok(Stamp::of(rustix::fs::fstat(&self.file)?))
+    }
+
+    /// Keeps access lists, labels and tags, as far as the daemon's user may set them.
+    fn copy_extended_attributes(&self) {
+        const KERNEL_LIMIT: usize = 64 * 1024;
+        let Ok(old) = rustix::fs::openat(
+            &self.target.parent,
+            self.target.name,
+            READ_FILE | OFlags::CLOEXEC,
+            Mode::empty(),
+        ) else {
+            return;
+        };
+        let mut names = vec![0; KERNEL_LIMIT];
+        let mut value = vec![0; KERNEL_LIMIT];
+        let length = rustix::fs::flistxattr(&old, &mut names[..]).unwrap_or_default();
+        // Capabilities belong to the old contents, and the kernel too drops them on a write.
+        for name in names[..length]
+            .split(|byte| *byte == 0)
+            .filter(|name| !name.is_empty() && *name != b"security.capability")
+        {
+            if let Ok(length) = rustix::fs::fgetxattr(&old, name, &mut value[..]) {
+                let _ =
+                    rustix::fs::fsetxattr(&self.file, name, &value[..length], XattrFlags::empty());
+            }
+        }
+    }
+}
+
+impl Drop for Draft<'_> {
+    fn drop(&mut self) {
+        if !self.is_published {
+            remove_temporary(&self.target.parent, &self.temporary);
+        }
+    }
+}

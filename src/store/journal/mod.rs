@@ -12,6 +12,7 @@ mod recording;
 mod workspaces;
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
@@ -33,6 +34,7 @@ pub(crate) struct Journal {
     /// `None` once the journal is closed.
     writer: Mutex<Option<Connection>>,
     files: OpenFiles,
+    commits: AtomicU64,
     /// The workspace that this daemon serves.
     workspace: OnceLock<i64>,
     /// For each undo under way, the last eviction before it began.
@@ -68,6 +70,7 @@ impl Journal {
             contents: Contents::open(folder)?,
             folder: folder.to_owned(),
             files: OpenFiles::of(Database::Journal, folder),
+            commits: AtomicU64::new(0),
             writer: Mutex::new(Some(writer)),
             workspace: OnceLock::new(),
             holds: Mutex::default(),
@@ -89,6 +92,11 @@ impl Journal {
         self.files.check_in_place()
     }
 
+    /// It differs after each write. What was read since it was taken still holds while it is equal.
+    pub(crate) fn version(&self) -> u64 {
+        self.commits.load(Ordering::SeqCst)
+    }
+
     fn write<T>(
         &self,
         durability: Durability,
@@ -107,6 +115,7 @@ impl Journal {
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let value = work(&transaction)?;
         transaction.commit()?;
+        self.commits.fetch_add(1, Ordering::SeqCst);
         Ok(value)
     }
 

@@ -176,7 +176,14 @@ fn read_change(journal: &Connection, row: &Row<'_>) -> Result<StoredChange> {
     let mut find_steps = journal.prepare_cached(
         "SELECT id, step, kept, content, inode, undone FROM steps WHERE change = ? ORDER BY id",
     )?;
-    let steps = find_steps.query_and_then([id], |row| read_step(journal, row))?;
+    // A list that doubles as it grows would leave twice its size with the allocator.
+    let count: u32 = journal
+        .prepare_cached("SELECT count(*) FROM steps WHERE change = ?")?
+        .query_one([id], |row| row.get(0))?;
+    let mut steps = Vec::with_capacity(count as usize);
+    for step in find_steps.query_and_then([id], |row| read_step(journal, row))? {
+        steps.push(step?);
+    }
     Ok(StoredChange {
         id,
         workspace: row.get("workspace")?,
@@ -185,7 +192,7 @@ fn read_change(journal: &Connection, row: &Row<'_>) -> Result<StoredChange> {
         session: row.get("session")?,
         loss,
         unsettled_from: row.get("unsettled_from")?,
-        steps: steps.collect::<Result<_>>()?,
+        steps,
     })
 }
 

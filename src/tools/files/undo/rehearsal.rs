@@ -91,6 +91,7 @@ impl<'a> Rehearsal<'a> {
         let steps_before = self.steps.len();
         let folders_before = self.folders_in_use.len();
         self.steps.reserve(steps.len());
+        self.edits.reserve(steps.len());
         let played = steps
             .iter()
             .rev()

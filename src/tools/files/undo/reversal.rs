@@ -107,11 +107,15 @@ async fn select_and_lock(
         let wanted = wanted.clone();
         blocking(move || Selection::read(&journal, &wanted))
     };
+    let version = journal.version();
     let mut selection = read(&wanted).await?;
     // An agent that keeps working must not keep the undo from ever starting.
     wanted.changes.through = Some(selection.newest_change.unwrap_or(0));
     for _ in 0..LOCKING_TRIES {
         let lock = view.lock(&Vec::from_iter(selection.paths_to_lock())).await;
+        if journal.version() == version {
+            return Ok((selection, lock));
+        }
         drop(selection);
         selection = read(&wanted).await?;
         if selection.paths_to_lock().all(|path| lock.covers(path)) {

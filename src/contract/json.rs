@@ -82,5 +82,9 @@ pub(crate) fn exceeds(value: &Value, limit: usize) -> bool {
 }
 
 pub(crate) fn hash(value: &(impl Serialize + ?Sized)) -> blake3::Hash {
-    blake3::hash(&serde_json::to_vec(value).unwrap_or_default())
+    // Streamed, since the plan of a large undo has megabytes of JSON.
+    let mut hasher = blake3::Hasher::new();
+    let buffered = std::io::BufWriter::with_capacity(1024, &mut hasher);
+    drop(serde_json::to_writer(buffered, value));
+    hasher.finalize()
 }

@@ -119,7 +119,9 @@ fn command_reach(rule: &GrantRule) -> String {
         Some(".") => "in the top folder".to_owned(),
         Some(cwd) => format!("in {}", text::quoted(cwd)),
     };
-    format!("It covers {arguments}, {folder}, and whatever that command runs from the workspace.")
+    format!(
+        "It covers that command {folder} with {arguments}, and whatever it runs from the workspace."
+    )
 }
 
 /// In the largest unit that says it exactly.

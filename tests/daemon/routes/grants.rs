@@ -375,7 +375,10 @@ fn the_grant_suggested_for_a_command_covers_no_other_arguments_folder_or_input()
     ] {
         booth.agent.call("run_shell_command", call).approval_id();
     }
-    assert_has(covers, "It covers no other arguments, in the top folder");
+    assert_has(
+        covers,
+        "It covers that command in the top folder with no other arguments",
+    );
 }
 
 fn grants(booth: &Booth) -> Value {

@@ -149,7 +149,10 @@ fn after_any_partial_undos_the_conversation_can_be_undone_whole() {
             }
         }
         let last = operator.post("/v1/undo", json!({"session": name})).body();
-        prop_assert_eq!(snapshot(&booth.path(&name)), first, "{}", last);
+        prop_assert_eq!(&snapshot(&booth.path(&name)), &first, "{}", last);
+        let again = operator.post("/v1/undo", json!({"session": name})).body();
+        prop_assert_eq!(&snapshot(&booth.path(&name)), &first, "{}", again);
+        prop_assert_eq!(&again["steps"], &json!([]));
         Ok(())
     };
     seeded(size(100, 5000) as u32)

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -33,11 +34,19 @@ pub fn snapshot(top: &Path) -> Tree {
     tree
 }
 
-pub fn size_of_folder(folder: &Path) -> usize {
-    snapshot(folder)
-        .values()
-        .map(|(_, content)| content.len())
-        .sum()
+/// The daemon may be at work in the folder, so a file that goes meanwhile is left out.
+pub fn size_of_folder(folder: &Path) -> u64 {
+    let mut size = 0;
+    for entry in fs::read_dir(folder).unwrap() {
+        let path = entry.unwrap().path();
+        size += match path.symlink_metadata() {
+            Ok(metadata) if metadata.is_dir() => size_of_folder(&path),
+            Ok(metadata) => metadata.len(),
+            Err(error) if error.kind() == ErrorKind::NotFound => 0,
+            Err(error) => panic!("{}: {error}", path.display()),
+        };
+    }
+    size
 }
 
 pub fn names_below(folder: &Path) -> Vec<String> {

@@ -297,6 +297,26 @@ fn an_undo_during_a_slow_download_holds_up_no_other_write() {
 }
 
 #[test]
+fn a_write_does_not_wait_for_the_journal_to_take_a_large_delete() {
+    const FILES: u64 = 8000;
+    const FILE_BYTES: u64 = 10_000;
+    let (booth, agent) = conversation("");
+    for number in 0..FILES {
+        let content = format!("{number:0width$}", width = FILE_BYTES as usize);
+        booth.write(&format!("d/{number}"), content);
+    }
+    std::thread::scope(|threads| {
+        threads.spawn(|| delete(&agent, "d"));
+        wait_until("the journal takes the files", || {
+            size_of_folder(&booth.data) > FILES * FILE_BYTES / 10
+        });
+        write(&agent, "elsewhere", "x");
+        let taken = size_of_folder(&booth.data);
+        assert!(taken < FILES * FILE_BYTES, "the write waited for {taken}");
+    });
+}
+
+#[test]
 fn a_large_delete_holds_up_only_writes_to_its_own_paths() {
     let (booth, agent) = conversation("");
     booth.write_many("d", 8000);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::exposure::{Exposure, TOOLCHAIN_VARIABLES, toolchain_folder};
+use super::host_mounts::{HostMounts, TOOLCHAIN_VARIABLES, toolchain_folder};
 use crate::config::{EnvSetting, SettingsError};
 use crate::sandbox::host;
 
@@ -43,7 +43,10 @@ pub(super) struct Environment {
 }
 
 impl Environment {
-    pub(super) fn new(setting: &EnvSetting, exposure: &Exposure) -> Result<Self, SettingsError> {
+    pub(super) fn new(
+        setting: &EnvSetting,
+        host_mounts: &HostMounts,
+    ) -> Result<Self, SettingsError> {
         let inherited = |name: &str| Some((name.to_owned(), std::env::var_os(name)?));
         let toolchains = TOOLCHAIN_VARIABLES.iter().filter_map(|(name, usual)| {
             Some((name.to_string(), toolchain_folder(name, *usual)?.into()))
@@ -55,7 +58,7 @@ impl Environment {
         .chain(toolchains)
         .chain([(
             "PATH".to_owned(),
-            std::env::join_paths(&exposure.path).unwrap_or_default(),
+            std::env::join_paths(&host_mounts.path).unwrap_or_default(),
         )])
         .collect();
         variables.extend(
@@ -64,7 +67,7 @@ impl Environment {
                 .map_err(|cause| SettingsError(format!("commands.env: {cause}")))?,
         );
         let path = std::env::split_paths(&variables["PATH"])
-            .filter(|folder| exposure.shows(folder))
+            .filter(|folder| host_mounts.shows(folder))
             .collect();
         Ok(Self { variables, path })
     }

@@ -11,10 +11,10 @@ use landlock::{
 };
 use rustix::fs::{FileType, Mode, OFlags};
 
-use super::exposure::etc_entries;
-use super::seccomp::{self, Restrictions};
-use super::supervisor::Confinement;
-use super::{Access, Cell};
+use super::helper::Confinement;
+use super::host_mounts::etc_entries;
+use super::seccomp::Restrictions;
+use super::{Access, SandboxSpec};
 
 const MACHINE_FACTS: &[&str] = &[
     "/proc",
@@ -53,7 +53,7 @@ struct Rules {
 
 pub(super) fn confine(
     version: u8,
-    cell: &Cell<'_>,
+    spec: &SandboxSpec<'_>,
     confinement: &mut Confinement,
 ) -> io::Result<()> {
     // Later versions add nothing that the seccomp filter does not already close.
@@ -79,16 +79,16 @@ pub(super) fn confine(
         AccessFs::from_all(abi) & !(AccessFs::MakeChar | AccessFs::MakeBlock),
     );
 
-    let private = cell.exposure.private.iter().map(PathBuf::as_path);
-    let holes: Vec<_> = private.chain([cell.root.path()]).collect();
-    let machine = cell
-        .exposure
+    let private = spec.host_mounts.private.iter().map(PathBuf::as_path);
+    let holes: Vec<_> = private.chain([spec.root.path()]).collect();
+    let machine = spec
+        .host_mounts
         .shown
         .iter()
         .cloned()
         .chain(etc_entries())
         .chain(MACHINE_FACTS.iter().map(PathBuf::from));
-    for path in machine.chain([cell.etc.to_owned()]) {
+    for path in machine.chain([spec.etc.to_owned()]) {
         if let Some(handle) = open(&path) {
             rules.allow_around(handle, &path, &holes)?;
         }
@@ -99,7 +99,7 @@ pub(super) fn confine(
             AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::Truncate,
         )?;
     }
-    for folder in [cell.home, cell.temporary]
+    for folder in [spec.home, spec.temporary]
         .into_iter()
         .flatten()
         .filter_map(open)
@@ -109,7 +109,7 @@ pub(super) fn confine(
     // Python's locks live there. The folder cannot be listed, so only names that are known can be opened.
     let shared_memory = Path::new("/dev/shm");
     if let Some(folder) = open(shared_memory).filter(|_| {
-        cell.spec.home.is_some() && !holes.iter().any(|hole| hole.starts_with(shared_memory))
+        spec.command.home.is_some() && !holes.iter().any(|hole| hole.starts_with(shared_memory))
     }) {
         rules.allow(
             folder,
@@ -121,13 +121,13 @@ pub(super) fn confine(
         )?;
     }
 
-    let base = cell.root.handle_of(cell.base)?;
-    match cell.spec.access {
+    let base = spec.root.handle_of(spec.base)?;
+    match spec.command.access {
         Access::Hidden => {}
         Access::ReadOnly => rules.allow_around(
             base,
-            cell.base,
-            &cell
+            spec.base,
+            &spec
                 .masks
                 .hidden
                 .iter()
@@ -136,18 +136,18 @@ pub(super) fn confine(
         )?,
         Access::ReadWrite => rules.allow(base, read)?,
     }
-    for folder in cell.writable() {
-        rules.allow(cell.root.handle_of(folder)?, write)?;
+    for folder in spec.writable() {
+        rules.allow(spec.root.handle_of(folder)?, write)?;
     }
 
     let ruleset = Option::<OwnedFd>::from(rules.ruleset)
         .ok_or_else(|| io::Error::other("the kernel made no ruleset"))?;
     let restrictions = Restrictions {
         shares_machine: true,
-        internet: cell.spec.network,
-        changes_attributes: cell.spec.home.is_some(),
+        internet: spec.command.network,
+        changes_attributes: spec.command.home.is_some(),
     };
-    confinement.landlock = Some((ruleset, seccomp::filter(restrictions)?));
+    confinement.landlock = Some((ruleset, restrictions));
     Ok(())
 }
 

@@ -2,30 +2,30 @@
 
 mod bubblewrap;
 mod environment;
-mod exposure;
 mod git;
+mod helper;
+mod host_mounts;
 mod landlock;
 mod masks;
 mod process;
 mod scratch;
 mod seccomp;
-mod supervisor;
 mod tier;
 
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub(crate) use helper::{Supervised, supervise};
 pub(crate) use process::{Process, Usage};
-pub(crate) use supervisor::{Supervised, supervise};
 pub(crate) use tier::Tier;
 use tokio_util::sync::CancellationToken;
 
 use self::environment::Environment;
-use self::exposure::Exposure;
+use self::helper::{Confinement, Spare};
+use self::host_mounts::HostMounts;
 use self::masks::Masks;
 use self::scratch::Scratch;
-use self::supervisor::{Confinement, Spare};
 use super::files::{Kind, Root, View};
 use crate::config::{CommandSettings, Settings, SettingsError};
 use crate::contract::{ErrorCode, Result, ToolError};
@@ -50,12 +50,12 @@ pub(crate) struct CommandSpec {
 }
 
 /// All that a tier needs to confine one command. Paths are absolute.
-struct Cell<'a> {
+struct SandboxSpec<'a> {
     root: &'a Root,
-    exposure: &'a Exposure,
+    host_mounts: &'a HostMounts,
     /// The caller's part of the workspace, from the root.
     base: &'a Path,
-    spec: &'a CommandSpec,
+    command: &'a CommandSpec,
     masks: &'a Masks,
     /// Stands in for `/etc`.
     etc: &'a Path,
@@ -64,7 +64,7 @@ struct Cell<'a> {
     temporary: Option<&'a Path>,
 }
 
-impl Cell<'_> {
+impl SandboxSpec<'_> {
     /// The folders that the command may change, from the root, with none inside another.
     fn writable(&self) -> Vec<&Path> {
         let in_base =
@@ -79,7 +79,7 @@ impl Cell<'_> {
             self.root.kind(folder) == Ok(Some(Kind::Directory)) && !self.root.denies(folder, true)
         };
         let mut folders: Vec<_> = in_base
-            .filter(|_| self.spec.access == Access::ReadWrite)
+            .filter(|_| self.command.access == Access::ReadWrite)
             .filter(is_open)
             .collect();
         folders.sort();
@@ -93,7 +93,7 @@ pub(crate) struct CommandSandbox {
     /// Or why there is none, with the remedy.
     pub tier: Result<Tier, String>,
     pub settings: CommandSettings,
-    exposure: Exposure,
+    host_mounts: HostMounts,
     environment: Environment,
     scratch: Scratch,
     spare: Arc<Spare>,
@@ -106,15 +106,15 @@ impl CommandSandbox {
         root: Arc<Root>,
         folder: &Path,
     ) -> Result<Self, SettingsError> {
-        let exposure = Exposure::new(settings, &root)?;
+        let host_mounts = HostMounts::new(settings, &root)?;
         let mut sandbox = Self {
             tier: Ok(Tier::None),
             settings: settings.commands.clone(),
-            environment: Environment::new(&settings.commands.env, &exposure)?,
+            environment: Environment::new(&settings.commands.env, &host_mounts)?,
             scratch: Scratch::open(folder, settings)
                 .map_err(|error| SettingsError(format!("{}: {error}", folder.display())))?,
             spare: Arc::default(),
-            exposure,
+            host_mounts,
             root,
         };
         sandbox.tier = tier::choose(&sandbox);
@@ -131,7 +131,7 @@ impl CommandSandbox {
 
     /// Whether something at this absolute path exists on the machine, but not for commands.
     pub(crate) fn hides(&self, path: &Path) -> bool {
-        !path.starts_with(self.root.path()) && !self.exposure.shows(path)
+        !path.starts_with(self.root.path()) && !self.host_mounts.shows(path)
     }
 
     /// This blocks while the workspace is searched for files to mask.
@@ -164,11 +164,11 @@ impl CommandSandbox {
             .then(|| self.scratch.temporary())
             .transpose()
             .map_err(failed_start)?;
-        let cell = Cell {
+        let spec = SandboxSpec {
             root: &self.root,
-            exposure: &self.exposure,
+            host_mounts: &self.host_mounts,
             base: view.base(),
-            spec,
+            command: spec,
             masks: &masks,
             etc: etc.path(),
             home: home
@@ -177,28 +177,28 @@ impl CommandSandbox {
                 .or(temporary.as_ref().map(|folder| folder.path())),
             temporary: temporary.as_ref().map(|folder| folder.path()),
         };
-        let child = self.launch(tier, &cell).map_err(failed_start)?;
-        let (helpers, spare) = match tier {
+        let child = self.launch(tier, &spec).map_err(failed_start)?;
+        let (generations, spare) = match tier {
             Tier::Bubblewrap(_) => (3, Some(Arc::clone(&self.spare))),
             Tier::Landlock(_) | Tier::None => (1, None),
         };
         Ok(Process::new(
             child,
             spare,
-            helpers,
+            generations,
             Arc::clone(&self.root),
             masks,
             Box::new((etc, home, temporary)),
         ))
     }
 
-    fn launch(&self, tier: &Tier, cell: &Cell<'_>) -> io::Result<Supervised> {
-        let argv = self.environment.executable_form(&cell.spec.argv);
+    fn launch(&self, tier: &Tier, spec: &SandboxSpec<'_>) -> io::Result<Supervised> {
+        let argv = self.environment.executable_form(&spec.command.argv);
         let mut confinement = Confinement::with_limits(&self.settings);
         let command = match tier {
             Tier::Bubblewrap(bubblewrap) => {
                 let mut command = bubblewrap.command(
-                    cell,
+                    spec,
                     crate::config::megabytes(self.settings.max_memory_mb),
                     &mut confinement,
                 )?;
@@ -213,28 +213,28 @@ impl CommandSandbox {
             }
             Tier::Landlock(_) | Tier::None => {
                 if let Tier::Landlock(abi) = tier {
-                    landlock::confine(*abi, cell, &mut confinement)?;
+                    landlock::confine(*abi, spec, &mut confinement)?;
                 }
                 let (mut command, cwd) = (
                     tokio::process::Command::new(&argv[0]),
-                    self.root.absolute(&cell.spec.cwd),
+                    self.root.absolute(&spec.command.cwd),
                 );
                 self.environment.apply(
                     &mut command,
-                    cell.home.unwrap_or(cell.etc),
-                    cell.temporary.unwrap_or(cell.etc),
-                    cell.etc,
+                    spec.home.unwrap_or(spec.etc),
+                    spec.temporary.unwrap_or(spec.etc),
+                    spec.etc,
                 );
                 command.args(&argv[1..]).env("PWD", &cwd).current_dir(cwd);
                 command
             }
         };
-        supervisor::confine(&command, confinement, &self.spare)
+        helper::confine(&command, confinement, &self.spare)
     }
 
     /// Removes the homes that no live token has, and empties those that have outgrown their limit. This blocks.
     pub(crate) fn tidy(&self, live: &[String]) {
-        // It holds on to the daemon's memory as that was at the fork.
+        // An idle daemon keeps no second process.
         self.spare.dismiss();
         self.scratch
             .tidy_homes(live, crate::config::megabytes(self.settings.max_home_mb));

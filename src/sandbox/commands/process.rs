@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use rustix::process::{Pid, Signal};
 
+use super::helper::{Spare, Supervised};
 use super::masks::Masks;
-use super::supervisor::{Spare, Supervised};
 use crate::contract::blocking;
 use crate::sandbox::files::Root;
 
@@ -26,10 +26,10 @@ pub(crate) struct Usage {
 /// Dropping it kills the command.
 pub(crate) struct Process {
     pub child: Supervised,
-    /// Where its supervisor goes afterwards, if that may serve again.
+    /// Where its helper goes afterwards, if that may serve again.
     spare: Option<Arc<Spare>>,
     /// How many generations of processes belong to the sandbox and not to the command.
-    helpers: usize,
+    generations: usize,
     root: Arc<Root>,
     masks: Arc<Masks>,
     /// The folders that the command uses.
@@ -40,7 +40,7 @@ impl Process {
     pub(super) fn new(
         child: Supervised,
         spare: Option<Arc<Spare>>,
-        helpers: usize,
+        generations: usize,
         root: Arc<Root>,
         masks: Masks,
         folders: Box<dyn Send + Sync>,
@@ -48,7 +48,7 @@ impl Process {
         Self {
             child,
             spare,
-            helpers,
+            generations,
             root,
             masks: masks.into(),
             folders,
@@ -65,10 +65,10 @@ impl Process {
     }
 
     pub(crate) fn usage(&self) -> impl Future<Output = Usage> + use<> {
-        let (supervisor, helpers) = (self.child.supervisor_id(), self.helpers);
+        let (helper, generations) = (self.child.helper_id(), self.generations);
         let (root, masks) = (Arc::clone(&self.root), Arc::clone(&self.masks));
         blocking(move || {
-            let members = members(supervisor, helpers);
+            let members = members(helper, generations);
             let own_pages = |member: &u32| {
                 let figures = std::fs::read_to_string(format!("/proc/{member}/statm")).ok()?;
                 let mut pages = figures
@@ -89,9 +89,9 @@ impl Process {
     /// Ends all of it. With `politely` it first gets SIGTERM, so that git and the like can remove their locks.
     pub(crate) async fn end(&mut self, politely: bool) {
         if politely {
-            let (supervisor, helpers) = (self.child.supervisor_id(), self.helpers);
+            let (helper, generations) = (self.child.helper_id(), self.generations);
             let members = move || {
-                members(supervisor, helpers)
+                members(helper, generations)
                     .into_iter()
                     .filter_map(|member| Pid::from_raw(member.try_into().ok()?))
             };
@@ -134,8 +134,8 @@ impl Process {
 }
 
 /// The processes below the sandbox's own.
-fn members(supervisor: Option<u32>, helpers: usize) -> Vec<u32> {
-    let (mut generation, mut members) = (Vec::from_iter(supervisor), Vec::new());
+fn members(helper: Option<u32>, generations: usize) -> Vec<u32> {
+    let (mut generation, mut members) = (Vec::from_iter(helper), Vec::new());
     for depth in 1.. {
         let threads = generation
             .iter()
@@ -149,7 +149,7 @@ fn members(supervisor: Option<u32>, helpers: usize) -> Vec<u32> {
         if generation.is_empty() {
             break;
         }
-        if depth >= helpers {
+        if depth >= generations {
             members.extend(&generation);
         }
     }

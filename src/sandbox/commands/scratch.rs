@@ -10,7 +10,7 @@ use std::time::SystemTime;
 
 use parking_lot::Mutex;
 
-use super::exposure::etc_entries;
+use super::host_mounts::etc_entries;
 use crate::config::Settings;
 use crate::contract::random_id;
 use crate::sandbox::files::Root;

@@ -1,7 +1,12 @@
 //! The system calls that a command may not make.
 
 use std::collections::BTreeMap;
-use std::io;
+use std::fs::File;
+use std::io::{self, Seek, Write};
+use std::os::fd::OwnedFd;
+
+use rustix::fs::{MemfdFlags, memfd_create};
+use serde::{Deserialize, Serialize};
 
 use seccompiler::SeccompCmpOp::{Eq, MaskedEq, Ne};
 use seccompiler::{
@@ -82,7 +87,7 @@ const OLD_ATTRIBUTES: &[libc::c_long] = &[
 #[cfg(not(target_arch = "x86_64"))]
 const OLD_ATTRIBUTES: &[libc::c_long] = &[];
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Restrictions {
     /// There are no namespaces, so sockets and IPC lead to the machine's other programs.
     pub shares_machine: bool,
@@ -112,17 +117,18 @@ pub(super) fn filter(restrictions: Restrictions) -> io::Result<BpfProgram> {
     Ok([prologue(), compile().map_err(io::Error::other)?].concat())
 }
 
-/// As the kernel takes it.
-pub(super) fn to_bytes(filter: &[sock_filter]) -> Vec<u8> {
-    let bytes = |step: &sock_filter| {
-        [
-            &step.code.to_ne_bytes()[..],
-            &[step.jt, step.jf],
-            &step.k.to_ne_bytes(),
-        ]
-        .concat()
-    };
-    filter.iter().flat_map(bytes).collect()
+/// As bubblewrap takes it.
+pub(super) fn to_file(filter: &[sock_filter]) -> io::Result<OwnedFd> {
+    let mut bytes = Vec::new();
+    for step in filter {
+        bytes.extend(step.code.to_ne_bytes());
+        bytes.extend([step.jt, step.jf]);
+        bytes.extend(step.k.to_ne_bytes());
+    }
+    let mut file = File::from(memfd_create("seccomp", MemfdFlags::CLOEXEC)?);
+    file.write_all(&bytes)?;
+    file.rewind()?;
+    Ok(file.into())
 }
 
 fn refused(restrictions: Restrictions) -> Result<BTreeMap<i64, Vec<SeccompRule>>, BackendError> {

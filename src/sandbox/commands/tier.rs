@@ -7,7 +7,7 @@ use tokio::io::AsyncReadExt;
 
 use super::bubblewrap::Bubblewrap;
 use super::masks::Masks;
-use super::{Access, Cell, CommandSandbox, CommandSpec, landlock};
+use super::{Access, CommandSandbox, CommandSpec, SandboxSpec, landlock};
 use crate::config::SandboxChoice;
 use crate::contract::text;
 use crate::sandbox::host;
@@ -49,8 +49,8 @@ impl Tier {
 
 pub(super) fn choose(sandbox: &CommandSandbox) -> Result<Tier, String> {
     let bubblewrap = || {
-        let program =
-            host::find_in(&sandbox.exposure.path, "bwrap").ok_or("bubblewrap is not installed.")?;
+        let program = host::find_in(&sandbox.host_mounts.path, "bwrap")
+            .ok_or("bubblewrap is not installed.")?;
         let with = |binds_handles| {
             trial(
                 sandbox,
@@ -70,7 +70,7 @@ pub(super) fn choose(sandbox: &CommandSandbox) -> Result<Tier, String> {
             return Err("Landlock needs ABI 3, which came with Linux 6.2.".to_owned());
         }
         if sandbox
-            .exposure
+            .host_mounts
             .private
             .iter()
             .any(|private| private.starts_with(sandbox.root.path()))
@@ -105,11 +105,11 @@ fn trial(sandbox: &CommandSandbox, tier: Tier) -> Result<Tier, String> {
         .temporary()
         .map_err(|error| error.kind().to_string())?;
     let argv = ["/bin/sh", "-c", ":"].map(str::to_owned).to_vec();
-    let cell = Cell {
+    let spec = SandboxSpec {
         root: &sandbox.root,
-        exposure: &sandbox.exposure,
+        host_mounts: &sandbox.host_mounts,
         base: Path::new(""),
-        spec: &CommandSpec {
+        command: &CommandSpec {
             argv,
             cwd: PathBuf::new(),
             access: Access::ReadOnly,
@@ -123,7 +123,7 @@ fn trial(sandbox: &CommandSandbox, tier: Tier) -> Result<Tier, String> {
     };
     let (mut child, mut errors) = (
         sandbox
-            .launch(&tier, &cell)
+            .launch(&tier, &spec)
             .map_err(|error| error.to_string())?,
         Vec::new(),
     );

@@ -156,7 +156,7 @@ impl Job {
             ));
             tokio::select! { end = &mut watching => end, () = &mut gathering => watching.await }
         };
-        // The pipes close with the last process. Only one that has killed its supervisor can keep them open.
+        // The pipes close with the last process. Only one that has killed its helper can keep them open.
         drop(tokio::time::timeout(Duration::from_secs(1), gathering).await);
         self.report(observer, &mut reported);
 

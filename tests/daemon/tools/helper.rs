@@ -1,4 +1,4 @@
-//! The supervisor that is kept from one command for the next.
+//! The helper that is kept from one command for the next.
 
 use std::fs;
 
@@ -17,7 +17,7 @@ fn children_of(pid: u32) -> Vec<i32> {
 
 #[test]
 #[ignore = "needs bubblewrap"]
-fn one_supervisor_serves_commands_in_turn_and_keeps_nothing_of_them() {
+fn one_helper_serves_commands_in_turn_and_keeps_nothing_of_them() {
     // Each folder is a handle, and these take several messages.
     let folders: Vec<_> = (0..70).map(|number| format!("f{number}")).collect();
     let setup = Setup::new(&format!(
@@ -30,7 +30,7 @@ fn one_supervisor_serves_commands_in_turn_and_keeps_nothing_of_them() {
     let booth = setup.start();
     let agent = booth.trusted();
     let spare = || {
-        eventually("one supervisor is left", || {
+        eventually("one helper is left", || {
             succeeds(&agent, "true");
             <[_; 1]>::try_from(children_of(booth.pid())).ok()
         })[0]
@@ -50,7 +50,14 @@ fn one_supervisor_serves_commands_in_turn_and_keeps_nothing_of_them() {
         (spare() == before).then_some(before)
     });
     assert_eq!(children_of(kept.unsigned_abs()), [0; 0]);
-    assert_eq!(fs::read_dir(format!("/proc/{kept}/fd")).unwrap().count(), 2);
+    // The standard three, its socket and its signals.
+    wait_until("it has closed all else", || {
+        fs::read_dir(format!("/proc/{kept}/fd")).unwrap().count() == 5
+    });
+    assert_eq!(
+        fs::read(format!("/proc/{kept}/cmdline")).unwrap(),
+        b"toolbooth-helper\0"
+    );
 
     let has_ended = |pid: i32| {
         !fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))

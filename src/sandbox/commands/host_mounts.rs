@@ -97,7 +97,7 @@ const ETC: &[&str] = &[
     "timezone",
 ];
 
-pub(super) struct Exposure {
+pub(super) struct HostMounts {
     /// No one of them lies in another.
     pub shown: Vec<PathBuf>,
     /// Other names for what is shown, with their targets.
@@ -136,7 +136,7 @@ pub(super) fn etc_entries() -> Vec<PathBuf> {
         .collect()
 }
 
-impl Exposure {
+impl HostMounts {
     pub(super) fn new(settings: &Settings, root: &Root) -> Result<Self, SettingsError> {
         let (home, path) = (
             std::env::home_dir().unwrap_or_else(|| "/".into()),

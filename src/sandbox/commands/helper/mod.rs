@@ -1,0 +1,202 @@
+//! The helper: this same program, started afresh, between the daemon and each command.
+//!
+//! It confines and starts the command, adopts its orphans, and kills what is left when the command
+//! or the daemon ends. bubblewrap's `--die-with-parent` would miss a daemon that is killed while
+//! the sandbox is being set up.
+//!
+//! This file and `confinement` are the daemon's side, and `protocol` is what the two say. `entry`
+//! starts a helper, and the other files run in it.
+
+mod confinement;
+mod entry;
+mod protocol;
+mod serve;
+mod signals;
+mod spawn;
+
+use std::io;
+use std::net::Shutdown;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use rustix::process::{Pid, Signal};
+use tokio::io::Interest;
+
+use tokio::net::unix::pipe::{Receiver, Sender};
+use tokio::process::{Child, Command};
+
+pub(super) use self::confinement::Confinement;
+use self::protocol::{Reply, Request};
+
+/// A helper answers at once, unless it has been stopped or a disk hangs.
+const REPLY_TIME: Duration = Duration::from_secs(20);
+
+/// Dropping it ends the process, and whatever that runs.
+struct Helper {
+    process: Child,
+    requests: UnixStream,
+}
+
+impl Helper {
+    fn start() -> io::Result<Self> {
+        let (requests, theirs) = UnixStream::pair()?;
+        requests.set_write_timeout(Some(REPLY_TIME))?;
+        Ok(Self {
+            process: entry::start_helper(theirs)?,
+            requests,
+        })
+    }
+
+    /// Gives the socket on which the replies come.
+    fn ask(&self, request: &Request, fds: &[OwnedFd]) -> io::Result<UnixStream> {
+        let (replies, theirs) = UnixStream::pair()?;
+        replies.set_read_timeout(Some(REPLY_TIME))?;
+        let mut all_fds = vec![theirs.as_fd()];
+        all_fds.extend(fds.iter().map(AsFd::as_fd));
+        self.wake();
+        protocol::send(&self.requests, request, &all_fds)?;
+        Ok(replies)
+    }
+
+    /// A command may have stopped it, where nothing forbids signals.
+    fn wake(&self) {
+        let id = self.process.id();
+        if let Some(pid) = id.and_then(|id| Pid::from_raw(id.cast_signed())) {
+            let _ = rustix::process::kill_process(pid, Signal::CONT);
+        }
+    }
+
+    fn dismiss(&self) {
+        drop(self.requests.shutdown(Shutdown::Write));
+        self.wake();
+    }
+}
+
+impl Drop for Helper {
+    fn drop(&mut self) {
+        self.dismiss();
+    }
+}
+
+/// A helper that waits for the next command, which saves starting one.
+#[derive(Default)]
+pub(super) struct Spare(Mutex<Option<Helper>>);
+
+impl Spare {
+    /// Only for a command that could not see its helper, and so cannot have changed it.
+    pub(super) fn keep(&self, ended: Supervised) {
+        if matches!(ended.exit_code, Some(Some(_))) && !ended.was_killed {
+            *self.0.lock() = Some(ended.helper);
+        }
+    }
+
+    pub(super) fn dismiss(&self) {
+        self.0.lock().take();
+    }
+
+    /// `None` if there is no spare, or it has died.
+    fn ask(&self, request: &Request, fds: &[OwnedFd]) -> Option<(Helper, UnixStream)> {
+        let spare = self.0.lock().take()?;
+        let replies = spare.ask(request, fds).ok()?;
+        Some((spare, replies))
+    }
+}
+
+/// A program that ends with all that it started when this is dropped or the daemon dies.
+pub(crate) struct Supervised {
+    pub stdin: Option<Sender>,
+    pub stdout: Option<Receiver>,
+    pub stderr: Option<Receiver>,
+    helper: Helper,
+    replies: tokio::net::UnixStream,
+    /// Set once it has ended.
+    exit_code: Option<Option<i32>>,
+    was_killed: bool,
+}
+
+impl Supervised {
+    pub(super) fn helper_id(&self) -> Option<u32> {
+        self.helper.process.id()
+    }
+
+    /// The exit code as a shell would give it, or `None` if the helper was killed. This may be cancelled.
+    pub(crate) async fn wait(&mut self) -> Option<i32> {
+        if self.exit_code.is_none() {
+            // The helper sends this reply in one piece.
+            let receive = || protocol::receive(&self.replies);
+            self.exit_code = match self.replies.async_io(Interest::READABLE, receive).await {
+                Ok((Reply::Exited(code), _)) => Some(Some(code)),
+                _ => Some(None),
+            };
+        }
+        self.exit_code.flatten()
+    }
+
+    pub(super) async fn kill(&mut self) {
+        self.was_killed = true;
+        self.helper.dismiss();
+        self.wait().await;
+    }
+}
+
+/// Starts a program that is not confined, and whose errors go where the daemon's go.
+pub(crate) fn supervise(command: &Command) -> io::Result<Supervised> {
+    let stderr = io::stderr().as_fd().try_clone_to_owned()?;
+    start(command, Confinement::default(), stderr, &Spare::default())
+}
+
+pub(super) fn confine(
+    command: &Command,
+    confinement: Confinement,
+    spare: &Spare,
+) -> io::Result<Supervised> {
+    let (errors, stderr) = io::pipe()?;
+    let mut started = start(command, confinement, stderr.into(), spare)?;
+    started.stderr = Some(Receiver::from_owned_fd(errors.into())?);
+    Ok(started)
+}
+
+fn start(
+    command: &Command,
+    confinement: Confinement,
+    stderr: OwnedFd,
+    spare: &Spare,
+) -> io::Result<Supervised> {
+    let (stdin, input) = io::pipe()?;
+    let (output, stdout) = io::pipe()?;
+    let (request, inherited) = confinement.into_request(command.as_std());
+    let request = Request::Spawn(request);
+    let mut fds = vec![stdin.into(), stdout.into(), stderr];
+    fds.extend(inherited);
+    let (helper, replies) = match spare.ask(&request, &fds) {
+        Some(asked) => asked,
+        None => {
+            let helper = Helper::start()?;
+            let replies = helper.ask(&request, &fds)?;
+            (helper, replies)
+        }
+    };
+    await_start(&replies)?;
+    replies.set_nonblocking(true)?;
+    Ok(Supervised {
+        stdin: Some(Sender::from_owned_fd(input.into())?),
+        stdout: Some(Receiver::from_owned_fd(output.into())?),
+        stderr: None,
+        helper,
+        replies: tokio::net::UnixStream::from_std(replies)?,
+        exit_code: None,
+        was_killed: false,
+    })
+}
+
+fn await_start(replies: &UnixStream) -> io::Result<()> {
+    match protocol::receive(replies) {
+        Ok((Reply::Failed { errno }, _)) => Err(io::Error::from_raw_os_error(errno)),
+        Ok(_) => Ok(()),
+        // The command may have started and killed its helper.
+        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(()),
+        Err(error) => Err(error),
+    }
+}

@@ -1,0 +1,105 @@
+//! The helper's own side: it runs one program at a time, adopts its orphans, and kills what is left.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+
+use rustix::event::{PollFd, PollFlags};
+use rustix::io::retry_on_intr;
+use rustix::process::{Pid, Signal, WaitOptions};
+
+use super::protocol::{self, Reply, Request};
+use super::signals;
+use super::spawn::spawn;
+
+/// As a shell gives it.
+const KILLED: i32 = 128 + libc::SIGKILL;
+
+struct Running {
+    pid: Pid,
+    replies: UnixStream,
+}
+
+/// Serves until the daemon closes the socket, be it by `kill -9`.
+pub(super) fn serve(requests: &UnixStream) -> io::Result<()> {
+    rustix::thread::set_name(c"toolbooth-help")?;
+    // With no terminal of its own, a command cannot reach the operator's.
+    rustix::process::setsid()?;
+    rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+    let signals = signals::redirect_to_fd()?;
+    let mut running = None;
+    let served = serve_requests(requests, &signals, &mut running);
+    if let Some(program) = running {
+        program.end(KILLED);
+    }
+    served
+}
+
+fn serve_requests(
+    requests: &UnixStream,
+    signals: &OwnedFd,
+    running: &mut Option<Running>,
+) -> io::Result<()> {
+    loop {
+        let mut watched = [
+            PollFd::new(signals, PollFlags::IN),
+            PollFd::new(requests, PollFlags::IN),
+        ];
+        retry_on_intr(|| rustix::event::poll(&mut watched, None))?;
+        let [has_signal, has_request] = watched.map(|fd| !fd.revents().is_empty());
+        if has_signal {
+            signals::discard_one(signals)?;
+            reap(running);
+        }
+        if has_request {
+            let (request, mut fds) = protocol::receive(requests)?;
+            let replies = UnixStream::from(fds.remove(0));
+            match request {
+                Request::Spawn(request) => {
+                    let started = spawn(request, fds);
+                    drop(protocol::send(&replies, &Reply::of(&started), &[]));
+                    *running = started.ok().map(|pid| Running { pid, replies });
+                }
+            }
+        }
+    }
+}
+
+/// Collects the children that have ended. If the program is among them, so does all the rest of it.
+fn reap(running: &mut Option<Running>) {
+    while let Ok(Some((child, status))) = rustix::process::wait(WaitOptions::NOHANG) {
+        if let Some(program) = running.take_if(|program| program.pid == child) {
+            let by_signal = status.terminating_signal().map(|signal| 128 + signal);
+            program.end(status.exit_status().or(by_signal).unwrap_or(KILLED));
+        }
+    }
+}
+
+impl Running {
+    fn end(self, exit_code: i32) {
+        let _ = rustix::process::kill_process_group(self.pid, Signal::KILL);
+        // Each death hands this process the next generation.
+        while kill_children() && rustix::process::wait(WaitOptions::empty()).is_ok() {
+            while let Ok(Some(_)) = rustix::process::wait(WaitOptions::NOHANG) {}
+        }
+        // The daemon may be gone.
+        drop(protocol::send(
+            &self.replies,
+            &Reply::Exited(exit_code),
+            &[],
+        ));
+    }
+}
+
+/// Says whether there were any. A child's number cannot be used again until it is waited for here.
+fn kill_children() -> bool {
+    let list = std::fs::read_to_string("/proc/thread-self/children").unwrap_or_default();
+    for child in list
+        .split(' ')
+        .flat_map(str::parse)
+        .filter_map(Pid::from_raw)
+    {
+        let _ = rustix::process::kill_process(child, Signal::KILL);
+    }
+    !list.is_empty()
+}

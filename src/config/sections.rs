@@ -161,6 +161,8 @@ pub(crate) struct UndoSettings {
     pub retention_days: NonZeroU32,
     pub max_size_mb: NonZeroU32,
     pub max_change_mb: NonZeroU32,
+    pub commands: bool,
+    pub skip: Vec<String>,
 }
 
 impl Default for UndoSettings {
@@ -169,6 +171,23 @@ impl Default for UndoSettings {
             retention_days: positive(30),
             max_size_mb: positive(1024),
             max_change_mb: positive(100),
+            commands: true,
+            skip: [
+                "node_modules",
+                "__pycache__",
+                ".mypy_cache",
+                ".pytest_cache",
+                ".ruff_cache",
+                ".tox",
+                ".nox",
+                ".next",
+                ".nuxt",
+                ".svelte-kit",
+                ".parcel-cache",
+                ".turbo",
+            ]
+            .map(str::to_owned)
+            .to_vec(),
         }
     }
 }

@@ -65,16 +65,16 @@ pub(super) fn all_patterns(patterns: &[String]) -> impl Iterator<Item = String> 
         .iter()
         .copied()
         .chain(patterns.iter().map(String::as_str))
-        .map(|pattern| {
-            // In gitignore syntax `./x` matches nothing, which would leave `x` open without a word.
-            let (lift, rest) = pattern.split_at(usize::from(pattern.starts_with('!')));
-            format!(
-                "{lift}{}",
-                rest.strip_prefix('.')
-                    .filter(|anchored| anchored.starts_with('/'))
-                    .unwrap_or(rest)
-            )
-        })
+        .map(anchored)
+}
+
+/// In gitignore syntax `./x` matches nothing, which would leave `x` out without a word.
+pub(super) fn anchored(pattern: &str) -> String {
+    let (lift, rest) = pattern.split_at(usize::from(pattern.starts_with('!')));
+    match rest.strip_prefix("./") {
+        Some(below_root) => format!("{lift}/{below_root}"),
+        None => pattern.to_owned(),
+    }
 }
 
 #[derive(Debug)]
@@ -117,6 +117,11 @@ impl DenyList {
     fn denies_folded(&self, path: &str, is_folder: bool) -> bool {
         self.private.iter().any(|private| is_within(path, private))
             || self.patterns.matched(path, is_folder).is_ignore()
+    }
+
+    pub(super) fn is_private(&self, path: &Path) -> bool {
+        let path = folded(path);
+        self.private.iter().any(|private| is_within(&path, private))
     }
 
     /// Whether one of the daemon's files lies, or would lie, at or below `path`.

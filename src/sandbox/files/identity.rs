@@ -41,4 +41,8 @@ impl Root {
     pub(crate) fn fingerprint(&self) -> String {
         fingerprint(self.path()).unwrap_or_default()
     }
+
+    pub(crate) fn fingerprint_of(&self, folder: &Path) -> Option<String> {
+        fingerprint(&self.absolute(folder))
+    }
 }

@@ -1,7 +1,8 @@
 //! The handle on the workspace, and the operator's rules for it.
 
 use std::ffi::OsStr;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags, ResolveFlags};
@@ -10,8 +11,11 @@ use rustix::io::Errno;
 use super::Kind;
 use super::deny::{DenyList, all_patterns};
 use super::locks::PathLocks;
+use super::skip::SkipList;
 use crate::config::{Settings, SettingsError, megabytes};
 use crate::contract::{ErrorCode, ToolError};
+
+const PATH_MAX: usize = libc::PATH_MAX as usize;
 
 #[derive(Debug)]
 pub(crate) struct Root {
@@ -25,6 +29,7 @@ pub(crate) struct Root {
     alias: PathBuf,
     writable: Vec<PathBuf>,
     pub(super) deny: DenyList,
+    pub(super) skip: SkipList,
     pub(super) locks: PathLocks,
     pub max_file_size: u64,
 }
@@ -64,6 +69,37 @@ fn spellings(path: &Path) -> Vec<PathBuf> {
         .filter_map(through)
         .chain(real_path(&path))
         .collect()
+}
+
+/// The one way in. It fails with `LOOP` if any part of `path` is a link.
+pub(in crate::sandbox) fn open_beneath(
+    folder: BorrowedFd<'_>,
+    path: &Path,
+    flags: OFlags,
+) -> Result<OwnedFd, Errno> {
+    let bytes = path.as_os_str().as_bytes();
+    // A folder can lie deeper than the longest path that the kernel takes.
+    if bytes.len() >= PATH_MAX
+        && let Some(slash) = memchr::memrchr(b'/', &bytes[..PATH_MAX])
+    {
+        let start = OsStr::from_bytes(&bytes[..slash]);
+        let rest = OsStr::from_bytes(&bytes[slash + 1..]);
+        let midway = open_beneath(folder, start.as_ref(), OFlags::PATH | OFlags::DIRECTORY)?;
+        return open_beneath(midway.as_fd(), rest.as_ref(), flags);
+    }
+    let path = if bytes.is_empty() {
+        Path::new(".")
+    } else {
+        path
+    };
+    let beneath = ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS;
+    rustix::fs::openat2(
+        folder,
+        path,
+        flags | OFlags::CLOEXEC,
+        Mode::empty(),
+        beneath,
+    )
 }
 
 impl Root {
@@ -120,6 +156,8 @@ impl Root {
             alias: std::path::absolute(given).map_err(|error| failed(&error))?,
             writable: writable.collect::<Result<_, _>>()?,
             deny: deny.map_err(|error| SettingsError(format!("workspace.deny: {error}")))?,
+            skip: SkipList::new(&settings.undo.skip)
+                .map_err(|error| SettingsError(format!("undo.skip: {error}")))?,
             locks: PathLocks::default(),
             max_file_size: megabytes(settings.workspace.max_file_size_mb),
             path,
@@ -188,21 +226,14 @@ impl Root {
             .ok()
     }
 
-    /// The one way in. It fails with `LOOP` if any part of `path` is a link.
+    /// Where `path` leads through all links, if that is in the workspace. It need not exist.
+    pub(crate) fn real_path_of(&self, path: &Path) -> Option<PathBuf> {
+        let real = real_path(&self.path.join(path))?;
+        Some(real.strip_prefix(&self.path).ok()?.to_owned())
+    }
+
     pub(super) fn open_beneath(&self, path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
-        let path = if path.as_os_str().is_empty() {
-            Path::new(".")
-        } else {
-            path
-        };
-        let beneath = ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS;
-        rustix::fs::openat2(
-            &self.handle,
-            path,
-            flags | OFlags::CLOEXEC,
-            Mode::empty(),
-            beneath,
-        )
+        open_beneath(self.handle.as_fd(), path, flags)
     }
 
     pub(super) fn open_folder(&self, path: &Path) -> Result<OwnedFd, Errno> {

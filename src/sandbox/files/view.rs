@@ -119,18 +119,21 @@ impl View {
         if asked.len() > MAX_PATH_BYTES {
             return Err(explain(&asked, Errno::NAMETOOLONG));
         }
+        self.resolve_named(&self.named(asked)?, last_link, asked)
+    }
+
+    /// The path from the workspace root, by name alone. Neither links nor the deny list are looked at.
+    pub(crate) fn named(&self, asked: &str) -> Result<PathBuf> {
         let path = Path::new(asked);
-        let named = match path.is_absolute() {
-            true => self
-                .root
-                .relative(path)
-                .and_then(|path| joined(Path::new(""), path)),
-            false => joined(&self.working_directory, path),
+        let named = if path.is_absolute() {
+            let below_root = self.root.relative(path);
+            below_root.and_then(|path| joined(Path::new(""), path))
+        } else {
+            joined(&self.working_directory, path)
         };
-        let named = named
+        named
             .filter(|path| path.starts_with(&self.base))
-            .ok_or_else(|| outside(asked))?;
-        self.resolve_named(&named, last_link, asked)
+            .ok_or_else(|| outside(asked))
     }
 
     /// What [`View::resolve`] would give for a plain path to a file, if that can be told without blocking.
@@ -265,15 +268,46 @@ impl View {
 
     /// Whether the caller may change what stands at `real`, which need not come from [`View::resolve`].
     pub(crate) fn check_change(&self, real: &Path, is_folder: bool) -> Result<()> {
-        let shown = self.show(real);
-        if !real.starts_with(&self.base) {
-            return Err(outside(&shown));
-        }
         if real == self.base {
             return Err(ErrorCode::AccessDenied
                 .with("The workspace itself cannot be changed. Name something inside it."));
         }
-        if self.root.denies(real, is_folder) || self.root.deny.leads_to_private(real) {
+        if real.starts_with(&self.base) {
+            if self.root.denies(real, is_folder) || self.root.deny.leads_to_private(real) {
+                return Err(denied(&self.show(real)));
+            }
+            self.check_git(real)?;
+        }
+        self.check_command_may_change(real)
+    }
+
+    /// The deny list has `.git`. This is for git directories with other names.
+    fn check_git(&self, real: &Path) -> Result<()> {
+        let has_threats = |folder| !self.root.git_threats(folder, folder).is_empty();
+        let cause = if self.root.git_control(real).is_some() {
+            "is among a git repository's hooks and config"
+        } else if self
+            .root
+            .git_dir_completed_by(real)
+            .is_some_and(has_threats)
+        {
+            "would make its folder a git repository with hooks or config of its own"
+        } else {
+            return Ok(());
+        };
+        Err(ErrorCode::AccessDenied.with(format!(
+            "{} {cause}, which can run programs as the operator. Ask the operator to change it.",
+            text::quoted(&self.show(real))
+        )))
+    }
+
+    /// The same for a command, which can make files with denied names and works inside `.git`.
+    pub(crate) fn check_command_may_change(&self, real: &Path) -> Result<()> {
+        let shown = self.show(real);
+        if !real.starts_with(&self.base) {
+            return Err(outside(&shown));
+        }
+        if self.root.deny.is_private(real) {
             return Err(denied(&shown));
         }
         if self.root.is_writable(real) {

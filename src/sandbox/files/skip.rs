@@ -1,0 +1,98 @@
+//! Folders that can be made again (`undo.skip`). What commands change in them is not kept.
+
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::path::Path;
+use std::time::Duration;
+
+use ignore::Match;
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use parking_lot::RwLock;
+
+use super::{Root, git};
+
+/// A folder with one of these is a Python environment or a cache.
+const MARKERS: [&str; 2] = ["pyvenv.cfg", "CACHEDIR.TAG"];
+
+/// A tool that makes such a folder writes its marker within this time of its first file.
+const MAKING_TIME: Duration = Duration::from_secs(60);
+
+pub(crate) fn is_marker(name: &OsStr) -> bool {
+    MARKERS.iter().any(|marker| name == *marker)
+}
+
+#[derive(Debug)]
+pub(super) struct SkipList {
+    patterns: Gitignore,
+    /// The fingerprints of folders whose marker was seen to appear beside other files.
+    falsely_marked: RwLock<HashSet<String>>,
+}
+
+impl SkipList {
+    pub(super) fn new(patterns: &[String]) -> Result<Self, ignore::Error> {
+        let mut builder = GitignoreBuilder::new(".");
+        builder.allow_unclosed_class(false);
+        for pattern in patterns {
+            builder.add_line(None, &super::deny::anchored(pattern))?;
+        }
+        Ok(Self {
+            patterns: builder.build()?,
+            falsely_marked: RwLock::default(),
+        })
+    }
+}
+
+impl Root {
+    pub(crate) fn note_false_marker(&self, fingerprint: String) {
+        self.skip.falsely_marked.write().insert(fingerprint);
+    }
+
+    /// Whether a skipped tree starts at this folder. It need not exist yet.
+    pub(crate) fn is_skipped(&self, folder: &Path) -> bool {
+        self.is_skipped_by_name(folder)
+            || MARKERS
+                .iter()
+                .any(|marker| self.marker_counts(folder, marker))
+    }
+
+    pub(crate) fn is_skipped_by_name(&self, folder: &Path) -> bool {
+        // A branch may have any name.
+        self.skip.patterns.matched(folder, true).is_ignore() && !git::is_in_dot_git(folder)
+    }
+
+    /// Whether a marker would count in this folder, if nothing else in it were older.
+    pub(crate) fn may_be_marked(&self, folder: &Path) -> bool {
+        let is_root = self.writable().iter().any(|top| top.starts_with(folder));
+        let is_lifted = matches!(
+            self.skip.patterns.matched(folder, true),
+            Match::Whitelist(_)
+        );
+        let is_repository = git::is_in_dot_git(folder)
+            || self.kind(&folder.join(".git")) != Ok(None)
+            || self.is_git_dir(folder);
+        !is_root && !is_lifted && !is_repository
+    }
+
+    fn marker_counts(&self, folder: &Path, marker: &str) -> bool {
+        if !matches!(self.kind(&folder.join(marker)), Ok(Some(_))) || !self.may_be_marked(folder) {
+            return false;
+        }
+        let fingerprint = self.fingerprint_of(folder).unwrap_or_default();
+        if self.skip.falsely_marked.read().contains(&fingerprint) {
+            return false;
+        }
+        // The daemon did not see this marker appear, so the files' times of birth must tell.
+        let birth = |name: &OsStr| {
+            let path = self.absolute(folder).join(name);
+            path.symlink_metadata()
+                .and_then(|found| found.created())
+                .ok()
+        };
+        let Some(marked) = birth(marker.as_ref()) else {
+            return true;
+        };
+        let names = self.names_in(folder).unwrap_or_default();
+        let mut births = names.iter().filter_map(|name| birth(name));
+        births.all(|born| born + MAKING_TIME >= marked)
+    }
+}

@@ -1,9 +1,12 @@
 //! A change to the workspace, as steps that can be played backwards. The journal stores this form.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use blake3::Hash;
 use serde::{Deserialize, Serialize};
+
+use super::CallId;
 
 /// Paths are relative to the workspace root.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,7 +33,7 @@ pub(crate) enum Step {
 }
 
 /// How the contents of a file that a step replaced can be had again.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Kept {
     Nothing,
     /// They are in the journal, under this hash.
@@ -39,6 +42,23 @@ pub(crate) enum Kept {
     Prefix,
     /// The step only shortened the file. What it cut off is in the journal, under this hash.
     Tail(Hash),
+    /// They are in the pack of the command that made the step.
+    Packed(PackSlot),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct PackSlot {
+    pub call: CallId,
+    pub offset: u64,
+}
+
+/// What a command changed that is in none of its steps.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Gaps {
+    /// The folders of `undo.skip` that it touched, from the workspace root.
+    pub skipped: BTreeSet<String>,
+    /// Why it may have changed anything else too.
+    pub unseen: Option<String>,
 }
 
 impl Kept {
@@ -46,7 +66,7 @@ impl Kept {
     pub(crate) fn content(self) -> Option<Hash> {
         match self {
             Self::Whole(hash) | Self::Tail(hash) => Some(hash),
-            Self::Nothing | Self::Prefix => None,
+            Self::Nothing | Self::Prefix | Self::Packed(_) => None,
         }
     }
 
@@ -160,6 +180,18 @@ impl Step {
         matches!(self, Self::Replace { before, after, .. } if before.is_folder() || after.is_folder())
     }
 
+    /// The new mode, if that is all that the step changes.
+    pub(crate) fn new_mode_alone(&self) -> Option<u32> {
+        let Self::Replace { before, after, .. } = self else {
+            return None;
+        };
+        let has_same_contents = before.hash().is_some() && before.hash() == after.hash();
+        let is_same_thing = has_same_contents || (before.is_folder() && after.is_folder());
+        after
+            .mode()
+            .filter(|mode| is_same_thing && before.mode().is_some_and(|old| old != *mode))
+    }
+
     pub(crate) fn moves_folder(&self) -> bool {
         matches!(self, Self::Move { node, .. } if node.is_folder())
     }
@@ -186,6 +218,43 @@ impl Step {
 }
 
 impl Node {
+    /// A file that a command wrote, and of which it cannot be told what the command left in it.
+    /// It matches no real file.
+    pub(crate) const UNKNOWN_FILE: Self = Self::File {
+        hash: Some(Hash::from_bytes([0; 32])),
+        size: 0,
+        attributes: None,
+    };
+
+    pub(crate) fn is_file(&self) -> bool {
+        matches!(self, Self::File { .. })
+    }
+
+    pub(crate) fn mode(&self) -> Option<u32> {
+        match self {
+            Self::File { attributes, .. } | Self::Folder(attributes) => Some((*attributes)?.mode),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn with_mode(mut self, mode: u32) -> Self {
+        if let Self::File {
+            attributes: Some(attributes),
+            ..
+        }
+        | Self::Folder(Some(attributes)) = &mut self
+        {
+            attributes.mode = mode;
+        }
+        self
+    }
+
+    pub(crate) fn with_hash(mut self, found: Option<Hash>) -> Self {
+        if let Self::File { hash, .. } = &mut self {
+            *hash = found;
+        }
+        self
+    }
     pub(crate) fn is_folder(&self) -> bool {
         matches!(self, Self::Folder(_))
     }
@@ -233,7 +302,7 @@ impl Node {
 }
 
 /// Percent-encoded, since a name on disk need not be UTF-8.
-mod raw_path {
+pub(crate) mod raw_path {
     use std::ffi::OsString;
     use std::os::unix::ffi::{OsStrExt, OsStringExt};
     use std::path::{Path, PathBuf};
@@ -243,11 +312,11 @@ mod raw_path {
 
     const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
 
-    pub(super) fn serialize<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+    pub(crate) fn serialize<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(&percent_encode(path.as_os_str().as_bytes(), ESCAPED))
     }
 
-    pub(super) fn deserialize<'de, D: Deserializer<'de>>(
+    pub(crate) fn deserialize<'de, D: Deserializer<'de>>(
         deserializer: D,
     ) -> Result<PathBuf, D::Error> {
         Ok(

@@ -22,7 +22,7 @@ pub(crate) mod undo;
 pub(crate) use any_tool::{AnyTool, Run};
 pub use call::Call;
 pub(crate) use call::{Observer, Progress};
-pub(crate) use change::{Attributes, FileTime, Inode, Kept, Node, Step};
+pub(crate) use change::{Attributes, FileTime, Gaps, Inode, Kept, Node, PackSlot, Step};
 pub use context::ToolContext;
 pub(crate) use effect::{CommandEffect, Effect, GrantLimit, NetworkAccess, Preview};
 pub(crate) use error::Result;

@@ -18,11 +18,11 @@ pub(crate) fn check_wanted(cancel: &CancellationToken) -> io::Result<()> {
 }
 
 /// From the file's position to its end.
-pub(crate) fn hash(file: &File, cancel: &CancellationToken) -> io::Result<Hash> {
+pub(crate) fn hash(mut file: impl Read, cancel: &CancellationToken) -> io::Result<Hash> {
     let mut hasher = Hasher::new();
     loop {
         check_wanted(cancel)?;
-        let mut chunk = file.take(CHUNK_BYTES);
+        let mut chunk = file.by_ref().take(CHUNK_BYTES);
         hasher.update_reader(&mut chunk)?;
         if chunk.limit() > 0 {
             return Ok(hasher.finalize());

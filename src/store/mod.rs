@@ -29,8 +29,8 @@ pub(crate) use error::StoreError;
 pub(crate) use grants::{LastingGrants, StoredGrant};
 pub(crate) use idempotency::IdempotencyKeys;
 pub(crate) use journal::{
-    ChangeFilter, Contents, ContentsHold, Journal, KnownWorkspace, Loss, NewStep, Recording,
-    Staged, StoredChange, StoredStep,
+    Author, ChangeFilter, Contents, ContentsHold, FolderFact, Journal, KnownWorkspace, Loss,
+    NewStep, Recording, Staged, StoredChange, StoredStep,
 };
 pub(crate) use media::MediaStore;
 pub(crate) use notes::{Note, Notes};

@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::path::Path;
 
 use rustix::fs::{AtFlags, Gid, Mode, OFlags, RenameFlags, Timespec, Timestamps, UTIME_OMIT, Uid};
@@ -10,7 +10,7 @@ use rustix::io::Errno;
 
 use super::deny::TEMPORARY_PREFIX;
 use super::draft::MAX_DRAFTS;
-use super::{Root, Stamp};
+use super::{NewFile, Root, Stamp};
 use crate::contract::{Attributes, CallId, FileTime, Node, Step};
 
 /// Named after the call, so that the next start can find what a crash left.
@@ -34,6 +34,9 @@ pub(crate) struct Conditions {
 impl Root {
     /// Carries out a step that writes no file. One that does goes through [`Root::draft`].
     pub(crate) fn apply(&self, step: &Step, conditions: Conditions) -> io::Result<()> {
+        if let Some(mode) = step.new_mode_alone() {
+            return Ok(self.set_mode(step.target(), mode)?);
+        }
         let (path, before, after) = match step {
             Step::Replace {
                 path,
@@ -71,11 +74,36 @@ impl Root {
         })
     }
 
-    /// Gives the file at `existing` a further name, which must be free.
-    pub(crate) fn add_hard_link(&self, existing: &Path, new: &Path) -> Result<(), Errno> {
-        let (existing_parent, existing) = self.open_parent(existing)?;
-        let (new_parent, new) = self.open_parent(new)?;
-        rustix::fs::linkat(existing_parent, existing, new_parent, new, AtFlags::empty())
+    /// It works also on what its present mode keeps from being opened.
+    fn set_mode(&self, path: &Path, mode: u32) -> Result<(), Errno> {
+        let handle = self.open_beneath(path, OFlags::PATH)?;
+        let same_file = format!("/proc/self/fd/{}", handle.as_raw_fd());
+        rustix::fs::chmod(same_file, Mode::from_raw_mode(mode))
+    }
+
+    /// Gives the file at `existing` a further name.
+    pub(crate) fn add_hard_link(
+        &self,
+        existing: &Path,
+        new: &NewFile<'_>,
+        conditions: Conditions,
+    ) -> Result<(), Errno> {
+        let (folder, existing) = self.open_parent(existing)?;
+        let target = self.target(new.path, conditions)?;
+        let parent = &target.parent;
+        let link =
+            |name: &OsStr| rustix::fs::linkat(&folder, existing, parent, name, AtFlags::empty());
+        if !new.replaces {
+            return link(target.name);
+        }
+        let temporary = temporary_name(conditions.call, 0);
+        link(temporary.as_ref())?;
+        let renamed = target
+            .check_unchanged()
+            .and_then(|()| rustix::fs::renameat(parent, &temporary, parent, target.name));
+        // A rename between two names of one file leaves both.
+        remove_temporary(parent, &temporary);
+        renamed
     }
 
     pub(crate) fn set_modified(&self, path: &Path, time: FileTime) {
@@ -87,8 +115,10 @@ impl Root {
     /// Makes the names in a folder durable. A folder that a later step removed or moved is passed over.
     pub(crate) fn sync_folder(&self, folder: &Path) -> Result<(), Errno> {
         match self.open_folder(folder).and_then(rustix::fs::fsync) {
-            // Some network file systems cannot sync a folder.
-            Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::INVAL) => Ok(()),
+            // Some network file systems cannot sync a folder, and nobody can sync one that is closed to them.
+            Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::INVAL | Errno::ACCESS) => {
+                Ok(())
+            }
             result => result,
         }
     }

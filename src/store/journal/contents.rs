@@ -17,8 +17,10 @@ use super::{Journal, Result};
 use crate::contract::{random_id, stream};
 
 pub(crate) struct Contents {
-    folder: PathBuf,
-    incoming: PathBuf,
+    pub(super) folder: PathBuf,
+    pub(super) incoming: PathBuf,
+    /// For the logs of running commands.
+    pub(super) logs: PathBuf,
 }
 
 /// A file in `undo/incoming`. It is removed when dropped, unless it was promoted.
@@ -51,17 +53,22 @@ impl Contents {
     pub(super) fn open(data_dir: &Path) -> io::Result<Self> {
         let folder = data_dir.join("undo");
         let incoming = folder.join("incoming");
-        let contents = Self { folder, incoming };
+        let logs = folder.join("running");
+        let contents = Self {
+            folder,
+            incoming,
+            logs,
+        };
         contents.make_folders()?;
         Ok(contents)
     }
 
     /// The operator may have removed them for the space. An undo names what went with them.
     pub(crate) fn make_folders(&self) -> io::Result<()> {
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(&self.incoming)
+        let mut builder = DirBuilder::new();
+        builder.recursive(true).mode(0o700);
+        builder.create(&self.incoming)?;
+        builder.create(&self.logs)
     }
 
     fn path_of(&self, hash: &Hash) -> PathBuf {

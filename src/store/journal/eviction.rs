@@ -108,11 +108,23 @@ impl Journal {
         match steps.last() {
             Some((last, _)) if steps.len() as i64 == FILES_IN_BATCH => {
                 let advance = "UPDATE evictions SET swept_through = ? WHERE id = ?";
-                journal.execute(advance, [*last, eviction])?
+                journal.execute(advance, [*last, eviction])?;
             }
-            _ => journal.execute("DELETE FROM evictions WHERE id = ?", [eviction])?,
-        };
+            _ => self.end_eviction(journal, eviction, change)?,
+        }
         Ok(true)
+    }
+
+    fn end_eviction(&self, journal: &Connection, eviction: i64, change: i64) -> Result<()> {
+        journal.execute("DELETE FROM evictions WHERE id = ?", [eviction])?;
+        let command: Option<String> = journal
+            .prepare_cached("SELECT call_id FROM changes WHERE id = ? AND by_command")?
+            .query_one([change], |row| row.get(0))
+            .optional()?;
+        match command.and_then(|call| call.parse().ok()) {
+            Some(call) => self.release_pack(journal, call),
+            None => Ok(()),
+        }
     }
 
     /// Removes a file that no step uses any more. A change records its steps before it promotes
@@ -145,6 +157,7 @@ impl Journal {
         self.in_batches(
             "DELETE FROM changes WHERE id IN (
                  SELECT id FROM changes WHERE loss IS NOT NULL AND time < ?1
+                 AND id NOT IN (SELECT change FROM evictions)
                  AND NOT EXISTS (SELECT 1 FROM steps WHERE change = changes.id) LIMIT ?2)",
             log_start,
         )?;

@@ -4,8 +4,10 @@
 //! more than a few hundred rows or waits for a file, so a large change holds up no other.
 //! All of this blocks.
 
+mod commands;
 mod contents;
 mod eviction;
+mod folder_facts;
 mod format_1;
 mod reading;
 mod recording;
@@ -18,8 +20,10 @@ use std::sync::{Arc, OnceLock, Weak};
 use parking_lot::Mutex;
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 
+pub(crate) use self::commands::Author;
 pub(crate) use self::contents::{Contents, Staged};
 pub(crate) use self::eviction::ContentsHold;
+pub(crate) use self::folder_facts::FolderFact;
 pub(crate) use self::reading::{ChangeFilter, Loss, StoredChange, StoredStep};
 pub(crate) use self::recording::{NewStep, Recording};
 pub(crate) use self::workspaces::KnownWorkspace;

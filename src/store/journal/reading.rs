@@ -4,7 +4,7 @@ use blake3::Hash;
 use rusqlite::{Connection, OptionalExtension, Row, ToSql};
 
 use super::{Journal, Result};
-use crate::contract::{CallId, Inode, Kept, Step, Time};
+use crate::contract::{CallId, Gaps, Inode, Kept, Node, PackSlot, Step, Time};
 
 /// Each field that is set narrows the choice.
 #[derive(Clone, Debug, Default)]
@@ -39,6 +39,9 @@ pub(crate) struct StoredChange {
     pub token: String,
     pub session: Option<String>,
     pub loss: Option<Loss>,
+    pub by_command: bool,
+    /// One change of a command has those of the whole call.
+    pub gaps: Gaps,
     /// The first step that may not have happened.
     pub unsettled_from: Option<i64>,
     /// In the order in which they were made.
@@ -55,6 +58,24 @@ pub(crate) struct StoredStep {
     pub undone: bool,
     /// The steps that it took back, if it is part of an undo.
     pub reverses: Vec<i64>,
+    /// What is staged in the file that it left, if that is git's index.
+    pub staged: Option<Box<Hash>>,
+}
+
+impl StoredStep {
+    pub(crate) fn is_on_git_index(&self) -> bool {
+        let Step::Replace {
+            path,
+            before,
+            after,
+        } = &self.step
+        else {
+            return false;
+        };
+        let is_plain = |node: &Node| node.is_file() || *node == Node::Absent;
+        let is_index = self.staged.is_some() || path.ends_with(".git/index");
+        is_index && is_plain(before) && is_plain(after) && self.kept != Kept::Prefix
+    }
 }
 
 impl StoredChange {
@@ -93,7 +114,8 @@ impl Journal {
             ),
             ("workspace IS ?", value(&filter.workspace)),
         ];
-        let mut query = "SELECT id, workspace, call_id, token, session, loss, unsettled_from
+        let mut query = "SELECT id, workspace, call_id, token, session, loss, unsettled_from,
+                                by_command, gaps
                          FROM changes WHERE true"
             .to_owned();
         let mut values = Vec::new();
@@ -126,7 +148,8 @@ impl Journal {
         let mut has_work = false;
         let mut is_whole = true;
         self.for_each_change(&filter, |change| {
-            if !change.is_undone() {
+            is_whole &= change.gaps.unseen.is_none();
+            if !change.is_undone() && !change.steps.is_empty() {
                 has_work = true;
                 is_whole &= change.loss.is_none()
                     && change.workspace == self.workspace()
@@ -174,20 +197,30 @@ fn read_change(journal: &Connection, row: &Row<'_>) -> Result<StoredChange> {
         Some(_) => Some(Loss::Evicted),
     };
     let mut find_steps = journal.prepare_cached(
-        "SELECT id, step, kept, content, inode, undone FROM steps WHERE change = ? ORDER BY id",
+        "SELECT id, step, kept, content, pack_offset, inode, undone, staged
+         FROM steps WHERE change = ? ORDER BY id",
     )?;
     // A list that doubles as it grows would leave twice its size with the allocator.
     let count: u32 = journal
         .prepare_cached("SELECT count(*) FROM steps WHERE change = ?")?
         .query_one([id], |row| row.get(0))?;
     let mut steps = Vec::with_capacity(count as usize);
-    for step in find_steps.query_and_then([id], |row| read_step(journal, row))? {
+    let call_id: String = row.get("call_id")?;
+    let call = call_id.parse().ok();
+    let gaps: Option<String> = row.get("gaps")?;
+    for step in find_steps.query_and_then([id], |row| read_step(journal, row, call))? {
         steps.push(step?);
     }
     Ok(StoredChange {
         id,
         workspace: row.get("workspace")?,
-        call_id: row.get("call_id")?,
+        call_id,
+        by_command: row.get("by_command")?,
+        gaps: gaps
+            .as_deref()
+            .map(serde_json::from_str)
+            .transpose()?
+            .unwrap_or_default(),
         token: row.get("token")?,
         session: row.get("session")?,
         loss,
@@ -196,14 +229,21 @@ fn read_change(journal: &Connection, row: &Row<'_>) -> Result<StoredChange> {
     })
 }
 
-fn read_step(journal: &Connection, row: &Row<'_>) -> Result<StoredStep> {
+fn read_step(journal: &Connection, row: &Row<'_>, call: Option<CallId>) -> Result<StoredStep> {
     let id = row.get("id")?;
     let content = row.get::<_, Option<[u8; 32]>>("content")?.map(Hash::from);
+    let offset = row
+        .get::<_, Option<i64>>("pack_offset")?
+        .map(i64::cast_unsigned);
+    let slot = call
+        .zip(offset)
+        .map(|(call, offset)| PackSlot { call, offset });
+    let staged = row.get::<_, Option<[u8; 32]>>("staged")?.map(Hash::from);
     let kept = match (row.get::<_, Option<String>>("kept")?.as_deref(), content) {
         (Some("whole"), Some(hash)) => Kept::Whole(hash),
         (Some("tail"), Some(hash)) => Kept::Tail(hash),
         (Some("prefix"), _) => Kept::Prefix,
-        _ => Kept::Nothing,
+        _ => slot.map_or(Kept::Nothing, Kept::Packed),
     };
     let inode: Option<String> = row.get("inode")?;
     Ok(StoredStep {
@@ -213,6 +253,7 @@ fn read_step(journal: &Connection, row: &Row<'_>) -> Result<StoredStep> {
         inode: inode.as_deref().map(serde_json::from_str).transpose()?,
         undone: row.get("undone")?,
         reverses: reversed_by(journal, id)?,
+        staged: staged.map(Box::new),
     })
 }
 

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use blake3::Hash;
 use rusqlite::{Connection, params};
 
-use super::{Durability, Journal, Result};
+use super::{Author, Durability, Journal, Result};
 use crate::contract::{Call, Inode, Kept, Step, Time};
 
-/// A step that is about to be made.
+/// A step that is about to be made, or that a command has made.
 pub(crate) struct NewStep<'a> {
     pub step: &'a Step,
     pub kept: Kept,
@@ -16,6 +17,8 @@ pub(crate) struct NewStep<'a> {
     pub inode: Option<Inode>,
     /// The journalled steps that it takes back.
     pub reverses: &'a [i64],
+    /// What is staged in the file that it left, if that is git's index.
+    pub staged: Option<Hash>,
 }
 
 /// A change that is being made. It stays unsettled until [`Recording::finish`].
@@ -58,6 +61,27 @@ impl Journal {
         })
     }
 
+    pub(super) fn insert_change(
+        &self,
+        journal: &Connection,
+        author: &Author,
+        is_undoable: bool,
+    ) -> Result<i64> {
+        let mut insert = journal.prepare_cached(
+            "INSERT INTO changes (workspace, call_id, token, session, time, clock_lag, loss)
+             VALUES (?, ?, ?, ?, ?, ?, ?)",
+        )?;
+        Ok(insert.insert(params![
+            self.workspace(),
+            author.call_id.to_string(),
+            author.token,
+            author.session,
+            Time::now().to_string(),
+            self.clock.system_lag().as_secs().cast_signed(),
+            (!is_undoable).then_some("too_large"),
+        ])?)
+    }
+
     fn remove_step(&self, journal: &Connection, change: i64, step: i64) -> Result<()> {
         let (bytes, content): (i64, Option<[u8; 32]>) = journal
             .prepare_cached("DELETE FROM steps WHERE id = ? RETURNING bytes, content")?
@@ -83,44 +107,21 @@ impl Recording<'_> {
         let (change, ids) = self.journal.write(Durability::Synced, |journal| {
             let change = match self.id {
                 Some(id) => id,
-                None => self.insert_change(journal)?,
+                None => {
+                    self.journal
+                        .insert_change(journal, &Author::of(self.call), self.is_undoable)?
+                }
             };
-            let mut ids = Vec::new();
-            let mut total_bytes = 0;
-            for step in steps {
-                let json = serde_json::to_string(step.step)?;
-                let bytes = (step.bytes + json.len() as u64).cast_signed();
-                ids.push(insert_step(journal, change, step, &json, bytes)?);
-                total_bytes += bytes;
-            }
+            let ids = insert_steps(journal, change, steps)?;
             let reversed = steps.iter().flat_map(|step| step.reverses);
             refresh_undone(journal, reversed.copied().collect())?;
             journal
-                .prepare_cached(
-                    "UPDATE changes SET unsettled_from = ?, bytes = iif(loss IS NULL, bytes + ?, 0)
-                     WHERE id = ?",
-                )?
-                .execute(params![ids.first(), total_bytes, change])?;
+                .prepare_cached("UPDATE changes SET unsettled_from = ? WHERE id = ?")?
+                .execute(params![ids.first(), change])?;
             Ok((change, ids))
         })?;
         self.id = Some(change);
         Ok(ids)
-    }
-
-    fn insert_change(&self, journal: &Connection) -> Result<i64> {
-        let mut insert = journal.prepare_cached(
-            "INSERT INTO changes (workspace, call_id, token, session, time, clock_lag, loss)
-             VALUES (?, ?, ?, ?, ?, ?, ?)",
-        )?;
-        Ok(insert.insert(params![
-            self.journal.workspace(),
-            self.call.id.to_string(),
-            self.call.context.token_name(),
-            self.call.context.session(),
-            Time::now().to_string(),
-            self.journal.clock.system_lag().as_secs().cast_signed(),
-            (!self.is_undoable).then_some("too_large"),
-        ])?)
     }
 
     /// `unmade` are the ids of the recorded steps that did not happen.
@@ -132,32 +133,49 @@ impl Recording<'_> {
     }
 }
 
-fn insert_step(
+/// Gives the steps' ids.
+pub(super) fn insert_steps(
     journal: &Connection,
     change: i64,
-    step: &NewStep<'_>,
-    json: &str,
-    bytes: i64,
-) -> Result<i64> {
-    let kept = match step.kept {
-        Kept::Nothing => None,
-        Kept::Whole(_) => Some("whole"),
-        Kept::Prefix => Some("prefix"),
-        Kept::Tail(_) => Some("tail"),
-    };
-    let content = step.kept.content().map(<[u8; 32]>::from);
-    let inode = step.inode.as_ref().map(serde_json::to_string).transpose()?;
-    let id = journal
-        .prepare_cached(
-            "INSERT INTO steps (change, step, kept, content, inode, bytes)
-             VALUES (?, ?, ?, ?, ?, ?)",
-        )?
-        .insert(params![change, json, kept, content, inode, bytes])?;
+    steps: &[NewStep<'_>],
+) -> Result<Vec<i64>> {
+    let mut add_step = journal.prepare_cached(
+        "INSERT INTO steps (change, step, kept, content, pack_offset, inode, staged, bytes)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+    )?;
     let mut add_reversal = journal.prepare_cached("INSERT INTO reversals VALUES (?, ?)")?;
-    for reversed in step.reverses {
-        add_reversal.execute([*reversed, id])?;
+    let mut ids = Vec::new();
+    let mut total_bytes = 0;
+    for step in steps {
+        let json = serde_json::to_string(step.step)?;
+        let bytes = (step.bytes + json.len() as u64).cast_signed();
+        let (kept, pack_offset) = match step.kept {
+            Kept::Nothing => (None, None),
+            Kept::Whole(_) => (Some("whole"), None),
+            Kept::Packed(slot) => (Some("whole"), Some(slot.offset.cast_signed())),
+            Kept::Prefix => (Some("prefix"), None),
+            Kept::Tail(_) => (Some("tail"), None),
+        };
+        let id = add_step.insert(params![
+            change,
+            json,
+            kept,
+            step.kept.content().map(<[u8; 32]>::from),
+            pack_offset,
+            step.inode.as_ref().map(serde_json::to_string).transpose()?,
+            step.staged.map(<[u8; 32]>::from),
+            bytes,
+        ])?;
+        for reversed in step.reverses {
+            add_reversal.execute([*reversed, id])?;
+        }
+        ids.push(id);
+        total_bytes += bytes;
     }
-    Ok(id)
+    journal
+        .prepare_cached("UPDATE changes SET bytes = iif(loss IS NULL, bytes + ?, 0) WHERE id = ?")?
+        .execute([total_bytes, change])?;
+    Ok(ids)
 }
 
 /// Works out anew whether these steps are undone. When an undo's step changes, so may all that

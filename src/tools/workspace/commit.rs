@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use rustix::io::Errno;
 
 use super::keep::Backup;
+use super::markers::disown_marker;
 use super::{Piece, PlannedStep};
 use crate::contract::{Call, FileTime, Result, Step, ToolError, stream};
 use crate::sandbox::files::{Conditions, Draft, MAX_DRAFTS, NewFile, Stamp, View, explain};
@@ -85,6 +86,7 @@ impl<'a> Commit<'a> {
                 bytes: backup.bytes,
                 inode: planned.inode_to_record(),
                 reverses: &planned.reverses,
+                staged: None,
             })
             .collect();
         self.recorded.extend(self.recording.add(&new_steps)?);
@@ -93,6 +95,9 @@ impl<'a> Commit<'a> {
         let applied = self.apply_all(batch);
         let made = &batch[..self.made - made_before];
         let synced = self.sync_folders(made);
+        for planned in made {
+            disown_marker(&self.view.root, self.journal, planned.step.target());
+        }
         let mut promoted = Ok(());
         for backup in backups.into_iter().take(made.len()) {
             // Each one is tried, since a backup that is merely dropped is removed.
@@ -132,7 +137,7 @@ impl<'a> Commit<'a> {
             let failed = |error| explain_step(self.view, planned, error);
             stream::check_wanted(&self.call.cancel).map_err(failed)?;
             match new_file {
-                Some(_) if self.makes_hard_link(planned) => self.made += 1,
+                Some(new_file) if self.makes_hard_link(planned, &new_file) => self.made += 1,
                 Some(new_file) => {
                     let draft = self.draft(planned, new_file, waiting.len());
                     waiting.push((planned, draft.map_err(failed)?));
@@ -147,7 +152,10 @@ impl<'a> Commit<'a> {
         Conditions {
             call: self.call.id,
             seen: planned.seen,
-            modified: planned.revives.map(|inode| inode.modified),
+            modified: planned
+                .revives
+                .filter(|_| planned.keeps_time)
+                .map(|inode| inode.modified),
         }
     }
 
@@ -200,15 +208,18 @@ impl<'a> Commit<'a> {
     }
 
     /// Says whether the step was made as a link. Otherwise it is left to be made as a copy.
-    fn makes_hard_link(&self, planned: &PlannedStep) -> bool {
+    fn makes_hard_link(&self, planned: &PlannedStep, new_file: &NewFile<'_>) -> bool {
         let Some(source) = &planned.link_to else {
             return false;
         };
-        let Step::Replace { path, after, .. } = &planned.step else {
+        let Step::Replace { after, .. } = &planned.step else {
             return false;
         };
         let root = &self.view.root;
-        root.holds(source, after) && root.add_hard_link(source, path).is_ok()
+        root.holds(source, after)
+            && root
+                .add_hard_link(source, new_file, self.conditions(planned))
+                .is_ok()
     }
 
     fn fill(&self, planned: &PlannedStep, file: &mut File) -> io::Result<()> {
@@ -220,8 +231,8 @@ impl<'a> Commit<'a> {
                     let existing = self.view.root.open_file(planned.step.target())?;
                     stream::copy(&existing.file, file, *length, cancel)?;
                 }
-                Piece::Kept(hash, length) => {
-                    stream::copy(&self.journal.contents.read(hash)?, file, *length, cancel)?;
+                Piece::Kept(_, length) | Piece::Packed(_, length) => {
+                    stream::copy(&piece.open(&self.journal.contents)?, file, *length, cancel)?;
                 }
             }
         }

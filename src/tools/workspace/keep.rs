@@ -49,6 +49,13 @@ impl Backup {
         if need == Need::Nothing {
             return Ok(Self::NONE);
         }
+        if planned.step.new_mode_alone().is_some() {
+            // The old mode may keep the file from being opened.
+            return Ok(Self {
+                kept: Kept::Prefix,
+                ..Self::NONE
+            });
+        }
         let open = root
             .open_file(planned.step.target())
             .map_err(gone_is_stale)?;

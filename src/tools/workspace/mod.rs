@@ -4,6 +4,7 @@ mod additions;
 mod change;
 mod commit;
 mod keep;
+mod markers;
 mod ownership;
 mod planned;
 mod recovery;

@@ -1,11 +1,14 @@
 //! One step of a change that has yet to be made, with all that making it needs.
 
+use std::fs::File;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use blake3::Hash;
 
-use crate::contract::{Inode, Node, Result, Step};
+use crate::contract::{Inode, Node, PackSlot, Result, Step};
 use crate::sandbox::files::{Found, NewFile, Stamp, View, explain};
+use crate::store::Contents;
 
 /// A part of the contents that a step writes. Only the first part can be `Existing`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -15,13 +18,24 @@ pub(crate) enum Piece {
     Existing(u64),
     /// This many bytes from the start of a file in the journal.
     Kept(Hash, u64),
+    /// This many bytes from a command's pack.
+    Packed(PackSlot, u64),
 }
 
 impl Piece {
     pub(crate) fn length(&self) -> u64 {
         match self {
             Self::Bytes(bytes) => bytes.len() as u64,
-            Self::Existing(length) | Self::Kept(_, length) => *length,
+            Self::Existing(length) | Self::Kept(_, length) | Self::Packed(_, length) => *length,
+        }
+    }
+
+    /// The file that it starts at, if it comes from the journal.
+    pub(crate) fn open(&self, contents: &Contents) -> io::Result<File> {
+        match self {
+            Self::Kept(hash, _) => contents.read(hash),
+            Self::Packed(slot, _) => contents.read_packed(*slot),
+            Self::Bytes(_) | Self::Existing(_) => Err(io::ErrorKind::NotFound.into()),
         }
     }
 
@@ -33,6 +47,7 @@ impl Piece {
             }
             Self::Existing(_) => Self::Existing(length),
             Self::Kept(hash, _) => Self::Kept(hash, length),
+            Self::Packed(slot, _) => Self::Packed(slot, length),
         }
     }
 }
@@ -43,10 +58,10 @@ pub(crate) struct PlannedStep {
     /// What the step replaces, as the plan saw it.
     pub seen: Option<Stamp>,
     pub contents: Vec<Piece>,
-    /// The deleted file, link or folder that the step brings back.
+    /// The file, link or folder that the step brings back.
     pub revives: Option<Inode>,
-    /// The file whose contents the step brings back had other names.
-    pub had_links: bool,
+    /// It gets its old time too. Changed contents get a new one, or `make` would keep a stale build.
+    pub keeps_time: bool,
     /// A file of which the step makes a further name instead of a copy, if its contents are right.
     pub link_to: Option<PathBuf>,
     /// The journalled steps that it takes back.
@@ -71,7 +86,7 @@ impl PlannedStep {
             seen: None,
             contents: Vec::new(),
             revives: None,
-            had_links: false,
+            keeps_time: false,
             link_to: None,
             reverses: Vec::new(),
         }
@@ -135,6 +150,11 @@ impl PlannedStep {
         else {
             return None;
         };
+        // A file with other names is parted from them, since those may be meant to keep their mode.
+        let has_one_name = self.seen.is_some_and(|seen| seen.hard_links() == 1);
+        if has_one_name && self.link_to.is_none() && self.step.new_mode_alone().is_some() {
+            return None;
+        }
         Some(NewFile {
             path,
             attributes: *attributes,
@@ -165,6 +185,9 @@ impl PlannedStep {
         else {
             return Need::Nothing;
         };
+        if self.step.new_mode_alone().is_some() {
+            return Need::Length;
+        }
         match self.contents[..] {
             [Piece::Existing(length), ..] if length == size => Need::Length,
             [Piece::Existing(length)] => Need::TailFrom(length),

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::{Workspace, ownership};
+use super::{Workspace, markers, ownership};
 use crate::contract::{CallId, Node, Result, Step, blocking};
 use crate::sandbox::files::Root;
 use crate::store::{ChangeFilter, Journal, StoredChange};
@@ -22,6 +22,7 @@ impl Workspace {
                 journal.for_each_change(&filter, |change| remove_leftovers(&root, &change))?;
             }
             ownership::enter(&root, &journal)?;
+            markers::load_disowned(&root, &journal)?;
             settle_interrupted(&root, &journal)
         })
         .await
@@ -55,6 +56,9 @@ fn settle_interrupted(root: &Root, journal: &Journal) -> Result<()> {
 /// In doubt a step counts as made. Its old contents then stay, and its undo is a conflict.
 fn is_unmade(root: &Root, step: &Step) -> bool {
     match step {
+        Step::Replace { path, before, .. } if step.new_mode_alone().is_some() => root
+            .inspect(path)
+            .is_ok_and(|found| found.node.mode() == before.mode()),
         Step::Replace { path, before, .. } => root.holds(path, before),
         Step::Move { from, to, .. } => {
             root.holds(to, &Node::Absent) && !root.holds(from, &Node::Absent)

@@ -55,7 +55,9 @@ impl Dependencies {
                 continue;
             }
             for stored in &unit.steps {
-                builder.add(index, &stored.step);
+                if !stored.is_on_git_index() {
+                    builder.add(index, &stored.step);
+                }
                 builder.add_reversal(index, stored);
             }
         }
@@ -118,7 +120,11 @@ impl<'a> Builder<'a> {
                 self.block(moved.unit, unit);
             }
             // One damaged file must not cost the whole folder its way back.
-            if self.units[unit].barrier != Some(Barrier::Damaged) {
+            if !self.units[unit]
+                .barrier
+                .as_ref()
+                .is_some_and(Barrier::is_for_single_files)
+            {
                 self.block(unit, moved.unit);
             }
         }

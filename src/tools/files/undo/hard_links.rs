@@ -1,4 +1,4 @@
-//! Bringing deleted names of one file back as one file.
+//! Bringing the names of one file back as one file.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
@@ -25,6 +25,8 @@ struct Names {
     had: u64,
     /// How many the undo brings back.
     revived: u64,
+    /// One of them was overwritten, so the file needs a new time, which no other file may get.
+    is_rewritten: bool,
 }
 
 impl Names {
@@ -71,9 +73,12 @@ impl Sources {
 pub(super) fn relink(view: &View, call: &Call, steps: &mut [PlannedStep]) -> Vec<PathBuf> {
     let files = linked_files(steps);
     let mut sources = Sources::default();
-    if !files.values().all(Names::are_all_revived) {
+    let may_join_survivor = |names: &Names| !names.are_all_revived() && !names.is_rewritten;
+    if files.values().any(may_join_survivor) {
         for (identity, name) in find_survivors(view, call, &files) {
-            sources.insert(identity, name);
+            if may_join_survivor(&files[&identity]) {
+                sources.insert(identity, name);
+            }
         }
     }
     let mut copies = Vec::new();
@@ -82,12 +87,9 @@ pub(super) fn relink(view: &View, call: &Call, steps: &mut [PlannedStep]) -> Vec
         let path = planned.step.target();
         let linked = revived_file(planned).and_then(|(identity, _)| files.get_key_value(&identity));
         let Some((identity, names)) = linked else {
-            // A file that was overwritten needs a new time, which its other names must not get.
-            if planned.had_links {
-                copies.push(path.to_owned());
-            }
             continue;
         };
+        planned.keeps_time &= !names.is_rewritten;
         planned.link_to = sources.names.get(identity).cloned();
         if planned.link_to.is_none() {
             if !names.are_all_revived() {
@@ -102,22 +104,25 @@ pub(super) fn relink(view: &View, call: &Call, steps: &mut [PlannedStep]) -> Vec
 
 /// The files with several names, of which the steps bring some back.
 fn linked_files(steps: &[PlannedStep]) -> HashMap<Identity, Names> {
-    let revived = || steps.iter().filter_map(revived_file);
+    let revived = steps.iter().filter_map(revived_file);
     let mut files: HashMap<Identity, Names> = HashMap::new();
-    for (identity, links) in revived().filter(|(_, links)| *links > 1) {
+    for (identity, links) in revived.filter(|(_, links)| *links > 1) {
         let names = files.entry(identity).or_default();
         names.had = names.had.max(links);
     }
     // The last name to be deleted was a file with one link by then.
-    for (identity, _) in revived() {
-        if let Some(names) = files.get_mut(&identity) {
+    for planned in steps {
+        if let Some((identity, _)) = revived_file(planned)
+            && let Some(names) = files.get_mut(&identity)
+        {
             names.revived += 1;
+            names.is_rewritten |= !planned.keeps_time;
         }
     }
     files
 }
 
-/// The file that a step brings back, and how many names it had when it was deleted.
+/// The file that a step brings back, and how many names it had.
 fn revived_file(planned: &PlannedStep) -> Option<(Identity, u64)> {
     let Step::Replace {
         after:

@@ -1,10 +1,11 @@
 //! Joining the steps on one file, so that an undo writes the file once and keeps only what is there now.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
 use super::verbs::take_below;
 use crate::contract::{Node, Step};
+use crate::sandbox::files::{Kind, Root};
 use crate::tools::workspace::{Piece, PlannedStep};
 
 pub(super) fn merge(steps: &mut Vec<PlannedStep>) {
@@ -31,6 +32,34 @@ pub(super) fn merge(steps: &mut Vec<PlannedStep>) {
     steps.iter_mut().for_each(drop_if_idle);
 }
 
+/// A file that comes back to where another one stands now is changed contents to `make`, even if
+/// the command deleted it under another name, as editors do with their backups.
+pub(super) fn renew_times(root: &Root, steps: &mut [PlannedStep]) {
+    let mut revived: BTreeMap<PathBuf, usize> = BTreeMap::new();
+    let mut removed = HashSet::new();
+    for (index, planned) in steps.iter().enumerate() {
+        match &planned.step {
+            Step::Replace { path, after, .. } if after.is_file() => {
+                revived.insert(path.clone(), index);
+            }
+            Step::Replace { path, before, .. } if before.is_file() => {
+                removed.insert(path.clone());
+            }
+            Step::Move { from, to, .. } => {
+                if let Some(index) = revived.remove(from) {
+                    revived.insert(to.clone(), index);
+                }
+            }
+            _ => {}
+        }
+    }
+    for (path, index) in revived {
+        if removed.contains(&path) && root.kind(&path) == Ok(Some(Kind::RegularFile)) {
+            steps[index].keeps_time = false;
+        }
+    }
+}
+
 fn is_on_plain_file(step: &Step) -> bool {
     let is_plain = |node: &Node| matches!(node, Node::File { .. } | Node::Absent);
     match step {
@@ -51,9 +80,8 @@ fn join(first: &mut PlannedStep, next: &mut PlannedStep) {
         after.clone_from(last);
         let later = std::mem::take(&mut next.contents);
         first.contents = compose(std::mem::take(&mut first.contents), later);
-        // Changed contents get a new time, or `make` would keep a stale build.
-        first.revives = None;
-        first.had_links = next.had_links;
+        first.revives = next.revives;
+        first.keeps_time = false;
     }
 }
 
@@ -82,6 +110,7 @@ fn drop_if_idle(planned: &mut PlannedStep) {
         after,
     } = &planned.step
         && before.matches(after)
+        && planned.step.new_mode_alone().is_none()
     {
         let reverses = std::mem::take(&mut planned.reverses);
         let unchanged = PlannedStep::of(Step::Unchanged { path: path.clone() });

@@ -2,16 +2,18 @@
 //! be undone.
 //!
 //! `reversal` plans one. It takes the steps from the journal (`selection`, `path_filter`,
-//! `cancelling`), plays them backwards on a picture of the workspace (`rehearsal`, `later`), leaves
-//! out what cannot be played and all that depends on it (`dependencies`), and turns the rest into a
-//! change (`merge`, `hard_links`).
+//! `cancelling`), plays them backwards on a picture of the workspace (`rehearsal`, `picture`,
+//! `later`, `git`), leaves out what cannot be played and all that depends on it (`dependencies`),
+//! and turns the rest into a change (`merge`, `hard_links`).
 
 mod cancelling;
 mod dependencies;
+mod git;
 mod hard_links;
 mod later;
 mod merge;
 mod path_filter;
+mod picture;
 mod preview;
 mod rehearsal;
 mod reversal;

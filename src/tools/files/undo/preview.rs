@@ -28,8 +28,13 @@ pub(super) fn diff(root: &Root, journal: &Journal, steps: &[PlannedStep]) -> Opt
         } = &planned.step
             && is_small(before)
             && is_small(after)
+            && !root.denies(path, false)
         {
             let place = place_on_disk(path, &steps[..index]);
+            // A command can make files with denied names, and the person may have put secrets in them.
+            if root.denies(&place, false) {
+                continue;
+            }
             diff.extend(file_diff(root, journal, planned, &place));
             files += 1;
         }
@@ -76,8 +81,8 @@ fn file_diff(
         match piece {
             Piece::Bytes(bytes) => new.extend(bytes),
             Piece::Existing(length) => new.extend(old.get(..*length as usize)?),
-            Piece::Kept(hash, length) => {
-                let file = journal.contents.read(hash).ok()?;
+            Piece::Kept(_, length) | Piece::Packed(_, length) => {
+                let file = piece.open(&journal.contents).ok()?;
                 file.take(*length).read_to_end(&mut new).ok()?;
             }
         }

@@ -1,13 +1,14 @@
 //! Plays steps on a picture of the workspace, so that every conflict is known before anything changes.
 
-use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use super::later::LaterSteps;
+use super::picture::Picture;
 use crate::contract::{Call, ErrorCode, Inode, Kept, Node, Step, ToolError, text};
-use crate::sandbox::files::{Found, View, explain};
-use crate::store::StoredStep;
+use crate::sandbox::files::{Found, View, explain, git};
+use crate::store::{Journal, StoredStep};
 use crate::tools::files::move_file::check_contents_keep_their_standing;
 use crate::tools::workspace::{Piece, PlannedStep};
 
@@ -18,101 +19,112 @@ pub(in crate::tools::files) struct Obstacle {
     pub cause: ToolError,
 }
 
-enum State {
-    /// Untouched so far, and still at this place on the disk.
-    OnDisk(PathBuf),
-    Made(Node),
-}
-
-/// One name in the picture.
-struct Entry {
-    state: State,
-    children: BTreeMap<OsString, Entry>,
-}
-
-impl Entry {
-    fn new(state: State) -> Self {
-        Self {
-            state,
-            children: BTreeMap::new(),
-        }
-    }
-}
-
-/// How to take one edit of the picture back.
-enum Edit {
-    Replaced(PathBuf, Entry),
-    Swapped(PathBuf, PathBuf),
+#[derive(Default)]
+pub(super) struct Outcome {
+    pub steps: Vec<PlannedStep>,
+    /// Folders that the calls made, and that stay because they hold something else.
+    pub folders_in_use: Vec<PathBuf>,
+    /// Git indexes that stay because something else was staged in them.
+    pub indexes_left: Vec<PathBuf>,
 }
 
 pub(super) struct Rehearsal<'a> {
     view: &'a View,
     call: &'a Call,
+    journal: &'a Journal,
     later: LaterSteps<'a>,
-    top: Entry,
-    /// The files that were hashed, by their place on the disk.
-    hashed: HashMap<PathBuf, Found>,
-    /// The edits of the change that is being played.
-    edits: Vec<Edit>,
-    steps: Vec<PlannedStep>,
-    folders_in_use: Vec<PathBuf>,
+    picture: Picture<'a>,
+    /// The step that is being played may lie on a denied path.
+    reaches_denied: bool,
+    outcome: Outcome,
 }
 
 impl<'a> Rehearsal<'a> {
-    pub(super) fn new(view: &'a View, call: &'a Call, later: LaterSteps<'a>) -> Self {
+    pub(super) fn new(
+        view: &'a View,
+        call: &'a Call,
+        journal: &'a Journal,
+        later: LaterSteps<'a>,
+    ) -> Self {
         Self {
             view,
             call,
+            journal,
             later,
-            top: Entry::new(State::OnDisk(PathBuf::new())),
-            hashed: HashMap::new(),
-            edits: Vec::new(),
-            steps: Vec::new(),
-            folders_in_use: Vec::new(),
+            picture: Picture::new(&view.root, &call.cancel),
+            reaches_denied: false,
+            outcome: Outcome::default(),
         }
     }
 
-    /// Starts again from the disk, without reading any file a second time.
-    pub(super) fn restart(self) -> Self {
-        Self {
-            hashed: self.hashed,
-            ..Self::new(self.view, self.call, self.later)
-        }
+    pub(super) fn restart(mut self) -> Self {
+        self.picture.reset();
+        self.outcome = Outcome::default();
+        self
     }
 
-    /// Gives the steps to make, and the folders that the calls made and that stay because they hold
-    /// something else.
-    pub(super) fn finish(self) -> (Vec<PlannedStep>, Vec<PathBuf>) {
-        (self.steps, self.folders_in_use)
+    pub(super) fn finish(mut self) -> Outcome {
+        let picture = &mut self.picture;
+        let stays = |folder: &PathBuf| {
+            picture
+                .look(folder, &[])
+                .is_ok_and(|found| found.node.is_folder())
+        };
+        self.outcome.folders_in_use.retain(stays);
+        self.outcome.indexes_left.dedup();
+        self.outcome
     }
 
     /// Plays one change backwards, wholly or not at all.
-    pub(super) fn reverse(&mut self, steps: &[&StoredStep]) -> Result<(), Obstacle> {
-        let steps_before = self.steps.len();
-        let folders_before = self.folders_in_use.len();
-        self.steps.reserve(steps.len());
-        self.edits.reserve(steps.len());
-        let played = steps
-            .iter()
-            .rev()
-            .try_for_each(|stored| self.reverse_step(stored));
-        let edits = std::mem::take(&mut self.edits);
-        if played.is_err() {
-            self.steps.truncate(steps_before);
-            self.folders_in_use.truncate(folders_before);
-            for edit in edits.into_iter().rev() {
-                match edit {
-                    Edit::Replaced(path, entry) => *self.entry(&path) = entry,
-                    Edit::Swapped(one, other) => self.swap(&one, &other),
-                }
+    pub(super) fn reverse(
+        &mut self,
+        steps: &[&StoredStep],
+        by_command: bool,
+    ) -> Result<(), Obstacle> {
+        let steps_before = self.outcome.steps.len();
+        let folders_before = self.outcome.folders_in_use.len();
+        let indexes_before = self.outcome.indexes_left.len();
+        self.outcome.steps.reserve(steps.len());
+        self.picture.expect_edits(steps.len());
+        for stored in steps.iter().rev() {
+            // An undo's own steps may have taken back a command's.
+            self.reaches_denied =
+                (by_command || !stored.reverses.is_empty()) && self.may_reach_denied(&stored.step);
+            if let Err(obstacle) = self.reverse_step(stored) {
+                self.outcome.steps.truncate(steps_before);
+                self.outcome.folders_in_use.truncate(folders_before);
+                self.outcome.indexes_left.truncate(indexes_before);
+                self.picture.roll_back();
+                return Err(obstacle);
             }
         }
-        played
+        self.picture.commit();
+        Ok(())
+    }
+
+    /// By a move, an agent could reveal a secret or put a hook in place. Git moves its own refs.
+    fn may_reach_denied(&self, step: &Step) -> bool {
+        let Step::Move { node, .. } = step else {
+            return true;
+        };
+        let is_plain_git_file = |path: &Path| {
+            path.parent().is_some_and(git::is_in_dot_git)
+                && self.view.root.git_control(path).is_none()
+        };
+        self.call.context.token.is_operator()
+            || (node.is_file() && step.paths().all(is_plain_git_file))
     }
 
     fn reverse_step(&mut self, stored: &StoredStep) -> Result<(), Obstacle> {
         let step = &stored.step;
         let planned = match step {
+            Step::Replace {
+                path,
+                before,
+                after,
+            } if before.is_folder() && after.is_folder() => {
+                self.restore_mode(path, after, before)?
+            }
             Step::Replace { path, .. } if step.makes_folder() && !self.may_remove(path)? => {
                 return Ok(());
             }
@@ -122,12 +134,15 @@ impl<'a> Rehearsal<'a> {
                 after,
             } => {
                 let contents = old_contents(stored.kept, before, after);
-                let planned = self.replace(path, after, before)?;
+                let planned = if stored.is_on_git_index() {
+                    self.replace_index(stored, before)?
+                } else {
+                    self.replace(path, after, before)?
+                };
                 planned.map(|planned| PlannedStep {
                     contents,
-                    revives: stored.inode.filter(|_| *after == Node::Absent),
-                    had_links: before.hash().is_some()
-                        && stored.inode.is_some_and(|inode| inode.links > 1),
+                    revives: stored.inode,
+                    keeps_time: *after == Node::Absent,
                     ..planned
                 })
             }
@@ -148,13 +163,13 @@ impl<'a> Rehearsal<'a> {
         };
         let mut planned = planned.unwrap_or_else(unchanged);
         planned.reverses = vec![stored.id];
-        self.steps.push(planned);
+        self.outcome.steps.push(planned);
         Ok(())
     }
 
     /// Whether a later call, and not the person, may have left the paths as this undo wants them.
     fn is_owed_to_later_call(&mut self, stored: &StoredStep) -> Result<bool, Obstacle> {
-        if let Step::Unchanged { .. } = stored.step {
+        if matches!(stored.step, Step::Unchanged { .. }) || stored.is_on_git_index() {
             return Ok(false);
         }
         let is_touched = self.later.touch(stored);
@@ -165,13 +180,88 @@ impl<'a> Rehearsal<'a> {
     fn may_remove(&mut self, folder: &Path) -> Result<bool, Obstacle> {
         match self.look(folder, &[])?.node {
             Node::Absent => Ok(true),
-            Node::Folder(_) if self.is_empty_folder(folder)? => Ok(true),
             Node::Folder(_) => {
-                self.folders_in_use.push(folder.to_owned());
-                Ok(false)
+                let names = self.names_in(folder)?;
+                if names == ["objects"] && self.was_git_dir(folder) {
+                    // Later commands' objects are not journalled, and nothing is left that names them.
+                    self.remove_tree(&folder.join("objects"))?;
+                } else if !names.is_empty() {
+                    self.outcome.folders_in_use.push(folder.to_owned());
+                    return Ok(false);
+                }
+                Ok(true)
             }
             _ => Ok(false),
         }
+    }
+
+    fn was_git_dir(&mut self, folder: &Path) -> bool {
+        let place = self.picture.place_on_disk(folder);
+        place.is_some_and(|place| self.view.root.is_git_dir(&place))
+    }
+
+    fn remove_tree(&mut self, top: &Path) -> Result<(), Obstacle> {
+        let mut found = Vec::new();
+        let mut pending = vec![top.to_owned()];
+        while let Some(path) = pending.pop() {
+            let here = self.look(&path, &[])?;
+            if here.node.is_folder() {
+                pending.extend(self.names_in(&path)?.iter().map(|name| path.join(name)));
+            }
+            found.push((path, here));
+        }
+        for (path, here) in found.into_iter().rev() {
+            self.picture.set(&path, Node::Absent);
+            self.outcome
+                .steps
+                .push(PlannedStep::replace(&path, here, Node::Absent));
+        }
+        Ok(())
+    }
+
+    /// `None` when the folder has that mode already.
+    fn restore_mode(
+        &mut self,
+        folder: &Path,
+        expected: &Node,
+        wanted: &Node,
+    ) -> Result<Option<PlannedStep>, Obstacle> {
+        self.check_change(folder, true)?;
+        let found = self.look(folder, &[])?;
+        let Some(mode) = wanted
+            .mode()
+            .filter(|mode| found.node.mode() != Some(*mode))
+        else {
+            return Ok(None);
+        };
+        if !found.node.is_folder() || found.node.mode() != expected.mode() {
+            return Err(self.changed(folder, &found.node, expected));
+        }
+        self.picture.set_mode(folder, mode);
+        Ok(Some(PlannedStep::replace(folder, found, wanted.clone())))
+    }
+
+    /// Editors rewrite git's index all day, so it is never a conflict. `None` when it is left.
+    fn replace_index(
+        &mut self,
+        stored: &StoredStep,
+        wanted: &Node,
+    ) -> Result<Option<PlannedStep>, Obstacle> {
+        let path = stored.step.target();
+        self.check_change(path, false)?;
+        let found = self.look(path, &[wanted])?;
+        if found.node.matches(wanted) || found.node.is_folder() {
+            return Ok(None);
+        }
+        let staged = stored.staged.as_deref().zip(self.picture.staged(path));
+        if staged.is_some_and(|(by_call, now)| *by_call != now) {
+            self.outcome.indexes_left.push(path.to_owned());
+            return Ok(None);
+        }
+        self.prepare_parent(path)?;
+        let staged = super::git::staged_before(self.journal, stored);
+        self.picture.set_index(path, wanted.clone(), staged);
+        Ok(Some(PlannedStep::replace(path, found, wanted.clone())))
     }
 
     /// `None` when the path is as wanted already.
@@ -182,15 +272,30 @@ impl<'a> Rehearsal<'a> {
         wanted: &Node,
     ) -> Result<Option<PlannedStep>, Obstacle> {
         self.check_change(path, expected.is_folder() || wanted.is_folder())?;
-        let found = self.look(path, &[expected, wanted])?;
+        let found = match self.picture.look(path, &[expected, wanted]) {
+            // A mode that closes the file can be taken back unread, since its contents stay.
+            Err(error)
+                if error.kind() == io::ErrorKind::PermissionDenied
+                    && expected.hash() == wanted.hash() =>
+            {
+                let mut unread = self.look(path, &[])?;
+                unread.node = unread.node.with_hash(expected.hash());
+                unread
+            }
+            found => found.map_err(|error| self.unreadable(path, error))?,
+        };
         if found.node.matches(wanted) {
             return Ok(None);
         }
-        if !found.node.matches(expected) {
+        if *expected == Node::UNKNOWN_FILE {
+            if found.node != Node::Absent {
+                return Err(self.last_writer_unknown(path));
+            }
+        } else if !found.node.matches(expected) {
             return Err(self.changed(path, &found.node, expected));
         }
         self.prepare_parent(path)?;
-        self.set(path, wanted.clone());
+        self.picture.set(path, wanted.clone());
         Ok(Some(PlannedStep::replace(path, found, wanted.clone())))
     }
 
@@ -218,16 +323,16 @@ impl<'a> Rehearsal<'a> {
         if target.node != Node::Absent {
             return Err(self.changed(to, &target.node, &Node::Absent));
         }
-        if let Some(folder) = self.place_on_disk(from).filter(|_| expected.is_folder()) {
+        if let Some(folder) = self.picture.place_on_disk(from)
+            && expected.is_folder()
+            && !self.reaches_denied
+        {
             check_contents_keep_their_standing(self.view, self.call, &folder, to)
                 .map_err(|cause| self.obstacle(from, cause))?;
         }
         self.prepare_parent(from)?;
         self.prepare_parent(to)?;
-        self.set(to, Node::Absent);
-        self.swap(from, to);
-        self.edits
-            .push(Edit::Swapped(from.to_owned(), to.to_owned()));
+        self.picture.rename(from, to);
         Ok(Some(PlannedStep::moving(from, to, source)))
     }
 
@@ -240,8 +345,8 @@ impl<'a> Rehearsal<'a> {
             Node::Folder(_) => self.check_writable(parent),
             Node::Absent => {
                 self.prepare_parent(parent)?;
-                self.set(parent, Node::Folder(None));
-                self.steps.push(PlannedStep::make_folder(parent));
+                self.picture.set(parent, Node::Folder(None));
+                self.outcome.steps.push(PlannedStep::make_folder(parent));
                 Ok(())
             }
             other => Err(self.changed(parent, &other, &Node::Folder(None))),
@@ -250,7 +355,14 @@ impl<'a> Rehearsal<'a> {
 
     /// Found now, a read-only folder is a conflict instead of stopping the undo halfway.
     fn check_writable(&mut self, folder: &Path) -> Result<(), Obstacle> {
-        let place = self.place_on_disk(folder);
+        if self
+            .picture
+            .changed_mode(folder)
+            .is_some_and(|mode| mode & libc::S_IWUSR != 0)
+        {
+            return Ok(());
+        }
+        let place = self.picture.place_on_disk(folder);
         let Some(place) = place.filter(|place| place.file_name().is_some()) else {
             return Ok(());
         };
@@ -258,84 +370,36 @@ impl<'a> Rehearsal<'a> {
         checked.map_err(|errno| self.obstacle(folder, explain(&self.view.show(folder), errno)))
     }
 
-    fn entry(&mut self, path: &Path) -> &mut Entry {
-        path.iter().fold(&mut self.top, |entry, name| {
-            let Entry { state, children } = entry;
-            children.entry(name.to_owned()).or_insert_with(|| {
-                Entry::new(match state {
-                    State::OnDisk(folder) => State::OnDisk(folder.join(name)),
-                    State::Made(_) => State::Made(Node::Absent),
-                })
-            })
-        })
-    }
-
-    fn set(&mut self, path: &Path, node: Node) {
-        let old = std::mem::replace(self.entry(path), Entry::new(State::Made(node)));
-        self.edits.push(Edit::Replaced(path.to_owned(), old));
-    }
-
-    fn swap(&mut self, one: &Path, other: &Path) {
-        let first = std::mem::replace(self.entry(one), Entry::new(State::Made(Node::Absent)));
-        let second = std::mem::replace(self.entry(other), first);
-        *self.entry(one) = second;
-    }
-
-    fn place_on_disk(&mut self, path: &Path) -> Option<PathBuf> {
-        match &self.entry(path).state {
-            State::OnDisk(place) => Some(place.clone()),
-            State::Made(_) => None,
-        }
-    }
-
-    /// What stands at `path` in the picture. A file is hashed only if it could be one of `candidates`.
     fn look(&mut self, path: &Path, candidates: &[&Node]) -> Result<Found, Obstacle> {
-        let place = match &self.entry(path).state {
-            State::Made(node) => {
-                return Ok(Found {
-                    node: node.clone(),
-                    stamp: None,
-                });
-            }
-            State::OnDisk(place) => place.clone(),
-        };
-        if let Some(found) = self.hashed.get(&place) {
-            return Ok(found.clone());
-        }
-        let is_candidate = |size| {
-            candidates
-                .iter()
-                .any(|node| node.hash().is_some() && node.size() == size)
-        };
-        let found = self
-            .view
-            .root
-            .inspect_contents(&place, is_candidate, &self.call.cancel)
-            .map_err(|error| self.obstacle(path, explain(&self.view.show(path), error)))?;
-        if found.node.hash().is_some() {
-            self.hashed.insert(place, found.clone());
-        }
-        Ok(found)
+        let found = self.picture.look(path, candidates);
+        found.map_err(|error| self.unreadable(path, error))
     }
 
-    fn is_empty_folder(&mut self, path: &Path) -> Result<bool, Obstacle> {
-        let mut names: Vec<_> = self.entry(path).children.keys().cloned().collect();
-        if let Some(folder) = self.place_on_disk(path) {
-            let on_disk = self.view.root.names_in(&folder);
-            let failed = |errno| self.obstacle(path, explain(&self.view.show(path), errno));
-            names.extend(on_disk.map_err(failed)?);
-        }
-        for name in names {
-            if self.look(&path.join(name), &[])?.node != Node::Absent {
-                return Ok(false);
-            }
-        }
-        Ok(true)
+    fn names_in(&mut self, folder: &Path) -> Result<Vec<OsString>, Obstacle> {
+        let names = self.picture.names_in(folder);
+        names.map_err(|error| self.unreadable(folder, error))
     }
 
     fn check_change(&self, path: &Path, is_folder: bool) -> Result<(), Obstacle> {
-        let checked = self.view.check_change(path, is_folder);
+        let checked = if self.reaches_denied {
+            self.view.check_command_may_change(path)
+        } else {
+            self.view.check_change(path, is_folder)
+        };
         checked.map_err(|cause| self.obstacle(path, cause))
+    }
+
+    fn unreadable(&self, path: &Path, error: io::Error) -> Obstacle {
+        self.obstacle(path, explain(&self.view.show(path), error))
+    }
+
+    fn last_writer_unknown(&self, path: &Path) -> Obstacle {
+        let shown = text::quoted(&self.view.show(path));
+        let cause = ErrorCode::Conflict.with(format!(
+            "{shown} may have been changed by someone else while that command had it. \
+             To undo the command all the same, move the file away first."
+        ));
+        self.obstacle(path, cause)
     }
 
     fn obstacle(&self, path: &Path, cause: ToolError) -> Obstacle {
@@ -368,6 +432,7 @@ fn old_contents(kept: Kept, before: &Node, after: &Node) -> Vec<Piece> {
     match kept {
         Kept::Nothing => Vec::new(),
         Kept::Whole(hash) => vec![Piece::Kept(hash, before.size())],
+        Kept::Packed(slot) => vec![Piece::Packed(slot, before.size())],
         Kept::Prefix => vec![Piece::Existing(before.size())],
         Kept::Tail(hash) => vec![
             Piece::Existing(after.size()),

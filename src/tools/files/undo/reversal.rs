@@ -1,12 +1,12 @@
 //! Planning one change that reverses a run of journalled ones.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::dependencies::Dependencies;
 use super::later::LaterSteps;
-use super::rehearsal::{Obstacle, Rehearsal};
+use super::rehearsal::{Obstacle, Outcome, Rehearsal};
 use super::selection::{Barrier, Selection, Unit, Wanted};
 use super::{hard_links, merge, preview, verbs};
 use crate::contract::undo::UndoStep;
@@ -92,7 +92,12 @@ fn resolve_paths(view: &View, paths: Option<Vec<String>>) -> Result<Vec<PathBuf>
         return Err(ErrorCode::InvalidArguments
             .with("paths is empty. Name at least one path, or leave it out to undo all."));
     }
-    let resolve = |path: &String| Ok(view.resolve(path, LastLink::Keep)?.path.real().to_owned());
+    let resolve = |path: &String| match view.resolve(path, LastLink::Keep) {
+        Ok(place) => Ok(place.path.real().to_owned()),
+        // A command can change `.git`, and make files with denied names.
+        Err(error) if error.code == ErrorCode::AccessDenied => view.named(path),
+        Err(error) => Err(error),
+    };
     paths.iter().flatten().map(resolve).collect()
 }
 
@@ -134,19 +139,27 @@ fn plan_locked(
     lock: PathLock,
     hold: ContentsHold,
 ) -> Result<Plan<Reversal>> {
-    selection.set_aside_unsound(journal, &call.cancel)?;
+    selection.set_aside_unsound(&view.root, journal, call)?;
     let Selection {
         units,
         calls: journalled,
+        gaps,
         ..
     } = selection;
-    let rehearsal = Rehearsal::new(&view, call, LaterSteps::new(journal, &units));
+    let rehearsal = Rehearsal::new(&view, call, journal, LaterSteps::new(journal, &units));
     let (rehearsal, skips) = rehearse(rehearsal, call, &units);
-    let (mut steps, folders_in_use) = rehearsal.finish();
-    let skipped = describe_skips(&view, call, &units, &skips);
+    let Outcome {
+        mut steps,
+        folders_in_use,
+        indexes_left,
+    } = rehearsal.finish();
+    let mut skipped = describe_skips(&view, call, &units, &skips);
     drop(units);
 
     merge::merge(&mut steps);
+    merge::renew_times(&view.root, &mut steps);
+    let not_kept: BTreeSet<_> = gaps.iter().flat_map(|(_, gaps)| &gaps.skipped).collect();
+    let not_kept: Vec<_> = not_kept.into_iter().map(PathBuf::from).collect();
     let copies = hard_links::relink(&view, call, &mut steps);
     let notes = [
         note(
@@ -159,7 +172,25 @@ fn plan_locked(
             "These come back as copies, no longer joined to their other hard links",
             &copies,
         ),
+        note(
+            &view,
+            "What commands changed in these folders was not kept (undo.skip), and stays",
+            &not_kept,
+        ),
+        note(
+            &view,
+            "Something else was staged in git since, so these stay as they are",
+            &indexes_left,
+        ),
     ];
+    let unseen = gaps.into_iter().filter_map(|(call_id, gaps)| {
+        Some(Skipped {
+            call_id,
+            paths: Vec::new(),
+            cause: Cause::NotUndoable(gaps.unseen?),
+        })
+    });
+    skipped.extend(unseen);
     let fingerprint = fingerprint(&steps);
     let actions = verbs::actions(&view, steps.iter().map(|planned| &planned.step));
     let touched = verbs::touched(steps.iter().map(|planned| &planned.step));
@@ -214,7 +245,7 @@ fn rehearse<'a>(
             let steps: Vec<_> = steps
                 .filter(|stored| !stored.undone || revived.contains(&stored.id))
                 .collect();
-            match rehearsal.reverse(&steps) {
+            match rehearsal.reverse(&steps, unit.by_command) {
                 Ok(()) => revived.extend(steps.iter().flat_map(|stored| &stored.reverses)),
                 Err(obstacle) => {
                     skips[index] = Some(Skip::Conflict(obstacle));

@@ -1,13 +1,16 @@
 //! The journalled steps that an undo is asked to take back, and why some of them cannot be.
 
 use std::collections::{HashMap, HashSet};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use tokio_util::sync::CancellationToken;
 
 use super::cancelling::drop_cancelled_steps;
+use super::git;
 use super::path_filter::PathFilter;
-use crate::contract::{ErrorCode, Result};
+use crate::contract::{Call, ErrorCode, Gaps, Kept, Result, Step, stream};
+use crate::sandbox::files::Root;
 use crate::store::{ChangeFilter, Journal, Loss, StoredChange, StoredStep};
 use crate::tools::workspace::whereabouts;
 
@@ -25,7 +28,11 @@ pub(super) struct Wanted {
 pub(super) enum Barrier {
     Lost(Loss),
     Damaged,
+    /// A command went on past what the journal keeps, or changed a file that could not be read.
+    NotKept,
     Special,
+    /// An agent's undo would put back one of git's hooks, or config that can run a program.
+    GitControl,
     /// They were made in the workspace that is now at this path.
     Elsewhere(PathBuf),
     /// Their workspace is gone or unknown, and this one does not match them.
@@ -41,6 +48,13 @@ impl Barrier {
             }
             Self::Lost(Loss::Expired) => "It has left the journal with age (undo.retention_days).",
             Self::Damaged => "The old contents are missing from the journal, or damaged there.",
+            Self::NotKept => {
+                "The old contents were not kept: they were too large for the journal \
+                 (undo.max_change_mb), or could not be read or saved."
+            }
+            Self::GitControl => {
+                "Only the operator can put back git's hooks, or config that can run a program."
+            }
             Self::Special => "Pipes, sockets and devices do not come back.",
             Self::Elsewhere(_) | Self::Unclaimed if !is_operator => {
                 "It was made in another workspace."
@@ -56,6 +70,11 @@ impl Barrier {
         reason.to_owned()
     }
 
+    /// Whether it holds for some files of a change, and leaves the rest free.
+    pub(super) fn is_for_single_files(&self) -> bool {
+        matches!(self, Self::Damaged | Self::NotKept | Self::GitControl)
+    }
+
     pub(super) fn is_foreign(&self) -> bool {
         matches!(self, Self::Elsewhere(_) | Self::Unclaimed)
     }
@@ -67,6 +86,7 @@ pub(super) struct Unit {
     /// In the order in which they were made.
     pub steps: Vec<StoredStep>,
     pub barrier: Option<Barrier>,
+    pub by_command: bool,
     /// The change is undone as things stand, so leaving it out loses nothing.
     pub is_undone: bool,
 }
@@ -77,6 +97,8 @@ pub(super) struct Selection {
     /// The calls that the journal has, whether or not any of their steps is wanted.
     pub calls: HashSet<String>,
     pub newest_change: Option<i64>,
+    /// For each command that has some, what it changed that is in none of its steps.
+    pub gaps: Vec<(String, Gaps)>,
     /// The wanted paths that no selected step touches.
     pub unmatched: Vec<PathBuf>,
 }
@@ -89,6 +111,7 @@ impl Selection {
             units: Vec::new(),
             calls: HashSet::new(),
             newest_change: None,
+            gaps: Vec::new(),
             unmatched: Vec::new(),
         };
         let mut reversed = HashSet::new();
@@ -97,6 +120,9 @@ impl Selection {
             selection.calls.insert(change.call_id.clone());
             let barrier = barrier_of(&change, &foreign, wanted.force);
             let is_undone = change.is_undone();
+            if change.gaps != Gaps::default() {
+                selection.gaps.push((change.call_id.clone(), change.gaps));
+            }
             let mut steps = change.steps;
             steps.retain(|stored| !stored.undone || reversed.contains(&stored.id));
             if barrier.as_ref().is_some_and(Barrier::is_foreign) {
@@ -114,6 +140,7 @@ impl Selection {
                     call_id: change.call_id,
                     steps,
                     barrier,
+                    by_command: change.by_command,
                     is_undone,
                 });
             }
@@ -137,19 +164,34 @@ impl Selection {
     /// one damaged file does not cost the rest of a deleted folder.
     pub(super) fn set_aside_unsound(
         &mut self,
+        root: &Root,
         journal: &Journal,
-        cancel: &CancellationToken,
+        call: &Call,
     ) -> Result<()> {
+        let cancel = &call.cancel;
         let mut verdicts = HashMap::new();
         let mut is_damaged = |stored: &StoredStep| match stored.kept.content() {
             Some(hash) => !*verdicts
                 .entry(hash)
                 .or_insert_with(|| journal.contents.is_sound(&hash, cancel).unwrap_or(false)),
-            None => !stored.kept.suffices_for(&stored.step),
+            None => {
+                !stored.kept.suffices_for(&stored.step)
+                    || is_damaged_in_pack(stored, journal, cancel)
+            }
         };
         for mut unit in std::mem::take(&mut self.units) {
             if unit.barrier.is_none() {
+                if unit.by_command {
+                    self.split_off(&mut unit, Barrier::NotKept, |stored| {
+                        !stored.kept.suffices_for(&stored.step)
+                    });
+                }
                 self.split_off(&mut unit, Barrier::Damaged, &mut is_damaged);
+                if !call.context.token.is_operator() {
+                    self.split_off(&mut unit, Barrier::GitControl, |stored| {
+                        git::would_arm(root, journal, stored)
+                    });
+                }
                 self.split_off(&mut unit, Barrier::Special, |stored| {
                     stored.step.deletes_special()
                 });
@@ -170,19 +212,42 @@ impl Selection {
         barrier: Barrier,
         mut is_barred: impl FnMut(&StoredStep) -> bool,
     ) {
+        let mut ids = HashSet::new();
+        let mut files = HashSet::new();
+        for stored in unit.steps.iter().filter(|stored| is_barred(stored)) {
+            ids.insert(stored.id);
+            files.insert(stored.step.target().to_owned());
+        }
+        // A command can have several steps on one file, and they build on each other.
+        let is_on_same_file = |step: &Step| {
+            barrier.is_for_single_files()
+                && matches!(step, Step::Replace { path, .. } if files.contains(path))
+        };
         let steps: Vec<_> = unit
             .steps
-            .extract_if(.., |stored| is_barred(stored))
+            .extract_if(.., |stored| {
+                ids.contains(&stored.id) || is_on_same_file(&stored.step)
+            })
             .collect();
         if !steps.is_empty() {
             self.units.push(Unit {
                 call_id: unit.call_id.clone(),
                 steps,
                 barrier: Some(barrier),
+                by_command: unit.by_command,
                 is_undone: unit.is_undone,
             });
         }
     }
+}
+
+fn is_damaged_in_pack(stored: &StoredStep, journal: &Journal, cancel: &CancellationToken) -> bool {
+    let (Kept::Packed(slot), Step::Replace { before, .. }) = (stored.kept, &stored.step) else {
+        return false;
+    };
+    let pack = journal.contents.read_packed(slot);
+    let hash = pack.and_then(|pack| stream::hash(pack.take(before.size()), cancel));
+    hash.ok() != before.hash()
 }
 
 /// For each workspace but this one, where it is now. Changes of format 1 have none.

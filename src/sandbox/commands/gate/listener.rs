@@ -1,0 +1,107 @@
+//! Receiving held calls from the kernel, and answering them. See `seccomp_unotify(2)`.
+#![allow(unsafe_code)]
+
+use std::io::PipeReader;
+use std::os::fd::{AsRawFd, OwnedFd};
+
+use rustix::event::{PollFd, PollFlags};
+use rustix::io::retry_on_intr;
+
+use super::{Caller, Verdict};
+
+/// From Linux 6.6, it lets the caller and the gate take turns on one processor.
+const SYNC_WAKE_UP: libc::c_ulong = 1;
+
+pub(super) struct Notification {
+    pub id: u64,
+    pub caller: Caller,
+}
+
+pub(super) struct Listener {
+    fd: OwnedFd,
+    /// Its other end is closed to stop the listener.
+    stopped: PipeReader,
+}
+
+impl Listener {
+    pub(super) fn new(fd: OwnedFd, stopped: PipeReader) -> Self {
+        // SAFETY: the argument is a plain number. An older kernel refuses, and is only slower.
+        unsafe {
+            libc::ioctl(
+                fd.as_raw_fd(),
+                libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS,
+                SYNC_WAKE_UP,
+            )
+        };
+        Self { fd, stopped }
+    }
+
+    /// `None` once it is stopped, or no process is left. One thread may call this at a time.
+    pub(super) fn receive(&self) -> Option<Notification> {
+        loop {
+            let mut watched = [
+                PollFd::new(&self.fd, PollFlags::IN),
+                PollFd::new(&self.stopped, PollFlags::IN),
+            ];
+            retry_on_intr(|| rustix::event::poll(&mut watched, None)).ok()?;
+            let [listener, stopped] = watched.map(|fd| fd.revents());
+            if !stopped.is_empty() || listener.contains(PollFlags::HUP) {
+                return None;
+            }
+            // A signal may have withdrawn the call since the poll.
+            if listener.contains(PollFlags::IN)
+                && let Some(notification) = self.take()
+            {
+                return Some(notification);
+            }
+        }
+    }
+
+    fn take(&self) -> Option<Notification> {
+        // SAFETY: it is plain numbers, and the kernel wants them zeroed.
+        let mut held: libc::seccomp_notif = unsafe { std::mem::zeroed() };
+        // SAFETY: this request writes one such structure.
+        if unsafe {
+            libc::ioctl(
+                self.fd.as_raw_fd(),
+                libc::SECCOMP_IOCTL_NOTIF_RECV,
+                &raw mut held,
+            )
+        } != 0
+        {
+            return None;
+        }
+        let caller = Caller {
+            thread: held.pid,
+            number: held.data.nr.into(),
+            arguments: held.data.args,
+        };
+        Some(Notification {
+            id: held.id,
+            caller,
+        })
+    }
+
+    /// If the caller has been killed meanwhile, nothing happens.
+    pub(super) fn respond(&self, id: u64, verdict: Verdict) {
+        let mut response = libc::seccomp_notif_resp {
+            id,
+            val: 0,
+            error: 0,
+            flags: 0,
+        };
+        match verdict {
+            Verdict::Continue => response.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32,
+            Verdict::Fail(errno) => response.error = -errno.raw_os_error(),
+            Verdict::Done => {}
+        }
+        // SAFETY: this request reads one such structure.
+        unsafe {
+            libc::ioctl(
+                self.fd.as_raw_fd(),
+                libc::SECCOMP_IOCTL_NOTIF_SEND,
+                &raw mut response,
+            )
+        };
+    }
+}

@@ -1,0 +1,161 @@
+//! The write gate: the kernel holds each system call of a command that could change a file, until
+//! a [`Watcher`] in the daemon has seen it.
+//!
+//! It is a safety net, and no boundary. A program that is written to race it can swap a path after
+//! the watcher has looked.
+//!
+//! `filter` says which calls are held, and `listener` receives them. `decode` and `resolve` turn
+//! one into an [`Operation`], by way of `caller`.
+
+mod caller;
+mod decode;
+pub(super) mod filter;
+mod listener;
+mod operation;
+mod resolve;
+
+use std::collections::VecDeque;
+use std::io::{self, PipeWriter};
+use std::os::fd::OwnedFd;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use parking_lot::Mutex;
+use rustix::io::Errno;
+
+pub(crate) use self::caller::Caller;
+use self::listener::{Listener, Notification};
+pub(crate) use self::operation::{Operation, Target};
+use self::resolve::Resolver;
+use crate::sandbox::files::Root;
+
+/// While one thread has the watcher look at a call, the other does nothing but receive. A call
+/// that has not been received yet fails if a signal arrives.
+const THREADS: usize = 2;
+
+pub(crate) trait Watcher: Send {
+    /// The calling thread waits until this returns.
+    fn hold(&mut self, call: &HeldCall<'_>) -> Verdict;
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Verdict {
+    /// The kernel carries the call out.
+    Continue,
+    Fail(Errno),
+    /// The watcher has done its work, so the call succeeds as it is.
+    Done,
+}
+
+pub(crate) struct HeldCall<'a> {
+    pub caller: Caller,
+    area: &'a Area,
+}
+
+impl HeldCall<'_> {
+    /// What the call would do as things stand now, or `None` if it can change no file.
+    /// It fails if the caller cannot be looked into.
+    pub(crate) fn operation(&self) -> Result<Option<Operation>, Errno> {
+        let resolver = Resolver::new(&self.caller, self.area);
+        match decode::decode(&self.caller, &resolver) {
+            // The caller was killed, or has passed what the kernel will refuse too.
+            Err(Errno::SRCH | Errno::NOENT | Errno::FAULT | Errno::LOOP) => Ok(None),
+            decoded => decoded,
+        }
+    }
+}
+
+/// Where a command may write.
+pub(super) struct Area {
+    pub root: Arc<Root>,
+    /// From the workspace root.
+    pub writable: Vec<PathBuf>,
+}
+
+struct Shared {
+    listener: Listener,
+    area: Area,
+    /// The thread that holds this receives.
+    receiving: Mutex<()>,
+    queue: Mutex<Queue>,
+}
+
+struct Queue {
+    waiting: VecDeque<Notification>,
+    /// `None` while a thread is using it. That thread also sees to all that waits.
+    watcher: Option<Box<dyn Watcher>>,
+}
+
+/// Once it is dropped, the calls that it would hold fail.
+pub(super) struct Gate {
+    stop: PipeWriter,
+    threads: Vec<JoinHandle<()>>,
+}
+
+impl Gate {
+    pub(super) fn open(
+        listener: OwnedFd,
+        area: Area,
+        watcher: Box<dyn Watcher>,
+    ) -> io::Result<Self> {
+        let (stopped, stop) = io::pipe()?;
+        let shared = Arc::new(Shared {
+            listener: Listener::new(listener, stopped),
+            area,
+            receiving: Mutex::default(),
+            queue: Mutex::new(Queue {
+                waiting: VecDeque::new(),
+                watcher: Some(watcher),
+            }),
+        });
+        let mut threads = Vec::new();
+        for _ in 0..THREADS {
+            let shared = Arc::clone(&shared);
+            let builder = std::thread::Builder::new().name("gate".to_owned());
+            threads.push(builder.spawn(move || shared.serve())?);
+        }
+        Ok(Self { stop, threads })
+    }
+
+    /// Waits until the watcher has seen its last call.
+    pub(super) fn close(self) {
+        drop(self.stop);
+        for thread in self.threads {
+            drop(thread.join());
+        }
+    }
+}
+
+impl Shared {
+    fn serve(&self) {
+        loop {
+            let turn = self.receiving.lock();
+            let Some(notification) = self.listener.receive() else {
+                return;
+            };
+            let mut queue = self.queue.lock();
+            queue.waiting.push_back(notification);
+            let watcher = queue.watcher.take();
+            drop(queue);
+            drop(turn);
+            if let Some(watcher) = watcher {
+                self.answer_all(watcher);
+            }
+        }
+    }
+
+    fn answer_all(&self, mut watcher: Box<dyn Watcher>) {
+        loop {
+            let mut queue = self.queue.lock();
+            let Some(Notification { id, caller }) = queue.waiting.pop_front() else {
+                queue.watcher = Some(watcher);
+                return;
+            };
+            drop(queue);
+            let area = &self.area;
+            let verdict = watcher.hold(&HeldCall { caller, area });
+            self.listener.respond(id, verdict);
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! One path that a command has touched: what it found there, and what it has left.
+
+use std::mem::discriminant;
+use std::time::Instant;
+
+use blake3::Hash;
+use serde::{Deserialize, Serialize};
+
+use crate::contract::{Inode, Kept, Node};
+use crate::sandbox::files::{Found, Stamp};
+
+#[derive(Clone, Debug)]
+pub(super) struct Entry {
+    pub before: Original,
+    pub now: State,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Original {
+    /// A file has its hash if it was read.
+    pub node: Node,
+    pub inode: Option<Inode>,
+    pub kept: Kept,
+    /// What was staged in it, if it is git's index.
+    pub staged: Option<Box<Hash>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) enum State {
+    /// The command may be writing to the file.
+    Open(Writers),
+    /// The command has closed the file, and it has yet to be hashed.
+    Closed(Closed),
+    Known(Known),
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct Writers {
+    /// The command's opens that have not been seen to close. `None` where closes cannot be counted.
+    pub count: Option<u32>,
+    /// Someone else has had the file open for writing too, or has replaced it.
+    pub is_shared: bool,
+    #[serde(skip, default = "Instant::now")]
+    pub since: Instant,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct Closed {
+    pub stamp: Stamp,
+    pub is_shared: bool,
+    #[serde(skip, default = "Instant::now")]
+    pub since: Instant,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Known {
+    pub node: Node,
+    /// While a file has this stamp, it need not be read again.
+    pub stamp: Option<Stamp>,
+    pub staged: Option<Box<Hash>>,
+}
+
+impl Original {
+    pub(super) const ABSENT: Self = Self {
+        node: Node::Absent,
+        inode: None,
+        kept: Kept::Nothing,
+        staged: None,
+    };
+
+    /// With nothing kept of it yet.
+    pub(super) fn of(found: &Found) -> Self {
+        Self {
+            node: found.node.clone(),
+            inode: found.stamp.map(|stamp| stamp.inode()),
+            ..Self::ABSENT
+        }
+    }
+
+    /// Whether the stamp shows this file untouched.
+    pub(super) fn has_stamp(&self, stamp: &Stamp) -> bool {
+        let now = stamp.inode();
+        self.inode
+            .is_some_and(|old| old.number == now.number && old.modified == now.modified)
+            && self.node.size() == stamp.size()
+            && self.node.mode() == Some(stamp.attributes().mode)
+    }
+}
+
+impl Closed {
+    /// The time is left out, since programs set it after they close a file.
+    pub(super) fn is_like(&self, now: &Stamp) -> bool {
+        self.stamp.inode().number == now.inode().number && self.stamp.size() == now.size()
+    }
+}
+
+impl State {
+    pub(super) const ABSENT: Self = Self::known(Node::Absent, None);
+    pub(super) const UNKNOWN: Self = Self::known(Node::UNKNOWN_FILE, None);
+
+    pub(super) const fn known(node: Node, stamp: Option<Stamp>) -> Self {
+        Self::Known(Known {
+            node,
+            stamp,
+            staged: None,
+        })
+    }
+
+    pub(super) fn open(count: Option<u32>, is_shared: bool) -> Self {
+        let since = Instant::now();
+        Self::Open(Writers {
+            count,
+            is_shared,
+            since,
+        })
+    }
+
+    pub(super) fn closed(stamp: Stamp, is_shared: bool) -> Self {
+        let since = Instant::now();
+        Self::Closed(Closed {
+            stamp,
+            is_shared,
+            since,
+        })
+    }
+
+    pub(super) fn is_absent(&self) -> bool {
+        matches!(self, Self::Known(known) if known.node == Node::Absent)
+    }
+
+    pub(super) fn is_settled(&self) -> bool {
+        matches!(self, Self::Known(_))
+    }
+}
+
+impl Entry {
+    pub(super) fn new(before: Original, stamp: Option<Stamp>) -> Self {
+        let now = State::Known(Known {
+            node: before.node.clone(),
+            stamp,
+            staged: before.staged.clone(),
+        });
+        Self { before, now }
+    }
+
+    pub(super) fn is_new(&self) -> bool {
+        self.before.node == Node::Absent
+    }
+
+    pub(super) fn was_same_kind_as(&self, node: &Node) -> bool {
+        discriminant(&self.before.node) == discriminant(node)
+    }
+}

@@ -1,0 +1,90 @@
+//! Putting a command's old contents aside, one after another in one file.
+//!
+//! That takes one write for each, on any file system. A hard link would be no quicker, and the
+//! command would see it.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use blake3::Hash;
+use rustix::fs::FallocateFlags;
+use tokio_util::sync::CancellationToken;
+
+use super::entry::Original;
+use crate::contract::{CallId, Kept, PackSlot, stream};
+use crate::store::Journal;
+
+/// A larger file is copied by the kernel, which shares its blocks where it has reflinks.
+const MAX_BUFFERED_BYTES: u64 = 256 << 10;
+const BLOCK_BYTES: u64 = 4096;
+
+pub(super) struct Pack {
+    journal: Arc<Journal>,
+    call: CallId,
+    /// `None` until it is needed.
+    file: Option<File>,
+    length: u64,
+    /// How many more bytes the call may keep.
+    room: u64,
+}
+
+impl Pack {
+    pub(super) fn new(journal: &Arc<Journal>, call: CallId) -> Self {
+        Self {
+            journal: Arc::clone(journal),
+            call,
+            file: None,
+            length: 0,
+            room: journal.max_change(),
+        }
+    }
+
+    /// Keeps the first `size` bytes of `source`, which is at its start. Gives their hash too.
+    pub(super) fn keep(&mut self, mut source: &File, size: u64) -> io::Result<(Kept, Hash)> {
+        if size > self.room {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        let mut pack = match &self.file {
+            Some(pack) => pack,
+            None => self
+                .file
+                .insert(self.journal.contents.create_pack(self.call)?),
+        };
+        let mut offset = self.length;
+        let hash = if size <= MAX_BUFFERED_BYTES {
+            let mut bytes = vec![0; size as usize];
+            source.read_exact(&mut bytes)?;
+            pack.write_all_at(&bytes, offset)?;
+            blake3::hash(&bytes)
+        } else {
+            let never = CancellationToken::new();
+            offset = offset.next_multiple_of(BLOCK_BYTES);
+            pack.seek(SeekFrom::Start(offset))?;
+            if let Err(error) = stream::copy(source, &mut pack, size, &never) {
+                // The disk may be full, and the command should not find it so for nothing.
+                pack.set_len(self.length)?;
+                return Err(error);
+            }
+            pack.seek(SeekFrom::Start(offset))?;
+            stream::hash(pack.take(size), &never)?
+        };
+        self.length = offset + size;
+        self.room -= size;
+        let call = self.call;
+        Ok((Kept::Packed(PackSlot { call, offset }), hash))
+    }
+
+    /// Gives back the space of contents that no step needs.
+    pub(super) fn release(&mut self, original: &Original) {
+        let (Some(pack), Kept::Packed(slot)) = (&self.file, original.kept) else {
+            return;
+        };
+        let size = original.node.size();
+        let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+        if rustix::fs::fallocate(pack, hole, slot.offset, size).is_ok() {
+            self.room += size;
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! Which of a command's changes are kept: all but those in skipped folders, and git's new objects.
+
+use std::path::{Path, PathBuf};
+
+use super::ledger::Event;
+use super::recorder::Recorder;
+use crate::contract::PathMap;
+use crate::sandbox::files::{Root, is_marker};
+use crate::tools::workspace::markers::disown_marker;
+
+/// What was found out about each folder. The first answer stands, so that a folder stays skipped
+/// while the command removes it, marker and all.
+#[derive(Default)]
+pub(super) struct SkippedFolders(PathMap<bool>);
+
+impl SkippedFolders {
+    /// The outermost skipped folder at or above `folder`, below `base`.
+    fn find<'a>(&mut self, root: &Root, base: &Path, folder: &'a Path) -> Option<&'a Path> {
+        // Only a folder with none above it is ever asked about.
+        if self.0.get(folder) == Some(&false) {
+            return None;
+        }
+        let below_base = |above: &&Path| above.as_os_str().len() > base.as_os_str().len();
+        let above: Vec<_> = folder.ancestors().take_while(below_base).collect();
+        above
+            .into_iter()
+            .rev()
+            .find(|folder| match self.0.get(folder) {
+                Some(is_skipped) => *is_skipped,
+                None => {
+                    let is_skipped = root.is_skipped(folder);
+                    self.0.insert(folder.to_path_buf(), is_skipped);
+                    is_skipped
+                }
+            })
+    }
+
+    pub(super) fn forget(&mut self, top: &Path) {
+        self.0.take_tree(top);
+    }
+}
+
+impl Recorder {
+    pub(super) fn skipped_folder<'a>(
+        &mut self,
+        path: &'a Path,
+        is_folder: bool,
+    ) -> Option<&'a Path> {
+        let folder = if is_folder { path } else { path.parent()? };
+        self.skipped.find(&self.root, &self.base, folder)
+    }
+
+    /// Whether a change at `path` is kept. If it lies in a skipped folder, that is named as touched.
+    pub(super) fn covers(&mut self, path: &Path, is_folder: bool, exists: bool) -> bool {
+        if let Some(folder) = self.skipped_folder(path, is_folder) {
+            self.note_skipped(folder);
+            return false;
+        }
+        !self.is_new_git_object(path, exists)
+    }
+
+    /// An object is named by its contents, so a later commit may need the very same file.
+    fn is_new_git_object(&self, path: &Path, exists: bool) -> bool {
+        let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+        let is_temporary = name.starts_with(b"tmp_") || name.starts_with(b".tmp-");
+        let is_loose = name.iter().all(u8::is_ascii_hexdigit);
+        let is_pack = name.starts_with(b"pack-") && !name.ends_with(b".keep");
+        if !is_temporary && (exists || !(is_loose || is_pack)) {
+            return false;
+        }
+        let objects = self
+            .root
+            .git_dir_of_object(path)
+            .map(|git_dir| git_dir.join("objects"));
+        objects.is_some_and(|objects| !self.ledger.is_new(&objects))
+    }
+
+    /// If the new file at `path` is a marker, decides whether it counts.
+    pub(super) fn judge_marker(&mut self, path: &Path) {
+        let Some(folder) = path
+            .parent()
+            .filter(|_| path.file_name().is_some_and(is_marker))
+        else {
+            return;
+        };
+        if self.skipped_folder(path, false).is_some() {
+            return;
+        }
+        if folder != self.base && self.root.may_be_marked(folder) && self.holds_only_new(folder) {
+            self.apply(Event::Forgot(folder.to_owned()));
+            self.skipped.forget(folder);
+            self.skipped.0.insert(folder.to_owned(), true);
+        } else {
+            disown_marker(&self.root, &self.journal, path);
+        }
+    }
+
+    fn holds_only_new(&self, top: &Path) -> bool {
+        let mut folders = vec![PathBuf::from(top)];
+        while let Some(folder) = folders.pop() {
+            for name in self.root.names_in(&folder).unwrap_or_default() {
+                let path = folder.join(name);
+                if !self.ledger.is_new(&path) && !self.root.is_skipped_by_name(&path) {
+                    return false;
+                }
+                if self.ledger.is_new(&path) {
+                    folders.push(path);
+                }
+            }
+        }
+        true
+    }
+}

@@ -1,0 +1,274 @@
+//! The state of one command's record, and writing it to the journal.
+//!
+//! Its other methods are in `before` (a call is held), `after` (it has been made), `settling` (a
+//! file is closed and hashed) and `coverage` (what is kept at all).
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::action::Pending;
+use super::coverage::SkippedFolders;
+use super::entry::State;
+use super::ledger::{Busy, Event, Ledger};
+use super::log::{Line, Log, NewLine};
+use super::names::HardLinks;
+use super::net::Net;
+use super::pack::Pack;
+use super::steps::MadeStep;
+use crate::contract::{Gaps, NetChange};
+use crate::sandbox::files::{FolderWatch, Root};
+use crate::store::{Author, Journal, StoreError};
+
+/// Beyond these, entries become rows while the command runs, and its log starts afresh.
+const MAX_ENTRIES: usize = 20_000;
+const MAX_LOG_BYTES: usize = 32 << 20;
+
+const NOT_WANTED: &str = "Nothing was kept, since undo was off for this command.";
+const NOT_KEPT: &str = "Some of what it changed was not kept: a file was too large for the journal \
+    (undo.max_change_mb) or could not be read or saved, or it was a pipe or a socket. See not_kept.";
+const NOT_WRITTEN: &str =
+    "The journal could not be written. Ask the operator to run toolbooth doctor.";
+const EVICTED: &str = "Its earlier changes have left the journal (undo.max_size_mb).";
+
+pub(super) struct Recorder {
+    pub root: Arc<Root>,
+    pub journal: Arc<Journal>,
+    pub author: Author,
+    /// The caller's part of the workspace.
+    pub base: PathBuf,
+    pub ledger: Ledger,
+    pub pending: Vec<Pending>,
+    /// `None` for a command that keeps nothing, and only tells what it changed.
+    pub log: Option<Log>,
+    pub pack: Pack,
+    pub watch: FolderWatch,
+    /// Paths to which the command itself has renamed something, until the watch has told of it.
+    pub own_renames: HashSet<PathBuf>,
+    pub skipped: SkippedFolders,
+    pub hard_links: HardLinks,
+    pub gaps: Gaps,
+    stored_gaps: Gaps,
+    /// How many steps are rows.
+    pub written: usize,
+    /// What those come to, and the paths of those that cannot be undone.
+    net: Net,
+    lost: Vec<PathBuf>,
+    has_failed: bool,
+}
+
+impl Recorder {
+    pub(super) fn new(
+        root: &Arc<Root>,
+        journal: &Arc<Journal>,
+        author: Author,
+        base: &Path,
+        log: Option<Log>,
+    ) -> Self {
+        Self {
+            root: Arc::clone(root),
+            journal: Arc::clone(journal),
+            pack: Pack::new(journal, author.call_id),
+            author,
+            base: base.to_owned(),
+            ledger: Ledger::default(),
+            pending: Vec::new(),
+            log,
+            watch: FolderWatch::default(),
+            own_renames: HashSet::new(),
+            skipped: SkippedFolders::default(),
+            hard_links: HardLinks::default(),
+            gaps: Gaps::default(),
+            stored_gaps: Gaps::default(),
+            written: 0,
+            net: Net::default(),
+            lost: Vec::new(),
+            has_failed: false,
+        }
+    }
+
+    pub(super) fn keeps_contents(&self) -> bool {
+        self.log.is_some()
+    }
+
+    pub(super) fn apply(&mut self, event: Event) {
+        self.add_line(&Line::Event(&event));
+        self.ledger.apply(event);
+    }
+
+    pub(super) fn leave(&mut self, path: &Path, state: State) {
+        self.apply(Event::Left(path.to_owned(), state));
+    }
+
+    pub(super) fn add_line(&mut self, line: &NewLine<'_>) {
+        if let Some(log) = &mut self.log {
+            log.add(line);
+        }
+    }
+
+    pub(super) fn write_log(&mut self) {
+        if let Some(log) = &mut self.log {
+            log.write();
+        }
+    }
+
+    pub(super) fn note_skipped(&mut self, folder: &Path) {
+        let name = folder.to_string_lossy();
+        if !self.gaps.skipped.contains(&*name) {
+            self.add_gaps(Gaps {
+                skipped: [name.into_owned()].into(),
+                unseen: None,
+            });
+        }
+    }
+
+    pub(super) fn note_unseen(&mut self, reason: &str) {
+        if self.gaps.unseen.is_none() {
+            self.add_gaps(Gaps {
+                unseen: Some(reason.to_owned()),
+                ..Gaps::default()
+            });
+            self.write_log();
+        }
+    }
+
+    fn add_gaps(&mut self, gaps: Gaps) {
+        self.add_line(&Line::Gaps(&gaps));
+        self.gaps.add(gaps);
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.ledger.entries.len() + self.ledger.steps.len() > MAX_ENTRIES || self.is_log_full()
+    }
+
+    fn is_log_full(&self) -> bool {
+        self.log
+            .as_ref()
+            .is_some_and(|log| log.len() > MAX_LOG_BYTES)
+    }
+
+    /// Makes rows of all that is settled. Says whether the journal took them.
+    pub(super) fn flush(&mut self) -> bool {
+        if self.ledger.entries.len() > 0 {
+            let busy = self.pending.iter().filter(|pending| pending.action.shows());
+            let busy = busy.flat_map(|pending| pending.action.paths());
+            self.apply(Event::Cut(busy.map(|path| Busy(path.to_owned())).collect()));
+        }
+        self.write_log();
+        for original in std::mem::take(&mut self.ledger.unneeded) {
+            self.pack.release(&original);
+        }
+        let mut count = 0;
+        let stored = self.store(&mut count);
+        self.skip_steps(count);
+        self.has_failed = stored.is_err();
+        match stored {
+            Ok(()) if self.is_log_full() => self.restart_log(),
+            Ok(()) => {}
+            Err(error) => {
+                tracing::warn!(%error, call = %self.author.call_id, "a command's changes could not be journalled")
+            }
+        }
+        !self.has_failed
+    }
+
+    /// The ledger's first steps are rows already.
+    pub(super) fn skip_steps(&mut self, count: usize) {
+        let count = count.min(self.ledger.steps.len());
+        for made in self.ledger.steps.drain(..count) {
+            tally(&made, &mut self.net, &mut self.lost);
+        }
+        self.written += count;
+    }
+
+    /// `count` says how many of the ledger's steps are done with, also after a failure.
+    fn store(&mut self, count: &mut usize) -> Result<(), StoreError> {
+        if !self.keeps_contents() {
+            *count = self.ledger.steps.len();
+            return Ok(());
+        }
+        let rows: Vec<_> = self.ledger.steps.iter().map(MadeStep::as_row).collect();
+        self.journal.add_command_steps(&self.author, &rows, count)?;
+        if self.gaps != self.stored_gaps {
+            self.journal.set_gaps(&self.author, &self.gaps)?;
+            self.stored_gaps.clone_from(&self.gaps);
+        }
+        Ok(())
+    }
+
+    /// The new log has only what is not in rows yet.
+    fn restart_log(&mut self) {
+        let mut log = Log::new(&self.journal, self.author.clone(), self.written);
+        log.add(&Line::Gaps(&self.gaps));
+        for (path, entry) in self.ledger.entries.iter() {
+            log.add(&Line::Event(&Event::Found(
+                path.to_owned(),
+                entry.before.clone(),
+                None,
+            )));
+            log.add(&Line::Event(&Event::Left(
+                path.to_owned(),
+                entry.now.clone(),
+            )));
+        }
+        for pending in self.pending.iter().filter(|pending| pending.action.shows()) {
+            log.add(&Line::Begun(pending.caller.thread, &pending.action));
+        }
+        log.write();
+        self.log = Some(log);
+    }
+
+    /// All that the command has changed so far, rows or not.
+    pub(super) fn net_change(&self) -> NetChange {
+        let mut ahead = self.ledger.clone();
+        for path in self.unsettled_changes() {
+            ahead.apply(Event::Left(path, State::UNKNOWN));
+        }
+        ahead.apply(Event::Cut(Vec::new()));
+        let mut net = Cow::Borrowed(&self.net);
+        let mut lost = self.lost.clone();
+        for made in &ahead.steps {
+            tally(made, net.to_mut(), &mut lost);
+        }
+        let not_undoable = self.why_not_undoable(!lost.is_empty());
+        let mut not_kept: Vec<_> = self.gaps.skipped.iter().map(PathBuf::from).collect();
+        if self.keeps_contents() {
+            not_kept.extend(lost);
+        }
+        NetChange {
+            paths: net.paths(),
+            not_kept,
+            not_undoable,
+            is_complete: self.gaps.unseen.is_none(),
+        }
+    }
+
+    fn why_not_undoable(&self, has_lost_some: bool) -> Option<String> {
+        let is_evicted =
+            || self.written > 0 && self.journal.has_lost(self.author.call_id).unwrap_or(true);
+        let reason = if !self.keeps_contents() {
+            NOT_WANTED
+        } else if let Some(unseen) = &self.gaps.unseen {
+            unseen
+        } else if self.has_failed {
+            NOT_WRITTEN
+        } else if has_lost_some {
+            NOT_KEPT
+        } else if is_evicted() {
+            EVICTED
+        } else {
+            return None;
+        };
+        Some(reason.to_owned())
+    }
+}
+
+fn tally(made: &MadeStep, net: &mut Net, lost: &mut Vec<PathBuf>) {
+    if !made.only_refreshes_index {
+        net.add(&made.step);
+    }
+    if !made.can_be_undone() {
+        lost.push(made.step.target().to_owned());
+    }
+}

@@ -1,0 +1,269 @@
+//! Taking the state in which a command has left a file, as soon as its writers are done.
+
+use std::fs::File;
+use std::io::{self, Read, Seek};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use blake3::{Hash, Hasher};
+
+use super::action::Action;
+use super::entry::{Closed, Known, State};
+use super::ledger::Event;
+use super::recorder::Recorder;
+use crate::contract::{Kept, Node};
+use crate::sandbox::files::git::index;
+use crate::sandbox::files::{Found, OpenFile, Root, has_writer};
+
+/// A file that is written again and again is hashed once it has rested for this long, and for a
+/// nanosecond more for each byte. So hashing takes a bounded share of the time.
+const REST: Duration = Duration::from_millis(10);
+
+/// A closed file that is to be hashed, which needs no lock on the recorder.
+pub(super) struct Hashing {
+    path: PathBuf,
+    closed: Closed,
+    /// The old length, if the old contents are kept as the start of the file.
+    prefix: Option<u64>,
+}
+
+pub(super) struct Hashed {
+    open: OpenFile,
+    whole: Hash,
+    prefix: Hash,
+    staged: Option<Box<Hash>>,
+}
+
+/// What is staged in the file, if it is git's index or is about to be.
+pub(super) fn staged_in(path: &Path, file: &mut File) -> Option<Box<Hash>> {
+    if !path.ends_with("index") && !path.ends_with("index.lock") {
+        return None;
+    }
+    let mut contents = Vec::new();
+    file.rewind().ok()?;
+    file.take(index::MAX_BYTES)
+        .read_to_end(&mut contents)
+        .ok()?;
+    index::staged(&contents).map(Box::new)
+}
+
+impl Hashing {
+    pub(super) fn run(&self, root: &Root) -> io::Result<Hashed> {
+        let mut open = root.open_file(&self.path)?;
+        if !self.closed.is_like(&open.stamp) {
+            return Err(io::ErrorKind::InvalidData.into());
+        }
+        let size = open.stamp.size();
+        let start = self.prefix.unwrap_or(0).min(size);
+        let mut hasher = Hasher::new();
+        let mut prefix = Hash::from_bytes([0; 32]);
+        if self.prefix.is_some() {
+            prefix = hasher.update_reader((&open.file).take(start))?.finalize();
+        }
+        let whole = hasher
+            .update_reader((&open.file).take(size - start))?
+            .finalize();
+        let staged = staged_in(&self.path, &mut open.file);
+        Ok(Hashed {
+            open,
+            whole,
+            prefix,
+            staged,
+        })
+    }
+}
+
+impl Recorder {
+    /// Whether a rename or the like may be changing the path right now.
+    fn is_in_flux(&self, path: &Path) -> bool {
+        let mut showing = self.pending.iter().filter(|pending| pending.action.shows());
+        showing.any(|pending| pending.action.paths().any(|top| path.starts_with(top)))
+    }
+
+    pub(super) fn has_any(&self, is_wanted: impl Fn(&State) -> bool) -> bool {
+        self.ledger
+            .entries
+            .iter()
+            .any(|(_, entry)| is_wanted(&entry.now))
+    }
+
+    pub(super) fn paths_where(&self, is_wanted: impl Fn(&State) -> bool) -> Vec<PathBuf> {
+        let wanted = self
+            .ledger
+            .entries
+            .iter()
+            .filter(|(_, entry)| is_wanted(&entry.now));
+        wanted.map(|(path, _)| path.to_owned()).collect()
+    }
+
+    /// The paths that are not settled, and no longer as the command found them.
+    pub(super) fn unsettled_changes(&self) -> Vec<PathBuf> {
+        let mut paths = self.paths_where(|now| !now.is_settled());
+        paths.retain(|path| {
+            let stamp = self.root.inspect(path).ok().and_then(|found| found.stamp);
+            let entry = self.ledger.entries.get(path);
+            stamp
+                .zip(entry)
+                .is_some_and(|(stamp, entry)| !entry.before.has_stamp(&stamp))
+        });
+        paths
+    }
+
+    /// The command has the file open no longer.
+    pub(super) fn close(&mut self, path: &Path) {
+        let Some(entry) = self.ledger.entries.get(path) else {
+            return;
+        };
+        let State::Open(writers) = entry.now else {
+            return;
+        };
+        if self.is_in_flux(path) {
+            return;
+        }
+        let state = match self.root.inspect(path) {
+            Ok(Found {
+                node,
+                stamp: Some(stamp),
+            }) if node.is_file() => State::closed(stamp, writers.is_shared),
+            // The open has failed, or the person has taken the file away.
+            Ok(_) if entry.is_new() => State::ABSENT,
+            _ => State::UNKNOWN,
+        };
+        self.leave(path, state);
+    }
+
+    /// Closes what no close was counted for: a failed open, a link, or a file that is not watched.
+    pub(super) fn close_unused(&mut self) {
+        let mut unused = self.paths_where(|now| matches!(now, State::Open(_)));
+        unused.retain(|path| {
+            let Some(State::Open(writers)) = self.ledger.entries.get(path).map(|entry| &entry.now)
+            else {
+                return false;
+            };
+            if writers.count.is_some_and(|count| count > 0) {
+                self.watch.separate_closes(&self.root, path);
+                if writers.since.elapsed() < REST {
+                    return false;
+                }
+            }
+            let mut actions = self.pending.iter().map(|pending| &pending.action);
+            let is_opening =
+                actions.any(|action| matches!(action, Action::Write(open) if open == path));
+            let has_no_opens = writers.count == Some(0);
+            !is_opening
+                && self
+                    .has_writer(path)
+                    .map_or(has_no_opens, |has_writer| !has_writer)
+        });
+        if unused.is_empty() {
+            return;
+        }
+        // Their last closes are queued by now, and must not be taken for someone else's.
+        self.catch_up(|_| false);
+        for path in unused {
+            self.close(&path);
+        }
+    }
+
+    /// The closed files to hash now. With `at_once`, also those that have not rested.
+    pub(super) fn due(&mut self, at_once: bool) -> Vec<Hashing> {
+        let is_due = |now: &State| match now {
+            State::Closed(closed) => {
+                at_once || closed.since.elapsed() > REST + Duration::from_nanos(closed.stamp.size())
+            }
+            _ => false,
+        };
+        let paths = self.paths_where(is_due);
+        paths.iter().filter_map(|path| self.hashing(path)).collect()
+    }
+
+    /// A file that no undo could restore is settled here, unread.
+    fn hashing(&mut self, path: &Path) -> Option<Hashing> {
+        let entry = self.ledger.entries.get(path)?;
+        let State::Closed(closed) = entry.now else {
+            return None;
+        };
+        let before = &entry.before;
+        if !self.keeps_contents() || (before.node.is_file() && before.kept == Kept::Nothing) {
+            let state = if before.has_stamp(&closed.stamp) {
+                State::known(before.node.clone(), Some(closed.stamp))
+            } else {
+                State::UNKNOWN
+            };
+            self.leave(path, state);
+            return None;
+        }
+        Some(Hashing {
+            path: path.to_owned(),
+            closed,
+            prefix: (before.kept == Kept::Prefix).then(|| before.node.size()),
+        })
+    }
+
+    /// The events up to now must have been seen. If the entry has changed meanwhile, nothing happens.
+    pub(super) fn settle(&mut self, hashing: &Hashing, hashed: io::Result<Hashed>) {
+        let Hashing { path, closed, .. } = hashing;
+        let now = self.ledger.entries.get(path).map(|entry| &entry.now);
+        let is_current = matches!(now, Some(State::Closed(now)) if now.since == closed.since);
+        match hashed {
+            _ if !is_current => {}
+            Ok(hashed) => self.adopt(hashing, Some(hashed)),
+            // The command may have moved it away and back.
+            Err(_) => self.settle_now(path),
+        }
+    }
+
+    pub(super) fn settle_now(&mut self, path: &Path) {
+        if let Some(hashing) = self.hashing(path) {
+            let hashed = hashing.run(&self.root);
+            self.adopt(&hashing, hashed.ok());
+        }
+    }
+
+    fn adopt(&mut self, hashing: &Hashing, hashed: Option<Hashed>) {
+        let path = &hashing.path;
+        let Some(entry) = self
+            .ledger
+            .entries
+            .get(path)
+            .filter(|_| !self.is_in_flux(path))
+        else {
+            return;
+        };
+        let State::Closed(closed) = &entry.now else {
+            return;
+        };
+        // For when someone else has written since. The stamp may show that the command had not.
+        let unread = if entry.before.has_stamp(&closed.stamp) {
+            State::known(entry.before.node.clone(), None)
+        } else {
+            State::UNKNOWN
+        };
+        let Some(hashed) = hashed else {
+            return self.leave(path, unread);
+        };
+        let node = Node::File {
+            hash: Some(hashed.whole),
+            size: closed.stamp.size(),
+            attributes: Some(closed.stamp.attributes()),
+        };
+        // A close is reported a moment before the kernel stops counting that writer.
+        let has_rested = closed.since.elapsed() > REST / 10;
+        if has_rested && !closed.is_shared && has_writer(&hashed.open.file) == Some(true) {
+            // The close that was counted was someone else's, or someone else has opened it since.
+            return self.leave(path, State::open(None, true));
+        }
+        if closed.is_shared && !node.matches(&entry.before.node) {
+            return self.leave(path, unread);
+        }
+        let known = Known {
+            node,
+            stamp: Some(hashed.open.stamp.with_mode(closed.stamp.attributes().mode)),
+            staged: hashed.staged,
+        };
+        if entry.before.kept == Kept::Prefix && entry.before.node.hash() != Some(hashed.prefix) {
+            self.apply(Event::Kept(path.clone(), Kept::Nothing));
+        }
+        self.leave(path, State::Known(known));
+    }
+}

@@ -1,0 +1,318 @@
+//! Journalling what a command changes, from the calls that the write gate holds.
+//!
+//! While a call is held, `before` keeps what it would destroy in the `pack`, and the `log` makes
+//! that safe from a crash. `after` finds out what the call did, and `settling` takes a file's state
+//! once its writers are done. All of it goes into the `ledger`, which comes to `steps`. Those become
+//! rows when the command ends, or sooner if another call needs them. All of this blocks.
+
+mod action;
+mod after;
+mod before;
+mod coverage;
+mod entry;
+mod ledger;
+mod log;
+mod names;
+mod net;
+mod pack;
+mod recorder;
+mod recovery;
+mod settling;
+mod steps;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Once, Weak};
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use self::action::Pending;
+use self::entry::State;
+use self::log::Log;
+use self::recorder::Recorder;
+pub(super) use self::recovery::recover;
+use super::Workspace;
+use crate::contract::{Call, NetChange};
+use crate::sandbox::commands::{Caller, HeldCall, Operation};
+use crate::sandbox::files::{Root, View};
+use crate::store::Author;
+
+/// How often a command's files are looked at between its held calls, while it is at work and while it is quiet.
+const BUSY_TICK: Duration = Duration::from_millis(5);
+const QUIET_TICK: Duration = Duration::from_millis(50);
+/// What a power cut can lose.
+const SYNC_EVERY: Duration = Duration::from_secs(1);
+/// While a held call waits for another thread's.
+const POLL: Duration = Duration::from_micros(50);
+/// The files that are hashed between two turns at the lock.
+const FILES_IN_BATCH: usize = 16;
+
+const UNSEEN: &str = "One of its programs could not be looked into, or worked over 4,096 bytes deep, \
+    so the journal lacks what that changed.";
+
+/// The record of one running command.
+pub(crate) struct Capture {
+    root: Arc<Root>,
+    shared: Mutex<Shared>,
+    /// Wakes the thread that settles files.
+    has_work: Condvar,
+    settler: Once,
+}
+
+struct Shared {
+    recorder: Recorder,
+    has_ended: bool,
+    is_settler_parked: bool,
+    /// When the first change came that is not durable yet.
+    unsynced_since: Option<Instant>,
+}
+
+/// A held call's turn at the record.
+pub(crate) struct Turn<'a> {
+    capture: &'a Arc<Capture>,
+    shared: MutexGuard<'a, Shared>,
+}
+
+impl Capture {
+    pub(crate) fn turn(self: &Arc<Self>) -> Turn<'_> {
+        Turn {
+            capture: self,
+            shared: self.shared.lock(),
+        }
+    }
+
+    fn keep_settling(&self) {
+        let mut shared = self.shared.lock();
+        while !shared.has_ended {
+            let has_news = self.settle(&mut shared, false);
+            if shared.recorder.is_full() {
+                self.settle(&mut shared, true);
+                shared.recorder.flush();
+            }
+            if shared
+                .unsynced_since
+                .take_if(|since| since.elapsed() > SYNC_EVERY)
+                .is_some()
+            {
+                let journal = Arc::clone(&shared.recorder.journal);
+                let call = shared.recorder.author.call_id;
+                MutexGuard::unlocked(&mut shared, || drop(journal.sync_command(call)));
+            }
+            let recorder = &shared.recorder;
+            let is_busy = has_news
+                || !recorder.pending.is_empty()
+                || recorder.has_any(|now| matches!(now, State::Closed(_)));
+            let has_open_files = recorder.has_any(|now| !now.is_settled());
+            shared.is_settler_parked = !is_busy;
+            if shared.has_ended {
+                return;
+            } else if is_busy {
+                self.has_work.wait_for(&mut shared, BUSY_TICK);
+            } else if has_open_files || shared.unsynced_since.is_some() {
+                self.has_work.wait_for(&mut shared, QUIET_TICK);
+            } else {
+                self.has_work.wait(&mut shared);
+            }
+            shared.is_settler_parked = false;
+        }
+    }
+
+    /// Hashes closed files, while held calls go on. Says whether any file was written or closed.
+    fn settle(&self, shared: &mut MutexGuard<'_, Shared>, at_once: bool) -> bool {
+        let has_news = shared.recorder.catch_up(Pending::is_over);
+        if has_news && let Some(log) = &shared.recorder.log {
+            log.touch();
+        }
+        shared.recorder.close_unused();
+        for batch in shared.recorder.due(at_once).chunks(FILES_IN_BATCH) {
+            let hash_all = || {
+                batch
+                    .iter()
+                    .map(|hashing| hashing.run(&self.root))
+                    .collect()
+            };
+            let hashed: Vec<_> = MutexGuard::unlocked(shared, hash_all);
+            shared.recorder.catch_up(|_| false);
+            for (hashing, hashed) in batch.iter().zip(hashed) {
+                shared.recorder.settle(hashing, hashed);
+            }
+        }
+        shared.recorder.write_log();
+        has_news
+    }
+
+    /// Makes rows of what the command is done with. Gives the files that it has changed and still writes.
+    fn flush(&self) -> Vec<PathBuf> {
+        let mut shared = self.shared.lock();
+        self.settle(&mut shared, true);
+        shared.recorder.flush();
+        shared.recorder.unsettled_changes()
+    }
+
+    pub(crate) fn net_change(&self) -> NetChange {
+        let mut shared = self.shared.lock();
+        self.settle(&mut shared, false);
+        shared.recorder.net_change()
+    }
+
+    /// For when no process of the command is left. [`Capture::make_durable`] must follow.
+    pub(crate) fn finish(&self) -> NetChange {
+        let mut shared = self.shared.lock();
+        shared.has_ended = true;
+        self.has_work.notify_one();
+        let recorder = &mut shared.recorder;
+        recorder.catch_up(|_| true);
+        for path in recorder.paths_where(|now| !now.is_settled()) {
+            recorder.close(&path);
+            recorder.settle_now(&path);
+            // Someone else has it open, so it was opened again.
+            recorder.close(&path);
+            recorder.settle_now(&path);
+        }
+        recorder.flush();
+        recorder.net_change()
+    }
+
+    /// It waits for the disk, so it comes after the reply.
+    pub(crate) fn make_durable(&self) {
+        let mut shared = self.shared.lock();
+        let recorder = &mut shared.recorder;
+        // Otherwise the log stays, and the next start tries again.
+        if recorder.log.as_ref().is_none_or(|log| !log.has_begun()) || !recorder.flush() {
+            return;
+        }
+        let journal = Arc::clone(&recorder.journal);
+        let call = recorder.author.call_id;
+        drop(shared);
+        if let Err(error) = journal.end_command(call) {
+            tracing::warn!(%error, %call, "a command's changes could not be synced");
+        }
+    }
+}
+
+impl Turn<'_> {
+    /// What the call would do, once the command's other calls on the same paths have been made.
+    pub(crate) fn operation(&mut self, call: &HeldCall<'_>) -> Option<Operation> {
+        let recorder = &mut self.shared.recorder;
+        let is_same_thread = |pending: &Pending| pending.caller.thread == call.caller.thread;
+        recorder.catch_up(is_same_thread);
+        loop {
+            let Ok(operation) = call.operation() else {
+                recorder.note_unseen(UNSEEN);
+                return None;
+            };
+            let operation = operation?;
+            if !recorder
+                .pending
+                .iter()
+                .any(|pending| pending.holds_up(&operation))
+            {
+                return Some(operation);
+            }
+            let waiting = recorder.pending.len();
+            recorder.catch_up(Pending::is_over);
+            if recorder.pending.len() == waiting {
+                std::thread::sleep(POLL);
+            }
+        }
+    }
+
+    /// Keeps what the operation would destroy. After this, it may be carried out.
+    pub(crate) fn record(&mut self, caller: Caller, operation: &Operation) {
+        let shared = &mut *self.shared;
+        shared.recorder.before(caller, operation);
+        if operation.is_idle()
+            || (operation.paths().next().is_none() && shared.recorder.pending.is_empty())
+        {
+            return;
+        }
+        shared.unsynced_since.get_or_insert_with(Instant::now);
+        if std::mem::take(&mut shared.is_settler_parked) {
+            self.capture.has_work.notify_one();
+        }
+        self.capture.settler.call_once(|| {
+            let capture = Arc::clone(self.capture);
+            let builder = std::thread::Builder::new().name("settler".to_owned());
+            // Without it, files are settled when the command ends.
+            drop(builder.spawn(move || capture.keep_settling()));
+        });
+    }
+
+    /// Records an operation that the daemon carries out in the command's name.
+    pub(crate) fn carry_out<T>(&mut self, operation: &Operation, work: impl FnOnce() -> T) -> T {
+        self.record(Caller::DAEMON, operation);
+        let result = work();
+        let is_own = |pending: &Pending| pending.caller.thread == Caller::DAEMON.thread;
+        self.shared.recorder.catch_up(is_own);
+        result
+    }
+}
+
+/// The records of the commands that are running.
+#[derive(Default)]
+pub(crate) struct Captures(Mutex<Vec<Weak<Capture>>>);
+
+impl Captures {
+    fn live(&self) -> Vec<Arc<Capture>> {
+        let mut all = self.0.lock();
+        all.retain(|capture| capture.strong_count() > 0);
+        let mut live: Vec<_> = all.iter().filter_map(Weak::upgrade).collect();
+        drop(all);
+        live.retain(|capture| !capture.shared.lock().has_ended);
+        live
+    }
+
+    /// The journal's order must be that of the changes. So before another call changes these paths,
+    /// what running commands have done there becomes rows.
+    pub(crate) fn flush_around(&self, paths: &[&Path]) {
+        for capture in self.live() {
+            let shared = capture.shared.lock();
+            let Recorder {
+                ledger, pending, ..
+            } = &shared.recorder;
+            let has_touched = |path: &&Path| {
+                let mut above = path.ancestors();
+                above.any(|place| ledger.entries.get(place).is_some())
+                    || ledger.entries.below(path).next().is_some()
+            };
+            let is_concerned =
+                !ledger.steps.is_empty() || !pending.is_empty() || paths.iter().any(has_touched);
+            drop(shared);
+            if is_concerned {
+                capture.flush();
+            }
+        }
+    }
+
+    /// For an undo. Gives the files that running commands have changed and still write.
+    pub(crate) fn flush_all(&self) -> Vec<(Author, Vec<PathBuf>)> {
+        let flush = |capture: Arc<Capture>| {
+            let open = capture.flush();
+            let recorder = &capture.shared.lock().recorder;
+            (recorder.keeps_contents() && !open.is_empty()).then(|| (recorder.author.clone(), open))
+        };
+        self.live().into_iter().filter_map(flush).collect()
+    }
+}
+
+impl Workspace {
+    /// Begins the record of a command. Unless it `keeps`, the record only tells what was changed.
+    pub(crate) fn capture(&self, call: &Call, view: &View, keeps: bool) -> Arc<Capture> {
+        self.captures.flush_around(&[view.base()]);
+        let author = Author::of(call);
+        let log = keeps.then(|| Log::new(&self.journal, author.clone(), 0));
+        let capture = Arc::new(Capture {
+            root: Arc::clone(&self.root),
+            shared: Mutex::new(Shared {
+                recorder: Recorder::new(&self.root, &self.journal, author, view.base(), log),
+                has_ended: false,
+                is_settler_parked: false,
+                unsynced_since: None,
+            }),
+            has_work: Condvar::new(),
+            settler: Once::new(),
+        });
+        self.captures.0.lock().push(Arc::downgrade(&capture));
+        capture
+    }
+}

@@ -1,0 +1,142 @@
+//! Mounting masks in a sandbox that bubblewrap has set up. It runs in a child of the helper, since
+//! there is no way back out of a user namespace.
+#![allow(unsafe_code)]
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+
+use rustix::fs::{FileType, Mode, OFlags, StatVfsMountFlags, fstat};
+use rustix::io::Errno;
+use rustix::mount::{MountFlags, MoveMountFlags, OpenTreeFlags};
+use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
+
+use super::protocol::{self, MaskRequest, Reply};
+use crate::sandbox::commands::scratch::{CLOSED_FILE, CLOSED_FOLDER, EMPTY_FOLDER};
+use crate::sandbox::files::open_beneath;
+
+pub(super) fn mount_in_child(request: &MaskRequest, namespace: &OwnedFd, replies: &UnixStream) {
+    let reply = |result| drop(protocol::send(replies, &Reply::of::<()>(&result), &[]));
+    // SAFETY: the helper has one thread, so its fork is a process like any other.
+    match unsafe { libc::fork() } {
+        ..0 => reply(Err(io::Error::last_os_error())),
+        0 => {
+            reply(enter(namespace).and_then(|()| Ok(mount(request)?)));
+            // SAFETY: it ends the process, and leaves the helper's state alone.
+            unsafe { libc::_exit(0) }
+        }
+        _ => {}
+    }
+}
+
+/// The user who made a user namespace has every capability in it.
+fn enter(namespace: &OwnedFd) -> io::Result<()> {
+    // SAFETY: the request touches no memory, and the new descriptor has no other owner.
+    let owner = unsafe {
+        match libc::ioctl(namespace.as_raw_fd(), libc::NS_GET_USERNS) {
+            ..0 => return Err(io::Error::last_os_error()),
+            fd => OwnedFd::from_raw_fd(fd),
+        }
+    };
+    match move_into_link_name_space(owner.as_fd(), Some(LinkNameSpaceType::User)) {
+        // bubblewrap needs no user namespace for root, and then this process is in the right one.
+        Ok(()) | Err(Errno::INVAL) => {}
+        Err(errno) => return Err(errno.into()),
+    }
+    Ok(move_into_link_name_space(
+        namespace.as_fd(),
+        Some(LinkNameSpaceType::Mount),
+    )?)
+}
+
+fn mount(request: &MaskRequest) -> Result<(), Errno> {
+    let open = |path: &Path| rustix::fs::open(path, OFlags::PATH, Mode::empty());
+    let in_etc = |name| open(&Path::new("/etc").join(name));
+    let base = open(request.base.as_ref())?;
+    let closed_file = in_etc(CLOSED_FILE)?;
+    let closed_folder = in_etc(CLOSED_FOLDER)?;
+    if !request.pinned.is_empty() {
+        // A mount point cannot be renamed, even one that is out of sight. These are made in a second
+        // view of the workspace, so that files can still be renamed into and out of the folders.
+        let view = bind(&base, &in_etc(EMPTY_FOLDER)?, OpenTreeFlags::AT_RECURSIVE)?;
+        for folder in request.pinned.iter().rev() {
+            if let Some(target) = find(&view, folder, OFlags::DIRECTORY)? {
+                unless_gone(bind(&closed_folder, &target, OpenTreeFlags::empty()))?;
+            }
+        }
+        bind(&closed_folder, &view, OpenTreeFlags::empty())?;
+    }
+    for path in &request.read_only {
+        unless_gone(make_read_only(&base, path.as_ref()))?;
+    }
+    let identity = |fd| fstat(fd).map(|found| (found.st_dev, found.st_ino));
+    let masks = [identity(&closed_file)?, identity(&closed_folder)?];
+    for path in &request.hidden {
+        let Some(target) = find(&base, path, OFlags::empty())? else {
+            continue;
+        };
+        let found = fstat(&target)?;
+        if masks.contains(&(found.st_dev, found.st_ino)) {
+            continue;
+        }
+        let is_folder = FileType::from_raw_mode(found.st_mode).is_dir();
+        let mask = if is_folder {
+            &closed_folder
+        } else {
+            &closed_file
+        };
+        unless_gone(bind(mask, &target, OpenTreeFlags::empty()))?;
+    }
+    Ok(())
+}
+
+/// A link is found itself.
+fn find(folder: &OwnedFd, path: &OsStr, flags: OFlags) -> Result<Option<OwnedFd>, Errno> {
+    let flags = flags | OFlags::PATH | OFlags::NOFOLLOW;
+    unless_gone(open_beneath(folder.as_fd(), path.as_ref(), flags))
+}
+
+/// The person may have removed it since it was listed. Or a mask above it hides it already.
+fn unless_gone<T>(result: Result<T, Errno>) -> Result<Option<T>, Errno> {
+    match result {
+        Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+/// Gives the new mount. It has the flags of the one that `source` is on.
+fn bind(source: &OwnedFd, target: &OwnedFd, flags: OpenTreeFlags) -> Result<OwnedFd, Errno> {
+    let flags = flags | OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::AT_EMPTY_PATH;
+    let mount = rustix::mount::open_tree(source, "", flags)?;
+    let by_fds = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
+    rustix::mount::move_mount(&mount, "", target, "", by_fds)?;
+    Ok(mount)
+}
+
+fn make_read_only(base: &OwnedFd, path: &Path) -> Result<(), Errno> {
+    let (parent, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
+    let parent = open_beneath(base.as_fd(), parent, OFlags::PATH | OFlags::DIRECTORY)?;
+    let target = open_beneath(
+        parent.as_fd(),
+        name.as_ref(),
+        OFlags::PATH | OFlags::NOFOLLOW,
+    )?;
+    let present = rustix::fs::fstatvfs(&target)?.f_flag;
+    if present.contains(StatVfsMountFlags::RDONLY) {
+        return Ok(());
+    }
+    bind(&target, &target, OpenTreeFlags::AT_RECURSIVE)?;
+    // A link has no contents to change, and as a mount point it cannot be replaced.
+    if FileType::from_raw_mode(fstat(&target)?.st_mode).is_symlink() {
+        return Ok(());
+    }
+    let mut flags = MountFlags::BIND | MountFlags::RDONLY | MountFlags::NOSUID | MountFlags::NODEV;
+    flags.set(
+        MountFlags::NOEXEC,
+        present.contains(StatVfsMountFlags::NOEXEC),
+    );
+    rustix::process::fchdir(&parent)?;
+    rustix::mount::mount_remount(name, flags, "")
+}

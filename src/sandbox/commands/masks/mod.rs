@@ -1,0 +1,198 @@
+//! What a command must not see or change: denied files, by any of their names, and git's controls.
+//!
+//! `index` finds them. Under bubblewrap they are mounts, which `mounted` keeps in place. Under
+//! Landlock they are holes in a read-only command's rules, and the gate refuses writes to them.
+
+mod index;
+mod mounted;
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
+
+use tokio_util::sync::CancellationToken;
+
+pub(super) use self::index::Index;
+use self::index::Survey;
+pub(super) use self::mounted::{Handshake, MountedMasks};
+use super::{Access, CommandSpec};
+use crate::contract::{ErrorCode, PathMap, Result, random_id};
+use crate::sandbox::files::{Kind, Root, View, explain, git};
+
+/// Each one is a mount, and the kernel allows 100,000.
+const MAX_MOUNTS: usize = 50_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Hidden {
+    Secret,
+    /// A socket, which leads to a program outside, or a folder that the daemon cannot look into.
+    Unsafe,
+}
+
+/// Paths are from the workspace root.
+#[derive(Debug, Default)]
+pub(crate) struct Masks {
+    pub(super) hidden: PathMap<Hidden>,
+    /// What denied links lead to outside the workspace. These are absolute.
+    pub(super) outside: Vec<PathBuf>,
+    read_only: BTreeSet<PathBuf>,
+    /// Folders that must keep their names, or what lies in them would be somewhere else for the next command.
+    pinned: BTreeSet<PathBuf>,
+    /// All of them, the token's own included. Only for a command that may write.
+    git_dirs: BTreeSet<PathBuf>,
+    /// Controls that the person's repositories lack, and that no mount can keep out.
+    absent_controls: Vec<(PathBuf, git::Control)>,
+}
+
+impl Masks {
+    pub(super) fn find(
+        index: &Index,
+        view: &View,
+        command: &CommandSpec,
+        cancel: &CancellationToken,
+    ) -> Result<Self> {
+        let survey = index.survey(&view.root, view.base(), cancel);
+        if cancel.is_cancelled() {
+            return Err(ErrorCode::Cancelled.with("The command was cancelled before it started."));
+        }
+        let mut survey = survey.map_err(|errno| explain(&".", errno))?;
+        let mut masks = Self::default();
+        masks.add_git(view, command, &survey);
+        if command.network {
+            survey.sockets.clear();
+        }
+        for path in survey.closed.into_iter().chain(survey.sockets) {
+            masks.hidden.insert(path, Hidden::Unsafe);
+        }
+        let secrets = survey.secrets.into_iter().map(|(path, _)| path);
+        for path in secrets.chain(survey.aliases) {
+            masks.hidden.insert(path, Hidden::Secret);
+        }
+        masks.outside = survey.outside;
+        if command.access == Access::ReadWrite {
+            masks.pin_folders(view.base());
+        }
+        if masks.hidden.len() + masks.read_only.len() + masks.pinned.len() > MAX_MOUNTS {
+            return Err(ErrorCode::Unavailable.with(format!(
+                "Hiding the workspace's denied files would take over {MAX_MOUNTS} mounts. \
+                 The operator can deny their folders whole, or lift them with \"!\" in workspace.deny."
+            )));
+        }
+        Ok(masks)
+    }
+
+    /// For trying out whether masks can be mounted. It names nothing that exists.
+    pub(super) fn for_trial() -> Self {
+        Self {
+            pinned: [PathBuf::from(random_id("trial"))].into(),
+            ..Self::default()
+        }
+    }
+
+    fn add_git(&mut self, view: &View, command: &CommandSpec, survey: &Survey) {
+        let root = &view.root;
+        // A remote's URL can hold a password, and nobody is asked before a listed command runs.
+        let sees_git = command.home.is_some() || command.argv[0] == "git";
+        let mut tops = survey.git_dirs.clone();
+        for (dot_git, kind) in &survey.dot_gits {
+            if !sees_git || root.holds_private(dot_git) {
+                self.hidden.insert(dot_git.clone(), Hidden::Secret);
+            } else if *kind == Kind::Directory {
+                tops.push(dot_git.clone());
+            } else if command.access == Access::ReadWrite {
+                let named = root.git_dir_named_by(dot_git);
+                if !named
+                    .as_ref()
+                    .is_some_and(|named| is_own(root, &command.own_repositories, named))
+                {
+                    self.read_only.insert(dot_git.clone());
+                }
+                tops.extend(named.filter(|named| named.starts_with(view.base())));
+            }
+        }
+        if command.access != Access::ReadWrite {
+            return;
+        }
+        self.git_dirs = tops.iter().flat_map(|top| root.git_dirs_in(top)).collect();
+        let is_persons = |git_dir: &&PathBuf| !is_own(root, &command.own_repositories, git_dir);
+        for git_dir in self.git_dirs.iter().filter(is_persons) {
+            for (name, control) in git::CONTROLS {
+                let path = git_dir.join(name);
+                if root.kind(&path) == Ok(None) {
+                    self.absent_controls.push((path, control));
+                } else {
+                    self.read_only.insert(path);
+                }
+            }
+        }
+    }
+
+    fn pin_folders(&mut self, base: &Path) {
+        let absent = self.absent_controls.iter().map(|(path, _)| path.as_path());
+        let above = self
+            .mount_points()
+            .chain(absent)
+            .flat_map(|path| path.ancestors().skip(1));
+        let below_base = above.filter(|folder| folder.as_os_str().len() > base.as_os_str().len());
+        self.pinned = below_base.map(Path::to_owned).collect();
+    }
+
+    fn mount_points(&self) -> impl Iterator<Item = &Path> {
+        let hidden = self.hidden.iter().map(|(path, _)| path);
+        hidden.chain(self.read_only.iter().map(PathBuf::as_path))
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.mount_points().next().is_none() && self.pinned.is_empty()
+    }
+
+    /// Whether the path is, or lies in, something that was denied when the command started.
+    pub(crate) fn is_secret(&self, path: &Path) -> bool {
+        path.ancestors()
+            .any(|place| self.hidden.get(place) == Some(&Hidden::Secret))
+    }
+
+    pub(crate) fn is_read_only(&self, path: &Path) -> bool {
+        self.read_only.contains(path)
+    }
+
+    pub(crate) fn had_git_dir(&self, folder: &Path) -> bool {
+        self.git_dirs.contains(folder)
+    }
+
+    /// The last names of what is hidden.
+    pub(crate) fn hidden_names(&self) -> Vec<String> {
+        let names = self.hidden.iter().filter_map(|(path, _)| path.file_name());
+        names
+            .map(|name| name.to_string_lossy().into_owned())
+            .collect()
+    }
+
+    /// The controls that could run a program, and that were not there at the start. With `later`,
+    /// also those of the repositories that are new in it.
+    pub(crate) fn new_git_threats(&self, root: &Root, later: Option<&Self>) -> Vec<PathBuf> {
+        let appeared = self.absent_controls.iter();
+        let appeared =
+            appeared.filter(|(path, control)| !root.is_harmless_as(path, path, *control));
+        let mut threats: Vec<_> = appeared.map(|(path, _)| path.clone()).collect();
+        let Some(later) = later else {
+            return threats;
+        };
+        for git_dir in later.git_dirs.difference(&self.git_dirs) {
+            threats.extend(root.git_threats(git_dir, git_dir));
+        }
+        let git_files = later
+            .read_only
+            .difference(&self.read_only)
+            .filter(|path| git::is_dot_git(path));
+        let leads_out = |path: &&PathBuf| !root.is_harmless_as(path, path, git::Control::GitFile);
+        threats.extend(git_files.filter(leads_out).cloned());
+        threats
+    }
+}
+
+fn is_own(root: &Root, own: &HashSet<String>, git_dir: &Path) -> bool {
+    !own.is_empty()
+        && root
+            .fingerprint_of(git_dir)
+            .is_some_and(|found| own.contains(&found))
+}

@@ -1,0 +1,171 @@
+//! Mounting the masks in a bubblewrap sandbox, and keeping them there.
+//!
+//! bubblewrap reads the whole mount table again for each mount that it makes. So it makes none of
+//! these. The helper adds them once the sandbox stands, while the command waits to begin.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, IoSliceMut, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
+
+use super::Masks;
+use crate::sandbox::commands::helper::{Confinement, MaskRequest, Mounter};
+use crate::sandbox::files::{Stamp, View};
+
+const SET_UP_TIME: Duration = Duration::from_secs(20);
+
+/// The command's word that its sandbox stands, and the daemon's that it may begin.
+pub(in crate::sandbox::commands) struct Handshake(UnixStream);
+
+impl Handshake {
+    /// Gives what runs `argv` after the daemon's word, and never without it. This must be the first
+    /// file descriptor that is passed on, since a shell knows only those up to 9.
+    pub(crate) fn prepare(
+        argv: &[String],
+        confinement: &mut Confinement,
+    ) -> io::Result<(Self, Vec<String>)> {
+        let (ours, theirs) = UnixStream::pair()?;
+        ours.set_read_timeout(Some(SET_UP_TIME))?;
+        rustix::net::sockopt::set_socket_passcred(&ours, true)?;
+        let fd = confinement.pass_on(theirs.into());
+        let script = format!("echo >&{fd} && read -r toolbooth_word <&{fd} && exec \"$@\" {fd}>&-");
+        let shell = ["/bin/sh", "-c", &script, "sh"].map(str::to_owned);
+        Ok((Self(ours), [&shell, argv].concat()))
+    }
+
+    /// Waits for the sandbox's mount namespace. `None` if bubblewrap has failed.
+    fn namespace(&self) -> io::Result<Option<OwnedFd>> {
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmCredentials(1))];
+        let mut control = RecvAncillaryBuffer::new(&mut space);
+        let mut byte = [0];
+        let data = &mut [IoSliceMut::new(&mut byte)];
+        let receive = || rustix::net::recvmsg(&self.0, data, &mut control, RecvFlags::empty());
+        if rustix::io::retry_on_intr(receive)?.bytes == 0 {
+            return Ok(None);
+        }
+        let Some(RecvAncillaryMessage::ScmCredentials(sender)) = control.drain().next() else {
+            return Err(io::ErrorKind::InvalidData.into());
+        };
+        Ok(Some(
+            File::open(format!("/proc/{}/ns/mnt", sender.pid))?.into(),
+        ))
+    }
+}
+
+pub(in crate::sandbox::commands) struct MountedMasks {
+    view: View,
+    mounter: Mounter,
+    namespace: OwnedFd,
+    started: SystemTime,
+    /// The kernel drops a mount when what it covers is replaced from outside.
+    covered: BTreeMap<PathBuf, Option<Stamp>>,
+    pinned: BTreeSet<PathBuf>,
+}
+
+impl MountedMasks {
+    /// Mounts the masks, and lets the command begin. `None` if bubblewrap has failed.
+    pub(crate) fn mount(
+        mut handshake: Handshake,
+        mounter: Mounter,
+        view: &View,
+        masks: &Masks,
+    ) -> io::Result<Option<Self>> {
+        let started = SystemTime::now();
+        // bubblewrap is at work meanwhile.
+        let covered = stamps(view, masks.mount_points());
+        let Some(namespace) = handshake.namespace()? else {
+            return Ok(None);
+        };
+        let mut mounted = Self {
+            view: view.clone(),
+            mounter,
+            namespace,
+            started,
+            covered,
+            pinned: BTreeSet::new(),
+        };
+        mounted.add(masks)?;
+        handshake.0.write_all(b"\n")?;
+        Ok(Some(mounted))
+    }
+
+    pub(crate) fn may_have_lost_one(&self) -> bool {
+        self.covered
+            .iter()
+            .any(|(path, known)| match (known, stamp(&self.view, path)) {
+                (Some(known), Some(now)) => !known.is_untouched(&now),
+                (known, now) => known.is_some() || now.is_some(),
+            })
+    }
+
+    /// Puts back what the person's renames have taken away. `masks` are as they would be now.
+    pub(crate) fn repair(&mut self, mut masks: Masks) -> io::Result<()> {
+        // What is new may be the job's own, such as a key that it has made for a test.
+        let is_new = |path: &Path| {
+            self.view
+                .root
+                .born_at(path)
+                .is_some_and(|born| born >= self.started)
+        };
+        let was_covered = |path: &Path| self.covered.contains_key(path);
+        masks
+            .hidden
+            .retain(|path| was_covered(path) || !is_new(path));
+        masks.read_only.retain(|path| {
+            was_covered(path) || !(is_new(path) && path.parent().is_some_and(is_new))
+        });
+        masks.absent_controls.clear();
+        if !masks.pinned.is_empty() {
+            masks.pin_folders(self.view.base());
+        }
+        let watched = self
+            .covered
+            .keys()
+            .map(PathBuf::as_path)
+            .chain(masks.mount_points());
+        self.covered = stamps(&self.view, watched);
+        self.add(&masks)
+    }
+
+    fn add(&mut self, masks: &Masks) -> io::Result<()> {
+        let base = self.view.base();
+        let from_base = |path: &Path| Some(OsString::from(path.strip_prefix(base).ok()?));
+        let new_pins = masks.pinned.difference(&self.pinned);
+        let request = MaskRequest {
+            base: self.view.root.absolute(base).into(),
+            pinned: new_pins.filter_map(|path| from_base(path)).collect(),
+            read_only: masks
+                .read_only
+                .iter()
+                .filter_map(|path| from_base(path))
+                .collect(),
+            hidden: masks
+                .hidden
+                .iter()
+                .filter_map(|(path, _)| from_base(path))
+                .collect(),
+        };
+        self.pinned.extend(masks.pinned.iter().cloned());
+        self.mounter.mount(request, &self.namespace)
+    }
+}
+
+fn stamp(view: &View, path: &Path) -> Option<Stamp> {
+    view.root.inspect(path).ok()?.stamp
+}
+
+fn stamps<'a>(
+    view: &View,
+    paths: impl Iterator<Item = &'a Path>,
+) -> BTreeMap<PathBuf, Option<Stamp>> {
+    paths
+        .map(|path| (path.to_owned(), stamp(view, path)))
+        .collect()
+}

@@ -4,11 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Instant;
 
+use futures_util::future::BoxFuture;
 use serde::Serialize;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::{CallId, Permission, ToolContext};
+use super::{CallId, NetChange, Permission, ToolContext};
 
 /// A report from a running tool.
 #[derive(Clone, Debug, Serialize)]
@@ -30,6 +31,8 @@ pub(crate) trait Observer: Send + Sync {
     fn hides_part_of(&self, text: &str) -> bool;
     /// Records the end of work that outlived the call's reply.
     fn job_ended(&self, end: Value);
+    /// Records what a command has changed, once it has ended.
+    fn files_changed(&self, change: &NetChange) -> BoxFuture<'static, ()>;
 }
 
 /// What a tool knows of the call that it serves. Cheap to clone.

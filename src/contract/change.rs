@@ -61,6 +61,13 @@ pub(crate) struct Gaps {
     pub unseen: Option<String>,
 }
 
+impl Gaps {
+    pub(crate) fn add(&mut self, more: Self) {
+        self.skipped.extend(more.skipped);
+        self.unseen = self.unseen.take().or(more.unseen);
+    }
+}
+
 impl Kept {
     /// The journal's file that it needs.
     pub(crate) fn content(self) -> Option<Hash> {

@@ -44,6 +44,9 @@ pub(crate) struct CommandEffect {
     pub input: bool,
     pub network: NetworkAccess,
     pub read_only: bool,
+    /// What it changes in the workspace is journalled.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub undoable: bool,
 }
 
 /// A way in which a grant can narrow the calls of a tool.
@@ -79,7 +82,7 @@ impl Effect {
         matches!(self, Self::Command(command) if command.network == NetworkAccess::Full)
     }
 
-    /// Whether it changes something that the journal does not see.
+    /// Whether it may change something that the journal does not keep. For a command, that is known only afterwards.
     pub(crate) fn is_beyond_undo(&self) -> bool {
         self.changes_something() && !matches!(self, Self::Write { .. })
     }

@@ -190,16 +190,17 @@ async fn check_data(findings: &mut Findings, folder: &Path) {
 }
 
 async fn check_sandbox(findings: &mut Findings, settings: &Settings, root: Root) {
+    let keeps_commands = settings.undo.commands;
     let settings = settings.clone();
     // The daemon's own scratch folders may be in use.
     let trial = blocking(move || {
         let folder = tempfile::tempdir().map_err(|error| error.to_string())?;
-        CommandSandbox::choose(&settings, Arc::new(root), folder.path())
-            .map_err(|error| error.to_string())?
-            .tier
+        let sandbox = CommandSandbox::choose(&settings, Arc::new(root), folder.path())
+            .map_err(|error| error.to_string())?;
+        sandbox.tier.map(|tier| (tier, sandbox.gate))
     });
     match trial.await {
-        Ok(tier) => {
+        Ok((tier, gate)) => {
             let (verdict, detail) = match tier {
                 Tier::Bubblewrap(_) => (Verdict::Ok, "bubblewrap".to_owned()),
                 Tier::Landlock(abi) => (
@@ -216,6 +217,18 @@ async fn check_sandbox(findings: &mut Findings, settings: &Settings, root: Root)
             };
             let gaps: String = tier.gaps().iter().map(|gap| format!("\n- {gap}")).collect();
             findings.add("Sandbox", verdict, detail + &gaps);
+            let (verdict, detail) = match gate {
+                Err(why) => (
+                    Verdict::Warning,
+                    format!("Commands cannot be undone: {why}."),
+                ),
+                Ok(()) if keeps_commands => (Verdict::Ok, "Commands can be undone.".to_owned()),
+                Ok(()) => (
+                    Verdict::Warning,
+                    "Commands cannot be undone: undo.commands is false.".to_owned(),
+                ),
+            };
+            findings.add("Write gate", verdict, detail);
         }
         Err(why) => findings.add(
             "Sandbox",

@@ -6,7 +6,7 @@ mod notifier;
 mod services;
 
 use std::net::SocketAddr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,7 +19,7 @@ use crate::registry::{Catalogue, Registry};
 use crate::sandbox::commands::{CommandSandbox, Tier};
 use crate::sandbox::files::Root;
 use crate::server::{self, Listener};
-use crate::store::{BuiltIn, CallRecord, DataDir, Presence, Record, Store, StoreError};
+use crate::store::{Author, BuiltIn, CallRecord, DataDir, Presence, Record, Store, StoreError};
 use crate::tools::{self, Equipment, Runner, Workspace};
 use crate::upstream::install_crypto;
 
@@ -107,11 +107,16 @@ impl DaemonBuilder {
         let workspace = Workspace {
             root: Arc::clone(&root),
             journal: Arc::clone(&store.journal),
+            captures: Arc::default(),
             media: Arc::clone(&store.media),
             public_url: public_url.into(),
         };
-        recover(&store, &workspace).await?;
-        let runner = Arc::new(Runner::new(sandbox, workspace.clone()));
+        let cut_short = recover(&store, &workspace).await?;
+        let runner = Arc::new(Runner::new(
+            sandbox,
+            workspace.clone(),
+            settings.undo.commands,
+        ));
 
         let mut secrets = Vec::new();
         for built_in in BuiltIn::ALL {
@@ -148,6 +153,11 @@ impl DaemonBuilder {
         let secrets = Secrets::new(secrets, move |text| tokens.find(text).is_some());
         let registry = Arc::new(Registry::new(&settings, catalogue, store, secrets, paused)?);
         registry.load_lasting_grants().await?;
+        for (author, paths) in cut_short {
+            registry
+                .record_changed(author.call_id, &author.token, &paths)
+                .await?;
+        }
 
         bridges::start(&services.mcp_servers, &registry).await;
         if listener.is_exposed_in_clear() {
@@ -236,21 +246,23 @@ impl Drop for Daemon {
 }
 
 /// Closes the calls that a crash left open. Their files are tidied first, so a second crash loses nothing.
-async fn recover(store: &Store, workspace: &Workspace) -> Result<(), StartError> {
+/// Gives the commands that it cut short, each with the paths that it had changed.
+async fn recover(
+    store: &Store,
+    workspace: &Workspace,
+) -> Result<Vec<(Author, Vec<PathBuf>)>, StartError> {
     let unfinished = store.calls.unfinished().await?;
     let ids = unfinished.iter().map(|call| call.call_id).collect();
-    workspace.recover(ids).await?;
+    let cut_short = workspace.recover(ids).await?;
     for call in unfinished {
         tracing::warn!(call = %call.call_id, tool = call.tool, "this call was under way when the daemon last stopped");
-        store
-            .audit
-            .append(&Record::Call(&CallRecord {
-                outcome: CallRecord::INTERRUPTED.to_owned(),
-                ..call
-            }))
-            .await?;
+        let interrupted = CallRecord {
+            outcome: CallRecord::INTERRUPTED.to_owned(),
+            ..call
+        };
+        store.audit.append(&Record::Call(&interrupted)).await?;
     }
-    Ok(())
+    Ok(cut_short)
 }
 
 async fn live(

@@ -4,6 +4,7 @@ mod arguments;
 mod attempt;
 mod bounds;
 mod catalogue;
+mod changed_files;
 mod consent;
 mod events;
 mod grants;

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use super::bounds::{self, for_record, masked_text};
+use super::changed_files::ChangedFiles;
 use super::{EventKind, Registry};
-use crate::contract::{CallId, Observer, Progress, ToolContext};
+use crate::contract::{CallId, NetChange, Observer, Progress, ToolContext};
 use crate::policy::Grant;
 use crate::store::Record;
 
@@ -19,6 +21,7 @@ pub(super) struct Reporter {
     pub tool: String,
     pub caller: Option<mpsc::Sender<Progress>>,
     pub grant: Option<Arc<Grant>>,
+    pub changed_files: Arc<ChangedFiles>,
 }
 
 impl Observer for Reporter {
@@ -50,6 +53,15 @@ impl Observer for Reporter {
         let mut shown = text.to_owned();
         self.registry.secrets.hide_own_in(&mut shown);
         shown != text
+    }
+
+    fn files_changed(&self, change: &NetChange) -> BoxFuture<'static, ()> {
+        let token = self.context.token_name();
+        let recorded = self
+            .changed_files
+            .report(&self.registry, self.call_id, token, change);
+        // The log's failure shows in the next call, and the journal has the changes.
+        recorded.map(drop).boxed()
     }
 
     fn job_ended(&self, end: Value) {

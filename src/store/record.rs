@@ -19,6 +19,12 @@ pub(crate) enum Record<'a> {
         token: &'a str,
         job: Value,
     },
+    /// The files that a command changed. It follows the call's record.
+    Changes {
+        call_id: CallId,
+        token: &'a str,
+        paths: &'a [String],
+    },
     /// A call's reply was given again, for its `Idempotency-Key`.
     Replay { call_id: CallId, token: &'a str },
     /// The end of an agent run, whose calls have records of their own.

@@ -32,6 +32,8 @@ pub(super) enum Message {
 pub(super) struct Entry {
     json: String,
     paths: Vec<String>,
+    /// The paths find this call's record, and not the entry itself.
+    paths_of: Option<CallId>,
     opens: Option<CallId>,
     closes: Option<CallId>,
 }
@@ -50,12 +52,18 @@ impl Entry {
                 Effect::Read { path, .. } | Effect::Write { path, .. } => Some(path.clone()),
                 Effect::Command(_) | Effect::Network { .. } | Effect::Action { .. } => None,
             });
-        Ok(Self {
+        let mut entry = Self {
             json: serde_json::to_string(record)?,
             paths: paths.collect(),
+            paths_of: None,
             opens,
             closes,
-        })
+        };
+        if let Record::Changes { call_id, paths, .. } = record {
+            entry.paths = paths.to_vec();
+            entry.paths_of = Some(*call_id);
+        }
+        Ok(entry)
     }
 }
 
@@ -167,8 +175,12 @@ fn append(log: &Connection, head: &mut Head, entries: &[Entry]) -> rusqlite::Res
         head.hash = link(&head.hash, &record);
         head.written += record.len() as i64;
         add_record.execute((head.seq, &record, head.hash.as_bytes(), head.written))?;
+        let found_record = match entry.paths_of {
+            Some(call) => record_of(log, call)?.unwrap_or(head.seq),
+            None => head.seq,
+        };
         for path in &entry.paths {
-            add_path.execute((path, head.seq))?;
+            add_path.execute((path, found_record))?;
         }
         if let Some(id) = entry.opens {
             open_call.execute((id.to_string(), head.seq))?;
@@ -178,6 +190,11 @@ fn append(log: &Connection, head: &mut Head, entries: &[Entry]) -> rusqlite::Res
         }
     }
     Ok(())
+}
+
+fn record_of(log: &Connection, call: CallId) -> rusqlite::Result<Option<i64>> {
+    log.prepare_cached("SELECT max(seq) FROM audit WHERE call_id = ? AND kind = 'call'")?
+        .query_one([call.to_string()], |row| row.get(0))
 }
 
 fn read_head(log: &Connection) -> rusqlite::Result<Head> {

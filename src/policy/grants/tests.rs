@@ -73,6 +73,7 @@ fn command() -> impl Strategy<Value = CommandEffect> {
             input,
             network,
             read_only: false,
+            undoable: true,
         })
 }
 

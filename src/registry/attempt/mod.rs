@@ -16,6 +16,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::bounds::masked_text;
+use super::changed_files::ChangedFiles;
 use super::retries::Key;
 use super::{CallRequest, Patience, Registered, Registry, Reply, resume};
 use crate::contract::{CallId, Progress, Result, Time, ToolContext, ToolError};
@@ -44,6 +45,7 @@ pub(super) struct Attempt {
     /// The grant that let the call run, if one did.
     pub grant: Option<Arc<Grant>>,
     progress: Option<mpsc::Sender<Progress>>,
+    changed_files: Arc<ChangedFiles>,
     has_run: bool,
     has_intent: bool,
 }
@@ -102,6 +104,7 @@ pub(super) async fn serve(
         cancel,
         idempotency: None,
         progress,
+        changed_files: Arc::default(),
         has_run: false,
         has_intent: false,
     };

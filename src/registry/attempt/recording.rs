@@ -112,7 +112,7 @@ impl Attempt {
                 record.error = Some(masked_text(&error.detail, 1024, &registry.secrets));
             }
         }
-        let recorded = registry.store.audit.append(&Record::Call(record)).await;
+        let recorded = self.changed_files.record_call(&registry, record).await;
         tracing::debug!(call = %record.call_id, token = record.token, tool = ?record.tool, outcome = record.outcome, ms = record.duration_ms);
         self.count(&self.record.outcome);
         self.settle_key(self.has_run.then_some(&reply)).await;

@@ -30,6 +30,7 @@ impl Attempt {
             tool: self.record.tool.clone(),
             caller: self.progress.clone(),
             grant: self.grant.clone(),
+            changed_files: Arc::clone(&self.changed_files),
         };
         Call {
             id: self.record.call_id,

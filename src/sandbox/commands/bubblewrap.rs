@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use tokio::process::Command;
 
 use super::helper::Confinement;
-use super::scratch::{CLOSED_FOLDER, EMPTY_FOLDER};
+use super::scratch::CLOSED_FILE;
 use super::seccomp::{self, Restrictions};
-use super::{Access, SandboxSpec};
+use super::spec::{Access, SandboxSpec};
 
 /// Where a command finds its home.
 pub(super) const HOME: &str = "/run/toolbooth-home";
@@ -21,7 +21,7 @@ pub(crate) struct Bubblewrap {
 }
 
 impl Bubblewrap {
-    /// The command up to its program.
+    /// The command up to its program. The workspace's masks are mounted later.
     pub(super) fn command(
         &self,
         spec: &SandboxSpec<'_>,
@@ -40,16 +40,6 @@ impl Bubblewrap {
         let filter = seccomp::to_file(&seccomp::filter(Restrictions::IN_NAMESPACES)?)?;
         command.arg("--seccomp").arg(confinement.pass_on(filter));
 
-        let empty = spec.etc.join(EMPTY_FOLDER);
-        // Mounts allow no devices, so a masked file fails to open, and programs that look first see no file.
-        let closed = spec.etc.join(CLOSED_FOLDER);
-        let mask = |is_folder: bool| {
-            if is_folder {
-                closed.as_path()
-            } else {
-                Path::new("/dev/null")
-            }
-        };
         // The root is in memory and belongs to this command alone, so a plain folder in it is private too.
         for (folder, place) in [(spec.temporary, "/tmp"), (spec.home, HOME)] {
             match folder {
@@ -84,10 +74,13 @@ impl Bubblewrap {
             ]);
         }
         for hole in spec.host_mounts.holes(spec.root) {
-            match hole.is_dir() {
-                true => command.arg("--tmpfs").arg(hole),
-                false => command.arg("--ro-bind").args([mask(false), hole]),
-            };
+            if hole.is_dir() {
+                command.arg("--tmpfs").arg(hole);
+            } else {
+                command
+                    .arg("--ro-bind")
+                    .args([&spec.etc.join(CLOSED_FILE), hole]);
+            }
         }
 
         let writable = spec.writable();
@@ -103,17 +96,6 @@ impl Bubblewrap {
             }
             Ok(())
         };
-        if !spec.masks.pinned.is_empty() {
-            // A mount point cannot be renamed, even when it is covered. These are covered at once, so that
-            // files can still be renamed into and out of the folders.
-            bind(&mut command, "--ro-bind", spec.base)?;
-            for folder in spec.masks.pinned.iter().rev() {
-                command
-                    .arg("--ro-bind")
-                    .arg(&empty)
-                    .arg(spec.root.absolute(folder));
-            }
-        }
         if spec.command.access == Access::Hidden {
             command
                 .arg("--dir")
@@ -123,20 +105,6 @@ impl Bubblewrap {
         }
         for folder in writable {
             bind(&mut command, "--bind", folder)?;
-        }
-        for path in spec
-            .masks
-            .read_only
-            .iter()
-            .map(|path| spec.root.absolute(path))
-        {
-            command.arg("--ro-bind").args([&path, &path]);
-        }
-        for (path, is_folder) in &spec.masks.hidden {
-            command
-                .arg("--ro-bind")
-                .arg(mask(*is_folder))
-                .arg(spec.root.absolute(path));
         }
         // A write that would vanish with the sandbox must fail, or the command would report success.
         for folder in above.into_iter().chain(spec.home.map(|_| Path::new("/"))) {

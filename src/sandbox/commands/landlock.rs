@@ -1,6 +1,7 @@
 //! The second tier, for where namespaces are blocked. The command shares the machine's view, and the kernel
 //! refuses all that no rule allows. A rule covers all below it, so nothing can be hidden in a writable folder.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
@@ -14,7 +15,7 @@ use rustix::fs::{FileType, Mode, OFlags};
 use super::helper::Confinement;
 use super::host_mounts::etc_entries;
 use super::seccomp::Restrictions;
-use super::{Access, SandboxSpec};
+use super::spec::{Access, SandboxSpec};
 
 const MACHINE_FACTS: &[&str] = &[
     "/proc",
@@ -80,7 +81,16 @@ pub(super) fn confine(
     );
 
     let private = spec.host_mounts.private.iter().map(PathBuf::as_path);
-    let holes: Vec<_> = private.chain([spec.root.path()]).collect();
+    let mut holes: BTreeSet<_> = private.chain([spec.root.path()]).collect();
+    // A link to a whole tree of programs must not take them away.
+    let is_file = |path: &&Path| spec.command.access == Access::ReadOnly && path.is_file();
+    holes.extend(
+        spec.masks
+            .outside
+            .iter()
+            .map(PathBuf::as_path)
+            .filter(is_file),
+    );
     let machine = spec
         .host_mounts
         .shown
@@ -124,16 +134,10 @@ pub(super) fn confine(
     let base = spec.root.handle_of(spec.base)?;
     match spec.command.access {
         Access::Hidden => {}
-        Access::ReadOnly => rules.allow_around(
-            base,
-            spec.base,
-            &spec
-                .masks
-                .hidden
-                .iter()
-                .map(|(path, _)| path.as_path())
-                .collect::<Vec<_>>(),
-        )?,
+        Access::ReadOnly => {
+            let hidden = spec.masks.hidden.iter().map(|(path, _)| path).collect();
+            rules.allow_around(base, spec.base, &hidden)?;
+        }
         Access::ReadWrite => rules.allow(base, read)?,
     }
     for folder in spec.writable() {
@@ -171,13 +175,15 @@ impl Rules {
     }
 
     /// Allows reading all below `path` but the holes, by naming each thing that lies beside the way to them.
-    fn allow_around(&mut self, handle: OwnedFd, path: &Path, holes: &[&Path]) -> io::Result<()> {
-        let holes: Vec<_> = holes
-            .iter()
-            .copied()
-            .filter(|hole| hole.starts_with(path))
-            .collect();
-        if holes.is_empty() {
+    fn allow_around(
+        &mut self,
+        handle: OwnedFd,
+        path: &Path,
+        holes: &BTreeSet<&Path>,
+    ) -> io::Result<()> {
+        // What lies below a path follows it at once.
+        let next_hole = holes.range(path..).next();
+        if !next_hole.is_some_and(|hole| hole.starts_with(path)) {
             return self.allow(handle, AccessFs::from_read(self.abi));
         }
         let listing = rustix::fs::openat(
@@ -190,14 +196,14 @@ impl Rules {
             return Ok(());
         };
         self.allow(&handle, AccessFs::ReadDir.into())?;
-        for (name, _) in crate::sandbox::files::entries(listing.as_fd(), |_, _| true)? {
+        for (name, _) in crate::sandbox::files::entries(listing.as_fd())? {
             if let Ok(inner) = rustix::fs::openat(
                 &handle,
                 &name,
                 OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC,
                 Mode::empty(),
             ) {
-                self.allow_around(inner, &path.join(name), &holes)?;
+                self.allow_around(inner, &path.join(name), holes)?;
             }
         }
         Ok(())

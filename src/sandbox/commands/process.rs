@@ -1,15 +1,16 @@
 //! A running command, with all that it has started.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use rustix::process::{Pid, Signal};
 
+use super::gate::Gate;
 use super::helper::{Spare, Supervised};
-use super::masks::Masks;
-use crate::contract::blocking;
-use crate::sandbox::files::Root;
+use super::launch::Launched;
+use super::masks::{Masks, MountedMasks};
+use crate::contract::{Result, blocking};
 
 /// How long a command has to tidy up after SIGTERM.
 const GRACE: Duration = Duration::from_secs(1);
@@ -19,124 +20,114 @@ pub(crate) struct Usage {
     pub processes: usize,
     /// What is theirs alone, without the files that they have mapped.
     pub memory: u64,
-    /// What was hidden from it or read-only still is, and it has added no git control.
-    pub is_contained: bool,
 }
 
 /// Dropping it kills the command.
 pub(crate) struct Process {
     pub child: Supervised,
-    /// Where its helper goes afterwards, if that may serve again.
+    /// Where its helper goes afterwards. It is set under bubblewrap, where a command cannot see its helper.
     spare: Option<Arc<Spare>>,
-    /// How many generations of processes belong to the sandbox and not to the command.
-    generations: usize,
-    root: Arc<Root>,
-    masks: Arc<Masks>,
+    gate: Option<Gate>,
+    mounted: Arc<Mutex<Option<MountedMasks>>>,
     /// The folders that the command uses.
     folders: Box<dyn Send + Sync>,
 }
 
 impl Process {
     pub(super) fn new(
-        child: Supervised,
+        launched: Launched,
         spare: Option<Arc<Spare>>,
-        generations: usize,
-        root: Arc<Root>,
-        masks: Masks,
         folders: Box<dyn Send + Sync>,
     ) -> Self {
         Self {
-            child,
+            child: launched.child,
+            gate: launched.gate,
+            mounted: Arc::new(Mutex::new(launched.mounted)),
             spare,
-            generations,
-            root,
-            masks: masks.into(),
             folders,
         }
     }
 
-    /// The last names of what was hidden from it.
-    pub(crate) fn hidden_names(&self) -> Vec<String> {
-        self.masks
-            .hidden
-            .iter()
-            .filter_map(|(path, _)| Some(path.file_name()?.to_string_lossy().into_owned()))
-            .collect()
+    /// The command's own processes, found when the returned function is called.
+    fn members(&self) -> impl Fn() -> Vec<u32> + use<> {
+        let helper = self.child.helper_id();
+        // bubblewrap has one process outside the sandbox, and one inside.
+        let not_its_own = if self.spare.is_some() { 2 } else { 0 };
+        move || descendants(helper, not_its_own)
     }
 
     pub(crate) fn usage(&self) -> impl Future<Output = Usage> + use<> {
-        let (helper, generations) = (self.child.helper_id(), self.generations);
-        let (root, masks) = (Arc::clone(&self.root), Arc::clone(&self.masks));
+        let members = self.members();
         blocking(move || {
-            let members = members(helper, generations);
-            let own_pages = |member: &u32| {
-                let figures = std::fs::read_to_string(format!("/proc/{member}/statm")).ok()?;
-                let mut pages = figures
-                    .split(' ')
-                    .skip(1)
-                    .map_while(|figure| figure.parse::<u64>().ok());
-                pages.next()?.checked_sub(pages.next()?)
-            };
+            let members = members();
+            let pages: u64 = members.iter().filter_map(own_pages).sum();
             Usage {
                 processes: members.len(),
-                is_contained: masks.disarm_new_controls(&root).is_empty() && masks.hold(&root),
-                memory: members.iter().filter_map(own_pages).sum::<u64>()
-                    * rustix::param::page_size() as u64,
+                memory: pages * rustix::param::page_size() as u64,
             }
+        })
+    }
+
+    /// Puts back the masks of files that the person has replaced. Says whether all are in place.
+    pub(crate) fn repair_masks<F>(&self, find_masks: F) -> impl Future<Output = bool> + use<F>
+    where
+        F: FnOnce() -> Result<Masks> + Send + 'static,
+    {
+        let mounted = Arc::clone(&self.mounted);
+        blocking(move || match &mut *mounted.lock() {
+            Some(mounted) if mounted.may_have_lost_one() => {
+                find_masks().is_ok_and(|masks| mounted.repair(masks).is_ok())
+            }
+            _ => true,
         })
     }
 
     /// Ends all of it. With `politely` it first gets SIGTERM, so that git and the like can remove their locks.
     pub(crate) async fn end(&mut self, politely: bool) {
         if politely {
-            let (helper, generations) = (self.child.helper_id(), self.generations);
-            let members = move || {
-                members(helper, generations)
+            let members = self.members();
+            let terminate = move || {
+                for member in members()
                     .into_iter()
-                    .filter_map(|member| Pid::from_raw(member.try_into().ok()?))
+                    .filter_map(|id| Pid::from_raw(id.cast_signed()))
+                {
+                    let _ = rustix::process::kill_process(member, Signal::TERM);
+                }
             };
-            blocking(move || {
-                members().for_each(|member| _ = rustix::process::kill_process(member, Signal::TERM))
-            })
-            .await;
+            blocking(terminate).await;
             drop(tokio::time::timeout(GRACE, self.child.wait()).await);
         }
         self.child.kill().await;
     }
 
-    /// Cleans up after its end. Gives the git controls that it made, which no longer work.
-    pub(crate) async fn finish(self) -> Vec<PathBuf> {
-        let Self {
-            child,
-            spare,
-            root,
-            masks,
-            folders,
-            ..
-        } = self;
-        if let Some(spare) = spare {
-            spare.keep(child);
+    /// Cleans up after its end. Once this returns, its watcher sees no more calls. This blocks.
+    pub(crate) fn finish(self) {
+        if let Some(spare) = self.spare {
+            spare.keep(self.child);
         }
-        // A large temporary folder takes a while, and nobody waits for that.
-        tokio::task::spawn_blocking(|| drop(folders));
-        if !masks.guards_git() {
-            return Vec::new();
+        // A large temporary folder takes a while, and so do many mounts. Nobody waits for that.
+        let leftovers = (self.mounted, self.folders);
+        tokio::task::spawn_blocking(|| drop(leftovers));
+        if let Some(gate) = self.gate {
+            gate.close();
         }
-        blocking(move || {
-            [
-                masks.disarm_new_controls(&root),
-                masks.disarm_new_repositories(&root),
-            ]
-            .concat()
-        })
-        .await
     }
 }
 
-/// The processes below the sandbox's own.
-fn members(helper: Option<u32>, generations: usize) -> Vec<u32> {
-    let (mut generation, mut members) = (Vec::from_iter(helper), Vec::new());
-    for depth in 1.. {
+fn own_pages(process: &u32) -> Option<u64> {
+    let figures = std::fs::read_to_string(format!("/proc/{process}/statm")).ok()?;
+    let mut pages = figures
+        .split(' ')
+        .skip(1)
+        .map_while(|figure| figure.parse::<u64>().ok());
+    pages.next()?.checked_sub(pages.next()?)
+}
+
+/// Without the first `left_out` generations.
+fn descendants(ancestor: Option<u32>, left_out: usize) -> Vec<u32> {
+    let mut generation = Vec::from_iter(ancestor);
+    let mut found = Vec::new();
+    for depth in 0.. {
         let threads = generation
             .iter()
             .flat_map(|parent| std::fs::read_dir(format!("/proc/{parent}/task")))
@@ -149,9 +140,9 @@ fn members(helper: Option<u32>, generations: usize) -> Vec<u32> {
         if generation.is_empty() {
             break;
         }
-        if depth >= generations {
-            members.extend(&generation);
+        if depth >= left_out {
+            found.extend(&generation);
         }
     }
-    members
+    found
 }

@@ -9,11 +9,12 @@ use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use parking_lot::Mutex;
+use rustix::fs::{CWD, Mode, mknodat};
 
 use super::host_mounts::etc_entries;
 use crate::config::Settings;
 use crate::contract::random_id;
-use crate::sandbox::files::Root;
+use crate::sandbox::files::{Kind, Root};
 use crate::sandbox::host;
 use crate::sandbox::system::{for_each_below, size_of_tree};
 
@@ -142,10 +143,7 @@ impl Scratch {
             fs::create_dir_all(copy.parent().unwrap_or(etc.path()))?;
             copy_public(source, &source.metadata()?, &copy)?;
         }
-        fs::create_dir(etc.path().join(EMPTY_FOLDER))?;
-        DirBuilder::new()
-            .mode(0o444)
-            .create(etc.path().join(CLOSED_FOLDER))?;
+        add_masks(etc.path())?;
         fs::write(
             etc.path().join("gitconfig"),
             self.git_config.get_or_init(|| git_config(root)),
@@ -159,10 +157,32 @@ impl Scratch {
     }
 }
 
-/// Both are in the stand-in for `/etc`.
+/// These three are in the stand-in for `/etc`. This one is a place to mount things out of sight.
 pub(super) const EMPTY_FOLDER: &str = "empty";
 /// It is mounted over denied folders. Names in it are refused and not missing, or git would commit their deletion.
 pub(super) const CLOSED_FOLDER: &str = "closed";
+
+/// It is mounted over denied files. It fails to open, and programs that look first see no file.
+/// `/dev/null` would do that too, but a watcher of it wakes at every write on the machine.
+pub(super) const CLOSED_FILE: &str = "closed-file";
+
+pub(super) fn add_masks(etc: &Path) -> io::Result<()> {
+    fs::create_dir(etc.join(EMPTY_FOLDER))?;
+    DirBuilder::new()
+        .mode(0o444)
+        .create(etc.join(CLOSED_FOLDER))?;
+    let make = |kind| {
+        mknodat(
+            CWD,
+            etc.join(CLOSED_FILE),
+            kind,
+            Mode::from_raw_mode(0o444),
+            0,
+        )
+    };
+    // Anyone may make device 0, which gives "permission denied". Only overlayfs refuses it.
+    Ok(make(Kind::CharacterDevice).or_else(|_| make(Kind::Socket))?)
+}
 
 /// Copies only what every user of the machine may read.
 fn copy_public(source: &Path, metadata: &fs::Metadata, copy: &Path) -> io::Result<()> {

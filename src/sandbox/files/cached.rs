@@ -2,7 +2,7 @@
 //! and the flags used here make the kernel refuse instead of wait, so this is fit for the async threads.
 
 use std::io::IoSliceMut;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 
 use rustix::fs::{Mode, OFlags, ResolveFlags};
@@ -14,7 +14,7 @@ use super::{Kind, OpenFile, Root};
 const MAX_BYTES: u64 = 32 * 1024;
 
 /// On a network or FUSE file system even opening a known name can wait.
-pub(super) fn is_local(root: &OwnedFd) -> bool {
+pub(super) fn is_local(root: impl AsFd) -> bool {
     // ext4, XFS, Btrfs, F2FS, tmpfs, ZFS and overlayfs.
     const LOCAL: [u32; 7] = [
         0xef53,

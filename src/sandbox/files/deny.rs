@@ -1,6 +1,7 @@
 //! Which paths no agent may reach.
 
 use std::borrow::Cow;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
@@ -18,6 +19,10 @@ const BUILT_IN: &[&str] = &[
     ".aws",
     ".gnupg",
     ".netrc",
+];
+
+/// Packages carry such files for their tests, and as lists of public certificates.
+const KEYS: &[&str] = &[
     "id_rsa",
     "id_dsa",
     "id_ecdsa",
@@ -35,6 +40,12 @@ const BUILT_IN: &[&str] = &[
 
 /// How the names of half-written files start.
 pub(super) const TEMPORARY_PREFIX: &str = ".toolbooth-tmp-";
+
+/// A file that a change is writing, and is about to rename. It holds no secret.
+pub(in crate::sandbox) fn is_half_written(name: &OsStr) -> bool {
+    name.as_encoded_bytes()
+        .starts_with(TEMPORARY_PREFIX.as_bytes())
+}
 
 /// One spelling for all the names that a file system may treat as the same.
 pub(super) fn folded(path: &Path) -> Cow<'_, str> {
@@ -63,6 +74,7 @@ pub(super) fn is_within(path: &str, folder: &str) -> bool {
 pub(super) fn all_patterns(patterns: &[String]) -> impl Iterator<Item = String> {
     BUILT_IN
         .iter()
+        .chain(KEYS)
         .copied()
         .chain(patterns.iter().map(String::as_str))
         .map(anchored)
@@ -77,23 +89,34 @@ pub(super) fn anchored(pattern: &str) -> String {
     }
 }
 
+fn matcher(patterns: impl Iterator<Item = String>) -> Result<Gitignore, ignore::Error> {
+    let mut builder = GitignoreBuilder::new(".");
+    builder.allow_unclosed_class(false);
+    for pattern in patterns {
+        builder.add_line(None, &folded(Path::new(&pattern)))?;
+    }
+    builder.add_line(None, &format!("{TEMPORARY_PREFIX}*"))?;
+    builder.build()
+}
+
 #[derive(Debug)]
 pub(super) struct DenyList {
     patterns: Gitignore,
+    /// The same without [`KEYS`].
+    patterns_but_keys: Gitignore,
     /// The daemon's own files inside the workspace, folded. No pattern lifts these.
     pub private: Vec<String>,
 }
 
 impl DenyList {
     pub(super) fn new(patterns: &[String], private: &[PathBuf]) -> Result<Self, ignore::Error> {
-        let mut builder = GitignoreBuilder::new(".");
-        builder.allow_unclosed_class(false);
-        for pattern in all_patterns(patterns) {
-            builder.add_line(None, &folded(Path::new(&pattern)))?;
-        }
-        builder.add_line(None, &format!("{TEMPORARY_PREFIX}*"))?;
+        let but_keys = BUILT_IN
+            .iter()
+            .copied()
+            .chain(patterns.iter().map(String::as_str));
         Ok(Self {
-            patterns: builder.build()?,
+            patterns: matcher(all_patterns(patterns))?,
+            patterns_but_keys: matcher(but_keys.map(anchored))?,
             private: private
                 .iter()
                 .map(|path| folded(path).into_owned())
@@ -117,6 +140,15 @@ impl DenyList {
     fn denies_folded(&self, path: &str, is_folder: bool) -> bool {
         self.private.iter().any(|private| is_within(path, private))
             || self.patterns.matched(path, is_folder).is_ignore()
+    }
+
+    /// For a denied file: whether only a built-in pattern for keys and certificates denies it.
+    pub(super) fn denies_only_as_key(&self, path: &Path) -> bool {
+        !self.is_private(path)
+            && !self
+                .patterns_but_keys
+                .matched(&*folded(path), false)
+                .is_ignore()
     }
 
     pub(super) fn is_private(&self, path: &Path) -> bool {

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::{DirEntryExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::time::UNIX_EPOCH;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use super::Root;
 
@@ -40,6 +40,11 @@ pub(crate) fn find_folder(path: &Path, wanted: &str) -> Option<PathBuf> {
 impl Root {
     pub(crate) fn fingerprint(&self) -> String {
         fingerprint(self.path()).unwrap_or_default()
+    }
+
+    /// `None` on a file system that keeps no such time.
+    pub(crate) fn born_at(&self, path: &Path) -> Option<SystemTime> {
+        self.absolute(path).symlink_metadata().ok()?.created().ok()
     }
 
     pub(crate) fn fingerprint_of(&self, folder: &Path) -> Option<String> {

@@ -7,9 +7,11 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use rustix::fs::{Access, AtFlags, OFlags, RawDir, Stat};
 use rustix::io::Errno;
+use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use super::{Kind, Root};
@@ -22,7 +24,7 @@ pub(super) const READ_FILE: OFlags = OFlags::RDONLY
     .union(OFlags::NOFOLLOW);
 
 /// Tells whether a file is still the one that was looked at, without reading it.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Stamp {
     inode: Inode,
     size: u64,
@@ -70,6 +72,27 @@ impl Stamp {
 
     pub(crate) fn attributes(&self) -> Attributes {
         self.attributes
+    }
+
+    pub(crate) fn with_mode(mut self, mode: u32) -> Self {
+        self.attributes.mode = mode;
+        self
+    }
+
+    /// When its contents, its mode or its names last changed. No program can set this time.
+    pub(crate) fn changed_at(&self) -> SystemTime {
+        let secs = self.changed.secs.try_into().unwrap_or_default();
+        SystemTime::UNIX_EPOCH + Duration::new(secs, self.changed.nanos)
+    }
+
+    /// Whether nothing at all has happened to it.
+    pub(in crate::sandbox) fn is_untouched(&self, now: &Self) -> bool {
+        self.inode == now.inode && self.changed == now.changed
+    }
+
+    /// Whether its file system seems to keep fractions of a second.
+    pub(in crate::sandbox) fn has_fine_times(&self) -> bool {
+        !self.changed.nanos.is_multiple_of(10_000_000)
     }
 
     /// The opaque `version` of the file tools.
@@ -135,15 +158,51 @@ impl Found {
         node: Node::Absent,
         stamp: None,
     };
+
+    pub(crate) fn has_other_names(&self) -> bool {
+        self.node.is_file() && self.stamp.is_some_and(|stamp| stamp.hard_links() > 1)
+    }
+
+    /// What stands at an absolute path. A link's target is not read.
+    pub(in crate::sandbox) fn at(path: &Path) -> Result<Self, Errno> {
+        Self::of(rustix::fs::lstat(path)?, || Ok(PathBuf::new()))
+    }
+
+    pub(in crate::sandbox) fn of(
+        stat: Stat,
+        link_target: impl FnOnce() -> Result<PathBuf, Errno>,
+    ) -> Result<Self, Errno> {
+        let stamp = Stamp::of(stat);
+        let node = match Kind::from_raw_mode(stat.st_mode) {
+            Kind::RegularFile => Node::File {
+                hash: None,
+                size: stamp.size(),
+                attributes: Some(stamp.attributes()),
+            },
+            Kind::Directory => Node::Folder(Some(stamp.attributes())),
+            Kind::Symlink => Node::Link(link_target()?),
+            _ => Node::Special,
+        };
+        Ok(Self {
+            node,
+            stamp: Some(stamp),
+        })
+    }
 }
 
-/// A folder's wanted entries, in no order.
-pub(in crate::sandbox) fn entries(
+/// A folder's entries, in no order.
+pub(in crate::sandbox) fn entries(folder: BorrowedFd<'_>) -> Result<Vec<(OsString, Kind)>, Errno> {
+    list(folder, |name, kind, _| (name, kind))
+}
+
+/// `describe` gets each entry's name, kind and inode number.
+fn list<T>(
     folder: BorrowedFd<'_>,
-    is_wanted: impl Fn(&OsStr, Kind) -> bool,
-) -> Result<Vec<(OsString, Kind)>, Errno> {
+    describe: impl Fn(OsString, Kind, u64) -> T,
+) -> Result<Vec<T>, Errno> {
     let mut buffer = [MaybeUninit::uninit(); 32 * 1024];
-    let (mut listing, mut entries) = (RawDir::new(folder, &mut buffer), Vec::new());
+    let mut listing = RawDir::new(folder, &mut buffer);
+    let mut entries = Vec::new();
     while let Some(entry) = listing.next() {
         let entry = entry?;
         let name = OsStr::from_bytes(entry.file_name().to_bytes());
@@ -155,9 +214,7 @@ pub(in crate::sandbox) fn entries(
             },
             kind => kind,
         };
-        if is_wanted(name, kind) {
-            entries.push((name.to_owned(), kind));
-        }
+        entries.push(describe(name.to_owned(), kind, entry.ino()));
     }
     Ok(entries)
 }
@@ -168,10 +225,27 @@ impl Root {
     }
 
     pub(crate) fn names_in(&self, folder: &Path) -> Result<Vec<OsString>, Errno> {
-        Ok(entries(self.open_folder(folder)?.as_fd(), |_, _| true)?
-            .into_iter()
-            .map(|(name, _)| name)
-            .collect())
+        list(self.open_folder(folder)?.as_fd(), |name, _, _| name)
+    }
+
+    /// Each entry's name, kind and inode number.
+    pub(in crate::sandbox) fn list(
+        &self,
+        folder: &Path,
+    ) -> Result<Vec<(OsString, Kind, u64)>, Errno> {
+        list(self.open_folder(folder)?.as_fd(), |name, kind, inode| {
+            (name, kind, inode)
+        })
+    }
+
+    /// In one system call, which follows links on the way. So the folders above must have been checked.
+    pub(in crate::sandbox) fn folder_stamp(&self, folder: &Path) -> Result<Stamp, Errno> {
+        let flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::EMPTY_PATH;
+        match rustix::fs::statat(&self.handle, folder, flags) {
+            Err(Errno::NAMETOOLONG) => self.stat(folder),
+            found => found,
+        }
+        .map(Stamp::of)
     }
 
     /// Tells what stands at a path from what replaces it.
@@ -225,26 +299,11 @@ impl Root {
 
     /// What stands at `path`. A file is not read.
     pub(crate) fn inspect(&self, path: &Path) -> io::Result<Found> {
-        let stat = match self.stat(path) {
-            Ok(stat) => stat,
-            Err(Errno::NOENT | Errno::NOTDIR) => return Ok(Found::ABSENT),
-            Err(errno) => return Err(errno.into()),
-        };
-        let stamp = Stamp::of(stat);
-        let node = match Kind::from_raw_mode(stat.st_mode) {
-            Kind::RegularFile => Node::File {
-                hash: None,
-                size: stamp.size(),
-                attributes: Some(stamp.attributes()),
-            },
-            Kind::Directory => Node::Folder(Some(stamp.attributes())),
-            Kind::Symlink => Node::Link(self.link_target(path)?),
-            _ => Node::Special,
-        };
-        Ok(Found {
-            node,
-            stamp: Some(stamp),
-        })
+        match self.stat(path) {
+            Ok(stat) => Ok(Found::of(stat, || self.link_target(path))?),
+            Err(Errno::NOENT | Errno::NOTDIR) => Ok(Found::ABSENT),
+            Err(errno) => Err(errno.into()),
+        }
     }
 
     pub(crate) fn check_read_permission(&self, path: &Path) -> Result<(), Errno> {

@@ -35,7 +35,7 @@ pub(crate) struct Root {
 }
 
 /// Applies `.` and `..` to `start` by name alone. `None` when that climbs above where `start` starts.
-pub(in crate::sandbox) fn joined(start: &Path, path: &Path) -> Option<PathBuf> {
+pub(super) fn joined(start: &Path, path: &Path) -> Option<PathBuf> {
     let mut joined = start.to_owned();
     for component in path.components() {
         match component {
@@ -216,6 +216,18 @@ impl Root {
 
     pub(crate) fn denies(&self, path: &Path, is_folder: bool) -> bool {
         self.deny.denies(path, is_folder)
+    }
+
+    pub(in crate::sandbox) fn denies_entry(&self, path: &Path, is_folder: bool) -> bool {
+        self.deny.denies_entry(path, is_folder)
+    }
+
+    pub(in crate::sandbox) fn denies_only_as_key(&self, path: &Path) -> bool {
+        self.deny.denies_only_as_key(path)
+    }
+
+    pub(in crate::sandbox) fn is_private(&self, path: &Path) -> bool {
+        self.deny.is_private(path)
     }
 
     /// An absolute path, from the root on.

@@ -82,12 +82,7 @@ impl Root {
             return false;
         }
         // The daemon did not see this marker appear, so the files' times of birth must tell.
-        let birth = |name: &OsStr| {
-            let path = self.absolute(folder).join(name);
-            path.symlink_metadata()
-                .and_then(|found| found.created())
-                .ok()
-        };
+        let birth = |name: &OsStr| self.born_at(&folder.join(name));
         let Some(marked) = birth(marker.as_ref()) else {
             return true;
         };

@@ -101,6 +101,14 @@ impl View {
         Ok(view)
     }
 
+    pub(in crate::sandbox) fn whole(root: &Arc<Root>) -> Self {
+        Self {
+            root: Arc::clone(root),
+            base: PathBuf::new(),
+            working_directory: PathBuf::new(),
+        }
+    }
+
     pub(crate) fn base(&self) -> &Path {
         &self.base
     }

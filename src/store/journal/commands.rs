@@ -94,19 +94,6 @@ impl Contents {
         pack.seek(SeekFrom::Start(slot.offset))?;
         Ok(pack)
     }
-
-    /// Makes a running command's files durable, with their names.
-    pub(crate) fn sync_command(&self, call: CallId) -> io::Result<()> {
-        for path in [
-            self.command_file(call, PACK),
-            self.folder.clone(),
-            self.command_file(call, LOG),
-            self.logs.clone(),
-        ] {
-            unless_missing(File::open(path).and_then(|file| file.sync_all()))?;
-        }
-        Ok(())
-    }
 }
 
 fn unless_missing(result: io::Result<()>) -> io::Result<()> {
@@ -117,6 +104,21 @@ fn unless_missing(result: io::Result<()>) -> io::Result<()> {
 }
 
 impl Journal {
+    /// Comes before its log, so that the next start knows in which workspace that was written.
+    pub(crate) fn begin_command(&self, author: &Author) -> Result<()> {
+        self.write(Durability::Deferred, |journal| {
+            self.command_change(journal, author).map(drop)
+        })
+    }
+
+    /// `None` if the journal has nothing of the call.
+    pub(crate) fn workspace_of(&self, call: CallId) -> Result<Option<i64>> {
+        let query = "SELECT max(workspace) FROM changes WHERE call_id = ?";
+        Ok(self
+            .reader()?
+            .query_one(query, [call.to_string()], |row| row.get(0))?)
+    }
+
     /// Adds steps that a command has made. `written` counts each batch as it is committed.
     pub(crate) fn add_command_steps(
         &self,
@@ -181,17 +183,38 @@ impl Journal {
     /// Whether some of a call's changes have been evicted.
     pub(crate) fn has_lost(&self, call: CallId) -> Result<bool> {
         let journal = self.reader()?;
-        let query = "SELECT 1 FROM changes WHERE call_id = ? AND loss IS NOT NULL";
+        let query = "SELECT 1 FROM changes JOIN steps ON change = changes.id
+                     WHERE call_id = ? AND loss IS NOT NULL";
         Ok(journal.prepare(query)?.exists([call.to_string()])?)
     }
 
-    /// Makes all of an ended command's steps durable, and then drops its log.
+    /// Makes a command's files durable, with their names, and its rows.
+    pub(crate) fn sync_command(&self, call: CallId) -> Result<()> {
+        let contents = &self.contents;
+        for path in [
+            contents.command_file(call, PACK),
+            contents.folder.clone(),
+            contents.command_file(call, LOG),
+            contents.logs.clone(),
+            // Deferred commits wait there. SQLite holds no lock on that file, which a close would drop.
+            self.folder.join("journal.db-wal"),
+        ] {
+            unless_missing(File::open(path).and_then(|file| file.sync_all()))?;
+        }
+        Ok(())
+    }
+
+    /// Drops the log of a command whose steps are all rows, once those are durable.
     pub(crate) fn end_command(&self, call: CallId) -> Result<()> {
-        self.contents.sync_command(call)?;
-        // Its commits were deferred, and wait in the WAL. SQLite holds no lock on that file.
-        File::open(self.folder.join("journal.db-wal"))?.sync_all()?;
+        self.sync_command(call)?;
         unless_missing(fs::remove_file(self.contents.command_file(call, LOG)))?;
         self.write(Durability::Deferred, |journal| {
+            journal
+                .prepare_cached(
+                    "DELETE FROM changes WHERE call_id = ? AND gaps IS NULL
+                     AND NOT EXISTS (SELECT 1 FROM steps WHERE change = changes.id)",
+                )?
+                .execute([call.to_string()])?;
             self.release_pack(journal, call)
         })
     }

@@ -53,7 +53,7 @@ impl Contents {
     pub(super) fn open(data_dir: &Path) -> io::Result<Self> {
         let folder = data_dir.join("undo");
         let incoming = folder.join("incoming");
-        let logs = folder.join("running");
+        let logs = data_dir.join("running");
         let contents = Self {
             folder,
             incoming,

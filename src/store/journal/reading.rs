@@ -3,7 +3,7 @@
 use blake3::Hash;
 use rusqlite::{Connection, OptionalExtension, Row, ToSql};
 
-use super::{Journal, Result};
+use super::{Author, Journal, Result};
 use crate::contract::{CallId, Gaps, Inode, Kept, Node, PackSlot, Step, Time};
 
 /// Each field that is set narrows the choice.
@@ -21,6 +21,18 @@ pub(crate) struct ChangeFilter {
     pub workspace: Option<Option<i64>>,
     /// Only changes that are being made, or that a crash cut short.
     pub unsettled: bool,
+}
+
+impl ChangeFilter {
+    /// Whether it would choose a change that this call makes now.
+    pub(crate) fn admits(&self, author: &Author) -> bool {
+        self.call_id.is_none_or(|id| id == author.call_id)
+            && self
+                .token
+                .as_ref()
+                .is_none_or(|token| *token == author.token)
+            && (self.session.is_none() || self.session == author.session)
+    }
 }
 
 /// Why a change's contents are not in the journal.

@@ -224,6 +224,7 @@ impl Tool for CustomTool {
             },
             may_write: has(Permission::Write),
             is_listed: false,
+            undo: true,
         };
         self.runner.plan(call, request).await
     }

@@ -29,6 +29,7 @@ const REFUSED: &[&str] = &[
     "resource busy",
     "eacces",
     "erofs",
+    "no such device or address",
 ];
 const MISSING: &[&str] = &[
     "no such file",
@@ -97,7 +98,7 @@ impl Circumstances<'_> {
                 "The command ran without the write permission, which its token or its tool lacks."
             }
             Tier::Bubblewrap(_) if says(REFUSED) && names(&|name| name == ".git") => {
-                "Commands cannot change git's hooks or config. Pass settings with git -c, or ask the operator."
+                "Commands cannot change git's hooks, or config that can run a program. Pass settings with git -c, or ask the operator."
             }
             Tier::Bubblewrap(_) if lower.contains("resource busy") => {
                 "A folder that holds a denied file or a git repository cannot be renamed or removed by a command (workspace.deny). Try move_file."

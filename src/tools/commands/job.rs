@@ -9,12 +9,15 @@ use tokio::net::unix::pipe;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use super::changes::Changes;
 use super::hints::Circumstances;
 use super::output::Stream;
-use super::runner::Invocation;
+use super::running::{Oversight, Running};
 use crate::config::megabytes;
-use crate::contract::{CommandEffect, Observer, Progress, Token, random_id};
-use crate::sandbox::commands::{CommandSandbox, Process, Usage};
+use crate::contract::{
+    Call, CallId, CommandEffect, Observer, Progress, Token, blocking, random_id,
+};
+use crate::sandbox::commands::Usage;
 
 /// How often totals are checked and output is reported.
 const TICK: Duration = Duration::from_millis(200);
@@ -29,8 +32,17 @@ pub(super) struct End {
     pub at: Instant,
 }
 
+/// Where a job's changes are learned.
+#[derive(Clone)]
+enum ChangeSource {
+    Running(Arc<Oversight>),
+    Ended(Changes),
+}
+
 pub(super) struct Job {
     pub id: String,
+    /// The call that started it.
+    pub call_id: CallId,
     pub token: Arc<Token>,
     pub command: String,
     pub effect: CommandEffect,
@@ -40,23 +52,26 @@ pub(super) struct Job {
     /// `None` once it is closed.
     pub input: tokio::sync::Mutex<Option<pipe::Sender>>,
     pub stop: CancellationToken,
+    changes: Mutex<ChangeSource>,
     /// Also marked as changed when there is new output.
     end: watch::Sender<Option<End>>,
 }
 
 impl Job {
     pub(super) fn new(
-        invocation: &Invocation,
-        token: Arc<Token>,
+        oversight: &Arc<Oversight>,
+        call: &Call,
         input: Option<pipe::Sender>,
         output_limit: usize,
         stop: CancellationToken,
     ) -> Self {
         Self {
             id: random_id("job"),
-            token,
-            command: invocation.text.clone(),
-            effect: invocation.effect.clone(),
+            call_id: call.id,
+            token: Arc::clone(&call.context.token),
+            command: oversight.invocation.text.clone(),
+            effect: oversight.invocation.effect.clone(),
+            changes: Mutex::new(ChangeSource::Running(Arc::clone(oversight))),
             started: Instant::now(),
             streams: Mutex::new([Stream::new(output_limit), Stream::new(output_limit)]),
             input: input.into(),
@@ -67,6 +82,17 @@ impl Job {
 
     pub(super) fn end(&self) -> Option<End> {
         self.end.borrow().clone()
+    }
+
+    /// With an end, the changes are all that it made.
+    pub(super) async fn state(&self) -> (Option<End>, Changes) {
+        let end = self.end();
+        let source = self.changes.lock().clone();
+        let changes = match source {
+            ChangeSource::Ended(changes) => changes,
+            ChangeSource::Running(oversight) => blocking(move || oversight.changes_so_far()).await,
+        };
+        (end, changes)
     }
 
     pub(super) fn is_running(&self) -> bool {
@@ -131,59 +157,43 @@ impl Job {
         }
     }
 
-    pub(super) async fn run(
-        &self,
-        mut process: Process,
-        invocation: &Invocation,
-        sandbox: &CommandSandbox,
-        observer: &dyn Observer,
-    ) {
-        let (stdout, stderr, mut reported) = (
-            process.child.stdout.take(),
-            process.child.stderr.take(),
-            [0; 2],
-        );
+    pub(super) async fn run(&self, mut running: Running, observer: &dyn Observer) {
+        let stdout = running.process.child.stdout.take();
+        let stderr = running.process.child.stderr.take();
+        let mut reported = [0; 2];
         let mut gathering = std::pin::pin!(futures_util::future::maybe_done(async {
             tokio::join!(self.gather(0, stdout), self.gather(1, stderr))
         }));
         let mut end = {
-            let mut watching = std::pin::pin!(self.watch(
-                &mut process,
-                invocation,
-                sandbox,
-                observer,
-                &mut reported
-            ));
+            let mut watching = std::pin::pin!(self.watch(&mut running, observer, &mut reported));
             tokio::select! { end = &mut watching => end, () = &mut gathering => watching.await }
         };
         // The pipes close with the last process. Only one that has killed its helper can keep them open.
         drop(tokio::time::timeout(Duration::from_secs(1), gathering).await);
         self.report(observer, &mut reported);
 
+        let oversight = Arc::clone(&running.oversight);
+        let (change, git_notes) = running.finish().await;
+        observer.files_changed(&change).await;
+        *self.changes.lock() =
+            ChangeSource::Ended(Changes::of(&change, &oversight.invocation.view));
+
         let mut notes = Vec::from_iter(end.note.take());
-        if end.exit_code.is_some_and(|code| code != 0) {
+        if git_notes.is_empty() && end.exit_code.is_some_and(|code| code != 0) {
             let output = self
                 .streams
                 .lock()
                 .each_ref()
                 .map(|stream| stream.latest(0, 4096))
                 .concat();
-            notes.extend(
-                Circumstances {
-                    invocation,
-                    sandbox,
-                    hidden_names: process.hidden_names(),
-                }
-                .hint(&output)
-                .map(str::to_owned),
-            );
+            let circumstances = Circumstances {
+                invocation: &oversight.invocation,
+                sandbox: &oversight.runner.sandbox,
+                hidden_names: oversight.masks.hidden_names(),
+            };
+            notes.extend(circumstances.hint(&output).map(str::to_owned));
         }
-        for control in process.finish().await {
-            notes.push(format!(
-                "Commands may not give git hooks, or config that could name a program, so {} was renamed.",
-                control.file_name().unwrap_or_default().display()
-            ));
-        }
+        notes.extend(git_notes);
         self.end.send_replace(Some(End {
             note: Some(notes.join(" ")).filter(|note| !note.is_empty()),
             ..end
@@ -193,17 +203,18 @@ impl Job {
 
     async fn watch(
         &self,
-        process: &mut Process,
-        invocation: &Invocation,
-        sandbox: &CommandSandbox,
+        running: &mut Running,
         observer: &dyn Observer,
         reported: &mut [u64; 2],
     ) -> End {
-        let (limits, secs) = (&sandbox.settings, invocation.time_limit.as_secs());
+        let oversight = Arc::clone(&running.oversight);
+        let invocation = &oversight.invocation;
+        let limits = &oversight.runner.sandbox.settings;
+        let secs = invocation.time_limit.as_secs();
         let deadline = tokio::time::Instant::from_std(self.started + invocation.time_limit);
         let (note, timed_out, politely) = loop {
             tokio::select! {
-                exit_code = process.child.wait() => {
+                exit_code = running.process.child.wait() => {
                     return End { exit_code, timed_out: false, note: None, at: Instant::now() };
                 }
                 () = tokio::time::sleep_until(deadline) => break match invocation.is_listed {
@@ -215,15 +226,11 @@ impl Job {
                 () = tokio::time::sleep(TICK) => {}
             }
             self.report(observer, reported);
-            let Usage {
-                processes,
-                memory,
-                is_contained,
-            } = process.usage().await;
-            if !is_contained {
-                let note = "It was killed, because a denied file or one of git's controls was replaced or added while it ran. If the user did that, run it again.";
+            if !running.keep_guarded().await {
+                let note = "It was killed, because a denied file was replaced and could not be hidden from it again.";
                 break (note.to_owned(), false, false);
             }
+            let Usage { processes, memory } = running.process.usage().await;
             if processes > limits.max_processes.get() as usize {
                 break (
                     format!(
@@ -245,7 +252,7 @@ impl Job {
                 );
             }
         };
-        process.end(politely).await;
+        running.process.end(politely).await;
         End {
             exit_code: None,
             timed_out,

@@ -1,14 +1,19 @@
 //! Commands, the jobs that they become, and tools that the operator declares as commands.
 
+mod changes;
 mod command_line;
 mod custom;
+mod git_guard;
 mod hints;
 mod job;
 mod job_tools;
 mod output;
+mod own_repositories;
 mod reply;
 mod run_shell_command;
 mod runner;
+mod running;
+mod watch;
 
 use std::sync::Arc;
 

@@ -3,9 +3,10 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::changes::Changes;
 use super::job::Job;
 use super::output::{Excerpt, Stream};
-use crate::contract::{Call, text};
+use crate::contract::{Call, json, text};
 
 #[derive(Serialize, JsonSchema)]
 pub(super) struct CommandOutput {
@@ -35,15 +36,21 @@ pub(super) struct CommandOutput {
     /// Why it was stopped, or which setting would let it succeed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
+    /// The call that started the command, for `undo_change`.
+    call_id: String,
+    /// So far, if it still runs.
+    changes: Changes,
 }
 
 impl CommandOutput {
     /// With `from`, the output that comes next. Without, the start and the end of all of it.
-    pub(super) fn of(job: &Job, from: Option<[u64; 2]>, call: &Call) -> Self {
+    pub(super) async fn of(job: &Job, from: Option<[u64; 2]>, call: &Call) -> Self {
         // The end is read first, so that a job that is reported as ended has all of its output here.
-        let end = job.end();
+        let (end, changes) = job.state().await;
+        let changes = changes.within(call.output_budget() / 16);
         let command = text::shortened(&job.command, call.output_budget() / 16).into_owned();
         let budget = call.output_budget() - call.output_budget() / 8;
+        let budget = budget.saturating_sub(json::len(&changes));
         let streams = job.streams.lock();
         let excerpt = |index: usize, budget| {
             from.map_or_else(
@@ -51,7 +58,7 @@ impl CommandOutput {
                 |from| streams[index].next(from[index], budget),
             )
         };
-        let size = |excerpt: &Excerpt| crate::contract::json::len(&excerpt.text);
+        let size = |excerpt: &Excerpt| json::len(&excerpt.text);
         // Each stream may have half, and what the other leaves.
         let stdout = excerpt(
             0,
@@ -78,6 +85,8 @@ impl CommandOutput {
             truncated: has_more || dropped_bytes > 0,
             dropped_bytes,
             note: end.and_then(|end| end.note),
+            call_id: job.call_id.to_string(),
+            changes,
         }
     }
 }

@@ -35,6 +35,13 @@ pub(super) struct Input {
     /// "full" gives it the network, local services included. Needed to download or to serve a port.
     #[serde(default)]
     network: NetworkAccess,
+    /// Pass false only if its changes are too large to keep. They then cannot be undone.
+    #[serde(default = "yes")]
+    undo: bool,
+}
+
+fn yes() -> bool {
+    true
 }
 
 impl Tool for RunShellCommand {
@@ -46,7 +53,8 @@ impl Tool for RunShellCommand {
         super::command_tool(
             "run_shell_command",
             "Run a command in a sandbox that holds the workspace and the installed programs. Each call starts afresh, \
-             and what it leaves running is ended. A command that takes long goes on as a job.",
+             and what it leaves running is ended. A command that takes long goes on as a job. \
+             The reply lists the files that it changed, and undo_change takes them back.",
         )
         .example(json!({"command": "cargo test", "cwd": "backend"}))
         .error(ErrorCode::CommandNotAllowed, "It is in `commands.deny`, or it is not listed and `commands.unlisted` is `deny`.")
@@ -54,7 +62,7 @@ impl Tool for RunShellCommand {
         .error(ErrorCode::Unavailable, "No sandbox works on this machine.")
         .error(ErrorCode::RateLimited, "The token has `commands.max_jobs` jobs running.")
         .security(
-            "Commands in `commands.allow` run unasked, read-only and offline, for 10 s. What the others change is not journalled. \
+            "Commands in `commands.allow` run unasked, read-only and offline, for 10 s. What the others change is [journalled](undo.md#commands). \
              [Security](security.md) says what each sandbox tier stops.",
         )
     }
@@ -68,6 +76,7 @@ impl Tool for RunShellCommand {
             timeout_secs,
             background,
             network,
+            undo,
         } = input;
         if !args.is_empty() && command.trim().contains(' ') && !command.contains('/') {
             return Err(ErrorCode::InvalidArguments.with(
@@ -106,6 +115,7 @@ impl Tool for RunShellCommand {
                     network,
                     may_write: true,
                     is_listed,
+                    undo,
                 },
             )
             .await

@@ -10,10 +10,12 @@ use tokio_util::task::TaskTracker;
 
 use super::command_line::CommandLine;
 use super::job::Job;
+use super::own_repositories::OwnRepositories;
 use super::reply::CommandOutput;
+use super::running::Running;
 use crate::contract::{
-    Call, CommandEffect, Effect, ErrorCode, NetworkAccess, PerTokenLimit, Permission, Permit, Plan,
-    Result, blocking, text,
+    Call, CommandEffect, Effect, ErrorCode, NetChange, NetworkAccess, PerTokenLimit, Permission,
+    Permit, Plan, Result, blocking, text,
 };
 use crate::sandbox::commands::{Access, CommandSandbox, CommandSpec, Tier};
 use crate::sandbox::files::View;
@@ -34,11 +36,12 @@ pub(super) struct Request<'a> {
     pub network: NetworkAccess,
     pub may_write: bool,
     pub is_listed: bool,
+    pub undo: bool,
 }
 
 /// A command that is ready to start.
 pub(super) struct Invocation {
-    view: View,
+    pub view: View,
     pub spec: CommandSpec,
     pub effect: CommandEffect,
     pub text: String,
@@ -46,6 +49,20 @@ pub(super) struct Invocation {
     pub is_listed: bool,
     stdin: Option<String>,
     background: bool,
+    /// Why what it changes cannot be undone.
+    not_undoable: Option<String>,
+}
+
+impl Invocation {
+    /// What is known of its change where no gate watches it.
+    pub(super) fn unwatched_change(&self) -> NetChange {
+        let unknown = |why| format!("{why} The changes are not listed.");
+        NetChange {
+            not_undoable: self.not_undoable.as_ref().map(unknown),
+            is_complete: self.not_undoable.is_none(),
+            ..NetChange::default()
+        }
+    }
 }
 
 /// Sends a command its input. Only a background job's input stays open.
@@ -63,7 +80,10 @@ async fn feed(job: &Job, text: Option<String>, background: bool) {
 
 pub(crate) struct Runner {
     pub sandbox: CommandSandbox,
-    workspace: Workspace,
+    pub(super) workspace: Workspace,
+    pub(super) own_repositories: Arc<OwnRepositories>,
+    /// `undo.commands`.
+    keeps_changes: bool,
     /// Commands that outlived their call, oldest first.
     jobs: Mutex<Vec<Arc<Job>>>,
     /// A token's background jobs start one at a time, so that each one counts all before it.
@@ -75,11 +95,13 @@ pub(crate) struct Runner {
 }
 
 impl Runner {
-    pub(crate) fn new(sandbox: CommandSandbox, workspace: Workspace) -> Self {
+    pub(crate) fn new(sandbox: CommandSandbox, workspace: Workspace, keeps_changes: bool) -> Self {
         let max_jobs = sandbox.settings.max_jobs.get() as usize;
         Self {
             starting_job: PerTokenLimit::new(1),
             running_commands: PerTokenLimit::new(COMMANDS_FOR_EACH_JOB * max_jobs),
+            own_repositories: Arc::new(OwnRepositories::new(&workspace.journal)),
+            keeps_changes,
             sandbox,
             workspace,
             jobs: Mutex::default(),
@@ -98,6 +120,7 @@ impl Runner {
             network,
             may_write,
             is_listed,
+            undo,
         } = request;
         if timeout_secs > Some(settings.max_timeout_secs.get()) {
             let most = settings.max_timeout_secs;
@@ -123,7 +146,10 @@ impl Runner {
         };
         let is_online = network == NetworkAccess::Full;
         let read_only = access != Access::ReadWrite && !is_online && !matches!(tier, Tier::None);
+        let can_write = access == Access::ReadWrite || (matches!(tier, Tier::None) && !is_listed);
+        let not_undoable = self.why_not_undoable(undo).filter(|_| can_write);
         let effect = CommandEffect {
+            undoable: can_write && not_undoable.is_none(),
             argv: line.argv.clone(),
             cwd: folder.in_workspace(),
             shell: line.is_shell,
@@ -138,6 +164,7 @@ impl Runner {
             access,
             network: is_online,
             home,
+            own_repositories: Arc::default(),
         };
 
         let input = stdin
@@ -167,7 +194,7 @@ impl Runner {
                 "It has the network, local services included, and can send out all that it reads.",
             ),
             tier.gaps().first().copied().filter(|_| is_weak),
-            (access == Access::ReadWrite).then_some("What a command changes cannot be undone."),
+            not_undoable.as_deref(),
         ];
         let plan = Plan::new(Invocation {
             view,
@@ -178,6 +205,7 @@ impl Runner {
             is_listed,
             stdin,
             background,
+            not_undoable: not_undoable.clone(),
         });
         let plan = warnings.into_iter().flatten().fold(
             plan.effect(Effect::Command(effect)).summary(summary),
@@ -188,6 +216,18 @@ impl Runner {
         } else {
             plan
         })
+    }
+
+    fn why_not_undoable(&self, is_wanted: bool) -> Option<String> {
+        let why = match &self.sandbox.gate {
+            Err(why) => why,
+            Ok(()) if !self.keeps_changes => "undo.commands is false",
+            Ok(()) if !is_wanted => "it runs with undo: false",
+            Ok(()) => return None,
+        };
+        Some(format!(
+            "What this command changes cannot be undone: {why}."
+        ))
     }
 
     /// Answers when the command ends or, if that is later, by the call's deadline.
@@ -205,35 +245,30 @@ impl Runner {
         };
         let permit = self.admit(call, background).await?;
         let stop = call.halt.child_token();
-        let invocation = Arc::new(invocation);
         let runner = Arc::clone(self);
-        let planned = Arc::clone(&invocation);
-        let cancel = call.cancel.clone();
-        let mut process =
-            blocking(move || runner.sandbox.start(&planned.view, &planned.spec, &cancel)).await?;
+        let starting = call.clone();
+        let mut running = blocking(move || Running::start(runner, invocation, &starting)).await?;
 
         let output_limit = self.sandbox.settings.max_job_output_kb.get() as usize * 1024;
-        let pipe = process
+        let pipe = running
+            .process
             .child
             .stdin
             .take()
             .filter(|_| background || stdin.is_some());
-        let job = Arc::new(Job::new(
-            &invocation,
-            Arc::clone(&call.context.token),
-            pipe,
-            output_limit,
-            stop,
-        ));
-        let runner = Arc::clone(self);
-        let running = Arc::clone(&job);
+        let job = Arc::new(Job::new(&running.oversight, call, pipe, output_limit, stop));
+        let own_job = Arc::clone(&job);
         let observer = Arc::clone(&call.observer);
         self.tasks.spawn(async move {
+            let watch = running.oversight.watch.clone();
             tokio::join!(
-                feed(&running, stdin, background),
-                running.run(process, &invocation, &runner.sandbox, &*observer)
+                feed(&own_job, stdin, background),
+                own_job.run(running, &*observer)
             );
             drop(permit);
+            if let Some(watch) = watch {
+                blocking(move || watch.capture.make_durable()).await;
+            }
         });
 
         if !background {
@@ -243,11 +278,14 @@ impl Runner {
                 () = call.cancel.cancelled() => {
                     job.stop.cancel();
                     job.ended().await;
-                    return Err(ErrorCode::Cancelled.with("The call was cancelled, so the command was stopped. It may have done part of its work."));
+                    return Err(ErrorCode::Cancelled.with(format!(
+                        "The call was cancelled, so the command was stopped. It may have done part of its work, as call {}.",
+                        call.id
+                    )));
                 }
             }
         }
-        let mut output = CommandOutput::of(&job, background.then_some([0, 0]), call);
+        let mut output = CommandOutput::of(&job, background.then_some([0, 0]), call).await;
         output.background = background;
         let advice = if output.job_id.is_some() {
             self.record_end(call, &job);

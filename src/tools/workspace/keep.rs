@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::PlannedStep;
 use super::planned::Need;
 use crate::contract::{Kept, Node, Step, stream};
-use crate::sandbox::files::{OpenFile, Root, may_have_writer};
+use crate::sandbox::files::{OpenFile, Root, has_writer};
 use crate::store::{Contents, Staged};
 
 /// What was put aside for one step.
@@ -139,7 +139,7 @@ fn gone_is_stale(errno: Errno) -> Errno {
 
 /// Whether the file can change through another name or an open handle.
 fn is_shared(open: &OpenFile) -> bool {
-    open.stamp.hard_links() > 1 || may_have_writer(&open.file)
+    open.stamp.hard_links() > 1 || has_writer(&open.file) != Some(false)
 }
 
 fn stage_link(open: &OpenFile, contents: &Contents) -> Option<Staged> {

@@ -1,6 +1,7 @@
 //! The handle through which tools reach workspace files.
 
 mod additions;
+mod capture;
 mod change;
 mod commit;
 mod keep;
@@ -13,6 +14,7 @@ mod rewrite;
 use std::path::Path;
 use std::sync::Arc;
 
+pub(crate) use capture::{Capture, Captures, Turn};
 pub use change::Change;
 pub(crate) use ownership::whereabouts;
 pub(crate) use planned::{Piece, PlannedStep};
@@ -28,6 +30,7 @@ use crate::store::{Journal, MediaStore};
 pub struct Workspace {
     pub(crate) root: Arc<Root>,
     pub(crate) journal: Arc<Journal>,
+    pub(crate) captures: Arc<Captures>,
     pub(crate) media: Arc<MediaStore>,
     /// What media links start with.
     pub(crate) public_url: Arc<str>,
@@ -114,11 +117,15 @@ impl Workspace {
     ) -> Result<(View, [Place; N], PathLock)> {
         let resolve = || {
             let paths = paths.map(str::to_owned);
+            let captures = Arc::clone(&self.captures);
             self.with_view(call, move |view| {
                 let places: Vec<_> = paths
                     .iter()
                     .map(|path| view.resolve(path, last_link))
                     .collect::<Result<_>>()?;
+                captures.flush_around(&Vec::from_iter(
+                    places.iter().map(|place| place.path.real()),
+                ));
                 Ok((view, places))
             })
         };

@@ -1,16 +1,21 @@
 //! What a start does before any call: find this workspace's changes, and tidy up after a crash.
 
 use std::collections::HashSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{Workspace, markers, ownership};
+use super::{Workspace, capture, markers, ownership};
 use crate::contract::{CallId, Node, Result, Step, blocking};
 use crate::sandbox::files::Root;
-use crate::store::{ChangeFilter, Journal, StoredChange};
+use crate::store::{Author, ChangeFilter, Journal, StoredChange};
 
 impl Workspace {
     /// `interrupted` are the calls that were under way when the daemon last stopped.
-    pub(crate) async fn recover(&self, interrupted: Vec<CallId>) -> Result<()> {
+    /// Gives the commands that were running then, each with the paths that it had changed.
+    pub(crate) async fn recover(
+        &self,
+        interrupted: Vec<CallId>,
+    ) -> Result<Vec<(Author, Vec<PathBuf>)>> {
         let root = Arc::clone(&self.root);
         let journal = Arc::clone(&self.journal);
         blocking(move || {
@@ -23,7 +28,8 @@ impl Workspace {
             }
             ownership::enter(&root, &journal)?;
             markers::load_disowned(&root, &journal)?;
-            settle_interrupted(&root, &journal)
+            settle_interrupted(&root, &journal)?;
+            Ok(capture::recover(&root, &journal)?)
         })
         .await
     }

@@ -1,6 +1,7 @@
 //! The real binary, in a folder of its own.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -73,13 +74,17 @@ impl Setup {
     /// Gives all that the test has made to the daemon's user.
     pub fn hand_over(&self) {
         fn give(path: &Path, user: u32, program: &Path) {
-            if path != program {
+            // A running command may remove what was just listed.
+            let Ok(found) = path.symlink_metadata() else {
+                return;
+            };
+            if path != program && found.uid() != user {
                 std::os::unix::fs::lchown(path, Some(user), Some(user)).unwrap();
             }
-            if path.symlink_metadata().unwrap().is_dir() {
-                fs::read_dir(path)
-                    .unwrap()
-                    .for_each(|entry| give(&entry.unwrap().path(), user, program));
+            if found.is_dir() {
+                for entry in fs::read_dir(path).into_iter().flatten().flatten() {
+                    give(&entry.path(), user, program);
+                }
             }
         }
         self.user
@@ -106,6 +111,28 @@ impl Setup {
             let path = self.path(&format!("{folder}/{number:05}"));
             fs::write(path, format!("file {number}\n")).unwrap();
         }
+    }
+
+    /// Runs a shell line in the workspace as the person would, and gives what it prints.
+    #[track_caller]
+    pub fn person(&self, line: &str) -> String {
+        let mut shell = Command::new("/bin/sh");
+        shell
+            .args(["-ec", line])
+            .current_dir(self.path(""))
+            .env_clear();
+        shell.env("PATH", "/usr/bin:/bin").env("HOME", self.home());
+        for role in ["AUTHOR", "COMMITTER"] {
+            shell.env(format!("GIT_{role}_NAME"), "Operator");
+            shell.env(format!("GIT_{role}_EMAIL"), "operator@example.com");
+        }
+        if let Some(user) = self.user {
+            self.hand_over();
+            shell.uid(user).gid(user);
+        }
+        let output = shell.output().unwrap();
+        assert!(output.status.success(), "{line}: {output:?}");
+        String::from_utf8(output.stdout).unwrap()
     }
 
     pub fn link(&self, path: &str, target: impl AsRef<Path>) {

@@ -1,6 +1,7 @@
 mod booth;
 mod client;
 pub mod comfyui;
+mod commands;
 mod fake;
 pub mod model;
 mod tree;
@@ -9,6 +10,7 @@ use std::time::{Duration, Instant};
 
 pub use booth::{Booth, Process, Setup};
 pub use client::{Answer, Client, Events};
+pub(crate) use commands::*;
 pub use fake::FakeServer;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 pub use serde_json::{Value, json};

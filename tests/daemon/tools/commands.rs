@@ -6,66 +6,6 @@ use std::os::unix::net::{UnixDatagram, UnixListener};
 
 use crate::support::*;
 
-#[derive(Clone, Copy)]
-pub struct Variant {
-    tier: &'static str,
-    abi: u8,
-    as_root: bool,
-}
-
-impl Variant {
-    fn setup(self, settings: &str) -> Setup {
-        let setup = Setup::new(&format!(
-            "commands.sandbox = '{}'\ncommands.max_landlock_abi = {}\n{settings}",
-            self.tier, self.abi
-        ));
-        assert!(
-            !self.as_root || rustix::process::geteuid().is_root(),
-            "this variant needs root"
-        );
-        if self.as_root {
-            setup
-        } else {
-            setup.unprivileged()
-        }
-    }
-
-    fn start(self, setup: Setup) -> (Booth, Client) {
-        let booth = setup.start();
-        let (agent, info) = (
-            booth.trusted(),
-            booth.agent.run("get_system_info", json!({})),
-        );
-        assert_eq!(info["sandbox"], self.tier, "{info}");
-        (booth, agent)
-    }
-
-    fn plain(self) -> (Booth, Client) {
-        self.start(self.setup(""))
-    }
-}
-
-pub fn sh(agent: &Client, command: &str) -> Value {
-    agent.run("run_shell_command", json!({"command": command}))
-}
-
-#[track_caller]
-pub fn succeeds(agent: &Client, command: &str) -> String {
-    let output = sh(agent, command);
-    assert_eq!(output["exit_code"], 0, "{output}");
-    output["stdout"].as_str().unwrap().to_owned()
-}
-
-#[track_caller]
-fn fails(agent: &Client, command: &str) -> Value {
-    let output = sh(agent, command);
-    assert!(
-        output["exit_code"].as_i64().is_some_and(|code| code != 0),
-        "{output}"
-    );
-    output
-}
-
 /// Whether any process of the machine has this among its arguments.
 pub fn is_running(argument: &str) -> bool {
     let lines = fs::read_dir("/proc")
@@ -270,19 +210,20 @@ fn secrets_and_gits_controls_are_masked_or_the_tier_says_that_they_are_not(varia
             .agent
             .call("run_shell_command", json!({"command": "cat .env"}))
             .approval_id();
-        return assert_has(&booth.pending()["preview"]["warnings"], ".git");
+        assert_has(&booth.pending()["preview"]["warnings"], ".git");
+    } else {
+        assert_has(&fails(&agent, "cat .env")["stderr"], "Permission denied");
+        assert_has(&fails(&agent, "mv conf open")["stderr"], "busy");
     }
     for command in [
-        "cat .env",
         "echo x > .env",
         "rm .env",
         "ln .env copy",
-        "mv conf open",
         "echo x > .git/hooks/pre-commit",
         "echo x > .git/config",
         "mv .git old",
     ] {
-        assert_lacks(fails(&agent, command), "SECRET");
+        assert_has(&fails(&agent, command)["stderr"], "Permission denied");
     }
     succeeds(
         &agent,
@@ -290,7 +231,7 @@ fn secrets_and_gits_controls_are_masked_or_the_tier_says_that_they_are_not(varia
     );
     assert_has(
         &sh(&agent, "echo ../elsewhere > .git/commondir")["note"],
-        "renamed",
+        "was refused",
     );
     let mut names: Vec<_> = fs::read_dir(booth.path(""))
         .unwrap()
@@ -420,40 +361,17 @@ fn memory_and_processes_are_limited(variant: Variant) {
     assert!(!is_running(&long));
 }
 
-macro_rules! variants {
-    ($($name:ident: $tier:literal, $abi:literal, $as_root:literal, $needs:literal;)*) => {$(
-        mod $name {
-            variants!(@cases super::Variant { tier: $tier, abi: $abi, as_root: $as_root }, $needs:
-                listed_commands_run_unasked_read_only_and_blind_to_secrets
-                nothing_outlives_a_command
-                nothing_of_the_daemons_or_the_operators_is_reachable
-                writes_stay_in_the_writable_folders_and_the_tokens_root
-                secrets_and_gits_controls_are_masked_or_the_tier_says_that_they_are_not
-                each_token_has_a_lasting_home_and_each_command_a_fresh_temporary_folder
-                git_and_compilers_work
-                there_is_no_network_unless_it_is_asked_for
-                memory_and_processes_are_limited
-            );
-        }
-    )*};
-    (@cases $variant:expr, $needs:literal: $($case:ident)*) => {$(
-        #[test]
-        #[ignore = $needs]
-        fn $case() {
-            super::$case($variant);
-        }
-    )*};
-}
-
-variants! {
-    bubblewrap_as_user: "bubblewrap", 255, false, "needs bubblewrap, git, cc and python3";
-    bubblewrap_as_root: "bubblewrap", 255, true, "needs root, bubblewrap, git, cc and python3";
-    landlock_as_user: "landlock", 255, false, "needs Landlock, git, cc and python3";
-    landlock_as_root: "landlock", 255, true, "needs root, Landlock, git, cc and python3";
-    landlock_3_as_user: "landlock", 3, false, "needs Landlock, git, cc and python3";
-    landlock_3_as_root: "landlock", 3, true, "needs root, Landlock, git, cc and python3";
-    landlock_4_as_user: "landlock", 4, false, "needs Landlock, git, cc and python3";
-    landlock_4_as_root: "landlock", 4, true, "needs root, Landlock, git, cc and python3";
+in_every_variant! {
+    with_old_landlock:
+    listed_commands_run_unasked_read_only_and_blind_to_secrets
+    nothing_outlives_a_command
+    nothing_of_the_daemons_or_the_operators_is_reachable
+    writes_stay_in_the_writable_folders_and_the_tokens_root
+    secrets_and_gits_controls_are_masked_or_the_tier_says_that_they_are_not
+    each_token_has_a_lasting_home_and_each_command_a_fresh_temporary_folder
+    git_and_compilers_work
+    there_is_no_network_unless_it_is_asked_for
+    memory_and_processes_are_limited
 }
 
 #[test]
@@ -524,21 +442,7 @@ fn a_command_leaves_nothing_for_the_operators_git_to_run_or_lose() {
     [("private/plan", "x"), ("a", "x"), (".env", "SECRET")]
         .iter()
         .for_each(|(path, text)| setup.write(path, text));
-    let as_operator = |setup: &Setup, line: &str| {
-        assert!(
-            std::process::Command::new("sh")
-                .args(["-c", line])
-                .current_dir(setup.path(""))
-                .output()
-                .unwrap()
-                .status
-                .success()
-        )
-    };
-    as_operator(
-        &setup,
-        "git init -q && git add a private && git -c user.name=o -c user.email=o@example.com commit -qm first",
-    );
+    setup.person("git init -q && git add a private && git commit -qm first");
     let booth = setup.start();
     let agent = booth.trusted();
     succeeds(&agent, "echo y > a && git commit -qam second");
@@ -556,24 +460,9 @@ fn a_command_leaves_nothing_for_the_operators_git_to_run_or_lose() {
         Value::Null
     );
     let plant = "git init -q inner && cd inner && git commit -q --allow-empty -m x && cd .. && git add inner && git -C inner config core.fsmonitor 'touch ../ran'";
-    assert_has(&sh(&agent, plant)["note"], "renamed");
-    as_operator(&booth, "git status");
+    assert_has(&sh(&agent, plant)["note"], "core.fsmonitor");
+    booth.person("git status");
     assert!(!booth.has("ran"));
-
-    let job = agent.run(
-        "run_shell_command",
-        json!({"command": "echo up; sleep 300", "background": true}),
-    )["job_id"]
-        .take();
-    let read = |cursor: &str| {
-        agent.run(
-            "read_job",
-            json!({"job_id": job, "cursor": cursor, "wait_secs": 30}),
-        )
-    };
-    read("");
-    as_operator(&booth, "echo NEW > next && mv next .env");
-    assert_has(&read("3_0")["note"], "was replaced");
 }
 
 #[test]

@@ -4,7 +4,6 @@ use std::fs;
 
 use rustix::process::{Pid, Signal};
 
-use super::commands::{sh, succeeds};
 use crate::support::*;
 
 fn children_of(pid: u32) -> Vec<i32> {

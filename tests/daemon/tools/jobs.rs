@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use super::commands::{is_running, sh, succeeds, unique_duration};
+use super::commands::{is_running, unique_duration};
 use crate::support::*;
 
 pub fn unconfined(settings: &str) -> (Booth, Client) {

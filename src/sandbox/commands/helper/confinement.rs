@@ -16,6 +16,7 @@ pub(in crate::sandbox::commands) struct Confinement {
     inherited: Vec<OwnedFd>,
     /// Otherwise it gets only a process group, in its helper's session.
     pub own_session: bool,
+    pub has_gate: bool,
     /// The ruleset, and what the seccomp filter beside it refuses.
     pub landlock: Option<(OwnedFd, Restrictions)>,
 }
@@ -54,6 +55,7 @@ impl Confinement {
             folder: command.get_current_dir().unwrap_or("/".as_ref()).into(),
             limits: self.limits,
             own_session: self.own_session,
+            has_gate: self.has_gate,
             restrictions,
         };
         (request, self.inherited.into_iter().chain(ruleset).collect())

@@ -9,6 +9,7 @@
 
 mod confinement;
 mod entry;
+mod mounts;
 mod protocol;
 mod serve;
 mod signals;
@@ -18,6 +19,7 @@ use std::io;
 use std::net::Shutdown;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -28,6 +30,7 @@ use tokio::net::unix::pipe::{Receiver, Sender};
 use tokio::process::{Child, Command};
 
 pub(super) use self::confinement::Confinement;
+pub(super) use self::protocol::MaskRequest;
 use self::protocol::{Reply, Request};
 
 /// A helper answers at once, unless it has been stopped or a disk hangs.
@@ -36,7 +39,30 @@ const REPLY_TIME: Duration = Duration::from_secs(20);
 /// Dropping it ends the process, and whatever that runs.
 struct Helper {
     process: Child,
-    requests: UnixStream,
+    requests: Arc<UnixStream>,
+}
+
+/// Gives the socket on which the replies come.
+fn ask(requests: &UnixStream, request: &Request, fds: &[OwnedFd]) -> io::Result<UnixStream> {
+    let (replies, theirs) = UnixStream::pair()?;
+    replies.set_read_timeout(Some(REPLY_TIME))?;
+    let mut all_fds = vec![theirs.as_fd()];
+    all_fds.extend(fds.iter().map(AsFd::as_fd));
+    protocol::send(requests, request, &all_fds)?;
+    Ok(replies)
+}
+
+/// Has a command's helper mount masks in its sandbox.
+pub(super) struct Mounter(Arc<UnixStream>);
+
+impl Mounter {
+    pub(super) fn mount(&self, request: MaskRequest, namespace: &OwnedFd) -> io::Result<()> {
+        let replies = ask(&self.0, &Request::Mask(request), &[namespace.try_clone()?])?;
+        match protocol::receive(&replies)? {
+            (Reply::Failed { errno }, _) => Err(io::Error::from_raw_os_error(errno)),
+            _ => Ok(()),
+        }
+    }
 }
 
 impl Helper {
@@ -45,19 +71,13 @@ impl Helper {
         requests.set_write_timeout(Some(REPLY_TIME))?;
         Ok(Self {
             process: entry::start_helper(theirs)?,
-            requests,
+            requests: requests.into(),
         })
     }
 
-    /// Gives the socket on which the replies come.
     fn ask(&self, request: &Request, fds: &[OwnedFd]) -> io::Result<UnixStream> {
-        let (replies, theirs) = UnixStream::pair()?;
-        replies.set_read_timeout(Some(REPLY_TIME))?;
-        let mut all_fds = vec![theirs.as_fd()];
-        all_fds.extend(fds.iter().map(AsFd::as_fd));
         self.wake();
-        protocol::send(&self.requests, request, &all_fds)?;
-        Ok(replies)
+        ask(&self.requests, request, fds)
     }
 
     /// A command may have stopped it, where nothing forbids signals.
@@ -109,6 +129,8 @@ pub(crate) struct Supervised {
     pub stdin: Option<Sender>,
     pub stdout: Option<Receiver>,
     pub stderr: Option<Receiver>,
+    /// The gate's, if the program is behind one.
+    pub(super) listener: Option<OwnedFd>,
     helper: Helper,
     replies: tokio::net::UnixStream,
     /// Set once it has ended.
@@ -119,6 +141,10 @@ pub(crate) struct Supervised {
 impl Supervised {
     pub(super) fn helper_id(&self) -> Option<u32> {
         self.helper.process.id()
+    }
+
+    pub(super) fn mounter(&self) -> Mounter {
+        Mounter(Arc::clone(&self.helper.requests))
     }
 
     /// The exit code as a shell would give it, or `None` if the helper was killed. This may be cancelled.
@@ -178,12 +204,13 @@ fn start(
             (helper, replies)
         }
     };
-    await_start(&replies)?;
+    let listener = await_start(&replies)?;
     replies.set_nonblocking(true)?;
     Ok(Supervised {
         stdin: Some(Sender::from_owned_fd(input.into())?),
         stdout: Some(Receiver::from_owned_fd(output.into())?),
         stderr: None,
+        listener,
         helper,
         replies: tokio::net::UnixStream::from_std(replies)?,
         exit_code: None,
@@ -191,12 +218,17 @@ fn start(
     })
 }
 
-fn await_start(replies: &UnixStream) -> io::Result<()> {
-    match protocol::receive(replies) {
-        Ok((Reply::Failed { errno }, _)) => Err(io::Error::from_raw_os_error(errno)),
-        Ok(_) => Ok(()),
-        // The command may have started and killed its helper.
-        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(()),
-        Err(error) => Err(error),
+/// Gives the gate's listener, if one was asked for.
+fn await_start(replies: &UnixStream) -> io::Result<Option<OwnedFd>> {
+    let mut listener = None;
+    loop {
+        match protocol::receive(replies) {
+            Ok((Reply::Listener, mut fds)) => listener = fds.pop(),
+            Ok((Reply::Failed { errno }, _)) => return Err(io::Error::from_raw_os_error(errno)),
+            Ok(_) => return Ok(listener),
+            // The command may have started and killed its helper.
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(listener),
+            Err(error) => return Err(error),
+        }
     }
 }

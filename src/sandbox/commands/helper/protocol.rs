@@ -26,6 +26,17 @@ const CONTROL_BYTES: usize = rustix::cmsg_space!(ScmRights(FDS_PER_MESSAGE));
 pub(super) enum Request {
     /// The other file descriptors become the program's, from 0 on. Landlock's ruleset comes last.
     Spawn(SpawnRequest),
+    /// The other file descriptor is the sandbox's mount namespace.
+    Mask(MaskRequest),
+}
+
+/// The lists are of paths from `base`, each folder before what it holds.
+#[derive(Serialize, Deserialize)]
+pub(in crate::sandbox::commands) struct MaskRequest {
+    pub base: OsString,
+    pub pinned: Vec<OsString>,
+    pub read_only: Vec<OsString>,
+    pub hidden: Vec<OsString>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -36,6 +47,7 @@ pub(super) struct SpawnRequest {
     pub folder: OsString,
     pub limits: Option<Limits>,
     pub own_session: bool,
+    pub has_gate: bool,
     /// With these, the program also gets Landlock's ruleset.
     pub restrictions: Option<Restrictions>,
 }
@@ -49,6 +61,8 @@ pub(super) struct Limits {
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Reply {
+    /// The gate's listener comes with it, and another reply follows.
+    Listener,
     Done,
     Failed {
         errno: i32,

@@ -8,6 +8,7 @@ use rustix::event::{PollFd, PollFlags};
 use rustix::io::retry_on_intr;
 use rustix::process::{Pid, Signal, WaitOptions};
 
+use super::mounts::mount_in_child;
 use super::protocol::{self, Reply, Request};
 use super::signals;
 use super::spawn::spawn;
@@ -56,10 +57,11 @@ fn serve_requests(
             let replies = UnixStream::from(fds.remove(0));
             match request {
                 Request::Spawn(request) => {
-                    let started = spawn(request, fds);
+                    let started = spawn(request, fds, &replies);
                     drop(protocol::send(&replies, &Reply::of(&started), &[]));
                     *running = started.ok().map(|pid| Running { pid, replies });
                 }
+                Request::Mask(request) => mount_in_child(&request, &fds[0], &replies),
             }
         }
     }

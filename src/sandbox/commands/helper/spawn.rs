@@ -2,7 +2,8 @@
 #![allow(unsafe_code)]
 
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
@@ -10,14 +11,19 @@ use rustix::io::fcntl_dupfd_cloexec;
 use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, setrlimit};
 use rustix::thread::{CapabilitySet, CapabilitySets};
 
-use super::protocol::{Limits, SpawnRequest};
+use super::protocol::{self, Limits, Reply, SpawnRequest};
 use super::signals;
+use crate::sandbox::commands::gate;
 use crate::sandbox::commands::seccomp::{self, Restrictions};
 
 /// A command's limit on file descriptors stays this far below the daemon's. See `protocol::send`.
 const RESERVED_FDS: u64 = 1024;
 
-pub(super) fn spawn(request: SpawnRequest, mut fds: Vec<OwnedFd>) -> io::Result<Pid> {
+pub(super) fn spawn(
+    request: SpawnRequest,
+    mut fds: Vec<OwnedFd>,
+    replies: &UnixStream,
+) -> io::Result<Pid> {
     let landlock = request
         .restrictions
         .and_then(|restrictions| Some((fds.pop()?, restrictions)));
@@ -28,6 +34,8 @@ pub(super) fn spawn(request: SpawnRequest, mut fds: Vec<OwnedFd>) -> io::Result<
         .iter()
         .map(|fd| fcntl_dupfd_cloexec(fd, first_free))
         .collect::<Result<Vec<_>, _>>()?;
+
+    let replies = replies.try_clone()?;
 
     let mut command = Command::new(&request.program);
     command
@@ -45,6 +53,10 @@ pub(super) fn spawn(request: SpawnRequest, mut fds: Vec<OwnedFd>) -> io::Result<
         rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
         if let Some((ruleset, restrictions)) = &landlock {
             enter_landlock(ruleset, *restrictions)?;
+        }
+        if request.has_gate {
+            let listener = gate::filter::install()?;
+            protocol::send(&replies, &Reply::Listener, &[listener.as_fd()])?;
         }
         if let Some(limits) = request.limits {
             set_limits(limits)?;

@@ -7,11 +7,15 @@ mod threats;
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+
+use rustix::fs::{AtFlags, OFlags};
+use rustix::io::Errno;
 
 pub(crate) use self::threats::is_sample_hook;
 use super::root::joined;
-use super::{Kind, Root};
+use super::{Kind, OpenFile, Root};
 
 /// The names in a git directory that decide what git runs.
 pub(crate) const CONTROLS: [(&str, Control); 4] = [
@@ -108,6 +112,22 @@ impl Root {
             return None;
         }
         open.read_all().ok()
+    }
+
+    /// In place, since a rename would drop the read-only mounts that running commands have on it.
+    pub(crate) fn overwrite_control(&self, path: &Path, text: &[u8]) -> Result<(), Errno> {
+        let open = OpenFile::checked(self.open_beneath(path, OFlags::WRONLY | OFlags::NONBLOCK)?)?;
+        let write = || {
+            open.file.write_all_at(text, 0)?;
+            open.file.set_len(text.len() as u64)?;
+            open.file.sync_data()
+        };
+        write().map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::IO))
+    }
+
+    pub(crate) fn remove_control(&self, path: &Path) -> Result<(), Errno> {
+        let (parent, name) = self.open_parent(path)?;
+        rustix::fs::unlinkat(parent, name, AtFlags::empty())
     }
 
     /// The control that `path` is or lies in, with its git directory. `.git` itself is none.

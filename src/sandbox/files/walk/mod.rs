@@ -21,7 +21,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::page::Page;
 use self::queue::Queue;
-use super::deny::TEMPORARY_PREFIX;
+
 use super::ignore_rules::IgnoreRules;
 use super::inspect::{READ_FILE, entries};
 use super::{Kind, OpenFile, Root, Stamp};
@@ -54,15 +54,6 @@ impl Entry<'_> {
         )?)
     }
 
-    /// A file that a change is writing, and is about to rename.
-    pub(crate) fn is_half_written(&self) -> bool {
-        self.kind == Kind::RegularFile
-            && self
-                .name
-                .as_encoded_bytes()
-                .starts_with(TEMPORARY_PREFIX.as_bytes())
-    }
-
     pub(crate) fn stamp(&self) -> Option<Stamp> {
         let stat = rustix::fs::statat(self.folder, self.name, AtFlags::SYMLINK_NOFOLLOW);
         stat.ok().map(Stamp::of)
@@ -80,8 +71,7 @@ pub(crate) struct Walk<'a> {
     pub max_depth: usize,
     pub honour_ignore_files: bool,
     pub visit_denied: bool,
-    /// Of all that is not a folder, only what has this name is seen.
-    pub only_named: Option<&'a str>,
+
     /// Where an earlier page ended.
     pub from: Option<Position>,
     pub max_items: usize,
@@ -119,7 +109,7 @@ impl<'a> Walk<'a> {
             max_depth: usize::MAX,
             honour_ignore_files: false,
             visit_denied: true,
-            only_named: None,
+
             from: None,
             max_items: usize::MAX,
             max_bytes: usize::MAX,
@@ -221,10 +211,7 @@ impl<'a> Walk<'a> {
         depth: usize,
         outer: &IgnoreRules,
     ) -> Result<Folder, Errno> {
-        let is_wanted = |name: &OsStr, kind| {
-            kind == Kind::Directory || self.only_named.is_none_or(|only| name == only)
-        };
-        let mut entries = entries(handle.as_fd(), is_wanted)?;
+        let mut entries = entries(handle.as_fd())?;
         entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         let holds = |name: &str| {
             entries

@@ -80,7 +80,7 @@ impl Tool for ReadJob {
         );
         super::await_news(&job, from, input.wait_secs, call).await;
         Ok(Output {
-            job: Some(CommandOutput::of(&job, Some(from), call)),
+            job: Some(CommandOutput::of(&job, Some(from), call).await),
             jobs: None,
         })
     }

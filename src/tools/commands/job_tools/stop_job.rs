@@ -47,6 +47,6 @@ impl Tool for StopJob {
     async fn run(&self, call: &Call, (job, from): Self::Prepared) -> Result<CommandOutput> {
         job.stop.cancel();
         job.ended().await;
-        Ok(CommandOutput::of(&job, Some(from), call))
+        Ok(CommandOutput::of(&job, Some(from), call).await)
     }
 }

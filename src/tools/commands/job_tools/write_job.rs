@@ -81,6 +81,6 @@ impl Tool for WriteJob {
                     .with("The job is not reading its input, and may have got only a part. Look with read_job."));
             }
         }
-        Ok(CommandOutput::of(&job, Some(from), call))
+        Ok(CommandOutput::of(&job, Some(from), call).await)
     }
 }

@@ -75,11 +75,11 @@ impl<'a> Rehearsal<'a> {
         self.outcome
     }
 
-    /// Plays one change backwards, wholly or not at all.
+    /// Plays one change backwards, wholly or not at all. A command's may lie on denied paths.
     pub(super) fn reverse(
         &mut self,
         steps: &[&StoredStep],
-        by_command: bool,
+        may_be_commands: bool,
     ) -> Result<(), Obstacle> {
         let steps_before = self.outcome.steps.len();
         let folders_before = self.outcome.folders_in_use.len();
@@ -87,9 +87,7 @@ impl<'a> Rehearsal<'a> {
         self.outcome.steps.reserve(steps.len());
         self.picture.expect_edits(steps.len());
         for stored in steps.iter().rev() {
-            // An undo's own steps may have taken back a command's.
-            self.reaches_denied =
-                (by_command || !stored.reverses.is_empty()) && self.may_reach_denied(&stored.step);
+            self.reaches_denied = may_be_commands && self.may_reach_denied(&stored.step);
             if let Err(obstacle) = self.reverse_step(stored) {
                 self.outcome.steps.truncate(steps_before);
                 self.outcome.folders_in_use.truncate(folders_before);

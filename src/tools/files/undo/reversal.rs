@@ -12,7 +12,7 @@ use super::{hard_links, merge, preview, verbs};
 use crate::contract::undo::UndoStep;
 use crate::contract::{Call, Effect, ErrorCode, Plan, Result, WorkspacePath, blocking, json, text};
 use crate::sandbox::files::{LastLink, PathLock, View};
-use crate::store::{ChangeFilter, ContentsHold, Journal};
+use crate::store::{Author, ChangeFilter, ContentsHold, Journal};
 use crate::tools::workspace::PlannedStep;
 use crate::tools::{Change, Workspace};
 
@@ -64,18 +64,22 @@ pub(super) async fn plan(
     force: bool,
 ) -> Result<Plan<Reversal>> {
     let journal = Arc::clone(&workspace.journal);
+    let captures = Arc::clone(&workspace.captures);
     let prepare = move |view: View| {
         let paths = resolve_paths(&view, paths)?;
-        Ok((view, paths, journal.hold_contents()?))
+        Ok((view, paths, captures.flush_all(), journal.hold_contents()?))
     };
-    let (view, paths, hold) = workspace.with_view(call, prepare).await?;
+    let (view, paths, open_files, hold) = workspace.with_view(call, prepare).await?;
     let wanted = Wanted {
         changes,
         paths,
         force,
     };
+    let in_use = still_written(&view, &wanted, open_files);
     let (selection, lock) = select_and_lock(&workspace.journal, &view, wanted).await?;
-    if let Some(path) = selection.unmatched.first() {
+    if let Some(path) = selection.unmatched.first()
+        && in_use.is_empty()
+    {
         return Err(ErrorCode::NotFound.with(format!(
             "None of the chosen calls has a change to {} that is left to undo, so nothing was \
              undone. If it came with a folder that was moved, name that folder.",
@@ -84,7 +88,46 @@ pub(super) async fn plan(
     }
     let journal = Arc::clone(&workspace.journal);
     let call = call.clone();
-    blocking(move || plan_locked(&journal, view, &call, selection, lock, hold)).await
+    let mut plan =
+        blocking(move || plan_locked(&journal, view, &call, selection, lock, hold)).await?;
+    plan.prepared.skipped.extend(in_use);
+    Ok(plan)
+}
+
+/// What a running command still writes has no step yet, and must not be passed over in silence.
+fn still_written(
+    view: &View,
+    wanted: &Wanted,
+    open_files: Vec<(Author, Vec<PathBuf>)>,
+) -> Vec<Skipped> {
+    let is_wanted = |path: &&PathBuf| {
+        wanted.paths.is_empty() || wanted.paths.iter().any(|top| path.starts_with(top))
+    };
+    let mut skipped = Vec::new();
+    for (author, paths) in open_files {
+        let paths: Vec<_> = paths
+            .iter()
+            .filter(is_wanted)
+            .map(|path| view.show(path))
+            .collect();
+        let Some(path) = paths
+            .first()
+            .cloned()
+            .filter(|_| wanted.changes.admits(&author))
+        else {
+            continue;
+        };
+        let cause = ErrorCode::Conflict.with(format!(
+            "{} is still being written by that command. Stop its job first.",
+            text::quoted(&path)
+        ));
+        skipped.push(Skipped {
+            call_id: author.call_id.to_string(),
+            paths,
+            cause: Cause::Conflict(Obstacle { path, cause }),
+        });
+    }
+    skipped
 }
 
 fn resolve_paths(view: &View, paths: Option<Vec<String>>) -> Result<Vec<PathBuf>> {
@@ -245,7 +288,7 @@ fn rehearse<'a>(
             let steps: Vec<_> = steps
                 .filter(|stored| !stored.undone || revived.contains(&stored.id))
                 .collect();
-            match rehearsal.reverse(&steps, unit.by_command) {
+            match rehearsal.reverse(&steps, unit.by_command || unit.is_undo) {
                 Ok(()) => revived.extend(steps.iter().flat_map(|stored| &stored.reverses)),
                 Err(obstacle) => {
                     skips[index] = Some(Skip::Conflict(obstacle));

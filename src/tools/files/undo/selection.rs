@@ -87,6 +87,8 @@ pub(super) struct Unit {
     pub steps: Vec<StoredStep>,
     pub barrier: Option<Barrier>,
     pub by_command: bool,
+    /// It is an undo itself, so it may have taken back a command's steps.
+    pub is_undo: bool,
     /// The change is undone as things stand, so leaving it out loses nothing.
     pub is_undone: bool,
 }
@@ -124,6 +126,7 @@ impl Selection {
                 selection.gaps.push((change.call_id.clone(), change.gaps));
             }
             let mut steps = change.steps;
+            let is_undo = steps.iter().any(|stored| !stored.reverses.is_empty());
             steps.retain(|stored| !stored.undone || reversed.contains(&stored.id));
             if barrier.as_ref().is_some_and(Barrier::is_foreign) {
                 filter.narrow_foreign(&mut steps);
@@ -141,6 +144,7 @@ impl Selection {
                     steps,
                     barrier,
                     by_command: change.by_command,
+                    is_undo,
                     is_undone,
                 });
             }
@@ -235,6 +239,7 @@ impl Selection {
                 steps,
                 barrier: Some(barrier),
                 by_command: unit.by_command,
+                is_undo: unit.is_undo,
                 is_undone: unit.is_undone,
             });
         }

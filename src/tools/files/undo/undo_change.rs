@@ -18,7 +18,7 @@ pub(in crate::tools::files) struct UndoChange(pub Workspace, pub CallQueries);
 
 #[derive(Deserialize, JsonSchema)]
 pub(in crate::tools::files) struct Input {
-    /// The call_id in the reply of the write, edit, move, delete or undo to reverse.
+    /// The call_id in the reply of the write, edit, move, delete, command or undo to reverse.
     call_id: String,
     /// Take back only these files or folders of it.
     paths: Option<Vec<String>>,
@@ -53,8 +53,8 @@ impl Tool for UndoChange {
     type Prepared = (Option<Change>, Output);
 
     fn spec(&self) -> ToolSpec {
-        let description = "Reverse one of your earlier file changes. Undo later changes to the \
-                           same file first. What a command changed cannot be undone.";
+        let description = "Reverse one of your earlier file changes, or all that a command changed. \
+                           Undo later changes to the same file first.";
         crate::tools::files::changing_tool(NAME, description)
             .example(json!({"call_id": "0194f1a2-7c3e-7b10-8a55-3f2d9c6e1b07"}))
             .error(
@@ -97,7 +97,7 @@ impl Tool for UndoChange {
         }
         reasons.dedup();
         if reversal.change.is_empty() {
-            return Err(match reasons.first() {
+            return Err(match reasons.first().or(reversal.notes.first()) {
                 Some(reason) => {
                     ErrorCode::Conflict.with(format!("That call cannot be undone. {reason}"))
                 }
@@ -165,7 +165,7 @@ impl UndoChange {
         let token = &call.context.token;
         let detail = match record.filter(|record| token.owns(&record.token, record.time)) {
             Some(record) => format!(
-                "The journal has nothing of that {} call: it changed no file through a file tool, \
+                "The journal has nothing of that {} call: it changed no file, it ran with undo off, \
                  or it is too old.",
                 record.tool
             ),

@@ -30,13 +30,21 @@ pub(super) async fn find(
         };
         filter.before = Some(*last);
         for (_, record) in page {
-            if !journalled.contains(&record.call_id.to_string())
-                && let Some(reason) = reason(&record, markers_since)
-            {
+            let reason = if journalled.contains(&record.call_id.to_string()) {
+                network_reason(&record)
+            } else {
+                reason(&record, markers_since)
+            };
+            if let Some(reason) = reason {
                 found.push(entry(record, reason));
             }
         }
     }
+}
+
+fn network_reason(record: &CallRecord) -> Option<&'static str> {
+    let had_network = record.effects.iter().flatten().any(Effect::opens_network);
+    had_network.then_some("It had the network, and what it did there is not undone.")
 }
 
 /// `None` for a call that left nothing to undo.
@@ -49,8 +57,13 @@ pub(super) fn reason(record: &CallRecord, markers_since: Time) -> Option<&'stati
         let is_undo = [undo::TOOL, super::undo_change::NAME].contains(&record.tool.as_str());
         return (!is_undo).then_some("What this tool changes is not journalled.");
     }
-    if effects.iter().any(Effect::is_beyond_undo) {
-        return Some("What commands and outside services change is not journalled.");
+    match effects {
+        [Effect::Command(command)] if command.undoable => return network_reason(record),
+        [Effect::Command(_)] => return Some("What this command changed was not journalled."),
+        _ if effects.iter().any(Effect::is_beyond_undo) => {
+            return Some("What outside services change is not journalled.");
+        }
+        _ => {}
     }
     let left_file_as_it_was = record.diff.as_deref() == Some("");
     let has_changed = record.outcome == CallRecord::OK && !left_file_as_it_was;

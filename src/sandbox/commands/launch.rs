@@ -1,0 +1,89 @@
+//! Starting one command in a tier: the helper runs it, the gate opens, and the masks are mounted.
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use tokio::process::Command;
+
+use super::gate::{Area, Gate, Watcher};
+use super::helper::{self, Confinement, Supervised};
+use super::masks::{Handshake, MountedMasks};
+use super::spec::SandboxSpec;
+use super::{CommandSandbox, Tier, bubblewrap, landlock};
+use crate::config::megabytes;
+use crate::sandbox::files::View;
+
+pub(super) struct Launched {
+    pub child: Supervised,
+    pub gate: Option<Gate>,
+    pub mounted: Option<MountedMasks>,
+}
+
+impl CommandSandbox {
+    pub(super) fn launch(
+        &self,
+        tier: &Tier,
+        view: &View,
+        spec: &SandboxSpec<'_>,
+        watcher: Option<Box<dyn Watcher>>,
+    ) -> io::Result<Launched> {
+        let mut confinement = Confinement::with_limits(&self.settings);
+        confinement.has_gate = watcher.is_some();
+        let mut argv = self.environment.executable_form(&spec.command.argv);
+        let mut handshake = None;
+        let command = match tier {
+            Tier::Bubblewrap(bubblewrap) => {
+                if !spec.masks.is_empty() {
+                    let (ours, waiting) = Handshake::prepare(&spec.command.argv, &mut confinement)?;
+                    handshake = Some(ours);
+                    argv = waiting;
+                }
+                let max_memory = megabytes(self.settings.max_memory_mb);
+                let mut command = bubblewrap.command(spec, max_memory, &mut confinement)?;
+                let [home, temporary, etc] = [bubblewrap::HOME, "/tmp", "/etc"].map(Path::new);
+                self.environment.apply(&mut command, home, temporary, etc);
+                command.args(&argv);
+                command
+            }
+            Tier::Landlock(abi) => {
+                landlock::confine(*abi, spec, &mut confinement)?;
+                self.plain_command(spec, &argv)
+            }
+            Tier::None => self.plain_command(spec, &argv),
+        };
+        let mut child = helper::confine(&command, confinement, &self.spare)?;
+
+        // bubblewrap's own set-up passes the gate too, so that comes first.
+        let mut gate = None;
+        if let Some(watcher) = watcher {
+            let listener = child.listener.take().ok_or(io::ErrorKind::NotConnected)?;
+            let area = Area {
+                root: Arc::clone(&self.root),
+                writable: spec.writable().into_iter().map(Path::to_owned).collect(),
+            };
+            gate = Some(Gate::open(listener, area, watcher)?);
+        }
+        let mounted = match handshake {
+            Some(handshake) => MountedMasks::mount(handshake, child.mounter(), view, spec.masks)?,
+            None => None,
+        };
+        Ok(Launched {
+            child,
+            gate,
+            mounted,
+        })
+    }
+
+    /// For the tiers in which a command shares the machine's view of files.
+    fn plain_command(&self, spec: &SandboxSpec<'_>, argv: &[String]) -> Command {
+        let mut command = Command::new(&argv[0]);
+        let home = spec.home.unwrap_or(spec.etc);
+        let temporary = spec.temporary.unwrap_or(spec.etc);
+        self.environment
+            .apply(&mut command, home, temporary, spec.etc);
+        let cwd = self.root.absolute(&spec.command.cwd);
+        command.args(&argv[1..]).env("PWD", &cwd).current_dir(cwd);
+        command
+    }
+}

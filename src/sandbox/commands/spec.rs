@@ -1,0 +1,68 @@
+//! What to run, and all that a tier needs in order to confine it.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::host_mounts::HostMounts;
+use super::masks::Masks;
+use crate::sandbox::files::{Kind, Root};
+
+/// What a command may do with the workspace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Access {
+    Hidden,
+    ReadOnly,
+    ReadWrite,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct CommandSpec {
+    pub argv: Vec<String>,
+    /// From the workspace root.
+    pub cwd: PathBuf,
+    pub access: Access,
+    pub network: bool,
+    /// Names a home that lasts. Without one, the home is empty and is thrown away.
+    pub home: Option<String>,
+    /// The fingerprints of the git directories that the token made. They get no mounts, so that it can remove them.
+    pub own_repositories: Arc<HashSet<String>>,
+}
+
+/// Paths are absolute.
+pub(super) struct SandboxSpec<'a> {
+    pub root: &'a Root,
+    pub host_mounts: &'a HostMounts,
+    /// The caller's part of the workspace, from the root.
+    pub base: &'a Path,
+    pub command: &'a CommandSpec,
+    pub masks: &'a Masks,
+    /// Stands in for `/etc`.
+    pub etc: &'a Path,
+    /// Both are missing only for a command under bubblewrap that has no lasting home.
+    pub home: Option<&'a Path>,
+    pub temporary: Option<&'a Path>,
+}
+
+impl SandboxSpec<'_> {
+    /// The folders that the command may change, from the root, with none inside another.
+    pub(super) fn writable(&self) -> Vec<&Path> {
+        if self.command.access != Access::ReadWrite {
+            return Vec::new();
+        }
+        let mut folders = Vec::new();
+        for folder in self.root.writable() {
+            if self.base.starts_with(folder) {
+                folders.push(self.base);
+            } else if folder.starts_with(self.base) {
+                folders.push(folder);
+            }
+        }
+        folders.retain(|folder| {
+            self.root.kind(folder) == Ok(Some(Kind::Directory)) && !self.root.denies(folder, true)
+        });
+        folders.sort();
+        folders.dedup_by(|inner, outer| inner.starts_with(outer));
+        folders
+    }
+}

@@ -1,0 +1,158 @@
+//! Choosing the tier, and finding out whether the gate works, by running a command.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use rustix::io::Errno;
+use tokio::io::AsyncReadExt;
+
+use super::bubblewrap::Bubblewrap;
+use super::gate::{HeldCall, Verdict, Watcher};
+use super::masks::Masks;
+use super::spec::SandboxSpec;
+use super::{Access, CommandSandbox, CommandSpec, Tier, landlock, scratch};
+use crate::config::SandboxChoice;
+use crate::contract::text;
+use crate::sandbox::files::View;
+use crate::sandbox::host;
+
+const TIME_LIMIT: Duration = Duration::from_secs(20);
+
+/// A tier that works, and whether the gate works in it or why not.
+pub(super) struct Choice {
+    pub tier: Tier,
+    pub gate: Result<(), String>,
+}
+
+pub(super) fn choose(sandbox: &CommandSandbox) -> Result<Choice, String> {
+    let chosen = match sandbox.settings.sandbox {
+        SandboxChoice::Auto => try_bubblewrap(sandbox)
+            .or_else(|first| try_landlock(sandbox).map_err(|second| format!("{first} {second}"))),
+        SandboxChoice::Bubblewrap => try_bubblewrap(sandbox),
+        SandboxChoice::Landlock => try_landlock(sandbox),
+        SandboxChoice::None => Ok(Choice {
+            tier: Tier::None,
+            gate: Err(
+                "commands run with no sandbox (commands.sandbox), and can change any file"
+                    .to_owned(),
+            ),
+        }),
+    };
+    chosen.map_err(|why| {
+        format!("{why} The operator can install bubblewrap, or change commands.sandbox; \"none\" runs commands unconfined.")
+    })
+}
+
+fn try_bubblewrap(sandbox: &CommandSandbox) -> Result<Choice, String> {
+    let program =
+        host::find_in(&sandbox.host_mounts.path, "bwrap").ok_or("bubblewrap is not installed.")?;
+    let with = |binds_handles| {
+        let program = program.clone();
+        try_tier(
+            sandbox,
+            Tier::Bubblewrap(Bubblewrap {
+                program,
+                binds_handles,
+            }),
+        )
+    };
+    with(true)
+        .or_else(|_| with(false))
+        .map_err(|cause| format!("bubblewrap fails ({cause}); user namespaces may be blocked."))
+}
+
+fn try_landlock(sandbox: &CommandSandbox) -> Result<Choice, String> {
+    let abi = landlock::kernel_abi().min(sandbox.settings.max_landlock_abi.unwrap_or(u8::MAX));
+    if abi < 3 {
+        return Err("Landlock needs ABI 3, which came with Linux 6.2.".to_owned());
+    }
+    let mut private = sandbox.host_mounts.private.iter();
+    if private.any(|private| private.starts_with(sandbox.root.path())) {
+        return Err("Landlock cannot hide the daemon's data directory or settings, which lie in the workspace; move them out.".to_owned());
+    }
+    if !Path::new("/proc/thread-self/children").exists() {
+        return Err("Landlock needs /proc/PID/children to end a command's processes.".to_owned());
+    }
+    try_tier(sandbox, Tier::Landlock(abi)).map_err(|cause| format!("Landlock fails ({cause})."))
+}
+
+/// Finds out whether held calls can be looked into. `None` until one has come.
+#[derive(Clone, Default)]
+struct Probe(Arc<Mutex<Option<Result<(), Errno>>>>);
+
+impl Watcher for Probe {
+    fn hold(&mut self, call: &HeldCall<'_>) -> Verdict {
+        // The last call is the shell's own. Those before it are bubblewrap's.
+        *self.0.lock() = Some(call.operation().map(drop));
+        Verdict::Continue
+    }
+}
+
+fn try_tier(sandbox: &CommandSandbox, tier: Tier) -> Result<Choice, String> {
+    let probe = Probe::default();
+    let gate = match run(sandbox, &tier, Some(Box::new(probe.clone()))) {
+        Ok(()) => match *probe.0.lock() {
+            Some(Ok(())) => Ok(()),
+            Some(Err(errno)) => Err(format!(
+                "the daemon may not read a command's memory ({}); kernel.yama.ptrace_scope must be 0 or 1",
+                errno.kind()
+            )),
+            None => Err("the kernel holds no system call for the daemon".to_owned()),
+        },
+        Err(error) => {
+            run(sandbox, &tier, None).map_err(|error| error.to_string())?;
+            Err(match error.kind() {
+                io::ErrorKind::ResourceBusy => {
+                    "the daemon itself runs under a seccomp listener, as in some WSL set-ups, and Linux allows only one".to_owned()
+                }
+                _ => format!("the kernel refuses a seccomp listener ({error})"),
+            })
+        }
+    };
+    Ok(Choice { tier, gate })
+}
+
+fn run(sandbox: &CommandSandbox, tier: &Tier, watcher: Option<Box<dyn Watcher>>) -> io::Result<()> {
+    let folder = sandbox.scratch.temporary()?;
+    scratch::add_masks(folder.path())?;
+    let command = CommandSpec {
+        argv: ["/bin/sh", "-c", "cd && : > probe"]
+            .map(str::to_owned)
+            .to_vec(),
+        cwd: PathBuf::new(),
+        access: Access::ReadOnly,
+        network: false,
+        home: None,
+        own_repositories: Arc::default(),
+    };
+    let spec = SandboxSpec {
+        root: &sandbox.root,
+        host_mounts: &sandbox.host_mounts,
+        base: Path::new(""),
+        command: &command,
+        masks: &Masks::for_trial(),
+        etc: folder.path(),
+        home: Some(folder.path()),
+        temporary: Some(folder.path()),
+    };
+    let mut launched = sandbox.launch(tier, &View::whole(&sandbox.root), &spec, watcher)?;
+    let child = &mut launched.child;
+    let mut errors = Vec::new();
+    let ending = async {
+        child.stderr.take()?.read_to_end(&mut errors).await.ok()?;
+        child.wait().await
+    };
+    let ended = tokio::runtime::Handle::current()
+        .block_on(async { tokio::time::timeout(TIME_LIMIT, ending).await });
+    match ended {
+        Ok(Some(0)) => Ok(()),
+        Ok(_) => Err(io::Error::other(text::shortened(
+            String::from_utf8_lossy(&errors).trim(),
+            200,
+        ))),
+        Err(_) => Err(io::Error::other("it hangs")),
+    }
+}

@@ -2,6 +2,7 @@
 
 mod basics;
 mod beside_a_person;
+mod commands;
 mod crashes;
 mod journal;
 mod out_of_order;

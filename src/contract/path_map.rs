@@ -77,6 +77,18 @@ impl<T> PathMap<T> {
         paths.into_iter().filter_map(take).collect()
     }
 
+    /// For a rename that may yet fail.
+    pub(crate) fn copy_tree(&mut self, from: &Path, to: &Path)
+    where
+        T: Clone,
+    {
+        let copy =
+            |(path, value): (&Path, &T)| Some((Step::moved_path(path, from, to)?, value.clone()));
+        for (path, value) in self.tree(from).filter_map(copy).collect::<Vec<_>>() {
+            self.insert(path, value);
+        }
+    }
+
     pub(crate) fn move_tree(&mut self, from: &Path, to: &Path) {
         for (path, value) in self.take_tree(from) {
             self.insert(Step::moved_path(&path, from, to).unwrap_or(path), value);

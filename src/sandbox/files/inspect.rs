@@ -239,10 +239,10 @@ impl Root {
     }
 
     /// In one system call, which follows links on the way. So the folders above must have been checked.
-    pub(in crate::sandbox) fn folder_stamp(&self, folder: &Path) -> Result<Stamp, Errno> {
+    pub(crate) fn quick_stamp(&self, path: &Path) -> Result<Stamp, Errno> {
         let flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::EMPTY_PATH;
-        match rustix::fs::statat(&self.handle, folder, flags) {
-            Err(Errno::NAMETOOLONG) => self.stat(folder),
+        match rustix::fs::statat(&self.handle, path, flags) {
+            Err(Errno::NAMETOOLONG) => self.stat(path),
             found => found,
         }
         .map(Stamp::of)

@@ -9,7 +9,7 @@ use ignore::Match;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use parking_lot::RwLock;
 
-use super::{Root, git};
+use super::{Kind, Root, git};
 
 /// A folder with one of these is a Python environment or a cache.
 const MARKERS: [&str; 2] = ["pyvenv.cfg", "CACHEDIR.TAG"];
@@ -55,6 +55,12 @@ impl Root {
                 .any(|marker| self.marker_counts(folder, marker))
     }
 
+    /// Whether a denied file at this path is open to commands all the same, as a package's test key is.
+    pub(crate) fn is_key_in_skipped(&self, file: &Path) -> bool {
+        let mut above = file.ancestors().skip(1);
+        self.deny.denies_only_as_key(file) && above.any(|folder| self.is_skipped(folder))
+    }
+
     pub(crate) fn is_skipped_by_name(&self, folder: &Path) -> bool {
         // A branch may have any name.
         self.skip.patterns.matched(folder, true).is_ignore() && !git::is_in_dot_git(folder)
@@ -74,7 +80,9 @@ impl Root {
     }
 
     fn marker_counts(&self, folder: &Path, marker: &str) -> bool {
-        if !matches!(self.kind(&folder.join(marker)), Ok(Some(_))) || !self.may_be_marked(folder) {
+        if self.kind(&folder.join(marker)) != Ok(Some(Kind::RegularFile))
+            || !self.may_be_marked(folder)
+        {
             return false;
         }
         let fingerprint = self.fingerprint_of(folder).unwrap_or_default();

@@ -294,6 +294,8 @@ impl View {
         let has_threats = |folder| !self.root.git_threats(folder, folder).is_empty();
         let cause = if self.root.git_control(real).is_some() {
             "is among a git repository's hooks and config"
+        } else if self.root.git_dir_known_by(real).is_some() {
+            "marks a git repository as one, and so guards its hooks and config"
         } else if self
             .root
             .git_dir_completed_by(real)

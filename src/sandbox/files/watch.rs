@@ -6,6 +6,7 @@ use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 
@@ -18,6 +19,9 @@ const WATCHED: WatchFlags = WatchFlags::CLOSE_WRITE
     .union(WatchFlags::MOVED_TO)
     .union(WatchFlags::EXCL_UNLINK)
     .union(WatchFlags::ONLYDIR);
+
+/// After this, a path may lead to another folder than the one that is watched.
+const TRUSTED_FOR: Duration = Duration::from_millis(2);
 
 pub(crate) enum FileEvent {
     /// Some file was written to.
@@ -34,11 +38,19 @@ pub(crate) enum FileEvent {
 pub(crate) struct FolderWatch {
     inotify: Option<OwnedFd>,
     folders: HashMap<i32, PathBuf>,
+    /// The folder that was added last, and when. Files are mostly written a folder at a time.
+    latest: Option<(PathBuf, Instant)>,
 }
 
 impl FolderWatch {
     /// Says whether the folder is watched. The user's allowance of watches may be used up.
     pub(crate) fn add(&mut self, root: &Root, folder: &Path) -> bool {
+        let is_latest = |(latest, added): &(PathBuf, Instant)| {
+            latest.as_os_str() == folder.as_os_str() && added.elapsed() < TRUSTED_FOR
+        };
+        if self.latest.as_ref().is_some_and(is_latest) {
+            return true;
+        }
         if self.inotify.is_none() {
             self.inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok();
         }
@@ -49,6 +61,7 @@ impl FolderWatch {
             return false;
         };
         self.folders.insert(watch, folder.to_owned());
+        self.latest = Some((folder.to_owned(), Instant::now()));
         true
     }
 
@@ -65,6 +78,7 @@ impl FolderWatch {
     }
 
     pub(crate) fn follow_move(&mut self, from: &Path, to: &Path) {
+        self.latest = None;
         for folder in self.folders.values_mut() {
             if let Some(moved) = Step::moved_path(folder, from, to) {
                 *folder = moved;
@@ -101,6 +115,7 @@ impl FolderWatch {
                 events.push(FileEvent::Missed);
             } else if kind.contains(ReadFlags::IGNORED) {
                 self.folders.remove(&event.wd());
+                self.latest = None;
             }
             if reader.is_buffer_empty() {
                 break;

@@ -90,6 +90,10 @@ impl GitGuard {
             Operation::Rename {
                 from, to, swaps, ..
             } => self.check_rename(from, to, *swaps, turn),
+            // That fails unless it is empty, and git tries it when it cleans.
+            Operation::Remove {
+                is_folder: true, ..
+            } if git::is_dot_git(path) => Ok(Verdict::Continue),
             Operation::Remove { .. } => self.check_leaving(path, false).map(|()| Verdict::Continue),
             _ => self
                 .check_change(operation, path)
@@ -167,6 +171,14 @@ impl GitGuard {
 
     /// For what is removed, moved away, or given a second name, through which it could be written.
     fn check_leaving(&self, path: &Path, is_link: bool) -> Result<(), Refusal> {
+        if !is_link
+            && self
+                .root()
+                .git_dir_known_by(path)
+                .is_some_and(|git_dir| self.is_persons(git_dir))
+        {
+            return Err("marks the operator's git repository as one, and so keeps git's hooks and config guarded".to_owned());
+        }
         match self.control_at(path) {
             Some((_, is_persons)) if is_persons || (is_link && !git::is_sample_hook(path)) => {
                 Err(is_off_limits())

@@ -1,30 +1,53 @@
 //! What stands behind a command's write gate: the guards, and the record of its changes.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rustix::io::Errno;
 
 use super::git_guard::GitGuard;
-use crate::contract::NetChange;
-use crate::sandbox::commands::{HeldCall, Masks, Verdict, Watcher};
+use crate::contract::{NetChange, PathMap};
+use crate::sandbox::commands::{HeldCall, Masks, Operation, Verdict, Watcher};
 use crate::tools::workspace::Capture;
 
 /// Cheap to clone. All of this blocks.
 #[derive(Clone)]
 pub(super) struct Watch {
     pub capture: Arc<Capture>,
-    masks: Arc<Masks>,
+    /// The denied files, under each name that the command's renames may have given them.
+    secrets: Arc<Mutex<PathMap<()>>>,
     guard: Arc<Mutex<GitGuard>>,
 }
 
 impl Watch {
-    pub(super) fn new(capture: Arc<Capture>, masks: &Arc<Masks>, guard: GitGuard) -> Self {
+    pub(super) fn new(capture: Arc<Capture>, masks: &Masks, guard: GitGuard) -> Self {
+        let mut secrets = PathMap::default();
+        for path in masks.secrets() {
+            secrets.insert(path.to_owned(), ());
+        }
         Self {
             capture,
-            masks: Arc::clone(masks),
+            secrets: Arc::new(Mutex::new(secrets)),
             guard: Arc::new(Mutex::new(guard)),
         }
+    }
+
+    fn touches_secret(&self, operation: &Operation) -> bool {
+        let mut secrets = self.secrets.lock();
+        if operation
+            .paths()
+            .flat_map(Path::ancestors)
+            .any(|place| secrets.get(place).is_some())
+        {
+            return true;
+        }
+        if let Operation::Rename { from, to, .. } = operation
+            && let Some((from, to)) = from.path.as_deref().zip(to.path.as_deref())
+        {
+            secrets.copy_tree(from, to);
+        }
+        false
     }
 
     pub(super) fn review_git(&self) {
@@ -50,7 +73,7 @@ impl Watcher for Watch {
         };
         if !operation.is_idle() {
             // Under bubblewrap the masks would refuse it too. Under Landlock only this does.
-            if operation.paths().any(|path| self.masks.is_secret(path)) {
+            if self.touches_secret(&operation) {
                 return Verdict::Fail(Errno::ACCESS);
             }
             match self.guard.lock().judge(&operation, &mut turn) {

@@ -136,7 +136,10 @@ pub(super) fn check_contents_keep_their_standing(
 ) -> Result<()> {
     let visit = |entry: &Entry<'_>, findings: &mut Findings<()>| {
         let moved = to.join(entry.path.strip_prefix(from).unwrap_or(entry.path));
-        if entry.denied != view.root.denies(&moved, entry.kind == Kind::Directory) {
+        let root = &view.root;
+        let reveals_key =
+            entry.denied && root.is_key_in_skipped(&moved) && !root.is_key_in_skipped(entry.path);
+        if reveals_key || entry.denied != root.denies(&moved, entry.kind == Kind::Directory) {
             findings.push(0, (), 0);
         }
     };

@@ -65,6 +65,13 @@ fn no_tool_writes_a_hook_or_config_in_any_layout(variant: Variant) {
                 .refused(403, "access_denied");
         }
     }
+    assert_has(
+        &fails(&agent, "rm alone.git/HEAD")["note"],
+        "git's hooks and config",
+    );
+    agent
+        .call("delete_file", json!({"path": "alone.git/HEAD"}))
+        .refused(403, "access_denied");
     for git_file in ["named/.git", "tree/.git", "files/.git", "store/.git"] {
         let output = fails(&agent, &format!("rm {git_file}"));
         assert_has(&output["note"], "git's hooks and config");
@@ -94,6 +101,12 @@ fn a_folder_with_a_hook_is_not_made_into_a_repository(variant: Variant) {
         booth.person("find . -name pre-commit"),
         "./x/hooks/pre-commit\n"
     );
+
+    succeeds(&agent, "git init -q --bare bare");
+    let removal = sh(&agent, "rm bare/HEAD");
+    succeeds(&agent, "echo x > bare/hooks/post-receive");
+    let undone = agent.call("undo_change", json!({"call_id": removal["call_id"]}));
+    assert_has(undone.refused(409, "conflict"), "Only the operator");
 }
 
 fn harmless_settings_are_made_and_undone_and_others_are_refused(variant: Variant) {

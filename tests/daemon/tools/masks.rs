@@ -93,6 +93,16 @@ fn keys_in_skipped_folders_are_no_secrets(variant: Variant) {
             "Permission denied",
         );
     }
+    booth.person("mkdir certs; echo SECRET > certs/server.key");
+    for destination in ["node_modules/certs", "env/certs"] {
+        let moved = agent.call(
+            "move_file",
+            json!({"source": "certs", "destination": destination}),
+        );
+        assert_has(moved.refused(403, "access_denied"), "deny list");
+    }
+    fails(&agent, "mv certs other && echo x > other/server.key");
+    assert_eq!(booth.person("cat */server.key"), "SECRET\n");
     succeeds(&agent, "rm -rf node_modules");
 }
 

@@ -1,5 +1,7 @@
 //! From a system call's number and arguments to what it would do.
 
+use std::path::Path;
+
 use libc::{AT_FDCWD, c_int};
 use rustix::io::Errno;
 
@@ -25,6 +27,10 @@ pub(super) fn decode(caller: &Caller, resolver: &Resolver<'_>) -> Result<Option<
         libc::SYS_ftruncate => Operation::Truncate(open_file(first)?),
         libc::SYS_fchmod => Operation::SetMode(open_file(first)?),
         libc::SYS_fchmodat => Operation::SetMode(at(first, second, Follow)?),
+        // `cp -a` sets a folder's mode in this way.
+        libc::SYS_setxattr if caller.read_path(second)? == Path::new("system.posix_acl_access") => {
+            Operation::SetMode(at(HERE, first, Follow)?)
+        }
         SYS_FCHMODAT2 => {
             let last_link = if has(3, libc::AT_SYMLINK_NOFOLLOW) {
                 Keep

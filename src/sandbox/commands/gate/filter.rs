@@ -35,6 +35,7 @@ const ALWAYS: &[libc::c_long] = &[
     libc::SYS_mknodat,
     libc::SYS_openat2,
     libc::SYS_renameat2,
+    libc::SYS_setxattr,
     libc::SYS_symlinkat,
     libc::SYS_truncate,
     libc::SYS_unlinkat,

@@ -4,6 +4,7 @@
 use std::io::PipeReader;
 use std::os::fd::{AsRawFd, OwnedFd};
 
+use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags};
 use rustix::io::retry_on_intr;
 
@@ -21,6 +22,8 @@ pub(super) struct Listener {
     fd: OwnedFd,
     /// Its other end is closed to stop the listener.
     stopped: PipeReader,
+    /// How often a thread has asked for a call.
+    takes: Mutex<u64>,
 }
 
 impl Listener {
@@ -33,12 +36,17 @@ impl Listener {
                 SYNC_WAKE_UP,
             )
         };
-        Self { fd, stopped }
+        Self {
+            fd,
+            stopped,
+            takes: Mutex::default(),
+        }
     }
 
-    /// `None` once it is stopped, or no process is left. One thread may call this at a time.
+    /// `None` once it is stopped, or no process is left.
     pub(super) fn receive(&self) -> Option<Notification> {
         loop {
+            let takes_before = *self.takes.lock();
             let mut watched = [
                 PollFd::new(&self.fd, PollFlags::IN),
                 PollFd::new(&self.stopped, PollFlags::IN),
@@ -48,10 +56,14 @@ impl Listener {
             if !stopped.is_empty() || listener.contains(PollFlags::HUP) {
                 return None;
             }
-            // A signal may have withdrawn the call since the poll.
-            if listener.contains(PollFlags::IN)
-                && let Some(notification) = self.take()
-            {
+            // Asking blocks, and cannot be stopped, if another thread has taken the call since the poll.
+            let mut takes = self.takes.lock();
+            if !listener.contains(PollFlags::IN) || *takes != takes_before {
+                continue;
+            }
+            *takes += 1;
+            // A signal may have withdrawn the call.
+            if let Some(notification) = self.take() {
                 return Some(notification);
             }
         }

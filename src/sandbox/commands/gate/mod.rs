@@ -76,8 +76,7 @@ pub(super) struct Area {
 struct Shared {
     listener: Listener,
     area: Area,
-    /// The thread that holds this receives.
-    receiving: Mutex<()>,
+
     queue: Mutex<Queue>,
 }
 
@@ -103,7 +102,7 @@ impl Gate {
         let shared = Arc::new(Shared {
             listener: Listener::new(listener, stopped),
             area,
-            receiving: Mutex::default(),
+
             queue: Mutex::new(Queue {
                 waiting: VecDeque::new(),
                 watcher: Some(watcher),
@@ -129,16 +128,12 @@ impl Gate {
 
 impl Shared {
     fn serve(&self) {
-        loop {
-            let turn = self.receiving.lock();
-            let Some(notification) = self.listener.receive() else {
-                return;
-            };
+        while let Some(notification) = self.listener.receive() {
             let mut queue = self.queue.lock();
             queue.waiting.push_back(notification);
             let watcher = queue.watcher.take();
             drop(queue);
-            drop(turn);
+
             if let Some(watcher) = watcher {
                 self.answer_all(watcher);
             }

@@ -118,7 +118,7 @@ impl Folder {
         if path.as_os_str().len() > MAX_PATH_BYTES {
             return Err(Errno::NAMETOOLONG);
         }
-        let stamp = root.folder_stamp(path)?;
+        let stamp = root.quick_stamp(path)?;
         if self.stamp.is_some_and(|known| known.is_untouched(&stamp)) {
             return Ok(());
         }

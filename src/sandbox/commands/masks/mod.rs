@@ -145,10 +145,13 @@ impl Masks {
         self.mount_points().next().is_none() && self.pinned.is_empty()
     }
 
-    /// Whether the path is, or lies in, something that was denied when the command started.
-    pub(crate) fn is_secret(&self, path: &Path) -> bool {
-        path.ancestors()
-            .any(|place| self.hidden.get(place) == Some(&Hidden::Secret))
+    /// What was denied when the command started.
+    pub(crate) fn secrets(&self) -> impl Iterator<Item = &Path> {
+        let secrets = self
+            .hidden
+            .iter()
+            .filter(|(_, why)| **why == Hidden::Secret);
+        secrets.map(|(path, _)| path)
     }
 
     pub(crate) fn is_read_only(&self, path: &Path) -> bool {

@@ -145,6 +145,16 @@ impl Root {
         Some(folder)
     }
 
+    /// The git directory that would not be known as one without `path`. A `.git` is known by its name.
+    pub(crate) fn git_dir_known_by<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        let (folder, name) = steps_to(path).next()?;
+        let is_needed = ["HEAD", "objects", "refs"]
+            .iter()
+            .any(|part| is(name, part));
+        (is_needed && !is_dot_git(folder) && self.has_git_parts(folder, OsStr::new("")))
+            .then_some(folder)
+    }
+
     /// The folder that would become a git directory if something were put at `path`.
     pub(crate) fn git_dir_completed_by<'a>(&self, path: &'a Path) -> Option<&'a Path> {
         let (folder, _) = steps_to(path).find(|(folder, name)| {

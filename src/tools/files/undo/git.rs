@@ -1,6 +1,7 @@
 //! What an undo must know of git.
 
 use std::io::Read;
+use std::path::Path;
 
 use blake3::Hash;
 
@@ -30,11 +31,56 @@ pub(super) fn staged_before(journal: &Journal, stored: &StoredStep) -> Option<Ha
     index::staged(&old_contents(journal, stored)?)
 }
 
+/// Of these steps, a ref that was made and that git has built on since: it is in `packed-refs` now,
+/// or was checked out. `is_untouched` says whether the undo leaves a path as it is on the disk.
+pub(super) fn ref_in_use<'a>(
+    root: &Root,
+    steps: &[&'a StoredStep],
+    mut is_untouched: impl FnMut(&Path) -> bool,
+) -> Option<&'a Path> {
+    steps.iter().find_map(|stored| {
+        let Step::Replace {
+            path,
+            before: Node::Absent,
+            after: Node::File { .. },
+        } = &stored.step
+        else {
+            return None;
+        };
+        let refs = path.ancestors().filter(|folder| folder.ends_with("refs"));
+        let git_dir = refs
+            .filter_map(Path::parent)
+            .find(|folder| root.is_git_dir(folder))?;
+        let name = path
+            .strip_prefix(git_dir)
+            .ok()?
+            .as_os_str()
+            .as_encoded_bytes();
+        let line_end = [b" ", name, b"\n"].concat();
+        let changed_at = |path: &Path| Some(root.inspect(path).ok()?.stamp?.changed_at());
+        let made = changed_at(path);
+        let user = git_dir.join(if made.is_some() {
+            "HEAD"
+        } else {
+            "packed-refs"
+        });
+        let names_it = |text: Vec<u8>| memchr::memmem::find(&text, &line_end).is_some();
+        let is_in_use = is_untouched(&user)
+            && changed_at(&user) > made
+            && root.read_control(&user).is_some_and(names_it);
+        is_in_use.then_some(path.as_path())
+    })
+}
+
 /// Whether taking the step back would give git a program to run.
 pub(super) fn would_arm(root: &Root, journal: &Journal, stored: &StoredStep) -> bool {
     let Step::Replace { path, before, .. } = &stored.step else {
         return false;
     };
+    let has_threats = |folder| !root.git_threats(folder, folder).is_empty();
+    if *before != Node::Absent && root.git_dir_completed_by(path).is_some_and(has_threats) {
+        return true;
+    }
     if matches!(before, Node::Absent | Node::Folder(_)) {
         return false;
     }

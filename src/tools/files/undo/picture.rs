@@ -138,6 +138,10 @@ impl<'a> Picture<'a> {
         *self.entry(one) = second;
     }
 
+    pub(super) fn is_untouched(&mut self, path: &Path) -> bool {
+        matches!(&self.entry(path).state, State::OnDisk(place) if place == path)
+    }
+
     pub(super) fn place_on_disk(&mut self, path: &Path) -> Option<PathBuf> {
         match &self.entry(path).state {
             State::OnDisk(place) => Some(place.clone()),

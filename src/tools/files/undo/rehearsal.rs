@@ -36,6 +36,8 @@ pub(super) struct Rehearsal<'a> {
     picture: Picture<'a>,
     /// The step that is being played may lie on a denied path.
     reaches_denied: bool,
+    /// It may be a command's.
+    is_commands: bool,
     outcome: Outcome,
 }
 
@@ -53,6 +55,7 @@ impl<'a> Rehearsal<'a> {
             later,
             picture: Picture::new(&view.root, &call.cancel),
             reaches_denied: false,
+            is_commands: false,
             outcome: Outcome::default(),
         }
     }
@@ -86,18 +89,31 @@ impl<'a> Rehearsal<'a> {
         let indexes_before = self.outcome.indexes_left.len();
         self.outcome.steps.reserve(steps.len());
         self.picture.expect_edits(steps.len());
-        for stored in steps.iter().rev() {
-            self.reaches_denied = may_be_commands && self.may_reach_denied(&stored.step);
-            if let Err(obstacle) = self.reverse_step(stored) {
-                self.outcome.steps.truncate(steps_before);
-                self.outcome.folders_in_use.truncate(folders_before);
-                self.outcome.indexes_left.truncate(indexes_before);
-                self.picture.roll_back();
-                return Err(obstacle);
-            }
+        self.is_commands = may_be_commands;
+        let played = self.reverse_all(steps);
+        if played.is_err() {
+            self.outcome.steps.truncate(steps_before);
+            self.outcome.folders_in_use.truncate(folders_before);
+            self.outcome.indexes_left.truncate(indexes_before);
+            self.picture.roll_back();
         }
         self.picture.commit();
-        Ok(())
+        played
+    }
+
+    fn reverse_all(&mut self, steps: &[&StoredStep]) -> Result<(), Obstacle> {
+        // A later call that was played already has left its own files in the picture.
+        let is_first = |stored: &&StoredStep| self.picture.is_untouched(stored.step.target());
+        let first: Vec<_> = steps.iter().copied().filter(is_first).collect();
+        for stored in steps.iter().rev() {
+            self.reaches_denied = self.is_commands && self.may_reach_denied(&stored.step);
+            self.reverse_step(stored)?;
+        }
+        let is_untouched = |path: &Path| self.picture.is_untouched(path);
+        match super::git::ref_in_use(&self.view.root, &first, is_untouched) {
+            Some(path) => Err(self.conflict(path, "was checked out or packed by git")),
+            None => Ok(()),
+        }
     }
 
     /// By a move, an agent could reveal a secret or put a hook in place. Git moves its own refs.
@@ -183,6 +199,12 @@ impl<'a> Rehearsal<'a> {
                 if names == ["objects"] && self.was_git_dir(folder) {
                     // Later commands' objects are not journalled, and nothing is left that names them.
                     self.remove_tree(&folder.join("objects"))?;
+                } else if names
+                    .iter()
+                    .any(|name| name == "refs" || name == "worktrees")
+                    && self.was_git_dir(folder)
+                {
+                    return Err(self.conflict(folder, "got further branches or work trees"));
                 } else if !names.is_empty() {
                     self.outcome.folders_in_use.push(folder.to_owned());
                     return Ok(false);
@@ -196,6 +218,23 @@ impl<'a> Rehearsal<'a> {
     fn was_git_dir(&mut self, folder: &Path) -> bool {
         let place = self.picture.place_on_disk(folder);
         place.is_some_and(|place| self.view.root.is_git_dir(&place))
+    }
+
+    /// Clears a path that the undo needs, if only skipped folders are there, such as a `__pycache__`.
+    fn clear_skipped(&mut self, top: &Path) -> Result<(), Obstacle> {
+        let mut pending = vec![top.to_owned()];
+        while let Some(path) = pending.pop() {
+            let place = self.picture.place_on_disk(&path);
+            let is_folder = self.look(&path, &[])?.node.is_folder();
+            if is_folder && place.is_some_and(|place| self.view.root.is_skipped(&place)) {
+                continue;
+            }
+            if !is_folder || !self.outcome.folders_in_use.contains(&path) {
+                return Ok(());
+            }
+            pending.extend(self.names_in(&path)?.iter().map(|name| path.join(name)));
+        }
+        self.remove_tree(top)
     }
 
     fn remove_tree(&mut self, top: &Path) -> Result<(), Obstacle> {
@@ -270,6 +309,9 @@ impl<'a> Rehearsal<'a> {
         wanted: &Node,
     ) -> Result<Option<PlannedStep>, Obstacle> {
         self.check_change(path, expected.is_folder() || wanted.is_folder())?;
+        if self.is_commands && *expected == Node::Absent && !wanted.is_folder() {
+            self.clear_skipped(path)?;
+        }
         let found = match self.picture.look(path, &[expected, wanted]) {
             // A mode that closes the file can be taken back unread, since its contents stay.
             Err(error)
@@ -308,6 +350,9 @@ impl<'a> Rehearsal<'a> {
         self.check_change(from, expected.is_folder())?;
         self.check_change(to, expected.is_folder())?;
         let source = self.look(from, &[expected])?;
+        if self.is_commands && source.node.matches(expected) {
+            self.clear_skipped(to)?;
+        }
         let target = self.look(to, &[expected])?;
         let is_another = inode
             .zip(target.stamp)

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::cancelling::drop_cancelled_steps;
 use super::git;
 use super::path_filter::PathFilter;
-use crate::contract::{Call, ErrorCode, Gaps, Kept, Result, Step, stream};
+use crate::contract::{Call, ErrorCode, Gaps, Kept, Node, PathMap, Result, Step, stream};
 use crate::sandbox::files::Root;
 use crate::store::{ChangeFilter, Journal, Loss, StoredChange, StoredStep};
 use crate::tools::workspace::whereabouts;
@@ -91,6 +91,52 @@ pub(super) struct Unit {
     pub is_undo: bool,
     /// The change is undone as things stand, so leaving it out loses nothing.
     pub is_undone: bool,
+}
+
+impl Unit {
+    /// If the person changed a file between two of a command's steps on it, the earlier steps
+    /// conflict. Apart from those, the later ones can still bring back what the person wrote.
+    fn take_overtaken(&mut self) -> Option<Self> {
+        if !self.by_command || self.barrier.is_some() {
+            return None;
+        }
+        let mut so_far: PathMap<(&Node, Vec<i64>)> = PathMap::default();
+        let mut overtaken = HashSet::new();
+        for stored in self.steps.iter().filter(|stored| !stored.is_on_git_index()) {
+            let Step::Replace {
+                path,
+                before,
+                after,
+            } = &stored.step
+            else {
+                stored
+                    .step
+                    .paths()
+                    .for_each(|path| drop(so_far.take_tree(path)));
+                continue;
+            };
+            let (left, mut ids) = so_far.remove(path).unwrap_or((before, Vec::new()));
+            if left.is_file() && before.is_file() && !left.matches(before) {
+                overtaken.extend(ids.drain(..));
+            }
+            ids.push(stored.id);
+            so_far.insert(path.clone(), (after, ids));
+        }
+        let steps: Vec<_> = self
+            .steps
+            .extract_if(.., |stored| overtaken.contains(&stored.id))
+            .collect();
+        (!steps.is_empty()).then(|| self.part(steps, None))
+    }
+
+    fn part(&self, steps: Vec<StoredStep>, barrier: Option<Barrier>) -> Self {
+        Self {
+            call_id: self.call_id.clone(),
+            steps,
+            barrier,
+            ..*self
+        }
+    }
 }
 
 pub(super) struct Selection {
@@ -200,7 +246,9 @@ impl Selection {
                     stored.step.deletes_special()
                 });
             }
+            let overtaken = unit.take_overtaken();
             self.units.push(unit);
+            self.units.extend(overtaken);
         }
         if cancel.is_cancelled() {
             return Err(
@@ -234,14 +282,7 @@ impl Selection {
             })
             .collect();
         if !steps.is_empty() {
-            self.units.push(Unit {
-                call_id: unit.call_id.clone(),
-                steps,
-                barrier: Some(barrier),
-                by_command: unit.by_command,
-                is_undo: unit.is_undo,
-                is_undone: unit.is_undone,
-            });
+            self.units.push(unit.part(steps, Some(barrier)));
         }
     }
 }

@@ -29,6 +29,7 @@ pub(super) enum Action {
         #[serde(with = "raw_path")]
         path: PathBuf,
         inode: Inode,
+        is_folder: bool,
     },
     /// Something new takes the path, be it from a place that is not kept.
     Arrive {
@@ -70,15 +71,20 @@ impl Action {
     }
 
     pub(super) fn is_made(&self, root: &Root) -> bool {
-        let stamp = |path: &Path| root.inspect(path).ok().and_then(|found| found.stamp);
+        let stamp = |path: &Path| root.quick_stamp(path).ok();
         let number = |path: &Path| stamp(path).map(|stamp| stamp.inode().number);
         match self {
             Self::Write(_) | Self::Idle(_) => false,
             Self::SetMode { path, old_mode } => {
                 stamp(path).is_some_and(|stamp| Some(stamp.attributes().mode) != *old_mode)
             }
+            Self::Remove {
+                path,
+                inode,
+                is_folder: true,
+            } => number(path) != Some(inode.number),
             // A file that the person has put there since can have the same number.
-            Self::Remove { path, inode } => stamp(path).is_none_or(|stamp| {
+            Self::Remove { path, inode, .. } => stamp(path).is_none_or(|stamp| {
                 stamp.inode().number != inode.number || stamp.inode().modified != inode.modified
             }),
             Self::Arrive { path, replaced, .. } => {

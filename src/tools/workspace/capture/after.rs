@@ -1,9 +1,9 @@
 //! What the recorder does once calls have gone on: it finds out what they did, and what others did.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::action::{Action, Pending};
-use super::entry::{Closed, Known, State};
+use super::entry::{Closed, Known, State, Writers};
 use super::ledger::Event;
 use super::log::Line;
 use super::recorder::Recorder;
@@ -75,6 +75,7 @@ impl Recorder {
     fn note_move(&mut self, from: &Path, to: &Path, (node, inode): (Node, Inode)) {
         if node.is_folder() {
             self.watch.follow_move(from, to);
+            self.hard_links.follow_move(from, to);
         }
         let from = from.to_owned();
         let to = to.to_owned();
@@ -118,7 +119,10 @@ impl Recorder {
         for (path, found) in arrived {
             // The command may have a file open under the name that it came from.
             let state = if found.node.is_file() {
-                State::open(None, false)
+                let is_watched = path
+                    .parent()
+                    .is_some_and(|folder| self.watch.add(&self.root, folder));
+                State::Open(Writers::of(found.stamp, is_watched.then_some(1)))
             } else {
                 State::known(found.node, None)
             };
@@ -137,15 +141,15 @@ impl Recorder {
             }
             FileEvent::Missed => {
                 self.own_renames.clear();
-                let entries = self.ledger.entries.iter();
-                let open: Vec<(PathBuf, bool)> = entries
-                    .filter_map(|(path, entry)| match entry.now {
-                        State::Open(writers) => Some((path.to_owned(), writers.is_shared)),
-                        _ => None,
-                    })
-                    .collect();
-                for (path, is_shared) in open {
-                    self.leave(&path, State::open(None, is_shared));
+                for path in self.paths_where(|now| matches!(now, State::Open(_))) {
+                    if let Some(State::Open(writers)) = self
+                        .ledger
+                        .entries
+                        .get_mut(&path)
+                        .map(|entry| &mut entry.now)
+                    {
+                        writers.count = None;
+                    }
                 }
             }
         }
@@ -164,7 +168,7 @@ impl Recorder {
             Some(0) => self.note_other_writer(path),
             Some(count) => {
                 *count -= 1;
-                if *count == 0 {
+                if *count == 0 && writers.is_count_whole {
                     self.pending.retain(
                         |pending| !matches!(&pending.action, Action::Write(open) if open == path),
                     );
@@ -179,8 +183,11 @@ impl Recorder {
             return;
         };
         let state = match &entry.now {
-            State::Open(writers) => State::open(writers.count, true),
-            State::Closed(closed) => State::closed(closed.stamp, true),
+            State::Open(writers) => State::Open(Writers {
+                is_shared: true,
+                ..*writers
+            }),
+            State::Closed(closed) => State::Closed(closed.shared()),
             // The file may look the same, so it must be read before it is trusted again.
             State::Known(known) if known.node.hash().is_some() && known.stamp.is_some() => {
                 State::Known(Known {
@@ -199,7 +206,7 @@ impl Recorder {
             return;
         };
         let is_as_left = match &entry.now {
-            State::Open(writers) => !writers.is_shared,
+            State::Open(writers) => !writers.share(found.stamp),
             State::Closed(closed) => {
                 !closed.is_shared && found.stamp.is_some_and(|now| closed.is_like(&now))
             }

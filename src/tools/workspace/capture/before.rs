@@ -8,7 +8,7 @@ use rustix::io::Errno;
 use tokio_util::sync::CancellationToken;
 
 use super::action::{Action, Pending};
-use super::entry::{Original, State};
+use super::entry::{Original, State, Writers};
 use super::ledger::Event;
 use super::log::Line;
 use super::recorder::Recorder;
@@ -87,7 +87,7 @@ impl Recorder {
     /// The target's path, if a change there is kept. `is_folder` is for what is to be there.
     fn covered<'a>(&mut self, target: &'a Target, is_folder: bool) -> Option<&'a Path> {
         let path = target.path.as_deref()?;
-        if !target.exists() && !is_folder {
+        if !target.found.node.is_file() && !is_folder {
             self.judge_marker(path);
         }
         self.covers(path, is_folder, target.exists())
@@ -128,23 +128,33 @@ impl Recorder {
             let is_watched = path
                 .parent()
                 .is_some_and(|folder| self.watch.add(&self.root, folder));
-            // A close is reported only for the name that was opened.
-            let can_count = is_watched && !target.has_other_names;
-            let state = match self.ledger.entries.get(&path).map(|entry| &entry.now) {
-                Some(State::Open(writers)) => {
-                    let count = writers.count.filter(|_| can_count);
-                    State::open(count.map(|count| count + opens), writers.is_shared)
-                }
+            let mut writers = match self.ledger.entries.get(&path).map(|entry| &entry.now) {
+                Some(State::Open(writers)) => *writers,
                 now => {
                     // A close is reported a moment before the kernel stops counting that writer.
                     let was_just_closed = matches!(now, Some(State::Closed(_)));
-                    let is_shared = found.node.is_file()
-                        && !was_just_closed
-                        && self.has_writer(&path) == Some(true);
-                    State::open(can_count.then_some(opens), is_shared)
+                    Writers {
+                        is_count_whole: true,
+                        is_shared: found.node.is_file()
+                            && !was_just_closed
+                            && self.has_writer(&path) == Some(true),
+                        ..Writers::of(found.stamp, Some(0))
+                    }
                 }
             };
-            self.leave(&path, state);
+            // A close is reported only for the name that was opened.
+            let opens = if target.path.as_ref() == Some(&path) {
+                opens
+            } else {
+                0
+            };
+            writers.count = writers
+                .count
+                .filter(|_| is_watched)
+                .map(|count| count + opens);
+            writers.is_count_whole &= !target.has_other_names;
+            writers.since = Instant::now();
+            self.leave(&path, State::Open(writers));
             actions.push(Action::Write(path));
         }
         actions
@@ -183,6 +193,7 @@ impl Recorder {
         Some(Action::Remove {
             path: covered?.to_owned(),
             inode: target.found.stamp?.inode(),
+            is_folder: target.is_folder(),
         })
     }
 
@@ -235,7 +246,9 @@ impl Recorder {
             (None, None) => None,
         };
         if is_folder || to.is_folder() {
-            self.hard_links.note_moved_folder();
+            if !matches!(actions, Some(Action::Move { .. })) {
+                self.hard_links.note_new_tree();
+            }
             for path in from.path.iter().chain(&to.path) {
                 self.skipped.forget(path);
             }

@@ -38,6 +38,12 @@ pub(super) enum State {
 pub(super) struct Writers {
     /// The command's opens that have not been seen to close. `None` where closes cannot be counted.
     pub count: Option<u32>,
+    /// Every way to write the file is in the count. Otherwise the kernel is asked when it is done.
+    pub is_count_whole: bool,
+    /// `None` for a new file, until it has been seen.
+    pub inode: Option<u64>,
+    /// It was still open when the recorder next looked.
+    pub is_long_lived: bool,
     /// Someone else has had the file open for writing too, or has replaced it.
     pub is_shared: bool,
     #[serde(skip, default = "Instant::now")]
@@ -48,6 +54,7 @@ pub(super) struct Writers {
 pub(super) struct Closed {
     pub stamp: Stamp,
     pub is_shared: bool,
+    pub was_long_lived: bool,
     #[serde(skip, default = "Instant::now")]
     pub since: Instant,
 }
@@ -87,7 +94,44 @@ impl Original {
     }
 }
 
+impl Writers {
+    /// For a file that the command may have open in a way that was not counted.
+    pub(super) fn of(file: Option<Stamp>, count: Option<u32>) -> Self {
+        Self {
+            count,
+            is_count_whole: false,
+            inode: file.map(|stamp| stamp.inode().number),
+            is_long_lived: false,
+            is_shared: false,
+            since: Instant::now(),
+        }
+    }
+
+    /// Whether someone else has had a hand in the file that is at the path now.
+    pub(super) fn share(&self, now: Option<Stamp>) -> bool {
+        let now = now.map(|stamp| stamp.inode().number);
+        self.is_shared || (self.inode.is_some() && self.inode != now)
+    }
+
+    pub(super) fn closed(&self, stamp: Stamp) -> Closed {
+        Closed {
+            stamp,
+            is_shared: self.share(Some(stamp)),
+            was_long_lived: self.is_long_lived,
+            since: Instant::now(),
+        }
+    }
+}
+
 impl Closed {
+    /// A hash that is under way for it no longer counts.
+    pub(super) fn shared(self) -> Self {
+        Self {
+            is_shared: true,
+            since: Instant::now(),
+            ..self
+        }
+    }
     /// The time is left out, since programs set it after they close a file.
     pub(super) fn is_like(&self, now: &Stamp) -> bool {
         self.stamp.inode().number == now.inode().number && self.stamp.size() == now.size()
@@ -103,24 +147,6 @@ impl State {
             node,
             stamp,
             staged: None,
-        })
-    }
-
-    pub(super) fn open(count: Option<u32>, is_shared: bool) -> Self {
-        let since = Instant::now();
-        Self::Open(Writers {
-            count,
-            is_shared,
-            since,
-        })
-    }
-
-    pub(super) fn closed(stamp: Stamp, is_shared: bool) -> Self {
-        let since = Instant::now();
-        Self::Closed(Closed {
-            stamp,
-            is_shared,
-            since,
         })
     }
 

@@ -43,6 +43,8 @@ pub(super) struct Busy(#[serde(with = "raw_path")] pub PathBuf);
 #[derive(Clone, Default)]
 pub(super) struct Ledger {
     pub entries: PathMap<Entry>,
+    /// The paths of all entries that are not settled, and perhaps some more.
+    unsettled: PathMap<()>,
     /// In the order in which an undo can play them backwards.
     pub steps: Vec<MadeStep>,
     /// What was kept of files that ended as they began.
@@ -92,8 +94,22 @@ impl Ledger {
         self.entries.get(path).is_some_and(Entry::is_new)
     }
 
+    /// The cost follows their number, and not that of all entries.
+    pub(super) fn unsettled(&self) -> impl Iterator<Item = (&Path, &State)> {
+        let found = self
+            .unsettled
+            .iter()
+            .filter_map(|(path, ())| Some((path, &self.entries.get(path)?.now)));
+        found.filter(|(_, now)| !now.is_settled())
+    }
+
     /// A path with no entry has come with a new folder, so nothing was there before.
     fn leave(&mut self, path: PathBuf, now: State) {
+        if now.is_settled() {
+            self.unsettled.remove(&path);
+        } else if self.unsettled.get(&path).is_none() {
+            self.unsettled.insert(path.clone(), ());
+        }
         match self.entries.get_mut(&path) {
             Some(entry) => entry.now = now,
             None => {
@@ -115,6 +131,9 @@ impl Ledger {
                         now: State::ABSENT,
                     },
                 );
+            }
+            if !now.is_settled() {
+                self.unsettled.remove(&path);
             }
             if !now.is_absent() {
                 taken.push((path, now));
@@ -151,6 +170,7 @@ impl Ledger {
             .map_or(node, |entry| entry.before.node.clone());
         self.steps.push(MadeStep::moving(from, to, node, inode));
         self.entries.move_tree(from, to);
+        self.unsettled.move_tree(from, to);
     }
 
     /// The path, the folders above it, and all below it.

@@ -53,6 +53,8 @@ const UNSEEN: &str = "One of its programs could not be looked into, or worked ov
 /// The record of one running command.
 pub(crate) struct Capture {
     root: Arc<Root>,
+    /// Those of all running commands.
+    all: Arc<Captures>,
     shared: Mutex<Shared>,
     /// Wakes the thread that settles files.
     has_work: Condvar,
@@ -63,6 +65,8 @@ struct Shared {
     recorder: Recorder,
     has_ended: bool,
     is_settler_parked: bool,
+    /// A call has come since the settler last looked.
+    has_new_calls: bool,
     /// When the first change came that is not durable yet.
     unsynced_since: Option<Instant>,
 }
@@ -84,7 +88,8 @@ impl Capture {
     fn keep_settling(&self) {
         let mut shared = self.shared.lock();
         while !shared.has_ended {
-            let has_news = self.settle(&mut shared, false);
+            let has_news =
+                self.settle(&mut shared, false) | std::mem::take(&mut shared.has_new_calls);
             if shared.recorder.is_full() {
                 self.settle(&mut shared, true);
                 shared.recorder.flush();
@@ -170,6 +175,7 @@ impl Capture {
             recorder.settle_now(&path);
         }
         recorder.flush();
+        self.all.remove(self);
         recorder.net_change()
     }
 
@@ -193,6 +199,18 @@ impl Capture {
 impl Turn<'_> {
     /// What the call would do, once the command's other calls on the same paths have been made.
     pub(crate) fn operation(&mut self, call: &HeldCall<'_>) -> Option<Operation> {
+        let operation = self.await_own_calls(call)?;
+        let others = self.capture.all.live(Some(self.capture));
+        if others.is_empty() || operation.is_idle() {
+            return Some(operation);
+        }
+        // Two commands that each waited for the other with their own lock held would wait for ever.
+        let paths: Vec<_> = operation.paths().collect();
+        MutexGuard::unlocked(&mut self.shared, || flush_around(&others, &paths));
+        self.await_own_calls(call)
+    }
+
+    fn await_own_calls(&mut self, call: &HeldCall<'_>) -> Option<Operation> {
         let recorder = &mut self.shared.recorder;
         let is_same_thread = |pending: &Pending| pending.caller.thread == call.caller.thread;
         recorder.catch_up(is_same_thread);
@@ -227,6 +245,7 @@ impl Turn<'_> {
             return;
         }
         shared.unsynced_since.get_or_insert_with(Instant::now);
+        shared.has_new_calls = true;
         if std::mem::take(&mut shared.is_settler_parked) {
             self.capture.has_work.notify_one();
         }
@@ -253,35 +272,21 @@ impl Turn<'_> {
 pub(crate) struct Captures(Mutex<Vec<Weak<Capture>>>);
 
 impl Captures {
-    fn live(&self) -> Vec<Arc<Capture>> {
-        let mut all = self.0.lock();
-        all.retain(|capture| capture.strong_count() > 0);
-        let mut live: Vec<_> = all.iter().filter_map(Weak::upgrade).collect();
-        drop(all);
-        live.retain(|capture| !capture.shared.lock().has_ended);
+    fn live(&self, except: Option<&Arc<Capture>>) -> Vec<Arc<Capture>> {
+        let mut live: Vec<_> = self.0.lock().iter().filter_map(Weak::upgrade).collect();
+        live.retain(|capture| !except.is_some_and(|own| Arc::ptr_eq(own, capture)));
         live
     }
 
-    /// The journal's order must be that of the changes. So before another call changes these paths,
-    /// what running commands have done there becomes rows.
+    fn remove(&self, ended: &Capture) {
+        let is_other = |capture: &Weak<Capture>| {
+            capture.strong_count() > 0 && !std::ptr::eq(capture.as_ptr(), ended)
+        };
+        self.0.lock().retain(is_other);
+    }
+
     pub(crate) fn flush_around(&self, paths: &[&Path]) {
-        for capture in self.live() {
-            let shared = capture.shared.lock();
-            let Recorder {
-                ledger, pending, ..
-            } = &shared.recorder;
-            let has_touched = |path: &&Path| {
-                let mut above = path.ancestors();
-                above.any(|place| ledger.entries.get(place).is_some())
-                    || ledger.entries.below(path).next().is_some()
-            };
-            let is_concerned =
-                !ledger.steps.is_empty() || !pending.is_empty() || paths.iter().any(has_touched);
-            drop(shared);
-            if is_concerned {
-                capture.flush();
-            }
-        }
+        flush_around(&self.live(None), paths);
     }
 
     /// For an undo. Gives the files that running commands have changed and still write.
@@ -291,22 +296,36 @@ impl Captures {
             let recorder = &capture.shared.lock().recorder;
             (recorder.keeps_contents() && !open.is_empty()).then(|| (recorder.author.clone(), open))
         };
-        self.live().into_iter().filter_map(flush).collect()
+        self.live(None).into_iter().filter_map(flush).collect()
+    }
+}
+
+/// The journal's order must be that of the changes. So before anything else changes these paths,
+/// what running commands have done there becomes rows.
+fn flush_around(captures: &[Arc<Capture>], paths: &[&Path]) {
+    for capture in captures {
+        let shared = capture.shared.lock();
+        let is_concerned = paths.iter().any(|path| shared.recorder.has_touched(path));
+        drop(shared);
+        if is_concerned {
+            capture.flush();
+        }
     }
 }
 
 impl Workspace {
     /// Begins the record of a command. Unless it `keeps`, the record only tells what was changed.
     pub(crate) fn capture(&self, call: &Call, view: &View, keeps: bool) -> Arc<Capture> {
-        self.captures.flush_around(&[view.base()]);
         let author = Author::of(call);
         let log = keeps.then(|| Log::new(&self.journal, author.clone(), 0));
         let capture = Arc::new(Capture {
             root: Arc::clone(&self.root),
+            all: Arc::clone(&self.captures),
             shared: Mutex::new(Shared {
                 recorder: Recorder::new(&self.root, &self.journal, author, view.base(), log),
                 has_ended: false,
                 is_settler_parked: false,
+                has_new_calls: false,
                 unsynced_since: None,
             }),
             has_work: Condvar::new(),

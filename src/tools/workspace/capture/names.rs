@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 
 use tokio_util::sync::CancellationToken;
 
+use crate::contract::Step;
 use crate::sandbox::files::{Entry, Findings, Found, Kind, Root, Stamp, Walk};
 
 #[derive(Default)]
 pub(super) struct HardLinks {
     /// By inode number. A name may be out of date.
     names: HashMap<u64, Vec<PathBuf>>,
-    /// The workspace was searched, and no folder has moved since.
+    /// The workspace was searched, and no folder has come in since.
     is_complete: bool,
 }
 
@@ -23,7 +24,15 @@ impl HardLinks {
         }
     }
 
-    pub(super) fn note_moved_folder(&mut self) {
+    pub(super) fn follow_move(&mut self, from: &Path, to: &Path) {
+        for name in self.names.values_mut().flatten() {
+            if let Some(moved) = Step::moved_path(name, from, to) {
+                *name = moved;
+            }
+        }
+    }
+
+    pub(super) fn note_new_tree(&mut self) {
         self.is_complete = false;
     }
 

@@ -17,13 +17,20 @@ use super::names::HardLinks;
 use super::net::Net;
 use super::pack::Pack;
 use super::steps::MadeStep;
-use crate::contract::{Gaps, NetChange};
+use crate::contract::{Gaps, NetChange, Node, text};
 use crate::sandbox::files::{FolderWatch, Root};
 use crate::store::{Author, Journal, StoreError};
 
 /// Beyond these, entries become rows while the command runs, and its log starts afresh.
 const MAX_ENTRIES: usize = 20_000;
 const MAX_LOG_BYTES: usize = 32 << 20;
+
+/// In a running command's net change, it stands for a file that differs from any other.
+const STILL_WRITTEN: Node = Node::File {
+    hash: None,
+    size: u64::MAX,
+    attributes: None,
+};
 
 const NOT_WANTED: &str = "Nothing was kept, since undo was off for this command.";
 const NOT_KEPT: &str = "Some of what it changed was not kept: a file was too large for the journal \
@@ -52,9 +59,8 @@ pub(super) struct Recorder {
     stored_gaps: Gaps,
     /// How many steps are rows.
     pub written: usize,
-    /// What those come to, and the paths of those that cannot be undone.
-    net: Net,
-    lost: Vec<PathBuf>,
+    /// What those come to.
+    tally: Tally,
     has_failed: bool,
 }
 
@@ -82,8 +88,7 @@ impl Recorder {
             gaps: Gaps::default(),
             stored_gaps: Gaps::default(),
             written: 0,
-            net: Net::default(),
-            lost: Vec::new(),
+            tally: Tally::default(),
             has_failed: false,
         }
     }
@@ -138,6 +143,17 @@ impl Recorder {
         self.gaps.add(gaps);
     }
 
+    /// Whether something that is not a row yet lies at, above or below the path.
+    pub(super) fn has_touched(&self, path: &Path) -> bool {
+        let Ledger { entries, steps, .. } = &self.ledger;
+        let pending = self.pending.iter().filter(|pending| pending.action.shows());
+        let mut others = pending.flat_map(|pending| pending.action.paths());
+        !steps.is_empty()
+            || path.ancestors().any(|place| entries.get(place).is_some())
+            || entries.below(path).next().is_some()
+            || others.any(|other| other.starts_with(path) || path.starts_with(other))
+    }
+
     pub(super) fn is_full(&self) -> bool {
         self.ledger.entries.len() + self.ledger.steps.len() > MAX_ENTRIES || self.is_log_full()
     }
@@ -177,7 +193,7 @@ impl Recorder {
     pub(super) fn skip_steps(&mut self, count: usize) {
         let count = count.min(self.ledger.steps.len());
         for made in self.ledger.steps.drain(..count) {
-            tally(&made, &mut self.net, &mut self.lost);
+            self.tally.add(&made);
         }
         self.written += count;
     }
@@ -223,28 +239,27 @@ impl Recorder {
     pub(super) fn net_change(&self) -> NetChange {
         let mut ahead = self.ledger.clone();
         for path in self.unsettled_changes() {
-            ahead.apply(Event::Left(path, State::UNKNOWN));
+            ahead.apply(Event::Left(path, State::known(STILL_WRITTEN, None)));
         }
         ahead.apply(Event::Cut(Vec::new()));
-        let mut net = Cow::Borrowed(&self.net);
-        let mut lost = self.lost.clone();
+        let mut tally = Cow::Borrowed(&self.tally);
         for made in &ahead.steps {
-            tally(made, net.to_mut(), &mut lost);
+            tally.to_mut().add(made);
         }
-        let not_undoable = self.why_not_undoable(!lost.is_empty());
+        let not_undoable = self.why_not_undoable(&tally);
         let mut not_kept: Vec<_> = self.gaps.skipped.iter().map(PathBuf::from).collect();
         if self.keeps_contents() {
-            not_kept.extend(lost);
+            not_kept.extend_from_slice(&tally.lost);
         }
         NetChange {
-            paths: net.paths(),
+            paths: tally.net.paths(),
             not_kept,
             not_undoable,
             is_complete: self.gaps.unseen.is_none(),
         }
     }
 
-    fn why_not_undoable(&self, has_lost_some: bool) -> Option<String> {
+    fn why_not_undoable(&self, tally: &Tally) -> Option<String> {
         let is_evicted =
             || self.written > 0 && self.journal.has_lost(self.author.call_id).unwrap_or(true);
         let reason = if !self.keeps_contents() {
@@ -253,8 +268,13 @@ impl Recorder {
             unseen
         } else if self.has_failed {
             NOT_WRITTEN
-        } else if has_lost_some {
+        } else if !tally.lost.is_empty() {
             NOT_KEPT
+        } else if let Some(path) = &tally.first_in_doubt {
+            let name = text::quoted(&path.file_name().unwrap_or_default().to_string_lossy());
+            &format!(
+                "Someone else may have written to {name} too, so an undo is a conflict until that file is moved away."
+            )
         } else if is_evicted() {
             EVICTED
         } else {
@@ -264,11 +284,24 @@ impl Recorder {
     }
 }
 
-fn tally(made: &MadeStep, net: &mut Net, lost: &mut Vec<PathBuf>) {
-    if !made.only_refreshes_index {
-        net.add(&made.step);
-    }
-    if !made.can_be_undone() {
-        lost.push(made.step.target().to_owned());
+#[derive(Clone, Default)]
+struct Tally {
+    net: Net,
+    /// The paths of the steps that cannot be undone.
+    lost: Vec<PathBuf>,
+    first_in_doubt: Option<PathBuf>,
+}
+
+impl Tally {
+    fn add(&mut self, made: &MadeStep) {
+        if !made.only_refreshes_index {
+            self.net.add(&made.step);
+        }
+        let path = || made.step.target().to_owned();
+        if !made.can_be_undone() {
+            self.lost.push(path());
+        } else if made.is_in_doubt() {
+            self.first_in_doubt.get_or_insert_with(path);
+        }
     }
 }

@@ -112,10 +112,10 @@ fn settle_all(recorder: &mut Recorder, unfinished: Vec<(u32, Action)>, last_mome
             .ok()
             .and_then(|found| found.stamp);
         let now = recorder.ledger.entries.get(&path).map(|entry| &entry.now);
-        if let Some(State::Closed(closed)) = now {
-            let is_later = stamp.is_none_or(|stamp| stamp.changed_at() > last_moment);
-            let state = State::closed(closed.stamp, closed.is_shared || is_later);
-            recorder.leave(&path, state);
+        if let Some(State::Closed(closed)) = now
+            && stamp.is_none_or(|stamp| stamp.changed_at() > last_moment)
+        {
+            recorder.leave(&path, State::Closed(closed.shared()));
         }
         recorder.settle_now(&path);
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use blake3::{Hash, Hasher};
 
 use super::action::Action;
-use super::entry::{Closed, Known, State};
+use super::entry::{Closed, Known, State, Writers};
 use super::ledger::Event;
 use super::recorder::Recorder;
 use crate::contract::{Kept, Node};
@@ -81,18 +81,12 @@ impl Recorder {
     }
 
     pub(super) fn has_any(&self, is_wanted: impl Fn(&State) -> bool) -> bool {
-        self.ledger
-            .entries
-            .iter()
-            .any(|(_, entry)| is_wanted(&entry.now))
+        self.ledger.unsettled().any(|(_, now)| is_wanted(now))
     }
 
+    /// Of the entries that are not settled.
     pub(super) fn paths_where(&self, is_wanted: impl Fn(&State) -> bool) -> Vec<PathBuf> {
-        let wanted = self
-            .ledger
-            .entries
-            .iter()
-            .filter(|(_, entry)| is_wanted(&entry.now));
+        let wanted = self.ledger.unsettled().filter(|(_, now)| is_wanted(now));
         wanted.map(|(path, _)| path.to_owned()).collect()
     }
 
@@ -124,9 +118,9 @@ impl Recorder {
             Ok(Found {
                 node,
                 stamp: Some(stamp),
-            }) if node.is_file() => State::closed(stamp, writers.is_shared),
+            }) if node.is_file() => State::Closed(writers.closed(stamp)),
             // The open has failed, or the person has taken the file away.
-            Ok(_) if entry.is_new() => State::ABSENT,
+            Ok(_) if entry.is_new() || writers.inode.is_none() => State::ABSENT,
             _ => State::UNKNOWN,
         };
         self.leave(path, state);
@@ -136,13 +130,30 @@ impl Recorder {
     pub(super) fn close_unused(&mut self) {
         let mut unused = self.paths_where(|now| matches!(now, State::Open(_)));
         unused.retain(|path| {
-            let Some(State::Open(writers)) = self.ledger.entries.get(path).map(|entry| &entry.now)
+            let is_in_flux = self.is_in_flux(path);
+            let Some(State::Open(writers)) = self
+                .ledger
+                .entries
+                .get_mut(path)
+                .map(|entry| &mut entry.now)
             else {
                 return false;
             };
+            if is_in_flux {
+                return false;
+            }
+            writers.is_long_lived = true;
+            if writers.inode.is_none() {
+                writers.inode = self
+                    .root
+                    .quick_stamp(path)
+                    .ok()
+                    .map(|stamp| stamp.inode().number);
+            }
+            let writers = *writers;
             if writers.count.is_some_and(|count| count > 0) {
                 self.watch.separate_closes(&self.root, path);
-                if writers.since.elapsed() < REST {
+                if writers.is_count_whole && writers.since.elapsed() < REST {
                     return false;
                 }
             }
@@ -249,9 +260,19 @@ impl Recorder {
         };
         // A close is reported a moment before the kernel stops counting that writer.
         let has_rested = closed.since.elapsed() > REST / 10;
-        if has_rested && !closed.is_shared && has_writer(&hashed.open.file) == Some(true) {
+        let is_in_doubt = closed.was_long_lived
+            || closed.stamp.inode().modified != hashed.open.stamp.inode().modified;
+        if has_rested
+            && is_in_doubt
+            && !closed.is_shared
+            && has_writer(&hashed.open.file) == Some(true)
+        {
             // The close that was counted was someone else's, or someone else has opened it since.
-            return self.leave(path, State::open(None, true));
+            let writers = Writers {
+                is_shared: true,
+                ..Writers::of(Some(closed.stamp), None)
+            };
+            return self.leave(path, State::Open(writers));
         }
         if closed.is_shared && !node.matches(&entry.before.node) {
             return self.leave(path, unread);

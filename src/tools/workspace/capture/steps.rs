@@ -66,6 +66,11 @@ impl MadeStep {
         self.kept.suffices_for(&self.step) && !self.step.deletes_special()
     }
 
+    /// It cannot be told what the command left in the file.
+    pub(super) fn is_in_doubt(&self) -> bool {
+        matches!(&self.step, Step::Replace { after, .. } if *after == Node::UNKNOWN_FILE)
+    }
+
     pub(super) fn as_row(&self) -> NewStep<'_> {
         let bytes = match (&self.step, self.kept) {
             (Step::Replace { before, .. }, Kept::Packed(_)) => before.size(),

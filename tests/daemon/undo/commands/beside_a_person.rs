@@ -107,6 +107,66 @@ fn an_edit_while_the_command_has_the_file_open_is_a_conflict_until_the_file_is_m
 }
 
 #[test]
+fn a_file_that_the_person_replaces_or_shares_while_it_is_open_is_a_conflict() {
+    for (first, edit) in [
+        ("exec 3<> d/a", "mv d/a d/a~; echo human > d/a; rm d/a~"),
+        ("exec 3<> d/a", "rm d/a; echo human > d/a"),
+        ("exec 3<> d/a", "mv d e; mkdir d; echo human > d/a"),
+        ("rm d/a; exec 3> d/a", "rm d/a; echo human > d/a"),
+        (
+            "ln d/a b; exec 3>> d/a; echo agent >&3",
+            "echo human >> d/a",
+        ),
+        (
+            "mkdir node_modules; exec 3> node_modules/t; mv node_modules/t d/a",
+            "echo human >> d/a",
+        ),
+    ] {
+        let (booth, agent) = conversation("");
+        booth.write("d/a", "start\n");
+        let output = around_person(&agent, first, || drop(booth.person(edit)), ":");
+        assert_has(&output["changes"]["reason"], "Someone else");
+        assert_conflict(&booth, &output, "d/a");
+    }
+}
+
+#[test]
+fn the_persons_version_comes_back_when_the_command_deleted_it_after_its_own_write() {
+    let (booth, agent) = conversation("");
+    let person = || drop(booth.person("echo human >> a"));
+    let output = around_person(&agent, "echo agent > a; echo agent > b", person, "rm a");
+    report(
+        &booth,
+        json!({"call_id": output["call_id"], "skip_conflicts": true}),
+    );
+    assert_eq!(names_below(&booth.path("")), ["a"]);
+    assert_eq!(booth.text("a"), "agent\nhuman\n");
+}
+
+#[test]
+fn two_jobs_are_undone_in_the_order_of_their_writes_and_not_of_their_ends() {
+    let (booth, agent) = conversation("");
+    let jobs = ["first", "second"].map(|text| {
+        start_job(
+            &agent,
+            &format!("read go; echo {text} > a; echo done; sleep 300"),
+        )
+    });
+    for job in &jobs {
+        let_go_on(&agent, job);
+        await_output(&agent, job, "done");
+    }
+    jobs.iter()
+        .rev()
+        .for_each(|job| drop(stop_job(&agent, job)));
+    assert_eq!(
+        report(&booth, json!({"session": "s"}))["conflicts"],
+        json!([])
+    );
+    assert!(!booth.has("a"));
+}
+
+#[test]
 fn a_file_that_the_persons_program_has_open_is_a_conflict_only_if_it_changes() {
     let (booth, agent) = conversation("");
     let mut open = fs::File::create(booth.path("database")).unwrap();

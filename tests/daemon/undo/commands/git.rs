@@ -28,6 +28,7 @@ fn each_command_is_undone_with_the_uncommitted_work(variant: Variant) {
     ] {
         let output = run(&agent, command);
         assert_eq!(output["changes"]["undoable"], true, "{output}");
+        assert_eq!(output["note"], Value::Null);
         // As an editor does.
         booth.person("touch .gitignore; git status");
         undo(&agent, output["call_id"].as_str().unwrap()).body();
@@ -87,7 +88,43 @@ fn removing_the_persons_repository_is_undone(variant: Variant) {
     assert_eq!(snapshot(&booth.path("")), before);
 }
 
+fn a_ref_or_a_clone_that_the_person_has_built_on_is_a_conflict(variant: Variant) {
+    let (booth, agent) = with_repository(variant);
+    for (command, then, path) in [
+        (
+            "git branch new",
+            "git checkout -q new; git pack-refs --all",
+            ".git/refs/heads/new",
+        ),
+        (
+            "git commit -qm three",
+            "git pack-refs --all",
+            ".git/refs/heads/new",
+        ),
+        (
+            "git branch newer",
+            "git checkout -q newer",
+            ".git/refs/heads/newer",
+        ),
+        (
+            "git clone -q . copy",
+            "git -C copy worktree add -q ../tree -b mine",
+            "copy/.git",
+        ),
+    ] {
+        let output = run(&agent, command);
+        booth.person(then);
+        let undone = report(&booth, json!({"call_id": output["call_id"]}));
+        assert_eq!(
+            texts(&undone["conflicts"], "path"),
+            [path],
+            "{command}: {undone}"
+        );
+    }
+}
+
 in_every_variant! {
+    a_ref_or_a_clone_that_the_person_has_built_on_is_a_conflict
     each_command_is_undone_with_the_uncommitted_work
     a_commit_is_one_path_and_a_status_is_none
     what_the_person_staged_or_committed_since_stays

@@ -51,6 +51,17 @@ fn moving_into_a_skipped_folder_is_a_delete() {
 }
 
 #[test]
+fn a_new_skipped_folder_makes_way_for_what_comes_back() {
+    let (booth, agent) = conversation("");
+    booth.write("package/old.py", "old");
+    booth.link("node_modules", "package");
+    let before = snapshot(&booth.path(""));
+    let command = "mv package aside; rm node_modules; mkdir -p node_modules package/__pycache__; touch package/__pycache__/new.pyc";
+    undo_wholly(&booth, &run(&agent, command));
+    assert_eq!(snapshot(&booth.path("")), before);
+}
+
+#[test]
 fn a_marker_counts_in_a_new_folder() {
     let (booth, agent) = conversation("");
     let output = run(

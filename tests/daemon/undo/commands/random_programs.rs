@@ -67,7 +67,7 @@ fn undo_and_redo_give_back_each_tree(variant: Variant) {
     let commands = vec(vec(stage, 1..4), 1..3);
     let runs = AtomicUsize::new(0);
     let changed = AtomicUsize::new(0);
-    let result = seeded(size(30, 1500) as u32).run(&commands, |commands| {
+    let result = seeded(size(40, 1000) as u32).run(&commands, |commands| {
         let folder = format!("run{}", runs.fetch_add(1, Ordering::Relaxed));
         let agent = agent.header("X-Session-Id", &folder);
         booth.person(&format!("mkdir {folder}; cd {folder}; {START}"));

@@ -142,6 +142,21 @@ fn a_command_that_changes_no_file_is_not_changed() {
 }
 
 #[test]
+fn a_folders_mode_comes_back_however_it_was_set() {
+    let (booth, agent) = with_project("");
+    booth.person("mkdir -m 700 private");
+    let before = snapshot(&booth.path(""));
+    undo_wholly(
+        &booth,
+        &run(
+            &agent,
+            "cp -a src/. private/; chmod 555 src/util; chmod 750 .",
+        ),
+    );
+    assert_eq!(snapshot(&booth.path("")), before);
+}
+
+#[test]
 fn a_custom_tool_is_undone_like_a_command() {
     let tool = "[[custom_tools]]\nname = 'wipe'\ndescription = 'Wipe.'\nargv = ['rm', '-r', 'src']\npermissions = ['read', 'write']";
     let (booth, agent) = with_project(tool);

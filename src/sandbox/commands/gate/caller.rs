@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::io;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use rustix::io::Errno;
 
@@ -65,6 +66,14 @@ impl Caller {
     /// Its own entry in `/proc`, such as `cwd`.
     pub(super) fn proc(&self, name: impl std::fmt::Display) -> PathBuf {
         format!("/proc/{}/{name}", self.thread).into()
+    }
+
+    /// How long the thread has been on a processor in all.
+    pub(crate) fn run_time(&self) -> Option<Duration> {
+        let figures = std::fs::read_to_string(self.proc("schedstat")).ok()?;
+        Some(Duration::from_nanos(
+            figures.split(' ').next()?.parse().ok()?,
+        ))
     }
 
     /// Whether the call is certainly over. Of a thread that is running, this cannot be told.

@@ -4,9 +4,12 @@ use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use rustix::io::Errno;
+use rustix::process::geteuid;
+
 use super::later::LaterSteps;
 use super::picture::Picture;
-use crate::contract::{Call, ErrorCode, Inode, Kept, Node, Step, ToolError, text};
+use crate::contract::{Attributes, Call, ErrorCode, Inode, Kept, Node, Step, ToolError, text};
 use crate::sandbox::files::{Found, View, explain, git};
 use crate::store::{Journal, StoredStep};
 use crate::tools::files::move_file::check_contents_keep_their_standing;
@@ -38,6 +41,8 @@ pub(super) struct Rehearsal<'a> {
     reaches_denied: bool,
     /// It may be a command's.
     is_commands: bool,
+    /// The read-only folders that were opened up for that step, with their modes.
+    opened: Vec<(PathBuf, u32)>,
     outcome: Outcome,
 }
 
@@ -56,6 +61,7 @@ impl<'a> Rehearsal<'a> {
             picture: Picture::new(&view.root, &call.cancel),
             reaches_denied: false,
             is_commands: false,
+            opened: Vec::new(),
             outcome: Outcome::default(),
         }
     }
@@ -107,7 +113,11 @@ impl<'a> Rehearsal<'a> {
         let first: Vec<_> = steps.iter().copied().filter(is_first).collect();
         for stored in steps.iter().rev() {
             self.reaches_denied = self.is_commands && self.may_reach_denied(&stored.step);
+            self.opened.clear();
             self.reverse_step(stored)?;
+            while let Some((folder, mode)) = self.opened.pop() {
+                self.set_mode(&folder, mode)?;
+            }
         }
         let is_untouched = |path: &Path| self.picture.is_untouched(path);
         match super::git::ref_in_use(&self.view.root, &first, is_untouched) {
@@ -375,7 +385,14 @@ impl<'a> Rehearsal<'a> {
         }
         self.prepare_parent(from)?;
         self.prepare_parent(to)?;
+        if expected.is_folder() && from.parent() != to.parent() {
+            // The kernel must rewrite its `..`.
+            self.check_writable(from)?;
+        }
         self.picture.rename(from, to);
+        for (folder, _) in self.opened.iter_mut().filter(|(folder, _)| folder == from) {
+            to.clone_into(folder);
+        }
         Ok(Some(PlannedStep::moving(from, to, source)))
     }
 
@@ -396,21 +413,40 @@ impl<'a> Rehearsal<'a> {
         }
     }
 
-    /// Found now, a read-only folder is a conflict instead of stopping the undo halfway.
+    /// Found now, a read-only folder is a conflict instead of stopping the undo halfway. A command
+    /// can write to a file in one, so for its steps the folder is opened up.
     fn check_writable(&mut self, folder: &Path) -> Result<(), Obstacle> {
-        if self
-            .picture
-            .changed_mode(folder)
-            .is_some_and(|mode| mode & libc::S_IWUSR != 0)
-        {
-            return Ok(());
-        }
-        let place = self.picture.place_on_disk(folder);
-        let Some(place) = place.filter(|place| place.file_name().is_some()) else {
+        let root = &self.view.root;
+        let checked = match self.picture.changed_mode(folder) {
+            Some(mode) if mode & libc::S_IWUSR == 0 => Err(Errno::ACCESS),
+            Some(_) => Ok(()),
+            None => match self.picture.place_on_disk(folder) {
+                Some(place) if place.file_name().is_some() => root.check_write_permission(&place),
+                _ => Ok(()),
+            },
+        };
+        let Err(errno) = checked else {
             return Ok(());
         };
-        let checked = self.view.root.check_write_permission(&place);
-        checked.map_err(|errno| self.obstacle(folder, explain(&self.view.show(folder), errno)))
+        match self.look(folder, &[])?.node {
+            Node::Folder(Some(Attributes { mode, uid, .. }))
+                if self.is_commands && errno == Errno::ACCESS && uid == geteuid().as_raw() =>
+            {
+                self.opened.push((folder.to_owned(), mode));
+                self.set_mode(folder, mode | libc::S_IWUSR)
+            }
+            _ => Err(self.unreadable(folder, errno.into())),
+        }
+    }
+
+    fn set_mode(&mut self, folder: &Path, mode: u32) -> Result<(), Obstacle> {
+        let found = self.look(folder, &[])?;
+        let changed = found.node.clone().with_mode(mode);
+        self.picture.set_mode(folder, mode);
+        self.outcome
+            .steps
+            .push(PlannedStep::replace(folder, found, changed));
+        Ok(())
     }
 
     fn look(&mut self, path: &Path, candidates: &[&Node]) -> Result<Found, Obstacle> {

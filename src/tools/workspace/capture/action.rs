@@ -1,6 +1,7 @@
 //! A system call that the gate has let go on. The kernel does not say how it ended, so that is
 //! told from the disk.
 
+use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -10,10 +11,10 @@ use crate::contract::{Inode, Node, raw_path};
 use crate::sandbox::commands::{Caller, Operation};
 use crate::sandbox::files::Root;
 
-/// How long another thread's call on the same paths waits for one that may merely have failed.
-const SHORT_WAIT: Duration = Duration::from_millis(20);
-/// How long it waits for one that should show on the disk.
-const LONG_WAIT: Duration = Duration::from_millis(500);
+/// The longest that another thread's call on the same paths waits for one.
+const MAX_WAIT: Duration = Duration::from_millis(500);
+/// A thread that has run for this long is past an open, and past a call that failed.
+const CALL_TIME: Duration = Duration::from_millis(1);
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Action {
@@ -98,28 +99,42 @@ impl Action {
 pub(super) struct Pending {
     pub caller: Caller,
     pub action: Action,
-    pub since: Instant,
+    since: Instant,
+    /// How long its thread had run when that was first looked at.
+    run_time: OnceCell<Duration>,
 }
 
 impl Pending {
+    pub(super) fn new(caller: Caller, action: Action) -> Self {
+        Self {
+            caller,
+            action,
+            since: Instant::now(),
+            run_time: OnceCell::new(),
+        }
+    }
+
     /// Whether there is no more reason to look for it.
     pub(super) fn is_over(&self) -> bool {
-        (!self.action.shows() && self.since.elapsed() > LONG_WAIT) || self.caller.has_returned()
+        let has_run_on = || {
+            let now = self.caller.run_time().unwrap_or_default();
+            now > *self.run_time.get_or_init(|| now) + CALL_TIME
+        };
+        self.caller.has_returned()
+            || (!self.action.shows() && (self.since.elapsed() > MAX_WAIT || has_run_on()))
     }
 
     /// Whether `next` must wait, since it is not known yet which of the two comes first.
     pub(super) fn holds_up(&self, next: &Operation) -> bool {
         let is_write = matches!(next, Operation::Open { .. } | Operation::Truncate(_));
-        let wait = match self.action {
-            Action::Write(_) if is_write || next.is_idle() => return false,
-            Action::Idle(_) if next.is_idle() => return false,
-            Action::Write(_) | Action::Idle(_) => SHORT_WAIT,
-            _ => LONG_WAIT,
+        let depends = |own: &Path, path: &Path| match self.action {
+            // The file that `next` misses may be about to appear.
+            Action::Write(_) if next.is_idle() => own == path,
+            Action::Write(_) => !is_write && own.starts_with(path),
+            Action::Idle(_) => !next.is_idle() && own.starts_with(path),
+            _ => own.starts_with(path) || path.starts_with(own),
         };
-        let overlaps = |own: &Path| {
-            next.paths()
-                .any(|path| own.starts_with(path) || (self.action.shows() && path.starts_with(own)))
-        };
-        self.action.paths().any(overlaps) && self.since.elapsed() < wait
+        let overlaps = |own: &Path| next.paths().any(|path| depends(own, path));
+        self.action.paths().any(overlaps) && self.since.elapsed() < MAX_WAIT
     }
 }

@@ -43,12 +43,7 @@ impl Recorder {
             if action.shows() {
                 self.add_line(&Line::Begun(caller.thread, &action));
             }
-            let since = Instant::now();
-            self.pending.push(Pending {
-                caller,
-                action,
-                since,
-            });
+            self.pending.push(Pending::new(caller, action));
         }
         self.write_log();
     }

@@ -8,7 +8,6 @@ mod hints;
 mod job;
 mod job_tools;
 mod output;
-mod own_repositories;
 mod reply;
 mod run_shell_command;
 mod runner;

@@ -9,8 +9,8 @@ use tokio::io::AsyncWriteExt;
 use tokio_util::task::TaskTracker;
 
 use super::command_line::CommandLine;
+use super::git_guard::OwnRepositories;
 use super::job::Job;
-use super::own_repositories::OwnRepositories;
 use super::reply::CommandOutput;
 use super::running::Running;
 use crate::contract::{

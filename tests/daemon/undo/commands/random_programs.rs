@@ -73,6 +73,15 @@ fn undo_and_redo_give_back_each_tree(variant: Variant) {
         booth.person(&format!("mkdir {folder}; cd {folder}; {START}"));
         let state = || (snapshot(&booth.path(&folder)), hard_links(&booth, &folder));
         let before = state();
+        let inode = |path: &PathBuf| {
+            booth
+                .path(&folder)
+                .join(path)
+                .symlink_metadata()
+                .unwrap()
+                .ino()
+        };
+        let inodes: BTreeMap<_, _> = before.0.keys().map(|path| (path, inode(path))).collect();
         for stages in commands {
             let stdin = json!(stages).to_string();
             let arguments =
@@ -87,7 +96,11 @@ fn undo_and_redo_give_back_each_tree(variant: Variant) {
         }
         changed.fetch_add(1, Ordering::Relaxed);
         let mut request = json!({"session": folder});
-        let mut keeps_links = true;
+        // A file that is replaced by an equal one counts as unchanged, so its links are not restored.
+        let is_replaced_by_equal = |(path, old): (&&PathBuf, &u64)| {
+            before.0.get(*path) == after.0.get(*path) && inode(path) != *old
+        };
+        let mut keeps_links = !inodes.iter().any(is_replaced_by_equal);
         for wanted in [&before, &after, &before] {
             let undone = report(&booth, request);
             prop_assert_eq!(&undone["conflicts"], &json!([]));

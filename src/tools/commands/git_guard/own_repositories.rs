@@ -9,20 +9,20 @@ use crate::contract::Result;
 use crate::store::{FolderFact, Journal};
 
 /// The fingerprints of git directories, by the token's identity. All of this blocks.
-pub(super) struct OwnRepositories {
+pub(in crate::tools::commands) struct OwnRepositories {
     journal: Arc<Journal>,
     loaded: Mutex<HashMap<String, Arc<HashSet<String>>>>,
 }
 
 impl OwnRepositories {
-    pub(super) fn new(journal: &Arc<Journal>) -> Self {
+    pub(in crate::tools::commands) fn new(journal: &Arc<Journal>) -> Self {
         Self {
             journal: Arc::clone(journal),
             loaded: Mutex::default(),
         }
     }
 
-    pub(super) fn of(&self, token: &str) -> Result<Arc<HashSet<String>>> {
+    pub(in crate::tools::commands) fn of(&self, token: &str) -> Result<Arc<HashSet<String>>> {
         let mut loaded = self.loaded.lock();
         if !loaded.contains_key(token) {
             let stored = self.journal.folders_with(FolderFact::RepositoryOf(token))?;
@@ -31,7 +31,7 @@ impl OwnRepositories {
         Ok(Arc::clone(&loaded[token]))
     }
 
-    pub(super) fn add(&self, token: &str, fingerprint: String) {
+    pub(in crate::tools::commands) fn add(&self, token: &str, fingerprint: String) {
         if let Err(error) = self
             .journal
             .note_folder(FolderFact::RepositoryOf(token), &fingerprint)

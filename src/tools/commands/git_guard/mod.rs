@@ -4,23 +4,25 @@
 //! calls are refused. A control that is written in place can be judged only afterwards, and then
 //! only what offends is taken out.
 
+mod contents;
+mod own_repositories;
+
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use rustix::io::Errno;
 
-use super::own_repositories::OwnRepositories;
-use crate::contract::{Node, PathMap, Step, text};
+use self::contents::Unchecked;
+pub(super) use self::own_repositories::OwnRepositories;
+use crate::contract::{Node, PathMap, text};
 use crate::sandbox::commands::{Masks, Operation, Target, Verdict};
 use crate::sandbox::files::git::{self, Control};
-use crate::sandbox::files::{Root, View, has_writer};
+use crate::sandbox::files::{Root, View};
 use crate::tools::workspace::Turn;
 
 const MAX_NOTES: usize = 5;
-/// An open that the gate has let go on has been made by then.
-const OPENING_TIME: Duration = Duration::from_millis(100);
 /// The clock that stamps files lags by up to this much.
 const CLOCK_TICK: Duration = Duration::from_millis(10);
 
@@ -34,14 +36,6 @@ pub(super) struct GitGuard {
     started: SystemTime,
     unchecked: PathMap<Unchecked>,
     pub notes: BTreeSet<String>,
-}
-
-/// A control that the command has opened for writing.
-#[derive(Clone)]
-struct Unchecked {
-    control: Control,
-    old_text: Vec<u8>,
-    since: Instant,
 }
 
 /// Why a call is refused, in words that follow the path.
@@ -225,22 +219,6 @@ impl GitGuard {
         }
     }
 
-    fn check_later(&mut self, path: &Path, control: Control) {
-        let old_text = match self.unchecked.remove(path) {
-            Some(earlier) => earlier.old_text,
-            None => self.root().read_control(path).unwrap_or_default(),
-        };
-        let since = Instant::now();
-        self.unchecked.insert(
-            path.to_owned(),
-            Unchecked {
-                control,
-                old_text,
-                since,
-            },
-        );
-    }
-
     fn check_rename(
         &mut self,
         from: &Target,
@@ -293,128 +271,4 @@ impl GitGuard {
             Err(is_off_limits())
         }
     }
-
-    /// The rename may fail, so both names are checked.
-    fn follow_move(&mut self, from: &Path, to: &Path) {
-        let moved = self.unchecked.below(from);
-        let moved: Vec<_> = moved
-            .filter_map(|(path, unchecked)| {
-                Some((Step::moved_path(path, from, to)?, unchecked.clone()))
-            })
-            .collect();
-        for (path, unchecked) in moved {
-            let since = Instant::now();
-            self.unchecked
-                .insert(path, Unchecked { since, ..unchecked });
-        }
-    }
-
-    /// Git writes `config.lock`, and renames it onto `config`.
-    fn replace_config(
-        &mut self,
-        lock: &Target,
-        config: &Target,
-        is_persons: bool,
-        turn: &mut Turn<'_>,
-    ) -> Result<Verdict, Refusal> {
-        let root = &self.view.root;
-        let (lock_path, path) = lock
-            .path
-            .as_deref()
-            .zip(config.path.as_deref())
-            .ok_or_else(is_off_limits)?;
-        let new_text = root.read_control(lock_path).ok_or_else(is_off_limits)?;
-        let old_text = root.read_control(path).unwrap_or_default();
-        let old = root.git_config(path, &old_text);
-        let new = root.git_config(path, &new_text);
-        if let Some(key) = new.first_risky_change(&old) {
-            return Err(format!(
-                "would change {key}, and commands may change only settings that are known to run no program. \
-                 Pass it with git -c, or ask the operator"
-            ));
-        }
-        if !is_persons || !self.has_mounts || !config.exists() {
-            // The command may still have the new file open.
-            self.check_later(path, Control::Config);
-            return Ok(Verdict::Continue);
-        }
-        let written = overwrite(root, config.clone(), &new_text, turn)
-            .and_then(|()| remove(root, lock.clone(), turn));
-        Ok(written.map_or_else(Verdict::Fail, |()| Verdict::Done))
-    }
-
-    /// Judges the controls that were written in place. Before the end, one that is still open is judged again later.
-    pub(super) fn review(&mut self, turn: &mut Turn<'_>) {
-        for (path, unchecked) in self.unchecked.take_tree(Path::new("")) {
-            let open = self.root().open_file(&path);
-            let is_open = open.is_ok_and(|open| has_writer(&open.file) == Some(true));
-            self.take_out_threat(&path, &unchecked, turn);
-            if is_open || unchecked.since.elapsed() < OPENING_TIME {
-                self.unchecked.insert(path, unchecked);
-            }
-        }
-    }
-
-    pub(super) fn has_unchecked(&self) -> bool {
-        self.unchecked.len() > 0
-    }
-
-    fn take_out_threat(&mut self, path: &Path, unchecked: &Unchecked, turn: &mut Turn<'_>) {
-        let root = &self.view.root;
-        let Some(found) = root
-            .inspect(path)
-            .ok()
-            .filter(|found| found.node.size() > 0)
-        else {
-            return;
-        };
-        if self.control_at(path) != Some((unchecked.control, false)) {
-            return;
-        }
-        let target = Target::new(Some(PathBuf::from(path)), found);
-        let shown = text::quoted(&self.view.show(path));
-        let (what, result) = match root.read_control(path) {
-            Some(text) if unchecked.control == Control::Config => {
-                let old = root.git_config(path, &unchecked.old_text);
-                let new = root.git_config(path, &text);
-                let Some(key) = new.added_to(&old).into_iter().next() else {
-                    return;
-                };
-                (
-                    format!("{key} in {shown}"),
-                    overwrite(root, target, &new.without_added(&old), turn),
-                )
-            }
-            Some(text) if root.is_harmless_control(path, unchecked.control, &text) => return,
-            _ => (shown, remove(root, target, turn)),
-        };
-        self.note(match result {
-            Ok(()) => format!("{what} could make git run a program as the operator, so it was taken out."),
-            Err(errno) => format!(
-                "{what} could make git run a program as the operator, and could not be taken out ({}). Tell the operator.",
-                errno.kind()
-            ),
-        });
-    }
-}
-
-fn overwrite(root: &Root, target: Target, text: &[u8], turn: &mut Turn<'_>) -> Result<(), Errno> {
-    let path = target.path.clone().unwrap_or_default();
-    let write = Operation::Open {
-        target,
-        creates: false,
-        is_exclusive: false,
-        only_appends: false,
-        is_for_writing: true,
-    };
-    turn.carry_out(&write, || root.overwrite_control(&path, text))
-}
-
-fn remove(root: &Root, target: Target, turn: &mut Turn<'_>) -> Result<(), Errno> {
-    let path = target.path.clone().unwrap_or_default();
-    let removal = Operation::Remove {
-        target,
-        is_folder: false,
-    };
-    turn.carry_out(&removal, || root.remove_control(&path))
 }

@@ -335,3 +335,19 @@ fn work_whose_result_nobody_can_collect_is_stopped() {
         assert_eq!(record["outcome"], "timeout");
     });
 }
+
+#[test]
+fn commands_run_and_are_undone_though_main_knows_nothing_of_the_helper() {
+    embedded(|setup, agent, operator, _| {
+        setup.write("a", "old");
+        operator
+            .post("/v1/grants", json!({"tools": ["run_shell_command"]}))
+            .body();
+        let removal = sh(&agent, "rm a");
+        assert_eq!(removal["changes"]["deleted"], 1, "{removal}");
+        operator
+            .post("/v1/undo", json!({"call_id": removal["call_id"]}))
+            .body();
+        assert_eq!(setup.text("a"), "old");
+    });
+}

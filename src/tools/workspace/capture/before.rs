@@ -265,6 +265,10 @@ impl Recorder {
         let removal = to.exists().then(|| self.prepare_removal(to)).flatten();
         self.skipped.forget(source);
         self.skipped.forget(destination);
+        // cargo and pytest make theirs under a temporary name, which is of no interest.
+        if self.newly_marked.remove(source) {
+            self.gaps.skipped.remove(&*source.to_string_lossy());
+        }
         let outer = self.skipped_folder(destination, false);
         self.note_skipped(outer.unwrap_or(destination));
         Vec::from_iter(removal)

@@ -90,6 +90,7 @@ impl Recorder {
             self.apply(Event::Forgot(folder.to_owned()));
             self.skipped.forget(folder);
             self.skipped.0.insert(folder.to_owned(), true);
+            self.newly_marked.insert(folder.to_owned());
         } else {
             disown_marker(&self.root, &self.journal, path);
         }

@@ -54,6 +54,8 @@ pub(super) struct Recorder {
     /// Paths to which the command itself has renamed something, until the watch has told of it.
     pub own_renames: HashSet<PathBuf>,
     pub skipped: SkippedFolders,
+    /// The folders that this command has made skipped ones, by a marker.
+    pub newly_marked: HashSet<PathBuf>,
     pub hard_links: HardLinks,
     pub gaps: Gaps,
     stored_gaps: Gaps,
@@ -84,6 +86,7 @@ impl Recorder {
             watch: FolderWatch::default(),
             own_renames: HashSet::new(),
             skipped: SkippedFolders::default(),
+            newly_marked: HashSet::new(),
             hard_links: HardLinks::default(),
             gaps: Gaps::default(),
             stored_gaps: Gaps::default(),

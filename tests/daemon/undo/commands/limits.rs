@@ -69,7 +69,7 @@ fn a_marker_counts_in_a_new_folder() {
         "mkdir -p env/lib; touch env/pyvenv.cfg env/lib/a; mkdir t; touch t/CACHEDIR.TAG; mv t cache",
     );
     assert_eq!(listed(&output), [""; 0]);
-    assert_has(&output["changes"]["not_kept"], "cache");
+    assert_eq!(output["changes"]["not_kept"], json!(["cache", "env"]));
     assert_eq!(
         run(&agent, "rm env/lib/a")["changes"]["not_kept"],
         json!(["env"])

@@ -51,8 +51,9 @@ def gated(server: Server, command: str, folder: str) -> str:
 
 
 def bare(folder: Path, command: str) -> None:
-    mounts = ["--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--bind", folder, folder]
-    subprocess.run(["bwrap", "--unshare-all", *mounts, "--chdir", folder, "sh", "-c", command], check=True)
+    system = ["--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
+    work = ["--bind", str(folder), str(folder), "--chdir", str(folder)]
+    subprocess.run(["bwrap", "--unshare-all", *system, *work, "sh", "-c", command], check=True)
 
 
 def compare(server: Server, folder: Path, what: str, command: str, preparation: str) -> None:
@@ -82,6 +83,18 @@ def pack_sources(tree: Path, archive: Path) -> None:
     print(f"\nThe files hold {sum(path.stat().st_size for path in chosen) / 1e6:.0f} MB in {len(folders):,} folders.")
 
 
+def write_c_project(folder: Path) -> None:
+    """Thirty files of twenty small functions each."""
+    folder.mkdir()
+    (folder / "main.c").write_text("int main(void) { return 0; }\n")
+    for file in range(30):
+        functions = [
+            f'void f{file}_{n}(char *s) {{ for (size_t i = 0; i < strlen(s); i++) printf("%d", s[i] * {n}); }}'
+            for n in range(20)
+        ]
+        (folder / f"{file}.c").write_text("\n".join(["#include <stdio.h>", "#include <string.h>", *functions]))
+
+
 def fill_with_secrets(workspace: Path) -> None:
     """40,000 files in 2,000 folders, of which 200 hold a secret, in 20 repositories."""
     for project in range(20):
@@ -100,12 +113,8 @@ def gate(workspace: Path, scratch: Path, tree: Path) -> None:
     pack_sources(tree.resolve(), workspace / "files.tar")
     table("bare bwrap")
     with toolbooth(workspace, scratch, SETTINGS) as ours:
-        crypto = next(tree.resolve().glob("ring*"))
-        sources = f"cp -r '{crypto}/crypto' '{crypto}/include' '{crypto}/third_party' '{crypto}/pregenerated' ."
-        compile_c = (
-            "for c in crypto/*.c crypto/fipsmodule/*/*.c; do cc -O2 -Iinclude -Ipregenerated -c $c -o $c.o; done"
-        )
-        compare(ours, folder, "A compile", compile_c, sources)
+        write_c_project(workspace / "sources")
+        compare(ours, folder, "A compile", "for c in *.c; do cc -O2 -c $c; done && cc *.o", "cp ../sources/* .")
         for what, command, preparation in WORKS:
             compare(ours, folder, f"{what} {FILES:,} files", command, preparation)
         measure_signals(ours, workspace)

@@ -16,6 +16,8 @@ pub(crate) struct Target {
     pub has_other_names: bool,
     /// For a folder outside, where the daemon finds it.
     pub(super) outside: Option<PathBuf>,
+    /// The links in the workspace that lead to it.
+    pub(super) links: Vec<PathBuf>,
 }
 
 impl Target {
@@ -23,6 +25,7 @@ impl Target {
         Self {
             has_other_names: found.has_other_names(),
             outside: None,
+            links: Vec::new(),
             path,
             found,
         }
@@ -98,6 +101,15 @@ impl Operation {
         let (target, source) = self.targets();
         let targets = std::iter::once(target).chain(source);
         targets.filter_map(|target| target.path.as_deref())
+    }
+
+    /// If one of these changes before the call is made, the call goes somewhere else.
+    pub(crate) fn links(&self) -> impl Iterator<Item = &Path> {
+        let (target, source) = self.targets();
+        let targets = std::iter::once(target).chain(source);
+        targets
+            .flat_map(|target| &target.links)
+            .map(PathBuf::as_path)
     }
 
     /// Whether it is plain that it will fail, or change no file.

@@ -92,6 +92,7 @@ impl<'a> Resolver<'a> {
         let mut real = start;
         let mut ahead: Vec<_> = names(path).collect();
         let mut links = 0;
+        let mut links_inside = Vec::new();
         while let Some(name) = ahead.pop() {
             if name == ".." {
                 if real != root {
@@ -117,13 +118,17 @@ impl<'a> Resolver<'a> {
             {
                 return Ok(nameless);
             }
+            links_inside.extend(self.inside(&real).map(Path::to_owned));
             real.pop();
             if target.is_absolute() {
                 real = root.to_owned();
             }
             ahead.extend(names(&target));
         }
-        self.target_at(&real)
+        Ok(Target {
+            links: links_inside,
+            ..self.target_at(&real)?
+        })
     }
 
     /// Nearly every path in the workspace is plain, and then one look tells all.

@@ -49,7 +49,7 @@ pub(super) enum Action {
         /// What goes the other way, if the two are swapped.
         other: Option<(Node, Inode)>,
     },
-    /// It will fail, unless another thread changes the path first.
+    /// It changes nothing at this path, but would act otherwise if another thread changed that first.
     Idle(#[serde(with = "raw_path")] PathBuf),
 }
 
@@ -134,7 +134,9 @@ impl Pending {
             Action::Idle(_) => !next.is_idle() && own.starts_with(path),
             _ => own.starts_with(path) || path.starts_with(own),
         };
-        let overlaps = |own: &Path| next.paths().any(|path| depends(own, path));
+        let redirects =
+            |own: &Path| self.action.shows() && next.links().any(|link| link.starts_with(own));
+        let overlaps = |own: &Path| next.paths().any(|path| depends(own, path)) || redirects(own);
         self.action.paths().any(overlaps) && self.since.elapsed() < MAX_WAIT
     }
 }

@@ -31,7 +31,7 @@ enum Need {
 impl Recorder {
     /// The call may go on once this returns.
     pub(super) fn before(&mut self, caller: Caller, operation: &Operation) {
-        let actions = if operation.is_idle() {
+        let mut actions: Vec<_> = if operation.is_idle() {
             operation
                 .paths()
                 .map(|path| Action::Idle(path.to_owned()))
@@ -39,6 +39,7 @@ impl Recorder {
         } else {
             self.prepare(operation)
         };
+        actions.extend(operation.links().map(|link| Action::Idle(link.to_owned())));
         for action in actions {
             if action.shows() {
                 self.add_line(&Line::Begun(caller.thread, &action));

@@ -49,6 +49,30 @@ pub(crate) struct CommandEffect {
     pub undoable: bool,
 }
 
+/// One simple command of a shell line.
+#[derive(Clone, Debug)]
+pub(crate) struct CommandPart {
+    /// Its words, up to the first that the shell expands.
+    pub argv: Vec<String>,
+    /// No words follow those.
+    pub is_whole: bool,
+    /// It reads from a pipe, a file or a here-document.
+    pub is_fed: bool,
+}
+
+impl CommandEffect {
+    pub(crate) fn narrowed_to(&self, part: &CommandPart) -> Self {
+        Self {
+            argv: part.argv.clone(),
+            cwd: self.cwd.clone(),
+            shell: false,
+            // Words that are not known rule out an exact match, as input does.
+            input: self.input || part.is_fed || !part.is_whole,
+            ..*self
+        }
+    }
+}
+
 /// A way in which a grant can narrow the calls of a tool.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum GrantLimit {

@@ -27,7 +27,7 @@ pub(crate) use call::{Observer, Progress};
 pub(crate) use change::{Attributes, FileTime, Gaps, Inode, Kept, Node, PackSlot, Step, raw_path};
 pub(crate) use changes::{ChangedPath, NetChange, PathChange};
 pub use context::ToolContext;
-pub(crate) use effect::{CommandEffect, Effect, GrantLimit, NetworkAccess, Preview};
+pub(crate) use effect::{CommandEffect, CommandPart, Effect, GrantLimit, NetworkAccess, Preview};
 pub(crate) use error::Result;
 pub use error::{ErrorCode, ToolError};
 pub use id::CallId;

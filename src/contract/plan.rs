@@ -1,6 +1,6 @@
 //! What a tool means to do, before it is allowed to.
 
-use super::{Effect, Preview, WorkspacePath, json};
+use super::{CommandPart, Effect, Preview, WorkspacePath, json};
 
 /// The part of a plan that the registry judges. An approval holds only while all of it is unchanged.
 #[derive(Clone, Debug, Default)]
@@ -11,7 +11,9 @@ pub(crate) struct Intent {
     pub basis: Vec<String>,
     /// The rule by which this call needs no approval although its tool usually does.
     pub exemption: Option<&'static str>,
-    /// Set by the registry: no grant or token lets this call run unasked.
+    /// For a shell line that does nothing else, the commands that grants must cover.
+    pub parts: Vec<CommandPart>,
+    /// No grant or token lets this call run unasked.
     pub always_asks: bool,
     /// It destroys more than the journal keeps.
     pub is_too_large_to_undo: bool,
@@ -25,6 +27,19 @@ impl Intent {
         !self.is_too_large_to_undo
             && !self.effects.is_empty()
             && !self.effects.iter().any(Effect::is_beyond_undo)
+    }
+
+    /// For a shell line, the same call for each of its parts alone.
+    pub(crate) fn split(&self) -> Vec<Self> {
+        let [Effect::Command(line)] = &self.effects[..] else {
+            return Vec::new();
+        };
+        let alone = |part: &CommandPart| Self {
+            effects: vec![Effect::Command(line.narrowed_to(part))],
+            always_asks: self.always_asks,
+            ..Self::default()
+        };
+        self.parts.iter().map(alone).collect()
     }
 
     /// The diff is left out: it follows from the arguments and the basis, and a hurried one may vary.
@@ -162,6 +177,17 @@ impl<P> Plan<P> {
     pub(crate) fn open_ended(mut self) -> Self {
         self.intent.is_open_ended = true;
         self
+    }
+
+    pub(crate) fn made_of(mut self, parts: Vec<CommandPart>) -> Self {
+        self.intent.parts = parts;
+        self
+    }
+
+    /// `why` is shown to the person as a warning.
+    pub(crate) fn always_asking(mut self, why: impl Into<String>) -> Self {
+        self.intent.always_asks = true;
+        self.warning(why)
     }
 
     pub(crate) fn exempt(mut self, rule: &'static str) -> Self {

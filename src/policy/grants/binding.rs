@@ -139,7 +139,7 @@ fn unmatchable_host(pattern: &str) -> Option<String> {
     ))
 }
 
-/// The words are compared as they are, and a shell line is never covered.
+/// The words are compared as they are, with those of each command in a line.
 fn unmatchable_prefix(rule: &GrantRule) -> Option<String> {
     // An exact command can have such a word as an argument.
     let prefix = rule

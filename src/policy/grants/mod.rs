@@ -187,10 +187,16 @@ impl Grants {
         intent: &Intent,
     ) -> Option<Arc<Grant>> {
         let grants = self.0.read();
-        grants
-            .iter()
-            .find(|grant| grant.covers(context, tool, intent))
-            .cloned()
+        let covering = |intent: &Intent| {
+            let mut grants = grants.iter();
+            grants.find(|grant| grant.covers(context, tool, intent))
+        };
+        // Each command of a shell line may have its own grant. The record names the first.
+        let for_each_part = || {
+            let found: Option<Vec<_>> = intent.split().iter().map(covering).collect();
+            found?.first().copied()
+        };
+        covering(intent).or_else(for_each_part).cloned()
     }
 
     /// Removes the grants that `select` picks, and gives them.

@@ -21,7 +21,7 @@ const OPEN_ENDED: &[&str] = &[
 /// These change one file in a call, however much a grant names.
 const ONE_FILE_TOOLS: [&str; 2] = ["write_file", "edit_file"];
 
-/// `None` where no narrow rule would cover the call, as for a shell line.
+/// `None` where no narrow rule would cover the call, as for a shell line of several commands.
 pub(crate) fn suggested_grant(
     context: &ToolContext,
     tool: &str,
@@ -29,6 +29,9 @@ pub(crate) fn suggested_grant(
 ) -> Option<GrantRule> {
     if intent.is_open_ended || intent.is_too_large_to_undo {
         return None;
+    }
+    if let [only_part] = &intent.split()[..] {
+        return suggested_grant(context, tool, only_part);
     }
     let mut rule = GrantRule {
         tools: vec![tool.to_owned()],

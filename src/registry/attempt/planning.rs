@@ -104,7 +104,7 @@ impl Attempt {
                  and this call can send it out.",
             );
         }
-        plan.intent.always_asks = leaks || subject.tool.approval == Approval::Always;
+        plan.intent.always_asks |= leaks || subject.tool.approval == Approval::Always;
         self.note_intent(&plan.intent);
         self.decided_by("scope");
         for effect in plan

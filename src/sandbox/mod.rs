@@ -2,6 +2,7 @@
 
 pub(crate) mod capture;
 pub(crate) mod commands;
+mod credentials;
 pub(crate) mod files;
 pub(crate) mod host;
 pub(crate) mod system;

@@ -32,7 +32,6 @@ const FIXED: &[(&str, &str)] = &[
     ("NO_COLOR", "1"),
     ("PAGER", "cat"),
     ("PYTHONUNBUFFERED", "1"),
-    ("SHELL", "/bin/sh"),
     ("TERM", "dumb"),
 ];
 
@@ -46,6 +45,7 @@ impl Environment {
     pub(super) fn new(
         setting: &EnvSetting,
         host_mounts: &HostMounts,
+        shell: &super::Shell,
     ) -> Result<Self, SettingsError> {
         let inherited = |name: &str| Some((name.to_owned(), std::env::var_os(name)?));
         let toolchains = TOOLCHAIN_VARIABLES.iter().filter_map(|(name, usual)| {
@@ -61,6 +61,7 @@ impl Environment {
             std::env::join_paths(&host_mounts.path).unwrap_or_default(),
         )])
         .collect();
+        variables.insert("SHELL".to_owned(), shell.path.clone().into());
         variables.extend(
             setting
                 .variables()
@@ -70,6 +71,10 @@ impl Environment {
             .filter(|folder| host_mounts.shows(folder))
             .collect();
         Ok(Self { variables, path })
+    }
+
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.variables.contains_key(name)
     }
 
     /// The folders are named as the command sees them.

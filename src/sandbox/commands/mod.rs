@@ -21,6 +21,7 @@ mod masks;
 mod process;
 mod scratch;
 mod seccomp;
+mod shell;
 mod spec;
 mod tier;
 mod trial;
@@ -40,8 +41,9 @@ use self::masks::Index;
 pub(crate) use self::masks::Masks;
 pub(crate) use self::process::{Process, Usage};
 use self::scratch::Scratch;
+pub(crate) use self::shell::{Dialect, Shell};
 use self::spec::SandboxSpec;
-pub(crate) use self::spec::{Access, CommandSpec};
+pub(crate) use self::spec::{Access, CommandSpec, GitUse};
 pub(crate) use self::tier::Tier;
 use super::files::{Root, View};
 use crate::config::{CommandSettings, Settings, SettingsError, megabytes};
@@ -54,6 +56,7 @@ pub(crate) struct CommandSandbox {
     /// Whether the write gate works, or why not.
     pub gate: Result<(), String>,
     pub settings: CommandSettings,
+    pub shell: Shell,
     host_mounts: HostMounts,
     environment: Environment,
     scratch: Scratch,
@@ -69,11 +72,13 @@ impl CommandSandbox {
         folder: &Path,
     ) -> Result<Self, SettingsError> {
         let host_mounts = HostMounts::new(settings, &root)?;
+        let shell = Shell::find(&settings.commands.shell, &host_mounts.path)?;
         let mut sandbox = Self {
             tier: Ok(Tier::None),
             gate: Err("no sandbox works here".to_owned()),
             settings: settings.commands.clone(),
-            environment: Environment::new(&settings.commands.env, &host_mounts)?,
+            environment: Environment::new(&settings.commands.env, &host_mounts, &shell)?,
+            shell,
             scratch: Scratch::open(folder, settings)
                 .map_err(|error| SettingsError(format!("{}: {error}", folder.display())))?,
             index: Index::default(),
@@ -97,6 +102,11 @@ impl CommandSandbox {
                 "Commands are off, because no sandbox works here. {why}"
             ))
         })
+    }
+
+    /// Whether commands get a variable of this name.
+    pub(crate) fn exports(&self, name: &str) -> bool {
+        self.environment.has(name)
     }
 
     /// Whether something at this absolute path exists on the machine, but not for commands.

@@ -16,6 +16,15 @@ pub(crate) enum Access {
     ReadWrite,
 }
 
+/// Whether a command runs git. A listed one sees `.git` only for that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum GitUse {
+    None,
+    /// Nothing else in it can read a file.
+    Alone,
+    AmongOthers,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct CommandSpec {
     pub argv: Vec<String>,
@@ -25,6 +34,7 @@ pub(crate) struct CommandSpec {
     pub network: bool,
     /// Names a home that lasts. Without one, the home is empty and is thrown away.
     pub home: Option<String>,
+    pub git_use: GitUse,
     /// The fingerprints of the git directories that the token made. They get no mounts, so that it can remove them.
     pub own_repositories: Arc<HashSet<String>>,
 }

@@ -13,7 +13,7 @@ use super::bubblewrap::Bubblewrap;
 use super::gate::{HeldCall, Verdict, Watcher};
 use super::masks::Masks;
 use super::spec::SandboxSpec;
-use super::{Access, CommandSandbox, CommandSpec, Tier, landlock, scratch};
+use super::{Access, CommandSandbox, CommandSpec, GitUse, Tier, landlock, scratch};
 use crate::config::SandboxChoice;
 use crate::contract::text;
 use crate::sandbox::files::View;
@@ -126,6 +126,7 @@ fn run(sandbox: &CommandSandbox, tier: &Tier, watcher: Option<Box<dyn Watcher>>)
         access: Access::ReadOnly,
         network: false,
         home: None,
+        git_use: GitUse::None,
         own_repositories: Arc::default(),
     };
     let spec = SandboxSpec {

@@ -6,9 +6,9 @@ use regex::{Captures, Regex};
 use serde_json::{Map, Value, json};
 
 use super::Runner;
-use super::command_line::CommandLine;
 use super::reply::CommandOutput;
 use super::runner::{Invocation, Request};
+use super::shell::CommandLine;
 use crate::config::{CustomToolSettings, ParameterKind, SettingsError};
 use crate::contract::schema::is_valid_name;
 use crate::contract::{

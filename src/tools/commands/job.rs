@@ -69,7 +69,7 @@ impl Job {
             id: random_id("job"),
             call_id: call.id,
             token: Arc::clone(&call.context.token),
-            command: oversight.invocation.text.clone(),
+            command: oversight.invocation.line.text.clone(),
             effect: oversight.invocation.effect.clone(),
             changes: Mutex::new(ChangeSource::Running(Arc::clone(oversight))),
             started: Instant::now(),

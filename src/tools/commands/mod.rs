@@ -1,7 +1,6 @@
 //! Commands, the jobs that they become, and tools that the operator declares as commands.
 
 mod changes;
-mod command_line;
 mod custom;
 mod git_guard;
 mod hints;
@@ -12,6 +11,7 @@ mod reply;
 mod run_shell_command;
 mod runner;
 mod running;
+mod shell;
 mod watch;
 
 use std::sync::Arc;

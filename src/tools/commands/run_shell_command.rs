@@ -7,17 +7,20 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::Runner;
-use super::command_line::CommandLine;
 use super::reply::CommandOutput;
 use super::runner::{Invocation, Request};
+use super::shell::CommandLine;
 use crate::config::Unlisted;
-use crate::contract::{Call, ErrorCode, NetworkAccess, Plan, Result, Tool, ToolSpec};
+use crate::contract::{Call, ErrorCode, NetworkAccess, Plan, Result, Tool, ToolSpec, blocking};
+
+/// A longer line is parsed off the async threads.
+const SHORT_LINE_BYTES: usize = 256;
 
 pub(super) struct RunShellCommand(pub Arc<Runner>);
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Input {
-    /// A command line, in which pipes and other syntax of sh work. With args, only a program's name.
+    /// A command line, in which pipes and other syntax of bash work. With args, only a program's name.
     command: String,
     /// The program's arguments, passed exactly as they are, with no shell.
     #[serde(default)]
@@ -42,6 +45,38 @@ pub(super) struct Input {
 
 fn yes() -> bool {
     true
+}
+
+impl RunShellCommand {
+    /// Gives the line, unless the deny list has a program of it.
+    async fn read_line(&self, command: String, args: Vec<String>) -> Result<CommandLine> {
+        if !args.is_empty() && command.trim().contains(' ') && !command.contains('/') {
+            return Err(ErrorCode::InvalidArguments.with(
+                "With args, command is only a program's name. Move its other words into args.",
+            ));
+        }
+        let length = command.len() + args.iter().map(String::len).sum::<usize>();
+        let runner = Arc::clone(&self.0);
+        let read = move || {
+            let sandbox = &runner.sandbox;
+            let line = if args.is_empty() {
+                CommandLine::parse(&command, &sandbox.shell, |name| sandbox.exports(name))
+            } else {
+                CommandLine::of_words([vec![command], args].concat())
+            }?;
+            match line.denied_by(&sandbox.settings.deny) {
+                Some(prefix) => Err(ErrorCode::CommandNotAllowed.with(format!(
+                    "The operator has denied \"{prefix}\" (commands.deny). Do without it."
+                ))),
+                None => Ok(line),
+            }
+        };
+        if length > SHORT_LINE_BYTES {
+            blocking(read).await
+        } else {
+            read()
+        }
+    }
 }
 
 impl Tool for RunShellCommand {
@@ -78,47 +113,37 @@ impl Tool for RunShellCommand {
             network,
             undo,
         } = input;
-        if !args.is_empty() && command.trim().contains(' ') && !command.contains('/') {
-            return Err(ErrorCode::InvalidArguments.with(
-                "With args, command is only a program's name. Move its other words into args.",
-            ));
-        }
-        let line = if args.is_empty() {
-            CommandLine::parse(&command)
-        } else {
-            CommandLine::of_words([vec![command], args].concat())
-        }?;
+        let line = self.read_line(command, args).await?;
         let settings = &self.0.sandbox.settings;
-        if let Some(prefix) = line.denied_by(&settings.deny) {
-            return Err(ErrorCode::CommandNotAllowed.with(format!(
-                "The operator has denied \"{prefix}\" (commands.deny). Do without it."
-            )));
-        }
         let is_listed = network == NetworkAccess::None && line.is_among(&settings.allow);
         if !is_listed && settings.unlisted == Unlisted::Deny {
             let allowed: Vec<_> = settings.allow.iter().map(ToString::to_string).collect();
             return Err(ErrorCode::CommandNotAllowed.with(format!(
-                "Only these commands may run, with no shell syntax and no network (commands.allow): {}.",
+                "Only these commands may run, with no network and no redirection to a file (commands.allow): {}.",
                 allowed.join(", ")
             )));
         }
         let stdin = stdin.filter(|input| !input.is_empty());
-        self.0
-            .plan(
-                call,
-                Request {
-                    line,
-                    cwd: cwd.as_deref(),
-                    stdin,
-                    timeout_secs,
-                    background,
-                    network,
-                    may_write: true,
-                    is_listed,
-                    undo,
-                },
-            )
-            .await
+        let parts = line.parts_to_grant(&settings.allow);
+        let may_hide_denied = !line.is_understood() && !settings.deny.is_empty();
+        let request = Request {
+            line,
+            cwd: cwd.as_deref(),
+            stdin,
+            timeout_secs,
+            background,
+            network,
+            may_write: true,
+            is_listed,
+            undo,
+        };
+        let mut plan = self.0.plan(call, request).await?.made_of(parts);
+        if may_hide_denied {
+            plan = plan.always_asking(
+                "The line does not parse for certain, so it may run a program in commands.deny.",
+            );
+        }
+        Ok(plan)
     }
 
     async fn run(&self, call: &Call, invocation: Invocation) -> Result<CommandOutput> {

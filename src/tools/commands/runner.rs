@@ -8,11 +8,11 @@ use serde_json::json;
 use tokio::io::AsyncWriteExt;
 use tokio_util::task::TaskTracker;
 
-use super::command_line::CommandLine;
 use super::git_guard::OwnRepositories;
 use super::job::Job;
 use super::reply::CommandOutput;
 use super::running::Running;
+use super::shell::CommandLine;
 use crate::contract::{
     Call, CommandEffect, Effect, ErrorCode, NetChange, NetworkAccess, PerTokenLimit, Permission,
     Permit, Plan, Result, blocking, text,
@@ -44,7 +44,7 @@ pub(super) struct Invocation {
     pub view: View,
     pub spec: CommandSpec,
     pub effect: CommandEffect,
-    pub text: String,
+    pub line: CommandLine,
     pub time_limit: Duration,
     pub is_listed: bool,
     stdin: Option<String>,
@@ -159,11 +159,12 @@ impl Runner {
         };
         let home = (!is_listed).then(|| call.context.token.identity());
         let spec = CommandSpec {
-            argv: line.argv,
+            argv: line.argv.clone(),
             cwd: folder.real().to_owned(),
             access,
             network: is_online,
             home,
+            git_use: line.use_of_git(),
             own_repositories: Arc::default(),
         };
 
@@ -200,7 +201,7 @@ impl Runner {
             view,
             spec,
             effect: effect.clone(),
-            text: line.text,
+            line,
             time_limit,
             is_listed,
             stdin,

@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 pub(super) use self::index::Index;
 use self::index::Survey;
 pub(super) use self::mounted::{Handshake, MountedMasks};
-use super::{Access, CommandSpec};
+use super::{Access, CommandSpec, GitUse};
 use crate::contract::{ErrorCode, PathMap, Result, random_id};
 use crate::sandbox::files::{Kind, Root, View, explain, git};
 
@@ -91,10 +91,15 @@ impl Masks {
     fn add_git(&mut self, view: &View, command: &CommandSpec, survey: &Survey) {
         let root = &view.root;
         // A remote's URL can hold a password, and nobody is asked before a listed command runs.
-        let sees_git = command.home.is_some() || command.argv[0] == "git";
+        let sees = |dot_git: &Path| match command.git_use {
+            _ if command.home.is_some() => true,
+            GitUse::None => false,
+            GitUse::Alone => true,
+            GitUse::AmongOthers => !root.has_git_credentials(dot_git),
+        };
         let mut tops = survey.git_dirs.clone();
         for (dot_git, kind) in &survey.dot_gits {
-            if !sees_git || root.holds_private(dot_git) {
+            if !sees(dot_git) || root.holds_private(dot_git) {
                 self.hidden.insert(dot_git.clone(), Hidden::Secret);
             } else if *kind == Kind::Directory {
                 tops.push(dot_git.clone());

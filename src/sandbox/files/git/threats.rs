@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::config::{self, Config};
 use super::{CONTROLS, Control, is_in_dot_git};
+use crate::sandbox::credentials;
 use crate::sandbox::files::{Kind, Root};
 
 /// Git runs no file of this kind.
@@ -23,6 +24,17 @@ impl Root {
                     .is_some_and(|tree| !is_in_dot_git(&tree))
         };
         config::parse(text, is_own_work_tree)
+    }
+
+    /// Whether the config of this git directory, or of one inside it, holds a password or a token.
+    pub(crate) fn has_git_credentials(&self, git_dir: &Path) -> bool {
+        let git_dirs = self.git_dirs_in(git_dir);
+        let files = ["config", "config.worktree", "FETCH_HEAD"];
+        let paths = git_dirs
+            .iter()
+            .flat_map(|folder| files.map(|name| folder.join(name)));
+        let mut texts = paths.filter_map(|path| self.read_control(&path));
+        texts.any(|text| credentials::are_in(&String::from_utf8_lossy(&text)))
     }
 
     /// Whether a file with these contents at `path` would let git run nothing new.

@@ -47,6 +47,9 @@ pub(crate) struct CommandEffect {
     /// What it changes in the workspace is journalled.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub undoable: bool,
+    /// The denied files that it may read.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reveal: Vec<String>,
 }
 
 /// One simple command of a shell line.
@@ -68,6 +71,7 @@ impl CommandEffect {
             shell: false,
             // Words that are not known rule out an exact match, as input does.
             input: self.input || part.is_fed || !part.is_whole,
+            reveal: self.reveal.clone(),
             ..*self
         }
     }
@@ -123,6 +127,7 @@ impl Effect {
                 recursive: *recursive,
             },
             Self::Command(command) => Self::Command(CommandEffect {
+                reveal: command.reveal.iter().map(|path| convert(path)).collect(),
                 argv: command
                     .argv
                     .iter()

@@ -67,6 +67,7 @@ fn command() -> impl Strategy<Value = CommandEffect> {
         network(),
     )
         .prop_map(|(line, cwd, shell, input, network)| CommandEffect {
+            reveal: Vec::new(),
             argv: words(line),
             cwd: cwd.to_owned(),
             shell,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use super::CommandSpec;
 use super::host_mounts::{HostMounts, TOOLCHAIN_VARIABLES, toolchain_folder};
 use crate::config::{EnvSetting, SettingsError};
 use crate::sandbox::host;
@@ -23,16 +24,23 @@ const PASSED_ON: &[&str] = &[
     "USER",
 ];
 
-const FIXED: &[(&str, &str)] = &[
+/// Nobody can answer an editor or a prompt.
+const WITHOUT_TERMINAL: &[(&str, &str)] = &[
     ("EDITOR", "true"),
     ("GIT_EDITOR", "true"),
-    ("GIT_PAGER", "cat"),
     ("GIT_TERMINAL_PROMPT", "0"),
+    ("TERM", "dumb"),
+];
+
+/// The emulator knows the sequences of `screen`, but not its character set for drawing lines.
+const ON_TERMINAL: &[(&str, &str)] = &[("NCURSES_NO_UTF8_ACS", "1"), ("TERM", "screen-256color")];
+
+const FIXED: &[(&str, &str)] = &[
+    ("GIT_PAGER", "cat"),
     ("LANG", "C.UTF-8"),
     ("NO_COLOR", "1"),
     ("PAGER", "cat"),
     ("PYTHONUNBUFFERED", "1"),
-    ("TERM", "dumb"),
 ];
 
 pub(super) struct Environment {
@@ -74,13 +82,15 @@ impl Environment {
     }
 
     pub(super) fn has(&self, name: &str) -> bool {
-        self.variables.contains_key(name)
+        let mut by_kind = WITHOUT_TERMINAL.iter().chain(ON_TERMINAL);
+        self.variables.contains_key(name) || by_kind.any(|(known, _)| *known == name)
     }
 
     /// The folders are named as the command sees them.
     pub(super) fn apply(
         &self,
         command: &mut tokio::process::Command,
+        spec: &CommandSpec,
         home: &Path,
         temporary: &Path,
         etc: &Path,
@@ -94,18 +104,19 @@ impl Environment {
             .env("GIT_CONFIG_COUNT", "1")
             .env("GIT_CONFIG_KEY_0", "core.excludesFile")
             .env("GIT_CONFIG_VALUE_0", etc.join("gitignore"));
-        command.envs(&self.variables);
+        let by_kind = if spec.terminal {
+            ON_TERMINAL
+        } else {
+            WITHOUT_TERMINAL
+        };
+        command.envs(by_kind.iter().copied()).envs(&self.variables);
     }
 
-    /// A program that may not be there is started by the shell, which then fails with the usual words and code.
-    pub(super) fn executable_form(&self, argv: &[String]) -> Vec<String> {
-        let is_found = argv.first().is_some_and(|program| {
-            !program.contains('/') && host::find_in(&self.path, program).is_some()
-        });
-        let through_shell = ["/bin/sh", "-c", "exec \"$@\"", "sh"]
-            .into_iter()
-            .filter(|_| !is_found)
-            .map(str::to_owned);
-        through_shell.chain(argv.iter().cloned()).collect()
+    /// Only among the machine's programs, which no command can change.
+    pub(super) fn find(&self, program: &str) -> Option<PathBuf> {
+        if program.contains('/') {
+            return None;
+        }
+        host::find_in(&self.path, program)
     }
 }

@@ -109,6 +109,15 @@ pub(super) fn confine(
             AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::Truncate,
         )?;
     }
+    // `/dev/tty` leads to the command's own terminal, or to none.
+    let terminal =
+        AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::Truncate | AccessFs::IoctlDev;
+    if let Some(device) = open("/dev/tty".as_ref()) {
+        rules.allow(device, terminal)?;
+    }
+    if let Some(pty) = &confinement.pty {
+        rules.allow(&pty.slave, terminal)?;
+    }
     for folder in [spec.home, spec.temporary]
         .into_iter()
         .flatten()

@@ -9,7 +9,8 @@ use tokio::process::Command;
 use super::gate::{Area, Gate, Watcher};
 use super::helper::{self, Confinement, Supervised};
 use super::masks::{Handshake, MountedMasks};
-use super::spec::SandboxSpec;
+use super::pty::Pty;
+use super::spec::{CommandSpec, SandboxSpec};
 use super::{CommandSandbox, Tier, bubblewrap, landlock};
 use crate::config::megabytes;
 use crate::sandbox::files::View;
@@ -30,19 +31,26 @@ impl CommandSandbox {
     ) -> io::Result<Launched> {
         let mut confinement = Confinement::with_limits(&self.settings);
         confinement.has_gate = watcher.is_some();
-        let mut argv = self.environment.executable_form(&spec.command.argv);
+        if spec.command.terminal {
+            confinement.pty = Some(Pty::open()?);
+        }
+        let mut argv = self.executable_form(spec.command);
         let mut handshake = None;
         let command = match tier {
             Tier::Bubblewrap(bubblewrap) => {
+                if spec.command.terminal {
+                    argv = self.taking_terminal(argv)?;
+                }
                 if !spec.masks.is_empty() {
-                    let (ours, waiting) = Handshake::prepare(&spec.command.argv, &mut confinement)?;
+                    let (ours, waiting) = Handshake::prepare(&argv, &mut confinement)?;
                     handshake = Some(ours);
                     argv = waiting;
                 }
                 let max_memory = megabytes(self.settings.max_memory_mb);
                 let mut command = bubblewrap.command(spec, max_memory, &mut confinement)?;
                 let [home, temporary, etc] = [bubblewrap::HOME, "/tmp", "/etc"].map(Path::new);
-                self.environment.apply(&mut command, home, temporary, etc);
+                self.environment
+                    .apply(&mut command, spec.command, home, temporary, etc);
                 command.args(&argv);
                 command
             }
@@ -75,13 +83,39 @@ impl CommandSandbox {
         })
     }
 
+    /// A program that may not be there is started by a shell, which then fails with the usual words and code.
+    fn executable_form(&self, command: &CommandSpec) -> Vec<String> {
+        if self.environment.find(&command.argv[0]).is_some() {
+            return command.argv.clone();
+        }
+        if let Some(line) = &command.as_line {
+            return self.shell.running(line);
+        }
+        let shell = ["/bin/sh", "-c", "exec \"$@\"", "sh"].map(str::to_owned);
+        [&shell, &command.argv[..]].concat()
+    }
+
+    /// If bubblewrap itself had the terminal, Ctrl-C would end the sandbox and not just interrupt the program.
+    fn taking_terminal(&self, argv: Vec<String>) -> io::Result<Vec<String>> {
+        let missing =
+            "A terminal needs the program setsid. Ask the operator to install util-linux.";
+        let setsid = self.environment.find("setsid");
+        let setsid = setsid.ok_or_else(|| io::Error::new(io::ErrorKind::Unsupported, missing))?;
+        let start = vec![
+            setsid.to_string_lossy().into_owned(),
+            "-c".to_owned(),
+            "--".to_owned(),
+        ];
+        Ok([start, argv].concat())
+    }
+
     /// For the tiers in which a command shares the machine's view of files.
     fn plain_command(&self, spec: &SandboxSpec<'_>, argv: &[String]) -> Command {
         let mut command = Command::new(&argv[0]);
         let home = spec.home.unwrap_or(spec.etc);
         let temporary = spec.temporary.unwrap_or(spec.etc);
         self.environment
-            .apply(&mut command, home, temporary, spec.etc);
+            .apply(&mut command, spec.command, home, temporary, spec.etc);
         let cwd = self.root.absolute(&spec.command.cwd);
         command.args(&argv[1..]).env("PWD", &cwd).current_dir(cwd);
         command

@@ -2,7 +2,7 @@
 //!
 //! | To learn | Read |
 //! |---|---|
-//! | What is asked for, and how it is started | `spec`, then `launch` and `process` |
+//! | What is asked for, and how it is started | `spec`, then `launch`, `pty` and `process` |
 //! | The kinds of sandbox, and how one is chosen | `tier`, `trial` |
 //! | How each confines | `bubblewrap`, `landlock`, `seccomp` |
 //! | What a command sees of the machine | `host_mounts`, `environment`, `scratch` |
@@ -19,6 +19,7 @@ mod landlock;
 mod launch;
 mod masks;
 mod process;
+mod pty;
 mod scratch;
 mod seccomp;
 mod shell;
@@ -40,6 +41,7 @@ use self::host_mounts::HostMounts;
 use self::masks::Index;
 pub(crate) use self::masks::Masks;
 pub(crate) use self::process::{Process, Usage};
+pub(crate) use self::pty::{TERMINAL_COLUMNS, TERMINAL_ROWS};
 use self::scratch::Scratch;
 pub(crate) use self::shell::{Dialect, Shell};
 use self::spec::SandboxSpec;
@@ -107,6 +109,11 @@ impl CommandSandbox {
     /// Whether commands get a variable of this name.
     pub(crate) fn exports(&self, name: &str) -> bool {
         self.environment.has(name)
+    }
+
+    /// A private folder on disk, which is emptied at each start.
+    pub(crate) fn scratch_folder(&self) -> &Path {
+        self.scratch.folder()
     }
 
     /// Whether something at this absolute path exists on the machine, but not for commands.
@@ -178,6 +185,7 @@ fn failed_start(error: io::Error) -> ToolError {
     match error.kind() {
         io::ErrorKind::ArgumentListTooLong => ErrorCode::TooLarge
             .with("The command is too long for the kernel. Pass long text as stdin."),
+        io::ErrorKind::Unsupported => ErrorCode::Unavailable.with(error.to_string()),
         kind => {
             tracing::error!(%error, "a command could not be started");
             ErrorCode::Unavailable

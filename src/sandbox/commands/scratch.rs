@@ -70,6 +70,10 @@ impl Scratch {
         })
     }
 
+    pub(super) fn folder(&self) -> &Path {
+        &self.temporary
+    }
+
     pub(super) fn temporary(&self) -> io::Result<Temporary> {
         let path = self.temporary.join(random_id("t"));
         DirBuilder::new()

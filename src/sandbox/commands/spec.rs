@@ -9,34 +9,41 @@ use super::masks::Masks;
 use crate::sandbox::files::{Kind, Root};
 
 /// What a command may do with the workspace.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Access {
+    #[default]
     Hidden,
     ReadOnly,
     ReadWrite,
 }
 
 /// Whether a command runs git. A listed one sees `.git` only for that.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum GitUse {
+    #[default]
     None,
     /// Nothing else in it can read a file.
     Alone,
     AmongOthers,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct CommandSpec {
     pub argv: Vec<String>,
+    /// The line that `argv` was read from, if the shell is skipped only to save time.
+    pub as_line: Option<String>,
     /// From the workspace root.
     pub cwd: PathBuf,
     pub access: Access,
     pub network: bool,
+    pub terminal: bool,
     /// Names a home that lasts. Without one, the home is empty and is thrown away.
     pub home: Option<String>,
     pub git_use: GitUse,
     /// The fingerprints of the git directories that the token made. They get no mounts, so that it can remove them.
     pub own_repositories: Arc<HashSet<String>>,
+    /// Denied files that it may read, from the workspace root.
+    pub revealed: Vec<PathBuf>,
 }
 
 /// Paths are absolute.

@@ -1,7 +1,7 @@
 //! Choosing the tier, and finding out whether the gate works, by running a command.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use super::bubblewrap::Bubblewrap;
 use super::gate::{HeldCall, Verdict, Watcher};
 use super::masks::Masks;
 use super::spec::SandboxSpec;
-use super::{Access, CommandSandbox, CommandSpec, GitUse, Tier, landlock, scratch};
+use super::{Access, CommandSandbox, CommandSpec, Tier, landlock, scratch};
 use crate::config::SandboxChoice;
 use crate::contract::text;
 use crate::sandbox::files::View;
@@ -122,12 +122,8 @@ fn run(sandbox: &CommandSandbox, tier: &Tier, watcher: Option<Box<dyn Watcher>>)
         argv: ["/bin/sh", "-c", "cd && : > probe"]
             .map(str::to_owned)
             .to_vec(),
-        cwd: PathBuf::new(),
         access: Access::ReadOnly,
-        network: false,
-        home: None,
-        git_use: GitUse::None,
-        own_repositories: Arc::default(),
+        ..CommandSpec::default()
     };
     let spec = SandboxSpec {
         root: &sandbox.root,

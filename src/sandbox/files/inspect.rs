@@ -86,7 +86,7 @@ impl Stamp {
     }
 
     /// Whether nothing at all has happened to it.
-    pub(in crate::sandbox) fn is_untouched(&self, now: &Self) -> bool {
+    pub(crate) fn is_untouched(&self, now: &Self) -> bool {
         self.inode == now.inode && self.changed == now.changed
     }
 

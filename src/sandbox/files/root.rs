@@ -226,7 +226,7 @@ impl Root {
         self.deny.denies_only_as_key(path)
     }
 
-    pub(in crate::sandbox) fn is_private(&self, path: &Path) -> bool {
+    pub(crate) fn is_private(&self, path: &Path) -> bool {
         self.deny.is_private(path)
     }
 

@@ -6,8 +6,8 @@ use regex::{Captures, Regex};
 use serde_json::{Map, Value, json};
 
 use super::Runner;
+use super::planning::{Invocation, Request};
 use super::reply::CommandOutput;
-use super::runner::{Invocation, Request};
 use super::shell::CommandLine;
 use crate::config::{CustomToolSettings, ParameterKind, SettingsError};
 use crate::contract::schema::is_valid_name;
@@ -225,6 +225,8 @@ impl Tool for CustomTool {
             may_write: has(Permission::Write),
             is_listed: false,
             undo: true,
+            terminal: false,
+            reveal: Vec::new(),
         };
         self.runner.plan(call, request).await
     }

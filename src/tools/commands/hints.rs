@@ -4,7 +4,7 @@
 
 use std::path::Path;
 
-use super::runner::Invocation;
+use super::planning::Invocation;
 use crate::sandbox::commands::{Access, CommandSandbox, Tier};
 
 const NO_NETWORK: &[&str] = &[

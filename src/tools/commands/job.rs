@@ -1,5 +1,6 @@
 //! One command from its start to its end: gathering its output, and holding it to its limits.
 
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -11,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::changes::Changes;
 use super::hints::Circumstances;
-use super::output::Stream;
+use super::output::{Output, STDERR, STDOUT};
 use super::running::{Oversight, Running};
 use crate::config::megabytes;
 use crate::contract::{
@@ -22,6 +23,14 @@ use crate::sandbox::commands::Usage;
 /// How often totals are checked and output is reported.
 const TICK: Duration = Duration::from_millis(200);
 const MAX_REPORT_BYTES: usize = 8192;
+/// With more output than this, working on it may take a while.
+const SMALL_OUTPUT_BYTES: u64 = 128 * 1024;
+
+/// How long a terminal must be quiet to count as done, with a prompt on it and without.
+const QUIET_AT_PROMPT: Duration = Duration::from_millis(150);
+const QUIET: Duration = Duration::from_secs(1);
+/// A terminal that never falls quiet is shown after this long, unless the caller would wait longer.
+const SETTLING_TIME: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug)]
 pub(super) struct End {
@@ -47,8 +56,10 @@ pub(super) struct Job {
     pub command: String,
     pub effect: CommandEffect,
     pub started: Instant,
-    /// Standard output and standard error.
-    pub streams: Mutex<[Stream; 2]>,
+    pub is_terminal: bool,
+    output: Arc<Mutex<Output>>,
+    /// A copy of the output's, which can be had while a blocking thread works on that.
+    lengths: Mutex<[u64; 2]>,
     /// `None` once it is closed.
     pub input: tokio::sync::Mutex<Option<pipe::Sender>>,
     pub stop: CancellationToken,
@@ -62,8 +73,7 @@ impl Job {
         oversight: &Arc<Oversight>,
         call: &Call,
         input: Option<pipe::Sender>,
-        output_limit: usize,
-        stop: CancellationToken,
+        output: Output,
     ) -> Self {
         Self {
             id: random_id("job"),
@@ -73,9 +83,11 @@ impl Job {
             effect: oversight.invocation.effect.clone(),
             changes: Mutex::new(ChangeSource::Running(Arc::clone(oversight))),
             started: Instant::now(),
-            streams: Mutex::new([Stream::new(output_limit), Stream::new(output_limit)]),
+            is_terminal: output.terminal.is_some(),
+            output: Arc::new(Mutex::new(output)),
+            lengths: Mutex::default(),
             input: input.into(),
-            stop,
+            stop: call.halt.child_token(),
             end: watch::Sender::new(None),
         }
     }
@@ -104,11 +116,24 @@ impl Job {
     }
 
     pub(super) fn lengths(&self) -> [u64; 2] {
-        self.streams.lock().each_ref().map(Stream::len)
+        *self.lengths.lock()
+    }
+
+    /// Off the async threads, unless the output is small and plain.
+    pub(super) async fn with_output<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Output) -> T + Send + 'static,
+    ) -> T {
+        let is_small = self.lengths().iter().sum::<u64>() < SMALL_OUTPUT_BYTES;
+        if is_small && !self.is_terminal && self.effect.reveal.is_empty() {
+            return work(&mut self.output.lock());
+        }
+        let output = Arc::clone(&self.output);
+        blocking(move || work(&mut output.lock())).await
     }
 
     /// Resolves when there is output beyond `seen`, or no more will come.
-    pub(super) async fn news(&self, seen: [u64; 2]) {
+    pub(super) async fn more_output(&self, seen: [u64; 2]) {
         let mut changes = self.end.subscribe();
         while self.is_running()
             && self
@@ -120,15 +145,56 @@ impl Job {
         {}
     }
 
-    async fn gather(&self, index: usize, pipe: Option<impl AsyncRead + Unpin>) {
-        let (Some(mut pipe), mut buffer) = (pipe, Vec::with_capacity(64 * 1024)) else {
+    /// Resolves when a terminal's program seems to have answered what was typed at `from`.
+    ///
+    /// The first `echo_bytes` of the transcript are no answer. For one to begin, it waits `patience`.
+    pub(super) async fn settled(&self, from: [u64; 2], echo_bytes: u64, patience: Duration) {
+        let shows_prompt = |output: &mut Output| {
+            output
+                .terminal
+                .as_ref()
+                .is_some_and(|terminal| terminal.shows_prompt())
+        };
+        let until = Instant::now() + patience.max(SETTLING_TIME);
+        while self.is_running() && Instant::now() < until {
+            let seen = self.lengths();
+            let quiet = if seen != from && self.with_output(shows_prompt).await {
+                QUIET_AT_PROMPT
+            } else if seen[STDOUT] > from[STDOUT].saturating_add(echo_bytes) {
+                QUIET
+            } else {
+                patience.max(QUIET)
+            };
+            let quiet_at = until.min(Instant::now() + quiet);
+            let more = tokio::time::timeout_at(quiet_at.into(), self.more_output(seen));
+            if more.await.is_err() {
+                return;
+            }
+        }
+    }
+
+    async fn gather(
+        &self,
+        index: usize,
+        pipe: Option<impl AsyncRead + Unpin>,
+        keyboard: Option<OwnedFd>,
+    ) {
+        let Some(mut pipe) = pipe else {
             return;
         };
+        let mut buffer = Vec::with_capacity(64 * 1024);
         loop {
             buffer.clear();
+            // A terminal ends with an error.
             let length = pipe.read_buf(&mut buffer).await.unwrap_or_default();
-            self.streams.lock()[index].push(&buffer);
-            self.end.send_modify(|_| {});
+            let bytes = buffer.clone();
+            let push = move |output: &mut Output| (output.push(index, &bytes), output.lengths());
+            let (answers, lengths) = self.with_output(push).await;
+            self.note_lengths(lengths);
+            if let Some(keyboard) = keyboard.as_ref().filter(|_| !answers.is_empty()) {
+                // A program that does not read its input waits for no answer.
+                let _ = rustix::io::write(keyboard, &answers);
+            }
             if length == 0 {
                 return;
             }
@@ -139,15 +205,26 @@ impl Job {
         }
     }
 
-    fn report(&self, observer: &dyn Observer, reported: &mut [u64; 2]) {
-        for (index, name) in ["stdout", "stderr"].into_iter().enumerate() {
-            let message = {
-                let stream = &self.streams.lock()[index];
-                stream.latest(
-                    std::mem::replace(&mut reported[index], stream.len()),
-                    MAX_REPORT_BYTES,
-                )
+    /// The two streams' lengths can arrive out of order.
+    fn note_lengths(&self, lengths: [u64; 2]) {
+        for (known, length) in self.lengths.lock().iter_mut().zip(lengths) {
+            *known = length.max(*known);
+        }
+        self.end.send_modify(|_| {});
+    }
+
+    async fn report(&self, observer: &dyn Observer, reported: &mut [u64; 2]) {
+        for (index, name) in [(STDOUT, "stdout"), (STDERR, "stderr")] {
+            let from = reported[index];
+            if self.lengths()[index] == from {
+                continue;
+            }
+            let latest = move |output: &mut Output| {
+                let message = output.streams[index].latest(from, MAX_REPORT_BYTES);
+                (message, output.lengths()[index])
             };
+            let (message, length) = self.with_output(latest).await;
+            reported[index] = length;
             if !message.is_empty() {
                 observer.progress(Progress {
                     message,
@@ -160,9 +237,13 @@ impl Job {
     pub(super) async fn run(&self, mut running: Running, observer: &dyn Observer) {
         let stdout = running.process.child.stdout.take();
         let stderr = running.process.child.stderr.take();
+        let keyboard = running.process.child.keyboard.take();
         let mut reported = [0; 2];
         let mut gathering = std::pin::pin!(futures_util::future::maybe_done(async {
-            tokio::join!(self.gather(0, stdout), self.gather(1, stderr))
+            tokio::join!(
+                self.gather(STDOUT, stdout, keyboard),
+                self.gather(STDERR, stderr, None)
+            )
         }));
         let mut end = {
             let mut watching = std::pin::pin!(self.watch(&mut running, observer, &mut reported));
@@ -170,7 +251,7 @@ impl Job {
         };
         // The pipes close with the last process. Only one that has killed its helper can keep them open.
         drop(tokio::time::timeout(Duration::from_secs(1), gathering).await);
-        self.report(observer, &mut reported);
+        self.report(observer, &mut reported).await;
 
         let oversight = Arc::clone(&running.oversight);
         let (change, git_notes) = running.finish().await;
@@ -180,12 +261,7 @@ impl Job {
 
         let mut notes = Vec::from_iter(end.note.take());
         if git_notes.is_empty() && end.exit_code.is_some_and(|code| code != 0) {
-            let output = self
-                .streams
-                .lock()
-                .each_ref()
-                .map(|stream| stream.latest(0, 4096))
-                .concat();
+            let output = self.with_output(|output| output.ends(4096).concat()).await;
             let circumstances = Circumstances {
                 invocation: &oversight.invocation,
                 sandbox: &oversight.runner.sandbox,
@@ -217,15 +293,19 @@ impl Job {
                 exit_code = running.process.child.wait() => {
                     return End { exit_code, timed_out: false, note: None, at: Instant::now() };
                 }
-                () = tokio::time::sleep_until(deadline) => break match invocation.is_listed {
-                    true => (format!("It was stopped after {secs} s. Commands of commands.allow get 10 s at most."), true, true),
-                    false => (format!("It was stopped at its time limit of {secs} s. For longer work, raise timeout_secs."), true, true),
-                },
+                () = tokio::time::sleep_until(deadline) => {
+                    let note = if invocation.is_listed {
+                        format!("It was stopped after {secs} s. Commands of commands.allow get 10 s at most.")
+                    } else {
+                        format!("It was stopped at its time limit of {secs} s. For longer work, raise timeout_secs.")
+                    };
+                    break (note, true, true);
+                }
                 () = self.stop.cancelled() => break ("It was stopped before it finished.".to_owned(), false, true),
                 () = self.token.ended() => break ("It was stopped, because its token ended.".to_owned(), false, false),
                 () = tokio::time::sleep(TICK) => {}
             }
-            self.report(observer, reported);
+            self.report(observer, reported).await;
             if !running.keep_guarded().await {
                 let note = "It was killed, because a denied file was replaced and could not be hidden from it again.";
                 break (note.to_owned(), false, false);

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::changes::Changes;
 use super::job::Job;
-use super::output::{Excerpt, Stream};
+use super::output::{Excerpt, Output, STDERR, STDOUT};
 use crate::contract::{Call, json, text};
 
 #[derive(Serialize, JsonSchema)]
@@ -13,6 +13,9 @@ pub(super) struct CommandOutput {
     command: String,
     stdout: String,
     stderr: String,
+    /// What a terminal shows now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    screen: Option<String>,
     /// Null while it runs, and when it was stopped.
     exit_code: Option<i32>,
     timed_out: bool,
@@ -35,11 +38,71 @@ pub(super) struct CommandOutput {
     next_cursor: Option<String>,
     /// Why it was stopped, or which setting would let it succeed.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub note: Option<String>,
+    note: Option<String>,
     /// The call that started the command, for `undo_change`.
     call_id: String,
     /// So far, if it still runs.
     changes: Changes,
+}
+
+/// What fits a reply.
+struct Shown {
+    stdout: Excerpt,
+    stderr: Excerpt,
+    screen: Option<String>,
+    cursor: String,
+    has_more: bool,
+}
+
+impl Shown {
+    fn of(output: &Output, from: Option<[u64; 2]>, budget: usize) -> Self {
+        let screen = output.screen();
+        let screen = screen.map(|screen| text::json_suffix(&screen, budget / 2).to_owned());
+        let budget = budget.saturating_sub(screen.as_ref().map_or(0, json::len));
+        let excerpt = |index: usize, budget| match from {
+            Some(from) => output.streams[index].next(from[index], budget),
+            None => output.streams[index].summary(budget),
+        };
+        // Each stream may have half, and what the other leaves.
+        let left_by = |other: &Excerpt| {
+            budget
+                .saturating_sub(json::len(&other.text))
+                .max(budget / 2)
+        };
+        let stdout = excerpt(STDOUT, left_by(&excerpt(STDERR, budget / 2)));
+        let stderr = excerpt(STDERR, left_by(&stdout));
+        let lengths = output.lengths();
+        let second = if screen.is_some() {
+            lengths[STDERR]
+        } else {
+            stderr.end
+        };
+        Self {
+            cursor: format!("{}_{second}", stdout.end),
+            has_more: [stdout.end, second] != lengths,
+            stdout,
+            stderr,
+            screen,
+        }
+    }
+
+    fn notes(&self, job: &Job) -> Vec<String> {
+        let mut notes = Vec::new();
+        let streams = [&self.stdout, &self.stderr];
+        if streams.iter().any(|stream| stream.cut_at.is_some()) {
+            let [stdout, stderr] = streams.map(|stream| stream.cut_at.unwrap_or(stream.end));
+            notes.push(format!(
+                "read_job with job_id \"{}\" and cursor \"{stdout}_{stderr}\" pages through what was left out.",
+                job.id
+            ));
+        }
+        if !job.is_terminal && streams.iter().any(|stream| stream.is_collapsed) {
+            notes.push(
+                r"Of lines that were redrawn, only the last frame is shown. To see all, pipe through tr '\r' '\n'.".to_owned(),
+            );
+        }
+        notes
+    }
 }
 
 impl CommandOutput {
@@ -51,30 +114,24 @@ impl CommandOutput {
         let command = text::shortened(&job.command, call.output_budget() / 16).into_owned();
         let budget = call.output_budget() - call.output_budget() / 8;
         let budget = budget.saturating_sub(json::len(&changes));
-        let streams = job.streams.lock();
-        let excerpt = |index: usize, budget| {
-            from.map_or_else(
-                || streams[index].summary(budget),
-                |from| streams[index].next(from[index], budget),
-            )
-        };
-        let size = |excerpt: &Excerpt| json::len(&excerpt.text);
-        // Each stream may have half, and what the other leaves.
-        let stdout = excerpt(
-            0,
-            budget
-                .saturating_sub(size(&excerpt(1, budget / 2)))
-                .max(budget / 2),
-        );
-        let stderr = excerpt(1, budget.saturating_sub(size(&stdout)).max(budget / 2));
-        let cursor = format!("{}_{}", stdout.end, stderr.end);
+        let shown = job
+            .with_output(move |output| Shown::of(output, from, budget))
+            .await;
+        let notes = shown.notes(job);
+        let Shown {
+            stdout,
+            stderr,
+            screen,
+            cursor,
+            has_more,
+        } = shown;
         let dropped_bytes = stdout.dropped + stderr.dropped;
-        let has_more = [stdout.end, stderr.end] != streams.each_ref().map(Stream::len);
-        let is_job = end.is_none() || from.is_some();
-        Self {
+        let is_job = end.is_none() || from.is_some() || job.is_terminal;
+        let mut reply = Self {
             command,
             stdout: stdout.text,
             stderr: stderr.text,
+            screen,
             exit_code: end.as_ref().and_then(|end| end.exit_code),
             timed_out: end.as_ref().is_some_and(|end| end.timed_out),
             running: end.is_none(),
@@ -87,6 +144,17 @@ impl CommandOutput {
             note: end.and_then(|end| end.note),
             call_id: job.call_id.to_string(),
             changes,
+        };
+        for note in notes {
+            reply.add_note(&note);
         }
+        reply
+    }
+
+    pub(super) fn add_note(&mut self, note: &str) {
+        self.note = Some(match self.note.take() {
+            Some(earlier) => format!("{earlier} {note}"),
+            None => note.to_owned(),
+        });
     }
 }

@@ -7,8 +7,8 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::Runner;
+use super::planning::{Invocation, Request};
 use super::reply::CommandOutput;
-use super::runner::{Invocation, Request};
 use super::shell::CommandLine;
 use crate::config::Unlisted;
 use crate::contract::{Call, ErrorCode, NetworkAccess, Plan, Result, Tool, ToolSpec, blocking};
@@ -35,6 +35,12 @@ pub(super) struct Input {
     /// Answer at once with a job_id, as for a server. Its input stays open for write_job.
     #[serde(default)]
     background: bool,
+    /// Run it on a terminal, for a REPL, debugger, prompt or editor. The reply has its screen, and write_job types.
+    #[serde(default)]
+    terminal: bool,
+    /// Denied files, such as ".env", that it must read. The operator is asked, and their values are masked.
+    #[serde(default)]
+    reveal: Vec<String>,
     /// "full" gives it the network, local services included. Needed to download or to serve a port.
     #[serde(default)]
     network: NetworkAccess,
@@ -93,7 +99,7 @@ impl Tool for RunShellCommand {
         )
         .example(json!({"command": "cargo test", "cwd": "backend"}))
         .error(ErrorCode::CommandNotAllowed, "It is in `commands.deny`, or it is not listed and `commands.unlisted` is `deny`.")
-        .error(ErrorCode::AccessDenied, "`cwd` is outside the workspace or on the deny list.")
+        .error(ErrorCode::AccessDenied, "`cwd` is outside the workspace or on the deny list, or `reveal` names what is never shown.")
         .error(ErrorCode::Unavailable, "No sandbox works on this machine.")
         .error(ErrorCode::RateLimited, "The token has `commands.max_jobs` jobs running.")
         .security(
@@ -110,12 +116,18 @@ impl Tool for RunShellCommand {
             stdin,
             timeout_secs,
             background,
+            terminal,
+            reveal,
             network,
             undo,
         } = input;
         let line = self.read_line(command, args).await?;
         let settings = &self.0.sandbox.settings;
-        let is_listed = network == NetworkAccess::None && line.is_among(&settings.allow);
+        let stdin = stdin.filter(|input| !input.is_empty());
+        // Keys can start any program from a pager or an editor.
+        let has_keys = terminal && stdin.is_some();
+        let is_listed =
+            network == NetworkAccess::None && !has_keys && line.is_among(&settings.allow);
         if !is_listed && settings.unlisted == Unlisted::Deny {
             let allowed: Vec<_> = settings.allow.iter().map(ToString::to_string).collect();
             return Err(ErrorCode::CommandNotAllowed.with(format!(
@@ -123,8 +135,11 @@ impl Tool for RunShellCommand {
                 allowed.join(", ")
             )));
         }
-        let stdin = stdin.filter(|input| !input.is_empty());
-        let parts = line.parts_to_grant(&settings.allow);
+        let parts = if has_keys {
+            Vec::new()
+        } else {
+            line.parts_to_grant(&settings.allow)
+        };
         let may_hide_denied = !line.is_understood() && !settings.deny.is_empty();
         let request = Request {
             line,
@@ -136,6 +151,8 @@ impl Tool for RunShellCommand {
             may_write: true,
             is_listed,
             undo,
+            terminal,
+            reveal,
         };
         let mut plan = self.0.plan(call, request).await?.made_of(parts);
         if may_hide_denied {

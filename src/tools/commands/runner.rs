@@ -1,4 +1,4 @@
-//! Planning and starting commands, and keeping those that outlive their call as jobs.
+//! Starting commands, and keeping those that outlive their call as jobs.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,63 +10,24 @@ use tokio_util::task::TaskTracker;
 
 use super::git_guard::OwnRepositories;
 use super::job::Job;
+use super::job_tools::typed;
+use super::output::{Limits, Output};
+use super::planning::Invocation;
 use super::reply::CommandOutput;
+use super::reveal::RevealedFiles;
 use super::running::Running;
-use super::shell::CommandLine;
-use crate::contract::{
-    Call, CommandEffect, Effect, ErrorCode, NetChange, NetworkAccess, PerTokenLimit, Permission,
-    Permit, Plan, Result, blocking, text,
-};
-use crate::sandbox::commands::{Access, CommandSandbox, CommandSpec, Tier};
-use crate::sandbox::files::View;
+use crate::contract::{Call, ErrorCode, PerTokenLimit, Permit, Result, blocking, text};
+use crate::sandbox::commands::CommandSandbox;
 use crate::tools::Workspace;
 
-const LISTED_TIME_LIMIT: Duration = Duration::from_secs(10);
+/// How long a call waits for a new terminal to show something.
+const TERMINAL_START_TIME: Duration = Duration::from_secs(2);
 /// A command that is waited for seldom becomes a job, so it is refused only well past the limit.
 const COMMANDS_FOR_EACH_JOB: usize = 2;
 const ENDED_JOBS_KEPT_FOR: Duration = Duration::from_secs(3600);
 
-/// What a tool wants run.
-pub(super) struct Request<'a> {
-    pub line: CommandLine,
-    pub cwd: Option<&'a str>,
-    pub stdin: Option<String>,
-    pub timeout_secs: Option<u32>,
-    pub background: bool,
-    pub network: NetworkAccess,
-    pub may_write: bool,
-    pub is_listed: bool,
-    pub undo: bool,
-}
-
-/// A command that is ready to start.
-pub(super) struct Invocation {
-    pub view: View,
-    pub spec: CommandSpec,
-    pub effect: CommandEffect,
-    pub line: CommandLine,
-    pub time_limit: Duration,
-    pub is_listed: bool,
-    stdin: Option<String>,
-    background: bool,
-    /// Why what it changes cannot be undone.
-    not_undoable: Option<String>,
-}
-
-impl Invocation {
-    /// What is known of its change where no gate watches it.
-    pub(super) fn unwatched_change(&self) -> NetChange {
-        let unknown = |why| format!("{why} The changes are not listed.");
-        NetChange {
-            not_undoable: self.not_undoable.as_ref().map(unknown),
-            is_complete: self.not_undoable.is_none(),
-            ..NetChange::default()
-        }
-    }
-}
-
-/// Sends a command its input. Only a background job's input stays open.
-async fn feed(job: &Job, text: Option<String>, background: bool) {
+/// Sends a command its input.
+async fn feed(job: &Job, text: Option<String>, stays_open: bool) {
     let mut input = job.input.lock().await;
     if let Some((pipe, text)) = input.as_mut().zip(text) {
         // A command need not read its input.
@@ -75,7 +36,7 @@ async fn feed(job: &Job, text: Option<String>, background: bool) {
             () = job.ended() => {}
         }
     }
-    input.take_if(|_| !background);
+    input.take_if(|_| !stays_open);
 }
 
 pub(crate) struct Runner {
@@ -83,7 +44,7 @@ pub(crate) struct Runner {
     pub(super) workspace: Workspace,
     pub(super) own_repositories: Arc<OwnRepositories>,
     /// `undo.commands`.
-    keeps_changes: bool,
+    pub(super) keeps_changes: bool,
     /// Commands that outlived their call, oldest first.
     jobs: Mutex<Vec<Arc<Job>>>,
     /// A token's background jobs start one at a time, so that each one counts all before it.
@@ -109,172 +70,35 @@ impl Runner {
         }
     }
 
-    pub(super) async fn plan(&self, call: &Call, request: Request<'_>) -> Result<Plan<Invocation>> {
-        let (tier, settings) = (self.sandbox.usable_tier()?, &self.sandbox.settings);
-        let Request {
-            line,
-            cwd,
-            stdin,
-            timeout_secs,
-            background,
-            network,
-            may_write,
-            is_listed,
-            undo,
-        } = request;
-        if timeout_secs > Some(settings.max_timeout_secs.get()) {
-            let most = settings.max_timeout_secs;
-            return Err(ErrorCode::InvalidArguments.with(format!(
-                "timeout_secs may be {most} at most (commands.max_timeout_secs)."
-            )));
-        }
-        let time_limit =
-            Duration::from_secs(timeout_secs.unwrap_or(settings.timeout_secs.get()).into());
-        let time_limit = if is_listed {
-            time_limit.min(LISTED_TIME_LIMIT)
-        } else {
-            time_limit
-        };
-        let (view, folder) = self.workspace.locate(call, cwd.unwrap_or(".")).await?;
-        let folder = folder.folder()?;
-        let access = match [Permission::Read, Permission::Write]
-            .map(|permission| call.permissions.contains(&permission))
-        {
-            [false, _] => Access::Hidden,
-            [true, true] if may_write && !is_listed => Access::ReadWrite,
-            [true, _] => Access::ReadOnly,
-        };
-        let is_online = network == NetworkAccess::Full;
-        let read_only = access != Access::ReadWrite && !is_online && !matches!(tier, Tier::None);
-        let can_write = access == Access::ReadWrite || (matches!(tier, Tier::None) && !is_listed);
-        let not_undoable = self.why_not_undoable(undo).filter(|_| can_write);
-        let effect = CommandEffect {
-            undoable: can_write && not_undoable.is_none(),
-            argv: line.argv.clone(),
-            cwd: folder.in_workspace(),
-            shell: line.is_shell,
-            input: stdin.is_some(),
-            network,
-            read_only,
-        };
-        let home = (!is_listed).then(|| call.context.token.identity());
-        let spec = CommandSpec {
-            argv: line.argv.clone(),
-            cwd: folder.real().to_owned(),
-            access,
-            network: is_online,
-            home,
-            git_use: line.use_of_git(),
-            own_repositories: Arc::default(),
-        };
-
-        let input = stdin
-            .as_deref()
-            .map(|input| {
-                format!(
-                    ", with {} bytes of input: {}",
-                    input.len(),
-                    text::quoted(input)
-                )
-            })
-            .unwrap_or_default();
-        let place = if effect.cwd == "." {
-            "the workspace"
-        } else {
-            &effect.cwd
-        };
-        let summary = format!(
-            "Run {} in {place} for up to {} s{input}",
-            line.text,
-            time_limit.as_secs()
-        );
-        let is_weak = matches!(tier, Tier::None)
-            || (matches!(tier, Tier::Landlock(_)) && access == Access::ReadWrite);
-        let warnings = [
-            is_online.then_some(
-                "It has the network, local services included, and can send out all that it reads.",
-            ),
-            tier.gaps().first().copied().filter(|_| is_weak),
-            not_undoable.as_deref(),
-        ];
-        let plan = Plan::new(Invocation {
-            view,
-            spec,
-            effect: effect.clone(),
-            line,
-            time_limit,
-            is_listed,
-            stdin,
-            background,
-            not_undoable: not_undoable.clone(),
-        });
-        let plan = warnings.into_iter().flatten().fold(
-            plan.effect(Effect::Command(effect)).summary(summary),
-            Plan::warning,
-        );
-        Ok(if is_listed {
-            plan.exempt("commands.allow")
-        } else {
-            plan
-        })
-    }
-
-    fn why_not_undoable(&self, is_wanted: bool) -> Option<String> {
-        let why = match &self.sandbox.gate {
-            Err(why) => why,
-            Ok(()) if !self.keeps_changes => "undo.commands is false",
-            Ok(()) if !is_wanted => "it runs with undo: false",
-            Ok(()) => return None,
-        };
-        Some(format!(
-            "What this command changes cannot be undone: {why}."
-        ))
-    }
-
-    /// Answers when the command ends or, if that is later, by the call's deadline.
+    /// Answers when the command ends or its terminal falls quiet or, at the latest, by the call's deadline.
     pub(super) async fn run(
         self: &Arc<Self>,
         call: &Call,
-        mut invocation: Invocation,
+        invocation: Invocation,
     ) -> Result<CommandOutput> {
         let background = invocation.background;
-        let stdin = invocation.stdin.take();
-        let _starting = if background {
+        let stays_open = background || invocation.spec.terminal;
+        let starting = if stays_open {
             Some(self.starting_job.take(&call.context).await?)
         } else {
             None
         };
-        let permit = self.admit(call, background).await?;
-        let stop = call.halt.child_token();
-        let runner = Arc::clone(self);
-        let starting = call.clone();
-        let mut running = blocking(move || Running::start(runner, invocation, &starting)).await?;
-
-        let output_limit = self.sandbox.settings.max_job_output_kb.get() as usize * 1024;
-        let pipe = running
-            .process
-            .child
-            .stdin
-            .take()
-            .filter(|_| background || stdin.is_some());
-        let job = Arc::new(Job::new(&running.oversight, call, pipe, output_limit, stop));
-        let own_job = Arc::clone(&job);
-        let observer = Arc::clone(&call.observer);
-        self.tasks.spawn(async move {
-            let watch = running.oversight.watch.clone();
-            tokio::join!(
-                feed(&own_job, stdin, background),
-                own_job.run(running, &*observer)
-            );
-            drop(permit);
-            if let Some(watch) = watch {
-                blocking(move || watch.capture.make_durable()).await;
-            }
-        });
+        let job = self.start(call, invocation, stays_open).await?;
+        if stays_open {
+            self.keep(Arc::clone(&job));
+        }
+        drop(starting);
 
         if !background {
+            let answered = async {
+                if job.is_terminal {
+                    job.settled([0, 0], 0, TERMINAL_START_TIME).await;
+                } else {
+                    job.ended().await;
+                }
+            };
             tokio::select! {
-                () = job.ended() => {}
+                () = answered => {}
                 () = tokio::time::sleep_until(call.deadline.into()) => {}
                 () = call.cancel.cancelled() => {
                     job.stop.cancel();
@@ -288,27 +112,69 @@ impl Runner {
         }
         let mut output = CommandOutput::of(&job, background.then_some([0, 0]), call).await;
         output.background = background;
-        let advice = if output.job_id.is_some() {
+        if output.job_id.is_some() {
             self.record_end(call, &job);
-            output
-                .running
-                .then(|| "It goes on as a job. Follow it with read_job, from cursor.".to_owned())
-        } else {
-            output.truncated.then(|| {
-                format!(
-                    "read_job with job_id \"{}\" pages through the output that is kept.",
-                    job.id
-                )
-            })
-        };
-        if output.job_id.is_some() || output.truncated {
+        }
+        if output.running && job.is_terminal {
+            output.add_note(
+                "It goes on as a job. Type with write_job, and look again with read_job.",
+            );
+        } else if output.running {
+            output.add_note("It goes on as a job. Follow it with read_job, from cursor.");
+        }
+        if !stays_open && (output.job_id.is_some() || output.truncated) {
             self.keep(job);
         }
-        output.note = [output.note, advice]
-            .into_iter()
-            .flatten()
-            .reduce(|first, second| format!("{first} {second}"));
         Ok(output)
+    }
+
+    /// With `stays_open`, it is a job from the start, and takes more input later.
+    async fn start(
+        self: &Arc<Self>,
+        call: &Call,
+        mut invocation: Invocation,
+        stays_open: bool,
+    ) -> Result<Arc<Job>> {
+        let permit = self.admit(call, stays_open).await?;
+        let mut stdin = invocation.stdin.take();
+        if invocation.spec.terminal {
+            stdin = stdin.as_deref().map(typed);
+        }
+        let runner = Arc::clone(self);
+        let starting = call.clone();
+        let start = move || {
+            let output = runner.output_of(&invocation);
+            Running::start(runner, invocation, &starting).map(|running| (running, output))
+        };
+        let (mut running, output) = blocking(start).await?;
+
+        let pipe = running.process.child.stdin.take();
+        let pipe = pipe.filter(|_| stays_open || stdin.is_some());
+        let job = Arc::new(Job::new(&running.oversight, call, pipe, output));
+        let own_job = Arc::clone(&job);
+        let observer = Arc::clone(&call.observer);
+        self.tasks.spawn(async move {
+            let watch = running.oversight.watch.clone();
+            tokio::join!(
+                feed(&own_job, stdin, stays_open),
+                own_job.run(running, &*observer)
+            );
+            drop(permit);
+            if let Some(watch) = watch {
+                blocking(move || watch.capture.make_durable()).await;
+            }
+        });
+        Ok(job)
+    }
+
+    /// This blocks.
+    fn output_of(&self, invocation: &Invocation) -> Output {
+        let limits = Limits {
+            memory_bytes: self.sandbox.settings.max_job_output_kb.get() as usize * 1024,
+            folder: self.sandbox.scratch_folder().to_owned(),
+        };
+        let revealed = RevealedFiles::read(&invocation.view.root, &invocation.spec.revealed);
+        Output::new(&limits, invocation.spec.terminal, revealed)
     }
 
     /// Refuses a token that has too many jobs. A command waits for those that are merely running.
@@ -350,11 +216,7 @@ impl Runner {
         self.tasks.spawn(async move {
             job.ended().await;
             let Some(end) = job.end() else { return };
-            let [stdout, stderr] = job
-                .streams
-                .lock()
-                .each_ref()
-                .map(|stream| stream.latest(0, 500));
+            let [stdout, stderr] = job.with_output(|output| output.ends(500)).await;
             observer.job_ended(json!({
                 "job_id": job.id,
                 "exit_code": end.exit_code,

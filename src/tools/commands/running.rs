@@ -6,7 +6,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::changes::Changes;
 use super::git_guard::GitGuard;
-use super::runner::{Invocation, Runner};
+use super::planning::Invocation;
+use super::runner::Runner;
 use super::watch::Watch;
 use crate::contract::{Call, NetChange, Result, blocking, text};
 use crate::sandbox::commands::{Access, CommandSpec, Masks, Process, Tier, Watcher};

@@ -3,8 +3,9 @@
 use std::os::fd::OwnedFd;
 use std::process::Command;
 
-use super::protocol::{Limits, SpawnRequest};
+use super::protocol::{Limits, Session, SpawnRequest};
 use crate::config::{CommandSettings, megabytes};
+use crate::sandbox::commands::pty::Pty;
 use crate::sandbox::commands::seccomp::Restrictions;
 
 /// After standard input, output and error.
@@ -14,9 +15,11 @@ const FIRST_INHERITED_FD: usize = 3;
 pub(in crate::sandbox::commands) struct Confinement {
     limits: Option<Limits>,
     inherited: Vec<OwnedFd>,
-    /// Otherwise it gets only a process group, in its helper's session.
+    /// It gets a session that has no terminal, even if there is a `pty`.
     pub own_session: bool,
     pub has_gate: bool,
+    /// It stands in for the three pipes.
+    pub pty: Option<Pty>,
     /// The ruleset, and what the seccomp filter beside it refuses.
     pub landlock: Option<(OwnedFd, Restrictions)>,
 }
@@ -44,6 +47,11 @@ impl Confinement {
     /// Of `command`, only the arguments, the folder and the variables that were set on it count.
     /// The file descriptors are those that follow the standard three.
     pub(super) fn into_request(self, command: &Command) -> (SpawnRequest, Vec<OwnedFd>) {
+        let session = match self.pty {
+            _ if self.own_session => Session::Own,
+            Some(_) => Session::OwnWithTerminal,
+            None => Session::Helpers,
+        };
         let (ruleset, restrictions) = self.landlock.unzip();
         let request = SpawnRequest {
             program: command.get_program().to_owned(),
@@ -54,7 +62,7 @@ impl Confinement {
                 .collect(),
             folder: command.get_current_dir().unwrap_or("/".as_ref()).into(),
             limits: self.limits,
-            own_session: self.own_session,
+            session,
             has_gate: self.has_gate,
             restrictions,
         };

@@ -4,7 +4,7 @@
 //! or the daemon ends. bubblewrap's `--die-with-parent` would miss a daemon that is killed while
 //! the sandbox is being set up.
 //!
-//! This file and `confinement` are the daemon's side, and `protocol` is what the two say. `entry`
+//! This file, `confinement` and `stdio` are the daemon's side, and `protocol` is what the two say. `entry`
 //! starts a helper, and the other files run in it.
 
 mod confinement;
@@ -14,6 +14,7 @@ mod protocol;
 mod serve;
 mod signals;
 mod spawn;
+mod stdio;
 
 use std::io;
 use std::net::Shutdown;
@@ -32,6 +33,7 @@ use tokio::process::{Child, Command};
 pub(super) use self::confinement::Confinement;
 pub(super) use self::protocol::MaskRequest;
 use self::protocol::{Reply, Request};
+use self::stdio::Stdio;
 
 /// A helper answers at once, unless it has been stopped or a disk hangs.
 const REPLY_TIME: Duration = Duration::from_secs(20);
@@ -129,6 +131,8 @@ pub(crate) struct Supervised {
     pub stdin: Option<Sender>,
     pub stdout: Option<Receiver>,
     pub stderr: Option<Receiver>,
+    /// A second way to type, if the program is on a terminal. It does not block.
+    pub keyboard: Option<OwnedFd>,
     /// The gate's, if the program is behind one.
     pub(super) listener: Option<OwnedFd>,
     helper: Helper,
@@ -169,8 +173,8 @@ impl Supervised {
 
 /// Starts a program that is not confined, and whose errors go where the daemon's go.
 pub(crate) fn supervise(command: &Command) -> io::Result<Supervised> {
-    let stderr = io::stderr().as_fd().try_clone_to_owned()?;
-    start(command, Confinement::default(), stderr, &Spare::default())
+    let stdio = Stdio::piped(io::stderr().as_fd().try_clone_to_owned()?)?;
+    start(command, Confinement::default(), stdio, &Spare::default())
 }
 
 pub(super) fn confine(
@@ -178,23 +182,22 @@ pub(super) fn confine(
     confinement: Confinement,
     spare: &Spare,
 ) -> io::Result<Supervised> {
-    let (errors, stderr) = io::pipe()?;
-    let mut started = start(command, confinement, stderr.into(), spare)?;
-    started.stderr = Some(Receiver::from_owned_fd(errors.into())?);
-    Ok(started)
+    let stdio = match &confinement.pty {
+        Some(pty) => Stdio::on_terminal(pty)?,
+        None => Stdio::all_piped()?,
+    };
+    start(command, confinement, stdio, spare)
 }
 
 fn start(
     command: &Command,
     confinement: Confinement,
-    stderr: OwnedFd,
+    stdio: Stdio,
     spare: &Spare,
 ) -> io::Result<Supervised> {
-    let (stdin, input) = io::pipe()?;
-    let (output, stdout) = io::pipe()?;
     let (request, inherited) = confinement.into_request(command.as_std());
     let request = Request::Spawn(request);
-    let mut fds = vec![stdin.into(), stdout.into(), stderr];
+    let mut fds = Vec::from(stdio.theirs);
     fds.extend(inherited);
     let (helper, replies) = match spare.ask(&request, &fds) {
         Some(asked) => asked,
@@ -207,9 +210,10 @@ fn start(
     let listener = await_start(&replies)?;
     replies.set_nonblocking(true)?;
     Ok(Supervised {
-        stdin: Some(Sender::from_owned_fd(input.into())?),
-        stdout: Some(Receiver::from_owned_fd(output.into())?),
-        stderr: None,
+        stdin: Some(stdio.stdin),
+        stdout: Some(stdio.stdout),
+        stderr: stdio.stderr,
+        keyboard: stdio.keyboard,
         listener,
         helper,
         replies: tokio::net::UnixStream::from_std(replies)?,

@@ -46,10 +46,19 @@ pub(super) struct SpawnRequest {
     pub variables: Vec<(OsString, OsString)>,
     pub folder: OsString,
     pub limits: Option<Limits>,
-    pub own_session: bool,
+    pub session: Session,
     pub has_gate: bool,
     /// With these, the program also gets Landlock's ruleset.
     pub restrictions: Option<Restrictions>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) enum Session {
+    /// The program gets only a process group.
+    Helpers,
+    Own,
+    /// Its standard input becomes its controlling terminal.
+    OwnWithTerminal,
 }
 
 /// These hold for each process. The daemon watches the totals.

@@ -24,8 +24,19 @@ pub(super) fn discard_one(signals: &OwnedFd) -> io::Result<()> {
     Ok(())
 }
 
-/// A program inherits what is blocked.
-pub(super) fn unblock_all() {
+/// A program inherits what is blocked, and what `nohup` or a shell's `&` had the daemon ignore.
+pub(super) fn reset() {
+    for signal in [
+        libc::SIGHUP,
+        libc::SIGINT,
+        libc::SIGQUIT,
+        libc::SIGTSTP,
+        libc::SIGTTIN,
+        libc::SIGTTOU,
+    ] {
+        // SAFETY: the default action runs no code of this process.
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
+    }
     // SAFETY: a zeroed set is a valid empty one, and it outlives the call.
     unsafe {
         let none = std::mem::zeroed();

@@ -11,7 +11,7 @@ use rustix::io::fcntl_dupfd_cloexec;
 use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, setrlimit};
 use rustix::thread::{CapabilitySet, CapabilitySets};
 
-use super::protocol::{self, Limits, Reply, SpawnRequest};
+use super::protocol::{self, Limits, Reply, Session, SpawnRequest};
 use super::signals;
 use crate::sandbox::commands::gate;
 use crate::sandbox::commands::seccomp::{self, Restrictions};
@@ -44,11 +44,14 @@ pub(super) fn spawn(
         .envs(request.variables)
         .current_dir(&request.folder);
     let prepare = move || {
-        signals::unblock_all();
-        if request.own_session {
-            rustix::process::setsid()?;
-        } else {
-            rustix::process::setpgid(None, None)?;
+        signals::reset();
+        match request.session {
+            Session::Helpers => rustix::process::setpgid(None, None)?,
+            Session::Own => drop(rustix::process::setsid()?),
+            Session::OwnWithTerminal => {
+                rustix::process::setsid()?;
+                rustix::process::ioctl_tiocsctty(&copies[0])?;
+            }
         }
         rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
         if let Some((ruleset, restrictions)) = &landlock {

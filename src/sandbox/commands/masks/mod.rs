@@ -34,6 +34,8 @@ pub(crate) struct Masks {
     pub(super) hidden: PathMap<Hidden>,
     /// What denied links lead to outside the workspace. These are absolute.
     pub(super) outside: Vec<PathBuf>,
+    /// What would be hidden, if the command were not shown a file in it.
+    revealed: Vec<PathBuf>,
     read_only: BTreeSet<PathBuf>,
     /// Folders that must keep their names, or what lies in them would be somewhere else for the next command.
     pinned: BTreeSet<PathBuf>,
@@ -68,6 +70,9 @@ impl Masks {
             masks.hidden.insert(path, Hidden::Secret);
         }
         masks.outside = survey.outside;
+        for path in &command.revealed {
+            masks.reveal(&view.root, path, command.access)?;
+        }
         if command.access == Access::ReadWrite {
             masks.pin_folders(view.base());
         }
@@ -131,6 +136,29 @@ impl Masks {
         }
     }
 
+    /// In a denied folder, all that lies beside the way to the file is hidden in its place.
+    fn reveal(&mut self, root: &Root, file: &Path, access: Access) -> Result<()> {
+        let mut way: Vec<_> = file.ancestors().collect();
+        way.reverse();
+        for place in way {
+            if self.hidden.get(place) != Some(&Hidden::Secret) {
+                continue;
+            }
+            self.hidden.remove(place);
+            self.revealed.push(place.to_owned());
+            if access == Access::ReadWrite {
+                self.read_only.insert(place.to_owned());
+            }
+            if place != file {
+                let names = root.names_in(place);
+                for name in names.map_err(|errno| explain(&place.display(), errno))? {
+                    self.hidden.insert(place.join(name), Hidden::Secret);
+                }
+            }
+        }
+        Ok(())
+    }
+
     fn pin_folders(&mut self, base: &Path) {
         let absent = self.absent_controls.iter().map(|(path, _)| path.as_path());
         let above = self
@@ -156,7 +184,8 @@ impl Masks {
             .hidden
             .iter()
             .filter(|(_, why)| **why == Hidden::Secret);
-        secrets.map(|(path, _)| path)
+        let revealed = self.revealed.iter().map(PathBuf::as_path);
+        secrets.map(|(path, _)| path).chain(revealed)
     }
 
     pub(crate) fn is_read_only(&self, path: &Path) -> bool {

@@ -1,14 +1,19 @@
 //! The tools that follow and steer a job.
 
+mod keys;
 mod read_job;
 mod stop_job;
 mod write_job;
 
+use std::time::{Duration, Instant};
+
+pub(super) use keys::typed;
 pub(super) use read_job::ReadJob;
 pub(super) use stop_job::StopJob;
 pub(super) use write_job::WriteJob;
 
-use crate::contract::{ErrorCode, Result, ToolSpec};
+use super::job::Job;
+use crate::contract::{Call, ErrorCode, Result, ToolSpec};
 
 fn job_tool(name: &str, description: &str) -> ToolSpec {
     super::command_tool(name, description)
@@ -36,17 +41,23 @@ fn parse_cursor(cursor: Option<&str>) -> Result<Option<[u64; 2]>> {
         .transpose()
 }
 
-/// Waits for output beyond `seen` or for the end, but not past the call's deadline.
-async fn await_news(
-    job: &super::job::Job,
-    seen: [u64; 2],
-    wait_secs: u32,
-    call: &crate::contract::Call,
-) {
-    let until = call
-        .deadline
-        .min(std::time::Instant::now() + std::time::Duration::from_secs(wait_secs.into()));
-    call.cancel
-        .run_until_cancelled(tokio::time::timeout_at(until.into(), job.news(seen)))
+/// Waits for output beyond `seen` or for the end. A terminal is also given time to finish drawing.
+async fn await_output(job: &Job, seen: [u64; 2], wait_secs: u32, call: &Call) {
+    let wait = Duration::from_secs(wait_secs.into());
+    if job.is_terminal && wait_secs > 0 {
+        within_call(call, job.settled(seen, 0, wait)).await;
+    } else {
+        let until = Instant::now() + wait;
+        within_call(
+            call,
+            tokio::time::timeout_at(until.into(), job.more_output(seen)),
+        )
         .await;
+    }
+}
+
+/// Gives up at the call's deadline, or when it is cancelled.
+async fn within_call(call: &Call, waiting: impl Future) {
+    let waiting = tokio::time::timeout_at(call.deadline.into(), waiting);
+    call.cancel.run_until_cancelled(waiting).await;
 }

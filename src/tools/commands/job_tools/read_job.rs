@@ -51,7 +51,7 @@ impl Tool for ReadJob {
             .polls()
             .only_looks()
             .example(json!({"job_id": "job_5d41402abc4b", "cursor": "120_0", "wait_secs": 20}))
-            .security("A token reaches only its own jobs. Of long output, the start and the end are kept (`commands.max_job_output_kb`).")
+            .security("A token reaches only its own jobs. Long output is [kept up to a limit](commands.md#output).")
     }
 
     async fn plan(&self, _: &Call, input: Input) -> Result<Plan<Input>> {
@@ -78,7 +78,7 @@ impl Tool for ReadJob {
             self.0.job(call, &id)?,
             super::parse_cursor(input.cursor.as_deref())?.unwrap_or_default(),
         );
-        super::await_news(&job, from, input.wait_secs, call).await;
+        super::await_output(&job, from, input.wait_secs, call).await;
         Ok(Output {
             job: Some(CommandOutput::of(&job, Some(from), call).await),
             jobs: None,

@@ -27,6 +27,8 @@ pub(super) struct CommandLine {
     /// As a person would type it.
     pub text: String,
     script: Script,
+    /// It came as a line, and not as words.
+    was_parsed: bool,
 }
 
 impl CommandLine {
@@ -39,6 +41,7 @@ impl CommandLine {
             script: Script::of_words(&argv),
             argv,
             is_shell: false,
+            was_parsed: false,
             text,
         })
     }
@@ -60,6 +63,7 @@ impl CommandLine {
         if let Some(argv) = script.as_words() {
             return Ok(Self {
                 text,
+                was_parsed: true,
                 ..Self::of_words(argv)?
             });
         }
@@ -70,9 +74,15 @@ impl CommandLine {
         Ok(Self {
             argv: shell.running(&text),
             is_shell: true,
+            was_parsed: true,
             text,
             script,
         })
+    }
+
+    /// The line, if `argv` is a shortcut past the shell.
+    pub(super) fn for_shell(&self) -> Option<String> {
+        (self.was_parsed && !self.is_shell).then(|| self.text.clone())
     }
 
     pub(super) fn commands(&self) -> &[SimpleCommand] {

@@ -111,7 +111,7 @@ fn is_assignment(word: &str) -> bool {
 fn is_one_word(source: &str, is_default: bool) -> bool {
     let is_special = |(_, character): (usize, char)| "\n;&|<>()'\"".contains(character);
     let has_blank = || unescaped(source).any(|(_, character)| " \t".contains(character));
-    
+
     !source.contains("\\\n") && !unescaped(source).any(is_special) && (!has_blank() || is_default)
 }
 

@@ -1,0 +1,227 @@
+//! Turning what a tool wants run into a plan that the registry can judge.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::reveal;
+use super::runner::Runner;
+use super::shell::CommandLine;
+use crate::contract::{
+    Call, CommandEffect, Effect, ErrorCode, NetChange, NetworkAccess, Permission, Plan, Result,
+    blocking, text,
+};
+use crate::sandbox::commands::{Access, CommandSpec, Tier};
+use crate::sandbox::files::View;
+
+const LISTED_TIME_LIMIT: Duration = Duration::from_secs(10);
+
+/// What a tool wants run.
+pub(super) struct Request<'a> {
+    pub line: CommandLine,
+    pub cwd: Option<&'a str>,
+    pub stdin: Option<String>,
+    pub timeout_secs: Option<u32>,
+    pub background: bool,
+    pub terminal: bool,
+    pub network: NetworkAccess,
+    pub may_write: bool,
+    pub is_listed: bool,
+    pub undo: bool,
+    pub reveal: Vec<String>,
+}
+
+/// A command that is ready to start.
+pub(super) struct Invocation {
+    pub view: View,
+    pub spec: CommandSpec,
+    pub effect: CommandEffect,
+    pub line: CommandLine,
+    pub time_limit: Duration,
+    pub is_listed: bool,
+    pub stdin: Option<String>,
+    pub background: bool,
+    /// Why what it changes cannot be undone.
+    not_undoable: Option<String>,
+}
+
+impl Invocation {
+    /// What is known of its change where no gate watches it.
+    pub(super) fn unwatched_change(&self) -> NetChange {
+        let unknown = |why| format!("{why} The changes are not listed.");
+        NetChange {
+            not_undoable: self.not_undoable.as_ref().map(unknown),
+            is_complete: self.not_undoable.is_none(),
+            ..NetChange::default()
+        }
+    }
+
+    fn summary(&self) -> String {
+        let place = match self.effect.cwd.as_str() {
+            "." => "the workspace",
+            folder => folder,
+        };
+        let secs = self.time_limit.as_secs();
+        let mut summary = format!("Run {} in {place} for up to {secs} s", self.line.text);
+        if self.spec.terminal {
+            summary += ", on a terminal";
+        }
+        if let Some(input) = &self.stdin {
+            summary += &format!(
+                ", with {} bytes of input: {}",
+                input.len(),
+                text::quoted(input)
+            );
+        }
+        summary
+    }
+
+    fn warnings(&self, tier: &Tier) -> Vec<String> {
+        let mut warnings = Vec::new();
+        if self.spec.network {
+            warnings.push(
+                "It has the network, local services included, and can send out all that it reads.",
+            );
+        }
+        let is_weak = match tier {
+            Tier::Bubblewrap(_) => false,
+            Tier::Landlock(_) => self.spec.access == Access::ReadWrite,
+            Tier::None => true,
+        };
+        if is_weak {
+            warnings.extend(tier.gaps().first());
+        }
+        warnings.extend(self.not_undoable.as_deref());
+        warnings.into_iter().map(str::to_owned).collect()
+    }
+}
+
+/// A command that is shown secrets always asks, and so does input to it.
+pub(super) fn asking_if_revealing<P>(plan: Plan<P>, effect: &CommandEffect) -> Plan<P> {
+    if effect.reveal.is_empty() {
+        return plan;
+    }
+    let files: Vec<_> = effect
+        .reveal
+        .iter()
+        .map(|path| text::quoted(path))
+        .collect();
+    plan.always_asking(format!(
+        "It can read the secrets in {}. They are masked in its output, but it can copy or encode them.",
+        files.join(", ")
+    ))
+}
+
+fn access_of(call: &Call, request: &Request<'_>) -> Access {
+    let has = |permission| call.permissions.contains(&permission);
+    if !has(Permission::Read) {
+        Access::Hidden
+    } else if has(Permission::Write) && request.may_write && !request.is_listed {
+        Access::ReadWrite
+    } else {
+        Access::ReadOnly
+    }
+}
+
+impl Runner {
+    pub(super) async fn plan(&self, call: &Call, request: Request<'_>) -> Result<Plan<Invocation>> {
+        let tier = self.sandbox.usable_tier()?;
+        let time_limit = self.time_limit(&request)?;
+        let (view, folder) = self
+            .workspace
+            .locate(call, request.cwd.unwrap_or("."))
+            .await?;
+        let folder = folder.folder()?;
+        let access = access_of(call, &request);
+        let revealed = if request.reveal.is_empty() {
+            Vec::new()
+        } else if access == Access::Hidden {
+            return Err(ErrorCode::AccessDenied
+                .with("reveal needs the read permission, which this token lacks."));
+        } else {
+            let view = view.clone();
+            blocking(move || reveal::locate(&view, &request.reveal)).await?
+        };
+
+        let is_online = request.network == NetworkAccess::Full;
+        let is_confined = !matches!(tier, Tier::None);
+        let can_write = access == Access::ReadWrite || (!is_confined && !request.is_listed);
+        let not_undoable = self.why_not_undoable(request.undo).filter(|_| can_write);
+        let line = request.line;
+        let effect = CommandEffect {
+            argv: line.argv.clone(),
+            cwd: folder.in_workspace(),
+            // Keys can start any program from a pager or an editor.
+            shell: line.is_shell || (request.terminal && request.stdin.is_some()),
+            input: request.stdin.is_some(),
+            network: request.network,
+            read_only: access != Access::ReadWrite && !is_online && is_confined,
+            undoable: can_write && not_undoable.is_none(),
+            reveal: revealed
+                .iter()
+                .map(|path| path.to_string_lossy().into_owned())
+                .collect(),
+        };
+        let spec = CommandSpec {
+            argv: line.argv.clone(),
+            as_line: line.for_shell(),
+            cwd: folder.real().to_owned(),
+            access,
+            network: is_online,
+            terminal: request.terminal,
+            home: (!request.is_listed).then(|| call.context.token.identity()),
+            git_use: line.use_of_git(),
+            own_repositories: Arc::default(),
+            revealed,
+        };
+        let invocation = Invocation {
+            view,
+            spec,
+            effect: effect.clone(),
+            line,
+            time_limit,
+            is_listed: request.is_listed,
+            stdin: request.stdin,
+            background: request.background,
+            not_undoable,
+        };
+
+        let summary = invocation.summary();
+        let warnings = invocation.warnings(tier);
+        let mut plan = asking_if_revealing(Plan::new(invocation), &effect);
+        for warning in warnings {
+            plan = plan.warning(warning);
+        }
+        if request.is_listed {
+            plan = plan.exempt("commands.allow");
+        }
+        Ok(plan.effect(Effect::Command(effect)).summary(summary))
+    }
+
+    fn time_limit(&self, request: &Request<'_>) -> Result<Duration> {
+        let settings = &self.sandbox.settings;
+        let most = settings.max_timeout_secs.get();
+        if request.timeout_secs > Some(most) {
+            return Err(ErrorCode::InvalidArguments.with(format!(
+                "timeout_secs may be {most} at most (commands.max_timeout_secs)."
+            )));
+        }
+        let secs = request.timeout_secs.unwrap_or(settings.timeout_secs.get());
+        let limit = Duration::from_secs(secs.into());
+        if request.is_listed {
+            return Ok(limit.min(LISTED_TIME_LIMIT));
+        }
+        Ok(limit)
+    }
+
+    fn why_not_undoable(&self, is_wanted: bool) -> Option<String> {
+        let why = match &self.sandbox.gate {
+            Err(why) => why,
+            Ok(()) if !self.keeps_changes => "undo.commands is false",
+            Ok(()) if !is_wanted => "it runs with undo: false",
+            Ok(()) => return None,
+        };
+        Some(format!(
+            "What this command changes cannot be undone: {why}."
+        ))
+    }
+}

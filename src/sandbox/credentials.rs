@@ -2,13 +2,14 @@
 //!
 //! It is the second check. The first is that only settings known to be harmless are looked at.
 
-use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use regex::Regex;
 
 /// The `user:password@` of a URL. A token can stand there alone, but over SSH that is just a user.
 const USER_INFO: &str = r"(?i)\b((?:https?|ftps?|socks[0-9a-z]*)://)[^/\s]*@";
+/// Some registries put a token in the URL's path.
+const MIN_TOKEN_CHARACTERS: usize = 16;
 
 static IN_URL: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(USER_INFO).expect("the pattern is valid"));
@@ -21,4 +22,69 @@ static SIGNS: LazyLock<Regex> = LazyLock::new(|| {
 
 pub(super) fn are_in(text: &str) -> bool {
     SIGNS.is_match(text)
+}
+
+/// A setting's value without the user and password of its URLs. `None` if a credential may still be in it.
+pub(super) fn removed_from(value: &str) -> Option<String> {
+    let public = IN_URL.replace_all(value, "$1");
+    let is_suspect = are_in(&public) || public.split([' ', ',']).any(is_private_address);
+    (!is_suspect).then(|| public.into_owned())
+}
+
+fn is_private_address(word: &str) -> bool {
+    let Some((_, address)) = word.split_once("://") else {
+        // A proxy needs no scheme.
+        return word
+            .split_once('@')
+            .is_some_and(|(user, _)| user.contains(':'));
+    };
+    let is_random = |part: &str| {
+        part.len() >= MIN_TOKEN_CHARACTERS
+            && part.contains(|character: char| character.is_ascii_digit())
+            && part.matches(['-', '_', '.']).count() * 8 <= part.len()
+    };
+    address.contains('?') || address.split('/').skip(1).any(is_random) || has_password(address)
+}
+
+/// A password with a `/` in it is not found as user info.
+fn has_password(address: &str) -> bool {
+    let before = address.split_once('@').map(|(before, _)| before);
+    before.is_some_and(|before| before.contains(':') && !before.ends_with('/'))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_loses_its_credentials_or_is_left_out() {
+        for (value, expected) in [
+            (
+                "https://mirror.example/simple",
+                Some("https://mirror.example/simple"),
+            ),
+            (
+                "https://me:p@ss@mirror.example/a",
+                Some("https://mirror.example/a"),
+            ),
+            (
+                "sparse+https://k3y@mirror.example/",
+                Some("sparse+https://mirror.example/"),
+            ),
+            (
+                "https://a:b@x.example,direct",
+                Some("https://x.example,direct"),
+            ),
+            (
+                "https://x.example/python-3-remote-cache/",
+                Some("https://x.example/python-3-remote-cache/"),
+            ),
+            ("https://me:p/ss@mirror.example/a", None),
+            ("me:pw@proxy.example:3128", None),
+            ("https://x.example/Zk3vQ9aLm27xPq0R/simple", None),
+            ("https://x.example/simple?sig=abc", None),
+        ] {
+            assert_eq!(removed_from(value).as_deref(), expected, "{value}");
+        }
+    }
 }

@@ -1,0 +1,293 @@
+//! Copying the settings of package and version managers: mirrors, proxies, certificates and habits.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use regex::Regex;
+use toml::{Table, Value};
+
+use super::OperatorSettings;
+use super::copier::{Copier, without_comments};
+use crate::sandbox::credentials;
+
+/// Each is passed on in upper and in lower case.
+const MIRROR_VARIABLES: &str = "ALL_PROXY HTTP_PROXY HTTPS_PROXY NO_PROXY COREPACK_NPM_REGISTRY GOFLAGS GONOPROXY \
+    GONOSUMDB GOPRIVATE GOPROXY GOSUMDB NPM_CONFIG_REGISTRY PIP_EXTRA_INDEX_URL PIP_INDEX_URL PIP_TRUSTED_HOST \
+    RUSTUP_DIST_SERVER UV_DEFAULT_INDEX UV_INDEX_URL UV_NATIVE_TLS YARN_NPM_REGISTRY_SERVER YARN_REGISTRY";
+
+const PIP_KEYS: &str = "break-system-packages cert disable-pip-version-check extra-index-url find-links index \
+    index-url no-cache-dir no-index only-binary prefer-binary proxy require-virtualenv retries timeout trusted-host user";
+const NPM_KEYS: &str = "audit cafile engine-strict fund https-proxy ignore-scripts init-author-email \
+    init-author-name init-license legacy-peer-deps nodedir noproxy omit-lockfile-registry-resolved package-lock \
+    proxy registry save-exact save-prefix strict-ssl update-notifier yes";
+const GO_KEYS: &str =
+    "GOFLAGS GOINSECURE GONOPROXY GONOSUMDB GOPRIVATE GOPROXY GOSUMDB GOTOOLCHAIN";
+
+/// Dotted paths, each with all below it. `*` is any one name.
+const CARGO_KEYS: &str = "alias build.jobs build.rustflags build.target cargo-new http net.git-fetch-with-cli \
+    net.offline net.retry profile registries.*.index registries.*.protocol registry.default resolver source \
+    target.*.linker target.*.rustflags";
+const UV_KEYS: &str = "extra-index-url index index-strategy index-url native-tls python-preference";
+const MISE_KEYS: &str = "tools";
+
+/// Their values name a file of certificates.
+const CERTIFICATE_KEYS: [&str; 3] = ["cert", "cafile", "cainfo"];
+
+static MAVEN_MIRRORS: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new("(?s)<mirrors>.*</mirrors>").expect("the pattern is valid"));
+
+fn has(list: &str, word: &str) -> bool {
+    list.split(' ').any(|listed| listed == word)
+}
+
+/// Each with its value as the daemon has it.
+fn set_mirror_variables() -> impl Iterator<Item = (String, String)> {
+    let names = MIRROR_VARIABLES
+        .split(' ')
+        .flat_map(|name| [name.to_owned(), name.to_lowercase()]);
+    names.filter_map(|name| std::env::var(&name).ok().map(|value| (name, value)))
+}
+
+pub(in crate::sandbox::commands) fn mirror_variables() -> impl Iterator<Item = (String, OsString)> {
+    set_mirror_variables()
+        .filter_map(|(name, value)| Some((name, credentials::removed_from(&value)?.into())))
+}
+
+struct Packages<'a, 'b> {
+    copier: &'a mut Copier<'b>,
+    had_credentials: bool,
+}
+
+pub(super) fn copy(copier: &mut Copier<'_>, settings: &mut OperatorSettings) -> io::Result<()> {
+    let config = copier.named_by("XDG_CONFIG_HOME", ".config");
+    let cargo = copier.named_by("CARGO_HOME", ".cargo");
+    let mut packages = Packages {
+        copier,
+        had_credentials: set_mirror_variables().any(|(_, value)| credentials::are_in(&value)),
+    };
+    packages.python(&config, settings)?;
+    packages.npm(settings)?;
+
+    let cargo_files = [cargo.join("config"), cargo.join("config.toml")];
+    let go = packages.key_values(&[config.join("go/env")], |key| has(GO_KEYS, key))?;
+    let tool_versions = packages.copier.in_home(".tool-versions");
+    let home_files = [
+        (
+            ".cargo/config.toml",
+            packages.toml(&cargo_files, CARGO_KEYS)?,
+        ),
+        (".config/go/env", Some(go).filter(|text| !text.is_empty())),
+        (
+            ".config/mise/config.toml",
+            packages.toml(&[config.join("mise/config.toml")], MISE_KEYS)?,
+        ),
+        (".m2/settings.xml", packages.maven()),
+        (
+            ".tool-versions",
+            packages
+                .copier
+                .read(&tool_versions, None)
+                .map(|file| file.text),
+        ),
+    ];
+    settings
+        .home_files
+        .extend(home_files.map(|(path, text)| (path.into(), text)));
+    for path in cargo_files.into_iter().chain([tool_versions]) {
+        if packages.copier.is_public(&path) {
+            settings.public_files.push(path);
+        }
+    }
+    settings.left_out.package_credentials = packages.had_credentials;
+    Ok(())
+}
+
+impl Packages<'_, '_> {
+    fn python(&mut self, config: &Path, settings: &mut OperatorSettings) -> io::Result<()> {
+        let mut files = vec![
+            PathBuf::from("/etc/xdg/pip/pip.conf"),
+            PathBuf::from("/etc/pip.conf"),
+            self.copier.in_home(".pip/pip.conf"),
+            config.join("pip/pip.conf"),
+        ];
+        files.extend(std::env::var_os("PIP_CONFIG_FILE").map(PathBuf::from));
+        let pip = self.key_values(&files, |key| has(PIP_KEYS, &key.replace('_', "-")))?;
+        self.copier.write("pip/pip.conf", &pip)?;
+        if let Some(uv) = self.toml(
+            &[config.join("uv/uv.toml"), "/etc/uv/uv.toml".into()],
+            UV_KEYS,
+        )? {
+            self.copier.write("uv/uv.toml", &uv)?;
+        }
+        settings
+            .variables
+            .push(("XDG_CONFIG_DIRS", self.copier.seen_at().into()));
+
+        // The token's own `pip install --user` goes beside this file, and comes first.
+        for site in &self.copier.host_mounts.python_sites {
+            let folder = serde_json::to_string(&self.copier.in_home(site))?;
+            let line = format!("import site; site.addsitedir({folder})\n");
+            settings
+                .home_files
+                .push((site.join("operator.pth"), Some(line)));
+        }
+        Ok(())
+    }
+
+    fn npm(&mut self, settings: &mut OperatorSettings) -> io::Result<()> {
+        let files = [
+            PathBuf::from("/etc/npmrc"),
+            PathBuf::from("/usr/etc/npmrc"),
+            PathBuf::from("/usr/local/etc/npmrc"),
+            self.copier.named_by("NPM_CONFIG_USERCONFIG", ".npmrc"),
+        ];
+        let is_scopes_registry = |key: &str| key.starts_with('@') && key.ends_with(":registry");
+        let text = self.key_values(&files, |key| has(NPM_KEYS, key) || is_scopes_registry(key))?;
+        // `npm install -g` cannot write to the system's folders.
+        let copy = self
+            .copier
+            .write("npmrc", &format!("prefix=${{HOME}}/.local\n{text}"))?;
+        settings
+            .variables
+            .push(("NPM_CONFIG_GLOBALCONFIG", copy.into()));
+        Ok(())
+    }
+
+    fn maven(&mut self) -> Option<String> {
+        let text = without_comments(&self.read(&self.copier.in_home(".m2/settings.xml"))?);
+        let mirrors = MAVEN_MIRRORS.find(&text)?.as_str();
+        let parts = mirrors.split('<').map(credentials::removed_from);
+        let mirrors = parts.collect::<Option<Vec<_>>>()?.join("<");
+        Some(format!("<settings>\n{mirrors}\n</settings>\n"))
+    }
+
+    fn read(&mut self, path: &Path) -> Option<String> {
+        let text = self.copier.read(path, None)?.text;
+        self.had_credentials |= credentials::are_in(&without_comments(&text));
+        Some(text)
+    }
+
+    fn value(&mut self, key: &str, value: &str) -> io::Result<Option<String>> {
+        if !CERTIFICATE_KEYS.contains(&key) {
+            let public = credentials::removed_from(value);
+            self.had_credentials |= public.is_none();
+            return Ok(public);
+        }
+        let copy = self
+            .copier
+            .certificates(&self.copier.expand(value.trim_matches('"')))?;
+        Ok(copy.map(|path| path.to_string_lossy().into_owned()))
+    }
+
+    /// Merges files of `key = value` lines, with or without sections. A later one wins.
+    fn key_values(
+        &mut self,
+        files: &[PathBuf],
+        is_copied: impl Fn(&str) -> bool,
+    ) -> io::Result<String> {
+        let mut sections: BTreeMap<String, BTreeMap<String, String>> = BTreeMap::new();
+        for path in files {
+            for entry in entries_of(&self.read(path).unwrap_or_default()) {
+                if is_copied(&entry.key)
+                    && let Some(value) = self.value(&entry.key, entry.value.trim())?
+                {
+                    sections
+                        .entry(entry.header)
+                        .or_default()
+                        .insert(entry.key, value);
+                }
+            }
+        }
+        let mut text = String::new();
+        for (header, values) in sections {
+            text += &format!("{header}\n");
+            text.extend(values.iter().map(|(key, value)| format!("{key}={value}\n")));
+        }
+        Ok(text)
+    }
+
+    /// Of the first of these files that exists.
+    fn toml(&mut self, files: &[PathBuf], keys: &str) -> io::Result<Option<String>> {
+        let text = files.iter().find_map(|path| self.read(path));
+        let Some(table) = text.and_then(|text| text.parse::<Table>().ok()) else {
+            return Ok(None);
+        };
+        let copy = self.toml_value(Value::Table(table), &[], keys)?;
+        Ok(copy.and_then(|copy| toml::to_string(&copy).ok()))
+    }
+
+    fn toml_value(&mut self, value: Value, path: &[&str], keys: &str) -> io::Result<Option<Value>> {
+        let is_below = |listed: &str| {
+            let mut names = path.iter();
+            listed.split('.').all(|step| {
+                names
+                    .next()
+                    .is_some_and(|name| step == "*" || step == *name)
+            })
+        };
+        let key = path.last().copied().unwrap_or_default();
+        Ok(match value {
+            Value::Table(table) => {
+                let mut copy = Table::new();
+                for (name, inner) in table {
+                    if let Some(inner) = self.toml_value(inner, &[path, &[&name]].concat(), keys)? {
+                        copy.insert(name, inner);
+                    }
+                }
+                Some(copy).filter(|copy| !copy.is_empty()).map(Value::Table)
+            }
+            _ if !keys.split(' ').any(is_below) || credentials::are_in(key) => None,
+            Value::Array(items) => {
+                let copies = items
+                    .into_iter()
+                    .map(|item| self.toml_value(item, path, keys));
+                copies.collect::<io::Result<Option<_>>>()?.map(Value::Array)
+            }
+            Value::String(text) => self.value(key, &text)?.map(Value::String),
+            other => Some(other),
+        })
+    }
+}
+
+struct Entry {
+    /// Such as `[global]`, or nothing.
+    header: String,
+    key: String,
+    value: String,
+}
+
+fn entries_of(text: &str) -> Vec<Entry> {
+    let mut entries: Vec<Entry> = Vec::new();
+    let mut header = "";
+    let mut last_indent = usize::MAX;
+    for line in text.lines() {
+        let indent = line.len() - line.trim_start().len();
+        let line = line.trim();
+        if line.is_empty() || line.starts_with(['#', ';']) {
+            continue;
+        }
+        // Only pip's files have sections. There a value can go on in further lines, and follow a `:`.
+        let is_pips = !header.is_empty();
+        let separators: &[char] = if is_pips { &['=', ':'] } else { &['='] };
+        if let Some(last) = entries
+            .last_mut()
+            .filter(|_| is_pips && indent > last_indent)
+        {
+            last.value += &format!(" {line}");
+        } else if line.starts_with('[') {
+            header = line;
+            last_indent = usize::MAX;
+        } else if let Some((key, value)) = line.split_once(separators) {
+            last_indent = indent;
+            entries.push(Entry {
+                header: header.to_owned(),
+                key: key.trim().to_owned(),
+                value: value.to_owned(),
+            });
+        }
+    }
+    entries
+}

@@ -1,12 +1,13 @@
 //! The first tier: new namespaces, in which only what is allowed is mounted.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use tokio::process::Command;
 
+use super::etc::CLOSED_FILE;
 use super::helper::Confinement;
-use super::scratch::CLOSED_FILE;
 use super::seccomp::{self, Restrictions};
 use super::spec::{Access, SandboxSpec};
 
@@ -40,29 +41,26 @@ impl Bubblewrap {
         let filter = seccomp::to_file(&seccomp::filter(Restrictions::IN_NAMESPACES)?)?;
         command.arg("--seccomp").arg(confinement.pass_on(filter));
 
+        let bind_temporary = if spec.is_temporary_read_only {
+            "--ro-bind"
+        } else {
+            "--bind"
+        };
         // The root is in memory and belongs to this command alone, so a plain folder in it is private too.
-        for (folder, place) in [(spec.temporary, "/tmp"), (spec.home, HOME)] {
+        for (option, folder, place) in [
+            (bind_temporary, spec.temporary, "/tmp"),
+            ("--bind", spec.home, HOME),
+        ] {
             match folder {
-                Some(folder) => command.arg("--bind").arg(folder).arg(place),
+                Some(folder) => command.arg(option).arg(folder).arg(place),
                 None => command.args(["--dir", place]),
             };
         }
-        // For a workspace deep in `/tmp`, the folders above it get a mount of their own, to be made read-only.
-        let base = spec.root.absolute(spec.base);
-        let above = base
-            .ancestors()
-            .skip(1)
-            .find(|folder| spec.home.is_some() && folder.parent() == Some("/tmp".as_ref()));
-        if let Some(folder) = above {
+        let above = folders_above_mounts_in_tmp(spec);
+        for folder in &above {
             command.arg("--tmpfs").arg(folder);
         }
-        command.arg("--ro-bind").arg(spec.etc).arg("/etc");
-        for folder in &spec.host_mounts.shown {
-            command.arg("--ro-bind-try").args([folder, folder]);
-        }
-        for (link, target) in &spec.host_mounts.links {
-            command.arg("--symlink").args([target, link]);
-        }
+        command.arg("--ro-bind").arg(spec.etc.path()).arg("/etc");
         command.args(["--proc", "/proc", "--dev", "/dev"]);
         // Files there take memory that belongs to no process. The option is older than `--bind-fd`.
         if self.binds_handles && spec.home.is_some() {
@@ -73,19 +71,29 @@ impl Bubblewrap {
                 "/dev",
             ]);
         }
+        for folder in &spec.host_mounts.shown {
+            command.arg("--ro-bind-try").args([folder, folder]);
+        }
+        for (link, target) in &spec.host_mounts.links {
+            // The stand-in has its links already, and one at the top of `/tmp` would outlast the command.
+            if !link.starts_with("/etc") && link.parent() != Some("/tmp".as_ref()) {
+                command.arg("--symlink").args([target, link]);
+            }
+        }
         for hole in spec.host_mounts.holes(spec.root) {
             if hole.is_dir() {
                 command.arg("--tmpfs").arg(hole);
             } else {
                 command
                     .arg("--ro-bind")
-                    .args([&spec.etc.join(CLOSED_FILE), hole]);
+                    .args([&spec.etc.path().join(CLOSED_FILE), hole]);
             }
         }
 
         let writable = spec.writable();
         let mut bind = |command: &mut Command, option: &str, folder: &Path| -> io::Result<()> {
-            let (handle, place) = (spec.root.handle_of(folder)?, spec.root.absolute(folder));
+            let handle = spec.root.handle_of(folder)?;
+            let place = spec.root.absolute(folder);
             if self.binds_handles {
                 command
                     .arg(format!("{option}-fd"))
@@ -107,7 +115,10 @@ impl Bubblewrap {
             bind(&mut command, "--bind", folder)?;
         }
         // A write that would vanish with the sandbox must fail, or the command would report success.
-        for folder in above.into_iter().chain(spec.home.map(|_| Path::new("/"))) {
+        for folder in above
+            .into_iter()
+            .chain(spec.home.map(|_| PathBuf::from("/")))
+        {
             command.arg("--remount-ro").arg(folder);
         }
         command
@@ -116,4 +127,21 @@ impl Bubblewrap {
             .arg("--");
         Ok(command)
     }
+}
+
+/// Each gets a mount of its own. Otherwise the way to what is mounted below it would be made in the
+/// conversation's folder, where an earlier command could have put a link.
+fn folders_above_mounts_in_tmp(spec: &SandboxSpec<'_>) -> BTreeSet<PathBuf> {
+    if spec.temporary.is_none() {
+        return BTreeSet::new();
+    }
+    let base = spec.root.absolute(spec.base);
+    let is_top = |folder: &&Path| folder.parent() == Some("/tmp".as_ref());
+    let mounts: Vec<_> = spec.host_mounts.places().chain([base.as_path()]).collect();
+    let tops = mounts
+        .iter()
+        .filter_map(|place| place.ancestors().find(is_top));
+    tops.filter(|top| !mounts.contains(top))
+        .map(Path::to_owned)
+        .collect()
 }

@@ -4,12 +4,17 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::CommandSpec;
+use tokio::process::Command;
+
+use super::bubblewrap;
 use super::host_mounts::{HostMounts, TOOLCHAIN_VARIABLES, toolchain_folder};
+use super::operator::mirror_variables;
+use super::spec::SandboxSpec;
 use crate::config::{EnvSetting, SettingsError};
 use crate::sandbox::host;
 
 const PASSED_ON: &[&str] = &[
+    "ASDF_DIR",
     "GIT_AUTHOR_EMAIL",
     "GIT_AUTHOR_NAME",
     "GIT_COMMITTER_EMAIL",
@@ -19,6 +24,7 @@ const PASSED_ON: &[&str] = &[
     "LC_CTYPE",
     "LOGNAME",
     "PYENV_VERSION",
+    "RBENV_VERSION",
     "RUSTUP_TOOLCHAIN",
     "TZ",
     "USER",
@@ -43,7 +49,17 @@ const FIXED: &[(&str, &str)] = &[
     ("PYTHONUNBUFFERED", "1"),
 ];
 
+/// Where `pip install --user`, `npm install -g`, `cargo install` and `go install` put programs.
+const BIN_IN_HOME: [&str; 3] = [".local/bin", ".cargo/bin", "go/bin"];
+
+/// The folders, as the command names them.
+pub(super) struct Folders<'a> {
+    pub home: &'a Path,
+    pub temporary: &'a Path,
+}
+
 pub(super) struct Environment {
+    /// The operator's `commands.env` is among them, so they override all others.
     variables: BTreeMap<String, OsString>,
     /// The folders of `PATH` that the command has too.
     path: Vec<PathBuf>,
@@ -55,20 +71,21 @@ impl Environment {
         host_mounts: &HostMounts,
         shell: &super::Shell,
     ) -> Result<Self, SettingsError> {
-        let inherited = |name: &str| Some((name.to_owned(), std::env::var_os(name)?));
-        let toolchains = TOOLCHAIN_VARIABLES.iter().filter_map(|(name, usual)| {
-            Some((name.to_string(), toolchain_folder(name, *usual)?.into()))
-        });
-        let mut variables: BTreeMap<_, _> = (FIXED
-            .iter()
-            .map(|(name, value)| (name.to_string(), value.into())))
-        .chain(PASSED_ON.iter().filter_map(|name| inherited(name)))
-        .chain(toolchains)
-        .chain([(
-            "PATH".to_owned(),
-            std::env::join_paths(&host_mounts.path).unwrap_or_default(),
-        )])
-        .collect();
+        let mut variables = BTreeMap::new();
+        for (name, value) in FIXED {
+            variables.insert((*name).to_owned(), value.into());
+        }
+        for name in PASSED_ON {
+            variables.extend(std::env::var_os(name).map(|value| ((*name).to_owned(), value)));
+        }
+        for (name, usual) in TOOLCHAIN_VARIABLES {
+            variables.extend(
+                toolchain_folder(name, *usual).map(|folder| ((*name).to_owned(), folder.into())),
+            );
+        }
+        variables.extend(mirror_variables());
+        let path = std::env::join_paths(&host_mounts.path).unwrap_or_default();
+        variables.insert("PATH".to_owned(), path);
         variables.insert("SHELL".to_owned(), shell.path.clone().into());
         variables.extend(
             setting
@@ -86,30 +103,45 @@ impl Environment {
         self.variables.contains_key(name) || by_kind.any(|(known, _)| *known == name)
     }
 
-    /// The folders are named as the command sees them.
     pub(super) fn apply(
         &self,
-        command: &mut tokio::process::Command,
-        spec: &CommandSpec,
-        home: &Path,
-        temporary: &Path,
-        etc: &Path,
+        command: &mut Command,
+        spec: &SandboxSpec<'_>,
+        folders: &Folders<'_>,
     ) {
         command
             .env_clear()
-            .env("HOME", home)
-            .env("TMPDIR", temporary)
-            .env("GIT_CONFIG_SYSTEM", etc.join("gitconfig"));
-        command
-            .env("GIT_CONFIG_COUNT", "1")
-            .env("GIT_CONFIG_KEY_0", "core.excludesFile")
-            .env("GIT_CONFIG_VALUE_0", etc.join("gitignore"));
-        let by_kind = if spec.terminal {
+            .env("HOME", folders.home)
+            .env("TMPDIR", folders.temporary);
+        // Java finds the home in the password file, which only bubblewrap can replace.
+        if folders.home != Path::new(bubblewrap::HOME) {
+            command.env("GRADLE_USER_HOME", folders.home.join(".gradle"));
+            // Maven's script would split the value at a space.
+            if let Some(home) = folders.home.to_str().filter(|home| !home.contains(' ')) {
+                command.env("MAVEN_OPTS", format!("-Duser.home={home}"));
+            }
+        }
+        let has_lasting_home = spec.command.home.is_some();
+        if !has_lasting_home && !spec.host_mounts.python_sites.is_empty() {
+            command.env("PYTHONUSERBASE", spec.host_mounts.home.join(".local"));
+        }
+        let by_kind = if spec.command.terminal {
             ON_TERMINAL
         } else {
             WITHOUT_TERMINAL
         };
-        command.envs(by_kind.iter().copied()).envs(&self.variables);
+        command.envs(by_kind.iter().copied());
+        command.envs(spec.etc.operator.variables.iter().cloned());
+        command.envs(&self.variables);
+        if has_lasting_home {
+            // They come last, so that no program there takes the place of one that is granted by name.
+            let in_home = BIN_IN_HOME.map(|folder| folders.home.join(folder));
+            if let Ok(path) =
+                std::env::join_paths(std::env::split_paths(&self.variables["PATH"]).chain(in_home))
+            {
+                command.env("PATH", path);
+            }
+        }
     }
 
     /// Only among the machine's programs, which no command can change.

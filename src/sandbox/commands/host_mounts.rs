@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use super::linked_programs::{LinkedPrograms, toolchain_of};
+use super::links::Resolved;
 use crate::config::{Settings, SettingsError};
 use crate::sandbox::files::{Root, real_path};
 use crate::sandbox::host;
@@ -22,11 +24,13 @@ const SYSTEM: &[&str] = &[
 /// Below the home folder. `.cargo` and the like are left out, since their tops hold credentials.
 const TOOLCHAINS: &[&str] = &[
     ".asdf",
+    ".local/pipx",
     ".local/share/fnm",
     ".local/share/mise",
     ".local/share/pipx",
     ".local/share/uv/python",
     ".local/share/uv/tools",
+    ".nodenv",
     ".nvm/versions",
     ".pyenv",
     ".rbenv",
@@ -41,61 +45,15 @@ pub(super) const TOOLCHAIN_VARIABLES: &[(&str, Option<&str>)] = &[
     ("GOROOT", None),
     ("JAVA_HOME", None),
     ("MISE_DATA_DIR", Some(".local/share/mise")),
+    ("NODENV_ROOT", Some(".nodenv")),
     ("PYENV_ROOT", Some(".pyenv")),
     ("RBENV_ROOT", Some(".rbenv")),
     ("RUSTUP_HOME", Some(".rustup")),
     ("VOLTA_HOME", Some(".volta")),
 ];
 
-/// Beside a `bin` folder, one of these shows that the folder above is a whole toolchain.
-const TOOLCHAIN_MARKS: &[&str] = &[
-    "pyvenv.cfg",
-    "conda-meta",
-    "include/node",
-    "pkg/tool",
-    "lib/rustlib",
-];
-
-/// What programs need of `/etc`. A trailing `*` stands for any ending.
-const ETC: &[&str] = &[
-    "alternatives",
-    "ca-certificates",
-    "crypto-policies",
-    "debian_version",
-    "fonts",
-    "gai.conf",
-    "group",
-    "host.conf",
-    "hosts",
-    "java*",
-    "ld.so.*",
-    "locale.alias",
-    "localtime",
-    "magic",
-    "maven/logging",
-    "maven/m2.conf",
-    "mime.types",
-    "nsswitch.conf",
-    "os-release",
-    "passwd",
-    "perl",
-    "php",
-    "pki/ca-trust",
-    "pki/tls/cert.pem",
-    "pki/tls/certs",
-    "pki/tls/openssl.cnf",
-    "protocols",
-    "python*",
-    "R",
-    "resolv.conf",
-    "services",
-    "shells",
-    "ssl/cert.pem",
-    "ssl/certs",
-    "ssl/openssl.cnf",
-    "terminfo",
-    "timezone",
-];
+/// The sandbox has its own of each. So of these, what is in them is shown.
+const REPLACED: [&str; 4] = ["/", "/etc", "/run", "/tmp"];
 
 pub(super) struct HostMounts {
     /// No one of them lies in another.
@@ -106,6 +64,10 @@ pub(super) struct HostMounts {
     pub private: Vec<PathBuf>,
     /// The folders of `PATH`.
     pub path: Vec<PathBuf>,
+    /// The operator's, with links resolved.
+    pub home: PathBuf,
+    /// Where the operator's `pip install --user` puts packages, from the home.
+    pub python_sites: Vec<PathBuf>,
 }
 
 pub(super) fn toolchain_folder(variable: &str, usual: Option<&str>) -> Option<PathBuf> {
@@ -115,112 +77,121 @@ pub(super) fn toolchain_folder(variable: &str, usual: Option<&str>) -> Option<Pa
     folder.filter(|folder| folder.is_absolute() && folder.is_dir())
 }
 
-/// The parts of `/etc` that commands see.
-pub(super) fn etc_entries() -> Vec<PathBuf> {
-    let etc = Path::new("/etc");
-    let is_listed = |name: &str| {
-        ETC.iter()
-            .filter_map(|entry| entry.strip_suffix('*'))
-            .any(|start| name.starts_with(start))
-    };
-    let by_start = etc
-        .read_dir()
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter(|entry| entry.file_name().to_str().is_some_and(is_listed));
-    ETC.iter()
-        .map(|entry| etc.join(entry))
-        .filter(|path| path.exists())
-        .chain(by_start.map(|entry| entry.path()))
+fn entries_of(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    entries.map(|entry| entry.path())
+}
+
+fn python_sites(home: &Path) -> Vec<PathBuf> {
+    let sites = entries_of(&home.join(".local/lib")).map(|version| version.join("site-packages"));
+    let sites = sites.filter(|site| site.is_dir());
+    sites
+        .filter_map(|site| Some(site.strip_prefix(home).ok()?.to_owned()))
         .collect()
+}
+
+/// The folders of the system and of the operator's toolchains. None holds the whole home.
+fn usual_folders(home: &Path, path: &[PathBuf], python_sites: &[PathBuf]) -> Vec<PathBuf> {
+    let mut folders: Vec<_> = SYSTEM.iter().map(PathBuf::from).collect();
+    folders.extend(TOOLCHAINS.iter().map(|folder| home.join(folder)));
+    folders.extend(python_sites.iter().map(|site| home.join(site)));
+    for (variable, usual) in TOOLCHAIN_VARIABLES {
+        folders.extend(toolchain_folder(variable, *usual));
+    }
+    for bin in path {
+        folders.push(toolchain_of(bin, home).unwrap_or(bin).to_owned());
+    }
+    folders.retain(|folder| {
+        entries_of(folder).next().is_some()
+            && folder
+                .canonicalize()
+                .is_ok_and(|real| !home.starts_with(real))
+    });
+    folders
+}
+
+fn read_paths(settings: &Settings) -> Result<Vec<PathBuf>, SettingsError> {
+    let mut pending = Vec::new();
+    for given in &settings.commands.read_paths {
+        let path = given.metadata().and_then(|_| std::path::absolute(given));
+        pending.push(path.map_err(|error| {
+            SettingsError(format!("commands.read_paths: {}: {error}", given.display()))
+        })?);
+    }
+    let mut paths = Vec::new();
+    while let Some(path) = pending.pop() {
+        let real = path.canonicalize().unwrap_or_default();
+        if REPLACED.iter().any(|replaced| real == Path::new(replaced)) {
+            // A link back to such a folder would never end.
+            let leads_back = |entry: &PathBuf| {
+                entry.is_symlink()
+                    && entry
+                        .canonicalize()
+                        .is_ok_and(|target| REPLACED.map(Path::new).contains(&&*target))
+            };
+            pending.extend(entries_of(&real).filter(|entry| !leads_back(entry)));
+        } else if real != Path::new("/dev") && !real.starts_with("/proc") {
+            paths.push(path);
+        }
+    }
+    Ok(paths)
 }
 
 impl HostMounts {
     pub(super) fn new(settings: &Settings, root: &Root) -> Result<Self, SettingsError> {
-        let (home, path) = (
-            std::env::home_dir().unwrap_or_else(|| "/".into()),
-            host::trusted_path(root.path()),
-        );
-        let mut links: Vec<_> = SYSTEM
-            .iter()
-            .filter_map(|folder| Some((PathBuf::from(folder), std::fs::read_link(folder).ok()?)))
-            .collect();
-        let with_its_toolchain = |bin: &PathBuf| {
-            bin.parent()
-                .filter(|top| {
-                    *top != home && TOOLCHAIN_MARKS.iter().any(|mark| top.join(mark).exists())
-                })
-                .unwrap_or(bin)
-                .to_owned()
+        let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
+        let home = home.unwrap_or_else(|| "/".into());
+        let path = host::trusted_path(root.path());
+        let python_sites = python_sites(&home);
+        let programs = LinkedPrograms::find(&path, &home, root.path());
+        let mut wanted = usual_folders(&home, &path, &python_sites);
+        wanted.extend(programs.paths);
+        wanted.extend(read_paths(settings)?);
+
+        let private = settings.private_paths();
+        let mut mounts = Self {
+            shown: Vec::new(),
+            links: Vec::new(),
+            private: private.iter().filter_map(|path| real_path(path)).collect(),
+            path,
+            home,
+            python_sites,
         };
-        let found = (SYSTEM.iter().map(PathBuf::from))
-            .chain(TOOLCHAINS.iter().map(|folder| home.join(folder)))
-            .chain(
-                TOOLCHAIN_VARIABLES
-                    .iter()
-                    .filter_map(|(variable, usual)| toolchain_folder(variable, *usual)),
-            )
-            .chain(path.iter().map(with_its_toolchain))
-            .filter(|folder| {
-                folder
-                    .read_dir()
-                    .is_ok_and(|mut entries| entries.next().is_some())
-            })
-            .filter(|folder| {
-                folder
-                    .canonicalize()
-                    .is_ok_and(|real| !home.starts_with(real))
-            });
-        let named = settings.commands.read_paths.iter().map(|given| {
-            let path = given.metadata().and_then(|_| std::path::absolute(given));
-            path.map_err(|error| {
-                SettingsError(format!("commands.read_paths: {}: {error}", given.display()))
-            })
-        });
-        let private: Vec<_> = settings
-            .private_paths()
-            .iter()
-            .filter_map(|path| real_path(path))
-            .collect();
         // Only real paths are mounted, so that each hole has one name. Another name becomes a link.
-        let aliases: Vec<_> = found.map(Ok).chain(named).collect::<Result<_, _>>()?;
-        let mut aliases: Vec<_> = aliases
-            .into_iter()
-            .filter_map(|alias| Some((alias.canonicalize().ok()?, alias)))
-            .collect();
-        aliases.retain(|(real, _)| {
-            !real.starts_with(root.path())
-                && !private.iter().any(|private| real.starts_with(private))
-        });
-        let mut shown: Vec<_> = aliases.iter().map(|(real, _)| real.clone()).collect();
-        shown.sort();
-        shown.dedup_by(|inner, outer| inner.starts_with(outer));
-        aliases.sort_by(|a, b| a.1.cmp(&b.1));
-        for (real, alias) in aliases {
-            if !shown
+        let mut links = programs.links;
+        for way in wanted.iter().filter_map(|path| Resolved::of(path)) {
+            let is_private = mounts
+                .private
                 .iter()
-                .chain(links.iter().map(|(link, _)| link))
-                .any(|outer| alias.starts_with(outer))
-                && !alias.starts_with(root.path())
-            {
-                links.push((alias, real));
+                .any(|private| way.real.starts_with(private));
+            if way.real.exists() && !is_private && !way.real.starts_with(root.path()) {
+                mounts.shown.push(way.real);
+                links.extend(way.links);
             }
         }
-        links.retain(|(link, _)| !shown.iter().any(|outer| link.starts_with(outer)));
-        Ok(Self {
-            shown,
-            links,
-            private,
-            path,
-        })
+        mounts.shown.sort();
+        mounts
+            .shown
+            .dedup_by(|inner, outer| inner.starts_with(outer));
+        for link in links {
+            if let Ok(target) = link.read_link()
+                && !mounts.shows(&link)
+                && !link.starts_with(root.path())
+            {
+                mounts.links.push((link, target));
+            }
+        }
+        Ok(mounts)
+    }
+
+    /// What is shown, and the links to it.
+    pub(super) fn places(&self) -> impl Iterator<Item = &Path> {
+        let links = self.links.iter().map(|(link, _)| link);
+        self.shown.iter().chain(links).map(PathBuf::as_path)
     }
 
     pub(super) fn shows(&self, path: &Path) -> bool {
-        self.shown
-            .iter()
-            .chain(self.links.iter().map(|(link, _)| link))
-            .any(|folder| path.starts_with(folder))
+        self.places().any(|place| path.starts_with(place))
     }
 
     /// What must stay hidden although it lies in something that is shown. The workspace has rules of its own.

@@ -13,7 +13,7 @@ use landlock::{
 use rustix::fs::{FileType, Mode, OFlags};
 
 use super::helper::Confinement;
-use super::host_mounts::etc_entries;
+
 use super::seccomp::Restrictions;
 use super::spec::{Access, SandboxSpec};
 
@@ -30,6 +30,9 @@ const DEVICES: &[&str] = &[
     "/dev/random",
     "/dev/urandom",
 ];
+
+/// From this version on, the kernel can keep a command to the unix sockets in its own folders.
+pub(crate) const UNIX_SOCKETS_ABI: u8 = 9;
 
 /// 0 when the kernel has no Landlock.
 #[allow(unsafe_code)]
@@ -58,7 +61,7 @@ pub(super) fn confine(
     confinement: &mut Confinement,
 ) -> io::Result<()> {
     // Later versions add nothing that the seccomp filter does not already close.
-    let abi = ABI::from(i32::from(version.min(6)));
+    let abi = ABI::from(i32::from(version.min(UNIX_SOCKETS_ABI)));
     let ruleset = Ruleset::default()
         .set_compatibility(CompatLevel::HardRequirement)
         .handle_access(AccessFs::from_all(abi));
@@ -75,10 +78,10 @@ pub(super) fn confine(
             .map_err(io::Error::other)?,
         abi,
     };
-    let (read, write) = (
-        AccessFs::from_read(abi),
-        AccessFs::from_all(abi) & !(AccessFs::MakeChar | AccessFs::MakeBlock),
-    );
+    let read = AccessFs::from_read(abi);
+    let own = AccessFs::from_all(abi) & !(AccessFs::MakeChar | AccessFs::MakeBlock);
+    // A socket in the workspace leads to a program of the person's.
+    let write = own & !AccessFs::ResolveUnix;
 
     let private = spec.host_mounts.private.iter().map(PathBuf::as_path);
     let mut holes: BTreeSet<_> = private.chain([spec.root.path()]).collect();
@@ -96,9 +99,10 @@ pub(super) fn confine(
         .shown
         .iter()
         .cloned()
-        .chain(etc_entries())
+        .chain(spec.etc.originals.iter().cloned())
+        .chain(spec.etc.operator.public_files.iter().cloned())
         .chain(MACHINE_FACTS.iter().map(PathBuf::from));
-    for path in machine.chain([spec.etc.to_owned()]) {
+    for path in machine.chain([spec.etc.path().to_owned()]) {
         if let Some(handle) = open(&path) {
             rules.allow_around(handle, &path, &holes)?;
         }
@@ -118,12 +122,18 @@ pub(super) fn confine(
     if let Some(pty) = &confinement.pty {
         rules.allow(&pty.slave, terminal)?;
     }
-    for folder in [spec.home, spec.temporary]
-        .into_iter()
-        .flatten()
-        .filter_map(open)
-    {
-        rules.allow(folder, write)?;
+    if let Some(home) = spec.home.and_then(open) {
+        rules.allow(home, own)?;
+    }
+    if let Some(temporary) = spec.temporary.and_then(open) {
+        rules.allow(
+            temporary,
+            if spec.is_temporary_read_only {
+                read
+            } else {
+                own
+            },
+        )?;
     }
     // Python's locks live there. The folder cannot be listed, so only names that are known can be opened.
     let shared_memory = Path::new("/dev/shm");
@@ -157,6 +167,7 @@ pub(super) fn confine(
         .ok_or_else(|| io::Error::other("the kernel made no ruleset"))?;
     let restrictions = Restrictions {
         shares_machine: true,
+        unix_sockets: version >= UNIX_SOCKETS_ABI,
         internet: spec.command.network,
         changes_attributes: spec.command.home.is_some(),
     };
@@ -201,7 +212,7 @@ impl Rules {
             OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC,
             Mode::empty(),
         );
-        let (false, Ok(listing)) = (holes.contains(&path), listing) else {
+        let Some(listing) = listing.ok().filter(|_| !holes.contains(&path)) else {
             return Ok(());
         };
         self.allow(&handle, AccessFs::ReadDir.into())?;

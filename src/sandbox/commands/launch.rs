@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use tokio::process::Command;
 
+use super::environment::Folders;
 use super::gate::{Area, Gate, Watcher};
 use super::helper::{self, Confinement, Supervised};
 use super::masks::{Handshake, MountedMasks};
@@ -48,9 +49,11 @@ impl CommandSandbox {
                 }
                 let max_memory = megabytes(self.settings.max_memory_mb);
                 let mut command = bubblewrap.command(spec, max_memory, &mut confinement)?;
-                let [home, temporary, etc] = [bubblewrap::HOME, "/tmp", "/etc"].map(Path::new);
-                self.environment
-                    .apply(&mut command, spec.command, home, temporary, etc);
+                let folders = Folders {
+                    home: Path::new(bubblewrap::HOME),
+                    temporary: Path::new("/tmp"),
+                };
+                self.environment.apply(&mut command, spec, &folders);
                 command.args(&argv);
                 command
             }
@@ -112,10 +115,11 @@ impl CommandSandbox {
     /// For the tiers in which a command shares the machine's view of files.
     fn plain_command(&self, spec: &SandboxSpec<'_>, argv: &[String]) -> Command {
         let mut command = Command::new(&argv[0]);
-        let home = spec.home.unwrap_or(spec.etc);
-        let temporary = spec.temporary.unwrap_or(spec.etc);
-        self.environment
-            .apply(&mut command, spec.command, home, temporary, spec.etc);
+        let folders = Folders {
+            home: spec.home.unwrap_or(spec.etc.path()),
+            temporary: spec.temporary.unwrap_or(spec.etc.path()),
+        };
+        self.environment.apply(&mut command, spec, &folders);
         let cwd = self.root.absolute(&spec.command.cwd);
         command.args(&argv[1..]).env("PWD", &cwd).current_dir(cwd);
         command

@@ -5,19 +5,26 @@
 //! | What is asked for, and how it is started | `spec`, then `launch`, `pty` and `process` |
 //! | The kinds of sandbox, and how one is chosen | `tier`, `trial` |
 //! | How each confines | `bubblewrap`, `landlock`, `seccomp` |
-//! | What a command sees of the machine | `host_mounts`, `environment`, `scratch` |
+//! | What a command sees of the machine | `host_mounts`, `linked_programs`, `etc`, `environment` |
+//! | What it gets of the operator's settings | `operator/` |
+//! | Its home and its temporary folder | `scratch`, `conversations` |
 //! | What it does not see of the workspace | `masks/` |
 //! | How its writes are seen before they happen | `gate/` |
 //! | The process that starts it and outlives it | `helper/` |
 
 mod bubblewrap;
+mod conversations;
 mod environment;
+mod etc;
 mod gate;
 mod helper;
 mod host_mounts;
 mod landlock;
 mod launch;
+mod linked_programs;
+mod links;
 mod masks;
+mod operator;
 mod process;
 mod pty;
 mod scratch;
@@ -28,21 +35,27 @@ mod tier;
 mod trial;
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::conversations::Conversation;
+use self::conversations::ConversationFolders;
 use self::environment::Environment;
+use self::etc::Etc;
 pub(crate) use self::gate::{Caller, HeldCall, Operation, Target, Verdict, Watcher};
 use self::helper::Spare;
 pub(crate) use self::helper::{Supervised, supervise};
 use self::host_mounts::HostMounts;
+pub(crate) use self::landlock::UNIX_SOCKETS_ABI;
 use self::masks::Index;
 pub(crate) use self::masks::Masks;
+pub(crate) use self::operator::{Applies, LeftOut};
 pub(crate) use self::process::{Process, Usage};
 pub(crate) use self::pty::{TERMINAL_COLUMNS, TERMINAL_ROWS};
-use self::scratch::Scratch;
+use self::scratch::{Scratch, Temporary};
 pub(crate) use self::shell::{Dialect, Shell};
 use self::spec::SandboxSpec;
 pub(crate) use self::spec::{Access, CommandSpec, GitUse};
@@ -55,6 +68,8 @@ pub(crate) struct CommandSandbox {
     root: Arc<Root>,
     /// Or why there is none, with the remedy.
     pub tier: Result<Tier, String>,
+    /// Why bubblewrap, which was tried first, is not used.
+    pub fallback_reason: Option<String>,
     /// Whether the write gate works, or why not.
     pub gate: Result<(), String>,
     pub settings: CommandSettings,
@@ -62,6 +77,11 @@ pub(crate) struct CommandSandbox {
     host_mounts: HostMounts,
     environment: Environment,
     scratch: Scratch,
+    conversations: ConversationFolders,
+    /// It is made again when one of its sources changes.
+    etc: Mutex<Option<Arc<Etc>>>,
+    /// The deny list, as git takes it.
+    git_excludes: String,
     index: Index,
     spare: Arc<Spare>,
 }
@@ -75,13 +95,19 @@ impl CommandSandbox {
     ) -> Result<Self, SettingsError> {
         let host_mounts = HostMounts::new(settings, &root)?;
         let shell = Shell::find(&settings.commands.shell, &host_mounts.path)?;
+        let private = root.private_paths().map(|path| format!("/{path}"));
+        let excludes = Root::deny_patterns(settings).chain(private);
         let mut sandbox = Self {
+            git_excludes: excludes.map(|pattern| pattern + "\n").collect(),
+            conversations: ConversationFolders::default(),
+            etc: Mutex::default(),
+            fallback_reason: None,
             tier: Ok(Tier::None),
             gate: Err("no sandbox works here".to_owned()),
             settings: settings.commands.clone(),
             environment: Environment::new(&settings.commands.env, &host_mounts, &shell)?,
             shell,
-            scratch: Scratch::open(folder, settings)
+            scratch: Scratch::open(folder)
                 .map_err(|error| SettingsError(format!("{}: {error}", folder.display())))?,
             index: Index::default(),
             spare: Arc::default(),
@@ -92,6 +118,7 @@ impl CommandSandbox {
             Ok(choice) => {
                 sandbox.tier = Ok(choice.tier);
                 sandbox.gate = choice.gate;
+                sandbox.fallback_reason = choice.fallback_reason;
             }
             Err(why) => sandbox.tier = Err(why),
         }
@@ -144,22 +171,35 @@ impl CommandSandbox {
     ) -> Result<Process> {
         let tier = self.usable_tier()?;
         let has_namespaces = matches!(tier, Tier::Bubblewrap(_));
-        let etc = self.scratch.etc(&self.root).map_err(failed_start)?;
-        let home = command.home.as_deref().map(|name| self.scratch.home(name));
+        let etc = self.current_etc(has_namespaces).map_err(failed_start)?;
+        let home = command
+            .home
+            .as_deref()
+            .map(|name| self.scratch.home(name, &etc));
         let home = home.transpose().map_err(failed_start)?;
-        let is_all_in_memory = has_namespaces && home.is_none();
-        let temporary = (!is_all_in_memory).then(|| self.scratch.temporary());
-        let temporary = temporary.transpose().map_err(failed_start)?;
-        let temporary_path = temporary.as_ref().map(|folder| folder.path());
+        let lasting = match &command.conversation {
+            Some(conversation) if home.is_some() => Some(
+                self.conversations
+                    .of(conversation, &self.scratch)
+                    .map_err(failed_start)?,
+            ),
+            Some(conversation) => self.conversations.existing(conversation),
+            None => None,
+        };
+        let needs_own = !has_namespaces && (home.is_none() || lasting.is_none());
+        let own = needs_own.then(|| self.scratch.temporary());
+        let own = own.transpose().map_err(failed_start)?;
+        let own_path = own.as_ref().map(Temporary::path);
         let spec = SandboxSpec {
             root: &self.root,
             host_mounts: &self.host_mounts,
             base: view.base(),
             command,
             masks,
-            etc: etc.path(),
-            home: home.as_deref().map(PathBuf::as_path).or(temporary_path),
-            temporary: temporary_path,
+            etc: &etc,
+            home: home.as_ref().map(|home| home.path.as_path()).or(own_path),
+            temporary: lasting.as_deref().map(Temporary::path).or(own_path),
+            is_temporary_read_only: lasting.is_some() && home.is_none(),
         };
         let launched = self
             .launch(tier, view, &spec, watcher)
@@ -168,16 +208,26 @@ impl CommandSandbox {
         Ok(Process::new(
             launched,
             spare,
-            Box::new((etc, home, temporary)),
+            Box::new((etc, home, lasting, own)),
         ))
     }
 
-    /// Removes the homes that no live token has, and empties those that have outgrown their limit. This blocks.
+    fn current_etc(&self, has_namespaces: bool) -> io::Result<Arc<Etc>> {
+        let mut known = self.etc.lock();
+        if let Some(etc) = known.as_ref().filter(|etc| etc.is_current()) {
+            return Ok(Arc::clone(etc));
+        }
+        let etc = Etc::make(self, has_namespaces)?;
+        Ok(Arc::clone(known.insert(etc.into())))
+    }
+
+    /// Removes the folders that no live token has, and those that have outgrown their limit. This blocks.
     pub(crate) fn tidy(&self, live: &[String]) {
         // An idle daemon keeps no second process.
         self.spare.dismiss();
-        self.scratch
-            .tidy_homes(live, megabytes(self.settings.max_home_mb));
+        let max_bytes = megabytes(self.settings.max_home_mb);
+        self.scratch.tidy_homes(live, max_bytes);
+        self.conversations.tidy(live, max_bytes);
     }
 }
 

@@ -89,8 +89,10 @@ const OLD_ATTRIBUTES: &[libc::c_long] = &[];
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Restrictions {
-    /// There are no namespaces, so sockets and IPC lead to the machine's other programs.
+    /// There are no namespaces, so IPC leads to the machine's other programs.
     pub shares_machine: bool,
+    /// Something else keeps them from leading to the machine's other programs.
+    pub unix_sockets: bool,
     pub internet: bool,
     pub changes_attributes: bool,
 }
@@ -98,6 +100,7 @@ pub(super) struct Restrictions {
 impl Restrictions {
     pub(super) const IN_NAMESPACES: Self = Self {
         shares_machine: false,
+        unix_sockets: true,
         internet: true,
         changes_attributes: true,
     };
@@ -176,7 +179,7 @@ fn refused(restrictions: Restrictions) -> Result<BTreeMap<i64, Vec<SeccompRule>>
 
     // A unix socket leads to such things as the session bus and Docker, so even the network does not include it.
     let families = [
-        (libc::AF_UNIX, !restrictions.shares_machine),
+        (libc::AF_UNIX, restrictions.unix_sockets),
         (libc::AF_INET, restrictions.internet),
         (libc::AF_INET6, restrictions.internet),
         (libc::AF_NETLINK, restrictions.internet),
@@ -194,7 +197,7 @@ fn refused(restrictions: Restrictions) -> Result<BTreeMap<i64, Vec<SeccompRule>>
             vec![when(&is_other)?]
         },
     );
-    if restrictions.shares_machine {
+    if !restrictions.unix_sockets {
         // One of a pair of datagram sockets can send to any address.
         let of_type = |kind| when(&[(1, MaskedEq(0xf), kind)]);
         calls.insert(

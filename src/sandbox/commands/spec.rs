@@ -4,6 +4,8 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::conversations::Conversation;
+use super::etc::Etc;
 use super::host_mounts::HostMounts;
 use super::masks::Masks;
 use crate::sandbox::files::{Kind, Root};
@@ -39,6 +41,8 @@ pub(crate) struct CommandSpec {
     pub terminal: bool,
     /// Names a home that lasts. Without one, the home is empty and is thrown away.
     pub home: Option<String>,
+    /// Whose temporary folder it gets. It can write there if it has a lasting home.
+    pub conversation: Option<Conversation>,
     pub git_use: GitUse,
     /// The fingerprints of the git directories that the token made. They get no mounts, so that it can remove them.
     pub own_repositories: Arc<HashSet<String>>,
@@ -54,11 +58,11 @@ pub(super) struct SandboxSpec<'a> {
     pub base: &'a Path,
     pub command: &'a CommandSpec,
     pub masks: &'a Masks,
-    /// Stands in for `/etc`.
-    pub etc: &'a Path,
-    /// Both are missing only for a command under bubblewrap that has no lasting home.
+    pub etc: &'a Etc,
+    /// Each is missing only under bubblewrap, which then gives an empty one in memory.
     pub home: Option<&'a Path>,
     pub temporary: Option<&'a Path>,
+    pub is_temporary_read_only: bool,
 }
 
 impl SandboxSpec<'_> {

@@ -10,10 +10,11 @@ use rustix::io::Errno;
 use tokio::io::AsyncReadExt;
 
 use super::bubblewrap::Bubblewrap;
+use super::etc::Etc;
 use super::gate::{HeldCall, Verdict, Watcher};
 use super::masks::Masks;
 use super::spec::SandboxSpec;
-use super::{Access, CommandSandbox, CommandSpec, Tier, landlock, scratch};
+use super::{Access, CommandSandbox, CommandSpec, Tier, landlock};
 use crate::config::SandboxChoice;
 use crate::contract::text;
 use crate::sandbox::files::View;
@@ -25,16 +26,26 @@ const TIME_LIMIT: Duration = Duration::from_secs(20);
 pub(super) struct Choice {
     pub tier: Tier,
     pub gate: Result<(), String>,
+    /// Why a stronger tier, which was tried first, is not used.
+    pub fallback_reason: Option<String>,
 }
 
 pub(super) fn choose(sandbox: &CommandSandbox) -> Result<Choice, String> {
     let chosen = match sandbox.settings.sandbox {
-        SandboxChoice::Auto => try_bubblewrap(sandbox)
-            .or_else(|first| try_landlock(sandbox).map_err(|second| format!("{first} {second}"))),
+        SandboxChoice::Auto => {
+            try_bubblewrap(sandbox).or_else(|first| match try_landlock(sandbox) {
+                Ok(choice) => Ok(Choice {
+                    fallback_reason: Some(first),
+                    ..choice
+                }),
+                Err(second) => Err(format!("{first} {second}")),
+            })
+        }
         SandboxChoice::Bubblewrap => try_bubblewrap(sandbox),
         SandboxChoice::Landlock => try_landlock(sandbox),
         SandboxChoice::None => Ok(Choice {
             tier: Tier::None,
+            fallback_reason: None,
             gate: Err(
                 "commands run with no sandbox (commands.sandbox), and can change any file"
                     .to_owned(),
@@ -59,9 +70,15 @@ fn try_bubblewrap(sandbox: &CommandSandbox) -> Result<Choice, String> {
             }),
         )
     };
-    with(true)
-        .or_else(|_| with(false))
-        .map_err(|cause| format!("bubblewrap fails ({cause}); user namespaces may be blocked."))
+    with(true).or_else(|_| with(false)).map_err(|cause| {
+        let read_paths = sandbox.settings.read_paths.iter();
+        let mut read_paths = read_paths.filter_map(|path| path.canonicalize().ok());
+        if read_paths.any(|path| cause.contains(&*path.to_string_lossy())) {
+            format!("bubblewrap fails ({cause}), on a path of commands.read_paths.")
+        } else {
+            format!("bubblewrap fails ({cause}); user namespaces may be blocked.")
+        }
+    })
 }
 
 fn try_landlock(sandbox: &CommandSandbox) -> Result<Choice, String> {
@@ -112,12 +129,16 @@ fn try_tier(sandbox: &CommandSandbox, tier: Tier) -> Result<Choice, String> {
             })
         }
     };
-    Ok(Choice { tier, gate })
+    Ok(Choice {
+        tier,
+        gate,
+        fallback_reason: None,
+    })
 }
 
 fn run(sandbox: &CommandSandbox, tier: &Tier, watcher: Option<Box<dyn Watcher>>) -> io::Result<()> {
     let folder = sandbox.scratch.temporary()?;
-    scratch::add_masks(folder.path())?;
+    let etc = Etc::for_trial(sandbox)?;
     let command = CommandSpec {
         argv: ["/bin/sh", "-c", "cd && : > probe"]
             .map(str::to_owned)
@@ -131,7 +152,8 @@ fn run(sandbox: &CommandSandbox, tier: &Tier, watcher: Option<Box<dyn Watcher>>)
         base: Path::new(""),
         command: &command,
         masks: &Masks::for_trial(),
-        etc: folder.path(),
+        etc: &etc,
+        is_temporary_read_only: false,
         home: Some(folder.path()),
         temporary: Some(folder.path()),
     };

@@ -10,7 +10,7 @@ use crate::contract::{
     Call, CommandEffect, Effect, ErrorCode, NetChange, NetworkAccess, Permission, Plan, Result,
     blocking, text,
 };
-use crate::sandbox::commands::{Access, CommandSpec, Tier};
+use crate::sandbox::commands::{Access, CommandSpec, Conversation, Tier};
 use crate::sandbox::files::View;
 
 const LISTED_TIME_LIMIT: Duration = Duration::from_secs(10);
@@ -161,7 +161,17 @@ impl Runner {
                 .map(|path| path.to_string_lossy().into_owned())
                 .collect(),
         };
+        // A listed command could only read that folder, so it gets an empty one to write in unless it looks there.
+        let needs_folder = !request.is_listed
+            || ["TMPDIR", "/tmp"]
+                .iter()
+                .any(|name| line.text.contains(name));
+        let conversation = needs_folder.then(|| Conversation {
+            token: call.context.token.identity(),
+            session: call.context.session.clone(),
+        });
         let spec = CommandSpec {
+            conversation,
             argv: line.argv.clone(),
             as_line: line.for_shell(),
             cwd: folder.real().to_owned(),

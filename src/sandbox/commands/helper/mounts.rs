@@ -14,7 +14,7 @@ use rustix::mount::{MountFlags, MoveMountFlags, OpenTreeFlags};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
 use super::protocol::{self, MaskRequest, Reply};
-use crate::sandbox::commands::scratch::{CLOSED_FILE, CLOSED_FOLDER, EMPTY_FOLDER};
+use crate::sandbox::commands::etc::{CLOSED_FILE, CLOSED_FOLDER, EMPTY_FOLDER};
 use crate::sandbox::files::open_beneath;
 
 pub(super) fn mount_in_child(request: &MaskRequest, namespace: &OwnedFd, replies: &UnixStream) {

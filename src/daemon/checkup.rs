@@ -15,7 +15,7 @@ use crate::sandbox::commands::{CommandSandbox, Tier};
 use crate::sandbox::files::Root;
 use crate::sandbox::{host, system};
 use crate::server::Listener;
-use crate::store::{BuiltIn, DataDir, Holdings, Presence};
+use crate::store::{BuiltIn, DataDir, Holdings, Presence, SandboxReport};
 use crate::upstream::daemon::DaemonClient;
 
 const LOW_DISK: u64 = 256 << 20;
@@ -189,52 +189,85 @@ async fn check_data(findings: &mut Findings, folder: &Path) {
     );
 }
 
-async fn check_sandbox(findings: &mut Findings, settings: &Settings, root: Root) {
-    let keeps_commands = settings.undo.commands;
-    let settings = settings.clone();
-    // The daemon's own scratch folders may be in use.
-    let trial = blocking(move || {
-        let folder = tempfile::tempdir().map_err(|error| error.to_string())?;
-        let sandbox = CommandSandbox::choose(&settings, Arc::new(root), folder.path())
-            .map_err(|error| error.to_string())?;
-        sandbox.tier.map(|tier| (tier, sandbox.gate))
-    });
-    match trial.await {
-        Ok((tier, gate)) => {
-            let (verdict, detail) = match tier {
-                Tier::Bubblewrap(_) => (Verdict::Ok, "bubblewrap".to_owned()),
-                Tier::Landlock(abi) => (
-                    Verdict::Warning,
-                    format!(
-                        "landlock, ABI {abi}. bubblewrap is stronger; it needs its package, and user namespaces."
-                    ),
-                ),
-                Tier::None => (
-                    Verdict::Warning,
-                    "none, by commands.sandbox. Remove that setting to confine commands."
-                        .to_owned(),
-                ),
-            };
-            let gaps: String = tier.gaps().iter().map(|gap| format!("\n- {gap}")).collect();
-            findings.add("Sandbox", verdict, detail + &gaps);
-            let (verdict, detail) = match gate {
-                Err(why) => (
-                    Verdict::Warning,
-                    format!("Commands cannot be undone: {why}."),
-                ),
-                Ok(()) if keeps_commands => (Verdict::Ok, "Commands can be undone.".to_owned()),
-                Ok(()) => (
-                    Verdict::Warning,
-                    "Commands cannot be undone: undo.commands is false.".to_owned(),
-                ),
-            };
-            findings.add("Write gate", verdict, detail);
+pub(super) fn report_on(sandbox: &CommandSandbox, settings: &Settings) -> SandboxReport {
+    let tier = sandbox.tier.as_ref();
+    let weakness = match tier {
+        Ok(Tier::Landlock(abi)) => {
+            let why = sandbox
+                .fallback_reason
+                .as_deref()
+                .unwrap_or("commands.sandbox rules it out.");
+            Some(format!("ABI {abi}. bubblewrap is stronger, but {why}"))
         }
-        Err(why) => findings.add(
+        Ok(Tier::None) => {
+            Some("by commands.sandbox. Remove that setting to confine commands.".to_owned())
+        }
+        _ => None,
+    };
+    let switched_off = (!settings.undo.commands).then(|| "undo.commands is false".to_owned());
+    SandboxReport {
+        tier: tier
+            .map(|tier| tier.name().to_owned())
+            .map_err(String::clone),
+        weakness,
+        gaps: tier
+            .iter()
+            .flat_map(|tier| tier.gaps())
+            .map(str::to_owned)
+            .collect(),
+        not_undoable: sandbox.gate.clone().err().or(switched_off),
+    }
+}
+
+/// A running daemon may have another `PATH`, other limits or older settings, so its own word counts.
+async fn sandbox_report(settings: &Settings, root: Root) -> Result<SandboxReport, String> {
+    let settings = settings.clone();
+    blocking(move || {
+        let running = settings
+            .data_dir()
+            .ok()
+            .and_then(|folder| DataDir::running(&folder));
+        if let Some(report) = running.and_then(|daemon| daemon.sandbox) {
+            return Ok(report);
+        }
+        let folder = tempfile::tempdir().map_err(|error| error.to_string())?;
+        let sandbox = CommandSandbox::choose(&settings, Arc::new(root), folder.path());
+        Ok(report_on(
+            &sandbox.map_err(|error| error.to_string())?,
+            &settings,
+        ))
+    })
+    .await
+}
+
+async fn check_sandbox(findings: &mut Findings, settings: &Settings, root: Root) {
+    let report = sandbox_report(settings, root).await;
+    let (tier, report) = match report.and_then(|report| Ok((report.tier.clone()?, report))) {
+        Ok(working) => working,
+        Err(why) => {
+            return findings.add(
+                "Sandbox",
+                Verdict::Fault,
+                format!("Commands are refused. {why}"),
+            );
+        }
+    };
+    let gaps: String = report.gaps.iter().map(|gap| format!("\n- {gap}")).collect();
+    match report.weakness {
+        Some(weakness) => findings.add(
             "Sandbox",
-            Verdict::Fault,
-            format!("Commands are refused. {why}"),
+            Verdict::Warning,
+            format!("{tier}, {weakness}{gaps}"),
         ),
+        None => findings.add("Sandbox", Verdict::Ok, tier + &gaps),
+    }
+    match report.not_undoable {
+        Some(why) => findings.add(
+            "Write gate",
+            Verdict::Warning,
+            format!("Commands cannot be undone: {why}."),
+        ),
+        None => findings.add("Write gate", Verdict::Ok, "Commands can be undone."),
     }
 }
 

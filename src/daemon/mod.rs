@@ -104,6 +104,9 @@ impl DaemonBuilder {
         );
         let sandbox =
             blocking(move || CommandSandbox::choose(&for_trial, in_root, &folder)).await?;
+        if let Some(why) = &sandbox.fallback_reason {
+            tracing::warn!("commands run under Landlock, which is weaker, because {why}");
+        }
         let workspace = Workspace {
             root: Arc::clone(&root),
             journal: Arc::clone(&store.journal),
@@ -170,6 +173,7 @@ impl DaemonBuilder {
             pid: std::process::id(),
             workspace: root.path().display().to_string(),
             certificate: listener.certificate.map(|hash| hash.to_string()),
+            sandbox: Some(checkup::report_on(&runner.sandbox, &settings)),
         })?;
         notifier::start(&settings.approvals, &registry, root.path(), public_url);
         let router = server::router(

@@ -19,6 +19,21 @@ pub(crate) struct Presence {
     pub workspace: String,
     /// BLAKE3 of its TLS certificate, whose names seldom include the local address.
     pub certificate: Option<String>,
+    /// An older daemon leaves it out.
+    #[serde(default)]
+    pub sandbox: Option<SandboxReport>,
+}
+
+/// How a daemon confines commands.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct SandboxReport {
+    /// The tier's name, or why there is none.
+    pub tier: std::result::Result<String, String>,
+    /// Why it is not bubblewrap.
+    pub weakness: Option<String>,
+    pub gaps: Vec<String>,
+    /// Why commands cannot be undone.
+    pub not_undoable: Option<String>,
 }
 
 /// Held by one daemon at a time. The kernel drops the lock when the process ends, however it ends.

@@ -24,7 +24,7 @@ pub(crate) use audit::AuditLog;
 pub(crate) use calls::{CallFilter, CallQueries};
 pub(crate) use chain::{Chain, Verification};
 pub(crate) use comfy_jobs::ComfyJobs;
-pub(crate) use data_dir::{DataDir, Presence};
+pub(crate) use data_dir::{DataDir, Presence, SandboxReport};
 pub(crate) use error::StoreError;
 pub(crate) use grants::{LastingGrants, StoredGrant};
 pub(crate) use idempotency::IdempotencyKeys;

@@ -27,7 +27,7 @@ pub(super) struct Output {
     memory: Memory,
     /// The tier that commands run in: `bubblewrap`, `landlock`, `none`, or `unavailable` when they are refused.
     sandbox: &'static str,
-    /// What that tier does not stop, or why there is none.
+    /// What that tier does not stop, and why there is no stronger one.
     sandbox_gaps: Vec<String>,
 }
 
@@ -65,7 +65,11 @@ impl Tool for GetSystemInfo {
         let (sandbox, sandbox_gaps) = match &self.0.sandbox.tier {
             Ok(tier) => (
                 tier.name(),
-                tier.gaps().into_iter().map(str::to_owned).collect(),
+                tier.gaps()
+                    .into_iter()
+                    .map(str::to_owned)
+                    .chain(self.0.sandbox.fallback_reason.clone())
+                    .collect(),
             ),
             Err(why) => ("unavailable", vec![why.clone()]),
         };

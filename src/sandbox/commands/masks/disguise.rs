@@ -1,0 +1,162 @@
+//! Masks in which git sees no change.
+//!
+//! Git opens no file whose metadata is as its index remembers. So a tracked file gets a mask that
+//! is a regular file of the same size, which cannot be opened, and the command gets a copy of the
+//! index that remembers that mask. An index that the command then writes remembers the mask too,
+//! which only makes the operator's git read the real file once more.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use parking_lot::Mutex;
+
+use super::tracked::Tracked;
+use crate::contract::random_id;
+use crate::sandbox::files::Root;
+use crate::sandbox::files::git::index::{self, TrackedFile};
+
+/// In the stand-in for `/etc`.
+pub(in crate::sandbox::commands) const DISGUISES_FOLDER: &str = "disguises";
+
+/// Git would open a file that is as new as its index.
+const MASK_MTIME: Duration = Duration::from_secs(1);
+
+/// For one work tree. The names are of entries in [`DISGUISES_FOLDER`].
+pub(in crate::sandbox::commands) struct Disguise {
+    pub(super) of: Arc<Tracked>,
+    /// Each hidden path, with the name of its mask.
+    pub(super) masks: Vec<(PathBuf, String)>,
+    pub(super) index_name: String,
+    folder: PathBuf,
+}
+
+impl Drop for Disguise {
+    fn drop(&mut self) {
+        drop(fs::remove_file(self.folder.join(&self.index_name)));
+    }
+}
+
+/// What a mask has at one path: the file's path below the mask, its size, and whether it is executable.
+type Shape = Vec<(PathBuf, u64, bool)>;
+
+#[derive(Default)]
+struct Known {
+    /// A mask lasts, so that commands which run side by side agree on what the index remembers.
+    masks: HashMap<Shape, String>,
+    by_work_tree: HashMap<PathBuf, Arc<Disguise>>,
+}
+
+#[derive(Default)]
+pub(in crate::sandbox::commands) struct Disguises(Mutex<Known>);
+
+impl Disguises {
+    /// This blocks.
+    pub(crate) fn of(
+        &self,
+        tracked: &Arc<Tracked>,
+        root: &Root,
+        etc: &Path,
+    ) -> io::Result<Arc<Disguise>> {
+        let mut known = self.0.lock();
+        if let Some(disguise) = known.by_work_tree.get(&tracked.work_tree)
+            && Arc::ptr_eq(&disguise.of, tracked)
+        {
+            return Ok(Arc::clone(disguise));
+        }
+        let folder = etc.join(DISGUISES_FOLDER);
+        // It cannot be listed, so a command does not find the indexes of other tokens' folders.
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o300)
+            .create(&folder)?;
+
+        let mut by_mask: BTreeMap<&Path, Vec<&TrackedFile>> = BTreeMap::new();
+        for file in &tracked.files {
+            if let Some(hidden) = tracked.mask_of(&file.path) {
+                by_mask.entry(hidden).or_default().push(file);
+            }
+        }
+        let mut masks = Vec::new();
+        let mut remembered = Vec::new();
+        for (hidden, files) in by_mask {
+            let shape = shape_of(&files, hidden, tracked, root);
+            let name = known.mask(&shape, &folder)?;
+            for (file, (below, ..)) in files.into_iter().zip(&shape) {
+                remembered.push((file, place_in(&folder.join(&name), below).metadata()?));
+            }
+            masks.push((hidden.to_owned(), name));
+        }
+
+        let disguise = Arc::new(Disguise {
+            of: Arc::clone(tracked),
+            masks,
+            index_name: random_id("index"),
+            folder,
+        });
+        let original = root.open_file(&tracked.index)?;
+        let modified = original.file.metadata()?.modified()?;
+        let mut bytes = original.read_all()?;
+        if !tracked.stamp.is_untouched(&original.stamp)
+            || bytes.len() as u64 != tracked.stamp.size()
+        {
+            return Err(io::Error::other("the index has just changed"));
+        }
+        index::remember_as(&mut bytes, &remembered);
+        let mut copy = File::create_new(disguise.folder.join(&disguise.index_name))?;
+        copy.write_all(&bytes)?;
+        // By this time git tells which other files it must open.
+        copy.set_modified(modified)?;
+        known
+            .by_work_tree
+            .insert(tracked.work_tree.clone(), Arc::clone(&disguise));
+        Ok(disguise)
+    }
+}
+
+fn shape_of(files: &[&TrackedFile], hidden: &Path, tracked: &Tracked, root: &Root) -> Shape {
+    let mut shape = Shape::new();
+    for file in files {
+        let path = tracked.work_tree.join(&file.path);
+        // Git takes another size for a change without looking, so the operator's git must find the real one.
+        let size = match file.size {
+            0 => root.inspect(&path).map_or(0, |found| found.node.size()),
+            size => size.into(),
+        };
+        let below = path.strip_prefix(hidden).unwrap_or(&path);
+        shape.push((below.to_owned(), size, file.is_executable));
+    }
+    shape
+}
+
+/// Joining an empty path would add a `/`.
+fn place_in(mask: &Path, below: &Path) -> PathBuf {
+    mask.iter().chain(below).collect()
+}
+
+impl Known {
+    fn mask(&mut self, shape: &Shape, folder: &Path) -> io::Result<String> {
+        if let Some(name) = self.masks.get(shape) {
+            return Ok(name.clone());
+        }
+        let name = random_id("mask");
+        for (below, size, is_executable) in shape {
+            let path = place_in(&folder.join(&name), below);
+            fs::create_dir_all(path.parent().unwrap_or(folder))?;
+            let mode = if *is_executable { 0o100 } else { 0 };
+            let file = File::options()
+                .write(true)
+                .create_new(true)
+                .mode(mode)
+                .open(path)?;
+            file.set_len(*size)?;
+            file.set_modified(SystemTime::UNIX_EPOCH + MASK_MTIME)?;
+        }
+        self.masks.insert(shape.clone(), name.clone());
+        Ok(name)
+    }
+}

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{CWD, Mode, mknodat};
 
 use super::host_mounts::HostMounts;
+use super::masks::Disguises;
 use super::operator::{Copier, OperatorSettings, Sources};
 use super::scratch::Temporary;
 use super::{CommandSandbox, bubblewrap};
@@ -71,6 +72,7 @@ pub(super) struct Etc {
     /// The machine's files that it stands in for. Under Landlock, commands read those themselves.
     pub originals: Vec<PathBuf>,
     pub operator: OperatorSettings,
+    pub disguises: Disguises,
     sources: Sources,
 }
 
@@ -107,6 +109,7 @@ impl Etc {
         let operator = OperatorSettings::copy(&mut copier, &sandbox.git_excludes)?;
         Ok(Self {
             sources: copier.sources,
+            disguises: Disguises::default(),
 
             folder,
             originals,
@@ -123,6 +126,7 @@ impl Etc {
             folder,
             originals: listed_entries(),
             operator: OperatorSettings::default(),
+            disguises: Disguises::default(),
             sources: Sources::default(),
         })
     }

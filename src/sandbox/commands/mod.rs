@@ -9,6 +9,7 @@
 //! | What it gets of the operator's settings | `operator/` |
 //! | Its home and its temporary folder | `scratch`, `conversations` |
 //! | What it does not see of the workspace | `masks/` |
+//! | How that differs from what the operator sees | `sight` |
 //! | How its writes are seen before they happen | `gate/` |
 //! | The process that starts it and outlives it | `helper/` |
 
@@ -30,6 +31,7 @@ mod pty;
 mod scratch;
 mod seccomp;
 mod shell;
+mod sight;
 mod spec;
 mod tier;
 mod trial;
@@ -57,6 +59,7 @@ pub(crate) use self::process::{Process, Usage};
 pub(crate) use self::pty::{TERMINAL_COLUMNS, TERMINAL_ROWS};
 use self::scratch::{Scratch, Temporary};
 pub(crate) use self::shell::{Dialect, Shell};
+pub(crate) use self::sight::Sight;
 use self::spec::SandboxSpec;
 pub(crate) use self::spec::{Access, CommandSpec, GitUse};
 pub(crate) use self::tier::Tier;
@@ -143,11 +146,6 @@ impl CommandSandbox {
         self.scratch.folder()
     }
 
-    /// Whether something at this absolute path exists on the machine, but not for commands.
-    pub(crate) fn hides(&self, path: &Path) -> bool {
-        !path.starts_with(self.root.path()) && !self.host_mounts.shows(path)
-    }
-
     /// This blocks while the folders that have changed are read.
     pub(crate) fn find_masks(
         &self,
@@ -155,10 +153,12 @@ impl CommandSandbox {
         command: &CommandSpec,
         cancel: &CancellationToken,
     ) -> Result<Masks> {
-        if command.access == Access::Hidden || matches!(self.usable_tier()?, Tier::None) {
+        let tier = self.usable_tier()?;
+        if command.access == Access::Hidden || matches!(tier, Tier::None) {
             return Ok(Masks::default());
         }
-        Masks::find(&self.index, view, command, cancel)
+        let has_mounts = matches!(tier, Tier::Bubblewrap(_));
+        Masks::find(&self.index, view, command, has_mounts, cancel)
     }
 
     /// With a watcher, the command runs behind the write gate. This blocks.

@@ -58,6 +58,10 @@ impl Scratch {
         &self.temporary
     }
 
+    pub(super) fn holds(&self, path: &Path) -> bool {
+        path.starts_with(&self.homes) || path.starts_with(&self.temporary)
+    }
+
     pub(super) fn temporary(&self) -> io::Result<Temporary> {
         let path = self.temporary.join(random_id("t"));
         make_private(&path)?;

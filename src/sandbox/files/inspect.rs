@@ -35,7 +35,7 @@ pub(crate) struct Stamp {
 impl Stamp {
     // The widths of these fields differ between processors.
     #[allow(clippy::unnecessary_cast)]
-    pub(super) fn of(stat: Stat) -> Self {
+    pub(in crate::sandbox) fn of(stat: Stat) -> Self {
         Self {
             inode: Inode {
                 number: stat.st_ino,

@@ -29,7 +29,7 @@ pub(super) use inspect::entries;
 pub(crate) use inspect::{Found, OpenFile, Stamp};
 pub(crate) use locks::PathLock;
 pub(super) use root::open_beneath;
-pub(crate) use root::{Root, real_path};
+pub(crate) use root::{Root, joined, real_path};
 pub(crate) use rustix::fs::FileType as Kind;
 pub(crate) use skip::is_marker;
 pub(crate) use view::{LastLink, Place, View};

@@ -35,7 +35,7 @@ pub(crate) struct Root {
 }
 
 /// Applies `.` and `..` to `start` by name alone. `None` when that climbs above where `start` starts.
-pub(super) fn joined(start: &Path, path: &Path) -> Option<PathBuf> {
+pub(crate) fn joined(start: &Path, path: &Path) -> Option<PathBuf> {
     let mut joined = start.to_owned();
     for component in path.components() {
         match component {

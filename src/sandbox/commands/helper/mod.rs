@@ -31,7 +31,7 @@ use tokio::net::unix::pipe::{Receiver, Sender};
 use tokio::process::{Child, Command};
 
 pub(super) use self::confinement::Confinement;
-pub(super) use self::protocol::MaskRequest;
+pub(super) use self::protocol::{IndexCopy, MaskRequest};
 use self::protocol::{Reply, Request};
 use self::stdio::Stdio;
 

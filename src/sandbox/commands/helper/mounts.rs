@@ -2,20 +2,22 @@
 //! there is no way back out of a user namespace.
 #![allow(unsafe_code)]
 
+use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 
-use rustix::fs::{FileType, Mode, OFlags, StatVfsMountFlags, fstat};
+use rustix::fs::{FileType, Mode, OFlags, Stat, StatVfsMountFlags, fstat};
 use rustix::io::Errno;
 use rustix::mount::{MountFlags, MoveMountFlags, OpenTreeFlags};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
 use super::protocol::{self, MaskRequest, Reply};
 use crate::sandbox::commands::etc::{CLOSED_FILE, CLOSED_FOLDER, EMPTY_FOLDER};
-use crate::sandbox::files::open_beneath;
+use crate::sandbox::commands::masks::DISGUISES_FOLDER;
+use crate::sandbox::files::{Stamp, open_beneath};
 
 pub(super) fn mount_in_child(request: &MaskRequest, namespace: &OwnedFd, replies: &UnixStream) {
     let reply = |result| drop(protocol::send(replies, &Reply::of::<()>(&result), &[]));
@@ -53,7 +55,7 @@ fn enter(namespace: &OwnedFd) -> io::Result<()> {
 
 fn mount(request: &MaskRequest) -> Result<(), Errno> {
     let open = |path: &Path| rustix::fs::open(path, OFlags::PATH, Mode::empty());
-    let in_etc = |name| open(&Path::new("/etc").join(name));
+    let in_etc = |name: &str| open(&Path::new("/etc").join(name));
     let base = open(request.base.as_ref())?;
     let closed_file = in_etc(CLOSED_FILE)?;
     let closed_folder = in_etc(CLOSED_FOLDER)?;
@@ -71,23 +73,41 @@ fn mount(request: &MaskRequest) -> Result<(), Errno> {
     for path in &request.read_only {
         unless_gone(make_read_only(&base, path.as_ref()))?;
     }
-    let identity = |fd| fstat(fd).map(|found| (found.st_dev, found.st_ino));
-    let masks = [identity(&closed_file)?, identity(&closed_folder)?];
+    let disguise = |name: &str| in_etc(&format!("{DISGUISES_FOLDER}/{name}"));
+    let disguised: HashMap<_, _> = request.disguised.iter().cloned().collect();
     for path in &request.hidden {
         let Some(target) = find(&base, path, OFlags::empty())? else {
             continue;
         };
         let found = fstat(&target)?;
-        if masks.contains(&(found.st_dev, found.st_ino)) {
-            continue;
-        }
-        let is_folder = FileType::from_raw_mode(found.st_mode).is_dir();
-        let mask = if is_folder {
+        let is_folder = |file: &Stat| FileType::from_raw_mode(file.st_mode).is_dir();
+        let fits =
+            |mask: &OwnedFd| fstat(mask).is_ok_and(|mask| is_folder(&mask) == is_folder(&found));
+        let own = disguised
+            .get(path)
+            .and_then(|name| disguise(name).ok())
+            .filter(fits);
+        let usual = if is_folder(&found) {
             &closed_folder
         } else {
             &closed_file
         };
-        unless_gone(bind(mask, &target, OpenTreeFlags::empty()))?;
+        let mask = own.as_ref().unwrap_or(usual);
+        let present = fstat(mask)?;
+        if present.st_dev != found.st_dev || present.st_ino != found.st_ino {
+            unless_gone(bind(mask, &target, OpenTreeFlags::empty()))?;
+        }
+    }
+    for index in &request.indexes {
+        if let Some(target) = find(&base, &index.path, OFlags::empty())?
+            && index.original.is_untouched(&Stamp::of(fstat(&target)?))
+        {
+            unless_gone(bind(
+                &disguise(&index.name)?,
+                &target,
+                OpenTreeFlags::empty(),
+            ))?;
+        }
     }
     Ok(())
 }

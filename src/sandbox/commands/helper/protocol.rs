@@ -16,6 +16,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::sandbox::commands::seccomp::Restrictions;
+use crate::sandbox::files::Stamp;
 
 /// The kernel takes at most 253 in one message.
 const FDS_PER_MESSAGE: usize = 64;
@@ -37,6 +38,17 @@ pub(in crate::sandbox::commands) struct MaskRequest {
     pub pinned: Vec<OsString>,
     pub read_only: Vec<OsString>,
     pub hidden: Vec<OsString>,
+    /// Those of `hidden` that have a mask of their own, with its name.
+    pub disguised: Vec<(OsString, String)>,
+    pub indexes: Vec<IndexCopy>,
+}
+
+/// It is mounted over a git index, unless that has changed since it was copied.
+#[derive(Serialize, Deserialize)]
+pub(in crate::sandbox::commands) struct IndexCopy {
+    pub path: OsString,
+    pub name: String,
+    pub original: Stamp,
 }
 
 #[derive(Serialize, Deserialize)]

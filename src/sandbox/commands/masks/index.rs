@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use rustix::io::Errno;
 use tokio_util::sync::CancellationToken;
 
+use super::tracked::TrackedCache;
 use crate::sandbox::files::{Kind, Root, Stamp, git, is_half_written, is_marker};
 
 /// A folder with a longer path is hidden whole.
@@ -22,7 +23,10 @@ const COARSE_CLOCK_TICK: Duration = Duration::from_secs(3);
 
 /// One tree for each folder to which a token is bound.
 #[derive(Default)]
-pub(in crate::sandbox::commands) struct Index(Mutex<HashMap<PathBuf, Arc<Mutex<Folder>>>>);
+pub(in crate::sandbox::commands) struct Index {
+    trees: Mutex<HashMap<PathBuf, Arc<Mutex<Folder>>>>,
+    pub(super) tracked: TrackedCache,
+}
 
 #[derive(Default)]
 struct Folder {
@@ -70,7 +74,7 @@ impl Index {
         base: &Path,
         cancel: &CancellationToken,
     ) -> Result<Survey, Errno> {
-        let tree = Arc::clone(self.0.lock().entry(base.to_owned()).or_default());
+        let tree = Arc::clone(self.trees.lock().entry(base.to_owned()).or_default());
         let mut top = tree.lock();
         let mut survey = Survey::default();
         let mut pending = vec![(base.to_owned(), &mut *top, Context::default())];

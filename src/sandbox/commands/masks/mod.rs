@@ -2,18 +2,24 @@
 //!
 //! `index` finds them. Under bubblewrap they are mounts, which `mounted` keeps in place. Under
 //! Landlock they are holes in a read-only command's rules, and the gate refuses writes to them.
+//! `tracked` finds those that git knows, and `disguise` keeps git from seeing a change in them.
 
+mod disguise;
 mod index;
 mod mounted;
+mod tracked;
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
+pub(super) use self::disguise::{DISGUISES_FOLDER, Disguise, Disguises};
 pub(super) use self::index::Index;
 use self::index::Survey;
 pub(super) use self::mounted::{Handshake, MountedMasks};
+use self::tracked::Tracked;
 use super::{Access, CommandSpec, GitUse};
 use crate::contract::{ErrorCode, PathMap, Result, random_id};
 use crate::sandbox::files::{Kind, Root, View, explain, git};
@@ -36,6 +42,8 @@ pub(crate) struct Masks {
     pub(super) outside: Vec<PathBuf>,
     /// What would be hidden, if the command were not shown a file in it.
     revealed: Vec<PathBuf>,
+    /// The work trees in which masks need a disguise.
+    pub(super) tracked: Vec<Arc<Tracked>>,
     read_only: BTreeSet<PathBuf>,
     /// Folders that must keep their names, or what lies in them would be somewhere else for the next command.
     pinned: BTreeSet<PathBuf>,
@@ -50,6 +58,7 @@ impl Masks {
         index: &Index,
         view: &View,
         command: &CommandSpec,
+        has_mounts: bool,
         cancel: &CancellationToken,
     ) -> Result<Self> {
         let survey = index.survey(&view.root, view.base(), cancel);
@@ -72,6 +81,9 @@ impl Masks {
         masks.outside = survey.outside;
         for path in &command.revealed {
             masks.reveal(&view.root, path, command.access)?;
+        }
+        for (dot_git, kind) in &survey.dot_gits {
+            masks.add_tracked(index, view, command, has_mounts, dot_git, *kind);
         }
         if command.access == Access::ReadWrite {
             masks.pin_folders(view.base());
@@ -136,6 +148,65 @@ impl Masks {
         }
     }
 
+    fn add_tracked(
+        &mut self,
+        index: &Index,
+        view: &View,
+        command: &CommandSpec,
+        has_mounts: bool,
+        dot_git: &Path,
+        kind: Kind,
+    ) {
+        let root = &view.root;
+        let work_tree = dot_git.parent().unwrap_or(view.base());
+        let find = |masks: &Self| {
+            let below = masks
+                .hidden
+                .below(work_tree)
+                .filter(|(_, why)| **why == Hidden::Secret);
+            let hidden: Vec<_> = below.map(|(path, _)| path.to_owned()).collect();
+            if hidden.is_empty() || masks.hidden.get(dot_git).is_some() {
+                return None;
+            }
+            let git_dir = match kind {
+                Kind::Directory => dot_git.to_owned(),
+                _ => root
+                    .git_dir_named_by(dot_git)
+                    .filter(|named| named.starts_with(view.base()))?,
+            };
+            let tracked = index.tracked.get(root, work_tree, &git_dir, hidden)?;
+            (!tracked.files.is_empty()).then_some((tracked, git_dir))
+        };
+        let Some((tracked, git_dir)) = find(self) else {
+            return;
+        };
+        if is_own(root, &command.own_repositories, &git_dir) {
+            // The token checked these out itself, and must be able to remove its clone.
+            let made_at = root.born_at(&git_dir);
+            let is_newer = |path: &PathBuf| made_at.is_some() && root.born_at(path) >= made_at;
+            for path in tracked.unchanged(root).filter(is_newer) {
+                self.hidden.remove(&path);
+            }
+        } else if !has_mounts
+            && command.access == Access::ReadOnly
+            && command.git_use == GitUse::Alone
+        {
+            for path in tracked.unchanged(root) {
+                self.hidden.remove(&path);
+            }
+        }
+        let is_masked = |path: &Path| self.hidden.get(path).is_some();
+        let mut masks = tracked
+            .files
+            .iter()
+            .filter_map(|file| tracked.mask_of(&file.path));
+        if has_mounts && masks.clone().all(is_masked) {
+            self.tracked.push(Arc::clone(&tracked));
+        } else if has_mounts && masks.any(is_masked) {
+            self.tracked.extend(find(self).map(|(tracked, _)| tracked));
+        }
+    }
+
     /// In a denied folder, all that lies beside the way to the file is hidden in its place.
     fn reveal(&mut self, root: &Root, file: &Path, access: Access) -> Result<()> {
         let mut way: Vec<_> = file.ancestors().collect();
@@ -192,16 +263,32 @@ impl Masks {
         self.read_only.contains(path)
     }
 
+    /// Whether a copy may be mounted over this git index, so that the command itself cannot replace it.
+    pub(crate) fn covers_index(&self, path: &Path) -> bool {
+        self.tracked.iter().any(|tracked| tracked.index == path)
+    }
+
     pub(crate) fn had_git_dir(&self, folder: &Path) -> bool {
         self.git_dirs.contains(folder)
     }
 
-    /// The last names of what is hidden.
-    pub(crate) fn hidden_names(&self) -> Vec<String> {
-        let names = self.hidden.iter().filter_map(|(path, _)| path.file_name());
-        names
-            .map(|name| name.to_string_lossy().into_owned())
-            .collect()
+    pub(crate) fn hides(&self, path: &Path) -> bool {
+        path.ancestors()
+            .any(|place| self.hidden.get(place) == Some(&Hidden::Secret))
+    }
+
+    /// For a path from a folder that is not known.
+    pub(crate) fn hides_one_ending_in(&self, path: &Path) -> bool {
+        let is_name = path.is_relative() && path.file_name().is_some();
+        is_name
+            && self
+                .hidden
+                .iter()
+                .any(|(hidden, why)| *why == Hidden::Secret && hidden.ends_with(path))
+    }
+
+    pub(crate) fn has_pinned_folders(&self) -> bool {
+        !self.pinned.is_empty()
     }
 
     /// The controls that could run a program, and that were not there at the start. With `later`,

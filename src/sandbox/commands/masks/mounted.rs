@@ -11,12 +11,13 @@ use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 
-use super::Masks;
-use crate::sandbox::commands::helper::{Confinement, MaskRequest, Mounter};
+use super::{Disguise, Masks};
+use crate::sandbox::commands::helper::{Confinement, IndexCopy, MaskRequest, Mounter};
 use crate::sandbox::files::{Stamp, View};
 
 const SET_UP_TIME: Duration = Duration::from_secs(20);
@@ -67,6 +68,7 @@ pub(in crate::sandbox::commands) struct MountedMasks {
     /// The kernel drops a mount when what it covers is replaced from outside.
     covered: BTreeMap<PathBuf, Option<Stamp>>,
     pinned: BTreeSet<PathBuf>,
+    disguises: Vec<Arc<Disguise>>,
 }
 
 impl MountedMasks {
@@ -76,6 +78,7 @@ impl MountedMasks {
         mounter: Mounter,
         view: &View,
         masks: &Masks,
+        disguises: Vec<Arc<Disguise>>,
     ) -> io::Result<Option<Self>> {
         let started = SystemTime::now();
         // bubblewrap is at work meanwhile.
@@ -90,6 +93,7 @@ impl MountedMasks {
             started,
             covered,
             pinned: BTreeSet::new(),
+            disguises,
         };
         mounted.add(masks)?;
         handshake.0.write_all(b"\n")?;
@@ -138,7 +142,19 @@ impl MountedMasks {
         let base = self.view.base();
         let from_base = |path: &Path| Some(OsString::from(path.strip_prefix(base).ok()?));
         let new_pins = masks.pinned.difference(&self.pinned);
+        let disguised = self.disguises.iter().flat_map(|disguise| &disguise.masks);
+        let indexes = self.disguises.iter().filter_map(|disguise| {
+            Some(IndexCopy {
+                path: from_base(&disguise.of.index)?,
+                name: disguise.index_name.clone(),
+                original: disguise.of.stamp,
+            })
+        });
         let request = MaskRequest {
+            disguised: disguised
+                .filter_map(|(path, name)| Some((from_base(path)?, name.clone())))
+                .collect(),
+            indexes: indexes.collect(),
             base: self.view.root.absolute(base).into(),
             pinned: new_pins.filter_map(|path| from_base(path)).collect(),
             read_only: masks

@@ -40,7 +40,8 @@ const HARMLESS: &[(&str, &str)] = &[
     ("gc", "auto"),
     ("index", "sparse version"),
     ("init", "defaultbranch"),
-    ("lfs", "repositoryformatversion"),
+    ("lfs", "repositoryformatversion fetchinclude fetchexclude"),
+    ("lfs.*", "access locksverify"),
     ("merge", "ff conflictstyle"),
     ("pull", "rebase ff"),
     ("push", "default autosetupremote followtags"),
@@ -54,7 +55,10 @@ const HARMLESS: &[(&str, &str)] = &[
     ("rerere", "enabled"),
     ("status", "short branch showuntrackedfiles"),
     ("submodule", "active recurse"),
-    ("submodule.*", "url active branch"),
+    (
+        "submodule.*",
+        "url active branch ignore shallow fetchrecursesubmodules",
+    ),
     ("tag", "gpgsign sort"),
     ("user", "name email useconfigonly"),
 ];
@@ -161,6 +165,10 @@ fn is_harmless_setting(
             && !value.iter().any(|byte| b"#;~".contains(byte))
             && allows_work_tree(value);
     }
+    // Any other value can name a command.
+    if section == "submodule.*" && key == "update" {
+        return matches!(value, b"checkout" | b"rebase" | b"merge" | b"none");
+    }
     let is_plain_address =
         is_literal && !value.starts_with(b"-") && memchr::memmem::find(value, b"::").is_none();
     if ADDRESSES.contains(&key.as_str()) && !is_plain_address {
@@ -227,6 +235,8 @@ mod tests {
                 true,
             ),
             ("[user]\n\tname = \"Zoë \\\"Z\\\"\"\n", true),
+            ("[submodule \"a\"]\n\tupdate = rebase\n", true),
+            ("[submodule \"a\"]\n\tupdate = !x\n", false),
             ("[core]\n\tfsmonitor = x\n", false),
             ("[core]\n\tworktree = /\n", false),
             ("[include]\n\tpath = x\n", false),

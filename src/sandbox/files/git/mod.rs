@@ -125,6 +125,17 @@ impl Root {
         write().map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::IO))
     }
 
+    /// As git ends a change: `path` is replaced by the file beside it that ends in `.lock`.
+    pub(crate) fn commit_lock_file(&self, path: &Path) -> Result<(), Errno> {
+        let (parent, name) = self.open_parent(path)?;
+        rustix::fs::renameat(
+            &parent,
+            Path::new(name).with_added_extension("lock"),
+            &parent,
+            name,
+        )
+    }
+
     pub(crate) fn remove_control(&self, path: &Path) -> Result<(), Errno> {
         let (parent, name) = self.open_parent(path)?;
         rustix::fs::unlinkat(parent, name, AtFlags::empty())

@@ -89,6 +89,34 @@ impl GitGuard {
         Ok(written.map_or_else(Verdict::Fail, |()| Verdict::Done))
     }
 
+    /// The command cannot replace or remove an index that a copy is mounted over, so it is done for it.
+    pub(super) fn change_covered_index(
+        &self,
+        operation: &Operation,
+        turn: &mut Turn<'_>,
+    ) -> Option<Verdict> {
+        let (target, _) = operation.targets();
+        let path = target
+            .path
+            .as_deref()
+            .filter(|path| self.masks.covers_index(path))?;
+        let done = match operation {
+            Operation::Rename {
+                from,
+                swaps: false,
+                replaces: true,
+                ..
+            } if from.path == Some(path.with_added_extension("lock")) => {
+                turn.carry_out(operation, || self.root().commit_lock_file(path))
+            }
+            Operation::Remove {
+                is_folder: false, ..
+            } => remove(self.root(), target.clone(), turn),
+            _ => return None,
+        };
+        Some(done.map_or_else(Verdict::Fail, |()| Verdict::Done))
+    }
+
     /// Judges the controls that were written in place. Before the end, one that is still open is judged again later.
     pub(in crate::tools::commands) fn review(&mut self, turn: &mut Turn<'_>) {
         for (path, unchecked) in self.unchecked.take_tree(Path::new("")) {

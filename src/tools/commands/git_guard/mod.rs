@@ -70,6 +70,9 @@ impl GitGuard {
     }
 
     pub(super) fn judge(&mut self, operation: &Operation, turn: &mut Turn<'_>) -> Verdict {
+        if let Some(verdict) = self.change_covered_index(operation, turn) {
+            return verdict;
+        }
         let (target, source) = operation.targets();
         if let Some(from) = source.and_then(|source| source.path.as_deref())
             && let Err(refusal) =

@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::changes::Changes;
-use super::hints::Circumstances;
+use super::hints::{self, Circumstances};
 use super::output::{Output, STDERR, STDOUT};
 use super::running::{Oversight, Running};
 use crate::config::megabytes;
@@ -23,6 +23,8 @@ use crate::sandbox::commands::Usage;
 /// How often totals are checked and output is reported.
 const TICK: Duration = Duration::from_millis(200);
 const MAX_REPORT_BYTES: usize = 8192;
+/// How much of the end of each stream is searched for a failure's cause.
+const HINT_BYTES: usize = 8192;
 /// With more output than this, working on it may take a while.
 const SMALL_OUTPUT_BYTES: u64 = 128 * 1024;
 
@@ -260,14 +262,9 @@ impl Job {
             ChangeSource::Ended(Changes::of(&change, &oversight.invocation.view));
 
         let mut notes = Vec::from_iter(end.note.take());
-        if git_notes.is_empty() && end.exit_code.is_some_and(|code| code != 0) {
-            let output = self.with_output(|output| output.ends(4096).concat()).await;
-            let circumstances = Circumstances {
-                invocation: &oversight.invocation,
-                sandbox: &oversight.runner.sandbox,
-                hidden_names: oversight.masks.hidden_names(),
-            };
-            notes.extend(circumstances.hint(&output).map(str::to_owned));
+        if let Some(exit_code) = end.exit_code {
+            let is_explained = !git_notes.is_empty();
+            notes.extend(self.hints(oversight, exit_code, is_explained).await);
         }
         notes.extend(git_notes);
         self.end.send_replace(Some(End {
@@ -275,6 +272,35 @@ impl Job {
             ..end
         }));
         self.input.lock().await.take();
+    }
+
+    async fn hints(
+        &self,
+        oversight: Arc<Oversight>,
+        exit_code: i32,
+        is_explained: bool,
+    ) -> Vec<String> {
+        let [stdout, stderr] = self.with_output(|output| output.ends(HINT_BYTES)).await;
+        if !hints::may_apply(&oversight.invocation, exit_code, &stderr) {
+            return Vec::new();
+        }
+        let has_other_jobs = oversight.runner.has_job_beside(self);
+        blocking(move || {
+            let sandbox = &oversight.runner.sandbox;
+            let circumstances = Circumstances {
+                invocation: &oversight.invocation,
+                sandbox,
+                masks: &oversight.masks,
+                left_out: &sandbox.left_out(),
+                exit_code,
+                has_other_jobs,
+                is_explained,
+                stdout: &stdout,
+                stderr: &stderr,
+            };
+            circumstances.notes()
+        })
+        .await
     }
 
     async fn watch(

@@ -254,6 +254,16 @@ impl Runner {
             .collect()
     }
 
+    /// Whether the job's token has another that runs.
+    pub(super) fn has_job_beside(&self, job: &Job) -> bool {
+        let is_sibling =
+            |other: &Arc<Job>| Arc::ptr_eq(&other.token, &job.token) && other.id != job.id;
+        self.jobs
+            .lock()
+            .iter()
+            .any(|other| is_sibling(other) && other.is_running())
+    }
+
     pub(super) fn job(&self, call: &Call, id: &str) -> Result<Arc<Job>> {
         self.jobs_of(call)
             .into_iter()

@@ -11,7 +11,7 @@ use toml::{Table, Value};
 
 use super::OperatorSettings;
 use super::copier::{Copier, without_comments};
-use crate::sandbox::credentials;
+use crate::sandbox::{credentials, host};
 
 /// Each is passed on in upper and in lower case.
 const MIRROR_VARIABLES: &str = "ALL_PROXY HTTP_PROXY HTTPS_PROXY NO_PROXY COREPACK_NPM_REGISTRY GOFLAGS GONOPROXY \
@@ -20,7 +20,7 @@ const MIRROR_VARIABLES: &str = "ALL_PROXY HTTP_PROXY HTTPS_PROXY NO_PROXY COREPA
 
 const PIP_KEYS: &str = "break-system-packages cert disable-pip-version-check extra-index-url find-links index \
     index-url no-cache-dir no-index only-binary prefer-binary proxy require-virtualenv retries timeout trusted-host user";
-const NPM_KEYS: &str = "audit cafile engine-strict fund https-proxy ignore-scripts init-author-email \
+const NPM_KEYS: &str = "audit cafile engine-strict fetch-retries fetch-timeout fund https-proxy ignore-scripts init-author-email \
     init-author-name init-license legacy-peer-deps nodedir noproxy omit-lockfile-registry-resolved package-lock \
     proxy registry save-exact save-prefix strict-ssl update-notifier yes";
 const GO_KEYS: &str =
@@ -107,15 +107,19 @@ pub(super) fn copy(copier: &mut Copier<'_>, settings: &mut OperatorSettings) -> 
 
 impl Packages<'_, '_> {
     fn python(&mut self, config: &Path, settings: &mut OperatorSettings) -> io::Result<()> {
-        let mut files = vec![
-            PathBuf::from("/etc/xdg/pip/pip.conf"),
-            PathBuf::from("/etc/pip.conf"),
+        let is_copied = |key: &str| has(PIP_KEYS, &key.replace('_', "-"));
+        let systems = ["/etc/xdg/pip/pip.conf", "/etc/pip.conf"].map(PathBuf::from);
+        let systems = self.key_values(&systems, is_copied)?;
+        self.copier.write("pip/pip.conf", &systems)?;
+        let mut users = vec![
             self.copier.in_home(".pip/pip.conf"),
             config.join("pip/pip.conf"),
         ];
-        files.extend(std::env::var_os("PIP_CONFIG_FILE").map(PathBuf::from));
-        let pip = self.key_values(&files, |key| has(PIP_KEYS, &key.replace('_', "-")))?;
-        self.copier.write("pip/pip.conf", &pip)?;
+        users.extend(std::env::var_os("PIP_CONFIG_FILE").map(PathBuf::from));
+        let users = Some(self.key_values(&users, is_copied)?).filter(|text| !text.is_empty());
+        settings
+            .home_files
+            .push((".config/pip/pip.conf".into(), users));
         if let Some(uv) = self.toml(
             &[config.join("uv/uv.toml"), "/etc/uv/uv.toml".into()],
             UV_KEYS,
@@ -139,9 +143,7 @@ impl Packages<'_, '_> {
 
     fn npm(&mut self, settings: &mut OperatorSettings) -> io::Result<()> {
         let files = [
-            PathBuf::from("/etc/npmrc"),
-            PathBuf::from("/usr/etc/npmrc"),
-            PathBuf::from("/usr/local/etc/npmrc"),
+            self.npm_global_config().unwrap_or_default(),
             self.copier.named_by("NPM_CONFIG_USERCONFIG", ".npmrc"),
         ];
         let is_scopes_registry = |key: &str| key.starts_with('@') && key.ends_with(":registry");
@@ -154,6 +156,27 @@ impl Packages<'_, '_> {
             .variables
             .push(("NPM_CONFIG_GLOBALCONFIG", copy.into()));
         Ok(())
+    }
+
+    /// It is below Node.js's prefix, unless npm's packager has named another, as Debian does.
+    fn npm_global_config(&mut self) -> Option<PathBuf> {
+        if let Some(named) = std::env::var_os("NPM_CONFIG_GLOBALCONFIG") {
+            return Some(named.into());
+        }
+        let prefix_of = |program| {
+            let real = host::find_in(&self.copier.host_mounts.path, program)?
+                .canonicalize()
+                .ok()?;
+            Some(real.parent()?.parent()?.to_owned())
+        };
+        let usual = prefix_of("node")?.join("etc/npmrc");
+        let built_in = self
+            .read(&prefix_of("npm")?.join("npmrc"))
+            .unwrap_or_default();
+        let named = entries_of(&built_in)
+            .into_iter()
+            .find(|entry| entry.key == "globalconfig");
+        Some(named.map_or(usual, |entry| entry.value.trim().into()))
     }
 
     fn maven(&mut self) -> Option<String> {

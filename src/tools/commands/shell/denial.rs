@@ -8,6 +8,10 @@ const LAUNCHERS: &[&str] = &[
     "builtin", "busybox", "command", "coproc", "doas", "env", "exec", "ionice", "nice", "nohup",
     "setsid", "stdbuf", "sudo", "time", "timeout", "watch", "xargs",
 ];
+/// After `!` or `time`, the parser takes these for programs.
+const KEYWORDS: &[&str] = &[
+    "!", "{", "do", "elif", "else", "if", "then", "until", "while",
+];
 const SHELLS: [&str; 5] = ["bash", "dash", "ksh", "sh", "zsh"];
 const FIND_ACTIONS: [&str; 4] = ["-exec", "-execdir", "-ok", "-okdir"];
 /// How many commands that others start are looked into, in all.
@@ -76,6 +80,9 @@ fn starts_of_commands(program: &str, arguments: &Words) -> Vec<usize> {
     if program == "find" {
         let actions = places.filter(|at| FIND_ACTIONS.contains(&word(*at)));
         return actions.map(|at| at + 1).collect();
+    }
+    if KEYWORDS.contains(&program) {
+        return vec![0];
     }
     let only_looks_up =
         program == "command" && !places.is_empty() && ["-v", "-V"].contains(&word(0));

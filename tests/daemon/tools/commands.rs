@@ -246,7 +246,7 @@ fn secrets_and_gits_controls_are_masked_or_the_tier_says_that_they_are_not(varia
     );
 }
 
-fn each_token_has_a_lasting_home_and_each_command_a_fresh_temporary_folder(variant: Variant) {
+fn a_tokens_home_outlasts_a_restart_and_its_temporary_folder_does_not(variant: Variant) {
     let (booth, agent) = variant.start(variant.setup("commands.allow = ['cat']"));
     succeeds(
         &agent,
@@ -368,7 +368,7 @@ in_every_variant! {
     nothing_of_the_daemons_or_the_operators_is_reachable
     writes_stay_in_the_writable_folders_and_the_tokens_root
     secrets_and_gits_controls_are_masked_or_the_tier_says_that_they_are_not
-    each_token_has_a_lasting_home_and_each_command_a_fresh_temporary_folder
+    a_tokens_home_outlasts_a_restart_and_its_temporary_folder_does_not
     git_and_compilers_work
     there_is_no_network_unless_it_is_asked_for
     memory_and_processes_are_limited

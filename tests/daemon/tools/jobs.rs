@@ -64,7 +64,7 @@ fn the_approval_shows_the_exact_command_folder_input_and_network() {
 }
 
 #[test]
-fn a_grant_covers_its_prefix_but_no_shell_line_and_no_network() {
+fn a_grant_covers_its_prefix_but_no_other_command_and_no_network() {
     let (booth, _) = unconfined("");
     booth
         .operator

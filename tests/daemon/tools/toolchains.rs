@@ -79,7 +79,7 @@ fn a_mirror_with_its_own_ca_works_and_gets_no_credential(variant: Variant) {
     );
     setup.write(
         "../.npmrc",
-        format!("registry=https://localhost:{port}/npm/\n//localhost:{port}/npm/:_authToken=hunter2\nupdate-notifier=false\n"),
+        format!("registry=https://localhost:{port}/npm/\n//localhost:{port}/npm/:_authToken=hunter2\nfetch-retries=0\ncafile=~/certs/company.pem\nupdate-notifier=false\n"),
     );
     let setup = setup
         .env("NODE_EXTRA_CA_CERTS", &certificate)

@@ -41,6 +41,7 @@ fn a_line_of_listed_commands_runs_unasked(variant: Variant) {
         "ls $(touch x)",
         "PATH=. ls",
         "ls() { :; }; ls",
+        "ls ${PWD#<(touch x)}",
         "ls (",
     ] {
         booth

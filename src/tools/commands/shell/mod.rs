@@ -55,7 +55,11 @@ impl CommandLine {
         if line.contains('\0') {
             return Err(nul_error());
         }
-        let text = line.trim().to_owned();
+        // The blank after a backslash belongs to the last word.
+        let text = match line.trim() {
+            trimmed if trimmed.ends_with('\\') => line.trim_start().to_owned(),
+            trimmed => trimmed.to_owned(),
+        };
         if text.is_empty() {
             return Err(empty_error());
         }

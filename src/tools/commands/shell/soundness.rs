@@ -36,7 +36,9 @@ pub(super) fn is_sound(node: Node<'_>, children: &[Node<'_>], within: &str, line
     let is_sound_itself = match node.kind() {
         "word" => hides_no_expansion() && is_one_word(source, within == "expansion"),
         "$" if within == "simple_expansion" => true,
-        "string_content" | "regex" | "extglob_pattern" | "$" => hides_no_expansion(),
+        "string_content" | "$" => hides_no_expansion(),
+        "regex" | "extglob_pattern" => hides_no_expansion() && !has_process_substitution(source),
+        "expansion" if has_process_substitution(source) => false,
         "command_name" => !KEYWORDS.contains(&source) && !is_assignment(source),
         "comment" => before.is_empty() || before.ends_with([' ', '\t', '\n', ';']),
         "ansi_c_string" => ends_at_its_first_quote(source),
@@ -51,6 +53,12 @@ pub(super) fn is_sound(node: Node<'_>, children: &[Node<'_>], within: &str, line
     };
     // A here-document's body is text, and is checked with its delimiter.
     is_sound_itself && (node.kind() == "heredoc_body" || has_sound_gaps(node, children, line))
+}
+
+/// Bash runs one in a pattern too, where the grammar sees only text.
+fn has_process_substitution(source: &str) -> bool {
+    let joined = source.replace("\\\n", "");
+    joined.contains("<(") || joined.contains(">(")
 }
 
 /// Only blanks, and line continuations that follow one.

@@ -224,6 +224,12 @@ const FORMS: &[&str] = &[
     "ok `@`",
     "ok \"$(@)\"",
     "ok <(@)",
+    "ok ${PATH#%}",
+    "ok ${PATH/%/%}",
+    "ok ${PATH^^%}",
+    "ok ${y:-%}",
+    "[[ a =~ % ]]",
+    "[[ a == a% ]]",
     "if @; then @; else @; fi",
     "for x in %; do @; done",
     "case % in %) @;; esac",
@@ -262,6 +268,8 @@ const WORDS: &[&str] = &[
     "-v",
     "%n",
     "PATH",
+    "<(bad)",
+    "a>(bad)",
     "$(bad)",
 ];
 

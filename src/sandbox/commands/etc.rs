@@ -6,6 +6,7 @@ use std::fs::{self, DirBuilder, File};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rustix::fs::{CWD, Mode, mknodat};
 
@@ -63,7 +64,7 @@ const ETC: &[&str] = &[
 ];
 
 /// Programs fail or complain if they cannot read these. Each is shown if it holds no credential.
-const ETC_IF_PUBLIC: &[&str] = &["bash.bashrc", "maven/settings.xml"];
+const ETC_IF_PUBLIC: &[&str] = &["bash.bashrc", "gitconfig", "maven/settings.xml"];
 
 /// A running command keeps the one that it started with.
 pub(super) struct Etc {
@@ -72,7 +73,7 @@ pub(super) struct Etc {
     /// The machine's files that it stands in for. Under Landlock, commands read those themselves.
     pub originals: Vec<PathBuf>,
     pub operator: OperatorSettings,
-    pub disguises: Disguises,
+    pub disguises: Arc<Disguises>,
     sources: Sources,
 }
 
@@ -107,9 +108,17 @@ impl Etc {
             move_home(&place.join("passwd"))?;
         }
         let operator = OperatorSettings::copy(&mut copier, &sandbox.git_excludes)?;
+        if has_namespaces {
+            // Libraries such as libgit2 do not heed the variable that names it.
+            drop(fs::remove_file(place.join("gitconfig")));
+            fs::copy(
+                made_room_for(&operator.git_config, place)?,
+                place.join("gitconfig"),
+            )?;
+        }
         Ok(Self {
             sources: copier.sources,
-            disguises: Disguises::default(),
+            disguises: Arc::new(Disguises::in_etc(place)),
 
             folder,
             originals,
@@ -123,10 +132,11 @@ impl Etc {
         add_masks(folder.path())?;
         add_mount_points(folder.path(), &sandbox.host_mounts)?;
         Ok(Self {
+            disguises: Arc::new(Disguises::in_etc(folder.path())),
             folder,
             originals: listed_entries(),
             operator: OperatorSettings::default(),
-            disguises: Disguises::default(),
+
             sources: Sources::default(),
         })
     }

@@ -9,7 +9,7 @@ use tokio::process::Command;
 use super::environment::Folders;
 use super::gate::{Area, Gate, Watcher};
 use super::helper::{self, Confinement, Supervised};
-use super::masks::{Disguise, Handshake, MountedMasks};
+use super::masks::{Handshake, MountedMasks};
 use super::pty::Pty;
 use super::spec::{Access, CommandSpec, SandboxSpec};
 use super::{CommandSandbox, Tier, bubblewrap, landlock};
@@ -77,7 +77,9 @@ impl CommandSandbox {
         }
         let mounted = match handshake {
             Some(handshake) => {
-                let disguises = self.disguises(spec);
+                // Only the gate can replace an index that a copy is mounted over.
+                let may_disguise = spec.command.access != Access::ReadWrite || gate.is_some();
+                let disguises = may_disguise.then(|| Arc::clone(&spec.etc.disguises));
                 MountedMasks::mount(handshake, child.mounter(), view, spec.masks, disguises)?
             }
             None => None,
@@ -87,22 +89,6 @@ impl CommandSandbox {
             gate,
             mounted,
         })
-    }
-
-    /// Without its disguise a file is hidden all the same, and git reports it as changed.
-    fn disguises(&self, spec: &SandboxSpec<'_>) -> Vec<Arc<Disguise>> {
-        // Only the gate can replace an index that a copy is mounted over.
-        if spec.command.access == Access::ReadWrite && self.gate.is_err() {
-            return Vec::new();
-        }
-        let mut disguises = Vec::new();
-        for tracked in &spec.masks.tracked {
-            match spec.etc.disguises.of(tracked, &self.root, spec.etc.path()) {
-                Ok(disguise) => disguises.push(disguise),
-                Err(error) => tracing::debug!(%error, "git will see a change in a hidden file"),
-            }
-        }
-        disguises
     }
 
     /// A program that may not be there is started by a shell, which then fails with the usual words and code.

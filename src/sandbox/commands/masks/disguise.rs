@@ -27,7 +27,7 @@ pub(in crate::sandbox::commands) const DISGUISES_FOLDER: &str = "disguises";
 const MASK_MTIME: Duration = Duration::from_secs(1);
 
 /// For one work tree. The names are of entries in [`DISGUISES_FOLDER`].
-pub(in crate::sandbox::commands) struct Disguise {
+pub(super) struct Disguise {
     pub(super) of: Arc<Tracked>,
     /// Each hidden path, with the name of its mask.
     pub(super) masks: Vec<(PathBuf, String)>,
@@ -51,24 +51,27 @@ struct Known {
     by_work_tree: HashMap<PathBuf, Arc<Disguise>>,
 }
 
-#[derive(Default)]
-pub(in crate::sandbox::commands) struct Disguises(Mutex<Known>);
+pub(in crate::sandbox::commands) struct Disguises {
+    folder: PathBuf,
+    known: Mutex<Known>,
+}
 
 impl Disguises {
+    pub(crate) fn in_etc(etc: &Path) -> Self {
+        Self {
+            folder: etc.join(DISGUISES_FOLDER),
+            known: Mutex::default(),
+        }
+    }
     /// This blocks.
-    pub(crate) fn of(
-        &self,
-        tracked: &Arc<Tracked>,
-        root: &Root,
-        etc: &Path,
-    ) -> io::Result<Arc<Disguise>> {
-        let mut known = self.0.lock();
+    pub(super) fn of(&self, tracked: &Arc<Tracked>, root: &Root) -> io::Result<Arc<Disguise>> {
+        let mut known = self.known.lock();
         if let Some(disguise) = known.by_work_tree.get(&tracked.work_tree)
             && Arc::ptr_eq(&disguise.of, tracked)
         {
             return Ok(Arc::clone(disguise));
         }
-        let folder = etc.join(DISGUISES_FOLDER);
+        let folder = self.folder.clone();
         // It cannot be listed, so a command does not find the indexes of other tokens' folders.
         DirBuilder::new()
             .recursive(true)

@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-pub(super) use self::disguise::{DISGUISES_FOLDER, Disguise, Disguises};
+pub(super) use self::disguise::{DISGUISES_FOLDER, Disguises};
 pub(super) use self::index::Index;
 use self::index::Survey;
 pub(super) use self::mounted::{Handshake, MountedMasks};
@@ -42,6 +42,8 @@ pub(crate) struct Masks {
     pub(super) outside: Vec<PathBuf>,
     /// What would be hidden, if the command were not shown a file in it.
     revealed: Vec<PathBuf>,
+    /// Under Landlock, the denied files in which a git that may write sees the person's changes.
+    pub changed_for_git: Vec<PathBuf>,
     /// The work trees in which masks need a disguise.
     pub(super) tracked: Vec<Arc<Tracked>>,
     read_only: BTreeSet<PathBuf>,
@@ -194,6 +196,9 @@ impl Masks {
             for path in tracked.unchanged(root) {
                 self.hidden.remove(&path);
             }
+        }
+        if !has_mounts && command.access == Access::ReadWrite && command.git_use != GitUse::None {
+            self.changed_for_git.extend(tracked.changed(root));
         }
         let is_masked = |path: &Path| self.hidden.get(path).is_some();
         let mut masks = tracked

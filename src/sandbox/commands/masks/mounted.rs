@@ -16,7 +16,8 @@ use std::time::{Duration, SystemTime};
 
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 
-use super::{Disguise, Masks};
+use super::Masks;
+use super::disguise::{Disguise, Disguises};
 use crate::sandbox::commands::helper::{Confinement, IndexCopy, MaskRequest, Mounter};
 use crate::sandbox::files::{Stamp, View};
 
@@ -68,7 +69,10 @@ pub(in crate::sandbox::commands) struct MountedMasks {
     /// The kernel drops a mount when what it covers is replaced from outside.
     covered: BTreeMap<PathBuf, Option<Stamp>>,
     pinned: BTreeSet<PathBuf>,
-    disguises: Vec<Arc<Disguise>>,
+    /// `None` if the command gets no disguises.
+    maker: Option<Arc<Disguises>>,
+    /// For each git index that may be covered.
+    disguises: BTreeMap<PathBuf, Option<Arc<Disguise>>>,
 }
 
 impl MountedMasks {
@@ -78,7 +82,7 @@ impl MountedMasks {
         mounter: Mounter,
         view: &View,
         masks: &Masks,
-        disguises: Vec<Arc<Disguise>>,
+        maker: Option<Arc<Disguises>>,
     ) -> io::Result<Option<Self>> {
         let started = SystemTime::now();
         // bubblewrap is at work meanwhile.
@@ -93,7 +97,12 @@ impl MountedMasks {
             started,
             covered,
             pinned: BTreeSet::new(),
-            disguises,
+            maker,
+            disguises: masks
+                .tracked
+                .iter()
+                .map(|tracked| (tracked.index.clone(), None))
+                .collect(),
         };
         mounted.add(masks)?;
         handshake.0.write_all(b"\n")?;
@@ -101,12 +110,31 @@ impl MountedMasks {
     }
 
     pub(crate) fn may_have_lost_one(&self) -> bool {
+        let has_changed = |path: &Path, known: Option<Stamp>| match (known, stamp(&self.view, path))
+        {
+            (Some(known), Some(now)) => !known.is_untouched(&now),
+            (known, now) => known.is_some() || now.is_some(),
+        };
+        let mut disguises = self.disguises.values().flatten();
         self.covered
             .iter()
-            .any(|(path, known)| match (known, stamp(&self.view, path)) {
-                (Some(known), Some(now)) => !known.is_untouched(&now),
-                (known, now) => known.is_some() || now.is_some(),
-            })
+            .any(|(path, known)| has_changed(path, *known))
+            || disguises.any(|disguise| has_changed(&disguise.of.index, Some(disguise.of.stamp)))
+    }
+
+    /// Without its disguise a file is hidden all the same, and git reports it as changed.
+    fn renew_disguises(&mut self, masks: &Masks) {
+        let Some(maker) = &self.maker else { return };
+        for (index, disguise) in &mut self.disguises {
+            let tracked = masks.tracked.iter().find(|tracked| tracked.index == *index);
+            match tracked
+                .map(|tracked| maker.of(tracked, &self.view.root))
+                .transpose()
+            {
+                Ok(new) => *disguise = new,
+                Err(error) => tracing::debug!(%error, "git may see a change in a hidden file"),
+            }
+        }
     }
 
     /// Puts back what the person's renames have taken away. `masks` are as they would be now.
@@ -139,11 +167,16 @@ impl MountedMasks {
     }
 
     fn add(&mut self, masks: &Masks) -> io::Result<()> {
+        self.renew_disguises(masks);
         let base = self.view.base();
         let from_base = |path: &Path| Some(OsString::from(path.strip_prefix(base).ok()?));
         let new_pins = masks.pinned.difference(&self.pinned);
-        let disguised = self.disguises.iter().flat_map(|disguise| &disguise.masks);
-        let indexes = self.disguises.iter().filter_map(|disguise| {
+        let disguised = self
+            .disguises
+            .values()
+            .flatten()
+            .flat_map(|disguise| &disguise.masks);
+        let indexes = self.disguises.values().flatten().filter_map(|disguise| {
             Some(IndexCopy {
                 path: from_base(&disguise.of.index)?,
                 name: disguise.index_name.clone(),

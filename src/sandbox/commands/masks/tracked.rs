@@ -82,11 +82,19 @@ impl Tracked {
 
     /// The files that hold just what is staged, which whoever can read the repository can read anyway.
     pub(super) fn unchanged(&self, root: &Root) -> impl Iterator<Item = PathBuf> {
+        self.compared(root, true)
+    }
+
+    pub(super) fn changed(&self, root: &Root) -> impl Iterator<Item = PathBuf> {
+        self.compared(root, false)
+    }
+
+    fn compared(&self, root: &Root, wants_staged: bool) -> impl Iterator<Item = PathBuf> {
         self.files.iter().filter_map(move |file| {
             let path = self.work_tree.join(&file.path);
             let open = root.open_file(&path).ok();
             let open = open.filter(|open| open.stamp.size() <= MAX_COMPARED_BYTES)?;
-            file.is_staged_as(&open.read_all().ok()?).then_some(path)
+            (file.is_staged_as(&open.read_all().ok()?) == wants_staged).then_some(path)
         })
     }
 }

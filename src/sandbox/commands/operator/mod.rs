@@ -34,6 +34,9 @@ const CERTIFICATE_VARIABLES: &[&str] = &[
     "SSL_CERT_FILE",
 ];
 
+/// It takes the place of a mirror or proxy whose address seems to hold a credential.
+pub(crate) const LEFT_OUT_HOST: &str = "credentials-left-out.invalid";
+
 /// When one of the operator's git settings holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Applies {
@@ -52,6 +55,7 @@ pub(crate) struct LeftOut {
     /// A `core.hooksPath` that commands cannot see.
     pub hooks: Applies,
     pub diff_program: Applies,
+    pub repository_template: Applies,
     pub git_aliases: Vec<String>,
     /// A package manager's settings had a credential.
     pub package_credentials: bool,
@@ -63,6 +67,8 @@ pub(super) struct OperatorSettings {
     pub variables: Vec<(&'static str, OsString)>,
     /// Originals that a program reads wherever it finds them above the workspace. They hold no credential.
     pub public_files: Vec<PathBuf>,
+    /// Where commands find it.
+    pub git_config: PathBuf,
     pub left_out: LeftOut,
     /// Paths from the home, each with its text or with none.
     home_files: Vec<(PathBuf, Option<String>)>,
@@ -85,10 +91,10 @@ impl OperatorSettings {
                 settings.variables.push((name, joined));
             }
         }
-        let config = git::copy(copier, excludes, &mut settings.left_out)?;
+        settings.git_config = git::copy(copier, excludes, &mut settings.left_out)?;
         settings
             .variables
-            .push(("GIT_CONFIG_SYSTEM", config.into()));
+            .push(("GIT_CONFIG_SYSTEM", settings.git_config.clone().into()));
         packages::copy(copier, &mut settings)?;
         Ok(settings)
     }

@@ -11,6 +11,9 @@ const USER_INFO: &str = r"(?i)\b((?:https?|ftps?|socks[0-9a-z]*)://)[^/\s]*@";
 /// Some registries put a token in the URL's path.
 const MIN_TOKEN_CHARACTERS: usize = 16;
 
+/// These have a project's id there.
+const HOSTS_WITH_IDS: [&str; 2] = ["pkgs.dev.azure.com", ".pkgs.visualstudio.com"];
+
 static IN_URL: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(USER_INFO).expect("the pattern is valid"));
 
@@ -39,11 +42,22 @@ fn is_private_address(word: &str) -> bool {
             .is_some_and(|(user, _)| user.contains(':'));
     };
     let is_random = |part: &str| {
-        part.len() >= MIN_TOKEN_CHARACTERS
-            && part.contains(|character: char| character.is_ascii_digit())
-            && part.matches(['-', '_', '.']).count() * 8 <= part.len()
+        let capitals = part.matches(char::is_uppercase).count();
+        let separators = part.matches(['-', '_', '.']).count();
+        if part.contains(char::is_numeric) {
+            separators * 8 <= part.len()
+        } else {
+            separators == 0 && (4..part.len() - 3).contains(&capitals)
+        }
     };
-    address.contains('?') || address.split('/').skip(1).any(is_random) || has_password(address)
+    let host = address.split('/').next().unwrap_or_default();
+    let mut long_parts = address
+        .split('/')
+        .skip(1)
+        .filter(|part| part.len() >= MIN_TOKEN_CHARACTERS);
+    let has_token =
+        !HOSTS_WITH_IDS.iter().any(|known| host.ends_with(known)) && long_parts.any(is_random);
+    address.contains('?') || has_token || has_password(address)
 }
 
 /// A password with a `/` in it is not found as user info.
@@ -81,6 +95,7 @@ mod tests {
             ),
             ("https://me:p/ss@mirror.example/a", None),
             ("me:pw@proxy.example:3128", None),
+            ("https://x.example/ZkxvQhaLmWtxPqeR/simple", None),
             ("https://x.example/Zk3vQ9aLm27xPq0R/simple", None),
             ("https://x.example/simple?sig=abc", None),
         ] {

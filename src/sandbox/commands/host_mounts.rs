@@ -6,7 +6,7 @@ use super::linked_programs::{LinkedPrograms, toolchain_of};
 use super::links::Resolved;
 use crate::config::{Settings, SettingsError};
 use crate::sandbox::files::{Root, real_path};
-use crate::sandbox::host;
+use crate::sandbox::{credentials, host};
 
 const SYSTEM: &[&str] = &[
     "/usr",
@@ -55,12 +55,15 @@ pub(super) const TOOLCHAIN_VARIABLES: &[(&str, Option<&str>)] = &[
 /// The sandbox has its own of each. So of these, what is in them is shown.
 const REPLACED: [&str; 4] = ["/", "/etc", "/run", "/tmp"];
 
+/// At the top of a toolchain, these are hidden if they hold a credential.
+const TOOLCHAIN_SETTINGS: [&str; 4] = [".condarc", ".env", "etc/npmrc", "pip.conf"];
+
 pub(super) struct HostMounts {
     /// No one of them lies in another.
     pub shown: Vec<PathBuf>,
     /// Other names for what is shown, with their targets.
     pub links: Vec<(PathBuf, PathBuf)>,
-    /// The daemon's own files, with links resolved.
+    /// The daemon's own files, and toolchains' credentials, with links resolved.
     pub private: Vec<PathBuf>,
     /// The folders of `PATH`.
     pub path: Vec<PathBuf>,
@@ -110,6 +113,13 @@ fn usual_folders(home: &Path, path: &[PathBuf], python_sites: &[PathBuf]) -> Vec
     folders
 }
 
+fn holds_secrets(path: &Path) -> bool {
+    let has_credentials = |bytes: Vec<u8>| credentials::are_in(&String::from_utf8_lossy(&bytes));
+    // The file that a link leads to may be anywhere, even in the workspace.
+    let is_file = path.symlink_metadata().is_ok_and(|found| found.is_file());
+    is_file && (path.ends_with(".env") || std::fs::read(path).is_ok_and(has_credentials))
+}
+
 fn read_paths(settings: &Settings) -> Result<Vec<PathBuf>, SettingsError> {
     let mut pending = Vec::new();
     for given in &settings.commands.read_paths {
@@ -146,9 +156,15 @@ impl HostMounts {
         let programs = LinkedPrograms::find(&path, &home, root.path());
         let mut wanted = usual_folders(&home, &path, &python_sites);
         wanted.extend(programs.paths);
-        wanted.extend(read_paths(settings)?);
-
-        let private = settings.private_paths();
+        let read_paths = read_paths(settings)?;
+        let mut private = settings.private_paths();
+        let toolchain_settings = wanted
+            .iter()
+            .flat_map(|top| TOOLCHAIN_SETTINGS.map(|name| top.join(name)));
+        private.extend(toolchain_settings.filter(|path| {
+            !read_paths.contains(path) && !path.starts_with(root.path()) && holds_secrets(path)
+        }));
+        wanted.extend(read_paths);
         let mut mounts = Self {
             shown: Vec::new(),
             links: Vec::new(),

@@ -23,6 +23,18 @@ const TOOLCHAIN_MARKS: &[&str] = &[
 /// What else a program that is installed in a `bin` folder keeps beside it.
 const BESIDE_BIN: &[&str] = &["lib", "lib64", "libexec", "share", "boot"];
 
+/// A Python environment may have a project or settings at its top, so only these parts of it are shown.
+const PYTHON_MARKS: [&str; 2] = ["pyvenv.cfg", "conda-meta"];
+const OF_PYTHON: &[&str] = &[
+    "bin",
+    "conda-meta",
+    "condabin",
+    "envs",
+    "include",
+    "pyvenv.cfg",
+    "ssl",
+];
+
 #[derive(Default)]
 pub(super) struct LinkedPrograms {
     /// What they need.
@@ -85,10 +97,31 @@ impl LinkedPrograms {
         // A virtual environment's `python` is a link, and what makes it one lies beside that link.
         let folders = links.iter().filter_map(|link| link.parent());
         let toolchains = folders.filter_map(|folder| toolchain_of(folder, home));
-        self.paths.extend(toolchains.map(Path::to_owned));
+        self.paths.extend(toolchains.flat_map(parts_of_toolchain));
         self.paths.extend(installation_of(&real, home));
         self.links.extend(links);
         true
+    }
+}
+
+fn present_in(top: &Path, names: &[&str]) -> Vec<PathBuf> {
+    let paths = names.iter().map(|name| top.join(name));
+    // A link may lead anywhere, but for the usual one.
+    let is_own = |path: &PathBuf| {
+        path.exists()
+            && (!path.is_symlink()
+                || path
+                    .read_link()
+                    .is_ok_and(|target| target == Path::new("lib")))
+    };
+    paths.filter(is_own).collect()
+}
+
+fn parts_of_toolchain(top: &Path) -> Vec<PathBuf> {
+    if PYTHON_MARKS.iter().any(|mark| top.join(mark).exists()) {
+        present_in(top, &[OF_PYTHON, BESIDE_BIN].concat())
+    } else {
+        vec![top.to_owned()]
     }
 }
 
@@ -97,14 +130,15 @@ fn installation_of(program: &Path, home: &Path) -> Vec<PathBuf> {
     let packages = folder
         .ancestors()
         .filter(|above| above.ends_with("node_modules"));
-    if let Some(top) = packages.last().or_else(|| toolchain_of(folder, home)) {
+    if let Some(top) = packages.last() {
         return vec![top.to_owned()];
+    }
+    if let Some(top) = toolchain_of(folder, home) {
+        return parts_of_toolchain(top);
     }
     match folder.parent() {
         Some(top) if folder.ends_with("bin") && !is_shared(top, home) => {
-            let beside = BESIDE_BIN.iter().map(|name| top.join(name));
-            let beside = beside.filter(|path| !path.is_symlink() && path.is_dir());
-            beside.chain([folder.to_owned()]).collect()
+            present_in(top, &[BESIDE_BIN, &["bin"]].concat())
         }
         // A folder of any other kind may be a project, with secrets of its own.
         _ => vec![program.to_owned()],

@@ -54,7 +54,7 @@ use self::host_mounts::HostMounts;
 pub(crate) use self::landlock::UNIX_SOCKETS_ABI;
 use self::masks::Index;
 pub(crate) use self::masks::Masks;
-pub(crate) use self::operator::{Applies, LeftOut};
+pub(crate) use self::operator::{Applies, LEFT_OUT_HOST, LeftOut};
 pub(crate) use self::process::{Process, Usage};
 pub(crate) use self::pty::{TERMINAL_COLUMNS, TERMINAL_ROWS};
 use self::scratch::{Scratch, Temporary};

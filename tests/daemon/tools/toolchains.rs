@@ -232,7 +232,49 @@ fn a_forkserver_pool_works_where_unix_sockets_can_be_confined(variant: Variant) 
     }
 }
 
+fn credentials_beside_a_toolchain_or_in_a_mirrors_path_stay_out(variant: Variant) {
+    let setup = variant.for_work("");
+    let home = setup.home().display().to_string();
+    let setup = setup.env(
+        "PATH",
+        &format!("{home}/bin:{home}/conda/bin:/usr/bin:/bin"),
+    );
+    let secrets = [
+        "conda/.condarc",
+        "project/.env",
+        "project/pip.conf",
+        ".cargo/config.toml",
+    ];
+    for path in secrets {
+        setup.write(&format!("../{path}"), "# https://me:hunter2@corp.example\n");
+    }
+    setup.write(
+        "../.config/pip/pip.conf",
+        "[global]\nindex-url = https://corp.example/hunter2Zk3vQ9aLm27x/simple\n",
+    );
+    setup.person(
+        "cd; mkdir -p bin conda/bin conda/conda-meta project/bin; touch project/pyvenv.cfg
+         cp /bin/true conda/bin/conda; cp /bin/true project/bin/tool; ln -s ../project/bin/tool bin",
+    );
+    let (_booth, agent) = variant.start(setup);
+    succeeds(&agent, "conda && tool");
+    for path in secrets {
+        assert_eq!(
+            fails(&agent, &format!("cat {home}/{path}"))["stdout"],
+            "",
+            "{path}"
+        );
+    }
+    let install = fails(
+        &agent,
+        "python3 -m pip download --retries 0 private-package",
+    );
+    assert_has(&install["note"], "commands.env");
+    assert_lacks(install, "hunter2");
+}
+
 in_every_variant! {
+    credentials_beside_a_toolchain_or_in_a_mirrors_path_stay_out
     a_mirror_with_its_own_ca_works_and_gets_no_credential
     cargo_and_maven_get_their_mirrors_without_tokens
     programs_that_the_path_links_to_work

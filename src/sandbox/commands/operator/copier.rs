@@ -135,12 +135,19 @@ impl<'a> Copier<'a> {
     /// Whether the file is there, and shows no sign of a credential.
     pub(crate) fn is_public(&mut self, path: &Path) -> bool {
         self.read(path, None).is_some_and(|file| {
-            let text = without_comments(&file.text);
+            // Maven's own settings show passwords in their comments, as examples.
+            let is_xml = path.extension().is_some_and(|ending| ending == "xml");
+            let text = if is_xml {
+                without_comments(&file.text)
+            } else {
+                file.text
+            };
             let mut addresses = text
                 .split(['"', '\'', '<', '>', '\n'])
                 .filter(|part| part.contains("://"));
             !credentials::are_in(&text)
-                && addresses.all(|address| credentials::removed_from(address).is_some())
+                && addresses
+                    .all(|address| credentials::removed_from(address).as_deref() == Some(address))
         })
     }
 

@@ -216,6 +216,10 @@ impl GitCopier<'_, '_> {
             ("commit", "gpgsign") => (&mut self.left_out.commit_signing, setting.is_true()),
             ("tag", "gpgsign") => (&mut self.left_out.tag_signing, setting.is_true()),
             ("core", "hookspath") => (&mut self.left_out.hooks, is_hidden),
+            ("init", "templatedir") => (
+                &mut self.left_out.repository_template,
+                !setting.value.is_empty(),
+            ),
             ("diff", "external") => (&mut self.left_out.diff_program, true),
             ("alias", _) if !is_plain_alias(setting) => {
                 return self.left_out.git_aliases.push(setting.key.clone());

@@ -9,8 +9,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 use toml::{Table, Value};
 
-use super::OperatorSettings;
 use super::copier::{Copier, without_comments};
+use super::{LEFT_OUT_HOST, OperatorSettings};
 use crate::sandbox::{credentials, host};
 
 /// Each is passed on in upper and in lower case.
@@ -52,8 +52,16 @@ fn set_mirror_variables() -> impl Iterator<Item = (String, String)> {
 }
 
 pub(in crate::sandbox::commands) fn mirror_variables() -> impl Iterator<Item = (String, OsString)> {
-    set_mirror_variables()
-        .filter_map(|(name, value)| Some((name, credentials::removed_from(&value)?.into())))
+    set_mirror_variables().filter_map(|(name, value)| Some((name, public_form(&value)?.into())))
+}
+
+/// Without its address, a program would turn to the public registry, where anyone may have taken a private package's name.
+fn public_form(value: &str) -> Option<String> {
+    let dead_end = || {
+        let (before, _) = value.split_once("://")?;
+        Some(format!("{before}://{LEFT_OUT_HOST}/"))
+    };
+    credentials::removed_from(value).or_else(dead_end)
 }
 
 struct Packages<'a, 'b> {
@@ -97,7 +105,11 @@ pub(super) fn copy(copier: &mut Copier<'_>, settings: &mut OperatorSettings) -> 
         .home_files
         .extend(home_files.map(|(path, text)| (path.into(), text)));
     for path in cargo_files.into_iter().chain([tool_versions]) {
-        if packages.copier.is_public(&path) {
+        // Cargo's `env` can hold anything.
+        let text = packages.copier.read(&path, None).map(|file| file.text);
+        let table = text.and_then(|text| text.parse::<Table>().ok());
+        if !table.is_some_and(|table| table.contains_key("env")) && packages.copier.is_public(&path)
+        {
             settings.public_files.push(path);
         }
     }
@@ -182,7 +194,7 @@ impl Packages<'_, '_> {
     fn maven(&mut self) -> Option<String> {
         let text = without_comments(&self.read(&self.copier.in_home(".m2/settings.xml"))?);
         let mirrors = MAVEN_MIRRORS.find(&text)?.as_str();
-        let parts = mirrors.split('<').map(credentials::removed_from);
+        let parts = mirrors.split('<').map(public_form);
         let mirrors = parts.collect::<Option<Vec<_>>>()?.join("<");
         Some(format!("<settings>\n{mirrors}\n</settings>\n"))
     }
@@ -195,13 +207,9 @@ impl Packages<'_, '_> {
 
     fn value(&mut self, key: &str, value: &str) -> io::Result<Option<String>> {
         if !CERTIFICATE_KEYS.contains(&key) {
-            let public = credentials::removed_from(value);
-            self.had_credentials |= public.is_none();
-            return Ok(public);
+            return Ok(public_form(value));
         }
-        let copy = self
-            .copier
-            .certificates(&self.copier.expand(value.trim_matches('"')))?;
+        let copy = self.copier.certificates(&self.copier.expand(value))?;
         Ok(copy.map(|path| path.to_string_lossy().into_owned()))
     }
 
@@ -215,7 +223,8 @@ impl Packages<'_, '_> {
         for path in files {
             for entry in entries_of(&self.read(path).unwrap_or_default()) {
                 if is_copied(&entry.key)
-                    && let Some(value) = self.value(&entry.key, entry.value.trim())?
+                    && let Some(value) =
+                        self.value(&entry.key, entry.value.trim().trim_matches('"'))?
                 {
                     sections
                         .entry(entry.header)

@@ -9,6 +9,9 @@ use crate::contract::text::{self, MASK};
 /// A longer value is masked piece by piece, which bounds how much text is held back.
 const MAX_VALUE_BYTES: usize = 256;
 
+/// A shorter end of a value would match by chance.
+const MIN_END_BYTES: usize = 4;
+
 #[derive(Default)]
 pub(super) struct Redactor {
     values: BTreeSet<String>,
@@ -33,8 +36,19 @@ impl Redactor {
         self.searcher = Some(searcher.expect("the values are far below the searcher's limits"));
     }
 
+    /// For a screen, whose top may have the end of a value that has scrolled off.
     pub(super) fn mask(&self, text: &str) -> String {
-        self.take_masked(&mut text.to_owned(), true)
+        let ends = self
+            .values
+            .iter()
+            .flat_map(|value| value.char_indices().map(|(start, _)| &value[start..]));
+        let at_top = ends.filter(|end| end.len() >= MIN_END_BYTES && text.starts_with(end));
+        match at_top.map(str::len).max() {
+            Some(length) => {
+                MASK.to_owned() + &self.take_masked(&mut text[length..].to_owned(), true)
+            }
+            None => self.take_masked(&mut text.to_owned(), true),
+        }
     }
 
     /// Takes text from `waiting`. Unless `is_last`, an end that may be the start of a value stays there.
@@ -98,5 +112,6 @@ mod tests {
         let mut redactor = Redactor::default();
         redactor.add([value.clone()]);
         assert_eq!(redactor.mask(&value).replace(MASK, ""), "");
+        assert_eq!(redactor.mask(&value[100..]).replace(MASK, ""), "");
     }
 }

@@ -128,7 +128,16 @@ impl Terminal {
     }
 
     pub(super) fn screen(&self) -> String {
-        self.emulator.screen().contents()
+        // Programs pad their lines. The one blank after a prompt stays.
+        let trimmed = |line: &str| {
+            if line.ends_with("  ") {
+                line.trim_end().to_owned()
+            } else {
+                line.to_owned()
+            }
+        };
+        let contents = self.emulator.screen().contents();
+        contents.lines().map(trimmed).collect::<Vec<_>>().join("\n")
     }
 
     /// Whether it looks as if the program waits for a key: it fills the screen, or has left a line open.

@@ -15,6 +15,9 @@ static SETTING: LazyLock<Regex> = LazyLock::new(|| {
         .expect("the pattern is valid")
 });
 
+static ESCAPE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\\(.)").expect("the pattern is valid"));
+
 /// Parts of a line that a program may print by themselves.
 static PART: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"://[^/\s:@]*:([^/\s]+)@|(?i:password|_authToken|_auth)[=\s]\s*([^\s;&"']+)"#)
@@ -69,9 +72,20 @@ fn add_line(line: &str, values: &mut Vec<String>) {
         values.push(line.to_owned());
     }
     add_text(bare, values);
+    // Loaders differ in what they take for an escape, and for the start of a comment.
     if bare.contains('\\') {
-        add_text(&bare.replace("\\n", "\n").replace("\\\"", "\""), values);
+        add_text(
+            &ESCAPE.replace_all(&bare.replace("\\n", "\n"), "$1"),
+            values,
+        );
     }
+    if bare.len() < value.len() && value.starts_with(['"', '\'', '`']) {
+        return;
+    }
+    values.extend(
+        bare.split_once('#')
+            .map(|(before, _)| before.trim_end().to_owned()),
+    );
 }
 
 /// Without its quotes, or the comment after it.
@@ -106,6 +120,9 @@ mod tests {
             ("export KEY = \"hunter 2\" # old\r\n", "hunter 2"),
             ("KEY=hunter2 # a comment", "hunter2"),
             ("KEY=a#b=c", "a#b=c"),
+            ("KEY=hunter2\t# a comment", "hunter2"),
+            ("KEY=hunter2#old", "hunter2"),
+            (r#"KEY="hun\$ter""#, "hun$ter"),
             ("# KEY='older'", "older"),
             ("PIN=12", "PIN=12"),
             ("URL=postgres://app:p4ss@db/app", "p4ss"),

@@ -202,7 +202,43 @@ fn git_sees_no_change_in_a_tracked_file_that_is_masked(variant: Variant) {
     }
 }
 
+fn a_merge_that_would_change_a_masked_file_has_a_note_and_can_be_undone(variant: Variant) {
+    let setup = with_config(variant, "", "");
+    setup.person(
+        "cd project; echo A=1 > .env.test; git add -A; git commit -qm two; git switch -qc other
+         echo A=2 > .env.test; echo other > a; git commit -qam three; git switch -q main",
+    );
+    let (booth, agent) = variant.start(setup);
+    let output = fails(&agent, "git -C project merge other");
+    assert_has(&output["note"], "undo_change");
+    agent.run("undo_change", json!({"call_id": output["call_id"]}));
+    assert_eq!(booth.person("git -C project status --short"), "");
+}
+
+fn a_new_repository_lacks_the_operators_template_and_a_note_says_so(variant: Variant) {
+    let (_booth, agent) = variant.start(with_config(
+        variant,
+        "",
+        "[init]\ntemplateDir = ~/template\n",
+    ));
+    assert_has(&sh(&agent, "git init new")["note"], "init.templateDir");
+}
+
+#[test]
+#[ignore = "needs Landlock and git"]
+fn under_landlock_a_note_warns_of_the_persons_edit_of_a_tracked_secret() {
+    let setup = Setup::new("commands.sandbox = 'landlock'");
+    setup.person("git init -q; echo A=1 > .env.test; git add -A; git commit -qm one; echo A=SECRET > .env.test");
+    let booth = setup.start();
+    assert_has(
+        &sh(&booth.trusted(), "git status")["note"],
+        "keep it out of commits",
+    );
+}
+
 in_every_variant! {
+    a_merge_that_would_change_a_masked_file_has_a_note_and_can_be_undone
+    a_new_repository_lacks_the_operators_template_and_a_note_says_so
     identity_by_folder_ignores_and_line_ends_apply
     lfs_stores_a_pointer
     a_filter_that_cannot_run_stops_git
@@ -256,7 +292,11 @@ fn the_persons_edit_of_a_tracked_secret_is_neither_seen_nor_lost() {
         ""
     );
 
-    let job = start_job(&agent, "echo up; read go; git commit -qm two; echo done");
+    let wait_for_copy = "until git diff --quiet 2>/dev/null; do sleep 0.05; done";
+    let job = start_job(
+        &agent,
+        &format!("echo up; read go; {wait_for_copy}; git commit -qam two; echo done"),
+    );
     await_output(&agent, &job, "up");
     booth.person("echo staged > b; git add b");
     let_go_on(&agent, &job);

@@ -20,6 +20,7 @@ fn a_failure_that_the_operator_would_have_too_gets_no_note(variant: Variant) {
         "./script.sh",
         "no-such-program",
         "git status",
+        "echo 'expected an out of memory error'; false",
     ] {
         assert_eq!(fails(&agent, command)["note"], Value::Null, "{command}");
     }

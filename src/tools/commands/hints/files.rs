@@ -29,7 +29,6 @@ const MASKED: &[&str] = &[
     "unsupported file type",
     "can only add regular files",
     "cannot hash",
-    "unable to unlink",
 ];
 const NOT_EXECUTABLE: i32 = 126;
 /// Each is looked up on the disk.

@@ -1,11 +1,14 @@
 //! What commands lack of the operator's git, and of their credentials.
 
+use std::path::Path;
+
 use super::{Circumstances, Text};
 use crate::contract::text;
-use crate::sandbox::commands::Applies;
+use crate::sandbox::commands::{Applies, LEFT_OUT_HOST};
 use crate::tools::commands::shell::SimpleCommand;
 
 const MAKE_COMMITS: &[&str] = &["am", "cherry-pick", "commit", "merge", "rebase", "revert"];
+const TAKE_CHANGES: &[&str] = &["add", "commit", "stash", "status"];
 const MADE_NO_COMMIT: &[&str] = &["fast-forward", "up to date", "nothing to commit"];
 /// Git's own options that take the next word.
 const OPTIONS_WITH_VALUE: [&str; 4] = ["-C", "-c", "--git-dir", "--work-tree"];
@@ -71,6 +74,11 @@ impl Circumstances<'_> {
             "Commands get none of the operator's credentials or SSH keys. Ask the operator to run this, or to pass a token with commands.env."
         } else if is_online && self.left_out.package_credentials && errors.says(UNAUTHORIZED) {
             "Commands get the operator's mirrors and proxies without their credentials. The operator can pass one with commands.env."
+        } else if errors.says(&[LEFT_OUT_HOST]) {
+            "The address of the operator's mirror seems to hold a credential, so commands do not get it. The operator can pass it with commands.env."
+        } else if self.could_not_update_secret(errors) {
+            "Git could not update a file on the deny list, which commands may not change, and may have stopped halfway. \
+             Take this call back with undo_change, and ask the operator to run it, or to lift the file with \"!\" in workspace.deny."
         } else if errors.says(FAILED_TO_SIGN)
             && errors.says(&["failed to write commit object", "unable to sign the tag"])
         {
@@ -93,6 +101,18 @@ impl Circumstances<'_> {
             return None;
         };
         Some(note.to_owned())
+    }
+
+    fn could_not_update_secret(&self, errors: &Text<'_>) -> bool {
+        let lines = errors.lines_that_say(&["unable to unlink"]);
+        let mut named = lines
+            .iter()
+            .filter_map(|line| line.split('\'').nth(1))
+            .map(Path::new);
+        named.any(|path| {
+            let mut places = path.ancestors().filter(|place| place.file_name().is_some());
+            places.any(|place| self.masks.secrets().any(|secret| secret.ends_with(place)))
+        })
     }
 
     fn repository_outside(&self, errors: &Text<'_>) -> Option<String> {
@@ -161,6 +181,19 @@ impl Circumstances<'_> {
         {
             notes.push(format!(
                 "This is git's own diff. The operator uses another program{place} (diff.external)."
+            ));
+        }
+        let makes_repository = has_succeeded && runs(&["init", "clone"], &|_| true);
+        if makes_repository && left_out.repository_template != Applies::Never {
+            notes.push("The operator's template for repositories (init.templateDir) was not used, since commands may not add hooks.".to_owned());
+        }
+        if let Some(path) = self.masks.changed_for_git.first()
+            && runs(TAKE_CHANGES, &|_| true)
+        {
+            notes.push(format!(
+                "{} is on the deny list, and the operator has changed it. Under Landlock git sees that, \
+                 so keep it out of commits and stashes by naming the paths that you mean.",
+                text::quoted(&self.invocation.view.show(path))
             ));
         }
         if reads_global {

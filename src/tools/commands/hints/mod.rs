@@ -133,7 +133,13 @@ impl Circumstances<'_> {
     fn limit(&self, errors: &Text<'_>) -> Option<&'static str> {
         let has_failed = self.exit_code != 0;
         let is_confined = !matches!(self.sandbox.tier, Ok(Tier::None));
-        Some(if has_failed && errors.says(NO_MEMORY) {
+        // A test that fails may print these words too, and it does so on standard output.
+        let reported = if mixes_streams(self.invocation) {
+            errors
+        } else {
+            &Text::new(self.stderr)
+        };
+        Some(if has_failed && reported.says(NO_MEMORY) {
             "Memory is limited by commands.max_memory_mb."
         } else if has_failed && !self.invocation.spec.terminal && errors.says(NO_TERMINAL) {
             "The command had no terminal or editor. If it needs one, call again with terminal true."

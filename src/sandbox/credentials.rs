@@ -2,36 +2,75 @@
 //!
 //! It is the second check. The first is that only settings known to be harmless are looked at.
 
-use std::sync::LazyLock;
+use std::ops::Range;
 
-use regex::Regex;
+/// In lower case. They are searched for at the daemon's start, where a regex would cost time and memory.
+const SIGNS: &[&str] = &[
+    "password",
+    "passwd",
+    "passphrase",
+    "pass:",
+    "token",
+    "secret",
+    "apikey",
+    "api-key",
+    "api_key",
+    "_auth",
+    "authorization",
+    "bearer",
+    "extraheader",
+    "httpheaders",
+];
+/// The word after one of these may be a key.
+const KEY_OPTIONS: [&str; 3] = ["k", "key", "pass"];
+/// Over SSH, what stands before the `@` is just a user.
+const SCHEMES: [&str; 3] = ["http", "ftp", "socks"];
 
-/// The `user:password@` of a URL. A token can stand there alone, but over SSH that is just a user.
-const USER_INFO: &str = r"(?i)\b((?:https?|ftps?|socks[0-9a-z]*)://)[^/\s]*@";
 /// Some registries put a token in the URL's path.
 const MIN_TOKEN_CHARACTERS: usize = 16;
 
 /// These have a project's id there.
 const HOSTS_WITH_IDS: [&str; 2] = ["pkgs.dev.azure.com", ".pkgs.visualstudio.com"];
 
-static IN_URL: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(USER_INFO).expect("the pattern is valid"));
-
-static SIGNS: LazyLock<Regex> = LazyLock::new(|| {
-    let words = "pass(?:word|wd|phrase)|pass:|token|secret|api[-_]?key|_auth|authorization|bearer|extraheader|httpheaders";
-    Regex::new(&format!(r"{USER_INFO}|{words}|\s--?(?:k|key|pass)[\s=]"))
-        .expect("the pattern is valid")
-});
+/// Where each URL has its `user:password@`. A token can stand there alone.
+fn user_infos(text: &str) -> impl Iterator<Item = Range<usize>> {
+    text.match_indices("://").filter_map(|(at, separator)| {
+        let scheme = text[..at]
+            .rsplit(|character: char| !character.is_ascii_alphanumeric())
+            .next()?;
+        let scheme = scheme.to_ascii_lowercase();
+        let start = at + separator.len();
+        let authority = text[start..]
+            .split(|character: char| character == '/' || character.is_whitespace())
+            .next()?;
+        let length = authority.rfind('@')? + 1;
+        SCHEMES
+            .iter()
+            .any(|known| scheme.starts_with(known))
+            .then_some(start..start + length)
+    })
+}
 
 pub(super) fn are_in(text: &str) -> bool {
-    SIGNS.is_match(text)
+    let lower = text.to_lowercase();
+    let is_key_option =
+        |word: &str| word.starts_with('-') && KEY_OPTIONS.contains(&word.trim_start_matches('-'));
+    SIGNS.iter().any(|sign| lower.contains(sign))
+        || lower.split([' ', '\t', '=']).any(is_key_option)
+        || user_infos(text).next().is_some()
 }
 
 /// A setting's value without the user and password of its URLs. `None` if a credential may still be in it.
 pub(super) fn removed_from(value: &str) -> Option<String> {
-    let public = IN_URL.replace_all(value, "$1");
+    let mut public = String::new();
+    let mut taken = 0;
+    for user_info in user_infos(value) {
+        public += &value[taken..user_info.start];
+        taken = user_info.end;
+    }
+    public += &value[taken..];
     let is_suspect = are_in(&public) || public.split([' ', ',']).any(is_private_address);
-    (!is_suspect).then(|| public.into_owned())
+    (!is_suspect).then_some(public)
 }
 
 fn is_private_address(word: &str) -> bool {

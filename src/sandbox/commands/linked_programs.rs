@@ -1,5 +1,6 @@
 //! Programs on the `PATH` whose files lie elsewhere: links, and scripts whose interpreter is a private one.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
@@ -35,7 +36,6 @@ const OF_PYTHON: &[&str] = &[
     "ssl",
 ];
 
-#[derive(Default)]
 pub(super) struct LinkedPrograms {
     /// What they need.
     pub paths: Vec<PathBuf>,
@@ -58,50 +58,64 @@ fn is_shared(folder: &Path, home: &Path) -> bool {
 
 impl LinkedPrograms {
     pub(super) fn find(path: &[PathBuf], home: &Path, workspace: &Path) -> Self {
-        let mut found = Self::default();
-        let is_systems = |folder: &&PathBuf| {
-            SYSTEM_FOLDERS
-                .iter()
-                .any(|system| *folder == Path::new(system))
-        };
-        for folder in path.iter().filter(|folder| !is_systems(folder)) {
+        let is_systems =
+            |folder: &&PathBuf| SYSTEM_FOLDERS.map(Path::new).contains(&folder.as_path());
+        let folders: BTreeSet<_> = path.iter().filter(|folder| !is_systems(folder)).collect();
+        let mut ways = Vec::new();
+        let mut interpreters = BTreeSet::new();
+        for folder in folders {
             for entry in folder.read_dir().into_iter().flatten().flatten() {
                 let program = entry.path();
-                let is_link = entry.file_type().is_ok_and(|kind| kind.is_symlink());
-                if is_link && !found.add(&program, home, workspace) {
-                    continue;
+                if entry.file_type().is_ok_and(|kind| kind.is_symlink()) {
+                    let Some(way) = way_to(&program, workspace) else {
+                        continue;
+                    };
+                    ways.push(way);
                 }
-                if let Some(interpreter) = folder
-                    .starts_with(home)
-                    .then(|| interpreter_of(&program))
-                    .flatten()
-                {
-                    found.add(&interpreter, home, workspace);
+                // A version manager's many shims are all shell scripts.
+                if folder.starts_with(home) && !folder.ends_with("shims") {
+                    interpreters.extend(interpreter_of(&program));
                 }
             }
         }
-        found.paths.sort();
-        found.paths.dedup();
-        found
-    }
+        ways.extend(
+            interpreters
+                .iter()
+                .filter_map(|program| way_to(program, workspace)),
+        );
 
-    /// Says whether it is a program, and one that no agent can have chosen.
-    fn add(&mut self, program: &Path, home: &Path, workspace: &Path) -> bool {
-        let is_executable = program
-            .metadata()
-            .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
-        let resolved = Resolved::of(program).filter(|way| is_executable && !way.passes(workspace));
-        let Some(Resolved { real, links }) = resolved else {
-            return false;
-        };
+        // Many links lead to the same few places, and this runs at the daemon's start.
+        let programs: BTreeSet<_> = ways.iter().map(|way| &way.real).collect();
+        let links: BTreeSet<_> = ways.iter().flat_map(|way| &way.links).collect();
+        let link_folders: BTreeSet<_> = links.iter().filter_map(|link| link.parent()).collect();
+        let mut paths = BTreeSet::new();
+        for program in programs
+            .into_iter()
+            .filter(|program| !program.starts_with("/usr"))
+        {
+            paths.extend(installation_of(program, home));
+        }
         // A virtual environment's `python` is a link, and what makes it one lies beside that link.
-        let folders = links.iter().filter_map(|link| link.parent());
-        let toolchains = folders.filter_map(|folder| toolchain_of(folder, home));
-        self.paths.extend(toolchains.flat_map(parts_of_toolchain));
-        self.paths.extend(installation_of(&real, home));
-        self.links.extend(links);
-        true
+        for top in link_folders
+            .into_iter()
+            .filter_map(|folder| toolchain_of(folder, home))
+        {
+            paths.extend(parts_of_toolchain(top));
+        }
+        Self {
+            paths: paths.into_iter().collect(),
+            links: links.into_iter().cloned().collect(),
+        }
     }
+}
+
+/// `None` unless it is a program, and one that no agent can have chosen.
+fn way_to(program: &Path, workspace: &Path) -> Option<Resolved> {
+    let file = program.metadata().ok()?;
+    if !file.is_file() || file.permissions().mode() & 0o111 == 0 {
+        return None;
+    }
+    Resolved::of(program).filter(|way| !way.passes(workspace))
 }
 
 fn present_in(top: &Path, names: &[&str]) -> Vec<PathBuf> {

@@ -1,5 +1,7 @@
 //! Which of the operator's git settings are copied as they are.
 
+use super::has;
+
 /// Sections, with `.*` if they have a name, all of whose keys are copied but for [`EXCEPTIONS`].
 const SECTIONS: &str = "advice am apply author blame branch branch.* checkout clean clone color color.* column \
     committer diff diff.* feature fetch filter.* grep i18n index log merge merge.* pack pretty protocol \
@@ -34,10 +36,6 @@ const KEYS: &[(&str, &str)] = &[
     ("remote", "pushdefault"),
     ("user", "name email useconfigonly"),
 ];
-
-fn has(list: &str, word: &str) -> bool {
-    list.split(' ').any(|listed| listed == word)
-}
 
 /// The programs that filters and drivers name run inside the sandbox.
 pub(super) fn is_copied(section: &str, key: &str) -> bool {

@@ -37,6 +37,11 @@ const CERTIFICATE_VARIABLES: &[&str] = &[
 /// It takes the place of a mirror or proxy whose address seems to hold a credential.
 pub(crate) const LEFT_OUT_HOST: &str = "credentials-left-out.invalid";
 
+/// For a list of words with spaces between them.
+fn has(list: &str, word: &str) -> bool {
+    list.split(' ').any(|listed| listed == word)
+}
+
 /// When one of the operator's git settings holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Applies {

@@ -10,7 +10,7 @@ use regex::Regex;
 use toml::{Table, Value};
 
 use super::copier::{Copier, without_comments};
-use super::{LEFT_OUT_HOST, OperatorSettings};
+use super::{LEFT_OUT_HOST, OperatorSettings, has};
 use crate::sandbox::{credentials, host};
 
 /// Each is passed on in upper and in lower case.
@@ -38,10 +38,6 @@ const CERTIFICATE_KEYS: [&str; 3] = ["cert", "cafile", "cainfo"];
 
 static MAVEN_MIRRORS: LazyLock<Regex> =
     LazyLock::new(|| Regex::new("(?s)<mirrors>.*</mirrors>").expect("the pattern is valid"));
-
-fn has(list: &str, word: &str) -> bool {
-    list.split(' ').any(|listed| listed == word)
-}
 
 /// Each with its value as the daemon has it.
 fn set_mirror_variables() -> impl Iterator<Item = (String, String)> {

@@ -38,7 +38,12 @@ pub(super) fn is_sound(node: Node<'_>, children: &[Node<'_>], within: &str, line
         "$" if within == "simple_expansion" => true,
         "string_content" | "$" => hides_no_expansion(),
         "regex" | "extglob_pattern" => hides_no_expansion() && !has_process_substitution(source),
-        "expansion" if has_process_substitution(source) => false,
+        "expansion" if has_process_substitution(source) || has_plain_brace(source) => false,
+        // In `[[ ]]`, the grammar takes the start of a process substitution for a comparison.
+        "<" | ">" => !line[node.end_byte()..]
+            .trim_start_matches("\\\n")
+            .starts_with('('),
+        "variable_assignment" => starts_with_name(source),
         "command_name" => !KEYWORDS.contains(&source) && !is_assignment(source),
         "comment" => before.is_empty() || before.ends_with([' ', '\t', '\n', ';']),
         "ansi_c_string" => ends_at_its_first_quote(source),
@@ -59,6 +64,22 @@ pub(super) fn is_sound(node: Node<'_>, children: &[Node<'_>], within: &str, line
 fn has_process_substitution(source: &str) -> bool {
     let joined = source.replace("\\\n", "");
     joined.contains("<(") || joined.contains(">(")
+}
+
+/// The grammar pairs it with a `}`, at which bash ends the expansion.
+fn has_plain_brace(expansion: &str) -> bool {
+    expansion
+        .match_indices('{')
+        .any(|(at, _)| !expansion[..at].ends_with('$'))
+}
+
+/// Otherwise, as in `2x=1`, bash finds a program's name.
+fn starts_with_name(assignment: &str) -> bool {
+    let rest = assignment.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_');
+    assignment.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+        && ["=", "+=", "["]
+            .iter()
+            .any(|operator| rest.starts_with(operator))
 }
 
 /// Only blanks, and line continuations that follow one.

@@ -195,6 +195,19 @@ fn a_listed_command_needs_no_grant_only_if_it_merely_prints() {
 }
 
 #[test]
+fn lines_that_bash_reads_otherwise_than_the_grammar_are_not_understood() {
+    for line in [
+        "ls ${x#<(rm f)}",
+        "[[ a == a<(rm f) ]]",
+        "ls ${x^^{a};rm f;}",
+        "2x=1; ls",
+        "*x=1; ls",
+    ] {
+        assert!(!parse(line).is_understood(), "{line}");
+    }
+}
+
+#[test]
 fn very_deep_nesting_is_not_understood() {
     for (open, close) in [("$(", ")"), ("( ", " )"), ("${x:-", "}"), ("ls && ", "")] {
         let line = format!("{}ls{}", open.repeat(5000), close.repeat(5000));
@@ -369,6 +382,8 @@ fn bash_runs_nothing_unlisted_or_denied_in_a_line_that_passes() {
             wrong.extend(ran_denied.then(|| format!("{text:?} passes the deny list")));
         }
     }
+    wrong.sort();
+    wrong.dedup();
     assert_eq!(wrong, [""; 0]);
     assert!(listed_lines > runs / 10, "only {listed_lines} were listed");
 }

@@ -38,7 +38,7 @@ pub(super) struct Input {
     /// Run it on a terminal, for a REPL, debugger, prompt or editor. The reply has its screen, and write_job types.
     #[serde(default)]
     terminal: bool,
-    /// Denied files, such as ".env", that it must read. The operator is asked, and their values are masked.
+    /// Denied files, such as ".env", that it must read, by the path that read_file would take. The operator is asked, and their values are masked.
     #[serde(default)]
     reveal: Vec<String>,
     /// "full" gives it the network, local services included. Needed to download or to serve a port.

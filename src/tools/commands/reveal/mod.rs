@@ -66,7 +66,12 @@ fn locate_one(view: &View, asked: &str) -> Result<[PathBuf; 2]> {
                 "is not a file. Name each file",
             ));
         }
-        None => return Err(refusal(ErrorCode::NotFound, "does not exist")),
+        None => {
+            return Err(refusal(
+                ErrorCode::NotFound,
+                "does not exist. Its path starts from the working directory, and not from cwd",
+            ));
+        }
     }
     let open = root
         .open_file(&real)

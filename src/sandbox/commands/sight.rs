@@ -3,13 +3,13 @@
 //! The answers reach the agent. They tell whether the first hidden name on a path exists, and nothing of what lies below it.
 
 use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
+
 use std::path::{Path, PathBuf};
 
 use rustix::fs::Access;
 
 use super::{CommandSandbox, LeftOut, Tier, bubblewrap};
-use crate::sandbox::files::View;
+use crate::sandbox::files::{View, git};
 use crate::sandbox::host;
 
 /// Where people install programs that a service's `PATH` often lacks, from the home.
@@ -127,9 +127,7 @@ impl CommandSandbox {
         let text = self
             .root
             .read_control(&top.strip_prefix(self.root.path()).ok()?.join(".git"))?;
-        let named = top.join(OsStr::from_bytes(
-            text.strip_prefix(b"gitdir: ")?.trim_ascii_end(),
-        ));
+        let named = top.join(git::named_in_git_file(&text)?);
         // A work tree's git directory lies in the one that it shares with the others.
         let is_shared = |folder: &&Path| folder.join("objects").is_dir();
         let shared = named

@@ -87,6 +87,15 @@ pub fn await_output(agent: &Client, job: &Value, wanted: &str) -> Value {
     })
 }
 
+/// Waits until the job has ended, and gives that reply.
+#[track_caller]
+pub fn await_end(agent: &Client, job_id: &Value) -> Value {
+    eventually("the job ends", || {
+        let read = agent.run("read_job", json!({"job_id": job_id}));
+        (read["running"] == false).then_some(read)
+    })
+}
+
 /// Sends a job the line that its `read` waits for.
 pub fn let_go_on(agent: &Client, job: &Value) {
     agent.run("write_job", json!({"job_id": job["job_id"], "input": "\n"}));

@@ -44,9 +44,7 @@ impl<'a> Terminal<'a> {
     }
 
     fn end(&self) -> Value {
-        eventually("it ends", || {
-            Some(self.read()).filter(|reply| reply["running"] == false)
-        })
+        await_end(self.agent, &self.job)
     }
 }
 

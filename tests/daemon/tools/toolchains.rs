@@ -110,10 +110,7 @@ fn finished(agent: &Client, reply: Value) -> Value {
     if reply["running"] == false {
         return reply;
     }
-    eventually("it ends", || {
-        let read = agent.run("read_job", json!({"job_id": reply["job_id"]}));
-        (read["running"] == false).then_some(read)
-    })
+    await_end(agent, &reply["job_id"])
 }
 
 fn cargo_and_maven_get_their_mirrors_without_tokens(variant: Variant) {

@@ -58,6 +58,13 @@ pub(crate) fn is_part(name: &OsStr) -> bool {
     PARTS.iter().any(|part| is(name, part))
 }
 
+/// The git directory that a `.git` file with this text names, from that file's folder.
+pub(crate) fn named_in_git_file(text: &[u8]) -> Option<&OsStr> {
+    Some(OsStr::from_bytes(
+        text.strip_prefix(b"gitdir: ")?.trim_ascii_end(),
+    ))
+}
+
 /// Each folder above `path`, nearest first, with the name in it that leads there.
 fn steps_to(path: &Path) -> impl Iterator<Item = (&Path, &OsStr)> {
     path.ancestors()
@@ -95,8 +102,7 @@ impl Root {
     }
 
     fn git_dir_in_text(&self, dot_git: &Path, text: &[u8]) -> Option<PathBuf> {
-        let named = OsStr::from_bytes(text.strip_prefix(b"gitdir: ")?.trim_ascii_end());
-        self.real_path_of(&dot_git.parent()?.join(named))
+        self.real_path_of(&dot_git.parent()?.join(named_in_git_file(text)?))
     }
 
     /// By name alone. `None` if that leads out of the workspace.

@@ -6,19 +6,24 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
+pub(super) fn is_executable(path: &Path) -> bool {
+    path.metadata()
+        .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+}
+
+pub(super) fn login_name() -> String {
+    std::env::var("USER").unwrap_or_else(|_| "toolbooth".to_owned())
+}
+
 /// The first executable of that name in these folders.
 pub(crate) fn find_in(
     folders: impl IntoIterator<Item = impl AsRef<Path>>,
     program: &str,
 ) -> Option<PathBuf> {
-    let is_executable = |path: &PathBuf| {
-        path.metadata()
-            .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
-    };
     folders
         .into_iter()
         .map(|folder| folder.as_ref().join(program))
-        .find(is_executable)
+        .find(|path| is_executable(path))
 }
 
 /// The folders of `PATH` where an agent cannot have put a program: none in the workspace, and none relative.

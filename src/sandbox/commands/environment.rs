@@ -99,8 +99,7 @@ impl Environment {
     }
 
     pub(super) fn has(&self, name: &str) -> bool {
-        let mut by_kind = WITHOUT_TERMINAL.iter().chain(ON_TERMINAL);
-        self.variables.contains_key(name) || by_kind.any(|(known, _)| *known == name)
+        self.variables.contains_key(name)
     }
 
     pub(super) fn apply(

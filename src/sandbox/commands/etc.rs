@@ -16,6 +16,7 @@ use super::operator::{Copier, OperatorSettings, Sources};
 use super::scratch::Temporary;
 use super::{CommandSandbox, bubblewrap};
 use crate::sandbox::files::Kind;
+use crate::sandbox::host;
 
 /// What programs need of `/etc`. A trailing `*` stands for any ending.
 const ETC: &[&str] = &[
@@ -198,7 +199,7 @@ fn move_home(passwd: &Path) -> io::Result<()> {
     let mut lines: Vec<Vec<&str>> = text.lines().map(|line| line.split(':').collect()).collect();
     let is_own = |fields: &Vec<&str>| fields.len() == 7 && fields[2] == user;
     // A directory service's users are not in the file.
-    let name = std::env::var("USER").unwrap_or_else(|_| "toolbooth".to_owned());
+    let name = host::login_name();
     let group = rustix::process::getgid().as_raw().to_string();
     if !lines.iter().any(is_own) {
         lines.push(vec![&name, "x", &user, &group, "", "", "/bin/sh"]);

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Read;
-use std::os::unix::fs::PermissionsExt;
+
 use std::path::{Path, PathBuf};
 
 use super::links::Resolved;
+use crate::sandbox::host;
 
 /// The system's own links stay within the system, and there are many.
 const SYSTEM_FOLDERS: [&str; 4] = ["/bin", "/sbin", "/usr/bin", "/usr/sbin"];
@@ -111,8 +112,7 @@ impl LinkedPrograms {
 
 /// `None` unless it is a program, and one that no agent can have chosen.
 fn way_to(program: &Path, workspace: &Path) -> Option<Resolved> {
-    let file = program.metadata().ok()?;
-    if !file.is_file() || file.permissions().mode() & 0o111 == 0 {
+    if !host::is_executable(program) {
         return None;
     }
     Resolved::of(program).filter(|way| !way.passes(workspace))

@@ -3,8 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-/// As in the kernel.
-const MAX_LINKS: usize = 40;
+use crate::sandbox::files::MAX_LINKS;
 
 pub(super) struct Resolved {
     pub real: PathBuf,

@@ -136,7 +136,7 @@ impl CommandSandbox {
         })
     }
 
-    /// Whether commands get a variable of this name.
+    /// Whether commands get a variable of this name, which has a small letter. All that vary by command are in capitals.
     pub(crate) fn exports(&self, name: &str) -> bool {
         self.environment.has(name)
     }

@@ -32,6 +32,7 @@ pub(super) use root::open_beneath;
 pub(crate) use root::{Root, joined, real_path};
 pub(crate) use rustix::fs::FileType as Kind;
 pub(crate) use skip::is_marker;
+pub(super) use view::MAX_LINKS;
 pub(crate) use view::{LastLink, Place, View};
 pub(crate) use walk::{Entry, Findings, Position, Skip, Walk, Walked};
 pub(crate) use watch::{FileEvent, FolderWatch};

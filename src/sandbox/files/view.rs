@@ -12,7 +12,7 @@ use super::{Kind, PathLock, Root, explain};
 use crate::contract::{ErrorCode, Result, ToolContext, ToolError, WorkspacePath, text};
 
 /// As in the kernel.
-const MAX_LINKS: usize = 40;
+pub(in crate::sandbox) const MAX_LINKS: usize = 40;
 const MAX_PATH_BYTES: usize = 4095;
 
 /// What to do when a path's last part is a link.

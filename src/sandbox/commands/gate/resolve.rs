@@ -9,10 +9,8 @@ use rustix::io::Errno;
 
 use super::{Area, Caller, Target};
 use crate::contract::Node;
-use crate::sandbox::files::{Found, LastLink};
+use crate::sandbox::files::{Found, LastLink, MAX_LINKS};
 
-/// As in the kernel.
-const MAX_LINKS: usize = 40;
 /// The kernel adds it to the path of an open file whose name has been removed.
 const DELETED: &[u8] = b" (deleted)";
 

@@ -95,7 +95,7 @@ pub(super) fn copy(
         files_read: 0,
     };
     // What git would use where the operator has set nothing.
-    let login = std::env::var("USER").unwrap_or_else(|_| "toolbooth".to_owned());
+    let login = host::login_name();
     let mut text = line("user", None, "name", &login);
     text += &line("user", None, "email", format!("{login}@localhost"));
     text += &git.excludes_file(&folder.join("ignore"), None)?;

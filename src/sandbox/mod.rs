@@ -6,3 +6,4 @@ mod credentials;
 pub(crate) mod files;
 pub(crate) mod host;
 pub(crate) mod system;
+pub(crate) mod tcp_table;

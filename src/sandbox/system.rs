@@ -110,20 +110,3 @@ pub(crate) fn allow_many_open_files() {
         },
     );
 }
-
-/// The TCP ports on which something of the machine listens.
-pub(crate) fn listening_ports() -> Vec<u16> {
-    const LISTEN: &str = "0A";
-    let mut ports = Vec::new();
-    for table in ["/proc/net/tcp", "/proc/net/tcp6"] {
-        for line in std::fs::read_to_string(table).unwrap_or_default().lines() {
-            let fields: Vec<_> = line.split_whitespace().take(4).collect();
-            if let [_, local, _, LISTEN] = fields[..]
-                && let Some((_, port)) = local.rsplit_once(':')
-            {
-                ports.extend(u16::from_str_radix(port, 16));
-            }
-        }
-    }
-    ports
-}

@@ -6,6 +6,7 @@ mod embedding;
 mod endurance;
 mod lifecycle;
 mod mishaps;
+mod network;
 mod remote;
 mod routes;
 mod snapshots;

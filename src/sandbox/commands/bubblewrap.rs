@@ -8,6 +8,7 @@ use tokio::process::Command;
 
 use super::etc::CLOSED_FILE;
 use super::helper::Confinement;
+use super::host_mounts::HostMounts;
 use super::seccomp::{self, Restrictions};
 use super::spec::{Access, SandboxSpec};
 
@@ -19,9 +20,21 @@ pub(crate) struct Bubblewrap {
     pub(super) program: PathBuf,
     /// It has `--bind-fd`, so a folder that is swapped for a link at the last moment cannot lead it astray.
     pub(super) binds_handles: bool,
+    /// It works inside a user namespace of its own making, so commands can share a network namespace.
+    pub(super) can_nest: bool,
 }
 
 impl Bubblewrap {
+    /// The command up to its program, which is only to be held while its network namespace is taken.
+    pub(super) fn with_new_network(&self, host_mounts: &HostMounts) -> Command {
+        let mut command = Command::new(&self.program);
+        command.current_dir("/");
+        command.args(["--unshare-user-try", "--unshare-net", "--die-with-parent"]);
+        show_programs(&mut command, host_mounts);
+        command.arg("--");
+        command
+    }
+
     /// The command up to its program. The workspace's masks are mounted later.
     pub(super) fn command(
         &self,
@@ -33,7 +46,10 @@ impl Bubblewrap {
         command
             .current_dir("/")
             .args(["--unshare-all", "--die-with-parent", "--cap-drop", "ALL"]);
-        if spec.command.network {
+        if let Some(loopback) = &spec.command.loopback {
+            confinement.network = Some(loopback.namespace.try_clone()?);
+            command.arg("--share-net");
+        } else if spec.command.network {
             command.arg("--share-net");
         }
         // A session has a CPU priority that any member can lower, and the helper's outlasts the command.
@@ -71,15 +87,7 @@ impl Bubblewrap {
                 "/dev",
             ]);
         }
-        for folder in &spec.host_mounts.shown {
-            command.arg("--ro-bind-try").args([folder, folder]);
-        }
-        for (link, target) in &spec.host_mounts.links {
-            // The stand-in has its links already, and one at the top of `/tmp` would outlast the command.
-            if !link.starts_with("/etc") && link.parent() != Some("/tmp".as_ref()) {
-                command.arg("--symlink").args([target, link]);
-            }
-        }
+        show_programs(&mut command, spec.host_mounts);
         for hole in spec.host_mounts.holes(spec.root) {
             if hole.is_dir() {
                 command.arg("--tmpfs").arg(hole);
@@ -126,6 +134,18 @@ impl Bubblewrap {
             .arg(spec.root.absolute(&spec.command.cwd))
             .arg("--");
         Ok(command)
+    }
+}
+
+fn show_programs(command: &mut Command, host_mounts: &HostMounts) {
+    for folder in &host_mounts.shown {
+        command.arg("--ro-bind-try").args([folder, folder]);
+    }
+    for (link, target) in &host_mounts.links {
+        // The stand-in has its links already, and one at the top of `/tmp` would outlast the command.
+        if !link.starts_with("/etc") && link.parent() != Some("/tmp".as_ref()) {
+            command.arg("--symlink").args([target, link]);
+        }
     }
 }
 

@@ -8,8 +8,9 @@ use tokio::process::Command;
 
 use super::environment::Folders;
 use super::gate::{Area, Gate, Watcher};
+use super::handshake::Handshake;
 use super::helper::{self, Confinement, Supervised};
-use super::masks::{Handshake, MountedMasks};
+use super::masks::MountedMasks;
 use super::pty::Pty;
 use super::spec::{Access, CommandSpec, SandboxSpec};
 use super::{CommandSandbox, Tier, bubblewrap, landlock};

@@ -10,6 +10,7 @@
 //! | Its home and its temporary folder | `scratch`, `conversations` |
 //! | What it does not see of the workspace | `masks/` |
 //! | How that differs from what the operator sees | `sight` |
+//! | Its network, and how the daemon reaches its ports | `loopback`, `sockets` |
 //! | How its writes are seen before they happen | `gate/` |
 //! | The process that starts it and outlives it | `helper/` |
 
@@ -18,12 +19,14 @@ mod conversations;
 mod environment;
 mod etc;
 mod gate;
+mod handshake;
 mod helper;
 mod host_mounts;
 mod landlock;
 mod launch;
 mod linked_programs;
 mod links;
+mod loopback;
 mod masks;
 mod operator;
 mod process;
@@ -32,6 +35,7 @@ mod scratch;
 mod seccomp;
 mod shell;
 mod sight;
+mod sockets;
 mod spec;
 mod tier;
 mod trial;
@@ -52,6 +56,7 @@ use self::helper::Spare;
 pub(crate) use self::helper::{Supervised, supervise};
 use self::host_mounts::HostMounts;
 pub(crate) use self::landlock::UNIX_SOCKETS_ABI;
+pub(crate) use self::loopback::Loopback;
 use self::masks::Index;
 pub(crate) use self::masks::Masks;
 pub(crate) use self::operator::{Applies, LEFT_OUT_HOST, LeftOut};
@@ -60,6 +65,7 @@ pub(crate) use self::pty::{TERMINAL_COLUMNS, TERMINAL_ROWS};
 use self::scratch::{Scratch, Temporary};
 pub(crate) use self::shell::{Dialect, Shell};
 pub(crate) use self::sight::Sight;
+pub(crate) use self::sockets::{Sockets, listen_on};
 use self::spec::SandboxSpec;
 pub(crate) use self::spec::{Access, CommandSpec, GitUse};
 pub(crate) use self::tier::Tier;
@@ -208,6 +214,7 @@ impl CommandSandbox {
         Ok(Process::new(
             launched,
             spare,
+            command.loopback.clone(),
             Box::new((etc, home, lasting, own)),
         ))
     }

@@ -9,7 +9,9 @@ use rustix::process::{Pid, Signal};
 use super::gate::Gate;
 use super::helper::{Spare, Supervised};
 use super::launch::Launched;
+use super::loopback::Loopback;
 use super::masks::{Masks, MountedMasks};
+use super::sockets::Sockets;
 use crate::contract::{Result, blocking};
 
 /// How long a command has to tidy up after SIGTERM.
@@ -28,6 +30,7 @@ pub(crate) struct Process {
     /// Where its helper goes afterwards. It is set under bubblewrap, where a command cannot see its helper.
     spare: Option<Arc<Spare>>,
     gate: Option<Gate>,
+    loopback: Option<Arc<Loopback>>,
     mounted: Arc<Mutex<Option<MountedMasks>>>,
     /// The folders that the command uses.
     folders: Box<dyn Send + Sync>,
@@ -37,6 +40,7 @@ impl Process {
     pub(super) fn new(
         launched: Launched,
         spare: Option<Arc<Spare>>,
+        loopback: Option<Arc<Loopback>>,
         folders: Box<dyn Send + Sync>,
     ) -> Self {
         Self {
@@ -44,22 +48,30 @@ impl Process {
             gate: launched.gate,
             mounted: Arc::new(Mutex::new(launched.mounted)),
             spare,
+            loopback,
             folders,
         }
     }
 
-    /// The command's own processes, found when the returned function is called.
-    fn members(&self) -> impl Fn() -> Vec<u32> + use<> {
-        let helper = self.child.helper_id();
-        // bubblewrap has one process outside the sandbox, and one inside.
-        let not_its_own = if self.spare.is_some() { 2 } else { 0 };
-        move || descendants(helper, not_its_own)
+    fn members(&self) -> Members {
+        Members {
+            helper: self.child.helper_id(),
+            // bubblewrap has one process outside the sandbox, and one inside.
+            generations_left_out: if self.spare.is_some() { 2 } else { 0 },
+        }
+    }
+
+    pub(crate) fn sockets(&self) -> Sockets {
+        Sockets {
+            members: self.members(),
+            loopback: self.loopback.clone(),
+        }
     }
 
     pub(crate) fn usage(&self) -> impl Future<Output = Usage> + use<> {
         let members = self.members();
         blocking(move || {
-            let members = members();
+            let members = members.list();
             let pages: u64 = members.iter().filter_map(own_pages).sum();
             Usage {
                 processes: members.len(),
@@ -87,7 +99,8 @@ impl Process {
         if politely {
             let members = self.members();
             let terminate = move || {
-                for member in members()
+                for member in members
+                    .list()
                     .into_iter()
                     .filter_map(|id| Pid::from_raw(id.cast_signed()))
                 {
@@ -123,26 +136,35 @@ fn own_pages(process: &u32) -> Option<u64> {
     pages.next()?.checked_sub(pages.next()?)
 }
 
-/// Without the first `left_out` generations.
-fn descendants(ancestor: Option<u32>, left_out: usize) -> Vec<u32> {
-    let mut generation = Vec::from_iter(ancestor);
-    let mut found = Vec::new();
-    for depth in 0.. {
-        let threads = generation
-            .iter()
-            .flat_map(|parent| std::fs::read_dir(format!("/proc/{parent}/task")))
-            .flatten()
-            .flatten();
-        let lists: String = threads
-            .flat_map(|thread| std::fs::read_to_string(thread.path().join("children")))
-            .collect();
-        generation = lists.split(' ').flat_map(str::parse).collect();
-        if generation.is_empty() {
-            break;
+/// Finds the command's own processes.
+#[derive(Clone, Copy)]
+pub(super) struct Members {
+    helper: Option<u32>,
+    generations_left_out: usize,
+}
+
+impl Members {
+    /// This blocks.
+    pub(super) fn list(self) -> Vec<u32> {
+        let mut generation = Vec::from_iter(self.helper);
+        let mut found = Vec::new();
+        for depth in 0.. {
+            let threads = generation
+                .iter()
+                .flat_map(|parent| std::fs::read_dir(format!("/proc/{parent}/task")))
+                .flatten()
+                .flatten();
+            let lists: String = threads
+                .flat_map(|thread| std::fs::read_to_string(thread.path().join("children")))
+                .collect();
+            generation = lists.split(' ').flat_map(str::parse).collect();
+            if generation.is_empty() {
+                break;
+            }
+            if depth >= self.generations_left_out {
+                found.extend(&generation);
+            }
         }
-        if depth >= left_out {
-            found.extend(&generation);
-        }
+        found
     }
-    found
 }

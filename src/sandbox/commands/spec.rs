@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::conversations::Conversation;
 use super::etc::Etc;
 use super::host_mounts::HostMounts;
+use super::loopback::Loopback;
 use super::masks::Masks;
 use crate::sandbox::files::{Kind, Root};
 
@@ -38,6 +39,8 @@ pub(crate) struct CommandSpec {
     pub cwd: PathBuf,
     pub access: Access,
     pub network: bool,
+    /// Without one, an offline command under bubblewrap has a loopback to itself.
+    pub loopback: Option<Arc<Loopback>>,
     pub terminal: bool,
     /// Names a home that lasts. Without one, the home is empty and is thrown away.
     pub home: Option<String>,

@@ -12,6 +12,7 @@ use tokio::io::AsyncReadExt;
 use super::bubblewrap::Bubblewrap;
 use super::etc::Etc;
 use super::gate::{HeldCall, Verdict, Watcher};
+use super::loopback::Loopback;
 use super::masks::Masks;
 use super::spec::SandboxSpec;
 use super::{Access, CommandSandbox, CommandSpec, Tier, landlock};
@@ -60,17 +61,22 @@ pub(super) fn choose(sandbox: &CommandSandbox) -> Result<Choice, String> {
 fn try_bubblewrap(sandbox: &CommandSandbox) -> Result<Choice, String> {
     let program =
         host::find_in(&sandbox.host_mounts.path, "bwrap").ok_or("bubblewrap is not installed.")?;
-    let with = |binds_handles| {
+    let with = |binds_handles, can_nest| {
         let program = program.clone();
         try_tier(
             sandbox,
             Tier::Bubblewrap(Bubblewrap {
                 program,
                 binds_handles,
+                can_nest,
             }),
         )
     };
-    with(true).or_else(|_| with(false)).map_err(|cause| {
+    let chosen = with(true, true)
+        .or_else(|_| with(false, true))
+        .or_else(|_| with(true, false))
+        .or_else(|_| with(false, false));
+    chosen.map_err(|cause| {
         let read_paths = sandbox.settings.read_paths.iter();
         let mut read_paths = read_paths.filter_map(|path| path.canonicalize().ok());
         if read_paths.any(|path| cause.contains(&*path.to_string_lossy())) {
@@ -139,7 +145,14 @@ fn try_tier(sandbox: &CommandSandbox, tier: Tier) -> Result<Choice, String> {
 fn run(sandbox: &CommandSandbox, tier: &Tier, watcher: Option<Box<dyn Watcher>>) -> io::Result<()> {
     let folder = sandbox.scratch.temporary()?;
     let etc = Etc::for_trial(sandbox)?;
+    let loopback = match tier {
+        Tier::Bubblewrap(bubblewrap) if bubblewrap.can_nest => {
+            Some(Arc::new(Loopback::make(sandbox, bubblewrap)?))
+        }
+        _ => None,
+    };
     let command = CommandSpec {
+        loopback,
         argv: ["/bin/sh", "-c", "cd && : > probe"]
             .map(str::to_owned)
             .to_vec(),

@@ -18,7 +18,7 @@ use crate::config::megabytes;
 use crate::contract::{
     Call, CallId, CommandEffect, Observer, Progress, Token, blocking, random_id,
 };
-use crate::sandbox::commands::Usage;
+use crate::sandbox::commands::{Sockets, Usage};
 
 /// How often totals are checked and output is reported.
 const TICK: Duration = Duration::from_millis(200);
@@ -65,6 +65,8 @@ pub(super) struct Job {
     /// `None` once it is closed.
     pub input: tokio::sync::Mutex<Option<pipe::Sender>>,
     pub stop: CancellationToken,
+    /// `None` once it has ended.
+    sockets: Mutex<Option<Sockets>>,
     changes: Mutex<ChangeSource>,
     /// Also marked as changed when there is new output.
     end: watch::Sender<Option<End>>,
@@ -72,11 +74,12 @@ pub(super) struct Job {
 
 impl Job {
     pub(super) fn new(
-        oversight: &Arc<Oversight>,
+        running: &Running,
         call: &Call,
         input: Option<pipe::Sender>,
         output: Output,
     ) -> Self {
+        let oversight = &running.oversight;
         Self {
             id: random_id("job"),
             call_id: call.id,
@@ -90,6 +93,7 @@ impl Job {
             lengths: Mutex::default(),
             input: input.into(),
             stop: call.halt.child_token(),
+            sockets: Mutex::new(Some(running.process.sockets())),
             end: watch::Sender::new(None),
         }
     }
@@ -115,6 +119,18 @@ impl Job {
 
     pub(super) async fn ended(&self) {
         drop(self.end.subscribe().wait_for(Option::is_some).await);
+    }
+
+    pub(super) fn sockets(&self) -> Option<Sockets> {
+        self.sockets.lock().clone()
+    }
+
+    /// The TCP ports that it listens on.
+    pub(super) async fn ports(&self) -> Vec<u16> {
+        match self.sockets() {
+            Some(sockets) => sockets.ports().await,
+            None => Vec::new(),
+        }
     }
 
     pub(super) fn lengths(&self) -> [u64; 2] {
@@ -251,6 +267,7 @@ impl Job {
             let mut watching = std::pin::pin!(self.watch(&mut running, observer, &mut reported));
             tokio::select! { end = &mut watching => end, () = &mut gathering => watching.await }
         };
+        self.sockets.lock().take();
         // The pipes close with the last process. Only one that has killed its helper can keep them open.
         drop(tokio::time::timeout(Duration::from_secs(1), gathering).await);
         self.report(observer, &mut reported).await;
@@ -284,7 +301,7 @@ impl Job {
         if !hints::may_apply(&oversight.invocation, exit_code, &stderr) {
             return Vec::new();
         }
-        let has_other_jobs = oversight.runner.has_job_beside(self);
+
         blocking(move || {
             let sandbox = &oversight.runner.sandbox;
             let circumstances = Circumstances {
@@ -293,7 +310,7 @@ impl Job {
                 masks: &oversight.masks,
                 left_out: &sandbox.left_out(),
                 exit_code,
-                has_other_jobs,
+
                 is_explained,
                 stdout: &stdout,
                 stderr: &stderr,

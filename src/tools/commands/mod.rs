@@ -6,6 +6,7 @@ mod git_guard;
 mod hints;
 mod job;
 mod job_tools;
+mod network;
 mod output;
 mod planning;
 mod reply;

@@ -177,6 +177,7 @@ impl Runner {
             cwd: folder.real().to_owned(),
             access,
             network: is_online,
+            loopback: None,
             terminal: request.terminal,
             home: (!request.is_listed).then(|| call.context.token.identity()),
             git_use: line.use_of_git(),

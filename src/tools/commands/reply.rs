@@ -8,6 +8,8 @@ use super::job::Job;
 use super::output::{Excerpt, Output, STDERR, STDOUT};
 use crate::contract::{Call, json, text};
 
+const MAX_PORTS: usize = 64;
+
 #[derive(Serialize, JsonSchema)]
 pub(super) struct CommandOutput {
     command: String,
@@ -43,6 +45,9 @@ pub(super) struct CommandOutput {
     call_id: String,
     /// So far, if it still runs.
     changes: Changes,
+    /// The TCP ports that a job listens on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ports: Option<Vec<u16>>,
 }
 
 /// What fits a reply.
@@ -127,7 +132,10 @@ impl CommandOutput {
         } = shown;
         let dropped_bytes = stdout.dropped + stderr.dropped;
         let is_job = end.is_none() || from.is_some() || job.is_terminal;
+        let mut ports = job.ports().await;
+        ports.truncate(MAX_PORTS);
         let mut reply = Self {
+            ports: is_job.then_some(ports),
             command,
             stdout: stdout.text,
             stderr: stderr.text,

@@ -11,6 +11,7 @@ use tokio_util::task::TaskTracker;
 use super::git_guard::OwnRepositories;
 use super::job::Job;
 use super::job_tools::typed;
+use super::network::Loopbacks;
 use super::output::{Limits, Output};
 use super::planning::Invocation;
 use super::reply::CommandOutput;
@@ -43,6 +44,7 @@ pub(crate) struct Runner {
     pub sandbox: CommandSandbox,
     pub(super) workspace: Workspace,
     pub(super) own_repositories: Arc<OwnRepositories>,
+    pub(super) loopbacks: Loopbacks,
     /// `undo.commands`.
     pub(super) keeps_changes: bool,
     /// Commands that outlived their call, oldest first.
@@ -62,6 +64,7 @@ impl Runner {
             starting_job: PerTokenLimit::new(1),
             running_commands: PerTokenLimit::new(COMMANDS_FOR_EACH_JOB * max_jobs),
             own_repositories: Arc::new(OwnRepositories::new(&workspace.journal)),
+            loopbacks: Loopbacks::default(),
             keeps_changes,
             sandbox,
             workspace,
@@ -150,7 +153,7 @@ impl Runner {
 
         let pipe = running.process.child.stdin.take();
         let pipe = pipe.filter(|_| stays_open || stdin.is_some());
-        let job = Arc::new(Job::new(&running.oversight, call, pipe, output));
+        let job = Arc::new(Job::new(&running, call, pipe, output));
         let own_job = Arc::clone(&job);
         let observer = Arc::clone(&call.observer);
         self.tasks.spawn(async move {
@@ -252,16 +255,6 @@ impl Runner {
             .filter(|job| Arc::ptr_eq(&job.token, &call.context.token))
             .cloned()
             .collect()
-    }
-
-    /// Whether the job's token has another that runs.
-    pub(super) fn has_job_beside(&self, job: &Job) -> bool {
-        let is_sibling =
-            |other: &Arc<Job>| Arc::ptr_eq(&other.token, &job.token) && other.id != job.id;
-        self.jobs
-            .lock()
-            .iter()
-            .any(|other| is_sibling(other) && other.is_running())
     }
 
     pub(super) fn job(&self, call: &Call, id: &str) -> Result<Arc<Job>> {

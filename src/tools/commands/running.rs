@@ -39,6 +39,9 @@ impl Running {
         if has_gate {
             spec.own_repositories = runner.own_repositories.of(&token)?;
         }
+        if !spec.network {
+            spec.loopback = runner.loopbacks.of(call, sandbox)?;
+        }
         let masks = Arc::new(sandbox.find_masks(view, &spec, &call.cancel)?);
         let watch = has_gate.then(|| {
             let has_mounts = matches!(sandbox.tier, Ok(Tier::Bubblewrap(_)));

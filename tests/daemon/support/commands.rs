@@ -107,7 +107,7 @@ pub fn stop_job(agent: &Client, job: &Value) -> Value {
 
 /// Makes a test of each function for each [`Variant`].
 ///
-/// The developer tools are git with LFS, cc, gdb, Maven, npm, python3 with pip, and vim.
+/// The developer tools are git with LFS, cc, curl, gdb, Maven, npm, python3 with pip, and vim.
 macro_rules! in_every_variant {
     (with_old_landlock: $($case:ident)*) => {
         in_every_variant!($($case)*);
@@ -115,6 +115,10 @@ macro_rules! in_every_variant {
         in_every_variant!(@one landlock_3_as_root "landlock" 3 true "needs root, Landlock and developer tools": $($case)*);
         in_every_variant!(@one landlock_4_as_user "landlock" 4 false "needs Landlock and developer tools": $($case)*);
         in_every_variant!(@one landlock_4_as_root "landlock" 4 true "needs root, Landlock and developer tools": $($case)*);
+    };
+    (under_bubblewrap: $($case:ident)*) => {
+        in_every_variant!(@one bubblewrap_as_user "bubblewrap" 255 false "needs bubblewrap and developer tools": $($case)*);
+        in_every_variant!(@one bubblewrap_as_root "bubblewrap" 255 true "needs root, bubblewrap and developer tools": $($case)*);
     };
     (@one $name:ident $tier:literal $abi:literal $as_root:literal $needs:literal: $($case:ident)*) => {
         mod $name {$(
@@ -126,8 +130,7 @@ macro_rules! in_every_variant {
         )*}
     };
     ($($case:ident)*) => {
-        in_every_variant!(@one bubblewrap_as_user "bubblewrap" 255 false "needs bubblewrap and developer tools": $($case)*);
-        in_every_variant!(@one bubblewrap_as_root "bubblewrap" 255 true "needs root, bubblewrap and developer tools": $($case)*);
+        in_every_variant!(under_bubblewrap: $($case)*);
         in_every_variant!(@one landlock_as_user "landlock" 255 false "needs Landlock and developer tools": $($case)*);
         in_every_variant!(@one landlock_as_root "landlock" 255 true "needs root, Landlock and developer tools": $($case)*);
     };

@@ -22,6 +22,8 @@ pub(in crate::sandbox::commands) struct Confinement {
     pub pty: Option<Pty>,
     /// The ruleset, and what the seccomp filter beside it refuses.
     pub landlock: Option<(OwnedFd, Restrictions)>,
+    /// The network namespace that it starts in.
+    pub network: Option<OwnedFd>,
 }
 
 impl Confinement {
@@ -64,8 +66,12 @@ impl Confinement {
             limits: self.limits,
             session,
             has_gate: self.has_gate,
+            joins_network: self.network.is_some(),
             restrictions,
         };
-        (request, self.inherited.into_iter().chain(ruleset).collect())
+        let mut fds = self.inherited;
+        fds.extend(ruleset);
+        fds.extend(self.network);
+        (request, fds)
     }
 }

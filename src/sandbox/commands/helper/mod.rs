@@ -10,6 +10,7 @@
 mod confinement;
 mod entry;
 mod mounts;
+mod namespaces;
 mod protocol;
 mod serve;
 mod signals;
@@ -99,6 +100,25 @@ impl Helper {
 impl Drop for Helper {
     fn drop(&mut self) {
         self.dismiss();
+    }
+}
+
+/// A helper that makes sockets in one network namespace.
+pub(super) struct SocketMaker(Helper);
+
+impl SocketMaker {
+    pub(super) fn start() -> io::Result<Self> {
+        Helper::start().map(Self)
+    }
+
+    pub(super) fn socket_in(&self, namespace: &OwnedFd, is_ipv6: bool) -> io::Result<OwnedFd> {
+        let replies = self
+            .0
+            .ask(&Request::Socket { is_ipv6 }, &[namespace.try_clone()?])?;
+        match protocol::receive(&replies)? {
+            (Reply::Failed { errno }, _) => Err(io::Error::from_raw_os_error(errno)),
+            (_, mut fds) => Ok(fds.pop().ok_or(io::ErrorKind::InvalidData)?),
+        }
     }
 }
 

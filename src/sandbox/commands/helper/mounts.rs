@@ -5,15 +5,16 @@
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 
 use rustix::fs::{FileType, Mode, OFlags, Stat, StatVfsMountFlags, fstat};
 use rustix::io::Errno;
 use rustix::mount::{MountFlags, MoveMountFlags, OpenTreeFlags};
-use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
+use rustix::thread::LinkNameSpaceType;
 
+use super::namespaces;
 use super::protocol::{self, MaskRequest, Reply};
 use crate::sandbox::commands::etc::{CLOSED_FILE, CLOSED_FOLDER, EMPTY_FOLDER};
 use crate::sandbox::commands::masks::DISGUISES_FOLDER;
@@ -25,32 +26,13 @@ pub(super) fn mount_in_child(request: &MaskRequest, namespace: &OwnedFd, replies
     match unsafe { libc::fork() } {
         ..0 => reply(Err(io::Error::last_os_error())),
         0 => {
-            reply(enter(namespace).and_then(|()| Ok(mount(request)?)));
+            let entered = namespaces::enter(namespace, LinkNameSpaceType::Mount);
+            reply(entered.and_then(|()| Ok(mount(request)?)));
             // SAFETY: it ends the process, and leaves the helper's state alone.
             unsafe { libc::_exit(0) }
         }
         _ => {}
     }
-}
-
-/// The user who made a user namespace has every capability in it.
-fn enter(namespace: &OwnedFd) -> io::Result<()> {
-    // SAFETY: the request touches no memory, and the new descriptor has no other owner.
-    let owner = unsafe {
-        match libc::ioctl(namespace.as_raw_fd(), libc::NS_GET_USERNS) {
-            ..0 => return Err(io::Error::last_os_error()),
-            fd => OwnedFd::from_raw_fd(fd),
-        }
-    };
-    match move_into_link_name_space(owner.as_fd(), Some(LinkNameSpaceType::User)) {
-        // bubblewrap needs no user namespace for root, and then this process is in the right one.
-        Ok(()) | Err(Errno::INVAL) => {}
-        Err(errno) => return Err(errno.into()),
-    }
-    Ok(move_into_link_name_space(
-        namespace.as_fd(),
-        Some(LinkNameSpaceType::Mount),
-    )?)
 }
 
 fn mount(request: &MaskRequest) -> Result<(), Errno> {

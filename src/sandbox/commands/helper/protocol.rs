@@ -25,10 +25,13 @@ const CONTROL_BYTES: usize = rustix::cmsg_space!(ScmRights(FDS_PER_MESSAGE));
 /// The first file descriptor that comes with a request is a socket for the replies to it.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Request {
-    /// The other file descriptors become the program's, from 0 on. Landlock's ruleset comes last.
+    /// The other file descriptors become the program's, from 0 on. Landlock's ruleset or
+    /// the network namespace comes last.
     Spawn(SpawnRequest),
     /// The other file descriptor is the sandbox's mount namespace.
     Mask(MaskRequest),
+    /// The other file descriptor is a network namespace. A TCP socket in it comes with the reply.
+    Socket { is_ipv6: bool },
 }
 
 /// The lists are of paths from `base`, each folder before what it holds.
@@ -60,6 +63,7 @@ pub(super) struct SpawnRequest {
     pub limits: Option<Limits>,
     pub session: Session,
     pub has_gate: bool,
+    pub joins_network: bool,
     /// With these, the program also gets Landlock's ruleset.
     pub restrictions: Option<Restrictions>,
 }

@@ -1,17 +1,19 @@
 //! The helper's own side: it runs one program at a time, adopts its orphans, and kills what is left.
 
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
 use rustix::event::{PollFd, PollFlags};
 use rustix::io::retry_on_intr;
+use rustix::net::{AddressFamily, SocketFlags, SocketType};
 use rustix::process::{Pid, Signal, WaitOptions};
+use rustix::thread::LinkNameSpaceType;
 
 use super::mounts::mount_in_child;
 use super::protocol::{self, Reply, Request};
-use super::signals;
 use super::spawn::spawn;
+use super::{namespaces, signals};
 
 /// As a shell gives it.
 const KILLED: i32 = 128 + libc::SIGKILL;
@@ -62,9 +64,31 @@ fn serve_requests(
                     *running = started.ok().map(|pid| Running { pid, replies });
                 }
                 Request::Mask(request) => mount_in_child(&request, &fds[0], &replies),
+                Request::Socket { is_ipv6 } => {
+                    let socket = socket_in(&fds[0], is_ipv6);
+                    let made = Vec::from_iter(socket.iter().map(AsFd::as_fd));
+                    drop(protocol::send(&replies, &Reply::of(&socket), &made));
+                }
             }
         }
     }
+}
+
+/// The helper stays in the namespace, so one that makes sockets is used for nothing else.
+fn socket_in(namespace: &OwnedFd, is_ipv6: bool) -> io::Result<OwnedFd> {
+    namespaces::enter(namespace, LinkNameSpaceType::Network)?;
+    let family = if is_ipv6 {
+        AddressFamily::INET6
+    } else {
+        AddressFamily::INET
+    };
+    let flags = SocketFlags::NONBLOCK | SocketFlags::CLOEXEC;
+    Ok(rustix::net::socket_with(
+        family,
+        SocketType::STREAM,
+        flags,
+        None,
+    )?)
 }
 
 /// Collects the children that have ended. If the program is among them, so does all the rest of it.

@@ -9,10 +9,10 @@ use std::process::Command;
 
 use rustix::io::fcntl_dupfd_cloexec;
 use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, setrlimit};
-use rustix::thread::{CapabilitySet, CapabilitySets};
+use rustix::thread::{CapabilitySet, CapabilitySets, LinkNameSpaceType};
 
 use super::protocol::{self, Limits, Reply, Session, SpawnRequest};
-use super::signals;
+use super::{namespaces, signals};
 use crate::sandbox::commands::gate;
 use crate::sandbox::commands::seccomp::{self, Restrictions};
 
@@ -24,6 +24,7 @@ pub(super) fn spawn(
     mut fds: Vec<OwnedFd>,
     replies: &UnixStream,
 ) -> io::Result<Pid> {
+    let network = fds.pop_if(|_| request.joins_network);
     let landlock = request
         .restrictions
         .and_then(|restrictions| Some((fds.pop()?, restrictions)));
@@ -52,6 +53,9 @@ pub(super) fn spawn(
                 rustix::process::setsid()?;
                 rustix::process::ioctl_tiocsctty(&copies[0])?;
             }
+        }
+        if let Some(namespace) = &network {
+            namespaces::enter(namespace, LinkNameSpaceType::Network)?;
         }
         rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
         if let Some((ruleset, restrictions)) = &landlock {

@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 pub(super) use self::disguise::{DISGUISES_FOLDER, Disguises};
 pub(super) use self::index::Index;
 use self::index::Survey;
-pub(super) use self::mounted::{Handshake, MountedMasks};
+pub(super) use self::mounted::MountedMasks;
 use self::tracked::Tracked;
 use super::{Access, CommandSpec, GitUse};
 use crate::contract::{ErrorCode, PathMap, Result, random_id};

@@ -5,61 +5,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::{self, IoSliceMut, Write};
-use std::mem::MaybeUninit;
+use std::io;
 use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
-
-use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
+use std::time::SystemTime;
 
 use super::Masks;
 use super::disguise::{Disguise, Disguises};
-use crate::sandbox::commands::helper::{Confinement, IndexCopy, MaskRequest, Mounter};
+use crate::sandbox::commands::handshake::Handshake;
+use crate::sandbox::commands::helper::{IndexCopy, MaskRequest, Mounter};
 use crate::sandbox::files::{Stamp, View};
-
-const SET_UP_TIME: Duration = Duration::from_secs(20);
-
-/// The command's word that its sandbox stands, and the daemon's that it may begin.
-pub(in crate::sandbox::commands) struct Handshake(UnixStream);
-
-impl Handshake {
-    /// Gives what runs `argv` after the daemon's word, and never without it. This must be the first
-    /// file descriptor that is passed on, since a shell knows only those up to 9.
-    pub(crate) fn prepare(
-        argv: &[String],
-        confinement: &mut Confinement,
-    ) -> io::Result<(Self, Vec<String>)> {
-        let (ours, theirs) = UnixStream::pair()?;
-        ours.set_read_timeout(Some(SET_UP_TIME))?;
-        rustix::net::sockopt::set_socket_passcred(&ours, true)?;
-        let fd = confinement.pass_on(theirs.into());
-        let script = format!("echo >&{fd} && read -r toolbooth_word <&{fd} && exec \"$@\" {fd}>&-");
-        let shell = ["/bin/sh", "-c", &script, "sh"].map(str::to_owned);
-        Ok((Self(ours), [&shell, argv].concat()))
-    }
-
-    /// Waits for the sandbox's mount namespace. `None` if bubblewrap has failed.
-    fn namespace(&self) -> io::Result<Option<OwnedFd>> {
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmCredentials(1))];
-        let mut control = RecvAncillaryBuffer::new(&mut space);
-        let mut byte = [0];
-        let data = &mut [IoSliceMut::new(&mut byte)];
-        let receive = || rustix::net::recvmsg(&self.0, data, &mut control, RecvFlags::empty());
-        if rustix::io::retry_on_intr(receive)?.bytes == 0 {
-            return Ok(None);
-        }
-        let Some(RecvAncillaryMessage::ScmCredentials(sender)) = control.drain().next() else {
-            return Err(io::ErrorKind::InvalidData.into());
-        };
-        Ok(Some(
-            File::open(format!("/proc/{}/ns/mnt", sender.pid))?.into(),
-        ))
-    }
-}
 
 pub(in crate::sandbox::commands) struct MountedMasks {
     view: View,
@@ -78,7 +34,7 @@ pub(in crate::sandbox::commands) struct MountedMasks {
 impl MountedMasks {
     /// Mounts the masks, and lets the command begin. `None` if bubblewrap has failed.
     pub(crate) fn mount(
-        mut handshake: Handshake,
+        handshake: Handshake,
         mounter: Mounter,
         view: &View,
         masks: &Masks,
@@ -87,7 +43,7 @@ impl MountedMasks {
         let started = SystemTime::now();
         // bubblewrap is at work meanwhile.
         let covered = stamps(view, masks.mount_points());
-        let Some(namespace) = handshake.namespace()? else {
+        let Some(namespace) = handshake.namespace("mnt")? else {
             return Ok(None);
         };
         let mut mounted = Self {
@@ -105,7 +61,7 @@ impl MountedMasks {
                 .collect(),
         };
         mounted.add(masks)?;
-        handshake.0.write_all(b"\n")?;
+        handshake.let_begin()?;
         Ok(Some(mounted))
     }
 

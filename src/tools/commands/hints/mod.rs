@@ -69,8 +69,7 @@ pub(super) struct Circumstances<'a> {
     pub masks: &'a Masks,
     pub left_out: &'a LeftOut,
     pub exit_code: i32,
-    /// The token has other commands running.
-    pub has_other_jobs: bool,
+
     /// The git guard has said why it failed.
     pub is_explained: bool,
     /// The ends of its output.

@@ -2,7 +2,7 @@
 
 use super::{Circumstances, Text};
 use crate::sandbox::commands::{Tier, UNIX_SOCKETS_ABI};
-use crate::sandbox::system;
+use crate::sandbox::tcp_table;
 
 const NO_NETWORK: &[&str] = &[
     "could not resolve host",
@@ -86,17 +86,11 @@ impl Circumstances<'_> {
             return None;
         }
         // An offline command has a loopback, so its own server may simply not be up.
-        if self.names_open_port(errors) {
-            return Some(OFFLINE);
-        }
-        self.has_other_jobs.then_some(
-            "An offline command has a loopback of its own. To reach another job's port, \
-             run both in one command, or both with network \"full\".",
-        )
+        self.names_open_port(errors).then_some(OFFLINE)
     }
 
     fn names_open_port(&self, errors: &Text<'_>) -> bool {
-        let open = system::listening_ports();
+        let open = tcp_table::listening_ports();
         let texts = [errors.original, &self.invocation.line.text];
         let words = texts
             .iter()

@@ -1,0 +1,121 @@
+//! The TCP sockets of a running command: which it has, and how the daemon reaches them.
+
+use std::collections::HashSet;
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
+
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+
+use super::loopback::Loopback;
+use super::process::Members;
+use crate::contract::blocking;
+use crate::sandbox::tcp_table;
+
+const BACKLOG: u32 = 1024;
+
+/// It must not be used after the command's end, when its helper may serve another.
+#[derive(Clone)]
+pub(crate) struct Sockets {
+    pub(super) members: Members,
+    /// `None` if the command is on the machine's own network.
+    pub(super) loopback: Option<Arc<Loopback>>,
+}
+
+impl Sockets {
+    /// Ascending, and each once.
+    pub(crate) async fn ports(&self) -> Vec<u16> {
+        let addresses = self.listening().await;
+        let mut ports: Vec<_> = addresses.iter().map(SocketAddr::port).collect();
+        ports.sort_unstable();
+        ports.dedup();
+        ports
+    }
+
+    /// Reaches the command's own socket on this port, and never another program's.
+    pub(crate) async fn connect(&self, port: u16) -> io::Result<TcpStream> {
+        let addresses = self.listening().await;
+        let address = addresses.into_iter().find(|address| address.port() == port);
+        let address = address.ok_or(io::ErrorKind::ConnectionRefused)?;
+        let ip = match address.ip() {
+            IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
+            IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
+            ip => ip,
+        };
+        self.dial((ip, port).into()).await
+    }
+
+    /// Connects as the command would, on the token's private loopback. `None` if it has none, or nothing listens.
+    pub(crate) async fn connect_privately(&self, address: SocketAddr) -> Option<TcpStream> {
+        self.loopback.as_ref()?;
+        self.dial(address).await.ok()
+    }
+
+    /// Whether a connection that the daemon has accepted was made by another command on the same loopback.
+    pub(crate) async fn is_from_neighbour(&self, accepted: &TcpStream) -> io::Result<bool> {
+        if self.loopback.is_none() {
+            return Ok(false);
+        }
+        let client = accepted.peer_addr()?;
+        let server = accepted.local_addr()?;
+        let members = self.members;
+        let is_own = move || owned_by(members).any(|it| it.local == client && it.remote == server);
+        // Tables and lists in `/proc` can skip an entry while they change.
+        Ok(blocking(move || !is_own() && !is_own()).await)
+    }
+
+    async fn listening(&self) -> Vec<SocketAddr> {
+        let members = self.members;
+        blocking(move || {
+            let listening = owned_by(members).filter(|socket| socket.is_listening);
+            listening.map(|socket| socket.local).collect()
+        })
+        .await
+    }
+
+    async fn dial(&self, address: SocketAddr) -> io::Result<TcpStream> {
+        let loopback = self.loopback.clone();
+        let socket = blocking(move || new_socket(loopback.as_deref(), address)).await?;
+        socket.connect(address).await
+    }
+}
+
+/// On a free port of this loopback, or else of the machine's. This blocks.
+pub(crate) fn listen_on(loopback: Option<&Loopback>) -> io::Result<TcpListener> {
+    let address = (Ipv4Addr::LOCALHOST, 0).into();
+    let socket = new_socket(loopback, address)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+fn new_socket(loopback: Option<&Loopback>, address: SocketAddr) -> io::Result<TcpSocket> {
+    let socket = match loopback {
+        Some(loopback) => TcpSocket::from_std_stream(loopback.socket(address.is_ipv6())?.into()),
+        None if address.is_ipv6() => TcpSocket::new_v6()?,
+        None => TcpSocket::new_v4()?,
+    };
+    socket.set_nodelay(true)?;
+    Ok(socket)
+}
+
+fn owned_by(members: Members) -> impl Iterator<Item = tcp_table::TcpSocket> {
+    let mut inodes = HashSet::new();
+    let mut holder = None;
+    for process in members.list() {
+        for inode in socket_inodes(process) {
+            inodes.insert(inode);
+            holder.get_or_insert(process);
+        }
+    }
+    let table = holder.into_iter().flat_map(tcp_table::seen_by);
+    table.filter(move |socket| inodes.contains(&socket.inode))
+}
+
+fn socket_inodes(process: u32) -> impl Iterator<Item = u64> {
+    let fds = std::fs::read_dir(format!("/proc/{process}/fd"));
+    fds.into_iter().flatten().flatten().filter_map(|fd| {
+        let target = std::fs::read_link(fd.path()).ok()?;
+        let inode = target.to_str()?.strip_prefix("socket:[")?;
+        inode.strip_suffix(']')?.parse().ok()
+    })
+}

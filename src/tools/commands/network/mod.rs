@@ -1,0 +1,5 @@
+//! A command's network.
+
+mod loopbacks;
+
+pub(super) use self::loopbacks::Loopbacks;

@@ -47,7 +47,8 @@ pub(crate) struct GrantRule {
     /// The HTTP methods that `http_fetch` may use, such as `GET`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub methods: Option<Vec<String>>,
-    /// Commands that ask for the network are covered only when this is `full`.
+    /// Commands that ask for the full network are covered only when this is `full`. With `hosts`,
+    /// the list `hosts` covers the connections of commands, and lets no command run.
     pub network: NetworkAccess,
     /// Only calls whose changes can all be undone.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -58,6 +59,18 @@ impl GrantRule {
     /// Whether it covers only the effects that it names.
     pub(crate) fn names_effects(&self) -> bool {
         self.command_prefix.is_some() || self.limits_files_or_requests()
+    }
+
+    pub(crate) fn names_hosts_for_commands(&self) -> bool {
+        self.network == NetworkAccess::Hosts && self.hosts.is_some()
+    }
+
+    /// A connection is not looked into, so a rule with any further limit covers none.
+    pub(crate) fn covers_connections(&self) -> bool {
+        self.names_hosts_for_commands()
+            && self.methods.is_none()
+            && self.command_prefix.is_none()
+            && !self.undoable_only
     }
 
     pub(crate) fn limits_files_or_requests(&self) -> bool {

@@ -9,7 +9,9 @@ use serde::Serialize;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::{CallId, NetChange, Permission, ToolContext};
+use super::{
+    CallId, HostRecord, HostRequest, HostVerdict, NetChange, Permission, Result, ToolContext,
+};
 
 /// A report from a running tool.
 #[derive(Clone, Debug, Serialize)]
@@ -25,6 +27,10 @@ pub(crate) trait Observer: Send + Sync {
     fn progress(&self, progress: Progress);
     /// Whether the call may go on to a `host:port` that its plan did not name. A grant for certain hosts says no.
     fn may_contact(&self, host: &str) -> bool;
+    /// Whether a command may connect to a host now. The operator is asked if need be.
+    fn judge_host(&self, request: &HostRequest<'_>) -> HostVerdict;
+    /// The record is queued at once, and the future resolves when it is durable.
+    fn record_hosts(&self, hosts: Vec<HostRecord>) -> BoxFuture<'static, Result<()>>;
     /// Whether the call may change a file that its plan did not name. A grant for certain paths says no.
     fn may_write(&self, path: &str, can_be_undone: bool) -> bool;
     /// Whether a reply would mask some of this text.

@@ -94,6 +94,7 @@ pub(crate) enum GrantLimit {
 pub(crate) enum NetworkAccess {
     #[default]
     None,
+    Hosts,
     Full,
 }
 
@@ -106,7 +107,11 @@ impl Effect {
         }
     }
 
-    pub(crate) fn opens_network(&self) -> bool {
+    pub(crate) fn has_network(&self) -> bool {
+        matches!(self, Self::Command(command) if command.network != NetworkAccess::None)
+    }
+
+    pub(crate) fn has_full_network(&self) -> bool {
         matches!(self, Self::Command(command) if command.network == NetworkAccess::Full)
     }
 
@@ -152,7 +157,7 @@ impl Effect {
             Self::Read { .. } => &[Permission::Read],
             Self::Write { .. } => &[Permission::Write],
             Self::Command(CommandEffect {
-                network: NetworkAccess::Full,
+                network: NetworkAccess::Hosts | NetworkAccess::Full,
                 ..
             }) => &[Permission::Execute, Permission::Network],
             Self::Command(_) => &[Permission::Execute],

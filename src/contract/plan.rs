@@ -19,6 +19,8 @@ pub(crate) struct Intent {
     pub is_too_large_to_undo: bool,
     /// Its effects do not tell how much harm it can do, so no grant is suggested for it.
     pub is_open_ended: bool,
+    /// It is no call, but a running command's connection to a host.
+    pub is_connection: bool,
 }
 
 impl Intent {

@@ -9,7 +9,9 @@ mod secrets;
 mod unasked;
 
 pub(crate) use approvals::{ApprovalRequest, Approvals, Decision, Ticket};
-pub(crate) use grants::{Grant, GrantedTool, Grants, in_words, suggested_grant, unbound_limit};
+pub(crate) use grants::{
+    Grant, GrantedTool, Grants, in_words, suggested_grant, suggested_lasting_grant, unbound_limit,
+};
 pub(crate) use loops::LoopGuard;
 pub(crate) use rate::RateGuard;
 pub(crate) use scope::{Policy, PolicyChange, Scope, paused_error};

@@ -37,6 +37,16 @@ impl Unasked {
         }
         grants.covering(context, tool, intent).map(Self::Grant)
     }
+
+    /// Only a grant will do. A person who confirms a command at the frontend has not seen its hosts.
+    pub(crate) fn for_connection(
+        grants: &Grants,
+        context: &ToolContext,
+        tool: &str,
+        intent: &Intent,
+    ) -> Option<Self> {
+        grants.covering(context, tool, intent).map(Self::Grant)
+    }
 }
 
 impl fmt::Display for Unasked {

@@ -96,7 +96,7 @@ impl ChangedFiles {
         let mut state = self.0.lock();
         state.is_call_recorded = true;
         // With the network, a command can change things that are no files.
-        if state.changed_nothing && !record.effects.iter().flatten().any(Effect::opens_network) {
+        if state.changed_nothing && !record.effects.iter().flatten().any(Effect::has_network) {
             record.changed = false;
         }
         let call = registry.store.audit.append(&Record::Call(record));

@@ -13,9 +13,13 @@ use crate::config::GrantRule;
 use crate::contract::{
     CallId, Effect, ErrorCode, Intent, Plan, Preview, Result, Run, Time, ToolError,
 };
-use crate::policy::{ApprovalRequest, Decision, Ticket, Unasked, in_words, suggested_grant};
+use crate::policy::{
+    ApprovalRequest, Decision, Ticket, Unasked, in_words, suggested_grant, suggested_lasting_grant,
+};
 
-/// A call that waits for the operator.
+/// A call that waits for the operator, or a host that a running command wants to reach.
+///
+/// For a host, `arguments` has `host` and `command`.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub(crate) struct PendingApproval {
     pub id: String,
@@ -37,6 +41,12 @@ pub(crate) struct PendingApproval {
     /// What that rule covers, in plain words.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub suggested_grant_covers: Option<String>,
+    /// For a command's host, a rule that allows it to this token in every conversation, across restarts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lasting_grant: Option<GrantRule>,
+    /// What that rule covers, in plain words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lasting_grant_covers: Option<String>,
 }
 
 impl PendingApproval {
@@ -49,6 +59,7 @@ impl PendingApproval {
             ..
         } = &ticket.request;
         let suggested_grant = suggested_grant(context, tool, intent);
+        let lasting_grant = suggested_lasting_grant(context, tool, intent);
         Self {
             id: ticket.id.clone(),
             tool: tool.clone(),
@@ -62,6 +73,8 @@ impl PendingApproval {
             expires: ticket.expires,
             suggested_grant_covers: suggested_grant.as_ref().map(in_words),
             suggested_grant,
+            lasting_grant_covers: lasting_grant.as_ref().map(in_words),
+            lasting_grant,
         }
     }
 }
@@ -228,7 +241,7 @@ fn already_used(call: CallId) -> ToolError {
 }
 
 impl Registry {
-    fn announce_request(&self, ticket: &Ticket) {
+    pub(super) fn announce_request(&self, ticket: &Ticket) {
         let ApprovalRequest {
             context,
             tool,
@@ -266,6 +279,8 @@ impl Registry {
                     preview,
                     suggested_grant: None,
                     suggested_grant_covers: None,
+                    lasting_grant: None,
+                    lasting_grant_covers: None,
                     ..approval
                 });
                 event["approval_id"] = ticket.id.as_str().into();
@@ -300,7 +315,7 @@ impl Registry {
         was_pending
     }
 
-    fn withdraw(&self, ticket: &Ticket) {
+    pub(super) fn withdraw(&self, ticket: &Ticket) {
         self.approvals.close(ticket);
         self.resolve(ticket, Decision::Lapsed);
     }

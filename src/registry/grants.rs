@@ -12,7 +12,8 @@ use crate::store::StoredGrant;
 
 impl Registry {
     /// It fails if one of these tools cannot be granted.
-    fn granted_tools<'a>(&self, tools: &'a [String]) -> Result<Vec<GrantedTool<'a>>> {
+    fn granted_tools<'a>(&self, rule: &'a GrantRule) -> Result<Vec<GrantedTool<'a>>> {
+        let tools = &rule.tools;
         if tools.is_empty() {
             return Err(ErrorCode::InvalidRequest.with("tools must name at least one tool."));
         }
@@ -24,13 +25,14 @@ impl Registry {
                 granted.push(GrantedTool { name, limits });
                 continue;
             };
-            if tool.approval == Approval::Always {
+            let limits = tool.spec().grant_limits;
+            let is_for_hosts = rule.covers_connections() && limits.contains(&GrantLimit::Command);
+            if tool.approval == Approval::Always && !is_for_hosts {
                 return Err(ErrorCode::Conflict.with(format!(
                     "{name} asks for each call, so it cannot be granted. \
                      Approve its calls one by one, or change its level in tools.approval."
                 )));
             }
-            let limits = tool.spec().grant_limits;
             granted.push(GrantedTool { name, limits });
         }
         Ok(granted)
@@ -40,7 +42,7 @@ impl Registry {
     pub(super) fn add_grants_of_settings(&self, rules: &[GrantRule]) -> Result<(), SettingsError> {
         let invalid = |error: ToolError| SettingsError(format!("[[grants]]: {}", error.detail));
         for (index, rule) in rules.iter().enumerate() {
-            let tools = self.granted_tools(&rule.tools).map_err(invalid)?;
+            let tools = self.granted_tools(rule).map_err(invalid)?;
             let grant = Grant::new(rule.clone()).map_err(invalid)?;
             if let Some(fault) = unbound_limit(rule, &tools) {
                 tracing::warn!("[[grants]] number {} of the settings: {fault}", index + 1);
@@ -77,7 +79,7 @@ impl Operator {
     pub(crate) async fn grant(&self, rule: GrantRule) -> Result<Arc<Grant>> {
         let registry = &self.registry;
         let _turn = registry.administration.lock().await;
-        let tools = registry.granted_tools(&rule.tools)?;
+        let tools = registry.granted_tools(&rule)?;
         let token = rule
             .token
             .as_deref()

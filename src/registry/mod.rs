@@ -8,6 +8,7 @@ mod changed_files;
 mod consent;
 mod events;
 mod grants;
+mod hosts;
 mod metrics;
 mod operator;
 mod pairing;

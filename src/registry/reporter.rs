@@ -1,6 +1,7 @@
 //! What a running tool tells the registry, and asks of it.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -9,8 +10,12 @@ use tokio::sync::mpsc;
 
 use super::bounds::{self, for_record, masked_text};
 use super::changed_files::ChangedFiles;
-use super::{EventKind, Registry};
-use crate::contract::{CallId, NetChange, Observer, Progress, ToolContext};
+use super::hosts::AskedHosts;
+use super::{EventKind, Patience, Registry};
+use crate::contract::{
+    CallId, HostRecord, HostRequest, HostVerdict, NetChange, Observer, Progress, Result,
+    ToolContext,
+};
 use crate::policy::Grant;
 use crate::store::Record;
 
@@ -22,6 +27,10 @@ pub(super) struct Reporter {
     pub caller: Option<mpsc::Sender<Progress>>,
     pub grant: Option<Arc<Grant>>,
     pub changed_files: Arc<ChangedFiles>,
+    /// When the call arrived.
+    pub started: Instant,
+    pub patience: Patience,
+    pub asked_hosts: AskedHosts,
 }
 
 impl Observer for Reporter {
@@ -41,6 +50,22 @@ impl Observer for Reporter {
         self.grant
             .as_ref()
             .is_none_or(|grant| grant.lets_contact(host))
+    }
+
+    fn judge_host(&self, request: &HostRequest<'_>) -> HostVerdict {
+        self.verdict_on(request)
+    }
+
+    fn record_hosts(&self, mut hosts: Vec<HostRecord>) -> BoxFuture<'static, Result<()>> {
+        for record in &mut hosts {
+            record.host = self.registry.secrets.mask(&record.host).into_owned();
+        }
+        let appended = self.registry.store.audit.append(&Record::Hosts {
+            call_id: self.call_id,
+            token: self.context.token_name(),
+            hosts: &hosts,
+        });
+        async { Ok(appended.await?) }.boxed()
     }
 
     fn may_write(&self, path: &str, can_be_undone: bool) -> bool {

@@ -53,7 +53,8 @@ impl Tool for ResumeCall {
             ErrorCode::Conflict,
             "The approval was already used, or what the call touches has changed since its preview.",
         )
-        .security("It approves nothing. The call runs once, as previewed, and is recorded under its own tool's name.")
+        .security("It approves nothing. The call runs once, as previewed, and is recorded under its own tool's name. \
+             For one of a command's `blocked_hosts` it only waits for the decision, and runs nothing.")
     }
 
     async fn plan(&self, _: &Call, _: Input) -> Result<Plan<Self::Prepared>> {
@@ -70,6 +71,8 @@ impl Tool for ResumeCall {
 pub(super) enum Resumed {
     Waiting(Subject, Arc<Ticket>),
     Finished(Reply),
+    /// It is a command's host, and no call.
+    Host(Arc<Ticket>),
 }
 
 type Outcome = watch::Sender<Option<(Reply, Instant)>>;
@@ -134,6 +137,9 @@ impl Attempt {
             .filter(|ticket| Arc::ptr_eq(&ticket.request.context.token, &token))
         {
             let request = &ticket.request;
+            if request.intent.is_connection {
+                return Ok(Resumed::Host(ticket));
+            }
             self.decided_by("scope");
             // Both this request and the first one may have narrowed the tools.
             let tool = registry.find(&self.context, &request.tool)?;

@@ -1,10 +1,12 @@
 //! Finding calls in the audit log.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 use sqlx::{QueryBuilder, Sqlite, SqlitePool};
 
 use super::{CallRecord, Result};
-use crate::contract::{CallId, Time};
+use crate::contract::{CallId, HostRecord, Time};
 
 #[derive(Debug, Default)]
 pub(crate) struct CallFilter {
@@ -160,6 +162,23 @@ impl CallQueries {
             }
         }
         Ok(call.map(|call| (call, job)))
+    }
+
+    /// The hosts that a call's command tried to reach, by name.
+    pub(crate) async fn hosts(&self, id: CallId) -> Result<Vec<HostRecord>> {
+        let lists: Vec<String> = sqlx::query_scalar(
+            "SELECT record -> 'hosts' FROM audit WHERE call_id = ? AND kind = 'hosts' ORDER BY seq",
+        )
+        .bind(id.to_string())
+        .fetch_all(&self.0)
+        .await?;
+        let mut latest = BTreeMap::new();
+        for list in lists {
+            for record in serde_json::from_str::<Vec<HostRecord>>(&list)? {
+                latest.insert(record.host.clone(), record);
+            }
+        }
+        Ok(latest.into_values().collect())
     }
 
     /// Calls with an intent and no result, oldest first.

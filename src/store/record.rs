@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use crate::contract::{CallId, Effect, Time};
+use crate::contract::{CallId, Effect, HostRecord, Time};
 
 #[derive(Debug, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
@@ -24,6 +24,12 @@ pub(crate) enum Record<'a> {
         call_id: CallId,
         token: &'a str,
         paths: &'a [String],
+    },
+    /// Hosts that a command tried to reach. A later entry for the same host replaces an earlier one.
+    Hosts {
+        call_id: CallId,
+        token: &'a str,
+        hosts: &'a [HostRecord],
     },
     /// A call's reply was given again, for its `Idempotency-Key`.
     Replay { call_id: CallId, token: &'a str },

@@ -54,7 +54,7 @@ pub(crate) struct GrantedTool<'a> {
 ///
 /// Such a limit never widens a grant: the calls that it was meant to narrow ask.
 pub(crate) fn unbound_limit(rule: &GrantRule, tools: &[GrantedTool<'_>]) -> Option<String> {
-    let bindable: Vec<_> = tools.iter().flat_map(|tool| tool.limits).copied().collect();
+    let mut bindable: Vec<_> = tools.iter().flat_map(|tool| tool.limits).copied().collect();
     if rule.command_prefix.is_some() && rule.limits_files_or_requests() {
         return Some(
             "A command cannot be held to paths, hosts or methods, so with those command_prefix \
@@ -69,6 +69,19 @@ pub(crate) fn unbound_limit(rule: &GrantRule, tools: &[GrantedTool<'_>]) -> Opti
             "A command with the full network cannot be held to hosts. Leave out one of the two."
                 .to_owned(),
         );
+    }
+    if bindable.contains(&GrantLimit::Command) && rule.hosts.is_some() {
+        if rule.covers_connections() {
+            bindable.push(GrantLimit::Hosts);
+        } else if rule.names_hosts_for_commands() {
+            return Some(
+                "A command's connections cannot be held to methods, or undone. Leave out methods and undoable_only."
+                    .to_owned(),
+            );
+        } else if !bindable.contains(&GrantLimit::Hosts) {
+            let advice = "To let commands connect to them, set network to \"hosts\".";
+            return Some(format!("{} {advice}", binds_no_tool("hosts", rule)));
+        }
     }
     let lists = [
         ("paths", GrantLimit::Paths, &rule.paths),
@@ -105,7 +118,7 @@ pub(crate) fn unbound_limit(rule: &GrantRule, tools: &[GrantedTool<'_>]) -> Opti
 fn never_covered(rule: &GrantRule, tool: &GrantedTool<'_>) -> Option<String> {
     let is_given = |limit: &GrantLimit| match limit {
         GrantLimit::Paths => rule.paths.is_some(),
-        GrantLimit::Command => rule.command_prefix.is_some(),
+        GrantLimit::Command => rule.command_prefix.is_some() || rule.covers_connections(),
         GrantLimit::Hosts => rule.hosts.is_some(),
         GrantLimit::Methods => rule.methods.is_some(),
     };

@@ -12,10 +12,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::RwLock;
+use tokio::sync::watch;
 
 pub(crate) use self::binding::{GrantedTool, unbound_limit};
 use self::paths::PathPatterns;
-pub(crate) use self::suggested::suggested_grant;
+pub(crate) use self::suggested::{suggested_grant, suggested_lasting_grant};
 pub(crate) use self::words::in_words;
 use crate::config::GrantRule;
 use crate::contract::{
@@ -74,11 +75,15 @@ impl Grant {
         if intent.always_asks || !self.is_live() || !self.is_for(context, tool) {
             return false;
         }
+        if intent.is_connection && !self.rule.covers_connections() {
+            return false;
+        }
         if self.rule.undoable_only && !intent.can_be_undone() {
             return false;
         }
         let effects = &intent.effects;
-        if self.rule.network != NetworkAccess::Full && effects.iter().any(Effect::opens_network) {
+        if self.rule.network != NetworkAccess::Full && effects.iter().any(Effect::has_full_network)
+        {
             return false;
         }
         if !self.rule.names_effects() {
@@ -162,17 +167,24 @@ impl Grant {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Grants(RwLock<Vec<Arc<Grant>>>);
+pub(crate) struct Grants {
+    all: RwLock<Vec<Arc<Grant>>>,
+    revocations: watch::Sender<()>,
+}
 
 impl Grants {
+    /// It is marked as changed whenever a grant is taken back.
+    pub(crate) fn revocations(&self) -> watch::Receiver<()> {
+        self.revocations.subscribe()
+    }
     pub(crate) fn add(&self, grant: Arc<Grant>) {
-        let mut grants = self.0.write();
+        let mut grants = self.all.write();
         grants.retain(|grant| grant.is_live() || grant.is_stored());
         grants.push(grant);
     }
 
     pub(crate) fn list(&self) -> Vec<Arc<Grant>> {
-        let grants = self.0.read();
+        let grants = self.all.read();
         grants
             .iter()
             .filter(|grant| grant.is_live())
@@ -186,7 +198,7 @@ impl Grants {
         tool: &str,
         intent: &Intent,
     ) -> Option<Arc<Grant>> {
-        let grants = self.0.read();
+        let grants = self.all.read();
         let covering = |intent: &Intent| {
             let mut grants = grants.iter();
             grants.find(|grant| grant.covers(context, tool, intent))
@@ -201,15 +213,15 @@ impl Grants {
 
     /// Removes the grants that `select` picks, and gives them.
     pub(crate) fn revoke(&self, select: impl Fn(&Grant) -> bool) -> Vec<Arc<Grant>> {
-        self.0
-            .write()
-            .extract_if(.., |grant| select(grant))
-            .collect()
+        let mut grants = self.all.write();
+        self.revocations.send_replace(());
+        grants.extract_if(.., |grant| select(grant)).collect()
     }
 
     /// Takes one tool out of every grant. Gives the grants that named it, as they are now.
     pub(crate) fn revoke_tool(&self, tool: &str) -> Vec<Arc<Grant>> {
-        let mut grants = self.0.write();
+        let mut grants = self.all.write();
+        self.revocations.send_replace(());
         let mut touched = Vec::new();
         for grant in grants.iter_mut() {
             if grant.rule.tools.iter().any(|name| name == tool) {

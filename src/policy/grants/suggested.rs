@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use super::{Grant, paths};
 use crate::config::{ArgvPrefix, GrantRule};
-use crate::contract::{CommandEffect, Effect, Intent, ToolContext};
+use crate::contract::{CommandEffect, Effect, Intent, NetworkAccess, ToolContext};
 
 const WORKING_DAY_SECS: u32 = 8 * 3600;
 /// A person does not read a longer list.
@@ -49,6 +49,8 @@ pub(crate) fn suggested_grant(
                 paths.insert(pattern_for(tool, path, *recursive));
             }
             Effect::Command(command) => name_command(&mut rule, command)?,
+            // In a grant, this name would stand for many hosts.
+            Effect::Network { host, .. } if host.contains('*') => return None,
             Effect::Network { host, method } => {
                 hosts.insert(host.clone());
                 methods.extend(method.clone());
@@ -63,6 +65,9 @@ pub(crate) fn suggested_grant(
         .effects
         .iter()
         .any(|effect| matches!(effect, Effect::Write { .. }));
+    if intent.is_connection {
+        rule.network = NetworkAccess::Hosts;
+    }
     rule.undoable_only = writes && intent.can_be_undone();
     let listed = |set: BTreeSet<String>| (!set.is_empty()).then(|| Vec::from_iter(set));
     rule.paths = listed(paths);
@@ -70,6 +75,23 @@ pub(crate) fn suggested_grant(
     rule.methods = listed(methods);
     let grant = Grant::new(rule).ok()?;
     grant.covers(context, tool, intent).then_some(grant.rule)
+}
+
+/// For a command's host alone, which a project needs again every day.
+pub(crate) fn suggested_lasting_grant(
+    context: &ToolContext,
+    tool: &str,
+    intent: &Intent,
+) -> Option<GrantRule> {
+    if !intent.is_connection {
+        return None;
+    }
+    Some(GrantRule {
+        session: None,
+        ttl_secs: None,
+        lasting: true,
+        ..suggested_grant(context, tool, intent)?
+    })
 }
 
 fn pattern_for(tool: &str, path: &str, recursive: bool) -> String {
@@ -98,7 +120,9 @@ fn name_command(rule: &mut GrantRule, command: &CommandEffect) -> Option<()> {
     }
     rule.command_prefix = Some(ArgvPrefix::of(&command.argv));
     rule.exact_command = true;
-    rule.network = command.network;
+    if command.network == NetworkAccess::Full {
+        rule.network = NetworkAccess::Full;
+    }
     rule.cwd = Some(command.cwd.clone());
     Some(())
 }

@@ -76,10 +76,17 @@ fn consequences(rule: &GrantRule) -> Vec<String> {
         };
         let methods = methods.join(", ").to_ascii_uppercase();
         sentences.push(format!("It covers only {methods} requests {hosts}."));
+    } else if rule.covers_connections() {
+        sentences.push(
+            "It covers all that is sent there, which can be anything that the agent has read. It lets no command run.".to_owned(),
+        );
     } else if rule.hosts.is_some() {
         sentences.push(
             "It covers all requests to any URL there, also those that change or delete.".to_owned(),
         );
+    }
+    if rule.network == NetworkAccess::Hosts && rule.hosts.is_none() {
+        sentences.push("It allows no host, so commands ask for each.".to_owned());
     }
     if rule.undoable_only {
         sentences.push("What cannot be undone still asks.".to_owned());

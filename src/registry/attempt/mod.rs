@@ -161,6 +161,9 @@ impl Attempt {
                     ticket = Some(its_ticket);
                 }
                 resume::Resumed::Finished(reply) => return Ok(Ending::Earlier(reply)),
+                resume::Resumed::Host(ticket) => {
+                    return self.await_host(&ticket).await.map(Ending::Output);
+                }
             }
         }
         let plan = self.plan_with_consent(&subject, ticket).await?;

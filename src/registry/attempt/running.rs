@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Attempt;
 use crate::contract::{Call, Effect, ErrorCode, Plan, Result, Run, ToolContext, ToolError};
+use crate::registry::hosts::AskedHosts;
 use crate::registry::reporter::Reporter;
 use crate::registry::{EventKind, Registered, Registry, Reply, bounds};
 
@@ -31,6 +32,9 @@ impl Attempt {
             caller: self.progress.clone(),
             grant: self.grant.clone(),
             changed_files: Arc::clone(&self.changed_files),
+            started: self.started,
+            patience: self.patience,
+            asked_hosts: AskedHosts::default(),
         };
         Call {
             id: self.record.call_id,

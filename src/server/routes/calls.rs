@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::{IntoParams, ToSchema};
 
-use crate::contract::{ErrorCode, Time, ToolContext, blocking};
+use crate::contract::{ErrorCode, HostRecord, Time, ToolContext, blocking};
 use crate::server::auth::Bearer;
 use crate::server::extract::{Query, Segment};
 use crate::server::problem::Result;
@@ -129,6 +129,9 @@ pub(crate) struct CallDetail {
     /// How its command ended, if that outlived the call.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub job: Option<Value>,
+    /// The hosts that its command tried to reach with `network: "hosts"`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hosts: Vec<HostRecord>,
 }
 
 /// Show one recorded call
@@ -159,5 +162,6 @@ pub(crate) async fn get_call(
         call,
         undoable,
         job,
+        hosts: store.calls.hosts(id).await?,
     }))
 }

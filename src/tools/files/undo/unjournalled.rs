@@ -43,7 +43,7 @@ pub(super) async fn find(
 }
 
 fn network_reason(record: &CallRecord) -> Option<&'static str> {
-    let had_network = record.effects.iter().flatten().any(Effect::opens_network);
+    let had_network = record.effects.iter().flatten().any(Effect::has_network);
     had_network.then_some("It had the network, and what it did there is not undone.")
 }
 

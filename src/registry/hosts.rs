@@ -1,0 +1,238 @@
+//! Deciding which hosts a running command may connect to.
+//!
+//! A grant is looked up for each connection. An approval holds for one run of the command that it names.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use blake3::Hash;
+use futures_util::FutureExt;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use super::Registry;
+use super::attempt::Attempt;
+use super::reporter::Reporter;
+use crate::contract::{
+    Effect, ErrorCode, HostRequest, HostVerdict, Intent, Preview, Result, ToolContext, ToolError,
+    json, text,
+};
+use crate::policy::{ApprovalRequest, Decision, Ticket, Unasked};
+
+/// For each token. A person does not get through more, and calls need room to wait too.
+const MAX_WAITING_HOSTS: usize = 32;
+/// A refusal comes this long before the reply is due, so that the command can fail within its call.
+const FAILING_TIME: Duration = Duration::from_millis(1500);
+
+/// What one command has asked for, by host.
+#[derive(Default)]
+pub(super) struct AskedHosts(Mutex<HashMap<String, Asked>>);
+
+struct Asked {
+    ticket: Arc<Ticket>,
+    /// Its retries share one wait.
+    held_until: Instant,
+}
+
+fn intent_of(request: &HostRequest<'_>) -> Intent {
+    let host = request.host;
+    let line = text::shortened(request.line, 2000);
+    Intent {
+        effects: vec![Effect::Network {
+            host: host.to_owned(),
+            method: None,
+        }],
+        preview: Preview {
+            summary: format!("Connect to {host}, for the command {line}"),
+            diff: None,
+            warnings: vec![
+                "An allowed host can be sent anything that the agent has read.".to_owned(),
+            ],
+        },
+        is_connection: true,
+        ..Intent::default()
+    }
+}
+
+impl Reporter {
+    pub(super) fn verdict_on(&self, request: &HostRequest<'_>) -> HostVerdict {
+        let registry = &self.registry;
+        let intent = intent_of(request);
+        let mut asked_hosts = self.asked_hosts.0.lock();
+        loop {
+            if let Some(verdict) = self.granted(request, &intent) {
+                return verdict;
+            }
+            let Some(Asked { ticket, held_until }) = asked_hosts.get(request.host) else {
+                let Some(ticket) = self.ask(request, &intent) else {
+                    return HostVerdict::NotAsked;
+                };
+                let held_until = self.end_of_hold();
+                asked_hosts.insert(request.host.to_owned(), Asked { ticket, held_until });
+                continue;
+            };
+            let approval_id = ticket.id.clone();
+            if ticket.decision() == Decision::Approved {
+                ticket.spend(self.call_id);
+            }
+            let decision = ticket.decision();
+            if decision != Decision::Pending {
+                registry.approvals.close(ticket);
+            }
+            match decision {
+                Decision::Pending => return self.pending(ticket, *held_until),
+                Decision::Used(call) if call == self.call_id => {
+                    return HostVerdict::Allowed {
+                        decided_by: format!("approval:{approval_id}"),
+                        withdrawn: std::future::pending().boxed(),
+                    };
+                }
+                Decision::Denied(reason) => {
+                    return HostVerdict::Denied {
+                        approval_id,
+                        reason,
+                    };
+                }
+                // It was decided just now, so it is judged again.
+                Decision::Approved => {}
+                Decision::Granted | Decision::Used(_) | Decision::Lapsed => {
+                    asked_hosts.remove(request.host);
+                }
+            }
+        }
+    }
+
+    fn granted(&self, request: &HostRequest<'_>, intent: &Intent) -> Option<HostVerdict> {
+        let registry = &self.registry;
+        let rule = Unasked::for_connection(&registry.grants, &self.context, &self.tool, intent)?;
+        // An approval of this very host must not be left over for when the grant is gone.
+        if let Some(open) = registry.approvals.open_for(&self.key_of(request)) {
+            registry.withdraw(&open);
+        }
+        let withdrawn = Arc::clone(registry).no_longer_granted(
+            Arc::clone(&self.context),
+            self.tool.clone(),
+            intent.clone(),
+        );
+        Some(HostVerdict::Allowed {
+            decided_by: rule.to_string(),
+            withdrawn: withdrawn.boxed(),
+        })
+    }
+
+    fn pending(&self, ticket: &Arc<Ticket>, held_until: Instant) -> HostVerdict {
+        let may_be_answered = self.patience.is_explicit || self.registry.events.is_watched();
+        let is_held = may_be_answered && Instant::now() < held_until;
+        let awaited = Arc::clone(ticket);
+        let hold = async move {
+            drop(tokio::time::timeout_at(held_until.into(), awaited.decided()).await);
+        };
+        HostVerdict::Pending {
+            approval_id: ticket.id.clone(),
+            hold: is_held.then(|| hold.boxed()),
+        }
+    }
+
+    fn end_of_hold(&self) -> Instant {
+        let now = Instant::now();
+        let wait = self.patience.wait;
+        let within_call = self.started + wait.saturating_sub(FAILING_TIME);
+        if within_call > now + wait / 2 {
+            within_call
+        } else {
+            now + wait
+        }
+    }
+
+    /// Equal for the same command of the same conversation, so that a second run finds the approval.
+    fn key_of(&self, request: &HostRequest<'_>) -> Hash {
+        let context = &self.context;
+        let caller = (context.token.identity(), &context.session, &self.tool);
+        json::hash(&(caller, request.host, request.command))
+    }
+
+    /// `None` if too much waits already.
+    fn ask(&self, request: &HostRequest<'_>, intent: &Intent) -> Option<Arc<Ticket>> {
+        let approvals = &self.registry.approvals;
+        let call_key = self.key_of(request);
+        if let Some(open) = approvals.open_for(&call_key) {
+            return Some(open);
+        }
+        let is_tokens_host = |ticket: &Arc<Ticket>| {
+            ticket.request.intent.is_connection
+                && Arc::ptr_eq(&ticket.request.context.token, &self.context.token)
+        };
+        if approvals
+            .pending()
+            .into_iter()
+            .filter(is_tokens_host)
+            .count()
+            >= MAX_WAITING_HOSTS
+        {
+            return None;
+        }
+        let approval = ApprovalRequest {
+            context: Arc::clone(&self.context),
+            tool: self.tool.clone(),
+            arguments: Arc::new(json!({"host": request.host, "command": request.line})),
+            call_key,
+            intent: intent.clone(),
+        };
+        let (ticket, is_new) = approvals.request(approval).ok()?;
+        if is_new {
+            self.registry.announce_request(&ticket);
+        }
+        Some(ticket)
+    }
+}
+
+impl Registry {
+    async fn no_longer_granted(
+        self: Arc<Self>,
+        context: Arc<ToolContext>,
+        tool: String,
+        intent: Intent,
+    ) {
+        let mut revocations = self.grants.revocations();
+        while let Some(Unasked::Grant(grant)) =
+            Unasked::for_connection(&self.grants, &context, &tool, &intent)
+        {
+            let lifetime = grant.expires().map_or(Duration::MAX, |end| end.remaining());
+            drop(tokio::time::timeout(lifetime, revocations.changed()).await);
+        }
+    }
+}
+
+impl Attempt {
+    /// For `resume_call`. It only waits, since the command may have done part of its work, or may still run.
+    pub(super) async fn await_host(&mut self, ticket: &Ticket) -> Result<Value> {
+        self.wait_for(ticket.decided(), self.started + self.patience.wait)
+            .await?;
+        let id = &ticket.id;
+        let host = ticket.request.arguments["host"]
+            .as_str()
+            .unwrap_or_default();
+        let refusal = match ticket.decision() {
+            Decision::Approved | Decision::Granted | Decision::Used(_) => {
+                let note = "The operator has allowed this host, and nothing was run by this call. \
+                            If the command has failed, send exactly the same command again.";
+                return Ok(json!({"host": host, "allowed": true, "note": note}));
+            }
+            Decision::Pending => ErrorCode::ApprovalRequired.with(format!(
+                "The operator has not decided on {host} yet ({id}). Tell the user, then call resume_call again."
+            )),
+            Decision::Denied(reason) => {
+                let reason = reason.map(|reason| format!(" The reason given: {reason}"));
+                let reason = reason.unwrap_or_default();
+                ErrorCode::ApprovalDenied.with(format!("The operator denied {host}, so do without it.{reason}"))
+            }
+            Decision::Lapsed => ErrorCode::Conflict
+                .with("That request for approval has lapsed. Run the command again to ask anew."),
+        };
+        Err(ToolError {
+            approval_id: Some(id.clone()),
+            ..refusal
+        })
+    }
+}

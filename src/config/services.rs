@@ -1,9 +1,14 @@
 //! The settings that name other programs and services.
 
+use std::fmt;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use percent_encoding::percent_decode_str;
 use serde::Deserialize;
+use url::Url;
 
 use super::sections::positive;
 use super::{EnvSetting, HttpUrl};
@@ -140,9 +145,56 @@ impl TryFrom<String> for HostPort {
     }
 }
 
+/// An HTTP proxy, perhaps with a user and a password.
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct ProxyUrl(Url);
+
+impl TryFrom<String> for ProxyUrl {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        match Url::parse(&text) {
+            Ok(url)
+                if url.scheme() == "http"
+                    && url.path() == "/"
+                    && url.query().is_none()
+                    && url.fragment().is_none() =>
+            {
+                Ok(Self(url))
+            }
+            _ => Err(
+                "a proxy is written as \"http://proxy.example.com:3128\", with any login percent-encoded. \
+                      https://, SOCKS and PAC files do not work",
+            ),
+        }
+    }
+}
+
+impl fmt::Debug for ProxyUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.origin().ascii_serialization())
+    }
+}
+
+impl ProxyUrl {
+    pub(crate) fn url(&self) -> &Url {
+        &self.0
+    }
+
+    /// The value for `Proxy-Authorization`, if there is a login.
+    pub(crate) fn authorization(&self) -> Option<String> {
+        let user = Some(self.0.username()).filter(|user| !user.is_empty())?;
+        let login = format!("{user}:{}", self.0.password().unwrap_or_default());
+        let login = Vec::from_iter(percent_decode_str(&login));
+        Some(format!("Basic {}", BASE64_STANDARD.encode(login)))
+    }
+}
+
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct WebSettings {
+    pub proxy: Option<ProxyUrl>,
     pub allow_private_hosts: Vec<HostPort>,
     pub max_body_mb: NonZeroU32,
     pub timeout_secs: NonZeroU32,
@@ -151,6 +203,7 @@ pub(crate) struct WebSettings {
 impl Default for WebSettings {
     fn default() -> Self {
         Self {
+            proxy: None,
             allow_private_hosts: Vec::new(),
             max_body_mb: positive(10),
             timeout_secs: positive(45),

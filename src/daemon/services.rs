@@ -13,6 +13,7 @@ use crate::upstream::comfyui::ComfyUi;
 use crate::upstream::graphchan::Graphchan;
 use crate::upstream::mcp::McpServer;
 use crate::upstream::model::Model;
+use crate::upstream::web::Web;
 
 /// Nothing is dialled yet. The credentials join `secrets`.
 pub(super) fn from_settings(
@@ -56,7 +57,13 @@ pub(super) fn from_settings(
         secrets.extend(server.keys().map(SecretString::from));
         mcp_servers.push(Arc::new(server));
     }
+    if let Some(proxy) = &settings.web.proxy {
+        secrets.extend(proxy.url().password().map(SecretString::from));
+        let header = proxy.authorization().unwrap_or_default();
+        secrets.extend(header.split_whitespace().last().map(SecretString::from));
+    }
     Ok(Services {
+        web: Arc::new(Web::new(&settings.web)),
         mcp_servers,
         graphchan: Arc::new(Graphchan::new(&settings.graphchan)),
         comfyui: Arc::new(ComfyUi::new(&settings.comfyui, comfyui)),

@@ -18,6 +18,7 @@ use url::{Host, Url};
 
 /// The services that the settings can name. One that is not set up refuses each request.
 pub(crate) struct Services {
+    pub web: Arc<web::Web>,
     pub comfyui: Arc<comfyui::ComfyUi>,
     pub model: Arc<model::Model>,
     pub graphchan: Arc<graphchan::Graphchan>,
@@ -34,11 +35,14 @@ pub(crate) fn install_crypto() {
 }
 
 pub(crate) fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        Some(Host::Domain(name)) => name == "localhost",
-        None => false,
+    url.host().is_some_and(|host| is_loopback_host(&host))
+}
+
+fn is_loopback_host(host: &Host<impl AsRef<str>>) -> bool {
+    match host {
+        Host::Ipv4(address) => address.is_loopback(),
+        Host::Ipv6(address) => address.is_loopback(),
+        Host::Domain(name) => name.as_ref() == "localhost",
     }
 }
 

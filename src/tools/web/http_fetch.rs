@@ -37,7 +37,7 @@ const METHOD_OVERRIDES: [&str; 3] = [
 ];
 
 pub(crate) struct HttpFetch {
-    web: Web,
+    web: Arc<Web>,
     workspace: Workspace,
     pages: Pages,
 }
@@ -131,7 +131,7 @@ impl Tool for HttpFetch {
             .error(ErrorCode::NotText, "The answer is binary, and `save_to` is not set.")
             .error(ErrorCode::TooLarge, "A download is over `web.max_body_mb` or `workspace.max_file_size_mb`.")
             .error(ErrorCode::UpstreamError, "The server cannot be reached.")
-            .security("A request can carry out all that the agent has read. Headers and bodies never follow a redirect to another origin, and proxy variables are ignored.")
+            .security("A request can carry out all that the agent has read. Headers and bodies never follow a redirect to another origin, and only `web.proxy` names a proxy.")
     }
 
     async fn plan(&self, call: &Call, mut input: Input) -> Result<Plan<Errand>> {
@@ -226,7 +226,7 @@ impl Tool for HttpFetch {
 impl HttpFetch {
     pub(crate) fn new(equipment: &Equipment<'_>) -> Self {
         Self {
-            web: Web::new(&equipment.settings.web),
+            web: Arc::clone(&equipment.services.web),
             workspace: equipment.workspace.clone(),
             pages: Pages::default(),
         }

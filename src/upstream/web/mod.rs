@@ -1,8 +1,7 @@
 //! Requests to addresses that an agent chose. Each hop is resolved once, checked, and dialled at that very address.
 
 mod addresses;
-
-use std::net::{IpAddr, SocketAddr};
+mod route;
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -11,10 +10,12 @@ use reqwest::header::{
 };
 use reqwest::{Method, Response, StatusCode};
 use rustls_platform_verifier::ConfigVerifierExt;
-use url::{Host, Url};
+use url::Url;
 
+use self::route::Route;
+pub(crate) use self::route::{DialError, Dialled, loopback_addresses};
 use super::{client_builder, read_up_to, root_cause};
-use crate::config::{HostPort, WebSettings};
+use crate::config::WebSettings;
 use crate::contract::{ErrorCode, Result, ToolError, text};
 
 const MAX_REDIRECTS: usize = 10;
@@ -69,68 +70,39 @@ impl Web {
 
     /// Refuses what can be refused with no question to a name server.
     pub(crate) async fn check_literal(&self, url: &Url) -> Result<()> {
-        match url.host() {
-            Some(Host::Domain(name)) if name != "localhost" => Ok(()),
-            _ => self.addresses(url).await.map(drop),
+        if self.is_plainly_private(url).await {
+            return Err(DialError::Private.for_fetch(url));
         }
+        Ok(())
     }
 
-    async fn addresses(&self, url: &Url) -> Result<Vec<SocketAddr>> {
-        let (Some(host), Some(port), "http" | "https") =
-            (url.host(), url.port_or_known_default(), url.scheme())
-        else {
-            return Err(ErrorCode::AccessDenied.with(format!(
-                "{} is no http or https URL, so it was not fetched.",
-                text::quoted(url.as_str())
-            )));
-        };
-        let found: Vec<SocketAddr> = match host {
-            Host::Domain(name) => tokio::net::lookup_host((name, port))
-                .await
-                .map_err(|_| failed(url, "its name was not found"))?
-                .collect(),
-            Host::Ipv4(address) => vec![(address, port).into()],
-            Host::Ipv6(address) => vec![(address, port).into()],
-        };
-        let is_listed = |host: Host| {
-            self.settings
-                .allow_private_hosts
-                .contains(&HostPort(host, port))
-        };
-        let allowed = found
-            .into_iter()
-            .map(|address| SocketAddr::new(address.ip().to_canonical(), port))
-            .filter(|address| {
-                let by_number = match address.ip() {
-                    IpAddr::V4(address) => Host::Ipv4(address),
-                    IpAddr::V6(address) => Host::Ipv6(address),
-                };
-                is_listed(host.to_owned())
-                    || is_listed(by_number)
-                    || (addresses::is_public(address.ip()) && !addresses::is_this_machine(*address))
-            });
-        Some(allowed.collect::<Vec<_>>()).filter(|allowed| !allowed.is_empty()).ok_or_else(|| {
-            ErrorCode::AccessDenied.with(format!(
-                "{} is a local or private address. The operator can list it in web.allow_private_hosts.",
-                host_of(url)
-            ))
-        })
-    }
-
-    async fn send(
-        &self,
-        Request {
+    async fn send(&self, request: &Request) -> Result<Response> {
+        let Request {
             method,
             url,
             headers,
             body,
-        }: &Request,
-    ) -> Result<Response> {
-        let addresses = self.addresses(url).await?;
-        // A proxy would dial an address that was never checked.
-        let builder = client_builder()
-            .no_proxy()
-            .resolve_to_addrs(url.host_str().unwrap_or_default(), &addresses);
+        } = request;
+        if !matches!(url.scheme(), "http" | "https") {
+            return Err(ErrorCode::AccessDenied.with(format!(
+                "{} is no http or https URL, so it was not fetched.",
+                text::quoted(url.as_str())
+            )));
+        }
+        // A proxy from the environment would dial an address that was never checked.
+        let builder = client_builder().no_proxy();
+        let builder = match self
+            .route(url)
+            .await
+            .map_err(|error| error.for_fetch(url))?
+        {
+            Route::Direct(addresses) => {
+                builder.resolve_to_addrs(url.host_str().unwrap_or_default(), &addresses)
+            }
+            Route::Proxy(proxy) => builder
+                .proxy(reqwest::Proxy::all(proxy.url().clone()).map_err(ToolError::internal)?),
+        };
+        let is_proxied = self.settings.proxy.is_some();
         let builder = match url.scheme() {
             "https" => builder.tls_backend_preconfigured(
                 self.tls
@@ -149,10 +121,14 @@ impl Web {
                 .headers(headers.clone()),
             |request, body| request.body(body.clone()),
         );
-        request
-            .send()
-            .await
-            .map_err(|error| failed(url, root_cause(&error)))
+        request.send().await.map_err(|error| {
+            let way = if is_proxied && error.is_connect() {
+                " (web.proxy is set)"
+            } else {
+                ""
+            };
+            failed(url, root_cause(&error) + way)
+        })
     }
 
     /// `may_contact` judges the hosts that redirects lead to.

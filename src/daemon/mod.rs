@@ -115,17 +115,18 @@ impl DaemonBuilder {
             public_url: public_url.into(),
         };
         let cut_short = recover(&store, &workspace).await?;
-        let runner = Arc::new(Runner::new(
-            sandbox,
-            workspace.clone(),
-            settings.undo.commands,
-        ));
 
         let mut secrets = Vec::new();
         for built_in in BuiltIn::ALL {
             secrets.extend(store.tokens.sync(built_in, &data_dir).await?);
         }
         let services = services::from_settings(&settings, root.path(), &mut secrets)?;
+        let runner = Arc::new(Runner::new(
+            sandbox,
+            workspace.clone(),
+            Arc::clone(&services.web),
+            settings.undo.commands,
+        ));
         let built_in = tools::built_in(&Equipment {
             settings: &settings,
             runner: &runner,

@@ -11,6 +11,7 @@ use super::helper::Confinement;
 use super::host_mounts::HostMounts;
 use super::seccomp::{self, Restrictions};
 use super::spec::{Access, SandboxSpec};
+use crate::contract::NetworkAccess;
 
 /// Where a command finds its home.
 pub(super) const HOME: &str = "/run/toolbooth-home";
@@ -49,7 +50,7 @@ impl Bubblewrap {
         if let Some(loopback) = &spec.command.loopback {
             confinement.network = Some(loopback.namespace.try_clone()?);
             command.arg("--share-net");
-        } else if spec.command.network {
+        } else if spec.command.network == NetworkAccess::Full {
             command.arg("--share-net");
         }
         // A session has a CPU priority that any member can lower, and the helper's outlasts the command.

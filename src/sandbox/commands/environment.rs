@@ -132,6 +132,9 @@ impl Environment {
         command.envs(by_kind.iter().copied());
         command.envs(spec.etc.operator.variables.iter().cloned());
         command.envs(&self.variables);
+        if let Some(proxy) = &spec.command.proxy {
+            command.envs(proxy.variables());
+        }
         if has_lasting_home {
             // They come last, so that no program there takes the place of one that is granted by name.
             let in_home = BIN_IN_HOME.map(|folder| folders.home.join(folder));

@@ -7,8 +7,8 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use landlock::{
-    ABI, Access as _, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset,
-    RulesetAttr, RulesetCreated, RulesetCreatedAttr, Scope,
+    ABI, Access as _, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, NetPort, PathBeneath,
+    Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr, Scope,
 };
 use rustix::fs::{FileType, Mode, OFlags};
 
@@ -31,6 +31,8 @@ const DEVICES: &[&str] = &[
     "/dev/urandom",
 ];
 
+/// From this version on, the kernel can keep a command to one TCP port.
+pub(super) const TCP_ABI: u8 = 4;
 /// From this version on, the kernel can keep a command to the unix sockets in its own folders.
 pub(crate) const UNIX_SOCKETS_ABI: u8 = 9;
 
@@ -72,10 +74,15 @@ pub(super) fn confine(
             Ok(ruleset)
         }
     });
+    let ruleset = ruleset.and_then(|ruleset| match &spec.command.proxy {
+        Some(proxy) => ruleset
+            .handle_access(AccessNet::BindTcp | AccessNet::ConnectTcp)?
+            .create()?
+            .add_rule(NetPort::new(proxy.port, AccessNet::ConnectTcp)),
+        None => ruleset.create(),
+    });
     let mut rules = Rules {
-        ruleset: ruleset
-            .and_then(Ruleset::create)
-            .map_err(io::Error::other)?,
+        ruleset: ruleset.map_err(io::Error::other)?,
         abi,
     };
     let read = AccessFs::from_read(abi);
@@ -168,7 +175,7 @@ pub(super) fn confine(
     let restrictions = Restrictions {
         shares_machine: true,
         unix_sockets: version >= UNIX_SOCKETS_ABI,
-        internet: spec.command.network,
+        network: spec.command.network,
         changes_attributes: spec.command.home.is_some(),
     };
     confinement.landlock = Some((ruleset, restrictions));

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use tokio::process::Command;
 
 use super::environment::Folders;
+use super::gate::filter::Held;
 use super::gate::{Area, Gate, Watcher};
 use super::handshake::Handshake;
 use super::helper::{self, Confinement, Supervised};
@@ -32,7 +33,13 @@ impl CommandSandbox {
         watcher: Option<Box<dyn Watcher>>,
     ) -> io::Result<Launched> {
         let mut confinement = Confinement::with_limits(&self.settings);
-        confinement.has_gate = watcher.is_some();
+        let is_held_to_port = matches!(tier, Tier::Landlock(_)) && spec.command.proxy.is_some();
+        let held = Held {
+            writes: watcher.is_some(),
+            tcp_sockets: is_held_to_port && self.gate.is_ok(),
+        };
+        let has_gate = held.writes || held.tcp_sockets;
+        confinement.gate = has_gate.then_some(held);
         if spec.command.terminal {
             confinement.pty = Some(Pty::open()?);
         }
@@ -68,7 +75,7 @@ impl CommandSandbox {
 
         // bubblewrap's own set-up passes the gate too, so that comes first.
         let mut gate = None;
-        if let Some(watcher) = watcher {
+        if has_gate {
             let listener = child.listener.take().ok_or(io::ErrorKind::NotConnected)?;
             let area = Area {
                 root: Arc::clone(&self.root),

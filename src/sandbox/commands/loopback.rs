@@ -55,11 +55,6 @@ impl Loopback {
 }
 
 impl CommandSandbox {
-    /// Whether a token's commands share a private loopback.
-    pub(crate) fn has_loopbacks(&self) -> bool {
-        matches!(&self.tier, Ok(Tier::Bubblewrap(bubblewrap)) if bubblewrap.can_nest)
-    }
-
     /// `None` unless the tier has loopbacks. This blocks.
     pub(crate) fn new_loopback(&self) -> crate::contract::Result<Option<Loopback>> {
         match &self.tier {

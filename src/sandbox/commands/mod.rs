@@ -10,7 +10,7 @@
 //! | Its home and its temporary folder | `scratch`, `conversations` |
 //! | What it does not see of the workspace | `masks/` |
 //! | How that differs from what the operator sees | `sight` |
-//! | Its network, and how the daemon reaches its ports | `loopback`, `sockets` |
+//! | Its network, and how the daemon reaches its ports | `loopback`, `proxy`, `sockets` |
 //! | How its writes are seen before they happen | `gate/` |
 //! | The process that starts it and outlives it | `helper/` |
 
@@ -30,6 +30,7 @@ mod loopback;
 mod masks;
 mod operator;
 mod process;
+mod proxy;
 mod pty;
 mod scratch;
 mod seccomp;
@@ -61,6 +62,7 @@ use self::masks::Index;
 pub(crate) use self::masks::Masks;
 pub(crate) use self::operator::{Applies, LEFT_OUT_HOST, LeftOut};
 pub(crate) use self::process::{Process, Usage};
+pub(crate) use self::proxy::ProxyAddress;
 pub(crate) use self::pty::{TERMINAL_COLUMNS, TERMINAL_ROWS};
 use self::scratch::{Scratch, Temporary};
 pub(crate) use self::shell::{Dialect, Shell};
@@ -142,9 +144,9 @@ impl CommandSandbox {
         })
     }
 
-    /// Whether commands get a variable of this name, which has a small letter. All that vary by command are in capitals.
+    /// Whether commands may get a variable of this name, which has a small letter.
     pub(crate) fn exports(&self, name: &str) -> bool {
-        self.environment.has(name)
+        self.environment.has(name) || proxy::LOWER_CASE_VARIABLES.contains(&name)
     }
 
     /// A private folder on disk, which is emptied at each start.
@@ -238,7 +240,7 @@ impl CommandSandbox {
     }
 }
 
-fn failed_start(error: io::Error) -> ToolError {
+pub(crate) fn failed_start(error: io::Error) -> ToolError {
     match error.kind() {
         io::ErrorKind::ArgumentListTooLong => ErrorCode::TooLarge
             .with("The command is too long for the kernel. Pass long text as stdin."),

@@ -14,6 +14,8 @@ use seccompiler::{
     SeccompFilter, SeccompRule, sock_filter,
 };
 
+use crate::contract::NetworkAccess;
+
 /// Calls that no development tool needs, and that reach beyond the sandbox or deep into the kernel.
 const NEVER: &[libc::c_long] = &[
     libc::SYS_add_key,
@@ -93,7 +95,8 @@ pub(super) struct Restrictions {
     pub shares_machine: bool,
     /// Something else keeps them from leading to the machine's other programs.
     pub unix_sockets: bool,
-    pub internet: bool,
+    /// With `Hosts`, Landlock says where TCP may connect, and the filter closes the ways round that.
+    pub network: NetworkAccess,
     pub changes_attributes: bool,
 }
 
@@ -101,7 +104,7 @@ impl Restrictions {
     pub(super) const IN_NAMESPACES: Self = Self {
         shares_machine: false,
         unix_sockets: true,
-        internet: true,
+        network: NetworkAccess::Full,
         changes_attributes: true,
     };
 }
@@ -134,18 +137,23 @@ pub(super) fn to_file(filter: &[sock_filter]) -> io::Result<OwnedFd> {
     Ok(file.into())
 }
 
-fn refused(restrictions: Restrictions) -> Result<BTreeMap<i64, Vec<SeccompRule>>, BackendError> {
-    let when = |conditions: &[(u8, SeccompCmpOp, libc::c_int)]| {
-        let condition = |(argument, comparison, value): &(u8, SeccompCmpOp, libc::c_int)| {
-            SeccompCondition::new(
-                *argument,
-                SeccompCmpArgLen::Dword,
-                comparison.clone(),
-                value.unsigned_abs().into(),
-            )
-        };
-        SeccompRule::new(conditions.iter().map(condition).collect::<Result<_, _>>()?)
+/// For each call, the rules by which it is refused. With none, it always is.
+type Refusals = BTreeMap<i64, Vec<SeccompRule>>;
+
+/// Holds when each of these arguments compares so.
+fn when(conditions: &[(u8, SeccompCmpOp, libc::c_int)]) -> Result<SeccompRule, BackendError> {
+    let condition = |(argument, comparison, value): &(u8, SeccompCmpOp, libc::c_int)| {
+        SeccompCondition::new(
+            *argument,
+            SeccompCmpArgLen::Dword,
+            comparison.clone(),
+            value.unsigned_abs().into(),
+        )
     };
+    SeccompRule::new(conditions.iter().map(condition).collect::<Result<_, _>>()?)
+}
+
+fn refused(restrictions: Restrictions) -> Result<Refusals, BackendError> {
     let lists = [
         (NEVER, true),
         (SHARED_IPC, restrictions.shares_machine),
@@ -177,12 +185,23 @@ fn refused(restrictions: Restrictions) -> Result<BTreeMap<i64, Vec<SeccompRule>>
         ],
     );
 
+    refuse_sockets(&mut calls, restrictions)?;
+    if restrictions.network == NetworkAccess::Hosts {
+        refuse_all_but_tcp_clients(&mut calls)?;
+    }
+    Ok(calls)
+}
+
+fn refuse_sockets(calls: &mut Refusals, restrictions: Restrictions) -> Result<(), BackendError> {
     // A unix socket leads to such things as the session bus and Docker, so even the network does not include it.
     let families = [
         (libc::AF_UNIX, restrictions.unix_sockets),
-        (libc::AF_INET, restrictions.internet),
-        (libc::AF_INET6, restrictions.internet),
-        (libc::AF_NETLINK, restrictions.internet),
+        (libc::AF_INET, restrictions.network != NetworkAccess::None),
+        (libc::AF_INET6, restrictions.network != NetworkAccess::None),
+        (
+            libc::AF_NETLINK,
+            restrictions.network == NetworkAccess::Full,
+        ),
     ];
     let is_other: Vec<_> = families
         .iter()
@@ -209,7 +228,38 @@ fn refused(restrictions: Restrictions) -> Result<BTreeMap<i64, Vec<SeccompRule>>
             ],
         );
     }
-    Ok(calls)
+    Ok(())
+}
+
+/// Landlock's rules hold only for `bind` and `connect`, and only for plain TCP.
+fn refuse_all_but_tcp_clients(calls: &mut Refusals) -> Result<(), BackendError> {
+    let sockets = calls.entry(libc::SYS_socket).or_default();
+    for family in [libc::AF_INET, libc::AF_INET6] {
+        let is_family = || (0, Eq, family);
+        for kind in (0..=0xf).filter(|kind| *kind != libc::SOCK_STREAM) {
+            sockets.push(when(&[is_family(), (1, MaskedEq(0xf), kind)])?);
+        }
+        sockets.push(when(&[
+            is_family(),
+            (2, Ne, 0),
+            (2, Ne, libc::IPPROTO_TCP),
+        ])?);
+    }
+    // It binds a socket that is not bound yet.
+    calls.insert(libc::SYS_listen, Vec::new());
+    // With this flag, sending connects.
+    let has_fast_open = MaskedEq(libc::MSG_FASTOPEN.unsigned_abs().into());
+    for (call, flags) in [
+        (libc::SYS_sendto, 3),
+        (libc::SYS_sendmsg, 2),
+        (libc::SYS_sendmmsg, 3),
+    ] {
+        calls.insert(
+            call,
+            vec![when(&[(flags, has_fast_open.clone(), libc::MSG_FASTOPEN)])?],
+        );
+    }
+    Ok(())
 }
 
 /// Answers "no such call" where the filter could not see what is asked: x32 numbers, `clone3` and io_uring.

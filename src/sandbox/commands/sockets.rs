@@ -23,6 +23,10 @@ pub(crate) struct Sockets {
 }
 
 impl Sockets {
+    pub(crate) fn is_private(&self) -> bool {
+        self.loopback.is_some()
+    }
+
     /// Ascending, and each once.
     pub(crate) async fn ports(&self) -> Vec<u16> {
         let addresses = self.listening().await;
@@ -53,7 +57,7 @@ impl Sockets {
 
     /// Whether a connection that the daemon has accepted was made by another command on the same loopback.
     pub(crate) async fn is_from_neighbour(&self, accepted: &TcpStream) -> io::Result<bool> {
-        if self.loopback.is_none() {
+        if !self.is_private() {
             return Ok(false);
         }
         let client = accepted.peer_addr()?;

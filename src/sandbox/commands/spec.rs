@@ -9,6 +9,8 @@ use super::etc::Etc;
 use super::host_mounts::HostMounts;
 use super::loopback::Loopback;
 use super::masks::Masks;
+use super::proxy::ProxyAddress;
+use crate::contract::NetworkAccess;
 use crate::sandbox::files::{Kind, Root};
 
 /// What a command may do with the workspace.
@@ -38,7 +40,9 @@ pub(crate) struct CommandSpec {
     /// From the workspace root.
     pub cwd: PathBuf,
     pub access: Access,
-    pub network: bool,
+    pub network: NetworkAccess,
+    /// With `NetworkAccess::Hosts`, its only way out.
+    pub proxy: Option<ProxyAddress>,
     /// Without one, an offline command under bubblewrap has a loopback to itself.
     pub loopback: Option<Arc<Loopback>>,
     pub terminal: bool,

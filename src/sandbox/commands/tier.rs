@@ -1,6 +1,7 @@
 //! The kinds of sandbox.
 
 use super::bubblewrap::Bubblewrap;
+use super::landlock::TCP_ABI;
 
 #[derive(Debug)]
 pub(crate) enum Tier {
@@ -16,6 +17,19 @@ impl Tier {
             Self::Bubblewrap(_) => "bubblewrap",
             Self::Landlock(_) => "landlock",
             Self::None => "none",
+        }
+    }
+
+    /// Why a command cannot be held to a proxy, as a clause.
+    pub(crate) fn why_no_proxy(&self) -> Option<&'static str> {
+        match self {
+            Self::Bubblewrap(bubblewrap) if !bubblewrap.can_nest => {
+                Some("this system refuses nested user namespaces")
+            }
+            Self::Landlock(abi) if *abi < TCP_ABI => {
+                Some("Landlock has rules for TCP only from Linux 6.7")
+            }
+            _ => None,
         }
     }
 

@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::changes::Changes;
 use super::hints::{self, Circumstances};
+use super::network::{Proxy, Traffic};
 use super::output::{Output, STDERR, STDOUT};
 use super::running::{Oversight, Running};
 use crate::config::megabytes;
@@ -65,6 +66,8 @@ pub(super) struct Job {
     /// `None` once it is closed.
     pub input: tokio::sync::Mutex<Option<pipe::Sender>>,
     pub stop: CancellationToken,
+    /// What its proxy has seen, if it has one.
+    pub traffic: Option<Arc<Traffic>>,
     /// `None` once it has ended.
     sockets: Mutex<Option<Sockets>>,
     changes: Mutex<ChangeSource>,
@@ -93,6 +96,7 @@ impl Job {
             lengths: Mutex::default(),
             input: input.into(),
             stop: call.halt.child_token(),
+            traffic: running.proxy.as_ref().map(Proxy::traffic),
             sockets: Mutex::new(Some(running.process.sockets())),
             end: watch::Sender::new(None),
         }
@@ -119,6 +123,13 @@ impl Job {
 
     pub(super) async fn ended(&self) {
         drop(self.end.subscribe().wait_for(Option::is_some).await);
+    }
+
+    pub(super) fn network_notes(&self) -> Vec<String> {
+        self.traffic
+            .as_deref()
+            .map(Traffic::notes)
+            .unwrap_or_default()
     }
 
     pub(super) fn sockets(&self) -> Option<Sockets> {
@@ -280,7 +291,7 @@ impl Job {
 
         let mut notes = Vec::from_iter(end.note.take());
         if let Some(exit_code) = end.exit_code {
-            let is_explained = !git_notes.is_empty();
+            let is_explained = !git_notes.is_empty() || !self.network_notes().is_empty();
             notes.extend(self.hints(oversight, exit_code, is_explained).await);
         }
         notes.extend(git_notes);

@@ -77,10 +77,14 @@ impl Invocation {
 
     fn warnings(&self, tier: &Tier) -> Vec<String> {
         let mut warnings = Vec::new();
-        if self.spec.network {
-            warnings.push(
+        match self.spec.network {
+            NetworkAccess::None => {}
+            NetworkAccess::Hosts => {
+                warnings.push("It can send all that it reads to the hosts that you allow.")
+            }
+            NetworkAccess::Full => warnings.push(
                 "It has the network, local services included, and can send out all that it reads.",
-            );
+            ),
         }
         let is_weak = match tier {
             Tier::Bubblewrap(_) => false,
@@ -125,6 +129,13 @@ fn access_of(call: &Call, request: &Request<'_>) -> Access {
 impl Runner {
     pub(super) async fn plan(&self, call: &Call, request: Request<'_>) -> Result<Plan<Invocation>> {
         let tier = self.sandbox.usable_tier()?;
+        if request.network == NetworkAccess::Hosts
+            && let Some(why) = tier.why_no_proxy()
+        {
+            return Err(ErrorCode::Unavailable.with(format!(
+                "network \"hosts\" does not work here, because {why}. Call again with network \"full\"."
+            )));
+        }
         let time_limit = self.time_limit(&request)?;
         let (view, folder) = self
             .workspace
@@ -142,7 +153,7 @@ impl Runner {
             blocking(move || reveal::locate(&view, &request.reveal)).await?
         };
 
-        let is_online = request.network == NetworkAccess::Full;
+        let is_online = request.network != NetworkAccess::None;
         let is_confined = !matches!(tier, Tier::None);
         let can_write = access == Access::ReadWrite || (!is_confined && !request.is_listed);
         let not_undoable = self.why_not_undoable(request.undo).filter(|_| can_write);
@@ -176,7 +187,8 @@ impl Runner {
             as_line: line.for_shell(),
             cwd: folder.real().to_owned(),
             access,
-            network: is_online,
+            network: request.network,
+            proxy: None,
             loopback: None,
             terminal: request.terminal,
             home: (!request.is_listed).then(|| call.context.token.identity()),

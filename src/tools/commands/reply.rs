@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use super::changes::Changes;
 use super::job::Job;
+use super::network::BlockedHost;
 use super::output::{Excerpt, Output, STDERR, STDOUT};
 use crate::contract::{Call, json, text};
 
@@ -45,6 +46,9 @@ pub(super) struct CommandOutput {
     call_id: String,
     /// So far, if it still runs.
     changes: Changes,
+    /// With network "hosts": those that it was kept from, or still waits for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    blocked_hosts: Option<Vec<BlockedHost>>,
     /// The TCP ports that a job listens on.
     #[serde(skip_serializing_if = "Option::is_none")]
     ports: Option<Vec<u16>>,
@@ -118,11 +122,16 @@ impl CommandOutput {
         let changes = changes.within(call.output_budget() / 16);
         let command = text::shortened(&job.command, call.output_budget() / 16).into_owned();
         let budget = call.output_budget() - call.output_budget() / 8;
-        let budget = budget.saturating_sub(json::len(&changes));
+        let traffic = job.traffic.as_ref();
+        let blocked_hosts = traffic.map(|traffic| traffic.blocked_hosts(call.output_budget() / 8));
+        let mut notes = job.network_notes();
+        let mut ports = job.ports().await;
+        ports.truncate(MAX_PORTS);
+        let budget = budget.saturating_sub(json::len(&(&changes, &blocked_hosts, &notes, &ports)));
         let shown = job
             .with_output(move |output| Shown::of(output, from, budget))
             .await;
-        let notes = shown.notes(job);
+        notes.extend(shown.notes(job));
         let Shown {
             stdout,
             stderr,
@@ -132,9 +141,8 @@ impl CommandOutput {
         } = shown;
         let dropped_bytes = stdout.dropped + stderr.dropped;
         let is_job = end.is_none() || from.is_some() || job.is_terminal;
-        let mut ports = job.ports().await;
-        ports.truncate(MAX_PORTS);
         let mut reply = Self {
+            blocked_hosts,
             ports: is_job.then_some(ports),
             command,
             stdout: stdout.text,

@@ -41,7 +41,7 @@ pub(super) struct Input {
     /// Denied files, such as ".env", that it must read, by the path that read_file would take. The operator is asked, and their values are masked.
     #[serde(default)]
     reveal: Vec<String>,
-    /// "full" gives it the network, local services included. Needed to download or to serve a port.
+    /// "hosts" lets it download through a proxy, from hosts that the operator allows. "full" gives it all of the network, for what ignores a proxy. Your commands reach each other's ports on localhost with neither.
     #[serde(default)]
     network: NetworkAccess,
     /// Pass false only if its changes are too large to keep. They then cannot be undone.
@@ -100,7 +100,7 @@ impl Tool for RunShellCommand {
         .example(json!({"command": "cargo test", "cwd": "backend"}))
         .error(ErrorCode::CommandNotAllowed, "It is in `commands.deny`, or it is not listed and `commands.unlisted` is `deny`.")
         .error(ErrorCode::AccessDenied, "`cwd` is outside the workspace or on the deny list, or `reveal` names what is never shown.")
-        .error(ErrorCode::Unavailable, "No sandbox works on this machine.")
+        .error(ErrorCode::Unavailable, "No sandbox works on this machine, or it cannot hold a command to the proxy.")
         .error(ErrorCode::RateLimited, "The token has `commands.max_jobs` jobs running.")
         .security(
             "Commands in `commands.allow` run unasked, read-only and offline, for 10 s. What the others change is [journalled](undo.md#commands). \

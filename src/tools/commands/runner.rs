@@ -11,7 +11,7 @@ use tokio_util::task::TaskTracker;
 use super::git_guard::OwnRepositories;
 use super::job::Job;
 use super::job_tools::typed;
-use super::network::Loopbacks;
+use super::network::{Loopbacks, MAX_CONNECTIONS};
 use super::output::{Limits, Output};
 use super::planning::Invocation;
 use super::reply::CommandOutput;
@@ -20,6 +20,7 @@ use super::running::Running;
 use crate::contract::{Call, ErrorCode, PerTokenLimit, Permit, Result, blocking, text};
 use crate::sandbox::commands::CommandSandbox;
 use crate::tools::Workspace;
+use crate::upstream::web::Web;
 
 /// How long a call waits for a new terminal to show something.
 const TERMINAL_START_TIME: Duration = Duration::from_secs(2);
@@ -45,6 +46,9 @@ pub(crate) struct Runner {
     pub(super) workspace: Workspace,
     pub(super) own_repositories: Arc<OwnRepositories>,
     pub(super) loopbacks: Loopbacks,
+    pub(super) web: Arc<Web>,
+    /// Through the proxies of a token's commands.
+    pub(super) connections: PerTokenLimit,
     /// `undo.commands`.
     pub(super) keeps_changes: bool,
     /// Commands that outlived their call, oldest first.
@@ -58,13 +62,20 @@ pub(crate) struct Runner {
 }
 
 impl Runner {
-    pub(crate) fn new(sandbox: CommandSandbox, workspace: Workspace, keeps_changes: bool) -> Self {
+    pub(crate) fn new(
+        sandbox: CommandSandbox,
+        workspace: Workspace,
+        web: Arc<Web>,
+        keeps_changes: bool,
+    ) -> Self {
         let max_jobs = sandbox.settings.max_jobs.get() as usize;
         Self {
             starting_job: PerTokenLimit::new(1),
             running_commands: PerTokenLimit::new(COMMANDS_FOR_EACH_JOB * max_jobs),
             own_repositories: Arc::new(OwnRepositories::new(&workspace.journal)),
             loopbacks: Loopbacks::default(),
+            web,
+            connections: PerTokenLimit::new(MAX_CONNECTIONS),
             keeps_changes,
             sandbox,
             workspace,

@@ -6,16 +6,19 @@ use tokio_util::sync::CancellationToken;
 
 use super::changes::Changes;
 use super::git_guard::GitGuard;
+use super::network::{Proxy, UnstartedProxy};
 use super::planning::Invocation;
 use super::runner::Runner;
 use super::watch::Watch;
-use crate::contract::{Call, NetChange, Result, blocking, text};
-use crate::sandbox::commands::{Access, CommandSpec, Masks, Process, Tier, Watcher};
+use crate::contract::{Call, NetChange, NetworkAccess, Result, blocking, text};
+use crate::sandbox::commands::{Access, CommandSpec, Masks, Process, Tier, Watcher, failed_start};
 
 const THREATS_IN_NOTE: usize = 5;
 
 pub(super) struct Running {
     pub process: Process,
+    /// For `network: "hosts"`.
+    pub proxy: Option<Proxy>,
     pub oversight: Arc<Oversight>,
 }
 
@@ -39,8 +42,15 @@ impl Running {
         if has_gate {
             spec.own_repositories = runner.own_repositories.of(&token)?;
         }
-        if !spec.network {
+        if spec.network != NetworkAccess::Full {
             spec.loopback = runner.loopbacks.of(call, sandbox)?;
+        }
+        let mut proxy = None;
+        if spec.network == NetworkAccess::Hosts {
+            let bound = UnstartedProxy::bind(spec.loopback.as_deref(), &runner.web)
+                .map_err(failed_start)?;
+            spec.proxy = Some(bound.address.clone());
+            proxy = Some(bound);
         }
         let masks = Arc::new(sandbox.find_masks(view, &spec, &call.cancel)?);
         let watch = has_gate.then(|| {
@@ -55,6 +65,7 @@ impl Running {
             .clone()
             .map(|watch| Box::new(watch) as Box<dyn Watcher>);
         let process = sandbox.start(view, &spec, &masks, watcher)?;
+        let proxy = proxy.map(|proxy| proxy.start(&runner, &invocation, call, process.sockets()));
         let oversight = Arc::new(Oversight {
             runner,
             invocation,
@@ -62,7 +73,11 @@ impl Running {
             watch,
             spec,
         });
-        Ok(Self { process, oversight })
+        Ok(Self {
+            process,
+            proxy,
+            oversight,
+        })
     }
 
     /// For each tick. Says whether the command may go on.
@@ -78,7 +93,14 @@ impl Running {
 
     /// For when it has ended. Gives its change, and notes on git.
     pub(super) async fn finish(self) -> (NetChange, Vec<String>) {
-        let Self { process, oversight } = self;
+        let Self {
+            process,
+            proxy,
+            oversight,
+        } = self;
+        if let Some(proxy) = proxy {
+            proxy.finish().await;
+        }
         blocking(move || {
             process.finish();
             let (change, mut notes) = match &oversight.watch {

@@ -10,6 +10,7 @@ use seccompiler::{
     BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition,
     SeccompFilter, SeccompRule,
 };
+use serde::{Deserialize, Serialize};
 
 /// The libc crate lacks it on some processors, though its number is the same on all.
 pub(super) const SYS_FCHMODAT2: libc::c_long = 452;
@@ -63,8 +64,28 @@ const OLD: &[libc::c_long] = &[
 #[cfg(not(target_arch = "x86_64"))]
 const OLD: &[libc::c_long] = &[];
 
-fn compile() -> Result<BpfProgram, BackendError> {
-    let mut held = BTreeMap::new();
+/// The calls that a gate holds.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(in crate::sandbox::commands) struct Held {
+    pub writes: bool,
+    pub tcp_sockets: bool,
+}
+
+type Rules = BTreeMap<libc::c_long, Vec<SeccompRule>>;
+
+fn hold_tcp_sockets(held: &mut Rules) -> Result<(), BackendError> {
+    for family in [libc::AF_INET, libc::AF_INET6] {
+        let family = family.unsigned_abs().into();
+        let condition =
+            SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, family)?;
+        held.entry(libc::SYS_socket)
+            .or_default()
+            .push(SeccompRule::new(vec![condition])?);
+    }
+    Ok(())
+}
+
+fn hold_writes(held: &mut Rules) -> Result<(), BackendError> {
     for call in ALWAYS.iter().chain(OLD) {
         held.insert(*call, Vec::new());
     }
@@ -77,6 +98,17 @@ fn compile() -> Result<BpfProgram, BackendError> {
             rules.push(SeccompRule::new(vec![condition])?);
         }
         held.insert(*call, rules);
+    }
+    Ok(())
+}
+
+fn compile(wanted: Held) -> Result<BpfProgram, BackendError> {
+    let mut held = Rules::new();
+    if wanted.writes {
+        hold_writes(&mut held)?;
+    }
+    if wanted.tcp_sockets {
+        hold_tcp_sockets(&mut held)?;
     }
     // The crate has no action for a listener, so a trap stands in for it until it is compiled.
     let architecture = std::env::consts::ARCH.try_into()?;
@@ -96,8 +128,8 @@ fn compile() -> Result<BpfProgram, BackendError> {
 }
 
 /// Puts this process, and all that it starts, behind the gate. Gives the listener.
-pub(in crate::sandbox::commands) fn install() -> io::Result<OwnedFd> {
-    let mut program = compile().map_err(io::Error::other)?;
+pub(in crate::sandbox::commands) fn install(held: Held) -> io::Result<OwnedFd> {
+    let mut program = compile(held).map_err(io::Error::other)?;
     let program = libc::sock_fprog {
         len: program.len().try_into().map_err(io::Error::other)?,
         filter: program.as_mut_ptr().cast(),

@@ -1,7 +1,7 @@
 //! Receiving held calls from the kernel, and answering them. See `seccomp_unotify(2)`.
 #![allow(unsafe_code)]
 
-use std::io::PipeReader;
+use std::io::{self, PipeReader};
 use std::os::fd::{AsRawFd, OwnedFd};
 
 use parking_lot::Mutex;
@@ -92,6 +92,37 @@ impl Listener {
             id: held.id,
             caller,
         })
+    }
+
+    /// The call returns a copy of this file descriptor. If this fails, it is still to be answered.
+    pub(super) fn respond_with_fd(
+        &self,
+        id: u64,
+        fd: &OwnedFd,
+        closes_on_exec: bool,
+    ) -> io::Result<()> {
+        let addition = libc::seccomp_notif_addfd {
+            id,
+            flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
+            srcfd: fd.as_raw_fd().cast_unsigned(),
+            newfd: 0,
+            newfd_flags: if closes_on_exec {
+                libc::O_CLOEXEC.cast_unsigned()
+            } else {
+                0
+            },
+        };
+        // SAFETY: this request reads one such structure.
+        match unsafe {
+            libc::ioctl(
+                self.fd.as_raw_fd(),
+                libc::SECCOMP_IOCTL_NOTIF_ADDFD,
+                &raw const addition,
+            )
+        } {
+            ..0 => Err(io::Error::last_os_error()),
+            _ => Ok(()),
+        }
     }
 
     /// If the caller has been killed meanwhile, nothing happens.

@@ -5,7 +5,7 @@
 //! the watcher has looked.
 //!
 //! `filter` says which calls are held, and `listener` receives them. `decode` and `resolve` turn
-//! one into an [`Operation`], by way of `caller`.
+//! one into an [`Operation`], by way of `caller`. Under Landlock, `sockets` uses the same listener.
 
 mod caller;
 mod decode;
@@ -13,6 +13,7 @@ pub(super) mod filter;
 mod listener;
 mod operation;
 mod resolve;
+mod sockets;
 
 use std::collections::VecDeque;
 use std::io::{self, PipeWriter};
@@ -82,7 +83,7 @@ struct Shared {
 
 struct Queue {
     waiting: VecDeque<Notification>,
-    /// `None` while a thread is using it. That thread also sees to all that waits.
+    /// `None` while a thread is using it, which also sees to all that waits, and if no writes are held.
     watcher: Option<Box<dyn Watcher>>,
 }
 
@@ -96,7 +97,7 @@ impl Gate {
     pub(super) fn open(
         listener: OwnedFd,
         area: Area,
-        watcher: Box<dyn Watcher>,
+        watcher: Option<Box<dyn Watcher>>,
     ) -> io::Result<Self> {
         let (stopped, stop) = io::pipe()?;
         let shared = Arc::new(Shared {
@@ -105,7 +106,7 @@ impl Gate {
 
             queue: Mutex::new(Queue {
                 waiting: VecDeque::new(),
-                watcher: Some(watcher),
+                watcher,
             }),
         });
         let mut threads = Vec::new();
@@ -129,6 +130,10 @@ impl Gate {
 impl Shared {
     fn serve(&self) {
         while let Some(notification) = self.listener.receive() {
+            if notification.caller.number == libc::SYS_socket {
+                self.answer_with_socket(&notification);
+                continue;
+            }
             let mut queue = self.queue.lock();
             queue.waiting.push_back(notification);
             let watcher = queue.watcher.take();
@@ -137,6 +142,17 @@ impl Shared {
             if let Some(watcher) = watcher {
                 self.answer_all(watcher);
             }
+        }
+    }
+
+    fn answer_with_socket(&self, Notification { id, caller }: &Notification) {
+        let closes_on_exec = sockets::closes_on_exec(caller);
+        let socket = sockets::tied_to_loopback(caller);
+        let given =
+            socket.and_then(|socket| self.listener.respond_with_fd(*id, &socket, closes_on_exec));
+        if let Err(error) = given {
+            let errno = Errno::from_io_error(&error).unwrap_or(Errno::IO);
+            self.listener.respond(*id, Verdict::Fail(errno));
         }
     }
 

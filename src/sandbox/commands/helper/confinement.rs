@@ -5,6 +5,7 @@ use std::process::Command;
 
 use super::protocol::{Limits, Session, SpawnRequest};
 use crate::config::{CommandSettings, megabytes};
+use crate::sandbox::commands::gate::filter::Held;
 use crate::sandbox::commands::pty::Pty;
 use crate::sandbox::commands::seccomp::Restrictions;
 
@@ -17,7 +18,7 @@ pub(in crate::sandbox::commands) struct Confinement {
     inherited: Vec<OwnedFd>,
     /// It gets a session that has no terminal, even if there is a `pty`.
     pub own_session: bool,
-    pub has_gate: bool,
+    pub gate: Option<Held>,
     /// It stands in for the three pipes.
     pub pty: Option<Pty>,
     /// The ruleset, and what the seccomp filter beside it refuses.
@@ -65,7 +66,7 @@ impl Confinement {
             folder: command.get_current_dir().unwrap_or("/".as_ref()).into(),
             limits: self.limits,
             session,
-            has_gate: self.has_gate,
+            gate: self.gate,
             joins_network: self.network.is_some(),
             restrictions,
         };

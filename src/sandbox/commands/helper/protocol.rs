@@ -15,6 +15,7 @@ use rustix::process::{Resource, Rlimit};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::sandbox::commands::gate::filter::Held;
 use crate::sandbox::commands::seccomp::Restrictions;
 use crate::sandbox::files::Stamp;
 
@@ -62,7 +63,7 @@ pub(super) struct SpawnRequest {
     pub folder: OsString,
     pub limits: Option<Limits>,
     pub session: Session,
-    pub has_gate: bool,
+    pub gate: Option<Held>,
     pub joins_network: bool,
     /// With these, the program also gets Landlock's ruleset.
     pub restrictions: Option<Restrictions>,

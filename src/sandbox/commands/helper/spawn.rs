@@ -61,8 +61,8 @@ pub(super) fn spawn(
         if let Some((ruleset, restrictions)) = &landlock {
             enter_landlock(ruleset, *restrictions)?;
         }
-        if request.has_gate {
-            let listener = gate::filter::install()?;
+        if let Some(held) = request.gate {
+            let listener = gate::filter::install(held)?;
             protocol::send(&replies, &Reply::Listener, &[listener.as_fd()])?;
         }
         if let Some(limits) = request.limits {

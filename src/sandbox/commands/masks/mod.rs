@@ -21,7 +21,7 @@ use self::index::Survey;
 pub(super) use self::mounted::MountedMasks;
 use self::tracked::Tracked;
 use super::{Access, CommandSpec, GitUse};
-use crate::contract::{ErrorCode, PathMap, Result, random_id};
+use crate::contract::{ErrorCode, NetworkAccess, PathMap, Result, random_id};
 use crate::sandbox::files::{Kind, Root, View, explain, git};
 
 /// Each one is a mount, and the kernel allows 100,000.
@@ -70,7 +70,7 @@ impl Masks {
         let mut survey = survey.map_err(|errno| explain(&".", errno))?;
         let mut masks = Self::default();
         masks.add_git(view, command, &survey);
-        if command.network {
+        if command.network == NetworkAccess::Full {
             survey.sockets.clear();
         }
         for path in survey.closed.into_iter().chain(survey.sockets) {

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::{Circumstances, Text};
+use crate::contract::NetworkAccess;
 use crate::contract::text;
 use crate::sandbox::commands::{Applies, LEFT_OUT_HOST};
 use crate::tools::commands::shell::SimpleCommand;
@@ -66,7 +67,7 @@ impl Circumstances<'_> {
     }
 
     pub(super) fn git_cause(&self, errors: &Text<'_>) -> Option<String> {
-        let is_online = self.invocation.spec.network;
+        let is_online = self.invocation.spec.network != NetworkAccess::None;
         let mut subcommands = self.git_commands().map(|(subcommand, _)| subcommand);
         let alias =
             subcommands.find(|name| self.left_out.git_aliases.iter().any(|alias| alias == name));

@@ -70,7 +70,7 @@ pub(super) struct Circumstances<'a> {
     pub left_out: &'a LeftOut,
     pub exit_code: i32,
 
-    /// The git guard has said why it failed.
+    /// The git guard or the proxy has said why it failed.
     pub is_explained: bool,
     /// The ends of its output.
     pub stdout: &'a str,

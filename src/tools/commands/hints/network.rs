@@ -1,6 +1,9 @@
 //! Failures that come from having no network, or no unix sockets.
 
+use std::net::Ipv4Addr;
+
 use super::{Circumstances, Text};
+use crate::contract::NetworkAccess;
 use crate::sandbox::commands::{Tier, UNIX_SOCKETS_ABI};
 use crate::sandbox::tcp_table;
 
@@ -28,6 +31,17 @@ const NO_ANSWER: &[&str] = &[
     "could not connect",
 ];
 
+const LOCAL: &[&str] = &[
+    "localhost",
+    "127.0.0.1",
+    "0.0.0.0",
+    "::1",
+    "bind",
+    "listen",
+    "server_bind",
+    "socketserver",
+];
+
 const FORBIDDEN: &[&str] = &["operation not permitted", "eperm"];
 const REFUSED: &[&str] = &["permission denied", "eacces"];
 const SOCKETS: &[&str] = &[
@@ -48,45 +62,76 @@ const UNIX_SOCKETS: &[&str] = &[
 ];
 
 const OFFLINE: &str =
-    "The command had no network. If it needs one, call again with network \"full\".";
+    "The command had no network. If it needs one, call again with network \"hosts\".";
+const IGNORED_PROXY: &str = "With network \"hosts\" the only way out is the proxy in HTTPS_PROXY, and this program \
+    did not use it. Give it that proxy, or call again with network \"full\".";
+const MACHINES_PORT: &str = "That port is open on the machine, whose own services the command cannot reach. \
+    Call again with network \"full\", or with \"hosts\" if the operator lists it in web.allow_private_hosts.";
+const NO_LOOPBACK: &str = "Under Landlock, commands have no loopback of their own. To serve or reach a local port, \
+    call again with network \"full\", or have the operator install bubblewrap.";
 
 impl Circumstances<'_> {
     pub(super) fn network_cause(&self, errors: &Text<'_>) -> Option<&'static str> {
-        let is_offline = !self.invocation.spec.network;
-        if let Ok(Tier::Landlock(abi)) = self.sandbox.tier {
-            let command = Text::new(&self.invocation.line.text);
-            let is_unix = errors.says(UNIX_SOCKETS) || command.says(&["af_unix"]);
-            let is_forbidden = errors.says(FORBIDDEN) && errors.says(SOCKETS);
-            if abi < UNIX_SOCKETS_ABI && is_unix && is_forbidden {
-                return Some(
-                    "This kernel's Landlock cannot confine unix sockets, so commands get none. \
-                     They work under bubblewrap (commands.sandbox), or from Landlock ABI 9.",
-                );
-            }
-            if abi >= UNIX_SOCKETS_ABI
-                && is_unix
-                && errors.says(REFUSED)
-                && errors.says(&["connect"])
-            {
-                return Some(
-                    "Under Landlock, commands reach unix sockets only in $TMPDIR and $HOME (commands.sandbox).",
-                );
-            }
-            if is_offline && (is_forbidden || errors.says(NO_ANSWER)) {
-                return Some(OFFLINE);
-            }
+        if let Some(cause) = self.unix_socket_cause(errors) {
+            return Some(cause);
         }
-        if !is_offline {
-            return None;
-        }
+        let no_way_out = match self.invocation.spec.network {
+            NetworkAccess::None => OFFLINE,
+            NetworkAccess::Hosts => IGNORED_PROXY,
+            NetworkAccess::Full => return None,
+        };
         if errors.says(NO_NETWORK) {
-            return Some(OFFLINE);
+            return Some(no_way_out);
         }
-        if !errors.says(NO_ANSWER) {
+        // Landlock and its filter refuse what a private loopback would merely not answer.
+        let is_held_to_proxy = self.invocation.spec.network == NetworkAccess::Hosts;
+        let is_refused = errors.says(FORBIDDEN) || (is_held_to_proxy && errors.says(REFUSED));
+        let is_stopped = self.is_landlock() && is_refused && errors.says(SOCKETS);
+        if !is_stopped && !errors.says(NO_ANSWER) {
             return None;
         }
-        // An offline command has a loopback, so its own server may simply not be up.
-        self.names_open_port(errors).then_some(OFFLINE)
+        let command = Text::new(&self.invocation.line.text);
+        let is_local = errors.says(LOCAL) || command.says(LOCAL);
+        if is_local && self.names_open_port(errors) {
+            return Some(MACHINES_PORT);
+        }
+        if self.is_landlock() {
+            return Some(if is_local { NO_LOOPBACK } else { no_way_out });
+        }
+        // curl says no more than this of an address that it has no route to.
+        if !is_local && names_address(errors) {
+            return Some(no_way_out);
+        }
+        // The command has a loopback, so its own server may simply not be up.
+        self.names_open_port(errors).then_some(MACHINES_PORT)
+    }
+
+    fn unix_socket_cause(&self, errors: &Text<'_>) -> Option<&'static str> {
+        let Ok(Tier::Landlock(abi)) = self.sandbox.tier else {
+            return None;
+        };
+        let command = Text::new(&self.invocation.line.text);
+        if !errors.says(UNIX_SOCKETS) && !command.says(&["af_unix"]) {
+            return None;
+        }
+        let is_forbidden = errors.says(FORBIDDEN) && errors.says(SOCKETS);
+        if is_forbidden && abi < UNIX_SOCKETS_ABI {
+            return Some(
+                "This kernel's Landlock cannot confine unix sockets, so commands get none. \
+                 They work under bubblewrap (commands.sandbox), or from Landlock ABI 9.",
+            );
+        }
+        if is_forbidden && self.invocation.spec.network == NetworkAccess::Hosts {
+            return Some(
+                "Under Landlock, a command with network \"hosts\" cannot listen on any socket. Run this part with no network.",
+            );
+        }
+        if abi >= UNIX_SOCKETS_ABI && errors.says(REFUSED) && errors.says(&["connect"]) {
+            return Some(
+                "Under Landlock, commands reach unix sockets only in $TMPDIR and $HOME (commands.sandbox).",
+            );
+        }
+        None
     }
 
     fn names_open_port(&self, errors: &Text<'_>) -> bool {
@@ -97,4 +142,12 @@ impl Circumstances<'_> {
             .flat_map(|text| text.split(|character: char| !character.is_alphanumeric()));
         words.flat_map(str::parse).any(|port| open.contains(&port))
     }
+}
+
+fn names_address(errors: &Text<'_>) -> bool {
+    let lines = errors.lines_that_say(NO_ANSWER);
+    let words = lines.iter().flat_map(|line| line.split([' ', ':']));
+    words
+        .flat_map(str::parse::<Ipv4Addr>)
+        .any(|address| !address.is_loopback())
 }

@@ -1,0 +1,94 @@
+//! Whether a connection goes out: by the grants as they are now, the operator, and the rules on addresses.
+
+use futures_util::future::BoxFuture;
+
+use super::connection::Connection;
+use super::exchange::Server;
+use super::proxy::Shared;
+use super::request::Request;
+use super::traffic::{Host, Obstacle};
+use crate::contract::{HostRequest, HostVerdict};
+use crate::upstream::web::DialError;
+
+pub(super) struct Admitted<'a> {
+    pub server: Server<'a>,
+    /// Resolves when the connection must be cut.
+    pub withdrawn: BoxFuture<'static, ()>,
+}
+
+impl Shared {
+    /// A name is looked up only once it is allowed, since the question alone could carry a secret out.
+    pub(super) async fn admit(
+        &self,
+        client: &mut Connection,
+        request: &Request,
+        host: &Host,
+    ) -> Result<Admitted<'_>, Obstacle> {
+        if self.web.is_plainly_private(&request.target).await {
+            return Err(Obstacle::Private);
+        }
+        let withdrawn = self.await_consent(client, host).await?;
+        let record = || self.observer.record_hosts(vec![host.record()]);
+        let recorded = host.is_on_record.get_or_try_init(record).await;
+        recorded.map_err(|_| Obstacle::Unrecorded)?;
+        let open = async { Server::prepare(self.web.dial(&request.target).await?, request).await };
+        match open.await {
+            Ok(server) => Ok(Admitted { server, withdrawn }),
+            Err(DialError::Private) => Err(Obstacle::Private),
+            Err(DialError::Unreachable(cause)) => Err(Obstacle::Unreachable(cause)),
+        }
+    }
+
+    /// Gives the future that resolves when the consent is withdrawn.
+    async fn await_consent(
+        &self,
+        client: &mut Connection,
+        host: &Host,
+    ) -> Result<BoxFuture<'static, ()>, Obstacle> {
+        let request = HostRequest {
+            host: &host.name,
+            line: &self.line,
+            command: &self.effect,
+        };
+        loop {
+            match self.observer.judge_host(&request) {
+                HostVerdict::Allowed {
+                    decided_by,
+                    withdrawn,
+                } => {
+                    host.note_allowed(decided_by);
+                    return Ok(withdrawn);
+                }
+                HostVerdict::Denied {
+                    approval_id,
+                    reason,
+                } => {
+                    return Err(Obstacle::Denied {
+                        approval_id,
+                        reason,
+                    });
+                }
+                HostVerdict::NotAsked => return Err(Obstacle::NotAsked),
+                HostVerdict::Pending { approval_id, hold } => {
+                    let pending = Obstacle::Pending { approval_id };
+                    let Some(hold) = hold else {
+                        return Err(pending);
+                    };
+                    self.note_obstacle(host, pending.clone());
+                    tokio::select! {
+                        () = hold => {}
+                        // Its request must not be sent after all, beside the one that it retries with.
+                        () = client.abandoned() => return Err(pending),
+                    }
+                }
+            }
+        }
+    }
+
+    /// Nothing waits for this record, since nothing has gone out.
+    pub(super) fn note_obstacle(&self, host: &Host, obstacle: Obstacle) {
+        if host.note_obstacle(obstacle) && !host.is_on_record.initialized() {
+            drop(self.observer.record_hosts(vec![host.record()]));
+        }
+    }
+}

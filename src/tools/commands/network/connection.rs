@@ -1,0 +1,118 @@
+//! One side of a relayed connection, and the heads of the HTTP messages on it.
+
+use std::io;
+use std::time::Duration;
+
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::TcpStream;
+use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
+
+pub(super) const MAX_HEAD_BYTES: usize = 64 * 1024;
+pub(super) const MAX_HEADERS: usize = 256;
+const BUFFER_BYTES: usize = 32 * 1024;
+/// How long the rest of a request is read after its answer.
+const LINGER: Duration = Duration::from_secs(1);
+
+pub(super) type Reader = BufReader<OwnedReadHalf>;
+
+pub(super) struct Connection {
+    pub reader: Reader,
+    pub writer: OwnedWriteHalf,
+}
+
+impl Connection {
+    pub(super) fn new(stream: TcpStream) -> Self {
+        let (reader, writer) = stream.into_split();
+        Self {
+            reader: BufReader::with_capacity(BUFFER_BYTES, reader),
+            writer,
+        }
+    }
+
+    /// Resolves when the peer leaves without having sent anything more.
+    pub(super) async fn abandoned(&mut self) {
+        if self
+            .reader
+            .fill_buf()
+            .await
+            .is_ok_and(|bytes| !bytes.is_empty())
+        {
+            std::future::pending().await
+        }
+    }
+
+    /// Answers in place of a server, and closes. `status` may be followed by header lines.
+    pub(super) async fn answer(mut self, status: &str, text: &str) -> io::Result<()> {
+        let body = format!("toolbooth: {text}\n");
+        let response = format!(
+            "HTTP/1.1 {status}\r\nContent-Type: text/plain; charset=utf-8\r\n\
+             Content-Length: {}\r\nConnection: close\r\n\r\n{body}",
+            body.len()
+        );
+        self.writer.write_all(response.as_bytes()).await?;
+        self.close().await
+    }
+
+    /// A socket that is closed with bytes unread is reset, and the peer then loses its answer.
+    pub(super) async fn close(mut self) -> io::Result<()> {
+        self.writer.shutdown().await?;
+        drop(tokio::time::timeout(LINGER, discard(&mut self.reader)).await);
+        Ok(())
+    }
+}
+
+pub(super) async fn discard(reader: &mut Reader) -> io::Result<u64> {
+    tokio::io::copy_buf(reader, &mut tokio::io::sink()).await
+}
+
+/// Reads up to and with the first empty line. A longer head than the limit is `FileTooLarge`.
+pub(super) async fn read_head(reader: &mut Reader) -> io::Result<Vec<u8>> {
+    let mut head = Vec::new();
+    while !is_empty_line(append_line(reader, &mut head).await?) {}
+    Ok(head)
+}
+
+pub(super) fn is_empty_line(line: &[u8]) -> bool {
+    line == b"\r\n" || line == b"\n"
+}
+
+/// Gives the new line. All of `lines` counts towards the limit on a head.
+pub(super) async fn append_line<'a>(
+    reader: &mut Reader,
+    lines: &'a mut Vec<u8>,
+) -> io::Result<&'a [u8]> {
+    let start = lines.len();
+    let room = (MAX_HEAD_BYTES - start) as u64;
+    reader.take(room).read_until(b'\n', lines).await?;
+    if lines[start..].ends_with(b"\n") {
+        Ok(&lines[start..])
+    } else if lines.len() == MAX_HEAD_BYTES {
+        Err(io::ErrorKind::FileTooLarge.into())
+    } else {
+        Err(io::ErrorKind::UnexpectedEof.into())
+    }
+}
+
+/// These speak of one connection, and so end at a proxy.
+const HOP_BY_HOP: [&str; 6] = [
+    "connection",
+    "keep-alive",
+    "proxy-authenticate",
+    "proxy-authorization",
+    "proxy-connection",
+    "upgrade",
+];
+
+/// The headers that a proxy passes on, as lines.
+pub(super) fn end_to_end<'a>(headers: impl Iterator<Item = &'a httparse::Header<'a>>) -> Vec<u8> {
+    let mut lines = Vec::new();
+    for header in headers {
+        if !HOP_BY_HOP
+            .iter()
+            .any(|name| header.name.eq_ignore_ascii_case(name))
+        {
+            lines.extend([header.name.as_bytes(), b": ", header.value, b"\r\n"].concat());
+        }
+    }
+    lines
+}

@@ -1,0 +1,237 @@
+//! Passing on a request that was let through: a tunnel, or one plain request and its response.
+//!
+//! A plain connection carries one request, so that each is judged. It is relayed as it comes and
+//! not through an HTTP library, since only then can its body be spliced.
+
+use std::io;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use tokio::io::AsyncWriteExt;
+use tokio::net::TcpStream;
+use tokio::net::tcp::OwnedWriteHalf;
+
+use super::connection::{
+    Connection, MAX_HEADERS, Reader, append_line, discard, end_to_end, is_empty_line, read_head,
+};
+use super::relay::{ByteCounts, relay, tunnel};
+use super::request::{Body, PlainRequest, Request};
+use crate::config::ProxyUrl;
+use crate::upstream::web::{DialError, Dialled, host_of};
+
+/// How long `web.proxy` may take to open a tunnel.
+const TUNNEL_TIME: Duration = Duration::from_secs(30);
+
+/// The far side of an exchange, ready for the client's bytes.
+pub(super) struct Server<'a> {
+    connection: Connection,
+    /// Set if a plain request goes by way of `web.proxy`.
+    proxy: Option<&'a ProxyUrl>,
+}
+
+impl<'a> Server<'a> {
+    pub(super) fn direct(stream: TcpStream) -> Self {
+        Self {
+            connection: Connection::new(stream),
+            proxy: None,
+        }
+    }
+
+    pub(super) async fn prepare(
+        dialled: Dialled<'a>,
+        request: &Request,
+    ) -> Result<Self, DialError> {
+        let mut connection = Connection::new(dialled.stream);
+        if let Some(proxy) = dialled.proxy
+            && request.plain.is_none()
+        {
+            let opening = open_tunnel(&mut connection, proxy, host_of(&request.target));
+            let fault = match tokio::time::timeout(TUNNEL_TIME, opening).await {
+                Ok(Ok(200..300)) => None,
+                Ok(Ok(status)) => Some(format!("web.proxy answered with status {status}")),
+                Ok(Err(error)) => Some(format!("web.proxy failed ({error})")),
+                Err(_) => Some("web.proxy did not answer in time".to_owned()),
+            };
+            if let Some(cause) = fault {
+                return Err(DialError::Unreachable(cause));
+            }
+        }
+        Ok(Self {
+            connection,
+            proxy: dialled.proxy,
+        })
+    }
+
+    pub(super) async fn serve(
+        self,
+        mut client: Connection,
+        request: &Request,
+        counts: &ByteCounts,
+    ) -> io::Result<()> {
+        let Some(plain) = &request.plain else {
+            client
+                .writer
+                .write_all(b"HTTP/1.1 200 Connection established\r\n\r\n")
+                .await?;
+            return tunnel(client, self.connection, counts).await;
+        };
+        let head = self.head_for(request.target.authority(), plain);
+        let mut server = self.connection;
+        write_counted(&mut server.writer, &head, &counts.sent).await?;
+        let upload = async {
+            // A server may answer, and stop reading, before the body is whole.
+            if send_body(
+                &mut client.reader,
+                &mut server.writer,
+                plain.body,
+                &counts.sent,
+            )
+            .await
+            .is_ok()
+            {
+                // What follows the body was not judged.
+                drop(discard(&mut client.reader).await);
+            }
+            drop(server.writer.shutdown().await);
+            std::future::pending().await
+        };
+        let download = relay_response(&mut server.reader, &mut client.writer, &counts.received);
+        let outcome = tokio::select! {
+            outcome = download => outcome?,
+            never = upload => never,
+        };
+        match outcome {
+            Response::Relayed => client.close().await,
+            Response::Unusable(cause) => client.answer("502 Bad Gateway", cause).await,
+        }
+    }
+
+    fn head_for(&self, authority: &str, plain: &PlainRequest) -> Vec<u8> {
+        let PlainRequest {
+            method,
+            path,
+            minor_version,
+            ..
+        } = plain;
+        let origin = self
+            .proxy
+            .map(|_| format!("http://{authority}"))
+            .unwrap_or_default();
+        let login = self.proxy.map(login_line).unwrap_or_default();
+        let start = format!(
+            "{method} {origin}{path} HTTP/1.{minor_version}\r\nHost: {authority}\r\n{login}"
+        );
+        [
+            start.as_bytes(),
+            &plain.headers,
+            b"Connection: close\r\n\r\n",
+        ]
+        .concat()
+    }
+}
+
+fn login_line(proxy: &ProxyUrl) -> String {
+    let line = proxy
+        .authorization()
+        .map(|value| format!("Proxy-Authorization: {value}\r\n"));
+    line.unwrap_or_default()
+}
+
+/// Gives the proxy's status.
+async fn open_tunnel(
+    connection: &mut Connection,
+    proxy: &ProxyUrl,
+    host: String,
+) -> io::Result<u16> {
+    let head = format!(
+        "CONNECT {host} HTTP/1.1\r\nHost: {host}\r\n{}\r\n",
+        login_line(proxy)
+    );
+    connection.writer.write_all(head.as_bytes()).await?;
+    let head = read_head(&mut connection.reader).await?;
+    let (status, _) = passed_on(&head).ok_or(io::ErrorKind::InvalidData)?;
+    Ok(status)
+}
+
+async fn write_counted(to: &mut OwnedWriteHalf, bytes: &[u8], count: &AtomicU64) -> io::Result<()> {
+    count.fetch_add(bytes.len() as u64, Ordering::Relaxed);
+    to.write_all(bytes).await
+}
+
+async fn send_body(
+    from: &mut Reader,
+    to: &mut OwnedWriteHalf,
+    body: Body,
+    count: &AtomicU64,
+) -> io::Result<()> {
+    if let Body::Length(length) = body {
+        return relay(from, to, length, count).await;
+    }
+    // The framing is written anew, so that the server cannot read it otherwise. Trailers are dropped.
+    loop {
+        let mut lines = Vec::new();
+        let size = httparse::parse_chunk_size(append_line(from, &mut lines).await?);
+        let Ok(httparse::Status::Complete((_, size))) = size else {
+            return Err(io::ErrorKind::InvalidData.into());
+        };
+        write_counted(to, format!("{size:x}\r\n").as_bytes(), count).await?;
+        relay(from, to, size, count).await?;
+        while !is_empty_line(append_line(from, &mut lines).await?) {}
+        write_counted(to, b"\r\n", count).await?;
+        if size == 0 {
+            return Ok(());
+        }
+    }
+}
+
+enum Response {
+    Relayed,
+    /// The client has been sent no final head. With the cause.
+    Unusable(&'static str),
+}
+
+async fn relay_response(
+    from: &mut Reader,
+    to: &mut OwnedWriteHalf,
+    count: &AtomicU64,
+) -> io::Result<Response> {
+    loop {
+        let head = read_head(from).await.unwrap_or_default();
+        count.fetch_add(head.len() as u64, Ordering::Relaxed);
+        let Some((status, lines)) = passed_on(&head) else {
+            return Ok(Response::Unusable("The server sent no HTTP response."));
+        };
+        // The client would take it for a refusal of its own credential.
+        if status == 407 {
+            return Ok(Response::Unusable(
+                "The next proxy wants a login. The operator can give one in web.proxy.",
+            ));
+        }
+        if status < 200 {
+            to.write_all(&[&lines[..], b"\r\n"].concat()).await?;
+            continue;
+        }
+        to.write_all(&[&lines[..], b"Connection: close\r\n\r\n"].concat())
+            .await?;
+        relay(from, to, u64::MAX, count).await?;
+        return Ok(Response::Relayed);
+    }
+}
+
+/// A response's status, and the lines of its head that the client gets.
+fn passed_on(head: &[u8]) -> Option<(u16, Vec<u8>)> {
+    let mut headers = vec![httparse::EMPTY_HEADER; MAX_HEADERS];
+    let mut response = httparse::Response::new(&mut headers);
+    response
+        .parse(head)
+        .ok()
+        .filter(httparse::Status::is_complete)?;
+    let status = response.code?;
+    let mut lines = format!(
+        "HTTP/1.{} {status} {}\r\n",
+        response.version?, response.reason?
+    )
+    .into_bytes();
+    lines.extend(end_to_end(response.headers.iter()));
+    Some((status, lines))
+}

@@ -1,0 +1,236 @@
+//! The HTTP proxy that is a `network: "hosts"` command's only way out.
+//!
+//! Each command has one of its own, with a port and a credential that end with it.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::net::{TcpListener, TcpStream};
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::task::TaskTracker;
+use url::Url;
+
+use super::admission::Admitted;
+use super::connection::{Connection, read_head};
+use super::exchange::Server;
+use super::relay::ByteCounts;
+use super::request::Request;
+use super::traffic::{Fault, Obstacle, Traffic};
+use crate::contract::{
+    Call, CommandEffect, Observer, PerTokenLimit, ToolContext, blocking, random_bytes,
+};
+use crate::sandbox::commands::{Loopback, ProxyAddress, Sockets, listen_on};
+use crate::sandbox::tcp_table;
+use crate::tools::commands::Runner;
+use crate::tools::commands::planning::Invocation;
+use crate::upstream::web::{Web, host_of, loopback_addresses};
+
+/// For each token.
+pub(in crate::tools::commands) const MAX_CONNECTIONS: usize = 512;
+const HEAD_TIME: Duration = Duration::from_secs(30);
+
+/// It listens, so that the command can be told its address, and does not answer yet.
+pub(in crate::tools::commands) struct UnstartedProxy {
+    listener: TcpListener,
+    pub address: ProxyAddress,
+}
+
+/// Dropping it closes its port and all its connections.
+pub(in crate::tools::commands) struct Proxy {
+    shared: Arc<Shared>,
+    closer: DropGuard,
+    tasks: TaskTracker,
+}
+
+pub(super) struct Shared {
+    pub web: Arc<Web>,
+    pub observer: Arc<dyn Observer>,
+    pub line: String,
+    pub effect: CommandEffect,
+    context: Arc<ToolContext>,
+    /// Hashes compare in constant time.
+    credential: blake3::Hash,
+    sockets: Sockets,
+    connections: PerTokenLimit,
+    traffic: Arc<Traffic>,
+}
+
+impl UnstartedProxy {
+    /// This blocks.
+    pub(crate) fn bind(loopback: Option<&Loopback>, web: &Web) -> io::Result<Self> {
+        let listener = listen_on(loopback)?;
+        let address = ProxyAddress {
+            port: listener.local_addr()?.port(),
+            credential: format!("command:{:032x}", u128::from_le_bytes(random_bytes())),
+            // Only through the proxy does `localhost` also lead to the machine's listed ports.
+            bypasses_loopback: loopback.is_some() && !web.allows_a_local_port(),
+        };
+        Ok(Self { listener, address })
+    }
+
+    pub(crate) fn start(
+        self,
+        runner: &Runner,
+        invocation: &Invocation,
+        call: &Call,
+        sockets: Sockets,
+    ) -> Proxy {
+        let shared = Arc::new(Shared {
+            web: Arc::clone(&runner.web),
+            observer: Arc::clone(&call.observer),
+            line: invocation.line.text.clone(),
+            effect: invocation.effect.clone(),
+            context: Arc::clone(&call.context),
+            credential: blake3::hash(self.address.credential.as_bytes()),
+            sockets,
+            connections: runner.connections.clone(),
+            traffic: Arc::default(),
+        });
+        // A pause cuts the network at once, while the command still has a second to end in.
+        let closing = call.halt.child_token();
+        let tasks = TaskTracker::new();
+        let serving = Arc::clone(&shared);
+        let serve = move |stream| Arc::clone(&serving).serve(stream);
+        tasks.spawn(accept_until(
+            closing.clone(),
+            self.listener,
+            tasks.clone(),
+            serve,
+        ));
+        Proxy {
+            shared,
+            closer: closing.drop_guard(),
+            tasks,
+        }
+    }
+}
+
+/// Serves each connection in a task of its own. `closing` ends them all.
+pub(super) async fn accept_until<F>(
+    closing: CancellationToken,
+    listener: TcpListener,
+    tasks: TaskTracker,
+    serve: impl Fn(TcpStream) -> F,
+) where
+    F: Future<Output = io::Result<()>> + Send + 'static,
+{
+    while let Some(accepted) = closing.run_until_cancelled(listener.accept()).await {
+        match accepted {
+            Ok((stream, _)) => {
+                drop(tasks.spawn(closing.clone().run_until_cancelled_owned(serve(stream))))
+            }
+            // The daemon may be out of file descriptors for a moment.
+            Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
+        }
+    }
+}
+
+impl Proxy {
+    pub(crate) fn traffic(&self) -> Arc<Traffic> {
+        Arc::clone(&self.shared.traffic)
+    }
+
+    /// Closes it, and records each host with its bytes.
+    pub(crate) async fn finish(self) {
+        drop(self.closer);
+        self.tasks.close();
+        self.tasks.wait().await;
+        let hosts = self.shared.traffic.records();
+        if !hosts.is_empty() {
+            // The log's failure shows in the next call.
+            drop(self.shared.observer.record_hosts(hosts).await);
+        }
+    }
+}
+
+impl Shared {
+    async fn serve(self: Arc<Self>, stream: TcpStream) -> io::Result<()> {
+        let Some(_permit) = self.connections.take_if_free(&self.context) else {
+            // With no answer, since one could keep the socket open beyond the limit.
+            self.traffic.note_fault(Fault::TooManyConnections);
+            return Ok(());
+        };
+        let is_from_neighbour = self.sockets.is_from_neighbour(&stream).await?;
+        let mut client = Connection::new(stream);
+        if is_from_neighbour {
+            let fault = Fault::NoCredential;
+            return client.answer(fault.status(), &fault.explained()).await;
+        }
+        let request = match tokio::time::timeout(HEAD_TIME, read_head(&mut client.reader)).await? {
+            Ok(head) => Request::parse(&head).and_then(|request| self.logged_in(request)),
+            Err(error) if error.kind() == io::ErrorKind::FileTooLarge => Err(Fault::HeadTooLarge),
+            Err(error) => return Err(error),
+        };
+        match request {
+            Ok(request) => self.pass_on(client, &request).await,
+            Err(fault) => self.refuse(client, fault).await,
+        }
+    }
+
+    fn logged_in(&self, request: Request) -> Result<Request, Fault> {
+        if request.credential.as_deref().map(blake3::hash) != Some(self.credential) {
+            return Err(Fault::NoCredential);
+        }
+        self.traffic.note_login();
+        Ok(request)
+    }
+
+    async fn refuse(&self, client: Connection, fault: Fault) -> io::Result<()> {
+        self.traffic.note_fault(fault);
+        client.answer(fault.status(), &fault.explained()).await
+    }
+
+    async fn pass_on(&self, mut client: Connection, request: &Request) -> io::Result<()> {
+        if let Some(stream) = self.on_private_loopback(&request.target).await {
+            return Server::direct(stream)
+                .serve(client, request, &ByteCounts::default())
+                .await;
+        }
+        if self.is_closed_local_port(&request.target).await {
+            // No answer is the nearest thing to a refused connection, which a loop that waits for a server expects.
+            return Ok(());
+        }
+        let host = match self.traffic.host(host_of(&request.target)) {
+            Ok(host) => host,
+            Err(fault) => return self.refuse(client, fault).await,
+        };
+        let Admitted { server, withdrawn } = match self.admit(&mut client, request, &host).await {
+            Ok(admitted) => admitted,
+            Err(obstacle) => {
+                self.note_obstacle(&host, obstacle.clone());
+                return client
+                    .answer(obstacle.status(), &obstacle.explained(&host.name))
+                    .await;
+            }
+        };
+        host.note_connection();
+        tokio::select! {
+            biased;
+            () = withdrawn => self.note_obstacle(&host, Obstacle::Withdrawn),
+            served = server.serve(client, request, &host.bytes) => served?,
+        }
+        Ok(())
+    }
+
+    /// The command could connect there itself, so nobody is asked.
+    async fn on_private_loopback(&self, target: &Url) -> Option<TcpStream> {
+        for address in loopback_addresses(target) {
+            if let Some(stream) = self.sockets.connect_privately(address).await {
+                return Some(stream);
+            }
+        }
+        None
+    }
+
+    /// Whether the command means a server of its token's that is not up, and none of the machine's.
+    async fn is_closed_local_port(&self, target: &Url) -> bool {
+        let Some(port) = loopback_addresses(target).first().map(SocketAddr::port) else {
+            return false;
+        };
+        self.sockets.is_private()
+            && self.web.is_plainly_private(target).await
+            && !blocking(tcp_table::listening_ports).await.contains(&port)
+    }
+}

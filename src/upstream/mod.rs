@@ -16,6 +16,8 @@ use futures_util::StreamExt;
 pub(crate) use service::Service;
 use url::{Host, Url};
 
+const AGENT_NAME: &str = concat!("toolbooth/", env!("CARGO_PKG_VERSION"));
+
 /// The services that the settings can name. One that is not set up refuses each request.
 pub(crate) struct Services {
     pub web: Arc<web::Web>,
@@ -49,7 +51,7 @@ fn is_loopback_host(host: &Host<impl AsRef<str>>) -> bool {
 fn client_builder() -> reqwest::ClientBuilder {
     install_crypto();
     reqwest::Client::builder()
-        .user_agent(concat!("toolbooth/", env!("CARGO_PKG_VERSION")))
+        .user_agent(AGENT_NAME)
         .connect_timeout(std::time::Duration::from_secs(10))
         .redirect(reqwest::redirect::Policy::none())
 }

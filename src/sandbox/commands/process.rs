@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use rustix::process::{Pid, Signal};
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::gate::Gate;
 use super::helper::{Spare, Supervised};
@@ -30,6 +31,7 @@ pub(crate) struct Process {
     /// Where its helper goes afterwards. It is set under bubblewrap, where a command cannot see its helper.
     spare: Option<Arc<Spare>>,
     gate: Option<Gate>,
+    ended: DropGuard,
     loopback: Option<Arc<Loopback>>,
     mounted: Arc<Mutex<Option<MountedMasks>>>,
     /// The folders that the command uses.
@@ -46,6 +48,7 @@ impl Process {
         Self {
             child: launched.child,
             gate: launched.gate,
+            ended: CancellationToken::new().drop_guard(),
             mounted: Arc::new(Mutex::new(launched.mounted)),
             spare,
             loopback,
@@ -63,6 +66,7 @@ impl Process {
 
     pub(crate) fn sockets(&self) -> Sockets {
         Sockets {
+            ended: self.ended.token().clone(),
             members: self.members(),
             loopback: self.loopback.clone(),
         }
@@ -115,6 +119,7 @@ impl Process {
 
     /// Cleans up after its end. Once this returns, its watcher sees no more calls. This blocks.
     pub(crate) fn finish(self) {
+        drop(self.ended);
         if let Some(spare) = self.spare {
             spare.keep(self.child);
         }

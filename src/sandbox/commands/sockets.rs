@@ -6,6 +6,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio_util::sync::CancellationToken;
 
 use super::loopback::Loopback;
 use super::process::Members;
@@ -14,9 +15,10 @@ use crate::sandbox::tcp_table;
 
 const BACKLOG: u32 = 1024;
 
-/// It must not be used after the command's end, when its helper may serve another.
 #[derive(Clone)]
 pub(crate) struct Sockets {
+    /// After the command's end, its helper may serve another.
+    pub ended: CancellationToken,
     pub(super) members: Members,
     /// `None` if the command is on the machine's own network.
     pub(super) loopback: Option<Arc<Loopback>>,
@@ -70,11 +72,15 @@ impl Sockets {
 
     async fn listening(&self) -> Vec<SocketAddr> {
         let members = self.members;
-        blocking(move || {
+        let addresses = blocking(move || {
             let listening = owned_by(members).filter(|socket| socket.is_listening);
             listening.map(|socket| socket.local).collect()
         })
-        .await
+        .await;
+        if self.ended.is_cancelled() {
+            return Vec::new();
+        }
+        addresses
     }
 
     async fn dial(&self, address: SocketAddr) -> io::Result<TcpStream> {

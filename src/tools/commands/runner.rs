@@ -18,7 +18,7 @@ use super::reply::CommandOutput;
 use super::reveal::RevealedFiles;
 use super::running::Running;
 use crate::contract::{Call, ErrorCode, PerTokenLimit, Permit, Result, blocking, text};
-use crate::sandbox::commands::CommandSandbox;
+use crate::sandbox::commands::{CommandSandbox, Sockets};
 use crate::tools::Workspace;
 use crate::upstream::web::Web;
 
@@ -266,6 +266,21 @@ impl Runner {
             .filter(|job| Arc::ptr_eq(&job.token, &call.context.token))
             .cloned()
             .collect()
+    }
+
+    pub(super) fn all_jobs(&self) -> Vec<Arc<Job>> {
+        self.jobs.lock().clone()
+    }
+
+    /// The sockets of the token's running jobs, if one of them listens on this port. Otherwise none.
+    pub(crate) async fn jobs_behind(&self, call: &Call, port: u16) -> Vec<Sockets> {
+        let jobs = self.jobs_of(call);
+        for job in &jobs {
+            if job.ports().await.contains(&port) {
+                return jobs.iter().filter_map(|job| job.sockets()).collect();
+            }
+        }
+        Vec::new()
     }
 
     pub(super) fn job(&self, call: &Call, id: &str) -> Result<Arc<Job>> {

@@ -16,8 +16,8 @@ use crate::config::megabytes;
 use crate::contract::{
     Call, Effect, ErrorCode, GrantLimit, Permission, Plan, Result, Tool, ToolSpec, blocking, text,
 };
-use crate::tools::{Equipment, Workspace};
-use crate::upstream::web::{Fetched, Request, Web, host_of};
+use crate::tools::{Equipment, Runner, Workspace};
+use crate::upstream::web::{Fetched, Request, Web, host_of, loopback_addresses};
 
 /// These steer the connection itself, which is the daemon's business.
 const OWN_HEADERS: [&str; 6] = [
@@ -38,13 +38,14 @@ const METHOD_OVERRIDES: [&str; 3] = [
 
 pub(crate) struct HttpFetch {
     web: Arc<Web>,
+    runner: Arc<Runner>,
     workspace: Workspace,
     pages: Pages,
 }
 
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct Input {
-    /// An http or https URL.
+    /// An http or https URL. On localhost, a port that one of your jobs listens on reaches that job.
     url: String,
     /// The request's method.
     #[serde(default)]
@@ -143,13 +144,17 @@ impl Tool for HttpFetch {
             input.save_to.take().filter(|path| !path.is_empty()),
             input.raw,
         );
-        let request = request(input)?;
-        self.web.check_literal(&request.url).await?;
-        let mut summary = format!(
-            "{} {}",
-            request.method,
-            text::shortened(request.url.as_str(), 2000)
-        );
+        let mut request = request(input)?;
+        if let Some(local) = loopback_addresses(&request.url).first() {
+            request.jobs = self.runner.jobs_behind(call, local.port()).await;
+        }
+        let url = text::shortened(request.url.as_str(), 2000);
+        let mut summary = format!("{} {url}", request.method);
+        if request.jobs.is_empty() {
+            self.web.check_literal(&request.url).await?;
+        } else {
+            summary += ", which is a job of this token";
+        }
         let plan = effects_of(&request);
         let Some(path) = save_to else {
             return Ok(plan
@@ -227,6 +232,7 @@ impl HttpFetch {
     pub(crate) fn new(equipment: &Equipment<'_>) -> Self {
         Self {
             web: Arc::clone(&equipment.services.web),
+            runner: Arc::clone(equipment.runner),
             workspace: equipment.workspace.clone(),
             pages: Pages::default(),
         }
@@ -334,6 +340,7 @@ fn request(input: Input) -> Result<Request> {
         url,
         headers,
         body,
+        jobs: Vec::new(),
     })
 }
 

@@ -1,6 +1,7 @@
 //! Requests to addresses that an agent chose. Each hop is resolved once, checked, and dialled at that very address.
 
 mod addresses;
+mod jobs;
 mod route;
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -17,6 +18,7 @@ pub(crate) use self::route::{DialError, Dialled, loopback_addresses};
 use super::{client_builder, read_up_to, root_cause};
 use crate::config::WebSettings;
 use crate::contract::{ErrorCode, Result, ToolError, text};
+use crate::sandbox::commands::Sockets;
 
 const MAX_REDIRECTS: usize = 10;
 /// Any other header may be a credential, and stays with the origin that it was meant for.
@@ -33,6 +35,8 @@ pub(crate) struct Request {
     pub url: Url,
     pub headers: HeaderMap,
     pub body: Option<String>,
+    /// Unless it is empty, `localhost` means these jobs, and never the machine.
+    pub jobs: Vec<Sockets>,
 }
 
 pub(crate) struct Fetched {
@@ -82,7 +86,11 @@ impl Web {
             url,
             headers,
             body,
+            jobs,
         } = request;
+        if !jobs.is_empty() {
+            return jobs::send(request).await;
+        }
         if !matches!(url.scheme(), "http" | "https") {
             return Err(ErrorCode::AccessDenied.with(format!(
                 "{} is no http or https URL, so it was not fetched.",
@@ -206,6 +214,10 @@ impl Web {
                     if becomes_get {
                         (request.method, request.body) = (Method::GET, None);
                         request.headers.remove(CONTENT_TYPE);
+                    }
+                    // A page on the web must not lead back into the sandbox.
+                    if loopback_addresses(&next).is_empty() {
+                        request.jobs.clear();
                     }
                     request.url = next;
                 }

@@ -32,10 +32,16 @@ pub(crate) enum DialError {
 impl DialError {
     pub(super) fn for_fetch(self, url: &Url) -> ToolError {
         match self {
-            Self::Private => ErrorCode::AccessDenied.with(format!(
-                "{} is a local or private address. The operator can list it in web.allow_private_hosts.",
-                host_of(url)
-            )),
+            Self::Private => {
+                let mut detail = format!(
+                    "{} is a local or private address. The operator can list it in web.allow_private_hosts.",
+                    host_of(url)
+                );
+                if is_loopback(url) {
+                    detail += " If you mean a job of yours, wait until read_job shows that port.";
+                }
+                ErrorCode::AccessDenied.with(detail)
+            }
             Self::Unreachable(cause) => super::failed(url, cause),
         }
     }

@@ -7,7 +7,7 @@ use futures_util::StreamExt;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 
-use super::{Remote, Result, output};
+use super::{Remote, Result, grants, output};
 use crate::contract::{Effect, text};
 use crate::registry::PendingApproval;
 use crate::server::routes::approvals::{ApprovalList, Decided, Denial};
@@ -69,13 +69,45 @@ pub(super) async fn list(remote: &Remote) -> Result {
     })
 }
 
-pub(super) async fn approve(remote: &Remote, id: &str) -> Result {
+#[derive(clap::Args)]
+pub(super) struct ApproveArgs {
+    id: String,
+    /// Make the grant that is suggested for it, which holds for its conversation
+    #[arg(long)]
+    always: bool,
+    /// For a command's host: allow it to this token from now on
+    #[arg(long, conflicts_with = "always")]
+    lasting: bool,
+}
+
+pub(super) async fn approve(remote: &Remote, args: ApproveArgs) -> Result {
+    let id = &args.id;
+    if !args.always && !args.lasting {
+        return approve_once(remote, id).await;
+    }
+    let waiting = pending(&remote.operator()?).await?.approvals;
+    let approval = waiting.into_iter().find(|approval| approval.id == *id);
+    let approval = approval.ok_or_else(|| format!("nothing waits under {id}"))?;
+    let rule = if args.lasting {
+        approval.lasting_grant.ok_or(
+            "--lasting is for a command's host. For a call, use \"toolbooth grant --lasting\"",
+        )?
+    } else {
+        approval.suggested_grant.ok_or(
+            "no grant is suggested for this call. Approve it once, or use \"toolbooth grant\"",
+        )?
+    };
+    grants::make(remote, &rule).await
+}
+
+async fn approve_once(remote: &Remote, id: &str) -> Result {
     let decided: Decided = remote
         .operator()?
         .post(&["v1", "approvals", id, "approve"], &json!({}))
         .await?;
-    remote.show(&decided, |decided| {
-        format!("Approved one {} call.", decided.tool)
+    remote.show(&decided, |decided| match &decided.host {
+        Some(host) => format!("Allowed {host} for one run of that command."),
+        None => format!("Approved one {} call.", decided.tool),
     })
 }
 
@@ -84,8 +116,9 @@ pub(super) async fn deny(remote: &Remote, id: &str, reason: Option<String>) -> R
         .operator()?
         .post(&["v1", "approvals", id, "deny"], &Denial { reason })
         .await?;
-    remote.show(&decided, |decided| {
-        format!("Denied the {} call.", decided.tool)
+    remote.show(&decided, |decided| match &decided.host {
+        Some(host) => format!("Denied {host}."),
+        None => format!("Denied the {} call.", decided.tool),
     })
 }
 
@@ -128,7 +161,12 @@ impl Decider {
             eprintln!("  Always allow: {}", text::visible_line(covers));
             always = "[a] always allow, ";
         }
-        let question = format!("[y] approve once, {always}[n] deny, [s] skip:");
+        let mut lastingly = "";
+        if let Some(covers) = &approval.lasting_grant_covers {
+            eprintln!("  Allow from now on: {}", text::visible_line(covers));
+            lastingly = "[l] allow from now on, ";
+        }
+        let question = format!("[y] approve once, {always}{lastingly}[n] deny, [s] skip:");
         let sent: crate::contract::Result<Value> = loop {
             break match (
                 self.ask(&question).await?.to_lowercase().as_str(),
@@ -140,6 +178,11 @@ impl Decider {
                         .await
                 }
                 ("a", Some(rule)) => daemon.post(&["v1", "grants"], rule).await,
+                ("l", _) if approval.lasting_grant.is_some() => {
+                    daemon
+                        .post(&["v1", "grants"], &approval.lasting_grant)
+                        .await
+                }
                 ("n" | "no", _) => {
                     let reason = Some(self.ask("A reason for the agent, or none:").await?);
                     daemon

@@ -42,15 +42,29 @@ pub(super) struct GrantArgs {
     /// Only requests with this method, such as GET. It can be repeated
     #[arg(long = "method", value_name = "METHOD")]
     methods: Option<Vec<String>>,
-    /// Also commands that ask for the network
-    #[arg(long)]
-    network: bool,
+    /// Also commands that ask for the full network. With "=hosts", --host names hosts that commands may reach
+    #[arg(long, value_name = "KIND", num_args = 0..=1, require_equals = true, default_missing_value = "full")]
+    network: Option<Network>,
     /// Only calls that can be undone
     #[arg(long)]
     undoable_only: bool,
 }
 
-pub(super) async fn grant(remote: &Remote, args: GrantArgs) -> Result {
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Network {
+    Hosts,
+    Full,
+}
+
+pub(super) async fn grant(remote: &Remote, mut args: GrantArgs) -> Result {
+    // `--network` may stand before a tool's name, so in `--network hosts` the word is parsed as one.
+    if args.network == Some(Network::Full)
+        && args.hosts.is_some()
+        && args.tools.iter().any(|tool| tool == "hosts")
+    {
+        args.tools.retain(|tool| tool != "hosts");
+        args.network = Some(Network::Hosts);
+    }
     let rule = GrantRule {
         tools: args.tools,
         token: args.token,
@@ -63,14 +77,18 @@ pub(super) async fn grant(remote: &Remote, args: GrantArgs) -> Result {
         cwd: args.cwd,
         hosts: args.hosts,
         methods: args.methods,
-        network: if args.network {
-            NetworkAccess::Full
-        } else {
-            NetworkAccess::None
+        network: match args.network {
+            None => NetworkAccess::None,
+            Some(Network::Hosts) => NetworkAccess::Hosts,
+            Some(Network::Full) => NetworkAccess::Full,
         },
         undoable_only: args.undoable_only,
     };
-    let grant: GrantInfo = remote.operator()?.post(&["v1", "grants"], &rule).await?;
+    make(remote, &rule).await
+}
+
+pub(super) async fn make(remote: &Remote, rule: &GrantRule) -> Result {
+    let grant: GrantInfo = remote.operator()?.post(&["v1", "grants"], rule).await?;
     remote.show(&grant, |grant| {
         format!("{}  {}", grant.id, text::visible_line(&grant.covers))
     })

@@ -68,8 +68,8 @@ enum Command {
         #[arg(long)]
         watch: bool,
     },
-    /// Let a waiting call run, once
-    Approve { id: String },
+    /// Let a waiting call run, or a command reach a host, once
+    Approve(approvals::ApproveArgs),
     /// Refuse a waiting call
     Deny {
         id: String,
@@ -118,7 +118,7 @@ async fn dispatch(Cli { command, remote }: Cli) -> Result {
         Command::Mcp => mcp::bridge(remote).await,
         Command::Approvals { watch: false } => approvals::list(remote).await,
         Command::Approvals { watch: true } => approvals::watch(remote).await,
-        Command::Approve { id } => approvals::approve(remote, &id).await,
+        Command::Approve(args) => approvals::approve(remote, args).await,
         Command::Deny { id, reason } => approvals::deny(remote, &id, reason).await,
         Command::Grant(args) => grants::grant(remote, args).await,
         Command::Grants => grants::list(remote).await,

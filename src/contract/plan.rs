@@ -31,6 +31,14 @@ impl Intent {
             && !self.effects.iter().any(Effect::is_beyond_undo)
     }
 
+    /// The host, if this is a command's connection.
+    pub(crate) fn connection(&self) -> Option<&str> {
+        match &self.effects[..] {
+            [Effect::Network { host, .. }] if self.is_connection => Some(host),
+            _ => None,
+        }
+    }
+
     /// For a shell line, the same call for each of its parts alone.
     pub(crate) fn split(&self) -> Vec<Self> {
         let [Effect::Command(line)] = &self.effects[..] else {

@@ -210,9 +210,7 @@ impl Attempt {
         self.wait_for(ticket.decided(), self.started + self.patience.wait)
             .await?;
         let id = &ticket.id;
-        let host = ticket.request.arguments["host"]
-            .as_str()
-            .unwrap_or_default();
+        let host = ticket.request.intent.connection().unwrap_or_default();
         let refusal = match ticket.decision() {
             Decision::Approved | Decision::Granted | Decision::Used(_) => {
                 let note = "The operator has allowed this host, and nothing was run by this call. \

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::bounds::{self, for_record};
 use super::{PendingApproval, Registry};
 use crate::contract::{ErrorCode, Result, Role, Token, TokenScope, text};
-use crate::policy::{Decision, Policy, PolicyChange};
+use crate::policy::{Decision, Policy, PolicyChange, Ticket};
 use crate::store::{BuiltIn, Record};
 
 /// Proof that the caller has the operator's role.
@@ -64,7 +64,7 @@ impl Operator {
         Ok(new)
     }
 
-    pub(super) async fn record(&self, action: &str, details: Value) -> Result<()> {
+    pub(crate) async fn record(&self, action: &str, details: Value) -> Result<()> {
         let details = for_record(&details, bounds::ARGUMENTS, &self.registry.secrets);
         Ok(self
             .registry
@@ -89,24 +89,23 @@ impl Operator {
             .collect()
     }
 
-    pub(crate) async fn approve(&self, id: &str) -> Result<String> {
+    pub(crate) async fn approve(&self, id: &str) -> Result<Arc<Ticket>> {
         self.decide(id, "approve", Decision::Approved, None).await
     }
 
-    pub(crate) async fn deny(&self, id: &str, reason: Option<String>) -> Result<String> {
+    pub(crate) async fn deny(&self, id: &str, reason: Option<String>) -> Result<Arc<Ticket>> {
         let reason = reason.filter(|reason| !reason.trim().is_empty());
         self.decide(id, "deny", Decision::Denied(reason.clone()), reason)
             .await
     }
 
-    /// Gives the name of the tool.
     async fn decide(
         &self,
         id: &str,
         action: &str,
         decision: Decision,
         reason: Option<String>,
-    ) -> Result<String> {
+    ) -> Result<Arc<Ticket>> {
         let _turn = self.registry.administration.lock().await;
         self.registry.lapse_approvals();
         let ticket = self.registry.approvals.get(id).ok_or_else(|| {
@@ -132,10 +131,10 @@ impl Operator {
             "reason": reason,
         });
         self.record(action, details).await?;
-        self.registry
-            .resolve(&ticket, decision)
-            .then(|| request.tool.clone())
-            .ok_or_else(decided)
+        if !self.registry.resolve(&ticket, decision) {
+            return Err(decided());
+        }
+        Ok(ticket)
     }
 
     pub(super) fn live_token(&self, name: &str) -> Result<Arc<Token>> {

@@ -3,7 +3,7 @@
 /**
  * @typedef {{kind: string, path?: string, host?: string, argv?: string[], cwd?: string, shell?: boolean, network?: string, description?: string}} Effect
  * @typedef {{summary: string, diff?: string, warnings: string[]}} Preview
- * @typedef {{id: string, tool: string, token: string, session?: string, username?: string, requested: string, arguments: Record<string, unknown>, effects: Effect[], preview: Preview, suggested_grant?: object, suggested_grant_covers?: string}} Approval
+ * @typedef {{id: string, tool: string, token: string, session?: string, username?: string, requested: string, arguments: Record<string, unknown>, effects: Effect[], preview: Preview, suggested_grant?: object, suggested_grant_covers?: string, lasting_grant?: object, lasting_grant_covers?: string}} Approval
  * @typedef {{path: string, media_kind: string, url: string}} Media
  * @typedef {{call_id: string, time: string, tool: string, token: string, session?: string, username?: string, via: string, outcome: string, decided_by: string, duration_ms: number, arguments: Record<string, unknown> | null}} Call
  * @typedef {{permissions: string[], disabled: string[], paused: boolean}} Policy

@@ -29,7 +29,7 @@ function whatWouldRun({ preview, effects, arguments: given }) {
 
 /** @param {Approval} approval */
 function card(approval) {
-  const { id, tool, token, session, username, preview, suggested_grant: suggested } = approval;
+  const { id, tool, token, session, username, preview, suggested_grant: suggested, lasting_grant: lasting } = approval;
   const decide = (/** @type {string} */ path, /** @type {() => unknown} */ body) => async () => {
     if (performance.now() - movedAt < SETTLE_MS) toast("The list has just moved, so nothing was decided. Look, then choose again.");
     else await api("POST", path, body()).finally(refresh).then(() => announce("decided"));
@@ -48,9 +48,11 @@ function card(approval) {
     h("div", { className: "row" },
       button("Approve once", "primary", decide(`v1/approvals/${id}/approve`, () => ({})), "y"),
       suggested && button("Always allow", "", decide("v1/grants", () => suggested), "a"),
+      lasting && button("Allow from now on", "", decide("v1/grants", () => lasting)),
       reason,
       deny),
-    suggested && h("p", { className: "soft" }, `Always allow: ${approval.suggested_grant_covers}`));
+    suggested && h("p", { className: "soft" }, `Always allow: ${approval.suggested_grant_covers}`),
+    lasting && h("p", { className: "soft" }, `Allow from now on: ${approval.lasting_grant_covers}`));
 }
 
 /** The card that keys act on: the one with the focus, or else the first. */

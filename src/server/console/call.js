@@ -5,6 +5,11 @@ import { button, h, sheet, toast } from "./dom.js";
 import * as show from "./show.js";
 import { undo, undoConversation } from "./undo.js";
 
+/** @param {{host: string, allowed: boolean, bytes_sent: number, bytes_received: number}} record */
+function hostInWords({ host, allowed, bytes_sent: sent, bytes_received: received }) {
+  return allowed ? `${host}: ${sent.toLocaleString()} bytes sent, ${received.toLocaleString()} received` : `${host}: blocked`;
+}
+
 /** @param {string} id */
 export async function openCall(id) {
   const call = await api("GET", `v1/calls/${id}`).catch(toast);
@@ -28,6 +33,7 @@ export async function openCall(id) {
       ["Conversation", call.session],
       ["Decided by", call.decided_by],
       ["Effects", effects.map((effect) => `${effect.kind} ${effect.path ?? effect.host ?? effect.description ?? effect.argv?.[0]}`).join("; ")],
+      ["Hosts", call.hosts?.map(hostInWords).join("; ")],
       ["Call", id],
     ]),
     titled("Arguments", call.arguments),

@@ -4,6 +4,7 @@ use axum::Json;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::policy::Ticket;
 use crate::registry::PendingApproval;
 use crate::server::auth::Operator;
 use crate::server::extract::{JsonBody, Segment};
@@ -29,19 +30,31 @@ pub(crate) struct Decided {
     pub id: String,
     pub tool: String,
     pub approved: bool,
+    /// Set if it was no call that waited, but a command's connection to this host.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
+}
+
+impl Decided {
+    fn of(ticket: &Ticket, approved: bool) -> Self {
+        Self {
+            id: ticket.id.clone(),
+            tool: ticket.request.tool.clone(),
+            approved,
+            host: ticket.request.intent.connection().map(str::to_owned),
+        }
+    }
 }
 
 /// Approve one call
 ///
-/// For the operator. The call runs once, as previewed, when its caller is waiting for it.
+/// For the operator. The call runs once, as previewed, when its caller is waiting for it. A host is
+/// allowed to the command that waits for it, or else to that command's next run.
 #[utoipa::path(post, path = "/v1/approvals/{id}/approve", tag = "approvals", params(("id" = String, Path)),
     responses((status = OK, description = "Approved", body = Decided)))]
 pub(crate) async fn approve(operator: Operator, Segment(id): Segment) -> Result<Json<Decided>> {
-    Ok(Json(Decided {
-        tool: operator.approve(&id).await?,
-        id,
-        approved: true,
-    }))
+    let ticket = operator.approve(&id).await?;
+    Ok(Json(Decided::of(&ticket, true)))
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -61,9 +74,6 @@ pub(crate) async fn deny(
     Segment(id): Segment,
     JsonBody(denial): JsonBody<Denial>,
 ) -> Result<Json<Decided>> {
-    Ok(Json(Decided {
-        tool: operator.deny(&id, denial.reason).await?,
-        id,
-        approved: false,
-    }))
+    let ticket = operator.deny(&id, denial.reason).await?;
+    Ok(Json(Decided::of(&ticket, false)))
 }

@@ -8,6 +8,7 @@ mod console;
 mod doctor;
 mod grants;
 mod init;
+mod jobs;
 mod mcp;
 mod output;
 mod remote;
@@ -87,6 +88,11 @@ enum Command {
     Pause,
     /// End a pause
     Resume,
+    /// List the commands that agents have left running, and tail, stop or open one
+    Jobs {
+        #[command(subcommand)]
+        command: Option<jobs::JobCommand>,
+    },
     /// List recorded calls
     Calls(calls::CallsArgs),
     /// Undo the file changes of a call, a conversation or a token
@@ -125,6 +131,7 @@ async fn dispatch(Cli { command, remote }: Cli) -> Result {
         Command::Revoke { id } => grants::revoke(remote, &id).await,
         Command::Pause => grants::set_paused(remote, true).await,
         Command::Resume => grants::set_paused(remote, false).await,
+        Command::Jobs { command } => jobs::run(remote, command).await,
         Command::Calls(args) => calls::list(remote, args).await,
         Command::Undo(args) => undo::undo(remote, args).await,
         Command::Audit(command) => audit::run(remote, command).await,

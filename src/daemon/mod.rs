@@ -181,6 +181,7 @@ impl DaemonBuilder {
             &settings,
             Arc::clone(&registry),
             Arc::clone(&root),
+            Arc::clone(&runner),
             services.model,
             public_url,
         );

@@ -23,7 +23,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use self::routes::{
-    approvals, audit, calls, events, grants, health, media, metrics, pairings, policy, runs,
+    approvals, audit, calls, events, grants, health, jobs, media, metrics, pairings, policy, runs,
     tokens, tool_calls, tools, undo,
 };
 use crate::agent::{Agent, Model};
@@ -31,6 +31,7 @@ use crate::config::{Settings, megabytes};
 use crate::contract::{ErrorCode, ToolError};
 use crate::registry::Registry;
 use crate::sandbox::files::Root;
+use crate::tools::Runner;
 
 /// What every handler has.
 pub(crate) type App = Arc<Shared>;
@@ -39,6 +40,7 @@ pub(crate) struct Shared {
     registry: Arc<Registry>,
     root: Arc<Root>,
     agent: Arc<Agent>,
+    runner: Arc<Runner>,
     /// Where people reach the daemon, with no `/` at its end.
     public_url: String,
     /// Of a body that holds a call. JSON can take three bytes for each byte of a file.
@@ -60,6 +62,9 @@ fn api() -> OpenApiRouter<App> {
         .routes(routes!(grants::revoke_grant))
         .routes(routes!(calls::list_calls))
         .routes(routes!(calls::get_call))
+        .routes(routes!(jobs::list_jobs))
+        .routes(routes!(jobs::get_job, jobs::stop_job))
+        .routes(routes!(jobs::forward_port))
         .routes(routes!(undo::undo))
         .routes(routes!(events::stream_events))
         .routes(routes!(audit::export_audit))
@@ -80,6 +85,7 @@ pub(crate) fn router(
     settings: &Settings,
     registry: Arc<Registry>,
     root: Arc<Root>,
+    runner: Arc<Runner>,
     model: Arc<Model>,
     public_url: &str,
 ) -> Router {
@@ -112,6 +118,7 @@ pub(crate) fn router(
             agent,
             registry,
             root,
+            runner,
             max_call_bytes,
             public_url: public_url.into(),
         }))

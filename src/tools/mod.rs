@@ -16,7 +16,7 @@ mod workspace;
 use std::sync::Arc;
 
 pub(crate) use bridged::bridged_tools;
-pub(crate) use commands::{Runner, custom_tools};
+pub(crate) use commands::{JobDetail, JobInfo, Runner, custom_tools};
 use schemars::JsonSchema;
 use serde::Deserialize;
 pub use workspace::{Change, Workspace};

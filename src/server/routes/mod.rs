@@ -6,6 +6,7 @@ pub(crate) mod calls;
 pub(crate) mod events;
 pub(crate) mod grants;
 pub(crate) mod health;
+pub(crate) mod jobs;
 pub(crate) mod media;
 pub(crate) mod metrics;
 pub(crate) mod pairings;

@@ -1,5 +1,7 @@
 //! One command from its start to its end: gathering its output, and holding it to its limits.
 
+use std::collections::HashMap;
+use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -17,7 +19,7 @@ use super::output::{Output, STDERR, STDOUT};
 use super::running::{Oversight, Running};
 use crate::config::megabytes;
 use crate::contract::{
-    Call, CallId, CommandEffect, Observer, Progress, Token, blocking, random_id,
+    Call, CallId, CommandEffect, Observer, Progress, Time, Token, blocking, random_id,
 };
 use crate::sandbox::commands::{Sockets, Usage};
 
@@ -56,9 +58,11 @@ pub(super) struct Job {
     /// The call that started it.
     pub call_id: CallId,
     pub token: Arc<Token>,
+    pub session: Option<String>,
     pub command: String,
     pub effect: CommandEffect,
     pub started: Instant,
+    pub start_time: Time,
     pub is_terminal: bool,
     output: Arc<Mutex<Output>>,
     /// A copy of the output's, which can be had while a blocking thread works on that.
@@ -66,6 +70,10 @@ pub(super) struct Job {
     /// `None` once it is closed.
     pub input: tokio::sync::Mutex<Option<pipe::Sender>>,
     pub stop: CancellationToken,
+    /// Apart from `stop`, so that the agent is told who did it.
+    pub stop_for_operator: CancellationToken,
+    /// For each port that the operator has opened, where it is on the machine.
+    pub forwards: Mutex<HashMap<u16, SocketAddr>>,
     /// What its proxy has seen, if it has one.
     pub traffic: Option<Arc<Traffic>>,
     /// `None` once it has ended.
@@ -90,12 +98,16 @@ impl Job {
             command: oversight.invocation.line.text.clone(),
             effect: oversight.invocation.effect.clone(),
             changes: Mutex::new(ChangeSource::Running(Arc::clone(oversight))),
+            session: call.context.session.clone(),
             started: Instant::now(),
+            start_time: Time::now(),
             is_terminal: output.terminal.is_some(),
             output: Arc::new(Mutex::new(output)),
             lengths: Mutex::default(),
             input: input.into(),
             stop: call.halt.child_token(),
+            stop_for_operator: CancellationToken::new(),
+            forwards: Mutex::default(),
             traffic: running.proxy.as_ref().map(Proxy::traffic),
             sockets: Mutex::new(Some(running.process.sockets())),
             end: watch::Sender::new(None),
@@ -356,6 +368,9 @@ impl Job {
                     break (note, true, true);
                 }
                 () = self.stop.cancelled() => break ("It was stopped before it finished.".to_owned(), false, true),
+                () = self.stop_for_operator.cancelled() => {
+                    break ("The operator stopped it. Ask the user before you start it again.".to_owned(), false, true);
+                }
                 () = self.token.ended() => break ("It was stopped, because its token ended.".to_owned(), false, false),
                 () = tokio::time::sleep(TICK) => {}
             }

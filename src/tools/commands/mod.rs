@@ -8,6 +8,7 @@ mod job;
 mod job_tools;
 mod network;
 mod output;
+mod overview;
 mod planning;
 mod reply;
 mod reveal;
@@ -19,6 +20,7 @@ mod watch;
 
 use std::sync::Arc;
 
+pub(crate) use overview::{JobDetail, JobInfo};
 pub(crate) use runner::Runner;
 
 use crate::config::{CustomToolSettings, SettingsError};

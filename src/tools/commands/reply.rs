@@ -55,16 +55,16 @@ pub(super) struct CommandOutput {
 }
 
 /// What fits a reply.
-struct Shown {
-    stdout: Excerpt,
-    stderr: Excerpt,
-    screen: Option<String>,
-    cursor: String,
-    has_more: bool,
+pub(super) struct Shown {
+    pub stdout: Excerpt,
+    pub stderr: Excerpt,
+    pub screen: Option<String>,
+    pub cursor: String,
+    pub has_more: bool,
 }
 
 impl Shown {
-    fn of(output: &Output, from: Option<[u64; 2]>, budget: usize) -> Self {
+    pub(super) fn of(output: &Output, from: Option<[u64; 2]>, budget: usize) -> Self {
         let screen = output.screen();
         let screen = screen.map(|screen| text::json_suffix(&screen, budget / 2).to_owned());
         let budget = budget.saturating_sub(screen.as_ref().map_or(0, json::len));

@@ -25,7 +25,7 @@ fn job_tool(name: &str, description: &str) -> ToolSpec {
 }
 
 /// A position in each of the two streams.
-fn parse_cursor(cursor: Option<&str>) -> Result<Option<[u64; 2]>> {
+pub(super) fn parse_cursor(cursor: Option<&str>) -> Result<Option<[u64; 2]>> {
     let parse = |cursor: &str| {
         cursor
             .split_once('_')

@@ -4,8 +4,10 @@ use std::io;
 use std::time::Duration;
 
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::net::TcpStream;
 use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::net::{TcpListener, TcpStream};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 pub(super) const MAX_HEAD_BYTES: usize = 64 * 1024;
 pub(super) const MAX_HEADERS: usize = 256;
@@ -58,6 +60,26 @@ impl Connection {
         self.writer.shutdown().await?;
         drop(tokio::time::timeout(LINGER, discard(&mut self.reader)).await);
         Ok(())
+    }
+}
+
+/// Serves each connection in a task of its own. `closing` ends them all.
+pub(super) async fn accept_until<F>(
+    closing: CancellationToken,
+    listener: TcpListener,
+    tasks: TaskTracker,
+    serve: impl Fn(TcpStream) -> F,
+) where
+    F: Future<Output = io::Result<()>> + Send + 'static,
+{
+    while let Some(accepted) = closing.run_until_cancelled(listener.accept()).await {
+        match accepted {
+            Ok((stream, _)) => {
+                drop(tasks.spawn(closing.clone().run_until_cancelled_owned(serve(stream))))
+            }
+            // The daemon may be out of file descriptors for a moment.
+            Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
+        }
     }
 }
 

@@ -7,11 +7,13 @@
 //! | Which hosts it lets through | `admission` |
 //! | How a request is read, and passed on | `request`, `exchange` |
 //! | What the reply and the record say of it | `traffic`, `notes` |
+//! | How the operator's browser reaches a job | `forward` |
 //! | How bytes are moved | `connection`, `relay` |
 
 mod admission;
 mod connection;
 mod exchange;
+mod forward;
 mod loopbacks;
 mod notes;
 mod proxy;
@@ -19,6 +21,7 @@ mod relay;
 mod request;
 mod traffic;
 
+pub(super) use self::forward::forward;
 pub(super) use self::loopbacks::Loopbacks;
 pub(super) use self::proxy::{MAX_CONNECTIONS, Proxy, UnstartedProxy};
 pub(super) use self::traffic::{BlockedHost, Traffic};

@@ -8,12 +8,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpStream};
-use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::sync::DropGuard;
 use tokio_util::task::TaskTracker;
 use url::Url;
 
 use super::admission::Admitted;
-use super::connection::{Connection, read_head};
+use super::connection::{Connection, accept_until, read_head};
 use super::exchange::Server;
 use super::relay::ByteCounts;
 use super::request::Request;
@@ -103,26 +103,6 @@ impl UnstartedProxy {
             shared,
             closer: closing.drop_guard(),
             tasks,
-        }
-    }
-}
-
-/// Serves each connection in a task of its own. `closing` ends them all.
-pub(super) async fn accept_until<F>(
-    closing: CancellationToken,
-    listener: TcpListener,
-    tasks: TaskTracker,
-    serve: impl Fn(TcpStream) -> F,
-) where
-    F: Future<Output = io::Result<()>> + Send + 'static,
-{
-    while let Some(accepted) = closing.run_until_cancelled(listener.accept()).await {
-        match accepted {
-            Ok((stream, _)) => {
-                drop(tasks.spawn(closing.clone().run_until_cancelled_owned(serve(stream))))
-            }
-            // The daemon may be out of file descriptors for a moment.
-            Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
         }
     }
 }

@@ -1,12 +1,8 @@
 import assert from "node:assert/strict";
-import { execSync } from "node:child_process";
 import { existsSync, readFileSync } from "node:fs";
-import { after, test } from "node:test";
-import { chromium } from "playwright-core";
+import { test } from "node:test";
 import { agentToken, home, operatorToken, post } from "./booth.js";
-
-const browser = await chromium.launch({ executablePath: execSync("command -v chromium", { encoding: "utf8" }).trim() });
-after(() => browser.close());
+import { browser } from "./browser.js";
 
 const call = (tool, given) => post(agentToken, `/v1/tools/${tool}/call`, given, { "X-Session-Id": "chat-1" });
 const text = (path) => readFileSync(`${home}/ws/${path}`, "utf8");
@@ -100,4 +96,18 @@ test("it reconnects by itself, and signing out ends its token", async (t) => {
   await click(page, "Sign out");
   await page.getByLabel("Operator token").waitFor();
   assert.equal((await post(token, "/v1/pairings")).code, "unauthenticated");
+});
+
+test("a command's host is allowed from now on, and its record names it", async (t) => {
+  const page = await signedIn(t);
+  // No name server is asked for a label this long.
+  const name = `${"a".repeat(64)}.test`;
+  await post(operatorToken, "/v1/grants", { tools: ["run_shell_command"], command_prefix: "curl" });
+  const held = call("run_shell_command", { command: `curl -sS https://${name}/`, network: "hosts" });
+  await page.locator(".approval .summary", { hasText: `Connect to ${name}:443, for the command curl` }).waitFor();
+  await click(page, "Allow from now on");
+  assert.match((await held).output.note, /is allowed, but could not be reached/);
+
+  await page.locator("#calls button", { hasText: /run_shell_command.*curl.*ok$/ }).click();
+  await page.locator("dialog dd", { hasText: `${name}:443: 0 bytes sent` }).waitFor();
 });

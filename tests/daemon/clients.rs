@@ -100,3 +100,14 @@ fn schemathesis_finds_no_failure_and_no_reply_outside_its_schema() {
     );
     assert!(booth.calls("limit=500").as_array().unwrap().len() > 200);
 }
+
+#[test]
+#[ignore = "needs bubblewrap, curl, Chromium and the npm packages of tests/clients"]
+fn a_vite_dev_server_hot_reloads_in_a_browser() {
+    let settings = format!(
+        "commands.sandbox = 'bubblewrap'\ncommands.read_paths = [{:?}]\n\
+         grants = [{{ tools = ['run_shell_command', 'write_file', 'edit_file', 'http_fetch'] }}]",
+        folder().join("node_modules")
+    );
+    passes(&Booth::with(&settings), "node", &["--test", "vite.test.js"]);
+}

@@ -333,7 +333,11 @@ impl Job {
                 masks: &oversight.masks,
                 left_out: &sandbox.left_out(),
                 exit_code,
-
+                bypasses_loopback: oversight
+                    .spec
+                    .proxy
+                    .as_ref()
+                    .is_some_and(|proxy| proxy.bypasses_loopback),
                 is_explained,
                 stdout: &stdout,
                 stderr: &stderr,

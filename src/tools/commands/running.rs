@@ -28,7 +28,8 @@ pub(super) struct Oversight {
     pub masks: Arc<Masks>,
     /// `None` if the command may not write, or the gate does not work here.
     pub watch: Option<Watch>,
-    spec: CommandSpec,
+    /// The invocation's, with what was added at the start.
+    pub spec: CommandSpec,
 }
 
 impl Running {

@@ -2,7 +2,12 @@
 
 use std::net::{TcpListener, TcpStream};
 
-use super::{held_namespaces, serve_workspace};
+use axum::Router;
+use axum::http::Uri;
+use axum::response::Redirect;
+
+use super::peers::{listing, recorded_hosts};
+use super::{on_hosts, serve_workspace};
 use crate::support::*;
 
 fn with_page(variant: Variant) -> (Booth, Client) {
@@ -52,12 +57,60 @@ fn a_job_lists_only_its_own_ports_and_none_once_it_has_ended(variant: Variant) {
     assert_eq!(stop_job(&agent, &first)["ports"], json!([]));
 }
 
-fn revoking_a_token_frees_its_namespace(variant: Variant) {
+fn a_command_on_hosts_reaches_that_server_unasked(variant: Variant) {
+    // With a local port listed, `localhost` goes by way of the proxy.
+    for settings in [String::new(), listing(&["localhost:1"])] {
+        let setup = variant.for_work(&settings);
+        setup.write("index.html", "hello");
+        let (booth, agent) = variant.start(setup);
+        let (job, port) = serve_workspace(&agent, "none");
+        let output = on_hosts(&agent, &format!("curl -sS localhost:{port}"));
+        assert_eq!(output["stdout"], "hello", "{output}");
+        assert_eq!(recorded_hosts(&booth, &output), Value::Null);
+
+        stop_job(&agent, &job);
+        let output = on_hosts(&agent, "curl -sS localhost:2");
+        assert_has(&output["stderr"], "curl: (");
+        assert_eq!(output["note"], Value::Null, "{output}");
+    }
+}
+
+fn http_fetch_reaches_the_tokens_own_job_and_no_other(variant: Variant) {
     let (booth, agent) = with_page(variant);
-    serve_workspace(&agent, "none");
-    assert_eq!(held_namespaces(&booth), 1);
-    booth.operator.delete("/v1/tokens/trusted").body();
-    wait_until("the namespace is closed", || held_namespaces(&booth) == 0);
+    booth.write("folder/index.html", "inside");
+    let (job, port) = serve_workspace(&agent, "none");
+    // The server redirects to the same path with a slash.
+    let fetch = json!({"url": format!("http://localhost:{port}/folder")});
+    assert_eq!(agent.run("http_fetch", fetch.clone())["content"], "inside");
+
+    let other = booth.token(json!({"name": "other", "interactive": true}));
+    assert_has(
+        other
+            .call("http_fetch", fetch.clone())
+            .refused(403, "access_denied"),
+        "local or private",
+    );
+    stop_job(&agent, &job);
+    assert_has(
+        agent
+            .call("http_fetch", fetch)
+            .refused(403, "access_denied"),
+        "wait until read_job shows",
+    );
+}
+
+fn a_page_from_outside_cannot_redirect_a_fetch_into_a_job(variant: Variant) {
+    let outside = FakeServer::start(Router::new().fallback(async |uri: Uri| {
+        Redirect::to(&format!("http://localhost:{}/", uri.query().unwrap()))
+    }));
+    let (_booth, agent) =
+        variant.start(variant.for_work(&listing(&[&outside.address.to_string()])));
+    let (_job, port) = serve_workspace(&agent, "none");
+    let answer = agent.call(
+        "http_fetch",
+        json!({"url": format!("{}/?{port}", outside.url)}),
+    );
+    assert_has(answer.refused(403, "access_denied"), "local or private");
 }
 
 in_every_variant! {
@@ -66,5 +119,7 @@ in_every_variant! {
     neither_another_token_nor_the_machine_reaches_that_server
     the_daemons_port_is_out_of_reach
     a_job_lists_only_its_own_ports_and_none_once_it_has_ended
-    revoking_a_token_frees_its_namespace
+    a_command_on_hosts_reaches_that_server_unasked
+    http_fetch_reaches_the_tokens_own_job_and_no_other
+    a_page_from_outside_cannot_redirect_a_fetch_into_a_job
 }

@@ -96,6 +96,14 @@ pub fn await_end(agent: &Client, job_id: &Value) -> Value {
     })
 }
 
+/// On a busy machine, a slow command goes on as a job.
+pub fn finished(agent: &Client, reply: Value) -> Value {
+    if reply["running"] == false {
+        return reply;
+    }
+    await_end(agent, &reply["job_id"])
+}
+
 /// Sends a job the line that its `read` waits for.
 pub fn let_go_on(agent: &Client, job: &Value) {
     agent.run("write_job", json!({"job_id": job["job_id"], "input": "\n"}));
@@ -107,7 +115,7 @@ pub fn stop_job(agent: &Client, job: &Value) -> Value {
 
 /// Makes a test of each function for each [`Variant`].
 ///
-/// The developer tools are git with LFS, cc, curl, gdb, Maven, npm, python3 with pip, and vim.
+/// The developer tools are git with LFS, cc, curl, gdb, Maven, npm, python3 with pip, uv, and vim.
 macro_rules! in_every_variant {
     (with_old_landlock: $($case:ident)*) => {
         in_every_variant!($($case)*);
@@ -119,6 +127,10 @@ macro_rules! in_every_variant {
     (under_bubblewrap: $($case:ident)*) => {
         in_every_variant!(@one bubblewrap_as_user "bubblewrap" 255 false "needs bubblewrap and developer tools": $($case)*);
         in_every_variant!(@one bubblewrap_as_root "bubblewrap" 255 true "needs root, bubblewrap and developer tools": $($case)*);
+    };
+    (as_root: $($case:ident)*) => {
+        in_every_variant!(@one bubblewrap_as_root "bubblewrap" 255 true "needs root, bubblewrap and developer tools": $($case)*);
+        in_every_variant!(@one landlock_as_root "landlock" 255 true "needs root, Landlock and developer tools": $($case)*);
     };
     (@one $name:ident $tier:literal $abi:literal $as_root:literal $needs:literal: $($case:ident)*) => {
         mod $name {$(

@@ -105,14 +105,6 @@ fn a_mirror_with_its_own_ca_works_and_gets_no_credential(variant: Variant) {
     );
 }
 
-/// On a busy machine, a slow command goes on as a job.
-fn finished(agent: &Client, reply: Value) -> Value {
-    if reply["running"] == false {
-        return reply;
-    }
-    await_end(agent, &reply["job_id"])
-}
-
 fn cargo_and_maven_get_their_mirrors_without_tokens(variant: Variant) {
     let setup = variant
         .for_work("")

@@ -69,6 +69,8 @@ pub(super) struct Circumstances<'a> {
     pub masks: &'a Masks,
     pub left_out: &'a LeftOut,
     pub exit_code: i32,
+    /// It has a proxy, which it was told not to use for `localhost`.
+    pub bypasses_loopback: bool,
 
     /// The git guard or the proxy has said why it failed.
     pub is_explained: bool,

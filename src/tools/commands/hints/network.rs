@@ -86,14 +86,21 @@ impl Circumstances<'_> {
         // Landlock and its filter refuse what a private loopback would merely not answer.
         let is_held_to_proxy = self.invocation.spec.network == NetworkAccess::Hosts;
         let is_refused = errors.says(FORBIDDEN) || (is_held_to_proxy && errors.says(REFUSED));
-        let is_stopped = self.is_landlock() && is_refused && errors.says(SOCKETS);
+        let command = Text::new(&self.invocation.line.text);
+        let is_of_socket = errors.says(SOCKETS) || command.says(&["socket"]);
+        let is_stopped = self.is_landlock() && is_refused && is_of_socket;
         if !is_stopped && !errors.says(NO_ANSWER) {
             return None;
         }
-        let command = Text::new(&self.invocation.line.text);
         let is_local = errors.says(LOCAL) || command.says(LOCAL);
+        // Unless it is told to bypass the proxy there, only a program that ignores it gets no answer.
+        let machines_port = if is_held_to_proxy && !self.bypasses_loopback {
+            IGNORED_PROXY
+        } else {
+            MACHINES_PORT
+        };
         if is_local && self.names_open_port(errors) {
-            return Some(MACHINES_PORT);
+            return Some(machines_port);
         }
         if self.is_landlock() {
             return Some(if is_local { NO_LOOPBACK } else { no_way_out });
@@ -103,7 +110,7 @@ impl Circumstances<'_> {
             return Some(no_way_out);
         }
         // The command has a loopback, so its own server may simply not be up.
-        self.names_open_port(errors).then_some(MACHINES_PORT)
+        self.names_open_port(errors).then_some(machines_port)
     }
 
     fn unix_socket_cause(&self, errors: &Text<'_>) -> Option<&'static str> {

@@ -1,0 +1,384 @@
+//! Which hosts a command may reach, and what is recorded of them.
+
+use super::peers::*;
+use crate::support::*;
+
+fn with_site() -> (Booth, Client, Site) {
+    let site = Site::new();
+    let (booth, agent) = unconfined(&listing(&[&site.host]));
+    (booth, agent, site)
+}
+
+fn waiting(booth: &Booth) -> Vec<Value> {
+    serde_json::from_value(booth.operator.get("/v1/approvals").body()["approvals"].take()).unwrap()
+}
+
+#[test]
+fn a_new_host_is_asked_for_by_name_port_and_command_and_sees_no_connection() {
+    let (booth, agent, site) = with_site();
+    let command = Command::start(&agent);
+    let id = command.is_kept_from(&site.host);
+
+    let approval = booth.pending();
+    assert_eq!(approval["id"], id);
+    assert_eq!(
+        approval["arguments"],
+        json!({"host": site.host, "command": Command::LINE})
+    );
+    assert_eq!(
+        approval["effects"],
+        json!([{"kind": "network", "host": site.host}])
+    );
+    assert_has(
+        &approval["preview"]["warnings"],
+        "anything that the agent has read",
+    );
+    assert_has(&command.reply()["note"], &format!("({id}). Tell the user"));
+    site.assert_untouched();
+}
+
+#[test]
+fn retries_share_one_request_for_approval() {
+    let (booth, agent, site) = with_site();
+    let command = Command::start(&agent);
+    assert_eq!(
+        command.is_kept_from(&site.host),
+        command.is_kept_from(&site.host)
+    );
+    assert_eq!(waiting(&booth).len(), 1);
+}
+
+#[test]
+fn a_connection_is_held_while_the_operator_watches_and_goes_on_when_approved() {
+    let (booth, agent, site) = with_site();
+    let _watching = booth.operator.events();
+    let command = Command::start(&agent);
+    let mut client = command.connect(&site.host);
+    let approval = booth.pending();
+    site.assert_untouched();
+
+    booth.approve(approval["id"].as_str().unwrap());
+    assert_has(client.head(), "HTTP/1.1 200 ");
+    assert_eq!(command.reply()["blocked_hosts"], json!([]));
+}
+
+#[test]
+fn a_held_connection_is_refused_when_the_wait_is_over() {
+    let (_booth, agent, site) = with_site();
+    let command = Command::start(&agent.header("prefer", "wait=1"));
+    command.is_kept_from(&site.host);
+}
+
+#[test]
+fn a_request_whose_client_gave_up_is_not_sent_after_all() {
+    let (booth, agent, site) = with_site();
+    let command = Command::start(&agent.header("prefer", "wait=60"));
+    let mut impatient = command.send(&format!("POST http://{}/pay", site.host), "\r\n");
+    let approval = booth.pending();
+    impatient.0.shutdown(std::net::Shutdown::Write).unwrap();
+    assert_has(impatient.rest(), "403");
+
+    booth.approve(approval["id"].as_str().unwrap());
+    let _retry = command.send(&format!("GET http://{}/retry", site.host), "\r\n");
+    assert_has(site.accept().head(), "GET /retry");
+    site.assert_untouched();
+}
+
+#[test]
+fn a_late_approval_serves_one_more_run_of_that_command_and_no_other() {
+    let (booth, agent, site) = with_site();
+    let first = Command::start(&agent);
+    let id = first.is_kept_from(&site.host);
+    first.end();
+    booth.approve(&id);
+
+    Command::start_as(&agent, "echo $HTTP_PROXY; read -r other").is_kept_from(&site.host);
+    Command::start(&agent.header("x-session-id", "other")).is_kept_from(&site.host);
+    let second = Command::start(&agent);
+    second.tunnel(&site);
+    second.tunnel(&site);
+    assert_ne!(Command::start(&agent).is_kept_from(&site.host), id);
+}
+
+#[test]
+fn allowing_a_host_allows_no_other_port() {
+    let [site, other] = [Site::new(), Site::new()];
+    let (booth, agent) = unconfined(&listing(&[&site.host, &other.host]));
+    let command = Command::start(&agent);
+    booth.approve(&command.is_kept_from(&site.host));
+    command.tunnel(&site);
+    command.is_kept_from(&other.host);
+    other.assert_untouched();
+}
+
+#[test]
+fn a_denied_host_is_not_asked_for_again_and_the_reason_reaches_the_model() {
+    let (booth, agent, site) = with_site();
+    let command = Command::start(&agent);
+    let id = command.is_kept_from(&site.host);
+    booth.cli(&["deny", &id, "--reason", "use the mirror"]);
+    for _ in 0..2 {
+        assert_has(command.connect(&site.host).rest(), "The operator denied");
+    }
+    assert_eq!(waiting(&booth).len(), 0);
+    assert_has(&command.reply()["note"], "use the mirror");
+}
+
+#[test]
+fn resume_call_waits_for_a_host_and_runs_nothing() {
+    let (booth, agent, site) = with_site();
+    let id = Command::start(&agent).is_kept_from(&site.host);
+    let resume = json!({"approval_id": id});
+    let hasty = agent.header("prefer", "wait=0");
+    assert_eq!(hasty.call("resume_call", resume.clone()).approval_id(), id);
+
+    booth.approve(&id);
+    assert_eq!(agent.run("resume_call", resume)["allowed"], true);
+    assert_eq!(
+        agent.run("read_job", json!({}))["jobs"]
+            .as_array()
+            .unwrap()
+            .len(),
+        1
+    );
+}
+
+#[test]
+fn always_allow_holds_for_that_conversation_alone() {
+    let (booth, agent, site) = with_site();
+    let chat = agent.header("x-session-id", "chat");
+    let id = Command::start(&chat).is_kept_from(&site.host);
+    assert_has(
+        booth.cli(&["approve", &id, "--always"]),
+        "It lets no command run",
+    );
+
+    Command::start_as(&chat, "echo $HTTP_PROXY; read -r other").tunnel(&site);
+    Command::start(&agent).is_kept_from(&site.host);
+}
+
+#[test]
+fn a_lasting_host_outlives_a_restart_and_is_that_tokens_alone() {
+    let (booth, agent, site) = with_site();
+    let id = Command::start(&agent.header("x-session-id", "chat")).is_kept_from(&site.host);
+    booth.cli(&["approve", &id, "--lasting"]);
+    let booth = booth.restart();
+
+    Command::start(&agent.at(&booth.url)).tunnel(&site);
+    let other = booth.token(json!({"name": "other", "interactive": true}));
+    Command::start(&other).is_kept_from(&site.host);
+}
+
+#[test]
+fn a_grant_of_hosts_lets_no_command_run_and_no_fetch() {
+    let (booth, _, site) = with_site();
+    booth.cli(&[
+        "grant",
+        "run_shell_command",
+        "--network",
+        "hosts",
+        "--host",
+        &site.host,
+    ]);
+    for network in ["none", "hosts", "full"] {
+        let arguments = json!({"command": "touch a", "network": network});
+        booth
+            .agent
+            .call("run_shell_command", arguments)
+            .approval_id();
+    }
+    booth
+        .agent
+        .call(
+            "http_fetch",
+            json!({"url": format!("http://{}/", site.host)}),
+        )
+        .approval_id();
+}
+
+#[test]
+fn grants_of_commands_and_of_fetches_let_a_command_run_on_hosts_but_allow_no_host() {
+    let (booth, _, site) = with_site();
+    booth.cli(&["grant", "run_shell_command"]);
+    Command::start(&booth.agent);
+    booth.cli(&["grant", "--network", "run_shell_command"]);
+    booth.cli(&["grant", "http_fetch", "--host", &site.host]);
+    Command::start(&booth.agent).is_kept_from(&site.host);
+}
+
+#[test]
+fn hosts_can_be_granted_where_each_command_asks() {
+    let (booth, _) = unconfined("tools.approval = { run_shell_command = 'always' }");
+    grant_host(&booth, "example.test");
+    booth
+        .agent
+        .call("run_shell_command", json!({"command": "touch a"}))
+        .approval_id();
+}
+
+#[test]
+fn a_grant_of_hosts_that_could_not_bind_is_refused() {
+    let booth = Booth::start();
+    let tools = ["run_shell_command"];
+    for (rule, advice) in [
+        (
+            json!({"tools": tools, "hosts": ["a.test"]}),
+            "set network to \"hosts\"",
+        ),
+        (
+            json!({"tools": tools, "hosts": ["a.test"], "network": "hosts", "methods": ["GET"]}),
+            "Leave out methods",
+        ),
+        (
+            json!({"tools": tools, "hosts": ["a.test"], "network": "hosts", "command_prefix": "pip"}),
+            "another for the rest",
+        ),
+    ] {
+        assert_has(
+            booth
+                .operator
+                .post("/v1/grants", rule)
+                .refused(400, "invalid_request"),
+            advice,
+        );
+    }
+}
+
+#[test]
+fn a_token_without_the_network_permission_gets_no_proxy() {
+    let (booth, _) = unconfined("");
+    let agent = booth.token(json!({"name": "offline", "interactive": true, "permissions": ["read", "write", "execute"]}));
+    let answer = agent.call(
+        "run_shell_command",
+        json!({"command": "true", "network": "hosts"}),
+    );
+    assert_has(answer.refused(403, "tool_not_allowed"), "network");
+}
+
+#[test]
+fn revoking_a_grant_cuts_its_open_connections_and_new_ones_ask() {
+    let (booth, agent, site) = with_site();
+    let grant = grant_host(&booth, &site.host);
+    let command = Command::start(&agent);
+    let (mut client, mut server) = command.tunnel(&site);
+    booth.cli(&["revoke", &grant]);
+    assert_eq!(client.rest(), "");
+    assert_eq!(server.rest(), "");
+    assert_has(&command.reply()["note"], "connections were cut");
+    command.is_kept_from(&site.host);
+}
+
+#[test]
+fn a_grant_that_expires_cuts_its_connections() {
+    let (booth, agent, site) = with_site();
+    let command = Command::start(&agent);
+    booth.cli(&[
+        "grant",
+        "run_shell_command",
+        "--network=hosts",
+        "--host",
+        &site.host,
+        "--ttl",
+        "3s",
+    ]);
+    let (mut client, _server) = command.tunnel(&site);
+    assert_eq!(client.rest(), "");
+}
+
+#[test]
+fn a_pause_cuts_connections_and_closes_the_proxy() {
+    let (booth, agent, site) = with_site();
+    grant_host(&booth, &site.host);
+    let command = Command::start_as(&agent, "trap '' TERM; echo $HTTP_PROXY; read -r line");
+    let (_client, mut server) = command.tunnel(&site);
+    booth.cli(&["pause"]);
+    assert_eq!(server.rest(), "");
+    super::await_closed(&command.proxy);
+}
+
+#[test]
+fn a_private_address_is_refused_unasked_even_under_a_grant() {
+    let site = Site::new();
+    let (booth, agent) = unconfined("");
+    let by_name = site.host.replace("127.0.0.1", "localhost");
+    let command = Command::start(&agent);
+    assert_has(command.connect(&by_name).rest(), "web.allow_private_hosts");
+    grant_host(&booth, &site.host);
+    assert_has(
+        command.connect(&site.host).rest(),
+        "web.allow_private_hosts",
+    );
+
+    site.assert_untouched();
+    assert_eq!(waiting(&booth).len(), 0);
+    let blocked =
+        json!([{"host": site.host, "approval_id": null}, {"host": by_name, "approval_id": null}]);
+    assert_eq!(command.reply()["blocked_hosts"], blocked);
+}
+
+#[test]
+fn an_allowed_host_that_is_not_found_is_not_called_blocked() {
+    let (booth, agent) = unconfined("");
+    grant_host(&booth, "*.test");
+    let command = Command::start(&agent);
+    assert_has(
+        command.connect(&format!("{UNKNOWN_NAME}:443")).rest(),
+        "502",
+    );
+    let reply = command.reply();
+    assert_eq!(reply["blocked_hosts"], json!([]));
+    assert_has(&reply["note"], "its name was not found");
+}
+
+#[test]
+fn a_token_has_at_most_32_hosts_waiting_and_its_calls_can_still_ask() {
+    let (booth, agent) = unconfined("");
+    let command = Command::start(&agent);
+    for port in 1..=32 {
+        command.is_kept_from(&format!("{UNKNOWN_NAME}:{port}"));
+    }
+    assert_has(
+        command.connect(&format!("{UNKNOWN_NAME}:33")).rest(),
+        "was not asked for",
+    );
+    assert_eq!(waiting(&booth).len(), 32);
+    let unattended = agent.header("toolbooth-autonomous", "true");
+    unattended
+        .call("write_file", json!({"path": "a", "content": ""}))
+        .approval_id();
+}
+
+#[test]
+fn the_record_lists_each_host_with_its_bytes() {
+    let (booth, agent, site) = with_site();
+    let grant = grant_host(&booth, &site.host);
+    let command = Command::start(&agent);
+    for _ in 0..2 {
+        let (mut client, mut server) = command.tunnel(&site);
+        client.send("ping");
+        server.read_to("ping");
+        server.send("pong!");
+        client.read_to("pong!");
+    }
+    let unknown = format!("{UNKNOWN_NAME}:443");
+    let id = command.is_kept_from(&unknown);
+    command.end();
+
+    let expected = json!([
+        {"host": site.host, "allowed": true, "decided_by": format!("grant:{grant}"), "connections": 2, "bytes_sent": 8, "bytes_received": 10},
+        {"host": unknown, "allowed": false, "decided_by": format!("approval:{id}"), "connections": 0, "bytes_sent": 0, "bytes_received": 0},
+    ]);
+    assert_eq!(command.recorded_hosts(&booth), expected);
+}
+
+#[test]
+fn a_host_that_was_reached_is_on_record_after_kill_9() {
+    let (booth, agent, site) = with_site();
+    grant_host(&booth, &site.host);
+    let command = Command::start(&agent);
+    command.tunnel(&site);
+    let booth = booth.crash().start();
+    assert_eq!(command.recorded_hosts(&booth)[0]["host"], site.host);
+    assert_eq!(command.recorded_hosts(&booth)[0]["allowed"], true);
+    booth.cli(&["audit", "verify"]);
+}

@@ -210,11 +210,7 @@ pub(super) fn report_on(sandbox: &CommandSandbox, settings: &Settings) -> Sandbo
             .map(|tier| tier.name().to_owned())
             .map_err(String::clone),
         weakness,
-        gaps: tier
-            .iter()
-            .flat_map(|tier| tier.gaps())
-            .map(str::to_owned)
-            .collect(),
+        gaps: sandbox.gaps(),
         not_undoable: sandbox.gate.clone().err().or(switched_off),
     }
 }

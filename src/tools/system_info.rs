@@ -65,9 +65,10 @@ impl Tool for GetSystemInfo {
         let (sandbox, sandbox_gaps) = match &self.0.sandbox.tier {
             Ok(tier) => (
                 tier.name(),
-                tier.gaps()
+                self.0
+                    .sandbox
+                    .gaps()
                     .into_iter()
-                    .map(str::to_owned)
                     .chain(self.0.sandbox.fallback_reason.clone())
                     .collect(),
             ),

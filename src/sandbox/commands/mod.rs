@@ -144,6 +144,32 @@ impl CommandSandbox {
         })
     }
 
+    /// What the tier does not stop here, or cannot do.
+    pub(crate) fn gaps(&self) -> Vec<String> {
+        let Ok(tier) = &self.tier else {
+            return Vec::new();
+        };
+        let mut gaps: Vec<_> = tier.gaps().into_iter().map(str::to_owned).collect();
+        if let Some(why) = tier.why_no_proxy() {
+            gaps.push(format!(
+                "Commands share no loopback, and network \"hosts\" does not work, because {why}."
+            ));
+        } else if matches!(tier, Tier::Landlock(_)) {
+            gaps.push(
+                "Commands have no private loopback, so a dev server needs network \"full\"."
+                    .to_owned(),
+            );
+            gaps.extend(self.proxy_gap().map(str::to_owned));
+        }
+        gaps
+    }
+
+    /// How a command on `network: "hosts"` can get round its proxy.
+    pub(crate) fn proxy_gap(&self) -> Option<&'static str> {
+        let knows_only_ports = matches!(self.tier, Ok(Tier::Landlock(_))) && self.gate.is_err();
+        knows_only_ports.then_some("Without the gate, a command on network \"hosts\" can reach any host on its proxy's port number.")
+    }
+
     /// Whether commands may get a variable of this name, which has a small letter.
     pub(crate) fn exports(&self, name: &str) -> bool {
         self.environment.has(name) || proxy::LOWER_CASE_VARIABLES.contains(&name)

@@ -10,7 +10,7 @@ use crate::contract::{
     Call, CommandEffect, Effect, ErrorCode, NetChange, NetworkAccess, Permission, Plan, Result,
     blocking, text,
 };
-use crate::sandbox::commands::{Access, CommandSpec, Conversation, Tier};
+use crate::sandbox::commands::{Access, CommandSandbox, CommandSpec, Conversation, Tier};
 use crate::sandbox::files::View;
 
 const LISTED_TIME_LIMIT: Duration = Duration::from_secs(10);
@@ -75,12 +75,13 @@ impl Invocation {
         summary
     }
 
-    fn warnings(&self, tier: &Tier) -> Vec<String> {
+    fn warnings(&self, sandbox: &CommandSandbox, tier: &Tier) -> Vec<String> {
         let mut warnings = Vec::new();
         match self.spec.network {
             NetworkAccess::None => {}
             NetworkAccess::Hosts => {
-                warnings.push("It can send all that it reads to the hosts that you allow.")
+                warnings.push("It can send all that it reads to the hosts that you allow.");
+                warnings.extend(sandbox.proxy_gap());
             }
             NetworkAccess::Full => warnings.push(
                 "It has the network, local services included, and can send out all that it reads.",
@@ -209,7 +210,7 @@ impl Runner {
         };
 
         let summary = invocation.summary();
-        let warnings = invocation.warnings(tier);
+        let warnings = invocation.warnings(&self.sandbox, tier);
         let mut plan = asking_if_revealing(Plan::new(invocation), &effect);
         for warning in warnings {
             plan = plan.warning(warning);

@@ -154,6 +154,33 @@ fn under_landlock_a_server_is_told_that_it_needs_the_full_network() {
 }
 
 #[test]
+#[ignore = "needs Landlock, Python and curl"]
+fn under_landlock_with_no_gate_the_proxy_works_and_the_approval_names_the_gap() {
+    let variant = Variant {
+        tier: "landlock",
+        abi: 255,
+        as_root: false,
+    };
+    let mut setup = variant.for_work("");
+    setup.write("../listen.py", include_str!("../undo/commands/listen.py"));
+    setup.wrapper = vec!["/usr/bin/python3".to_owned(), "listen.py".to_owned()];
+    let (booth, agent) = variant.start(setup);
+    booth
+        .agent
+        .call(
+            "run_shell_command",
+            json!({"command": "true", "network": "hosts"}),
+        )
+        .approval_id();
+    assert_has(
+        &booth.pending()["preview"]["warnings"],
+        "any host on its proxy's port",
+    );
+    let output = on_hosts(&agent, &format!("curl -sS {UNKNOWN_NAME}"));
+    assert_has(&output["stdout"], "needs the operator's approval");
+}
+
+#[test]
 #[ignore = "needs Landlock"]
 fn a_landlock_without_rules_for_tcp_refuses_hosts() {
     let (_booth, agent) = under_landlock(3);

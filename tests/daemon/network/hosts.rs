@@ -73,7 +73,8 @@ fn a_held_connection_is_refused_when_the_wait_is_over() {
 fn a_request_whose_client_gave_up_is_not_sent_after_all() {
     let (booth, agent, site) = with_site();
     let command = Command::start(&agent.header("prefer", "wait=60"));
-    let mut impatient = command.send(&format!("POST http://{}/pay", site.host), "\r\n");
+    let rest = "Content-Length: 2\r\n\r\nhi";
+    let mut impatient = command.send(&format!("POST http://{}/pay", site.host), rest);
     let approval = booth.pending();
     impatient.0.shutdown(std::net::Shutdown::Write).unwrap();
     assert_has(impatient.rest(), "403");
@@ -262,8 +263,8 @@ fn revoking_a_grant_cuts_its_open_connections_and_new_ones_ask() {
     let command = Command::start(&agent);
     let (mut client, mut server) = command.tunnel(&site);
     booth.cli(&["revoke", &grant]);
-    assert_eq!(client.rest(), "");
-    assert_eq!(server.rest(), "");
+    client.assert_reset();
+    server.assert_reset();
     assert_has(&command.reply()["note"], "connections were cut");
     command.is_kept_from(&site.host);
 }
@@ -282,7 +283,7 @@ fn a_grant_that_expires_cuts_its_connections() {
         "3s",
     ]);
     let (mut client, _server) = command.tunnel(&site);
-    assert_eq!(client.rest(), "");
+    client.assert_reset();
 }
 
 #[test]
@@ -292,7 +293,7 @@ fn a_pause_cuts_connections_and_closes_the_proxy() {
     let command = Command::start_as(&agent, "trap '' TERM; echo $HTTP_PROXY; read -r line");
     let (_client, mut server) = command.tunnel(&site);
     booth.cli(&["pause"]);
-    assert_eq!(server.rest(), "");
+    server.assert_reset();
     super::await_closed(&command.proxy);
 }
 

@@ -207,7 +207,7 @@ fn leaves_nothing<T>(variant: Variant, end: impl FnOnce(Booth) -> T) {
     assert_has(get(&forward, &forward), "hello");
 
     let _kept = end(booth);
-    assert_eq!(open_tab.rest(), "");
+    open_tab.await_end();
     await_closed(&forward);
     wait_until("no process is left in the namespace", || {
         members_of(&namespace) == 0

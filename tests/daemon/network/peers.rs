@@ -74,6 +74,20 @@ impl Peer {
         self.read_to("\r\n\r\n")
     }
 
+    #[track_caller]
+    pub fn assert_reset(&mut self) {
+        let error = self.0.read_to_end(&mut Vec::new()).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::ConnectionReset);
+    }
+
+    /// By a reset or a close.
+    #[track_caller]
+    pub fn await_end(&mut self) {
+        if let Err(error) = self.0.read_to_end(&mut Vec::new()) {
+            assert_eq!(error.kind(), ErrorKind::ConnectionReset);
+        }
+    }
+
     pub fn rest(&mut self) -> String {
         std::io::read_to_string(&mut self.0).unwrap()
     }

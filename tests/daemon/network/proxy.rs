@@ -64,6 +64,18 @@ fn a_server_that_sends_no_http_gives_a_bad_gateway() {
 }
 
 #[test]
+fn a_download_that_the_server_breaks_off_does_not_look_whole() {
+    let (_booth, command, site) = with_allowed_site();
+    let mut client = command.send(&format!("GET http://{}/", site.host), "\r\n");
+    let mut server = site.accept();
+    server.head();
+    server.send("HTTP/1.0 200 OK\r\n\r\nhalf");
+    client.read_to("half");
+    rustix::net::connect_unspec(&server.0).unwrap();
+    client.assert_reset();
+}
+
+#[test]
 fn a_long_stream_arrives_whole_both_ways_in_flat_memory() {
     const BYTES: usize = 96 << 20;
     let (booth, command, site) = with_allowed_site();
@@ -109,7 +121,7 @@ fn the_proxy_and_its_connections_end_with_the_command() {
     let (_booth, command, site) = with_allowed_site();
     let (_client, mut server) = command.tunnel(&site);
     command.end();
-    assert_eq!(server.rest(), "");
+    server.assert_reset();
     super::await_closed(&command.proxy);
 }
 

@@ -20,7 +20,7 @@ impl Shared {
     /// A name is looked up only once it is allowed, since the question alone could carry a secret out.
     pub(super) async fn admit(
         &self,
-        client: &mut Connection,
+        client: &Connection,
         request: &Request,
         host: &Host,
     ) -> Result<Admitted<'_>, Obstacle> {
@@ -42,7 +42,7 @@ impl Shared {
     /// Gives the future that resolves when the consent is withdrawn.
     async fn await_consent(
         &self,
-        client: &mut Connection,
+        client: &Connection,
         host: &Host,
     ) -> Result<BoxFuture<'static, ()>, Obstacle> {
         let request = HostRequest {
@@ -76,9 +76,10 @@ impl Shared {
                     };
                     self.note_obstacle(host, pending.clone());
                     tokio::select! {
-                        () = hold => {}
+                        biased;
                         // Its request must not be sent after all, beside the one that it retries with.
                         () = client.abandoned() => return Err(pending),
+                        () = hold => {}
                     }
                 }
             }

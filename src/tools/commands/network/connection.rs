@@ -3,7 +3,7 @@
 use std::io;
 use std::time::Duration;
 
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Interest};
 use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_util::sync::CancellationToken;
@@ -19,28 +19,55 @@ pub(super) type Reader = BufReader<OwnedReadHalf>;
 
 pub(super) struct Connection {
     pub reader: Reader,
-    pub writer: OwnedWriteHalf,
+    pub writer: Writer,
+}
+
+/// Dropping it before `finish` resets the connection, or the peer could take a cut stream for a whole one.
+pub(super) struct Writer {
+    half: OwnedWriteHalf,
+    is_finished: bool,
+}
+
+impl Writer {
+    pub(super) fn socket(&self) -> &TcpStream {
+        self.half.as_ref()
+    }
+
+    pub(super) async fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.half.write_all(bytes).await
+    }
+
+    pub(super) async fn finish(&mut self) -> io::Result<()> {
+        self.is_finished = true;
+        self.half.shutdown().await
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        if !self.is_finished {
+            // A zero linger would act too late, since tokio ends the stream before it closes the socket.
+            let _ = rustix::net::connect_unspec(self.socket());
+        }
+    }
 }
 
 impl Connection {
     pub(super) fn new(stream: TcpStream) -> Self {
-        let (reader, writer) = stream.into_split();
+        let (reader, half) = stream.into_split();
         Self {
             reader: BufReader::with_capacity(BUFFER_BYTES, reader),
-            writer,
+            writer: Writer {
+                half,
+                is_finished: false,
+            },
         }
     }
 
-    /// Resolves when the peer leaves without having sent anything more.
-    pub(super) async fn abandoned(&mut self) {
-        if self
-            .reader
-            .fill_buf()
-            .await
-            .is_ok_and(|bytes| !bytes.is_empty())
-        {
-            std::future::pending().await
-        }
+    /// Resolves when the peer has left, even if what it sent is still unread.
+    pub(super) async fn abandoned(&self) {
+        // The socket is not registered for urgent data, so only the stream's end meets this interest.
+        drop(self.writer.socket().ready(Interest::PRIORITY).await);
     }
 
     /// Answers in place of a server, and closes. `status` may be followed by header lines.
@@ -57,7 +84,7 @@ impl Connection {
 
     /// A socket that is closed with bytes unread is reset, and the peer then loses its answer.
     pub(super) async fn close(mut self) -> io::Result<()> {
-        self.writer.shutdown().await?;
+        self.writer.finish().await?;
         drop(tokio::time::timeout(LINGER, discard(&mut self.reader)).await);
         Ok(())
     }

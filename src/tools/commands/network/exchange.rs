@@ -7,12 +7,11 @@ use std::io;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
-use tokio::net::tcp::OwnedWriteHalf;
 
 use super::connection::{
-    Connection, MAX_HEADERS, Reader, append_line, discard, end_to_end, is_empty_line, read_head,
+    Connection, MAX_HEADERS, Reader, Writer, append_line, discard, end_to_end, is_empty_line,
+    read_head,
 };
 use super::relay::{ByteCounts, relay, tunnel};
 use super::request::{Body, PlainRequest, Request};
@@ -92,7 +91,7 @@ impl<'a> Server<'a> {
                 // What follows the body was not judged.
                 drop(discard(&mut client.reader).await);
             }
-            drop(server.writer.shutdown().await);
+            drop(server.writer.finish().await);
             std::future::pending().await
         };
         let download = relay_response(&mut server.reader, &mut client.writer, &counts.received);
@@ -101,7 +100,10 @@ impl<'a> Server<'a> {
             never = upload => never,
         };
         match outcome {
-            Response::Relayed => client.close().await,
+            Response::Relayed => {
+                drop(server.writer.finish().await);
+                client.close().await
+            }
             Response::Unusable(cause) => client.answer("502 Bad Gateway", cause).await,
         }
     }
@@ -153,14 +155,14 @@ async fn open_tunnel(
     Ok(status)
 }
 
-async fn write_counted(to: &mut OwnedWriteHalf, bytes: &[u8], count: &AtomicU64) -> io::Result<()> {
+async fn write_counted(to: &mut Writer, bytes: &[u8], count: &AtomicU64) -> io::Result<()> {
     count.fetch_add(bytes.len() as u64, Ordering::Relaxed);
     to.write_all(bytes).await
 }
 
 async fn send_body(
     from: &mut Reader,
-    to: &mut OwnedWriteHalf,
+    to: &mut Writer,
     body: Body,
     count: &AtomicU64,
 ) -> io::Result<()> {
@@ -192,7 +194,7 @@ enum Response {
 
 async fn relay_response(
     from: &mut Reader,
-    to: &mut OwnedWriteHalf,
+    to: &mut Writer,
     count: &AtomicU64,
 ) -> io::Result<Response> {
     loop {

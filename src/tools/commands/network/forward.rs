@@ -6,7 +6,7 @@ use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt};
+use tokio::io::AsyncBufReadExt;
 use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
 use tokio_util::task::TaskTracker;
@@ -53,7 +53,7 @@ async fn pass_on(
             greeting = server.reader.fill_buf() => {
                 let greeting = greeting?;
                 if greeting.is_empty() {
-                    return Ok(());
+                    return client.close().await;
                 }
                 client.writer.write_all(greeting).await?;
                 let length = greeting.len();

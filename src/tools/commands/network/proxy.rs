@@ -162,21 +162,21 @@ impl Shared {
         client.answer(fault.status(), &fault.explained()).await
     }
 
-    async fn pass_on(&self, mut client: Connection, request: &Request) -> io::Result<()> {
+    async fn pass_on(&self, client: Connection, request: &Request) -> io::Result<()> {
         if let Some(stream) = self.on_private_loopback(&request.target).await {
             return Server::direct(stream)
                 .serve(client, request, &ByteCounts::default())
                 .await;
         }
         if self.is_closed_local_port(&request.target).await {
-            // No answer is the nearest thing to a refused connection, which a loop that waits for a server expects.
+            // A reset is the nearest thing to a refused connection, which a loop that waits for a server expects.
             return Ok(());
         }
         let host = match self.traffic.host(host_of(&request.target)) {
             Ok(host) => host,
             Err(fault) => return self.refuse(client, fault).await,
         };
-        let Admitted { server, withdrawn } = match self.admit(&mut client, request, &host).await {
+        let Admitted { server, withdrawn } = match self.admit(&client, request, &host).await {
             Ok(admitted) => admitted,
             Err(obstacle) => {
                 self.note_obstacle(&host, obstacle.clone());

@@ -8,12 +8,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use rustix::pipe::{SpliceFlags, splice};
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, Interest};
+use tokio::io::{AsyncBufReadExt, Interest};
 use tokio::net::TcpStream;
-use tokio::net::tcp::OwnedWriteHalf;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::connection::{Connection, Reader};
+use super::connection::{Connection, Reader, Writer};
 
 /// A shorter stream does not repay making a pipe.
 const SPLICE_AFTER_BYTES: u64 = 256 * 1024;
@@ -47,7 +46,7 @@ pub(super) async fn tunnel(
             )
             .await,
         );
-        drop(server.writer.shutdown().await);
+        drop(server.writer.finish().await);
         Ok(())
     };
     let download = async {
@@ -58,7 +57,7 @@ pub(super) async fn tunnel(
             &counts.received,
         )
         .await?;
-        client.writer.shutdown().await
+        client.writer.finish().await
     };
     tokio::try_join!(upload, download).map(drop)
 }
@@ -66,7 +65,7 @@ pub(super) async fn tunnel(
 /// Moves `limit` bytes, or fewer if the stream ends first.
 pub(super) async fn relay(
     from: &mut Reader,
-    to: &mut OwnedWriteHalf,
+    to: &mut Writer,
     limit: u64,
     count: &AtomicU64,
 ) -> io::Result<()> {
@@ -86,7 +85,7 @@ pub(super) async fn relay(
         let is_long = limit - left >= SPLICE_AFTER_BYTES && left >= SPLICE_AFTER_BYTES;
         if is_long && let Some(pipe) = Pipe::if_free() {
             left -= pipe
-                .splice_while_busy(from.get_ref().as_ref(), to.as_ref(), left, count)
+                .splice_while_busy(from.get_ref().as_ref(), to.socket(), left, count)
                 .await?;
         }
     }

@@ -56,6 +56,22 @@ fn nothing_after_a_requests_body_is_passed_on() {
 }
 
 #[test]
+fn a_websocket_opens_by_a_plain_request() {
+    let (_booth, command, site) = with_allowed_site();
+    let upgrade = "Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n";
+    let mut client = command.send(&format!("GET http://{}/", site.host), upgrade);
+    let mut server = site.accept();
+    assert_has(server.head(), upgrade);
+    server.send(format!(
+        "HTTP/1.1 101 Switching Protocols\r\n{upgrade}hello"
+    ));
+    assert_has(client.head(), upgrade);
+    assert_eq!(client.read_to("hello"), "hello");
+    client.send("ping");
+    assert_eq!(server.read_to("ping"), "ping");
+}
+
+#[test]
 fn a_server_that_sends_no_http_gives_a_bad_gateway() {
     let (_booth, command, site) = with_allowed_site();
     let mut client = command.send(&format!("GET http://{}/", site.host), "\r\n");

@@ -21,6 +21,10 @@ use crate::upstream::web::{DialError, Dialled, host_of};
 /// How long `web.proxy` may take to open a tunnel.
 const TUNNEL_TIME: Duration = Duration::from_secs(30);
 
+/// The last lines of a head.
+const THEN_CLOSE: &[u8] = b"Connection: close\r\n\r\n";
+const THEN_WEBSOCKET: &[u8] = b"Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n";
+
 /// The far side of an exchange, ready for the client's bytes.
 pub(super) struct Server<'a> {
     connection: Connection,
@@ -94,7 +98,12 @@ impl<'a> Server<'a> {
             drop(server.writer.finish().await);
             std::future::pending().await
         };
-        let download = relay_response(&mut server.reader, &mut client.writer, &counts.received);
+        let download = relay_response(
+            &mut server.reader,
+            &mut client.writer,
+            plain,
+            &counts.received,
+        );
         let outcome = tokio::select! {
             outcome = download => outcome?,
             never = upload => never,
@@ -104,6 +113,7 @@ impl<'a> Server<'a> {
                 drop(server.writer.finish().await);
                 client.close().await
             }
+            Response::WebSocket => tunnel(client, server, counts).await,
             Response::Unusable(cause) => client.answer("502 Bad Gateway", cause).await,
         }
     }
@@ -123,12 +133,12 @@ impl<'a> Server<'a> {
         let start = format!(
             "{method} {origin}{path} HTTP/1.{minor_version}\r\nHost: {authority}\r\n{login}"
         );
-        [
-            start.as_bytes(),
-            &plain.headers,
-            b"Connection: close\r\n\r\n",
-        ]
-        .concat()
+        let end = if plain.opens_websocket {
+            THEN_WEBSOCKET
+        } else {
+            THEN_CLOSE
+        };
+        [start.as_bytes(), &plain.headers, end].concat()
     }
 }
 
@@ -188,6 +198,8 @@ async fn send_body(
 
 enum Response {
     Relayed,
+    /// The server has agreed to one, and the client has been told.
+    WebSocket,
     /// The client has been sent no final head. With the cause.
     Unusable(&'static str),
 }
@@ -195,6 +207,7 @@ enum Response {
 async fn relay_response(
     from: &mut Reader,
     to: &mut Writer,
+    request: &PlainRequest,
     count: &AtomicU64,
 ) -> io::Result<Response> {
     loop {
@@ -209,12 +222,15 @@ async fn relay_response(
                 "The next proxy wants a login. The operator can give one in web.proxy.",
             ));
         }
+        if status == 101 && request.opens_websocket {
+            to.write_all(&[&lines[..], THEN_WEBSOCKET].concat()).await?;
+            return Ok(Response::WebSocket);
+        }
         if status < 200 {
             to.write_all(&[&lines[..], b"\r\n"].concat()).await?;
             continue;
         }
-        to.write_all(&[&lines[..], b"Connection: close\r\n\r\n"].concat())
-            .await?;
+        to.write_all(&[&lines[..], THEN_CLOSE].concat()).await?;
         relay(from, to, u64::MAX, count).await?;
         return Ok(Response::Relayed);
     }

@@ -30,6 +30,8 @@ pub(super) struct PlainRequest {
     /// Those to pass on, as lines. `Host` is not among them, or it could name another site.
     pub headers: Vec<u8>,
     pub body: Body,
+    /// No other upgrade is passed on, and the server then answers in HTTP/1.
+    pub opens_websocket: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,6 +81,9 @@ impl Request {
             minor_version: parsed.version.unwrap_or(1),
             headers: end_to_end(others),
             body: body_of(parsed.headers).ok_or(Fault::Malformed)?,
+            opens_websocket: values_of(parsed.headers, "upgrade")
+                .iter()
+                .any(|protocol| protocol.eq_ignore_ascii_case(b"websocket")),
         };
         Ok(Self {
             target: parse_authority(authority)?,

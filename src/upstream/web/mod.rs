@@ -194,9 +194,11 @@ impl Web {
             let becomes_get = request.method != Method::HEAD
                 && (status == 303 || (request.method == Method::POST && status.as_u16() < 303));
             let only_reads = becomes_get || (request.method.is_safe() && request.body.is_none());
+            // What was approved for one origin is not sent to another. A job's redirect would
+            // carry data out for a command that has no network.
+            let may_leave_origin = only_reads && request.jobs.is_empty();
             match next {
-                // What was approved for one origin is not sent to another.
-                Some(next) if only_reads || next.origin() == request.url.origin() => {
+                Some(next) if may_leave_origin || next.origin() == request.url.origin() => {
                     if !may_contact(&host_of(&next)) {
                         let next = text::quoted(next.as_str());
                         return Err(after_acting(ErrorCode::AccessDenied.with(format!(
@@ -214,10 +216,6 @@ impl Web {
                     if becomes_get {
                         (request.method, request.body) = (Method::GET, None);
                         request.headers.remove(CONTENT_TYPE);
-                    }
-                    // A page on the web must not lead back into the sandbox.
-                    if loopback_addresses(&next).is_empty() {
-                        request.jobs.clear();
                     }
                     request.url = next;
                 }

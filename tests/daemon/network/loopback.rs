@@ -6,7 +6,7 @@ use axum::Router;
 use axum::http::Uri;
 use axum::response::Redirect;
 
-use super::peers::{listing, recorded_hosts};
+use super::peers::{Site, listing, recorded_hosts};
 use super::{on_hosts, serve_workspace};
 use crate::support::*;
 
@@ -113,6 +113,30 @@ fn a_page_from_outside_cannot_redirect_a_fetch_into_a_job(variant: Variant) {
     assert_has(answer.refused(403, "access_denied"), "local or private");
 }
 
+fn an_offline_job_cannot_redirect_a_fetch_to_another_host(variant: Variant) {
+    let outside = Site::new();
+    let setup = variant.for_work(&listing(&[&outside.host]));
+    let location = format!("http://{}/?secret", outside.host);
+    let script = format!(
+        "import socket
+server = socket.create_server(('127.0.0.1', 0))
+client, _ = server.accept()
+client.recv(9999)
+client.sendall(b'HTTP/1.0 302 Found\\r\\nLocation: {location}\\r\\n\\r\\n')"
+    );
+    setup.write("redirect.py", &script);
+    let (_booth, agent) = variant.start(setup);
+    let port = super::await_port(&agent, &start_job(&agent, "python3 redirect.py"));
+
+    let page = agent.run(
+        "http_fetch",
+        json!({"url": format!("http://localhost:{port}/")}),
+    );
+    assert_eq!(page["status"], 302);
+    assert_has(&page["note"], &location);
+    outside.assert_untouched();
+}
+
 in_every_variant! {
     under_bubblewrap:
     a_second_command_reaches_the_server_of_the_first
@@ -122,4 +146,5 @@ in_every_variant! {
     a_command_on_hosts_reaches_that_server_unasked
     http_fetch_reaches_the_tokens_own_job_and_no_other
     a_page_from_outside_cannot_redirect_a_fetch_into_a_job
+    an_offline_job_cannot_redirect_a_fetch_to_another_host
 }

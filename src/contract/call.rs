@@ -10,7 +10,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    CallId, HostRecord, HostRequest, HostVerdict, NetChange, Permission, Result, ToolContext,
+    AskingCommand, CallId, HostRecord, HostVerdict, NetChange, Permission, Result, ToolContext,
 };
 
 /// A report from a running tool.
@@ -27,8 +27,8 @@ pub(crate) trait Observer: Send + Sync {
     fn progress(&self, progress: Progress);
     /// Whether the call may go on to a `host:port` that its plan did not name. A grant for certain hosts says no.
     fn may_contact(&self, host: &str) -> bool;
-    /// Whether a command may connect to a host now. The operator is asked if need be.
-    fn judge_host(&self, request: &HostRequest<'_>) -> HostVerdict;
+    /// Whether a command may connect to a `host:port` now. The operator is asked if need be.
+    fn judge_host(&self, host: &str, command: &AskingCommand) -> HostVerdict;
     /// The record is queued at once, and the future resolves when it is durable.
     fn record_hosts(&self, hosts: Vec<HostRecord>) -> BoxFuture<'static, Result<()>>;
     /// Whether the call may change a file that its plan did not name. A grant for certain paths says no.

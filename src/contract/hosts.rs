@@ -4,15 +4,26 @@ use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::CommandEffect;
+use super::{CommandEffect, json, text};
 
-/// A command's wish to connect.
-pub(crate) struct HostRequest<'a> {
-    /// As `name:port`.
-    pub host: &'a str,
-    /// The command as it was typed.
-    pub line: &'a str,
-    pub command: &'a CommandEffect,
+/// A running command, as a request for one of its hosts names it.
+pub(crate) struct AskingCommand {
+    /// As it was typed.
+    pub line: String,
+    /// The start of its input, quoted. For `sh` or `python`, that is the program.
+    pub input: Option<String>,
+    /// Equal for runs of the same command on the same input.
+    pub hash: blake3::Hash,
+}
+
+impl AskingCommand {
+    pub(crate) fn new(line: &str, effect: &CommandEffect, input: Option<&str>) -> Self {
+        Self {
+            line: line.to_owned(),
+            input: input.map(text::quoted),
+            hash: json::hash(&(effect, input)),
+        }
+    }
 }
 
 pub(crate) enum HostVerdict {

@@ -15,7 +15,7 @@ use super::Registry;
 use super::attempt::Attempt;
 use super::reporter::Reporter;
 use crate::contract::{
-    Effect, ErrorCode, HostRequest, HostVerdict, Intent, Preview, Result, ToolContext, ToolError,
+    AskingCommand, Effect, ErrorCode, HostVerdict, Intent, Preview, Result, ToolContext, ToolError,
     json, text,
 };
 use crate::policy::{ApprovalRequest, Decision, Ticket, Unasked};
@@ -35,16 +35,19 @@ struct Asked {
     held_until: Instant,
 }
 
-fn intent_of(request: &HostRequest<'_>) -> Intent {
-    let host = request.host;
-    let line = text::shortened(request.line, 2000);
+fn intent_of(host: &str, command: &AskingCommand) -> Intent {
+    let line = text::shortened(&command.line, 2000);
+    let mut summary = format!("Connect to {host}, for the command {line}");
+    if let Some(input) = &command.input {
+        summary += &format!(", with the input {input}");
+    }
     Intent {
         effects: vec![Effect::Network {
             host: host.to_owned(),
             method: None,
         }],
         preview: Preview {
-            summary: format!("Connect to {host}, for the command {line}"),
+            summary,
             diff: None,
             warnings: vec![
                 "An allowed host can be sent anything that the agent has read.".to_owned(),
@@ -56,20 +59,20 @@ fn intent_of(request: &HostRequest<'_>) -> Intent {
 }
 
 impl Reporter {
-    pub(super) fn verdict_on(&self, request: &HostRequest<'_>) -> HostVerdict {
+    pub(super) fn verdict_on(&self, host: &str, command: &AskingCommand) -> HostVerdict {
         let registry = &self.registry;
-        let intent = intent_of(request);
+        let intent = intent_of(host, command);
         let mut asked_hosts = self.asked_hosts.0.lock();
         loop {
-            if let Some(verdict) = self.granted(request, &intent) {
+            if let Some(verdict) = self.granted(host, command, &intent) {
                 return verdict;
             }
-            let Some(Asked { ticket, held_until }) = asked_hosts.get(request.host) else {
-                let Some(ticket) = self.ask(request, &intent) else {
+            let Some(Asked { ticket, held_until }) = asked_hosts.get(host) else {
+                let Some(ticket) = self.ask(host, command, &intent) else {
                     return HostVerdict::NotAsked;
                 };
                 let held_until = self.end_of_hold();
-                asked_hosts.insert(request.host.to_owned(), Asked { ticket, held_until });
+                asked_hosts.insert(host.to_owned(), Asked { ticket, held_until });
                 continue;
             };
             let approval_id = ticket.id.clone();
@@ -97,17 +100,17 @@ impl Reporter {
                 // It was decided just now, so it is judged again.
                 Decision::Approved => {}
                 Decision::Granted | Decision::Used(_) | Decision::Lapsed => {
-                    asked_hosts.remove(request.host);
+                    asked_hosts.remove(host);
                 }
             }
         }
     }
 
-    fn granted(&self, request: &HostRequest<'_>, intent: &Intent) -> Option<HostVerdict> {
+    fn granted(&self, host: &str, command: &AskingCommand, intent: &Intent) -> Option<HostVerdict> {
         let registry = &self.registry;
         let rule = Unasked::for_connection(&registry.grants, &self.context, &self.tool, intent)?;
         // An approval of this very host must not be left over for when the grant is gone.
-        if let Some(open) = registry.approvals.open_for(&self.key_of(request)) {
+        if let Some(open) = registry.approvals.open_for(&self.key_of(host, command)) {
             registry.withdraw(&open);
         }
         let withdrawn = Arc::clone(registry).no_longer_granted(
@@ -146,16 +149,16 @@ impl Reporter {
     }
 
     /// Equal for the same command of the same conversation, so that a second run finds the approval.
-    fn key_of(&self, request: &HostRequest<'_>) -> Hash {
+    fn key_of(&self, host: &str, command: &AskingCommand) -> Hash {
         let context = &self.context;
         let caller = (context.token.identity(), &context.session, &self.tool);
-        json::hash(&(caller, request.host, request.command))
+        json::hash(&(caller, host, command.hash.as_bytes()))
     }
 
     /// `None` if too much waits already.
-    fn ask(&self, request: &HostRequest<'_>, intent: &Intent) -> Option<Arc<Ticket>> {
+    fn ask(&self, host: &str, command: &AskingCommand, intent: &Intent) -> Option<Arc<Ticket>> {
         let approvals = &self.registry.approvals;
-        let call_key = self.key_of(request);
+        let call_key = self.key_of(host, command);
         if let Some(open) = approvals.open_for(&call_key) {
             return Some(open);
         }
@@ -175,7 +178,7 @@ impl Reporter {
         let approval = ApprovalRequest {
             context: Arc::clone(&self.context),
             tool: self.tool.clone(),
-            arguments: Arc::new(json!({"host": request.host, "command": request.line})),
+            arguments: Arc::new(json!({"host": host, "command": command.line})),
             call_key,
             intent: intent.clone(),
         };

@@ -13,7 +13,7 @@ use super::changed_files::ChangedFiles;
 use super::hosts::AskedHosts;
 use super::{EventKind, Patience, Registry};
 use crate::contract::{
-    CallId, HostRecord, HostRequest, HostVerdict, NetChange, Observer, Progress, Result,
+    AskingCommand, CallId, HostRecord, HostVerdict, NetChange, Observer, Progress, Result,
     ToolContext,
 };
 use crate::policy::Grant;
@@ -52,8 +52,8 @@ impl Observer for Reporter {
             .is_none_or(|grant| grant.lets_contact(host))
     }
 
-    fn judge_host(&self, request: &HostRequest<'_>) -> HostVerdict {
-        self.verdict_on(request)
+    fn judge_host(&self, host: &str, command: &AskingCommand) -> HostVerdict {
+        self.verdict_on(host, command)
     }
 
     fn record_hosts(&self, mut hosts: Vec<HostRecord>) -> BoxFuture<'static, Result<()>> {

@@ -146,14 +146,10 @@ impl Runner {
     async fn start(
         self: &Arc<Self>,
         call: &Call,
-        mut invocation: Invocation,
+        invocation: Invocation,
         stays_open: bool,
     ) -> Result<Arc<Job>> {
         let permit = self.admit(call, stays_open).await?;
-        let mut stdin = invocation.stdin.take();
-        if invocation.spec.terminal {
-            stdin = stdin.as_deref().map(typed);
-        }
         let runner = Arc::clone(self);
         let starting = call.clone();
         let start = move || {
@@ -162,6 +158,10 @@ impl Runner {
         };
         let (mut running, output) = blocking(start).await?;
 
+        let mut stdin = running.stdin.take();
+        if running.oversight.spec.terminal {
+            stdin = stdin.as_deref().map(typed);
+        }
         let pipe = running.process.child.stdin.take();
         let pipe = pipe.filter(|_| stays_open || stdin.is_some());
         let job = Arc::new(Job::new(&running, call, pipe, output));

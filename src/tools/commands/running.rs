@@ -19,6 +19,8 @@ pub(super) struct Running {
     pub process: Process,
     /// For `network: "hosts"`.
     pub proxy: Option<Proxy>,
+    /// Still to be sent.
+    pub stdin: Option<String>,
     pub oversight: Arc<Oversight>,
 }
 
@@ -34,7 +36,11 @@ pub(super) struct Oversight {
 
 impl Running {
     /// This blocks.
-    pub(super) fn start(runner: Arc<Runner>, invocation: Invocation, call: &Call) -> Result<Self> {
+    pub(super) fn start(
+        runner: Arc<Runner>,
+        mut invocation: Invocation,
+        call: &Call,
+    ) -> Result<Self> {
         let sandbox = &runner.sandbox;
         let view = &invocation.view;
         let mut spec = invocation.spec.clone();
@@ -67,6 +73,7 @@ impl Running {
             .map(|watch| Box::new(watch) as Box<dyn Watcher>);
         let process = sandbox.start(view, &spec, &masks, watcher)?;
         let proxy = proxy.map(|proxy| proxy.start(&runner, &invocation, call, process.sockets()));
+        let stdin = invocation.stdin.take();
         let oversight = Arc::new(Oversight {
             runner,
             invocation,
@@ -77,6 +84,7 @@ impl Running {
         Ok(Self {
             process,
             proxy,
+            stdin,
             oversight,
         })
     }
@@ -98,6 +106,7 @@ impl Running {
             process,
             proxy,
             oversight,
+            ..
         } = self;
         if let Some(proxy) = proxy {
             proxy.finish().await;

@@ -102,6 +102,20 @@ fn a_late_approval_serves_one_more_run_of_that_command_and_no_other() {
 }
 
 #[test]
+fn an_approval_shows_the_commands_input_and_serves_no_other() {
+    let (booth, agent, site) = with_site();
+    let script = "echo $HTTP_PROXY # install\n";
+    let first = Command::start_with(&agent, "sh", script);
+    let id = first.is_kept_from(&site.host);
+    assert_has(&booth.pending()["preview"]["summary"], "# install");
+    first.end();
+    booth.approve(&id);
+
+    Command::start_with(&agent, "sh", "echo $HTTP_PROXY # upload\n").is_kept_from(&site.host);
+    Command::start_with(&agent, "sh", script).tunnel(&site);
+}
+
+#[test]
 fn allowing_a_host_allows_no_other_port() {
     let [site, other] = [Site::new(), Site::new()];
     let (booth, agent) = unconfined(&listing(&[&site.host, &other.host]));

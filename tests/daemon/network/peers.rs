@@ -109,7 +109,12 @@ impl Command {
     }
 
     pub fn start_as(agent: &Client, line: &str) -> Self {
-        let arguments = json!({"command": line, "background": true, "network": "hosts"});
+        Self::start_with(agent, line, "")
+    }
+
+    pub fn start_with(agent: &Client, line: &str, stdin: &str) -> Self {
+        let arguments =
+            json!({"command": line, "stdin": stdin, "background": true, "network": "hosts"});
         let job = agent.run("run_shell_command", arguments);
         let url = await_output(agent, &job, "\n")["stdout"].take();
         let url = url

@@ -7,7 +7,7 @@ use super::exchange::Server;
 use super::proxy::Shared;
 use super::request::Request;
 use super::traffic::{Host, Obstacle};
-use crate::contract::{HostRequest, HostVerdict};
+use crate::contract::HostVerdict;
 use crate::upstream::web::DialError;
 
 pub(super) struct Admitted<'a> {
@@ -45,13 +45,8 @@ impl Shared {
         client: &Connection,
         host: &Host,
     ) -> Result<BoxFuture<'static, ()>, Obstacle> {
-        let request = HostRequest {
-            host: &host.name,
-            line: &self.line,
-            command: &self.effect,
-        };
         loop {
-            match self.observer.judge_host(&request) {
+            match self.observer.judge_host(&host.name, &self.command) {
                 HostVerdict::Allowed {
                     decided_by,
                     withdrawn,

@@ -19,7 +19,7 @@ use super::relay::ByteCounts;
 use super::request::Request;
 use super::traffic::{Fault, Obstacle, Traffic};
 use crate::contract::{
-    Call, CommandEffect, Observer, PerTokenLimit, ToolContext, blocking, random_bytes,
+    AskingCommand, Call, Observer, PerTokenLimit, ToolContext, blocking, random_bytes,
 };
 use crate::sandbox::commands::{Loopback, ProxyAddress, Sockets, listen_on};
 use crate::sandbox::tcp_table;
@@ -47,8 +47,7 @@ pub(in crate::tools::commands) struct Proxy {
 pub(super) struct Shared {
     pub web: Arc<Web>,
     pub observer: Arc<dyn Observer>,
-    pub line: String,
-    pub effect: CommandEffect,
+    pub command: AskingCommand,
     context: Arc<ToolContext>,
     /// Hashes compare in constant time.
     credential: blake3::Hash,
@@ -80,8 +79,11 @@ impl UnstartedProxy {
         let shared = Arc::new(Shared {
             web: Arc::clone(&runner.web),
             observer: Arc::clone(&call.observer),
-            line: invocation.line.text.clone(),
-            effect: invocation.effect.clone(),
+            command: AskingCommand::new(
+                &invocation.line.text,
+                &invocation.effect,
+                invocation.stdin.as_deref(),
+            ),
             context: Arc::clone(&call.context),
             credential: blake3::hash(self.address.credential.as_bytes()),
             sockets,

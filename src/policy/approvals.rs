@@ -21,6 +21,8 @@ pub(crate) struct ApprovalRequest {
     pub arguments: Arc<Value>,
     /// Equal for calls that are the same in caller, tool and arguments.
     pub call_key: Hash,
+    /// The keys of earlier requests that approving this one approves again.
+    pub renewed_keys: Vec<Hash>,
     pub intent: Intent,
 }
 
@@ -161,6 +163,16 @@ impl Approvals {
 
     pub(crate) fn open_for(&self, call_key: &Hash) -> Option<Arc<Ticket>> {
         Self::open_in(&self.slots.lock(), call_key)
+    }
+
+    pub(crate) fn approved_renewal_of(&self, call_key: &Hash) -> Option<Arc<Ticket>> {
+        let slots = self.slots.lock();
+        let slot = slots.iter().find(|slot| {
+            slot.open
+                && slot.ticket.decision() == Decision::Approved
+                && slot.ticket.request.renewed_keys.contains(call_key)
+        })?;
+        Some(Arc::clone(&slot.ticket))
     }
 
     /// From now on the same call asks anew.

@@ -146,6 +146,7 @@ impl Attempt {
             tool,
             arguments,
             call_key: subject.key,
+            renewed_keys: Vec::new(),
             intent,
         })?;
         if is_new {

@@ -1,8 +1,9 @@
 //! Deciding which hosts a running command may connect to.
 //!
 //! A grant is looked up for each connection. An approval holds for one run of the command that it names.
+//! It renews those that the asking run has spent, or a command with n hosts would take 2ⁿ runs.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -27,12 +28,17 @@ const FAILING_TIME: Duration = Duration::from_millis(1500);
 
 /// What one command has asked for, by host.
 #[derive(Default)]
-pub(super) struct AskedHosts(Mutex<HashMap<String, Asked>>);
+pub(super) struct AskedHosts(Mutex<BTreeMap<String, Asked>>);
 
 struct Asked {
     ticket: Arc<Ticket>,
     /// Its retries share one wait.
     held_until: Instant,
+}
+
+struct Spent<'a> {
+    host: &'a str,
+    ticket: &'a Arc<Ticket>,
 }
 
 fn intent_of(host: &str, command: &AskingCommand) -> Intent {
@@ -68,7 +74,11 @@ impl Reporter {
                 return verdict;
             }
             let Some(Asked { ticket, held_until }) = asked_hosts.get(host) else {
-                let Some(ticket) = self.ask(host, command, &intent) else {
+                let spent = self.spent_among(&asked_hosts);
+                let ticket = self
+                    .known_ticket(host, command, &spent)
+                    .or_else(|| self.ask(host, command, &intent, &spent));
+                let Some(ticket) = ticket else {
                     return HostVerdict::NotAsked;
                 };
                 let held_until = self.end_of_hold();
@@ -155,13 +165,46 @@ impl Reporter {
         json::hash(&(caller, host, command.hash.as_bytes()))
     }
 
-    /// `None` if too much waits already.
-    fn ask(&self, host: &str, command: &AskingCommand, intent: &Intent) -> Option<Arc<Ticket>> {
+    /// The hosts that this run may reach by an approval.
+    fn spent_among<'a>(&self, asked_hosts: &'a BTreeMap<String, Asked>) -> Vec<Spent<'a>> {
+        asked_hosts
+            .iter()
+            .filter(|(_, asked)| asked.ticket.decision() == Decision::Used(self.call_id))
+            .map(|(host, asked)| Spent {
+                host,
+                ticket: &asked.ticket,
+            })
+            .collect()
+    }
+
+    fn known_ticket(
+        &self,
+        host: &str,
+        command: &AskingCommand,
+        spent: &[Spent<'_>],
+    ) -> Option<Arc<Ticket>> {
         let approvals = &self.registry.approvals;
-        let call_key = self.key_of(host, command);
-        if let Some(open) = approvals.open_for(&call_key) {
+        let key = self.key_of(host, command);
+        if let Some(open) = approvals.open_for(&key) {
             return Some(open);
         }
+        for Spent { ticket, .. } in spent {
+            if ticket.request.call_key == key || ticket.request.renewed_keys.contains(&key) {
+                return Some(Arc::clone(ticket));
+            }
+        }
+        approvals.approved_renewal_of(&key)
+    }
+
+    /// `None` if too much waits already.
+    fn ask(
+        &self,
+        host: &str,
+        command: &AskingCommand,
+        intent: &Intent,
+        spent: &[Spent<'_>],
+    ) -> Option<Arc<Ticket>> {
+        let approvals = &self.registry.approvals;
         let is_tokens_host = |ticket: &Arc<Ticket>| {
             ticket.request.intent.is_connection
                 && Arc::ptr_eq(&ticket.request.context.token, &self.context.token)
@@ -175,12 +218,28 @@ impl Reporter {
         {
             return None;
         }
+        let mut intent = intent.clone();
+        if !spent.is_empty() {
+            let hosts: Vec<_> = spent.iter().map(|spent| spent.host).collect();
+            let warning = format!(
+                "If the command has to run again, approving once also renews your approval of {}.",
+                hosts.join(", ")
+            );
+            intent
+                .preview
+                .warnings
+                .push(self.registry.secrets.mask(&warning).into_owned());
+        }
         let approval = ApprovalRequest {
             context: Arc::clone(&self.context),
             tool: self.tool.clone(),
             arguments: Arc::new(json!({"host": host, "command": command.line})),
-            call_key,
-            intent: intent.clone(),
+            call_key: self.key_of(host, command),
+            renewed_keys: spent
+                .iter()
+                .map(|spent| self.key_of(spent.host, command))
+                .collect(),
+            intent,
         };
         let (ticket, is_new) = approvals.request(approval).ok()?;
         if is_new {

@@ -102,6 +102,42 @@ fn a_late_approval_serves_one_more_run_of_that_command_and_no_other() {
 }
 
 #[test]
+fn a_command_with_several_hosts_needs_one_late_approval_for_each() {
+    let sites = [Site::new(), Site::new(), Site::new()];
+    let hosts = sites.each_ref().map(|site| site.host.as_str());
+    let (booth, agent) = unconfined(&listing(&hosts));
+    let run_up_to = |count: usize| {
+        let command = Command::start(&agent);
+        for site in &sites[..count] {
+            command.tunnel(site);
+        }
+        command
+    };
+    for (index, host) in hosts.iter().enumerate() {
+        let command = run_up_to(index);
+        let id = command.is_kept_from(host);
+        command.end();
+        for renewed in &hosts[..index] {
+            assert_has(&booth.pending()["preview"]["warnings"], renewed);
+        }
+        booth.approve(&id);
+    }
+    run_up_to(hosts.len());
+    run_up_to(0).is_kept_from(hosts[0]);
+}
+
+#[test]
+fn asking_for_another_host_renews_no_approval_by_itself() {
+    let [site, other] = [Site::new(), Site::new()];
+    let (booth, agent) = unconfined(&listing(&[&site.host, &other.host]));
+    let command = Command::start(&agent);
+    booth.approve(&command.is_kept_from(&site.host));
+    command.tunnel(&site);
+    command.is_kept_from(&other.host);
+    Command::start(&agent).is_kept_from(&site.host);
+}
+
+#[test]
 fn an_approval_shows_the_commands_input_and_serves_no_other() {
     let (booth, agent, site) = with_site();
     let script = "echo $HTTP_PROXY # install\n";

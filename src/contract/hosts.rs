@@ -1,5 +1,7 @@
 //! The hosts that a running command connects to: whether it may, and what it did there.
 
+use std::sync::Arc;
+
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -34,7 +36,7 @@ pub(crate) enum HostVerdict {
         withdrawn: BoxFuture<'static, ()>,
     },
     Pending {
-        approval_id: String,
+        approval: Arc<dyn HostApproval>,
         /// If the connection is held, this resolves when it should be judged again.
         hold: Option<BoxFuture<'static, ()>>,
     },
@@ -44,6 +46,20 @@ pub(crate) enum HostVerdict {
     },
     /// Too much of this token's waits for the operator already.
     NotAsked,
+}
+
+/// A request for a host, which the operator may decide after its connection was refused.
+pub(crate) trait HostApproval: Send + Sync {
+    fn id(&self) -> &str;
+    fn status(&self) -> ApprovalStatus;
+}
+
+pub(crate) enum ApprovalStatus {
+    Pending,
+    Approved,
+    /// With the operator's reason.
+    Denied(Option<String>),
+    Lapsed,
 }
 
 /// A host that a command tried to reach.

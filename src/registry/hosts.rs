@@ -16,8 +16,8 @@ use super::Registry;
 use super::attempt::Attempt;
 use super::reporter::Reporter;
 use crate::contract::{
-    AskingCommand, Effect, ErrorCode, HostVerdict, Intent, Preview, Result, ToolContext, ToolError,
-    json, text,
+    ApprovalStatus, AskingCommand, Effect, ErrorCode, HostApproval, HostVerdict, Intent, Preview,
+    Result, ToolContext, ToolError, json, text,
 };
 use crate::policy::{ApprovalRequest, Decision, Ticket, Unasked};
 
@@ -142,7 +142,7 @@ impl Reporter {
             drop(tokio::time::timeout_at(held_until.into(), awaited.decided()).await);
         };
         HostVerdict::Pending {
-            approval_id: ticket.id.clone(),
+            approval: Arc::<Ticket>::clone(ticket),
             hold: is_held.then(|| hold.boxed()),
         }
     }
@@ -249,6 +249,21 @@ impl Reporter {
     }
 }
 
+impl HostApproval for Ticket {
+    fn id(&self) -> &str {
+        &self.id
+    }
+
+    fn status(&self) -> ApprovalStatus {
+        match self.decision() {
+            Decision::Pending => ApprovalStatus::Pending,
+            Decision::Approved | Decision::Granted | Decision::Used(_) => ApprovalStatus::Approved,
+            Decision::Denied(reason) => ApprovalStatus::Denied(reason),
+            Decision::Lapsed => ApprovalStatus::Lapsed,
+        }
+    }
+}
+
 impl Registry {
     async fn no_longer_granted(
         self: Arc<Self>,
@@ -273,21 +288,21 @@ impl Attempt {
             .await?;
         let id = &ticket.id;
         let host = ticket.request.intent.connection().unwrap_or_default();
-        let refusal = match ticket.decision() {
-            Decision::Approved | Decision::Granted | Decision::Used(_) => {
+        let refusal = match ticket.status() {
+            ApprovalStatus::Approved => {
                 let note = "The operator has allowed this host, and nothing was run by this call. \
                             If the command has failed, send exactly the same command again.";
                 return Ok(json!({"host": host, "allowed": true, "note": note}));
             }
-            Decision::Pending => ErrorCode::ApprovalRequired.with(format!(
+            ApprovalStatus::Pending => ErrorCode::ApprovalRequired.with(format!(
                 "The operator has not decided on {host} yet ({id}). Tell the user, then call resume_call again."
             )),
-            Decision::Denied(reason) => {
+            ApprovalStatus::Denied(reason) => {
                 let reason = reason.map(|reason| format!(" The reason given: {reason}"));
                 let reason = reason.unwrap_or_default();
                 ErrorCode::ApprovalDenied.with(format!("The operator denied {host}, so do without it.{reason}"))
             }
-            Decision::Lapsed => ErrorCode::Conflict
+            ApprovalStatus::Lapsed => ErrorCode::Conflict
                 .with("That request for approval has lapsed. Run the command again to ask anew."),
         };
         Err(ToolError {

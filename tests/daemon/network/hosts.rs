@@ -176,6 +176,19 @@ fn a_denied_host_is_not_asked_for_again_and_the_reason_reaches_the_model() {
 }
 
 #[test]
+fn the_note_follows_a_decision_that_comes_after_the_refusal() {
+    let (booth, agent, site) = with_site();
+    for (decision, note) in [
+        ("deny", "The operator denied"),
+        ("approve", "The operator has allowed"),
+    ] {
+        let command = Command::start(&agent.header("x-session-id", decision));
+        booth.cli(&[decision, &command.is_kept_from(&site.host)]);
+        assert_has(&command.reply()["note"], note);
+    }
+}
+
+#[test]
 fn resume_call_waits_for_a_host_and_runs_nothing() {
     let (booth, agent, site) = with_site();
     let id = Command::start(&agent).is_kept_from(&site.host);

@@ -63,16 +63,23 @@ fn a_command_on_hosts_reaches_that_server_unasked(variant: Variant) {
         let setup = variant.for_work(&settings);
         setup.write("index.html", "hello");
         let (booth, agent) = variant.start(setup);
-        let (job, port) = serve_workspace(&agent, "none");
+        let (_job, port) = serve_workspace(&agent, "none");
         let output = on_hosts(&agent, &format!("curl -sS localhost:{port}"));
         assert_eq!(output["stdout"], "hello", "{output}");
         assert_eq!(recorded_hosts(&booth, &output), Value::Null);
-
-        stop_job(&agent, &job);
-        let output = on_hosts(&agent, "curl -sS localhost:2");
-        assert_has(&output["stderr"], "curl: (");
-        assert_eq!(output["note"], Value::Null, "{output}");
     }
+}
+
+fn the_proxy_names_a_local_port_with_no_server_until_it_has_one(variant: Variant) {
+    let (_booth, agent) = variant.start(variant.for_work(&listing(&["localhost:1"])));
+    let output = on_hosts(&agent, "curl -sS localhost:2");
+    assert_has(&output["note"], "Nothing listened on port 2");
+
+    let line = "curl -s localhost:8123; python3 -m http.server 8123 & \
+                until curl -s localhost:8123; do sleep 0.1; done";
+    let output = on_hosts(&agent, line);
+    assert_eq!(output["exit_code"], 0);
+    assert_eq!(output["note"], Value::Null);
 }
 
 fn http_fetch_reaches_the_tokens_own_job_and_no_other(variant: Variant) {
@@ -144,6 +151,7 @@ in_every_variant! {
     the_daemons_port_is_out_of_reach
     a_job_lists_only_its_own_ports_and_none_once_it_has_ended
     a_command_on_hosts_reaches_that_server_unasked
+    the_proxy_names_a_local_port_with_no_server_until_it_has_one
     http_fetch_reaches_the_tokens_own_job_and_no_other
     a_page_from_outside_cannot_redirect_a_fetch_into_a_job
     an_offline_job_cannot_redirect_a_fetch_to_another_host

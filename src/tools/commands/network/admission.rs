@@ -64,8 +64,8 @@ impl Shared {
                     });
                 }
                 HostVerdict::NotAsked => return Err(Obstacle::NotAsked),
-                HostVerdict::Pending { approval_id, hold } => {
-                    let pending = Obstacle::Pending { approval_id };
+                HostVerdict::Pending { approval, hold } => {
+                    let pending = Obstacle::Pending(approval);
                     let Some(hold) = hold else {
                         return Err(pending);
                     };

@@ -41,9 +41,16 @@ impl Obstacle {
 
     pub(super) fn explained(&self, host: &str) -> String {
         match self {
-            Self::Pending { approval_id } => format!(
-                "{host} needs the operator's approval ({approval_id}). Tell the user. resume_call with that \
-                 approval_id waits for the decision. If the command has failed, then send exactly the same command again."
+            Self::Pending(approval) => format!(
+                "{host} needs the operator's approval ({}). Tell the user. resume_call with that \
+                 approval_id waits for the decision. If the command has failed, then send exactly the same command again.",
+                approval.id()
+            ),
+            Self::ApprovedLate { .. } => format!(
+                "The operator has allowed {host} since it was asked for. If the command has failed, send exactly the same command again."
+            ),
+            Self::Lapsed { .. } => format!(
+                "The request for {host} has lapsed. If the command has failed, run it again to ask anew."
             ),
             Self::Denied { reason, .. } => {
                 let reason = reason
@@ -88,6 +95,11 @@ impl Traffic {
             }
         }
         notes.extend(self.faults().into_iter().map(Fault::explained));
+        if let Some(port) = self.closed_port() {
+            notes.push(format!(
+                "Nothing listened on port {port} of localhost, so the proxy reset that connection."
+            ));
+        }
         notes
     }
 }

@@ -3,7 +3,6 @@
 //! Each command has one of its own, with a port and a credential that end with it.
 
 use std::io;
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -170,7 +169,8 @@ impl Shared {
                 .serve(client, request, &ByteCounts::default())
                 .await;
         }
-        if self.is_closed_local_port(&request.target).await {
+        if let Some(port) = self.closed_local_port(&request.target).await {
+            self.traffic.note_closed_port(port);
             // A reset is the nearest thing to a refused connection, which a loop that waits for a server expects.
             return Ok(());
         }
@@ -200,19 +200,19 @@ impl Shared {
     async fn on_private_loopback(&self, target: &Url) -> Option<TcpStream> {
         for address in loopback_addresses(target) {
             if let Some(stream) = self.sockets.connect_privately(address).await {
+                self.traffic.note_open_port(address.port());
                 return Some(stream);
             }
         }
         None
     }
 
-    /// Whether the command means a server of its token's that is not up, and none of the machine's.
-    async fn is_closed_local_port(&self, target: &Url) -> bool {
-        let Some(port) = loopback_addresses(target).first().map(SocketAddr::port) else {
-            return false;
-        };
-        self.sockets.is_private()
+    /// The port, if the command means a server of its token's that is not up, and none of the machine's.
+    async fn closed_local_port(&self, target: &Url) -> Option<u16> {
+        let port = loopback_addresses(target).first()?.port();
+        let is_closed = self.sockets.is_private()
             && self.web.is_plainly_private(target).await
-            && !blocking(tcp_table::listening_ports).await.contains(&port)
+            && !blocking(tcp_table::listening_ports).await.contains(&port);
+        is_closed.then_some(port)
     }
 }

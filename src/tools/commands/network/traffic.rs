@@ -10,7 +10,7 @@ use serde::Serialize;
 use tokio::sync::OnceCell;
 
 use super::relay::ByteCounts;
-use crate::contract::{HostRecord, json};
+use crate::contract::{ApprovalStatus, HostApproval, HostRecord, json};
 
 /// For each command, so that its record stays small.
 pub(super) const MAX_HOSTS: usize = 1000;
@@ -26,9 +26,13 @@ pub(super) enum Fault {
 }
 
 /// Why the latest connection to a host was not made, or was cut.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(super) enum Obstacle {
-    Pending {
+    Pending(Arc<dyn HostApproval>),
+    ApprovedLate {
+        approval_id: String,
+    },
+    Lapsed {
         approval_id: String,
     },
     Denied {
@@ -45,16 +49,39 @@ pub(super) enum Obstacle {
 impl Obstacle {
     fn approval_id(&self) -> Option<&str> {
         match self {
-            Self::Pending { approval_id } | Self::Denied { approval_id, .. } => Some(approval_id),
+            Self::Pending(approval) => Some(approval.id()),
+            Self::ApprovedLate { approval_id }
+            | Self::Lapsed { approval_id }
+            | Self::Denied { approval_id, .. } => Some(approval_id),
             _ => None,
+        }
+    }
+
+    /// With what the operator has decided since the connection was refused.
+    fn updated(self) -> Self {
+        let Self::Pending(approval) = &self else {
+            return self;
+        };
+        let approval_id = approval.id().to_owned();
+        match approval.status() {
+            ApprovalStatus::Pending => self,
+            ApprovalStatus::Approved => Self::ApprovedLate { approval_id },
+            ApprovalStatus::Denied(reason) => Self::Denied {
+                approval_id,
+                reason,
+            },
+            ApprovalStatus::Lapsed => Self::Lapsed { approval_id },
         }
     }
 
     /// As a record names it. `None` if the host itself was allowed.
     pub(super) fn rule(&self) -> Option<String> {
         Some(match self {
-            Self::Pending { approval_id } | Self::Denied { approval_id, .. } => {
-                format!("approval:{approval_id}")
+            Self::Pending(_)
+            | Self::ApprovedLate { .. }
+            | Self::Lapsed { .. }
+            | Self::Denied { .. } => {
+                format!("approval:{}", self.approval_id()?)
             }
             Self::NotAsked => "approval_limit".to_owned(),
             Self::Withdrawn => "grant_ended".to_owned(),
@@ -137,6 +164,8 @@ struct State {
     hosts: BTreeMap<String, Arc<Host>>,
     faults: BTreeSet<Fault>,
     has_logged_in: bool,
+    /// The latest port of the private loopback that had no server, until it has one.
+    closed_port: Option<u16>,
 }
 
 impl Traffic {
@@ -162,6 +191,18 @@ impl Traffic {
         self.0.lock().has_logged_in = true;
     }
 
+    pub(super) fn note_closed_port(&self, port: u16) {
+        self.0.lock().closed_port = Some(port);
+    }
+
+    pub(super) fn note_open_port(&self, port: u16) {
+        self.0.lock().closed_port.take_if(|closed| *closed == port);
+    }
+
+    pub(super) fn closed_port(&self) -> Option<u16> {
+        self.0.lock().closed_port
+    }
+
     /// git and others send their credential only once they have been refused without it.
     pub(super) fn faults(&self) -> Vec<Fault> {
         let state = self.0.lock();
@@ -171,7 +212,10 @@ impl Traffic {
 
     pub(super) fn obstacles(&self) -> Vec<(String, Obstacle)> {
         let state = self.0.lock();
-        let of = |host: &Arc<Host>| Some((host.name.clone(), host.state.lock().obstacle.clone()?));
+        let of = |host: &Arc<Host>| {
+            let obstacle = host.state.lock().obstacle.clone()?;
+            Some((host.name.clone(), obstacle.updated()))
+        };
         state.hosts.values().filter_map(of).collect()
     }
 

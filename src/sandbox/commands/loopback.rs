@@ -4,19 +4,22 @@
 
 use std::fmt;
 use std::io;
+use std::net::SocketAddrV4;
 use std::os::fd::OwnedFd;
 
 use parking_lot::Mutex;
 
 use super::bubblewrap::Bubblewrap;
 use super::handshake::Handshake;
-use super::helper::{self, Confinement, SocketMaker};
-use super::{CommandSandbox, Tier};
+use super::helper::{self, Confinement, SocketKind, SocketMaker};
+use super::{CommandSandbox, Tier, sock_diag};
 
 pub(crate) struct Loopback {
     pub(super) namespace: OwnedFd,
     /// Started when first needed. The daemon cannot enter the namespace, since it has threads.
     socket_maker: Mutex<Option<SocketMaker>>,
+    /// Made when first needed. It takes one question at a time.
+    sock_diag: Mutex<Option<OwnedFd>>,
 }
 
 impl fmt::Debug for Loopback {
@@ -41,16 +44,27 @@ impl Loopback {
             namespace: namespace
                 .ok_or_else(|| io::Error::other("bubblewrap made no network namespace"))?,
             socket_maker: Mutex::default(),
+            sock_diag: Mutex::default(),
         })
     }
 
-    /// A TCP socket that lives in the namespace, and does not block. This blocks.
-    pub(super) fn socket(&self, is_ipv6: bool) -> io::Result<OwnedFd> {
+    /// A socket that lives in the namespace, and does not block. This blocks.
+    pub(super) fn socket(&self, kind: SocketKind) -> io::Result<OwnedFd> {
         let mut kept = self.socket_maker.lock();
         let maker = kept.take().map_or_else(SocketMaker::start, Ok)?;
-        let socket = maker.socket_in(&self.namespace, is_ipv6)?;
+        let socket = maker.socket_in(&self.namespace, kind)?;
         *kept = Some(maker);
         Ok(socket)
+    }
+
+    /// The inode of the socket with these addresses. It fails on a kernel without `INET_DIAG`. This blocks.
+    pub(super) fn inode_of(&self, local: SocketAddrV4, remote: SocketAddrV4) -> io::Result<u64> {
+        let mut kept = self.sock_diag.lock();
+        let netlink = match kept.take() {
+            Some(netlink) => netlink,
+            None => self.socket(SocketKind::SockDiag)?,
+        };
+        sock_diag::inode_of(kept.insert(netlink), local, remote)
     }
 }
 

@@ -36,6 +36,7 @@ mod scratch;
 mod seccomp;
 mod shell;
 mod sight;
+mod sock_diag;
 mod sockets;
 mod spec;
 mod tier;

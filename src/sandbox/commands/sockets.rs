@@ -2,12 +2,13 @@
 
 use std::collections::HashSet;
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4};
 use std::sync::Arc;
 
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio_util::sync::CancellationToken;
 
+use super::helper::SocketKind;
 use super::loopback::Loopback;
 use super::process::Members;
 use crate::contract::blocking;
@@ -59,13 +60,13 @@ impl Sockets {
 
     /// Whether a connection that the daemon has accepted was made by another command on the same loopback.
     pub(crate) async fn is_from_neighbour(&self, accepted: &TcpStream) -> io::Result<bool> {
-        if !self.is_private() {
+        let Some(loopback) = self.loopback.clone() else {
             return Ok(false);
-        }
-        let client = accepted.peer_addr()?;
-        let server = accepted.local_addr()?;
+        };
+        let client = ipv4(accepted.peer_addr()?)?;
+        let server = ipv4(accepted.local_addr()?)?;
         let members = self.members;
-        let is_own = move || owned_by(members).any(|it| it.local == client && it.remote == server);
+        let is_own = move || may_have_connected(members, &loopback, client, server);
         // Tables and lists in `/proc` can skip an entry while they change.
         Ok(blocking(move || !is_own() && !is_own()).await)
     }
@@ -99,13 +100,55 @@ pub(crate) fn listen_on(loopback: Option<&Loopback>) -> io::Result<TcpListener> 
 }
 
 fn new_socket(loopback: Option<&Loopback>, address: SocketAddr) -> io::Result<TcpSocket> {
+    let kind = if address.is_ipv6() {
+        SocketKind::Tcp6
+    } else {
+        SocketKind::Tcp
+    };
     let socket = match loopback {
-        Some(loopback) => TcpSocket::from_std_stream(loopback.socket(address.is_ipv6())?.into()),
+        Some(loopback) => TcpSocket::from_std_stream(loopback.socket(kind)?.into()),
         None if address.is_ipv6() => TcpSocket::new_v6()?,
         None => TcpSocket::new_v4()?,
     };
     socket.set_nodelay(true)?;
     Ok(socket)
+}
+
+fn ipv4(address: SocketAddr) -> io::Result<SocketAddrV4> {
+    match address {
+        SocketAddr::V4(address) => Ok(address),
+        SocketAddr::V6(_) => Err(io::ErrorKind::Unsupported.into()),
+    }
+}
+
+fn may_have_connected(
+    members: Members,
+    loopback: &Loopback,
+    client: SocketAddrV4,
+    server: SocketAddrV4,
+) -> bool {
+    let is_held = match loopback.inode_of(client, server) {
+        // The youngest processes do most of the work.
+        Ok(inode) => members
+            .list()
+            .into_iter()
+            .rev()
+            .flat_map(socket_inodes)
+            .any(|held| held == inode),
+        Err(_) => owned_by(members)
+            .any(|socket| socket.local == client.into() && socket.remote == server.into()),
+    };
+    is_held || members.list().into_iter().any(hides_its_fds)
+}
+
+/// A process that keeps keys may turn off core dumps, and then only root sees its file descriptors.
+fn hides_its_fds(process: u32) -> bool {
+    let is_denied = std::fs::read_dir(format!("/proc/{process}/fd"))
+        .is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied);
+    // A process that is exiting looks the same, but has no memory.
+    is_denied
+        && std::fs::read_to_string(format!("/proc/{process}/statm"))
+            .is_ok_and(|pages| !pages.starts_with("0 "))
 }
 
 fn owned_by(members: Members) -> impl Iterator<Item = tcp_table::TcpSocket> {

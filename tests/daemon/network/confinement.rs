@@ -31,6 +31,18 @@ fn curl_reaches_an_allowed_host_with_or_without_the_right_to_write(variant: Vari
     }
 }
 
+fn a_program_that_turns_off_core_dumps_can_use_its_proxy(variant: Variant) {
+    let server = FakeServer::start(Router::new().route("/", get(async || "hello")));
+    let (_booth, agent) = with_allowed(variant, &server.address.to_string());
+    let code = format!(
+        "import ctypes, urllib.request as web; PR_SET_DUMPABLE = 4; \
+         assert ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 0) == 0; print(web.urlopen('{}').read())",
+        server.url
+    );
+    let output = on_hosts(&agent, &format!("python3 -c \"{code}\""));
+    assert_eq!(output["stdout"], "b'hello'\n", "{output}");
+}
+
 fn a_program_that_ignores_the_proxy_reaches_nothing_and_is_told_so(variant: Variant) {
     let site = Site::new();
     let (_booth, agent) = with_allowed(variant, &site.host);
@@ -113,6 +125,7 @@ fn http_fetch_reaches_a_job_on_the_full_network_without_listing_its_port(variant
 
 in_every_variant! {
     curl_reaches_an_allowed_host_with_or_without_the_right_to_write
+    a_program_that_turns_off_core_dumps_can_use_its_proxy
     a_program_that_ignores_the_proxy_reaches_nothing_and_is_told_so
     no_other_kind_of_socket_leads_out
     an_offline_command_cannot_use_a_proxy_even_with_its_credential

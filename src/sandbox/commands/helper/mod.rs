@@ -32,7 +32,7 @@ use tokio::net::unix::pipe::{Receiver, Sender};
 use tokio::process::{Child, Command};
 
 pub(super) use self::confinement::Confinement;
-pub(super) use self::protocol::{IndexCopy, MaskRequest};
+pub(super) use self::protocol::{IndexCopy, MaskRequest, SocketKind};
 use self::protocol::{Reply, Request};
 use self::stdio::Stdio;
 
@@ -111,10 +111,10 @@ impl SocketMaker {
         Helper::start().map(Self)
     }
 
-    pub(super) fn socket_in(&self, namespace: &OwnedFd, is_ipv6: bool) -> io::Result<OwnedFd> {
+    pub(super) fn socket_in(&self, namespace: &OwnedFd, kind: SocketKind) -> io::Result<OwnedFd> {
         let replies = self
             .0
-            .ask(&Request::Socket { is_ipv6 }, &[namespace.try_clone()?])?;
+            .ask(&Request::Socket(kind), &[namespace.try_clone()?])?;
         match protocol::receive(&replies)? {
             (Reply::Failed { errno }, _) => Err(io::Error::from_raw_os_error(errno)),
             (_, mut fds) => Ok(fds.pop().ok_or(io::ErrorKind::InvalidData)?),

@@ -31,8 +31,15 @@ pub(super) enum Request {
     Spawn(SpawnRequest),
     /// The other file descriptor is the sandbox's mount namespace.
     Mask(MaskRequest),
-    /// The other file descriptor is a network namespace. A TCP socket in it comes with the reply.
-    Socket { is_ipv6: bool },
+    /// The other file descriptor is a network namespace. A socket in it comes with the reply.
+    Socket(SocketKind),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(in crate::sandbox::commands) enum SocketKind {
+    Tcp,
+    Tcp6,
+    SockDiag,
 }
 
 /// The lists are of paths from `base`, each folder before what it holds.

@@ -6,12 +6,12 @@ use std::os::unix::net::UnixStream;
 
 use rustix::event::{PollFd, PollFlags};
 use rustix::io::retry_on_intr;
-use rustix::net::{AddressFamily, SocketFlags, SocketType};
+use rustix::net::{AddressFamily, SocketFlags, SocketType, netlink, socket_with};
 use rustix::process::{Pid, Signal, WaitOptions};
 use rustix::thread::LinkNameSpaceType;
 
 use super::mounts::mount_in_child;
-use super::protocol::{self, Reply, Request};
+use super::protocol::{self, Reply, Request, SocketKind};
 use super::spawn::spawn;
 use super::{namespaces, signals};
 
@@ -64,8 +64,8 @@ fn serve_requests(
                     *running = started.ok().map(|pid| Running { pid, replies });
                 }
                 Request::Mask(request) => mount_in_child(&request, &fds[0], &replies),
-                Request::Socket { is_ipv6 } => {
-                    let socket = socket_in(&fds[0], is_ipv6);
+                Request::Socket(kind) => {
+                    let socket = socket_in(&fds[0], kind);
                     let made = Vec::from_iter(socket.iter().map(AsFd::as_fd));
                     drop(protocol::send(&replies, &Reply::of(&socket), &made));
                 }
@@ -75,20 +75,20 @@ fn serve_requests(
 }
 
 /// The helper stays in the namespace, so one that makes sockets is used for nothing else.
-fn socket_in(namespace: &OwnedFd, is_ipv6: bool) -> io::Result<OwnedFd> {
+fn socket_in(namespace: &OwnedFd, kind: SocketKind) -> io::Result<OwnedFd> {
     namespaces::enter(namespace, LinkNameSpaceType::Network)?;
-    let family = if is_ipv6 {
-        AddressFamily::INET6
-    } else {
-        AddressFamily::INET
-    };
     let flags = SocketFlags::NONBLOCK | SocketFlags::CLOEXEC;
-    Ok(rustix::net::socket_with(
-        family,
-        SocketType::STREAM,
-        flags,
-        None,
-    )?)
+    let socket = match kind {
+        SocketKind::Tcp => socket_with(AddressFamily::INET, SocketType::STREAM, flags, None),
+        SocketKind::Tcp6 => socket_with(AddressFamily::INET6, SocketType::STREAM, flags, None),
+        SocketKind::SockDiag => socket_with(
+            AddressFamily::NETLINK,
+            SocketType::DGRAM,
+            flags,
+            Some(netlink::SOCK_DIAG),
+        ),
+    };
+    Ok(socket?)
 }
 
 /// Collects the children that have ended. If the program is among them, so does all the rest of it.

@@ -63,7 +63,7 @@ fn api() -> OpenApiRouter<App> {
         .routes(routes!(calls::list_calls))
         .routes(routes!(calls::get_call))
         .routes(routes!(jobs::list_jobs))
-        .routes(routes!(jobs::get_job, jobs::stop_job))
+        .routes(routes!(jobs::get_job, jobs::end_job))
         .routes(routes!(jobs::forward_port))
         .routes(routes!(undo::undo))
         .routes(routes!(events::stream_events))

@@ -64,7 +64,7 @@ pub(crate) async fn get_job(
 /// For the operator. All that it started ends too, and its agent is told who stopped it.
 #[utoipa::path(delete, path = "/v1/jobs/{id}", tag = "jobs", params(("id" = String, Path)),
     responses((status = OK, description = "The job, which has ended", body = JobDetail)))]
-pub(crate) async fn stop_job(
+pub(crate) async fn end_job(
     State(app): State<App>,
     operator: Operator,
     Segment(id): Segment,

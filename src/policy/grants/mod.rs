@@ -177,6 +177,7 @@ impl Grants {
     pub(crate) fn revocations(&self) -> watch::Receiver<()> {
         self.revocations.subscribe()
     }
+
     pub(crate) fn add(&self, grant: Arc<Grant>) {
         let mut grants = self.all.write();
         grants.retain(|grant| grant.is_live() || grant.is_stored());

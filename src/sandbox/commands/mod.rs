@@ -10,7 +10,7 @@
 //! | Its home and its temporary folder | `scratch`, `conversations` |
 //! | What it does not see of the workspace | `masks/` |
 //! | How that differs from what the operator sees | `sight` |
-//! | Its network, and how the daemon reaches its ports | `loopback`, `proxy`, `sockets` |
+//! | Its network, and how the daemon reaches its ports | `loopback`, `proxy`, `sockets`, `sock_diag` |
 //! | How its writes are seen before they happen | `gate/` |
 //! | The process that starts it and outlives it | `helper/` |
 

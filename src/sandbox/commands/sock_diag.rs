@@ -8,10 +8,12 @@ use std::os::fd::OwnedFd;
 
 use rustix::net::{RecvFlags, SendFlags};
 
+/// The loopback device has this number in every network namespace.
+pub(super) const LOOPBACK_INDEX: libc::c_int = 1;
+
 const SOCK_DIAG_BY_FAMILY: u16 = 20;
 const REQUEST_BYTES: u32 = 72;
 const ALL_STATES: u32 = u32::MAX;
-const LOOPBACK_INTERFACE: u32 = 1;
 const NO_COOKIE: u64 = u64::MAX;
 
 /// Places in the reply, which is an `nlmsghdr` and an `inet_diag_msg`.
@@ -56,7 +58,7 @@ fn request(local: SocketAddrV4, remote: SocketAddrV4) -> Vec<u8> {
         // Each address has room for IPv6.
         bytes.extend([0; 12]);
     }
-    bytes.extend(LOOPBACK_INTERFACE.to_ne_bytes());
+    bytes.extend(LOOPBACK_INDEX.to_ne_bytes());
     bytes.extend(NO_COOKIE.to_ne_bytes());
     bytes
 }

@@ -10,9 +10,7 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 
 use super::Caller;
-
-/// In every network namespace.
-const LOOPBACK_INDEX: libc::c_int = 1;
+use crate::sandbox::commands::sock_diag::LOOPBACK_INDEX;
 
 /// The sandbox's own filter has refused all but TCP before the call is held.
 pub(super) fn tied_to_loopback(caller: &Caller) -> io::Result<OwnedFd> {

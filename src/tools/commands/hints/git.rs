@@ -3,8 +3,7 @@
 use std::path::Path;
 
 use super::{Circumstances, Text};
-use crate::contract::NetworkAccess;
-use crate::contract::text;
+use crate::contract::{NetworkAccess, text};
 use crate::sandbox::commands::{Applies, LEFT_OUT_HOST};
 use crate::tools::commands::shell::SimpleCommand;
 

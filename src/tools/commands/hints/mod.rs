@@ -71,7 +71,6 @@ pub(super) struct Circumstances<'a> {
     pub exit_code: i32,
     /// It has a proxy, which it was told not to use for `localhost`.
     pub bypasses_loopback: bool,
-
     /// The git guard or the proxy has said why it failed.
     pub is_explained: bool,
     /// The ends of its output.

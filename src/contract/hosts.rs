@@ -62,6 +62,15 @@ pub(crate) enum ApprovalStatus {
     Lapsed,
 }
 
+/// What a model is told of a host that the operator denied.
+pub(crate) fn denied_host_note(host: &str, reason: Option<&str>) -> String {
+    let mut note = format!("The operator denied {host}, so do without it.");
+    if let Some(reason) = reason {
+        note += &format!(" The reason given: {reason}");
+    }
+    note
+}
+
 /// A host that a command tried to reach.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub(crate) struct HostRecord {

@@ -31,7 +31,9 @@ pub use context::ToolContext;
 pub(crate) use effect::{CommandEffect, CommandPart, Effect, GrantLimit, NetworkAccess, Preview};
 pub(crate) use error::Result;
 pub use error::{ErrorCode, ToolError};
-pub(crate) use hosts::{ApprovalStatus, AskingCommand, HostApproval, HostRecord, HostVerdict};
+pub(crate) use hosts::{
+    ApprovalStatus, AskingCommand, HostApproval, HostRecord, HostVerdict, denied_host_note,
+};
 pub use id::CallId;
 pub(crate) use id::{random_bytes, random_id};
 pub use path::WorkspacePath;

@@ -17,7 +17,7 @@ use super::attempt::Attempt;
 use super::reporter::Reporter;
 use crate::contract::{
     ApprovalStatus, AskingCommand, Effect, ErrorCode, HostApproval, HostVerdict, Intent, Preview,
-    Result, ToolContext, ToolError, json, text,
+    Result, ToolContext, ToolError, denied_host_note, json, text,
 };
 use crate::policy::{ApprovalRequest, Decision, Ticket, Unasked};
 
@@ -298,9 +298,7 @@ impl Attempt {
                 "The operator has not decided on {host} yet ({id}). Tell the user, then call resume_call again."
             )),
             ApprovalStatus::Denied(reason) => {
-                let reason = reason.map(|reason| format!(" The reason given: {reason}"));
-                let reason = reason.unwrap_or_default();
-                ErrorCode::ApprovalDenied.with(format!("The operator denied {host}, so do without it.{reason}"))
+                ErrorCode::ApprovalDenied.with(denied_host_note(host, reason.as_deref()))
             }
             ApprovalStatus::Lapsed => ErrorCode::Conflict
                 .with("That request for approval has lapsed. Run the command again to ask anew."),

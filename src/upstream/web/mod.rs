@@ -14,7 +14,7 @@ use rustls_platform_verifier::ConfigVerifierExt;
 use url::Url;
 
 use self::route::Route;
-pub(crate) use self::route::{DialError, Dialled, loopback_addresses};
+pub(crate) use self::route::{DialError, Dialled, loopback_addresses, private_host_note};
 use super::{client_builder, read_up_to, root_cause};
 use crate::config::WebSettings;
 use crate::contract::{ErrorCode, Result, ToolError, text};

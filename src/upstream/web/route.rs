@@ -33,10 +33,7 @@ impl DialError {
     pub(super) fn for_fetch(self, url: &Url) -> ToolError {
         match self {
             Self::Private => {
-                let mut detail = format!(
-                    "{} is a local or private address. The operator can list it in web.allow_private_hosts.",
-                    host_of(url)
-                );
+                let mut detail = private_host_note(&host_of(url));
                 if is_loopback(url) {
                     detail += " If you mean a job of yours, wait until read_job shows that port.";
                 }
@@ -45,6 +42,13 @@ impl DialError {
             Self::Unreachable(cause) => super::failed(url, cause),
         }
     }
+}
+
+/// What a model is told of a host that the address rules refuse.
+pub(crate) fn private_host_note(host: &str) -> String {
+    format!(
+        "{host} is a local or private address. The operator can list it in web.allow_private_hosts."
+    )
 }
 
 pub(crate) struct Dialled<'a> {

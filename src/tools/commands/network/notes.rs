@@ -5,7 +5,8 @@ use std::mem::discriminant;
 use super::connection::{MAX_HEAD_BYTES, MAX_HEADERS};
 use super::proxy::MAX_CONNECTIONS;
 use super::traffic::{Fault, MAX_HOSTS, Obstacle, Traffic};
-use crate::contract::text;
+use crate::contract::{denied_host_note, text};
+use crate::upstream::web::private_host_note;
 
 impl Fault {
     pub(super) fn status(self) -> &'static str {
@@ -53,13 +54,8 @@ impl Obstacle {
                 "The request for {host} has lapsed. If the command has failed, run it again to ask anew."
             ),
             Self::Denied { reason, .. } => {
-                let reason = reason
-                    .as_deref()
-                    .map(|reason| format!(" The reason given: {}", text::shortened(reason, 300)));
-                format!(
-                    "The operator denied {host}, so do without it.{}",
-                    reason.unwrap_or_default()
-                )
+                let reason = reason.as_deref().map(|reason| text::shortened(reason, 300));
+                denied_host_note(host, reason.as_deref())
             }
             Self::NotAsked => format!(
                 "{host} was not asked for, since too many of this token's requests wait for the operator. Try again when those are decided."
@@ -67,9 +63,7 @@ impl Obstacle {
             Self::Withdrawn => format!(
                 "The grant for {host} ended, so its connections were cut. Run the command again to ask for it."
             ),
-            Self::Private => format!(
-                "{host} is a local or private address. The operator can list it in web.allow_private_hosts."
-            ),
+            Self::Private => private_host_note(host),
             Self::Unrecorded => format!(
                 "{host} was not contacted, since the audit log cannot be written. Tell the operator."
             ),

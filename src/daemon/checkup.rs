@@ -8,7 +8,7 @@ use reqwest::Method;
 use serde::Serialize;
 
 use super::services;
-use crate::config::{HostCommand, Settings};
+use crate::config::{HostCommand, ProxyUrl, Settings};
 use crate::contract::{blocking, text};
 use crate::sandbox::capture::Source;
 use crate::sandbox::commands::{CommandSandbox, Tier};
@@ -17,6 +17,7 @@ use crate::sandbox::{host, system};
 use crate::server::Listener;
 use crate::store::{BuiltIn, DataDir, Holdings, Presence, SandboxReport};
 use crate::upstream::daemon::DaemonClient;
+use crate::upstream::web::dial_proxy;
 
 const LOW_DISK: u64 = 256 << 20;
 const HEALTH_TIME: Duration = Duration::from_secs(10);
@@ -88,6 +89,9 @@ pub(crate) async fn examine(mut settings: Settings) -> Vec<Finding> {
         Err(fault) => findings.add("Workspace", Verdict::Fault, fault),
     }
     check_services(&mut findings, &settings).await;
+    if let Some(proxy) = &settings.web.proxy {
+        check_proxy(&mut findings, proxy).await;
+    }
     findings.0
 }
 
@@ -312,6 +316,22 @@ fn check_programs<'a>(findings: &mut Findings, settings: &'a Settings, workspace
             setting,
             found.map(|path| path.display().to_string()).ok_or(missing),
         );
+    }
+}
+
+/// The login is not tried, since that would take a request to some host.
+async fn check_proxy(findings: &mut Findings, proxy: &ProxyUrl) {
+    match dial_proxy(proxy).await {
+        Ok(_) => findings.add(
+            "web.proxy",
+            Verdict::Ok,
+            "It takes connections. Its login was not tried",
+        ),
+        Err(error) => findings.add(
+            "web.proxy",
+            Verdict::Fault,
+            format!("It could not be reached ({error}). Check its address and port."),
+        ),
     }
 }
 

@@ -14,7 +14,9 @@ use rustls_platform_verifier::ConfigVerifierExt;
 use url::Url;
 
 use self::route::Route;
-pub(crate) use self::route::{DialError, Dialled, loopback_addresses, private_host_note};
+pub(crate) use self::route::{
+    DialError, Dialled, dial_proxy, loopback_addresses, private_host_note,
+};
 use super::{client_builder, read_up_to, root_cause};
 use crate::config::WebSettings;
 use crate::contract::{ErrorCode, Result, ToolError, text};
@@ -64,6 +66,23 @@ fn failed(url: &Url, cause: impl std::fmt::Display) -> ToolError {
     ))
 }
 
+fn login_refused(url: &Url) -> ToolError {
+    DialError::proxy_status(StatusCode::PROXY_AUTHENTICATION_REQUIRED.as_u16()).for_fetch(url)
+}
+
+/// The cause may lie with the proxy, or with the host's certificate.
+fn no_connection_by_proxy(url: &Url, cause: &str) -> ToolError {
+    // reqwest has no type or status for a tunnel that is refused with 407, only these words.
+    if cause.ends_with("proxy authorization required") {
+        return login_refused(url);
+    }
+    ErrorCode::UpstreamError.with(format!(
+        "{} could not be fetched through web.proxy: {cause}. \
+         If the URL is right, the operator can check that proxy with \"toolbooth doctor\".",
+        host_of(url)
+    ))
+}
+
 impl Web {
     pub(crate) fn new(settings: &WebSettings) -> Self {
         Self {
@@ -99,18 +118,16 @@ impl Web {
         }
         // A proxy from the environment would dial an address that was never checked.
         let builder = client_builder().no_proxy();
-        let builder = match self
-            .route(url)
-            .await
-            .map_err(|error| error.for_fetch(url))?
-        {
+        let route = self.route(url).await;
+        let route = route.map_err(|error| error.for_fetch(url))?;
+        let is_proxied = matches!(route, Route::Proxy(_));
+        let builder = match route {
             Route::Direct(addresses) => {
                 builder.resolve_to_addrs(url.host_str().unwrap_or_default(), &addresses)
             }
             Route::Proxy(proxy) => builder
                 .proxy(reqwest::Proxy::all(proxy.url().clone()).map_err(ToolError::internal)?),
         };
-        let is_proxied = self.settings.proxy.is_some();
         let builder = match url.scheme() {
             "https" => builder.tls_backend_preconfigured(
                 self.tls
@@ -129,14 +146,19 @@ impl Web {
                 .headers(headers.clone()),
             |request, body| request.body(body.clone()),
         );
-        request.send().await.map_err(|error| {
-            let way = if is_proxied && error.is_connect() {
-                " (web.proxy is set)"
+        let response = request.send().await.map_err(|error| {
+            if is_proxied && error.is_connect() {
+                no_connection_by_proxy(url, &root_cause(&error))
             } else {
-                ""
-            };
-            failed(url, root_cause(&error) + way)
-        })
+                failed(url, root_cause(&error))
+            }
+        })?;
+        // Inside a tunnel, the answer is the host's own.
+        let is_proxys_answer = is_proxied && url.scheme() == "http";
+        if is_proxys_answer && response.status() == StatusCode::PROXY_AUTHENTICATION_REQUIRED {
+            return Err(login_refused(url));
+        }
+        Ok(response)
     }
 
     /// `may_contact` judges the hosts that redirects lead to.

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use reqwest::StatusCode;
 use tokio::net::TcpStream;
 use url::{Host, Url};
 
@@ -27,9 +28,19 @@ pub(crate) enum DialError {
     Private,
     /// With the cause, as a clause.
     Unreachable(String),
+    /// `web.proxy` is at fault, so only the operator can help. With the cause, as a clause.
+    Proxy(String),
 }
 
 impl DialError {
+    pub(crate) fn proxy_status(status: u16) -> Self {
+        let mut cause = format!("web.proxy answered with status {status}");
+        if status == StatusCode::PROXY_AUTHENTICATION_REQUIRED {
+            cause += ", so its login is missing or wrong";
+        }
+        Self::Proxy(cause)
+    }
+
     pub(super) fn for_fetch(self, url: &Url) -> ToolError {
         match self {
             Self::Private => {
@@ -40,6 +51,10 @@ impl DialError {
                 ErrorCode::AccessDenied.with(detail)
             }
             Self::Unreachable(cause) => super::failed(url, cause),
+            Self::Proxy(cause) => ErrorCode::UpstreamError.with(format!(
+                "{} could not be fetched: {cause}. Tell the operator.",
+                host_of(url)
+            )),
         }
     }
 }
@@ -83,9 +98,8 @@ impl Web {
                 });
             }
         };
-        let dial = async { connect(resolve(proxy.url()).await?).await };
-        let stream = dial.await.map_err(|error| {
-            DialError::Unreachable(format!("web.proxy could not be reached ({error})"))
+        let stream = dial_proxy(proxy).await.map_err(|error| {
+            DialError::Proxy(format!("web.proxy could not be reached ({error})"))
         })?;
         Ok(Dialled {
             stream,
@@ -150,6 +164,10 @@ pub(crate) fn loopback_addresses(url: &Url) -> Vec<SocketAddr> {
         .into_iter()
         .map(|address| (address, port).into())
         .collect()
+}
+
+pub(crate) async fn dial_proxy(proxy: &ProxyUrl) -> io::Result<TcpStream> {
+    connect(resolve(proxy.url()).await?).await
 }
 
 async fn resolve(url: &Url) -> io::Result<Vec<SocketAddr>> {

@@ -4,6 +4,7 @@ use super::peers::*;
 use crate::support::*;
 
 const LOGIN: &str = "Basic bWU6cEBzcy13b3JkLTEyMw==";
+const WRONG_LOGIN: &str = "its login is missing or wrong. Tell the operator.";
 
 fn behind_proxy(settings: &str) -> (Booth, Client, Site) {
     let company = Site::new();
@@ -11,6 +12,13 @@ fn behind_proxy(settings: &str) -> (Booth, Client, Site) {
     let (booth, agent) = unconfined(&format!("{proxy}\n{settings}"));
     grant_host(&booth, "*.test");
     (booth, agent, company)
+}
+
+fn refuse(company: &Site, status: u16) -> Peer {
+    let mut proxy = company.accept();
+    proxy.head();
+    proxy.send(format!("HTTP/1.1 {status} No\r\nContent-Length: 0\r\n\r\n"));
+    proxy
 }
 
 #[test]
@@ -41,13 +49,65 @@ fn its_refusal_is_named_in_the_note() {
     let (_booth, agent, company) = behind_proxy("");
     let command = Command::start(&agent);
     let mut client = command.connect(&format!("{UNKNOWN_NAME}:443"));
-    let mut proxy = company.accept();
-    proxy.send("HTTP/1.1 407 Who\r\n\r\n");
+    let _proxy = refuse(&company, 403);
     assert_has(client.rest(), "HTTP/1.1 502 ");
     assert_has(
         &command.reply()["note"],
-        "web.proxy answered with status 407",
+        "web.proxy answered with status 403. Tell the operator.",
     );
+}
+
+#[test]
+fn a_command_is_told_of_a_refused_login_for_a_tunnel_and_a_plain_request() {
+    let (_booth, agent, company) = behind_proxy("");
+    for request in [
+        format!("CONNECT {UNKNOWN_NAME}:443"),
+        format!("GET http://{UNKNOWN_NAME}/"),
+    ] {
+        let command = Command::start(&agent);
+        let mut client = command.send(&request, "\r\n");
+        let _proxy = refuse(&company, 407);
+        assert_has(client.rest(), "HTTP/1.1 502 ");
+        assert_has(&command.reply()["note"], WRONG_LOGIN);
+    }
+}
+
+#[test]
+fn http_fetch_is_told_of_a_refused_login_for_both_schemes() {
+    let (_booth, agent, company) = behind_proxy("");
+    for scheme in ["http", "https"] {
+        let arguments = json!({"url": format!("{scheme}://{UNKNOWN_NAME}/")});
+        std::thread::scope(|scope| {
+            let fetch = scope.spawn(|| agent.call("http_fetch", arguments));
+            let _proxy = refuse(&company, 407);
+            assert_has(
+                fetch.join().unwrap().refused(502, "upstream_error"),
+                WRONG_LOGIN,
+            );
+        });
+    }
+}
+
+#[test]
+fn when_it_is_down_a_command_a_fetch_and_doctor_name_it() {
+    let (booth, agent, company) = behind_proxy("");
+    assert_has(booth.cli(&["doctor"]), "It takes connections");
+    drop(company);
+
+    let command = Command::start(&agent);
+    assert_has(
+        command.connect(&format!("{UNKNOWN_NAME}:443")).rest(),
+        "web.proxy could not be reached",
+    );
+    let fetch = agent.call(
+        "http_fetch",
+        json!({"url": format!("http://{UNKNOWN_NAME}/")}),
+    );
+    assert_has(
+        fetch.refused(502, "upstream_error"),
+        "through web.proxy: Connection refused",
+    );
+    assert_has(booth.cli_failure(&["doctor"]), "It could not be reached");
 }
 
 #[test]

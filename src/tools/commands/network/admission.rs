@@ -8,7 +8,6 @@ use super::proxy::Shared;
 use super::request::Request;
 use super::traffic::{Host, Obstacle};
 use crate::contract::HostVerdict;
-use crate::upstream::web::DialError;
 
 pub(super) struct Admitted<'a> {
     pub server: Server<'a>,
@@ -32,11 +31,8 @@ impl Shared {
         let recorded = host.is_on_record.get_or_try_init(record).await;
         recorded.map_err(|_| Obstacle::Unrecorded)?;
         let open = async { Server::prepare(self.web.dial(&request.target).await?, request).await };
-        match open.await {
-            Ok(server) => Ok(Admitted { server, withdrawn }),
-            Err(DialError::Private) => Err(Obstacle::Private),
-            Err(DialError::Unreachable(cause)) => Err(Obstacle::Unreachable(cause)),
-        }
+        let server = open.await?;
+        Ok(Admitted { server, withdrawn })
     }
 
     /// Gives the future that resolves when the consent is withdrawn.

@@ -21,6 +21,9 @@ use crate::upstream::web::{DialError, Dialled, host_of};
 /// How long `web.proxy` may take to open a tunnel.
 const TUNNEL_TIME: Duration = Duration::from_secs(30);
 
+const LOGIN_WANTED: u16 = 407;
+pub(super) const BAD_GATEWAY: &str = "502 Bad Gateway";
+
 /// The last lines of a head.
 const THEN_CLOSE: &[u8] = b"Connection: close\r\n\r\n";
 const THEN_WEBSOCKET: &[u8] = b"Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n";
@@ -30,6 +33,12 @@ pub(super) struct Server<'a> {
     connection: Connection,
     /// Set if a plain request goes by way of `web.proxy`.
     proxy: Option<&'a ProxyUrl>,
+}
+
+/// `web.proxy` has refused a plain request, and the client has yet to be answered.
+pub(super) struct Refused {
+    pub client: Connection,
+    pub error: DialError,
 }
 
 impl<'a> Server<'a> {
@@ -49,14 +58,12 @@ impl<'a> Server<'a> {
             && request.plain.is_none()
         {
             let opening = open_tunnel(&mut connection, proxy, host_of(&request.target));
-            let fault = match tokio::time::timeout(TUNNEL_TIME, opening).await {
-                Ok(Ok(200..300)) => None,
-                Ok(Ok(status)) => Some(format!("web.proxy answered with status {status}")),
-                Ok(Err(error)) => Some(format!("web.proxy failed ({error})")),
-                Err(_) => Some("web.proxy did not answer in time".to_owned()),
-            };
-            if let Some(cause) = fault {
-                return Err(DialError::Unreachable(cause));
+            let status = tokio::time::timeout(TUNNEL_TIME, opening)
+                .await
+                .map_err(|_| DialError::Proxy("web.proxy did not answer in time".to_owned()))?
+                .map_err(|error| DialError::Proxy(format!("web.proxy failed ({error})")))?;
+            if !(200..300).contains(&status) {
+                return Err(DialError::proxy_status(status));
             }
         }
         Ok(Self {
@@ -70,13 +77,14 @@ impl<'a> Server<'a> {
         mut client: Connection,
         request: &Request,
         counts: &ByteCounts,
-    ) -> io::Result<()> {
+    ) -> io::Result<Option<Refused>> {
         let Some(plain) = &request.plain else {
             client
                 .writer
                 .write_all(b"HTTP/1.1 200 Connection established\r\n\r\n")
                 .await?;
-            return tunnel(client, self.connection, counts).await;
+            tunnel(client, self.connection, counts).await?;
+            return Ok(None);
         };
         let head = self.head_for(request.target.authority(), plain);
         let mut server = self.connection;
@@ -111,11 +119,23 @@ impl<'a> Server<'a> {
         match outcome {
             Response::Relayed => {
                 drop(server.writer.finish().await);
-                client.close().await
+                client.close().await?;
             }
-            Response::WebSocket => tunnel(client, server, counts).await,
-            Response::Unusable(cause) => client.answer("502 Bad Gateway", cause).await,
+            Response::WebSocket => tunnel(client, server, counts).await?,
+            Response::LoginWanted if self.proxy.is_some() => {
+                let error = DialError::proxy_status(LOGIN_WANTED);
+                return Ok(Some(Refused { client, error }));
+            }
+            Response::LoginWanted => {
+                let cause = "The server answered with status 407, as only a proxy may.";
+                client.answer(BAD_GATEWAY, cause).await?;
+            }
+            Response::NotHttp => {
+                let cause = "The server sent no HTTP response.";
+                client.answer(BAD_GATEWAY, cause).await?;
+            }
         }
+        Ok(None)
     }
 
     fn head_for(&self, authority: &str, plain: &PlainRequest) -> Vec<u8> {
@@ -200,8 +220,9 @@ enum Response {
     Relayed,
     /// The server has agreed to one, and the client has been told.
     WebSocket,
-    /// The client has been sent no final head. With the cause.
-    Unusable(&'static str),
+    /// It is not passed on, since the client would take it for a refusal of its own credential.
+    LoginWanted,
+    NotHttp,
 }
 
 async fn relay_response(
@@ -214,13 +235,10 @@ async fn relay_response(
         let head = read_head(from).await.unwrap_or_default();
         count.fetch_add(head.len() as u64, Ordering::Relaxed);
         let Some((status, lines)) = passed_on(&head) else {
-            return Ok(Response::Unusable("The server sent no HTTP response."));
+            return Ok(Response::NotHttp);
         };
-        // The client would take it for a refusal of its own credential.
-        if status == 407 {
-            return Ok(Response::Unusable(
-                "The next proxy wants a login. The operator can give one in web.proxy.",
-            ));
+        if status == LOGIN_WANTED {
+            return Ok(Response::LoginWanted);
         }
         if status == 101 && request.opens_websocket {
             to.write_all(&[&lines[..], THEN_WEBSOCKET].concat()).await?;

@@ -3,6 +3,7 @@
 use std::mem::discriminant;
 
 use super::connection::{MAX_HEAD_BYTES, MAX_HEADERS};
+use super::exchange::BAD_GATEWAY;
 use super::proxy::MAX_CONNECTIONS;
 use super::traffic::{Fault, MAX_HOSTS, Obstacle, Traffic};
 use crate::contract::{denied_host_note, text};
@@ -34,7 +35,7 @@ impl Fault {
 impl Obstacle {
     pub(super) fn status(&self) -> &'static str {
         match self {
-            Self::Unreachable(_) => "502 Bad Gateway",
+            Self::Unreachable(_) | Self::Proxy(_) => BAD_GATEWAY,
             Self::Unrecorded => "503 Service Unavailable",
             _ => "403 Forbidden",
         }
@@ -70,6 +71,7 @@ impl Obstacle {
             Self::Unreachable(cause) => {
                 format!("{host} is allowed, but could not be reached: {cause}.")
             }
+            Self::Proxy(cause) => format!("{host} is allowed, but {cause}. Tell the operator."),
         }
     }
 }

@@ -13,10 +13,10 @@ use url::Url;
 
 use super::admission::Admitted;
 use super::connection::{Connection, accept_until, read_head};
-use super::exchange::Server;
+use super::exchange::{Refused, Server};
 use super::relay::ByteCounts;
 use super::request::Request;
-use super::traffic::{Fault, Obstacle, Traffic};
+use super::traffic::{Fault, Host, Obstacle, Traffic};
 use crate::contract::{
     AskingCommand, Call, Observer, PerTokenLimit, ToolContext, blocking, random_bytes,
 };
@@ -167,7 +167,8 @@ impl Shared {
         if let Some(stream) = self.on_private_loopback(&request.target).await {
             return Server::direct(stream)
                 .serve(client, request, &ByteCounts::default())
-                .await;
+                .await
+                .map(drop);
         }
         if let Some(port) = self.closed_local_port(&request.target).await {
             self.traffic.note_closed_port(port);
@@ -180,20 +181,31 @@ impl Shared {
         };
         let Admitted { server, withdrawn } = match self.admit(&client, request, &host).await {
             Ok(admitted) => admitted,
-            Err(obstacle) => {
-                self.note_obstacle(&host, obstacle.clone());
-                return client
-                    .answer(obstacle.status(), &obstacle.explained(&host.name))
-                    .await;
-            }
+            Err(obstacle) => return self.turn_away(client, &host, obstacle).await,
         };
         host.note_connection();
         tokio::select! {
             biased;
             () = withdrawn => self.note_obstacle(&host, Obstacle::Withdrawn),
-            served = server.serve(client, request, &host.bytes) => served?,
+            served = server.serve(client, request, &host.bytes) => {
+                if let Some(Refused { client, error }) = served? {
+                    self.turn_away(client, &host, error.into()).await?;
+                }
+            }
         }
         Ok(())
+    }
+
+    async fn turn_away(
+        &self,
+        client: Connection,
+        host: &Host,
+        obstacle: Obstacle,
+    ) -> io::Result<()> {
+        self.note_obstacle(host, obstacle.clone());
+        client
+            .answer(obstacle.status(), &obstacle.explained(&host.name))
+            .await
     }
 
     /// The command could connect there itself, so nobody is asked.

@@ -11,6 +11,7 @@ use tokio::sync::OnceCell;
 
 use super::relay::ByteCounts;
 use crate::contract::{ApprovalStatus, HostApproval, HostRecord, json};
+use crate::upstream::web::DialError;
 
 /// For each command, so that its record stays small.
 pub(super) const MAX_HOSTS: usize = 1000;
@@ -44,6 +45,18 @@ pub(super) enum Obstacle {
     Private,
     Unrecorded,
     Unreachable(String),
+    /// `web.proxy` is at fault.
+    Proxy(String),
+}
+
+impl From<DialError> for Obstacle {
+    fn from(error: DialError) -> Self {
+        match error {
+            DialError::Private => Self::Private,
+            DialError::Unreachable(cause) => Self::Unreachable(cause),
+            DialError::Proxy(cause) => Self::Proxy(cause),
+        }
+    }
 }
 
 impl Obstacle {
@@ -87,7 +100,7 @@ impl Obstacle {
             Self::Withdrawn => "grant_ended".to_owned(),
             Self::Private => "private_address".to_owned(),
             Self::Unrecorded => "audit_log".to_owned(),
-            Self::Unreachable(_) => return None,
+            Self::Unreachable(_) | Self::Proxy(_) => return None,
         })
     }
 }

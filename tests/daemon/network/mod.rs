@@ -2,6 +2,7 @@
 
 mod chaining;
 mod confinement;
+mod grants;
 mod hosts;
 mod installs;
 mod jobs;

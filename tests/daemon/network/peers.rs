@@ -188,6 +188,13 @@ pub fn unconfined(settings: &str) -> (Booth, Client) {
     ))
 }
 
+/// The same, with a site that may be asked for.
+pub fn with_site() -> (Booth, Client, Site) {
+    let site = Site::new();
+    let (booth, agent) = unconfined(&listing(&[&site.host]));
+    (booth, agent, site)
+}
+
 /// Gives the grant's id.
 pub fn grant_host(booth: &Booth, host: &str) -> String {
     let rule = json!({"tools": ["run_shell_command"], "network": "hosts", "hosts": [host]});

@@ -8,6 +8,7 @@ mod services;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
+use regex::{Captures, Regex};
 use serde::Deserialize;
 
 pub(crate) use commands::*;
@@ -50,8 +51,8 @@ pub struct Settings {
 impl Settings {
     /// Reads settings from TOML text. Relative paths start at the current folder.
     pub fn from_toml(text: &str) -> Result<Self, SettingsError> {
-        let mut settings: Self =
-            toml::from_str(text).map_err(|error| SettingsError(error.to_string()))?;
+        let mut settings: Self = toml::from_str(text)
+            .map_err(|error| SettingsError(hide_passwords(&error.to_string())))?;
         for path in settings.machine_paths() {
             if let (Ok(rest), Some(home)) = (path.strip_prefix("~"), std::env::home_dir()) {
                 *path = home.join(rest);
@@ -150,6 +151,18 @@ impl Settings {
         .flatten()
         .collect()
     }
+}
+
+/// An error quotes its line, and ends up in logs. The URL there may be one that does not parse.
+fn hide_passwords(message: &str) -> String {
+    let login =
+        Regex::new(r#"((?:\w+://)?[^\s"':/@]+:)([^\s"']+)@"#).expect("the pattern is valid");
+    // A star for each character keeps the error's carets under their place.
+    let starred = |found: &Captures<'_>| {
+        let stars = "*".repeat(found[2].chars().count());
+        format!("{}{stars}@", &found[1])
+    };
+    login.replace_all(message, starred).into_owned()
 }
 
 fn xdg(variable: &str, in_home: &str) -> Option<PathBuf> {

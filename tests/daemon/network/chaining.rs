@@ -158,3 +158,18 @@ fn a_proxy_of_another_kind_stops_the_start() {
         assert_has(refusal, "a proxy is written as");
     }
 }
+
+#[test]
+fn an_error_in_its_line_does_not_print_the_password() {
+    for line in [
+        "web.proxy = 'https://me:hunter2@proxy.test'",
+        "web.proxy = 'me:hunter2@proxy.test:3128'",
+        "web.proxy = 'http://me:a@/#hunter2@proxy.test'",
+        "web.proxy = http://me:hunter2@proxy.test",
+        "web.proxi = 'http://me:hunter2@proxy.test'",
+    ] {
+        let refusal = Setup::new(line).failed_start();
+        assert_has(&refusal, "*******@proxy.test");
+        assert!(!refusal.contains("hunter2"), "{refusal}");
+    }
+}

@@ -65,6 +65,14 @@ pub(super) async fn grant(remote: &Remote, mut args: GrantArgs) -> Result {
         args.tools.retain(|tool| tool != "hosts");
         args.network = Some(Network::Hosts);
     }
+    // It would read as a limit, and be none: any grant of a command lets it run on `hosts`.
+    if args.network == Some(Network::Hosts) && args.hosts.is_none() {
+        return Err(
+            "--network=hosts needs --host, to name what commands may reach. \
+                    To let commands run unasked, leave out --network"
+                .into(),
+        );
+    }
     let rule = GrantRule {
         tools: args.tools,
         token: args.token,

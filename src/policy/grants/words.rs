@@ -86,10 +86,14 @@ fn consequences(rule: &GrantRule) -> Vec<String> {
         );
     }
     if rule.network == NetworkAccess::Hosts && rule.hosts.is_none() {
-        sentences.push("It allows no host, so commands ask for each.".to_owned());
+        sentences
+            .push("The commands that it covers run unasked, and ask for each host.".to_owned());
     }
     if rule.undoable_only {
         sentences.push("What cannot be undone still asks.".to_owned());
+    }
+    if rule.lasting {
+        sentences.push("It holds across restarts.".to_owned());
     }
     sentences
 }

@@ -21,7 +21,10 @@ fn always_allow_holds_for_that_conversation_alone() {
 fn a_lasting_host_outlives_a_restart_and_is_that_tokens_alone() {
     let (booth, agent, site) = with_site();
     let id = Command::start(&agent.header("x-session-id", "chat")).is_kept_from(&site.host);
-    booth.cli(&["approve", &id, "--lasting"]);
+    assert_has(
+        booth.cli(&["approve", &id, "--lasting"]),
+        "It holds across restarts",
+    );
     let booth = booth.restart();
 
     Command::start(&agent.at(&booth.url)).tunnel(&site);
@@ -102,6 +105,22 @@ fn a_grant_of_hosts_that_could_not_bind_is_refused() {
             advice,
         );
     }
+}
+
+#[test]
+fn the_command_line_refuses_network_hosts_with_no_host() {
+    let booth = Booth::start();
+    let refusal = booth.cli_failure(&["grant", "run_shell_command", "--network=hosts"]);
+    assert_has(refusal, "needs --host");
+    assert_eq!(booth.operator.get("/v1/grants").body()["grants"], json!([]));
+}
+
+#[test]
+fn a_grant_on_network_hosts_with_no_host_says_that_commands_run_unasked() {
+    let booth = Booth::start();
+    let rule = json!({"tools": ["run_shell_command"], "network": "hosts"});
+    let grant = booth.operator.post("/v1/grants", rule).body();
+    assert_has(&grant["covers"], "run unasked, and ask for each host");
 }
 
 #[test]

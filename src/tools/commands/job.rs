@@ -19,7 +19,8 @@ use super::output::{Output, STDERR, STDOUT};
 use super::running::{Oversight, Running};
 use crate::config::megabytes;
 use crate::contract::{
-    Call, CallId, CommandEffect, Observer, Progress, Time, Token, blocking, random_id,
+    Call, CallId, CommandEffect, NetworkAccess, Observer, Progress, Time, Token, blocking,
+    random_id,
 };
 use crate::sandbox::commands::{Sockets, Usage};
 
@@ -324,6 +325,11 @@ impl Job {
         if !hints::may_apply(&oversight.invocation, exit_code, &stderr) {
             return Vec::new();
         }
+        let unreachable_job_ports = if self.effect.network == NetworkAccess::Full {
+            oversight.runner.private_ports_of(&self.token).await
+        } else {
+            Vec::new()
+        };
 
         blocking(move || {
             let sandbox = &oversight.runner.sandbox;
@@ -338,6 +344,7 @@ impl Job {
                     .proxy
                     .as_ref()
                     .is_some_and(|proxy| proxy.bypasses_loopback),
+                unreachable_job_ports: &unreachable_job_ports,
                 is_explained,
                 stdout: &stdout,
                 stderr: &stderr,

@@ -17,7 +17,7 @@ use super::planning::Invocation;
 use super::reply::CommandOutput;
 use super::reveal::RevealedFiles;
 use super::running::Running;
-use crate::contract::{Call, ErrorCode, PerTokenLimit, Permit, Result, blocking, text};
+use crate::contract::{Call, ErrorCode, PerTokenLimit, Permit, Result, Token, blocking, text};
 use crate::sandbox::commands::{CommandSandbox, Sockets};
 use crate::tools::Workspace;
 use crate::upstream::web::Web;
@@ -260,10 +260,14 @@ impl Runner {
     }
 
     pub(super) fn jobs_of(&self, call: &Call) -> Vec<Arc<Job>> {
+        self.jobs_of_token(&call.context.token)
+    }
+
+    fn jobs_of_token(&self, token: &Arc<Token>) -> Vec<Arc<Job>> {
         self.jobs
             .lock()
             .iter()
-            .filter(|job| Arc::ptr_eq(&job.token, &call.context.token))
+            .filter(|job| Arc::ptr_eq(&job.token, token))
             .cloned()
             .collect()
     }
@@ -281,6 +285,17 @@ impl Runner {
             }
         }
         Vec::new()
+    }
+
+    /// The ports that the token's jobs listen on, on its private loopback.
+    pub(super) async fn private_ports_of(&self, token: &Arc<Token>) -> Vec<u16> {
+        let mut ports = Vec::new();
+        for job in self.jobs_of_token(token) {
+            if let Some(sockets) = job.sockets().filter(Sockets::is_private) {
+                ports.extend(sockets.ports().await);
+            }
+        }
+        ports
     }
 
     pub(super) fn job(&self, call: &Call, id: &str) -> Result<Arc<Job>> {

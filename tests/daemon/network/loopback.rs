@@ -40,6 +40,23 @@ fn neither_another_token_nor_the_machine_reaches_that_server(variant: Variant) {
     assert_eq!(refusal.kind(), std::io::ErrorKind::ConnectionRefused);
 }
 
+fn a_command_on_the_full_network_is_told_why_it_misses_that_server(variant: Variant) {
+    let (_booth, agent) = with_page(variant);
+    // A bound socket that does not listen keeps the machine's port of that number closed.
+    let machines = tokio::net::TcpSocket::new_v4().unwrap();
+    machines.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let port = machines.local_addr().unwrap().port();
+    let curl = json!({"command": format!("curl -sS 127.0.0.1:{port}"), "network": "full"});
+    let run_curl = || finished(&agent, agent.run("run_shell_command", curl.clone()));
+    assert_eq!(run_curl()["note"], Value::Null);
+
+    super::await_port(
+        &agent,
+        &start_job(&agent, &format!("python3 -m http.server {port}")),
+    );
+    assert_has(&run_curl()["note"], "on the token's own loopback");
+}
+
 fn the_daemons_port_is_out_of_reach(variant: Variant) {
     let (booth, agent) = with_page(variant);
     let refused = fails(&agent, &format!("curl -sS {}/healthz", booth.url));
@@ -148,6 +165,7 @@ in_every_variant! {
     under_bubblewrap:
     a_second_command_reaches_the_server_of_the_first
     neither_another_token_nor_the_machine_reaches_that_server
+    a_command_on_the_full_network_is_told_why_it_misses_that_server
     the_daemons_port_is_out_of_reach
     a_job_lists_only_its_own_ports_and_none_once_it_has_ended
     a_command_on_hosts_reaches_that_server_unasked

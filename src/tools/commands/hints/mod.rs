@@ -71,6 +71,8 @@ pub(super) struct Circumstances<'a> {
     pub exit_code: i32,
     /// It has a proxy, which it was told not to use for `localhost`.
     pub bypasses_loopback: bool,
+    /// If it has the full network, the ports of the jobs on its token's private loopback.
+    pub unreachable_job_ports: &'a [u16],
     /// The git guard or the proxy has said why it failed.
     pub is_explained: bool,
     /// The ends of its output.
@@ -144,7 +146,7 @@ impl Circumstances<'_> {
         } else if has_failed && !self.invocation.spec.terminal && errors.says(NO_TERMINAL) {
             "The command had no terminal or editor. If it needs one, call again with terminal true."
         } else if has_failed && self.is_landlock() && errors.says(NO_PTY) {
-            "Under Landlock a program cannot open a terminal of its own. Pass terminal true, or have the operator install bubblewrap."
+            "Under Landlock a program cannot open a terminal of its own. Pass terminal true, or ask the operator for the bubblewrap sandbox."
         } else if is_confined
             && errors.says(&["sudo"])
             && errors.says(&["no new privileges", "setuid"])

@@ -68,7 +68,9 @@ const IGNORED_PROXY: &str = "With network \"hosts\" the only way out is the prox
 const MACHINES_PORT: &str = "That port is open on the machine, whose own services the command cannot reach. \
     Call again with network \"full\", or with \"hosts\" if the operator lists it in web.allow_private_hosts.";
 const NO_LOOPBACK: &str = "Under Landlock, commands have no loopback of their own. To serve or reach a local port, \
-    call again with network \"full\", or have the operator install bubblewrap.";
+    call again with network \"full\", or ask the operator for the bubblewrap sandbox.";
+const TOKENS_PORT: &str = "A job of this token listens on that port, but on the token's own loopback, \
+    which network \"full\" does not reach. Call again with no network, or with \"hosts\".";
 
 impl Circumstances<'_> {
     pub(super) fn network_cause(&self, errors: &Text<'_>) -> Option<&'static str> {
@@ -78,7 +80,7 @@ impl Circumstances<'_> {
         let no_way_out = match self.invocation.spec.network {
             NetworkAccess::None => OFFLINE,
             NetworkAccess::Hosts => IGNORED_PROXY,
-            NetworkAccess::Full => return None,
+            NetworkAccess::Full => return self.missed_job(errors).then_some(TOKENS_PORT),
         };
         if errors.says(NO_NETWORK) {
             return Some(no_way_out);
@@ -141,8 +143,18 @@ impl Circumstances<'_> {
         None
     }
 
+    fn missed_job(&self, errors: &Text<'_>) -> bool {
+        let is_local = errors.says(LOCAL) || Text::new(&self.invocation.line.text).says(LOCAL);
+        is_local
+            && errors.says(NO_ANSWER)
+            && self.names_port_among(self.unreachable_job_ports, errors)
+    }
+
     fn names_open_port(&self, errors: &Text<'_>) -> bool {
-        let open = tcp_table::listening_ports();
+        self.names_port_among(&tcp_table::listening_ports(), errors)
+    }
+
+    fn names_port_among(&self, open: &[u16], errors: &Text<'_>) -> bool {
         let texts = [errors.original, &self.invocation.line.text];
         let words = texts
             .iter()

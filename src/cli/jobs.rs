@@ -137,6 +137,7 @@ async fn only_port(daemon: &DaemonClient, id: &str) -> Result<u16> {
     let detail: JobDetail = daemon.get(&["v1", "jobs", id]).await?;
     match detail.job.ports[..] {
         [port] => Ok(port),
+        [] if !detail.job.running => Err(format!("{id} has ended, so it has no ports").into()),
         [] => Err(format!("{id} listens on no port").into()),
         _ => Err(format!("name one of its ports: {}", ports_of(&detail.job)).into()),
     }

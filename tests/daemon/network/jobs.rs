@@ -98,6 +98,10 @@ fn only_a_port_that_a_running_job_listens_on_is_forwarded() {
     assert_has(open("job_1").refused(404, "not_found"), "There is no job");
     stop_job(&agent, &job);
     assert_has(open(id_of(&job)).refused(409, "conflict"), "has ended");
+    assert_has(
+        booth.cli_failure(&["jobs", "open", id_of(&job)]),
+        "has ended",
+    );
 }
 
 struct Served {

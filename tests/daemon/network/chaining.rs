@@ -89,10 +89,16 @@ fn http_fetch_is_told_of_a_refused_login_for_both_schemes() {
 }
 
 #[test]
-fn when_it_is_down_a_command_a_fetch_and_doctor_name_it() {
-    let (booth, agent, company) = behind_proxy("");
+fn doctor_finds_it_up() {
+    let (booth, _agent, _company) = behind_proxy("");
     assert_has(booth.cli(&["doctor"]), "It takes connections");
-    drop(company);
+}
+
+#[test]
+fn when_it_is_down_a_command_a_fetch_and_doctor_name_it() {
+    let company = ClosedPort::new();
+    let (booth, agent) = unconfined(&format!("web.proxy = 'http://{}'", company.address));
+    grant_host(&booth, "*.test");
 
     let command = Command::start(&agent);
     assert_has(

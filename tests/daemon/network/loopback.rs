@@ -6,7 +6,7 @@ use axum::Router;
 use axum::http::Uri;
 use axum::response::Redirect;
 
-use super::peers::{Site, listing, recorded_hosts};
+use super::peers::{ClosedPort, Site, listing, recorded_hosts};
 use super::{on_hosts, serve_workspace};
 use crate::support::*;
 
@@ -42,10 +42,8 @@ fn neither_another_token_nor_the_machine_reaches_that_server(variant: Variant) {
 
 fn a_command_on_the_full_network_is_told_why_it_misses_that_server(variant: Variant) {
     let (_booth, agent) = with_page(variant);
-    // A bound socket that does not listen keeps the machine's port of that number closed.
-    let machines = tokio::net::TcpSocket::new_v4().unwrap();
-    machines.bind("127.0.0.1:0".parse().unwrap()).unwrap();
-    let port = machines.local_addr().unwrap().port();
+    let machines = ClosedPort::new();
+    let port = machines.address.port();
     let curl = json!({"command": format!("curl -sS 127.0.0.1:{port}"), "network": "full"});
     let run_curl = || finished(&agent, agent.run("run_shell_command", curl.clone()));
     assert_eq!(run_curl()["note"], Value::Null);

@@ -1,7 +1,7 @@
 //! Both ends of a proxied connection, played by the test. They need no sandbox and no other program.
 
 use std::io::{ErrorKind, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpListener, TcpStream};
 
 use base64::Engine;
 
@@ -36,6 +36,23 @@ impl Site {
             self.listener.accept().unwrap_err().kind(),
             ErrorKind::WouldBlock
         );
+    }
+}
+
+/// It refuses connections, and no other test can get it meanwhile.
+pub struct ClosedPort {
+    _socket: tokio::net::TcpSocket,
+    pub address: SocketAddr,
+}
+
+impl ClosedPort {
+    pub fn new() -> Self {
+        let socket = tokio::net::TcpSocket::new_v4().unwrap();
+        socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+        Self {
+            address: socket.local_addr().unwrap(),
+            _socket: socket,
+        }
     }
 }
 

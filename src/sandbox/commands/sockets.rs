@@ -95,6 +95,9 @@ impl Sockets {
 pub(crate) fn listen_on(loopback: Option<&Loopback>) -> io::Result<TcpListener> {
     let address = (Ipv4Addr::LOCALHOST, 0).into();
     let socket = new_socket(loopback, address)?;
+    // Where BBR is the default, it sets a timer for each packet, which on a loopback only costs time.
+    // Every kernel has Reno, and accepted sockets inherit it. Without it they still work.
+    let _ = rustix::net::sockopt::set_tcp_congestion(&socket, "reno");
     socket.bind(address)?;
     socket.listen(BACKLOG)
 }
@@ -171,4 +174,19 @@ fn socket_inodes(process: u32) -> impl Iterator<Item = u64> {
         let inode = target.to_str()?.strip_prefix("socket:[")?;
         inode.strip_suffix(']')?.parse().ok()
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn an_accepted_connection_does_not_pace_its_packets() {
+        let listener = listen_on(None).unwrap();
+        let address = listener.local_addr().unwrap();
+        let _client = TcpStream::connect(address).await.unwrap();
+        let (accepted, _) = listener.accept().await.unwrap();
+        let algorithm = rustix::net::sockopt::tcp_congestion(&accepted).unwrap();
+        assert_eq!(algorithm, "reno");
+    }
 }

@@ -10,7 +10,7 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use blake3::Hash;
-use rustix::fs::{AtFlags, CWD};
+use rustix::fs::{Advice, AtFlags, CWD};
 use tokio_util::sync::CancellationToken;
 
 use super::{Journal, Result};
@@ -96,6 +96,16 @@ impl Contents {
         &self,
         fill: impl FnOnce(&mut File) -> io::Result<()>,
     ) -> io::Result<Staged> {
+        let staged = self.stage_unsynced_copy(fill)?;
+        staged.open()?.sync_data()?;
+        Ok(staged)
+    }
+
+    /// Stages what `fill` writes. [`Contents::sync_staged`] must follow.
+    pub(crate) fn stage_unsynced_copy(
+        &self,
+        fill: impl FnOnce(&mut File) -> io::Result<()>,
+    ) -> io::Result<Staged> {
         let path = self.incoming.join(random_id("copy"));
         let mut file = File::options()
             .write(true)
@@ -104,12 +114,18 @@ impl Contents {
             .open(&path)?;
         let staged = self.staged(path);
         fill(&mut file)?;
-        file.sync_data()?;
         Ok(staged)
     }
 
-    /// Makes the names of the staged files durable.
-    pub(crate) fn sync_staged(&self) -> io::Result<()> {
+    /// Makes the contents of `copies` durable, and the names of all staged files.
+    pub(crate) fn sync_staged(&self, copies: &[&Staged]) -> io::Result<()> {
+        for copy in copies {
+            // The hint has Linux start writing, so that the copies share one wait for the disk.
+            let _ = rustix::fs::fadvise(copy.open()?, 0, None, Advice::DontNeed);
+        }
+        for copy in copies {
+            copy.open()?.sync_data()?;
+        }
         File::open(&self.incoming)?.sync_all()
     }
 

@@ -121,7 +121,8 @@ impl<'a> Commit<'a> {
             backups.push(backup.map_err(|error| explain_step(self.view, planned, error))?);
         }
         if backups.iter().any(Backup::has_file) {
-            contents.sync_staged().map_err(StoreError::from)?;
+            let copies: Vec<_> = backups.iter().filter_map(Backup::copy).collect();
+            contents.sync_staged(&copies).map_err(StoreError::from)?;
         }
         Ok(backups)
     }

@@ -1,6 +1,5 @@
 //! Putting aside what a step is about to destroy.
 
-use std::fs::File;
 use std::io::{self, Seek, SeekFrom};
 
 use blake3::Hash;
@@ -12,6 +11,10 @@ use super::planned::Need;
 use crate::contract::{Kept, Node, Step, stream};
 use crate::sandbox::files::{OpenFile, Root, has_writer};
 use crate::store::{Contents, Staged};
+
+/// A larger file that gets new contents is linked instead. It is no source file for a watcher to
+/// reload, and a copy would take long.
+const MAX_COPIED_FOR_WATCHERS: u64 = 16 << 20;
 
 /// What was put aside for one step.
 pub(super) struct Backup {
@@ -36,6 +39,12 @@ impl Backup {
 
     pub(super) fn has_file(&self) -> bool {
         self.file.is_some()
+    }
+
+    /// The staged file, if it is a copy. It is not synced yet.
+    pub(super) fn copy(&self) -> Option<&Staged> {
+        let file = self.file.as_ref()?;
+        (!file.is_link).then_some(&file.staged)
     }
 
     /// Fills in the hash of the step's old contents. It fails if they are not those of the plan.
@@ -74,7 +83,7 @@ impl Backup {
             Need::Whole | Need::Nothing => None,
         };
         let bytes = planned.bytes_to_keep();
-        let link = if start.is_none() {
+        let link = if start.is_none() && !would_mislead_watchers(planned) {
             stage_link(&open, contents)
         } else {
             None
@@ -82,7 +91,11 @@ impl Backup {
         let is_link = link.is_some();
         let staged = match link {
             Some(link) => link,
-            None => stage_copy(&open.file, start.unwrap_or(0), bytes, contents, cancel)?,
+            None => {
+                let mut file = &open.file;
+                file.seek(SeekFrom::Start(start.unwrap_or(0)))?;
+                contents.stage_unsynced_copy(|copy| stream::copy(file, copy, bytes, cancel))?
+            }
         };
         let hash = stream::hash(&staged.open()?, cancel)?;
         let kept = if start.is_some() {
@@ -142,23 +155,18 @@ fn is_shared(open: &OpenFile) -> bool {
     open.stamp.hard_links() > 1 || has_writer(&open.file) != Some(false)
 }
 
+/// A new link tells a file's watchers that it has changed. Some, such as Vite's, then read the old
+/// contents and ignore the file for a few milliseconds, which is when the new contents arrive.
+fn would_mislead_watchers(planned: &PlannedStep) -> bool {
+    planned.new_file().is_some() && planned.old_size() <= MAX_COPIED_FOR_WATCHERS
+}
+
 fn stage_link(open: &OpenFile, contents: &Contents) -> Option<Staged> {
     if is_shared(open) {
         return None;
     }
     // The data directory may be on another file system.
     contents.stage_link(&open.file).ok()
-}
-
-fn stage_copy(
-    mut file: &File,
-    start: u64,
-    length: u64,
-    contents: &Contents,
-    cancel: &CancellationToken,
-) -> io::Result<Staged> {
-    file.seek(SeekFrom::Start(start))?;
-    contents.stage_copy(|copy| stream::copy(file, copy, length, cancel))
 }
 
 /// Someone may have opened or linked the file in the moment before it lost its own name.
@@ -168,7 +176,10 @@ fn copy_if_shared(link: &Staged, contents: &Contents) -> io::Result<Option<Stage
         return Ok(None);
     }
     let never = CancellationToken::new();
-    stage_copy(&open.file, 0, open.stamp.size(), contents, &never).map(Some)
+    let length = open.stamp.size();
+    contents
+        .stage_copy(|copy| stream::copy(&open.file, copy, length, &never))
+        .map(Some)
 }
 
 fn note_old_hash(step: &mut Step, found: Hash) -> Result<(), Errno> {

@@ -7,6 +7,7 @@ mod crashes;
 mod journal;
 mod out_of_order;
 mod reports;
+mod watchers;
 mod workspaces;
 
 use crate::support::*;

@@ -94,7 +94,7 @@ impl Circumstances<'_> {
         if !is_stopped && !errors.says(NO_ANSWER) {
             return None;
         }
-        let is_local = errors.says(LOCAL) || command.says(LOCAL);
+        let is_local = self.names_localhost(errors);
         // Unless it is told to bypass the proxy there, only a program that ignores it gets no answer.
         let machines_port = if is_held_to_proxy && !self.bypasses_loopback {
             IGNORED_PROXY
@@ -144,10 +144,13 @@ impl Circumstances<'_> {
     }
 
     fn missed_job(&self, errors: &Text<'_>) -> bool {
-        let is_local = errors.says(LOCAL) || Text::new(&self.invocation.line.text).says(LOCAL);
-        is_local
+        self.names_localhost(errors)
             && errors.says(NO_ANSWER)
             && self.names_port_among(self.unreachable_job_ports, errors)
+    }
+
+    fn names_localhost(&self, errors: &Text<'_>) -> bool {
+        errors.says(LOCAL) || Text::new(&self.invocation.line.text).says(LOCAL)
     }
 
     fn names_open_port(&self, errors: &Text<'_>) -> bool {

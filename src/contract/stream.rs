@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 
 use blake3::{Hash, Hasher};
+use rustix::fs::Advice;
 use rustix::io::Errno;
 use tokio_util::sync::CancellationToken;
 
@@ -48,4 +49,10 @@ pub(crate) fn copy(
         left -= copied;
     }
     Ok(())
+}
+
+/// Has the disk begin on the file's contents, so that the syncs of many files share one wait for it.
+pub(crate) fn start_writeback(file: &File) {
+    // Linux writes out what it is told is not needed. It is a hint, so a failure costs only time.
+    let _ = rustix::fs::fadvise(file, 0, None, Advice::DontNeed);
 }

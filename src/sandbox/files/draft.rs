@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io;
 use std::path::Path;
 
-use rustix::fs::{Advice, Mode, OFlags, XattrFlags};
+use rustix::fs::{Mode, OFlags, XattrFlags};
 
 use super::apply::{
     Conditions, Target, remove_temporary, rename_to_free_name, set_attributes, set_modified,
@@ -12,7 +12,7 @@ use super::apply::{
 };
 use super::inspect::READ_FILE;
 use super::{Root, Stamp};
-use crate::contract::Attributes;
+use crate::contract::{Attributes, stream};
 
 /// A call has at most this many drafts at a time. Each holds two file descriptors.
 pub(crate) const MAX_DRAFTS: usize = 64;
@@ -76,10 +76,8 @@ impl Root {
 }
 
 impl Draft<'_> {
-    /// Has the disk begin on the contents, so that many drafts share one wait for it.
     pub(crate) fn start_writeback(&self) {
-        // Linux writes out what it is told is not needed. It is a hint, so a failure costs only time.
-        let _ = rustix::fs::fadvise(&self.file, 0, None, Advice::DontNeed);
+        stream::start_writeback(&self.file);
     }
 
     pub(crate) fn sync(&self) -> io::Result<()> {

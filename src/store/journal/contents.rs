@@ -10,7 +10,7 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use blake3::Hash;
-use rustix::fs::{Advice, AtFlags, CWD};
+use rustix::fs::{AtFlags, CWD};
 use tokio_util::sync::CancellationToken;
 
 use super::{Journal, Result};
@@ -120,8 +120,7 @@ impl Contents {
     /// Makes the contents of `copies` durable, and the names of all staged files.
     pub(crate) fn sync_staged(&self, copies: &[&Staged]) -> io::Result<()> {
         for copy in copies {
-            // The hint has Linux start writing, so that the copies share one wait for the disk.
-            let _ = rustix::fs::fadvise(copy.open()?, 0, None, Advice::DontNeed);
+            stream::start_writeback(&copy.open()?);
         }
         for copy in copies {
             copy.open()?.sync_data()?;

@@ -130,7 +130,7 @@ impl Decider {
         (std::io::stdin().is_terminal() && std::io::stderr().is_terminal()).then_some(Self(()))
     }
 
-    async fn ask(&self, question: &str) -> Result<String> {
+    pub(super) async fn ask(&self, question: &str) -> Result<String> {
         // What was typed before the question is no answer to it.
         rustix::termios::tcflush(std::io::stdin(), rustix::termios::QueueSelector::IFlush)?;
 

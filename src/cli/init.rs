@@ -29,6 +29,11 @@ pub(super) fn init(settings: &SettingsArgs, args: &DaemonArgs) -> Result {
         ("[server]", "data_dir", absolute(&settings.data_dir)?),
         ("[workspace]", "root", absolute(&args.workspace)?),
         (
+            "[approvals]",
+            "mode",
+            args.mode.map(|mode| mode.to_string()),
+        ),
+        (
             "[comfyui]",
             "url",
             args.comfyui_url.as_ref().map(|url| url.0.to_string()),

@@ -10,6 +10,7 @@ mod grants;
 mod init;
 mod jobs;
 mod mcp;
+mod mode;
 mod output;
 mod remote;
 mod run;
@@ -84,6 +85,8 @@ enum Command {
     Grants,
     /// Take a grant back
     Revoke { id: String },
+    /// Show or switch the mode. In auto, only what cannot be undone asks
+    Mode(mode::ModeArgs),
     /// Refuse all calls, and stop those under way and their jobs
     Pause,
     /// End a pause
@@ -129,6 +132,7 @@ async fn dispatch(Cli { command, remote }: Cli) -> Result {
         Command::Grant(args) => grants::grant(remote, args).await,
         Command::Grants => grants::list(remote).await,
         Command::Revoke { id } => grants::revoke(remote, &id).await,
+        Command::Mode(args) => mode::run(remote, args).await,
         Command::Pause => grants::set_paused(remote, true).await,
         Command::Resume => grants::set_paused(remote, false).await,
         Command::Jobs { command } => jobs::run(remote, command).await,

@@ -8,6 +8,7 @@ use tracing_subscriber::EnvFilter;
 
 use super::Result;
 use super::settings::{DaemonArgs, SettingsArgs};
+use crate::contract::Mode;
 use crate::daemon::Daemon;
 use crate::sandbox::commands::Tier;
 use crate::store::{BuiltIn, DataDir};
@@ -98,6 +99,12 @@ fn welcome(daemon: &Daemon, settings: &SettingsArgs) -> Result<String> {
             )
         }
         Err(why) => format!("  Sandbox         none works, so commands are refused. {why}\n"),
+    };
+    text += match daemon.mode() {
+        Mode::Ask => {
+            "  Mode            ask. To ask only for what cannot be undone: toolbooth mode auto\n"
+        }
+        Mode::Auto => "  Mode            auto. Review what agents did with: toolbooth diff\n",
     };
     for (built_in, label) in [
         (BuiltIn::Agent, "Agent token   "),

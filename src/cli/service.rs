@@ -44,6 +44,7 @@ pub(super) fn run(
             daemon.workspace.map(|_| root.display().to_string()),
         ),
         ("--listen", daemon.listen.map(|address| address.to_string())),
+        ("--mode", daemon.mode.map(|mode| mode.to_string())),
         (
             "--comfyui-url",
             daemon.comfyui_url.map(|url| url.0.to_string()),

@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use crate::config::{HttpUrl, Settings, SettingsError};
+use crate::contract::Mode;
 
 #[derive(clap::Args)]
 pub(super) struct SettingsArgs {
@@ -24,6 +25,9 @@ pub(super) struct DaemonArgs {
     /// The address to listen on [default: 127.0.0.1:7420]
     #[arg(long, env = "TOOLBOOTH_LISTEN", value_name = "ADDR")]
     pub listen: Option<SocketAddr>,
+    /// What runs unasked [default: ask]
+    #[arg(long, env = "TOOLBOOTH_MODE")]
+    pub mode: Option<Mode>,
     /// ComfyUI's address, such as http://127.0.0.1:8188. It turns the ComfyUI tools on
     #[arg(long, env = "TOOLBOOTH_COMFYUI_URL", value_name = "URL")]
     pub comfyui_url: Option<HttpUrl>,
@@ -73,6 +77,7 @@ impl SettingsArgs {
         settings.server.data_dir = self.data_dir.clone().or(settings.server.data_dir);
         settings.workspace.root = daemon.workspace.clone().or(settings.workspace.root);
         settings.server.listen = daemon.listen.unwrap_or(settings.server.listen);
+        settings.approvals.mode = daemon.mode.unwrap_or(settings.approvals.mode);
         settings.comfyui.url = daemon.comfyui_url.clone().or(settings.comfyui.url);
         Ok(settings)
     }

@@ -3,7 +3,7 @@
 use reqwest::Method;
 
 use super::{Remote, Result, output};
-use crate::contract::{Permission, Role};
+use crate::contract::{Mode, Permission, Role};
 use crate::server::routes::grants::Revoked;
 use crate::server::routes::tokens::{CreatedToken, NewToken, TokenInfo, TokenList};
 
@@ -44,6 +44,12 @@ pub(super) struct CreateArgs {
     /// Images in replies carry their bytes, which Open WebUI shows to the model
     #[arg(long)]
     inline_media: bool,
+    /// Its own mode [default: the daemon's]
+    #[arg(long)]
+    mode: Option<Mode>,
+    /// Give it auto mode although that protects less on this machine
+    #[arg(long, requires = "mode")]
+    yes: bool,
 }
 
 fn parse_permissions(list: &str) -> serde_json::Result<Vec<Permission>> {
@@ -58,6 +64,7 @@ fn parse_permissions(list: &str) -> serde_json::Result<Vec<Permission>> {
 fn row(token: &TokenInfo) -> [String; 5] {
     let scope = &token.scope;
     let limits = [
+        token.mode.map(|mode| format!("{mode} mode")),
         scope.interactive.then(|| "interactive".to_owned()),
         scope.root.as_ref().map(|root| format!("inside {root}")),
         scope
@@ -102,7 +109,12 @@ pub(super) async fn run(remote: &Remote, command: TokenCommand) -> Result {
                 username,
                 interactive,
                 inline_media,
+                mode,
+                yes,
             } = args;
+            if mode == Some(Mode::Auto) {
+                super::mode::confirm_auto(&daemon, yes).await?;
+            }
             let new = NewToken {
                 name,
                 username,
@@ -112,6 +124,7 @@ pub(super) async fn run(remote: &Remote, command: TokenCommand) -> Result {
                 disallowed_tools,
                 root,
                 inline_media,
+                mode,
                 ttl_secs,
             };
             remote.show(

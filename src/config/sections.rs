@@ -10,7 +10,7 @@ use serde::Deserialize;
 use url::Url;
 
 use super::HostCommand;
-use crate::contract::{Approval, Permission};
+use crate::contract::{Approval, Mode, Permission};
 
 pub(super) const fn positive(value: u32) -> NonZeroU32 {
     NonZeroU32::new(value).expect("defaults are not zero")
@@ -118,6 +118,7 @@ impl Default for ToolSettings {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct ApprovalSettings {
+    pub mode: Mode,
     pub max_pending: NonZeroU32,
     pub expire_secs: NonZeroU32,
     pub notify_url: Option<HttpUrl>,
@@ -127,6 +128,7 @@ pub(crate) struct ApprovalSettings {
 impl Default for ApprovalSettings {
     fn default() -> Self {
         Self {
+            mode: Mode::Ask,
             max_pending: positive(100),
             expire_secs: positive(3600),
             notify_url: None,
@@ -161,6 +163,7 @@ pub(crate) struct UndoSettings {
     pub retention_days: NonZeroU32,
     pub max_size_mb: NonZeroU32,
     pub max_change_mb: NonZeroU32,
+    pub protect_hours: u32,
     pub commands: bool,
     pub skip: Vec<String>,
 }
@@ -171,6 +174,7 @@ impl Default for UndoSettings {
             retention_days: positive(30),
             max_size_mb: positive(1024),
             max_change_mb: positive(100),
+            protect_hours: 24,
             commands: true,
             skip: [
                 "node_modules",

@@ -50,6 +50,8 @@ pub struct Call {
     pub(crate) reply_cap: usize,
     /// What both the token and the settings allow.
     pub(crate) permissions: Arc<[Permission]>,
+    /// Only auto mode let it through, so it must destroy nothing that the journal cannot keep.
+    pub(crate) is_by_auto_mode: bool,
     pub(crate) cancel: CancellationToken,
     /// Cancelled when the operator pauses or the daemon stops. Work that outlives the call must heed it.
     pub(crate) halt: CancellationToken,

@@ -17,6 +17,15 @@ pub(crate) struct NetChange {
     pub not_undoable: Option<String>,
     /// The gate saw all that the command did.
     pub is_complete: bool,
+    pub refused: Option<Refused>,
+}
+
+/// What the gate refused in auto mode, since the journal could not keep it.
+#[derive(Clone, Debug)]
+pub(crate) struct Refused {
+    pub paths: Vec<PathBuf>,
+    /// In words that follow "because".
+    pub cause: &'static str,
 }
 
 #[derive(Clone, Debug)]
@@ -46,6 +55,7 @@ impl NetChange {
         let changed = self.paths.iter();
         let changed =
             changed.flat_map(|changed| std::iter::once(&changed.path).chain(&changed.from));
-        changed.chain(&self.not_kept)
+        let refused = self.refused.iter().flat_map(|refused| &refused.paths);
+        changed.chain(&self.not_kept).chain(refused)
     }
 }

@@ -1,6 +1,6 @@
 //! What a tool means to do, before it is allowed to.
 
-use super::{CommandPart, Effect, Preview, WorkspacePath, json};
+use super::{CommandPart, Effect, NetworkAccess, Preview, WorkspacePath, json};
 
 /// The part of a plan that the registry judges. An approval holds only while all of it is unchanged.
 #[derive(Clone, Debug, Default)]
@@ -17,13 +17,39 @@ pub(crate) struct Intent {
     pub always_asks: bool,
     /// It destroys more than the journal keeps.
     pub is_too_large_to_undo: bool,
+    /// The room that it needs in the journal before it starts.
+    pub journal_bytes: u64,
     /// Its effects do not tell how much harm it can do, so no grant is suggested for it.
     pub is_open_ended: bool,
     /// It is no call, but a running command's connection to a host.
     pub is_connection: bool,
 }
 
+/// What a planned change to files needs of the journal.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Footprint {
+    pub bytes: u64,
+    /// It is within `undo.max_change_mb`.
+    pub fits: bool,
+}
+
 impl Intent {
+    /// Whether all of its effects stay in the sandbox, and can be undone. A command's hosts are
+    /// judged one by one while it runs.
+    pub(crate) fn is_contained(&self) -> bool {
+        let is_contained = |effect: &Effect| match effect {
+            Effect::Read { .. } => true,
+            Effect::Write { .. } => !self.is_too_large_to_undo,
+            Effect::Command(command) => {
+                (command.undoable || command.read_only)
+                    && command.network != NetworkAccess::Full
+                    && command.reveal.is_empty()
+            }
+            Effect::Network { .. } | Effect::Action { .. } => false,
+        };
+        self.effects.iter().all(is_contained)
+    }
+
     /// A call that declares no effects could do anything.
     pub(crate) fn can_be_undone(&self) -> bool {
         !self.is_too_large_to_undo
@@ -154,6 +180,7 @@ impl<P> Plan<P> {
         self.intent.effects.extend(other.intent.effects);
         self.intent.basis.extend(other.intent.basis);
         self.intent.is_too_large_to_undo |= other.intent.is_too_large_to_undo;
+        self.intent.journal_bytes += other.intent.journal_bytes;
         self.map(|first| (first, other.prepared))
     }
 
@@ -169,6 +196,16 @@ impl<P> Plan<P> {
 
     pub(crate) fn diff(mut self, diff: Option<String>) -> Self {
         self.intent.preview.diff = diff;
+        self
+    }
+
+    pub(crate) fn footprint(self, footprint: Footprint) -> Self {
+        self.needs_room(footprint.bytes)
+            .fits_journal(footprint.fits)
+    }
+
+    pub(crate) fn needs_room(mut self, journal_bytes: u64) -> Self {
+        self.intent.journal_bytes = journal_bytes;
         self
     }
 

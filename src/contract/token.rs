@@ -1,10 +1,11 @@
 //! A token: the one boundary between callers.
 
+use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 use utoipa::ToSchema;
 
-use super::{Permission, Time};
+use super::{Mode, Permission, Time};
 
 /// The operator approves and administers. Agents only call tools.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -55,11 +56,21 @@ pub(crate) struct Token {
     pub created: Time,
     pub expires: Option<Time>,
     pub revoked: CancellationToken,
+    /// `None` follows the daemon's mode.
+    pub mode: RwLock<Option<Mode>>,
 }
 
 impl Token {
     pub(crate) fn is_operator(&self) -> bool {
         self.role == Role::Operator
+    }
+
+    pub(crate) fn mode(&self) -> Option<Mode> {
+        *self.mode.read()
+    }
+
+    pub(crate) fn set_mode(&self, mode: Option<Mode>) {
+        *self.mode.write() = mode;
     }
 
     pub(crate) fn is_live(&self) -> bool {

@@ -90,6 +90,8 @@ pub struct ToolSpec {
     pub(crate) polls: bool,
     /// It changes nothing, although its permissions would let it.
     pub(crate) only_looks: bool,
+    /// It does nothing but its effects, and the journal has those. Auto mode covers no other tool.
+    pub(crate) is_sandboxed: bool,
     /// The limits of a grant that can bind its calls.
     pub(crate) grant_limits: &'static [GrantLimit],
     pub(crate) examples: Vec<Value>,
@@ -115,6 +117,7 @@ impl ToolSpec {
             timeout: Duration::from_secs(60),
             polls: false,
             only_looks: false,
+            is_sandboxed: false,
             grant_limits: &[GrantLimit::Paths, GrantLimit::Hosts],
             examples: Vec::new(),
             errors: Vec::new(),
@@ -168,6 +171,13 @@ impl ToolSpec {
     pub(crate) fn only_looks(self) -> Self {
         Self {
             only_looks: true,
+            ..self
+        }
+    }
+
+    pub(crate) fn sandboxed(self) -> Self {
+        Self {
+            is_sandboxed: true,
             ..self
         }
     }

@@ -13,8 +13,8 @@ use std::time::Duration;
 use tokio::task::JoinHandle;
 
 use crate::config::{Settings, SettingsError};
-use crate::contract::{AnyTool, Tool, ToolError, blocking};
-use crate::policy::Secrets;
+use crate::contract::{AnyTool, Mode, Tool, ToolError, blocking};
+use crate::policy::{Policy, Secrets};
 use crate::registry::{Catalogue, Registry};
 use crate::sandbox::commands::{CommandSandbox, Tier};
 use crate::sandbox::files::Root;
@@ -155,7 +155,9 @@ impl DaemonBuilder {
         }
         let tokens = Arc::clone(&store.tokens);
         let secrets = Secrets::new(secrets, move |text| tokens.find(text).is_some());
-        let registry = Arc::new(Registry::new(&settings, catalogue, store, secrets, paused)?);
+        let policy = Policy::at_start(&settings, paused, runner.auto_warnings());
+        warn_of_auto_mode(&policy, &store);
+        let registry = Arc::new(Registry::new(&settings, catalogue, store, secrets, policy)?);
         registry.load_lasting_grants().await?;
         for (author, paths) in cut_short {
             registry
@@ -232,6 +234,10 @@ impl Daemon {
         &self.runner.sandbox.tier
     }
 
+    pub(crate) fn mode(&self) -> Mode {
+        self.registry.policy().mode
+    }
+
     pub(crate) fn workspace(&self) -> &Path {
         self.root.path()
     }
@@ -248,6 +254,17 @@ impl Daemon {
 impl Drop for Daemon {
     fn drop(&mut self) {
         self.registry.stopping.cancel();
+    }
+}
+
+/// The machine may have changed since auto mode was turned on.
+fn warn_of_auto_mode(policy: &Policy, store: &Store) {
+    let tokens = store.tokens.list();
+    let has_auto_token = tokens.iter().any(|token| token.mode() == Some(Mode::Auto));
+    if policy.mode == Mode::Auto || has_auto_token {
+        for warning in &policy.auto_warnings {
+            tracing::warn!("in auto mode: {warning}");
+        }
     }
 }
 

@@ -24,6 +24,8 @@ pub(crate) struct ApprovalRequest {
     /// The keys of earlier requests that approving this one approves again.
     pub renewed_keys: Vec<Hash>,
     pub intent: Intent,
+    /// Auto mode would cover it, if the journal had room.
+    pub lacks_room: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,7 +33,7 @@ pub(crate) enum Decision {
     Pending,
     /// The call may run once, as previewed.
     Approved,
-    /// A new grant covers the call, so it is judged again as if it were new.
+    /// A new grant or auto mode covers the call, so it is judged again as if it were new.
     Granted,
     Denied(Option<String>),
     /// The decision was spent on this call.

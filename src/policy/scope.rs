@@ -6,8 +6,8 @@ use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::config::ToolSettings;
-use crate::contract::{ErrorCode, Permission, Result, ToolContext, ToolError, ToolSpec};
+use crate::config::Settings;
+use crate::contract::{ErrorCode, Mode, Permission, Result, ToolContext, ToolError, ToolSpec};
 
 /// What holds for every token. It starts from the settings, and a change lasts until the daemon stops. A pause lasts
 /// until it is ended.
@@ -18,6 +18,12 @@ pub(crate) struct Policy {
     pub disabled: Vec<String>,
     /// Every call is refused.
     pub paused: bool,
+    /// For the tokens that have no mode of their own.
+    #[serde(default)]
+    pub mode: Mode,
+    /// Where auto mode protects less on this machine, or still asks. Show these before it is turned on.
+    #[serde(default)]
+    pub auto_warnings: Vec<String>,
 }
 
 /// Fields that are left out stay as they are.
@@ -28,9 +34,22 @@ pub(crate) struct PolicyChange {
     pub disabled: Option<Vec<String>>,
     /// Pausing, like taking a permission away, also stops the calls, agent runs and jobs that are under way.
     pub paused: Option<bool>,
+    /// With `auto`, the waiting calls that it covers go on. With `ask`, running jobs do.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mode: Option<Mode>,
 }
 
 impl Policy {
+    pub(crate) fn at_start(settings: &Settings, paused: bool, auto_warnings: Vec<String>) -> Self {
+        Self {
+            permissions: settings.tools.permissions.clone(),
+            disabled: settings.tools.disabled.clone(),
+            paused,
+            mode: settings.approvals.mode,
+            auto_warnings,
+        }
+    }
+
     pub(crate) fn changed(&self, change: PolicyChange) -> Self {
         Self {
             permissions: change
@@ -38,6 +57,8 @@ impl Policy {
                 .unwrap_or_else(|| self.permissions.clone()),
             disabled: change.disabled.unwrap_or_else(|| self.disabled.clone()),
             paused: change.paused.unwrap_or(self.paused),
+            mode: change.mode.unwrap_or(self.mode),
+            auto_warnings: self.auto_warnings.clone(),
         }
     }
 
@@ -52,6 +73,11 @@ impl Policy {
                 .collect(),
             disabled: [&self.disabled[..], &other.disabled].concat(),
             paused: self.paused || other.paused,
+            mode: match self.mode {
+                Mode::Ask => Mode::Ask,
+                Mode::Auto => other.mode,
+            },
+            auto_warnings: self.auto_warnings.clone(),
         }
     }
 }
@@ -64,12 +90,12 @@ pub(crate) fn paused_error() -> ToolError {
 pub(crate) struct Scope(RwLock<Policy>);
 
 impl Scope {
-    pub(crate) fn new(settings: &ToolSettings, paused: bool) -> Self {
-        Self(RwLock::new(Policy {
-            permissions: settings.permissions.clone(),
-            disabled: settings.disabled.clone(),
-            paused,
-        }))
+    pub(crate) fn new(policy: Policy) -> Self {
+        Self(RwLock::new(policy))
+    }
+
+    pub(crate) fn mode(&self) -> Mode {
+        self.0.read().mode
     }
 
     pub(crate) fn policy(&self) -> Policy {

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::{Grant, Grants};
-use crate::contract::{Approval, Intent, ToolContext};
+use crate::contract::{Approval, Intent, Mode, ToolContext, ToolSpec};
 
 /// Why a call needs no person. It displays as the `decided_by` of the call's record.
 pub(crate) enum Unasked {
@@ -12,15 +12,18 @@ pub(crate) enum Unasked {
     Exemption(&'static str),
     InteractiveToken,
     Grant(Arc<Grant>),
+    /// It holds only if the journal has room for the call.
+    AutoMode,
 }
 
 impl Unasked {
-    /// `level` is the tool's. `None` means that the operator must be asked.
+    /// `level` is the tool's, and `mode` the token's. `None` means that the operator must be asked.
     pub(crate) fn find(
         grants: &Grants,
         context: &ToolContext,
-        tool: &str,
+        tool: &ToolSpec,
         level: Approval,
+        mode: Mode,
         intent: &Intent,
     ) -> Option<Self> {
         if intent.always_asks {
@@ -35,7 +38,15 @@ impl Unasked {
         if !context.is_autonomous() {
             return Some(Self::InteractiveToken);
         }
-        grants.covering(context, tool, intent).map(Self::Grant)
+        if let Some(grant) = grants.covering(context, &tool.name, intent) {
+            return Some(Self::Grant(grant));
+        }
+        Self::is_automatic(mode, tool, intent).then_some(Self::AutoMode)
+    }
+
+    /// Whether auto mode is on, and covers the call.
+    pub(crate) fn is_automatic(mode: Mode, tool: &ToolSpec, intent: &Intent) -> bool {
+        mode == Mode::Auto && tool.is_sandboxed && !intent.always_asks && intent.is_contained()
     }
 
     /// Only a grant will do. A person who confirms a command at the frontend has not seen its hosts.
@@ -56,6 +67,7 @@ impl fmt::Display for Unasked {
             Self::Exemption(rule) => write!(f, "rule:{rule}"),
             Self::InteractiveToken => f.write_str("token:interactive"),
             Self::Grant(grant) => write!(f, "grant:{}", grant.id),
+            Self::AutoMode => f.write_str("mode:auto"),
         }
     }
 }

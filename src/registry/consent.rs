@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use utoipa::ToSchema;
 
 use super::attempt::{Attempt, Subject};
+use super::auto_mode::NO_ROOM;
 use super::bounds::{self, for_record, masked_text};
 use super::{EventKind, Registry};
 use crate::config::GrantRule;
@@ -60,12 +61,16 @@ impl PendingApproval {
         } = &ticket.request;
         let suggested_grant = suggested_grant(context, tool, intent);
         let lasting_grant = suggested_lasting_grant(context, tool, intent);
+        let mut preview = intent.preview.clone();
+        if ticket.request.lacks_room {
+            preview.warnings.push(NO_ROOM.to_owned());
+        }
         Self {
             id: ticket.id.clone(),
             tool: tool.clone(),
             arguments: Arc::clone(arguments),
             effects: intent.effects.clone(),
-            preview: intent.preview.clone(),
+            preview,
             token: context.token.name.clone(),
             session: context.session.clone(),
             username: context.username.clone(),
@@ -99,21 +104,24 @@ impl Attempt {
                 self.spend(&ticket)?;
             }
             let plan = self.plan(subject).await?;
-            match self.standing_rule(subject, &plan.intent) {
-                Some(rule) => {
-                    // An approval of this very call must not be left over for a second run.
-                    if let Some(open) = self.registry.approvals.open_for(&subject.key) {
-                        open.spend(self.record.call_id);
-                        self.registry.withdraw(&open);
-                    }
-                    self.decided_by(rule.to_string());
-                    if let Unasked::Grant(grant) = rule {
-                        self.grant = Some(grant);
-                    }
-                    return Ok(plan);
-                }
-                None => ticket = Some(self.ask(subject, plan.intent)?),
+            let Some(rule) = self.standing_rule(subject, &plan.intent) else {
+                ticket = Some(self.ask(subject, plan.intent, false)?);
+                continue;
+            };
+            if matches!(rule, Unasked::AutoMode) && !self.enter_auto_mode(&plan.intent).await? {
+                ticket = Some(self.ask(subject, plan.intent, true)?);
+                continue;
             }
+            // An approval of this very call must not be left over for a second run.
+            if let Some(open) = self.registry.approvals.open_for(&subject.key) {
+                open.spend(self.record.call_id);
+                self.registry.withdraw(&open);
+            }
+            self.decided_by(rule.to_string());
+            if let Unasked::Grant(grant) = rule {
+                self.grant = Some(grant);
+            }
+            return Ok(plan);
         }
     }
 
@@ -124,18 +132,20 @@ impl Attempt {
         Unasked::find(
             grants,
             &self.context,
-            &tool.spec().name,
+            tool.spec(),
             tool.approval,
+            self.registry.mode_of(&self.context.token),
             intent,
         )
     }
 
-    fn ask(&mut self, subject: &Subject, intent: Intent) -> Result<Arc<Ticket>> {
+    fn ask(&mut self, subject: &Subject, intent: Intent, lacks_room: bool) -> Result<Arc<Ticket>> {
         self.decided_by("approval_limit");
         let (registry, tool) = (Arc::clone(&self.registry), subject.tool.spec().name.clone());
         let is_stale = |open: &Arc<Ticket>| {
             open.decision() == Decision::Pending
-                && open.request.intent.fingerprint() != intent.fingerprint()
+                && (open.request.intent.fingerprint() != intent.fingerprint()
+                    || open.request.lacks_room != lacks_room)
         };
         if let Some(stale) = registry.approvals.open_for(&subject.key).filter(is_stale) {
             registry.withdraw(&stale);
@@ -148,15 +158,17 @@ impl Attempt {
             call_key: subject.key,
             renewed_keys: Vec::new(),
             intent,
+            lacks_room,
         })?;
         if is_new {
             registry.announce_request(&ticket);
         }
-        // A grant made since the call was judged has missed this ticket.
-        if self
-            .standing_rule(subject, &ticket.request.intent)
-            .is_some()
-        {
+        // A grant or a switch that came since the call was judged has missed this ticket.
+        let is_covered = match self.standing_rule(subject, &ticket.request.intent) {
+            Some(Unasked::AutoMode) => !lacks_room,
+            rule => rule.is_some(),
+        };
+        if is_covered {
             registry.resolve(&ticket, Decision::Granted);
         }
         Ok(ticket)
@@ -178,10 +190,14 @@ impl Attempt {
                 } else {
                     ""
                 };
-                ErrorCode::ApprovalRequired.with(format!(
+                let mut detail = format!(
                     "{} needs the operator's approval ({id}), and nothing has been done yet. Tell the user, then {next}send the same call again.",
                     ticket.request.tool
-                ))
+                );
+                if ticket.request.lacks_room {
+                    detail = format!("{detail} {NO_ROOM}");
+                }
+                ErrorCode::ApprovalRequired.with(detail)
             }
             Decision::Denied(reason) => {
                 let reason = reason

@@ -21,6 +21,8 @@ pub(crate) enum EventKind {
     ToolCallError,
     ApprovalRequested,
     ApprovalResolved,
+    PolicyChanged,
+    AccessChanged,
 }
 
 impl std::fmt::Display for EventKind {

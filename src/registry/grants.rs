@@ -101,6 +101,7 @@ impl Operator {
             registry.store.grants.add(&stored, grant.expires()).await?;
         }
         registry.grants.add(Arc::clone(&grant));
+        self.announce_access();
         for ticket in registry.approvals.pending() {
             let request = &ticket.request;
             if grant.covers(&request.context, &request.tool, &request.intent) {
@@ -113,6 +114,7 @@ impl Operator {
     pub(crate) async fn revoke_grant(&self, id: &str) -> Result<()> {
         let _turn = self.registry.administration.lock().await;
         let revoked = self.registry.grants.revoke(|grant| grant.id == id);
+        self.announce_access();
         // It may be only in the store, where an earlier try failed to remove it.
         let is_in_store = revoked.first().is_none_or(|grant| grant.is_stored());
         let was_stored = is_in_store && self.registry.store.grants.remove(id).await?;
@@ -132,6 +134,7 @@ impl Operator {
         let _turn = registry.administration.lock().await;
         registry.tools.known(tool)?;
         let touched = registry.grants.revoke_tool(tool);
+        self.announce_access();
         for mut stored in registry.store.grants.all().await? {
             if !stored.rule.tools.iter().any(|name| name == tool) {
                 continue;

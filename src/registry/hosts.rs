@@ -240,6 +240,7 @@ impl Reporter {
                 .map(|spent| self.key_of(spent.host, command))
                 .collect(),
             intent,
+            lacks_room: false,
         };
         let (ticket, is_new) = approvals.request(approval).ok()?;
         if is_new {

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod attempt;
+mod auto_mode;
 mod bounds;
 mod catalogue;
 mod changed_files;
@@ -98,7 +99,7 @@ impl Registry {
         tools: Catalogue,
         store: Store,
         secrets: Secrets,
-        paused: bool,
+        policy: Policy,
     ) -> Result<Self, SettingsError> {
         let stopping = CancellationToken::new();
         let registry = Self {
@@ -109,7 +110,7 @@ impl Registry {
             stopping,
             metrics: metrics::Metrics::default(),
             pairings: pairing::Pairings::default(),
-            scope: Scope::new(&settings.tools, paused),
+            scope: Scope::new(policy),
             rate: RateGuard::new(&settings.limits),
             loops: LoopGuard::new(settings.limits.repeat_limit.get()),
             approvals: Approvals::new(&settings.approvals),

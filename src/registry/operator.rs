@@ -8,8 +8,8 @@ use secrecy::SecretString;
 use serde_json::{Value, json};
 
 use super::bounds::{self, for_record};
-use super::{PendingApproval, Registry};
-use crate::contract::{ErrorCode, Result, Role, Token, TokenScope, text};
+use super::{EventKind, PendingApproval, Registry};
+use crate::contract::{ErrorCode, Mode, Result, Role, Token, TokenScope, text};
 use crate::policy::{Decision, Policy, PolicyChange, Ticket};
 use crate::store::{BuiltIn, Record};
 
@@ -56,12 +56,27 @@ impl Operator {
         if new.paused {
             registry.store.set_paused(true).await?;
         }
-        self.record("change_policy", json!(new)).await?;
+        let details = json!({
+            "permissions": new.permissions,
+            "disabled": new.disabled,
+            "paused": new.paused,
+            "mode": new.mode,
+        });
+        self.record("change_policy", details).await?;
         if old.paused && !new.paused {
             registry.store.set_paused(false).await?;
         }
         registry.scope.set(new.clone());
+        registry.release_calls_to_auto_mode();
+        let events = &registry.events;
+        events.publish(EventKind::PolicyChanged, &self.token, || json!(new));
         Ok(new)
+    }
+
+    /// Tells operators who listen that the grants or the tokens have changed.
+    pub(super) fn announce_access(&self) {
+        let events = &self.registry.events;
+        events.publish(EventKind::AccessChanged, &self.token, || json!({}));
     }
 
     pub(crate) async fn record(&self, action: &str, details: Value) -> Result<()> {
@@ -155,6 +170,7 @@ impl Operator {
         &self,
         name: String,
         scope: TokenScope,
+        mode: Option<Mode>,
         ttl: Option<Duration>,
     ) -> Result<(Arc<Token>, SecretString)> {
         let is_plain = name.starts_with(|c: char| c.is_ascii_alphanumeric())
@@ -186,17 +202,15 @@ impl Operator {
         }
         self.record(
             "create_token",
-            json!({"name": name, "scope": scope, "ttl_secs": ttl.map(|ttl| ttl.as_secs())}),
+            json!({"name": name, "scope": scope, "mode": mode, "ttl_secs": ttl.map(|ttl| ttl.as_secs())}),
         )
         .await?;
         // An expired token's grants must not pass to the next of its name.
         self.forget_token(&name);
-        Ok(self
-            .registry
-            .store
-            .tokens
-            .create(name, Role::Agent, scope, ttl)
-            .await?)
+        let tokens = &self.registry.store.tokens;
+        let created = tokens.create(name, Role::Agent, scope, mode, ttl).await?;
+        self.announce_access();
+        Ok(created)
     }
 
     /// Its calls, streams, jobs, grants and waiting approvals end with it.
@@ -210,6 +224,7 @@ impl Operator {
         }
         let stored = self.registry.store.tokens.revoke(&token).await;
         self.forget_token(name);
+        self.announce_access();
         stored?;
         self.record("revoke_token", json!({"name": name})).await
     }

@@ -58,17 +58,17 @@ impl Registry {
                     .with("This link was already used or has expired. Run \"toolbooth console\" for a new one.")
             })?;
         let name = random_id("console");
-        Operator::of(self, maker)?
-            .record("pair", json!({"name": name}))
-            .await?;
+        let operator = Operator::of(self, maker)?;
+        operator.record("pair", json!({"name": name})).await?;
         let scope = TokenScope {
             interactive: true,
             ..TokenScope::default()
         };
-        Ok(self
-            .store
-            .tokens
-            .create(name, Role::Operator, scope, Some(TOKEN_LASTS))
-            .await?)
+        let tokens = &self.store.tokens;
+        let created = tokens
+            .create(name, Role::Operator, scope, None, Some(TOKEN_LASTS))
+            .await?;
+        operator.announce_access();
+        Ok(created)
     }
 }

@@ -70,7 +70,7 @@ fn api() -> OpenApiRouter<App> {
         .routes(routes!(audit::export_audit))
         .routes(routes!(audit::verify_audit))
         .routes(routes!(tokens::list_tokens, tokens::create_token))
-        .routes(routes!(tokens::revoke_token))
+        .routes(routes!(tokens::change_token, tokens::revoke_token))
         .routes(routes!(pairings::create_pairing))
         .routes(routes!(pairings::redeem_pairing))
         .routes(routes!(policy::get_policy, policy::change_policy))

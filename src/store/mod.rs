@@ -30,7 +30,7 @@ pub(crate) use grants::{LastingGrants, StoredGrant};
 pub(crate) use idempotency::IdempotencyKeys;
 pub(crate) use journal::{
     Author, ChangeFilter, Contents, ContentsHold, FolderFact, Journal, KnownWorkspace, Loss,
-    NewStep, Recording, Staged, StoredChange, StoredStep,
+    NewStep, Recording, Reservation, Staged, StoredChange, StoredStep,
 };
 pub(crate) use media::MediaStore;
 pub(crate) use notes::{Note, Notes};

@@ -13,7 +13,7 @@ use sqlx::SqlitePool;
 use tokio_util::sync::CancellationToken;
 
 use super::{DataDir, Result, StoreError};
-use crate::contract::{Role, Time, Token, TokenScope, random_bytes};
+use crate::contract::{Mode, Role, Time, Token, TokenScope, random_bytes};
 
 /// A token that every daemon has. Its secret is in the environment or in a file of the data directory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,6 +62,7 @@ struct Row {
     scope: String,
     created: String,
     expires: Option<String>,
+    mode: Option<String>,
 }
 
 fn new_secret() -> String {
@@ -72,6 +73,7 @@ fn token(
     name: String,
     role: Role,
     scope: TokenScope,
+    mode: Option<Mode>,
     created: Time,
     expires: Option<Time>,
 ) -> Arc<Token> {
@@ -81,16 +83,18 @@ fn token(
         scope,
         created,
         expires,
+        mode: RwLock::new(mode),
         revoked: CancellationToken::new(),
     })
 }
 
 impl Tokens {
     pub(super) async fn load(pool: SqlitePool) -> Result<Self> {
-        let rows: Vec<Row> =
-            sqlx::query_as("SELECT name, hash, is_operator, scope, created, expires FROM tokens")
-                .fetch_all(&pool)
-                .await?;
+        let rows: Vec<Row> = sqlx::query_as(
+            "SELECT name, hash, is_operator, scope, created, expires, mode FROM tokens",
+        )
+        .fetch_all(&pool)
+        .await?;
         let mut by_hash = HashMap::new();
         for Row {
             name,
@@ -99,6 +103,7 @@ impl Tokens {
             scope,
             created,
             expires,
+            mode,
         } in rows
         {
             let role = if is_operator {
@@ -113,10 +118,9 @@ impl Tokens {
                 .map(|time| time.parse())
                 .transpose()
                 .map_err(|_| damaged())?;
-            by_hash.insert(
-                hash,
-                token(name, role, serde_json::from_str(&scope)?, created, expires),
-            );
+            let scope = serde_json::from_str(&scope)?;
+            let mode = serde_json::from_value(mode.into())?;
+            by_hash.insert(hash, token(name, role, scope, mode, created, expires));
         }
         Ok(Self {
             pool,
@@ -174,14 +178,20 @@ impl Tokens {
         {
             self.revoke(paired).await?;
         }
-        // A new secret keeps the token's history and undo, unless the old one was revoked.
-        let created = self
-            .named(name)
-            .filter(|old| old.is_live())
-            .map_or_else(Time::now, |old| old.created);
+        // A new secret keeps the token's history, undo and mode, unless the old one was revoked.
+        let old = self.named(name).filter(|old| old.is_live());
+        let created = old.as_ref().map_or_else(Time::now, |old| old.created);
+        let mode = old.and_then(|old| old.mode());
         self.save(
             hash,
-            token(name.to_owned(), role, TokenScope::default(), created, None),
+            token(
+                name.to_owned(),
+                role,
+                TokenScope::default(),
+                mode,
+                created,
+                None,
+            ),
         )
         .await?;
         Ok(Some(secret.into()))
@@ -229,10 +239,11 @@ impl Tokens {
         name: String,
         role: Role,
         scope: TokenScope,
+        mode: Option<Mode>,
         ttl: Option<Duration>,
     ) -> Result<(Arc<Token>, SecretString)> {
         let (secret, now) = (SecretString::from(new_secret()), Time::now());
-        let token = token(name, role, scope, now, ttl.map(|ttl| now.plus(ttl)));
+        let token = token(name, role, scope, mode, now, ttl.map(|ttl| now.plus(ttl)));
         self.save(
             blake3::hash(secret.expose_secret().as_bytes()),
             Arc::clone(&token),
@@ -253,14 +264,25 @@ impl Tokens {
         Ok(())
     }
 
+    pub(crate) async fn set_mode(&self, token: &Token, mode: Option<Mode>) -> Result<()> {
+        sqlx::query("UPDATE tokens SET mode = ? WHERE name = ?")
+            .bind(mode.map(|mode| mode.to_string()))
+            .bind(&token.name)
+            .execute(&self.pool)
+            .await?;
+        token.set_mode(mode);
+        Ok(())
+    }
+
     async fn save(&self, hash: Hash, token: Arc<Token>) -> Result<()> {
-        sqlx::query("REPLACE INTO tokens (name, hash, is_operator, scope, created, expires) VALUES (?, ?, ?, ?, ?, ?)")
+        sqlx::query("REPLACE INTO tokens (name, hash, is_operator, scope, created, expires, mode) VALUES (?, ?, ?, ?, ?, ?, ?)")
             .bind(&token.name)
             .bind(hash.as_slice())
             .bind(token.is_operator())
             .bind(serde_json::to_string(&token.scope)?)
             .bind(token.created.to_string())
             .bind(token.expires.map(|time| time.to_string()))
+            .bind(token.mode().map(|mode| mode.to_string()))
             .execute(&self.pool)
             .await?;
         let mut by_hash = self.by_hash.write();

@@ -21,6 +21,7 @@ fn caller() -> ToolContext {
         scope: TokenScope::default(),
         created: Time::now(),
         expires: None,
+        mode: None.into(),
         revoked: Default::default(),
     }))
 }

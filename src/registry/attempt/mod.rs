@@ -21,7 +21,7 @@ use super::retries::Key;
 use super::{CallRequest, Patience, Registered, Registry, Reply, resume};
 use crate::contract::{CallId, Progress, Result, Time, ToolContext, ToolError};
 use crate::policy::Grant;
-use crate::store::CallRecord;
+use crate::store::{CallRecord, Reservation};
 
 /// The tool and the arguments of a call, once both have been checked.
 pub(super) struct Subject {
@@ -44,6 +44,8 @@ pub(super) struct Attempt {
     halt: CancellationToken,
     /// The grant that let the call run, if one did.
     pub grant: Option<Arc<Grant>>,
+    /// Set if only auto mode let the call run.
+    pub auto_mode_room: Option<Reservation>,
     progress: Option<mpsc::Sender<Progress>>,
     changed_files: Arc<ChangedFiles>,
     has_run: bool,
@@ -95,6 +97,7 @@ pub(super) async fn serve(
     let mut attempt = Attempt {
         halt: registry.halt(),
         grant: None,
+        auto_mode_room: None,
         registry,
         context,
         record,
@@ -170,6 +173,7 @@ impl Attempt {
         let acts = planning::acts(&subject.tool, &plan.intent);
         let loop_key = planning::loop_key(&subject, &plan.intent);
         let result = self.run(&subject.tool, plan, acts).await;
+        self.auto_mode_room = None;
         match self.count_repeat(&subject.tool, loop_key, result.as_ref()) {
             // What has acted is reported truly. The next such call is stopped before it runs.
             Err(refusal) if !acts => {

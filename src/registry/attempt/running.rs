@@ -42,6 +42,7 @@ impl Attempt {
             deadline: due.max(Instant::now() + LEAST_WORK),
             reply_cap: self.registry.reply_cap,
             permissions: self.registry.scope.permissions(&self.context),
+            is_by_auto_mode: self.auto_mode_room.is_some(),
             cancel: self.cancel.clone(),
             halt: self.halt.clone(),
             observer: Arc::new(reporter),

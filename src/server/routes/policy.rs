@@ -17,7 +17,7 @@ pub(crate) async fn get_policy(State(app): State<App>, _: Operator) -> Json<Poli
     Json(app.registry.policy())
 }
 
-/// Change the policy, or pause
+/// Change the policy or the mode, or pause
 ///
 /// For the operator. It is in force at once, and until the daemon stops. A pause also outlasts a restart.
 #[utoipa::path(patch, path = "/v1/policy", tag = "daemon", request_body = PolicyChange,

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::grants::Revoked;
-use crate::contract::{Permission, Role, Time, Token, TokenScope, ToolContext, blocking};
+use crate::contract::{Mode, Permission, Role, Time, Token, TokenScope, ToolContext, blocking};
 use crate::sandbox::files::{LastLink, View};
 use crate::server::auth::Operator;
 use crate::server::extract::{JsonBody, Segment};
@@ -24,6 +24,9 @@ pub(crate) struct TokenInfo {
     pub role: Role,
     #[serde(flatten)]
     pub scope: TokenScope,
+    /// Null follows the daemon's mode.
+    #[serde(default)]
+    pub mode: Option<Mode>,
     pub created: Time,
     pub expires: Option<Time>,
 }
@@ -34,6 +37,7 @@ impl TokenInfo {
             name: token.name.clone(),
             role: token.role,
             scope: token.scope.clone(),
+            mode: token.mode(),
             created: token.created,
             expires: token.expires,
         }
@@ -84,6 +88,9 @@ pub(crate) struct NewToken {
     /// Images in replies carry a `data_url`.
     #[serde(default)]
     pub inline_media: bool,
+    /// Without it, the token follows the daemon's mode.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mode: Option<Mode>,
     /// How long it lasts. Without it, until it is revoked.
     #[schema(value_type = Option<u32>, minimum = 1)]
     pub ttl_secs: Option<NonZeroU32>,
@@ -115,6 +122,7 @@ pub(crate) async fn create_token(
         disallowed_tools,
         root,
         inline_media,
+        mode,
         ttl_secs,
     } = new;
     let (workspace, context) = (
@@ -145,6 +153,7 @@ pub(crate) async fn create_token(
         .create_token(
             name,
             scope,
+            mode,
             ttl_secs.map(|secs| Duration::from_secs(secs.get().into())),
         )
         .await?;
@@ -152,6 +161,29 @@ pub(crate) async fn create_token(
         token: secret.expose_secret().to_owned(),
         info: TokenInfo::of(&token),
     }))
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct TokenChange {
+    /// Null follows the daemon's mode.
+    #[serde(deserialize_with = "Option::deserialize")]
+    #[schema(required = true)]
+    pub mode: Option<Mode>,
+}
+
+/// Switch a token's mode
+///
+/// For the operator. It is in force at once, and outlasts a restart.
+#[utoipa::path(patch, path = "/v1/tokens/{name}", tag = "tokens", params(("name" = String, Path)), request_body = TokenChange,
+    responses((status = OK, description = "The token", body = TokenInfo)))]
+pub(crate) async fn change_token(
+    operator: Operator,
+    Segment(name): Segment,
+    JsonBody(change): JsonBody<TokenChange>,
+) -> Result<Json<TokenInfo>> {
+    let token = operator.set_token_mode(&name, change.mode).await?;
+    Ok(Json(TokenInfo::of(&token)))
 }
 
 /// Revoke a token

@@ -27,6 +27,9 @@ pub(crate) struct Author {
     pub call_id: CallId,
     pub token: String,
     pub session: Option<String>,
+    /// Its changes evict nothing recent.
+    #[serde(default)]
+    pub is_by_auto_mode: bool,
 }
 
 impl Author {
@@ -35,6 +38,7 @@ impl Author {
             call_id: call.id,
             token: call.context.token_name().to_owned(),
             session: call.context.session().map(str::to_owned),
+            is_by_auto_mode: call.is_by_auto_mode,
         }
     }
 }
@@ -130,7 +134,7 @@ impl Journal {
             self.write(Durability::Deferred, |journal| {
                 let change = self.command_change(journal, author)?;
                 insert_steps(journal, change, batch)?;
-                self.make_room(journal, change)
+                self.make_room(journal, change, author.is_by_auto_mode)
             })?;
             *written += batch.len();
         }

@@ -45,7 +45,13 @@ impl Journal {
 
     /// Evicts the oldest changes of the token that made `change`, so that no token can push out
     /// another's. A call never pushes out its own.
-    pub(super) fn make_room(&self, journal: &Connection, change: i64) -> Result<()> {
+    pub(super) fn make_room(
+        &self,
+        journal: &Connection,
+        change: i64,
+        spares_recent: bool,
+    ) -> Result<()> {
+        let protected_since = spares_recent.then(|| self.protected_since().to_string());
         let limit = megabytes(self.settings.max_size_mb).cast_signed();
         let mut evict_oldest = journal.prepare_cached(
             "UPDATE changes SET loss = 'evicted', bytes = 0 WHERE id = (
@@ -54,10 +60,11 @@ impl Journal {
                  CROSS JOIN changes AS old ON old.token = new.token AND old.loss IS NULL
                  WHERE new.id = ?1 AND old.id < ?1
                    AND old.call_id != new.call_id AND old.unsettled_from IS NULL
-                 ORDER BY old.id LIMIT 1)",
+                 ORDER BY old.id LIMIT 1)
+             AND (?3 IS NULL OR unixepoch(time, 'subsec') + clock_lag < unixepoch(?3, 'subsec'))",
         )?;
         let mut has_evicted = false;
-        while evict_oldest.execute([change, limit])? > 0 {
+        while evict_oldest.execute(params![change, limit, protected_since])? > 0 {
             has_evicted = true;
         }
         if has_evicted {

@@ -11,8 +11,10 @@ mod folder_facts;
 mod format_1;
 mod reading;
 mod recording;
+mod room;
 mod workspaces;
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
@@ -26,6 +28,7 @@ pub(crate) use self::eviction::ContentsHold;
 pub(crate) use self::folder_facts::FolderFact;
 pub(crate) use self::reading::{ChangeFilter, Loss, StoredChange, StoredStep};
 pub(crate) use self::recording::{NewStep, Recording};
+pub(crate) use self::room::Reservation;
 pub(crate) use self::workspaces::KnownWorkspace;
 use super::clock::RetentionClock;
 use super::database::{Database, OpenFiles};
@@ -43,6 +46,8 @@ pub(crate) struct Journal {
     workspace: OnceLock<i64>,
     /// For each undo under way, the last eviction before it began.
     holds: Mutex<Vec<Weak<i64>>>,
+    /// By token, the bytes that running calls have set aside.
+    reserved: Mutex<HashMap<String, u64>>,
     clock: Arc<RetentionClock>,
     settings: UndoSettings,
 }
@@ -78,6 +83,7 @@ impl Journal {
             writer: Mutex::new(Some(writer)),
             workspace: OnceLock::new(),
             holds: Mutex::default(),
+            reserved: Mutex::default(),
             clock,
             settings,
         };
@@ -101,26 +107,33 @@ impl Journal {
         self.commits.load(Ordering::SeqCst)
     }
 
-    fn write<T>(
-        &self,
-        durability: Durability,
-        work: impl FnOnce(&Transaction<'_>) -> Result<T>,
-    ) -> Result<T> {
+    fn with_writer<T>(&self, work: impl FnOnce(&mut Connection) -> Result<T>) -> Result<T> {
         let mut writer = self.writer.lock();
         let Some(connection) = writer.as_mut() else {
             return Err(StoreError::Other("the journal is closed".to_owned()));
         };
         self.files.check_in_place()?;
+        work(connection)
+    }
+
+    fn write<T>(
+        &self,
+        durability: Durability,
+        work: impl FnOnce(&Transaction<'_>) -> Result<T>,
+    ) -> Result<T> {
         let synchronous = match durability {
             Durability::Synced => "full",
             Durability::Deferred => "normal",
         };
-        connection.pragma_update(None, "synchronous", synchronous)?;
-        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        let value = work(&transaction)?;
-        transaction.commit()?;
-        self.commits.fetch_add(1, Ordering::SeqCst);
-        Ok(value)
+        self.with_writer(|connection| {
+            connection.pragma_update(None, "synchronous", synchronous)?;
+            let transaction =
+                connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            let value = work(&transaction)?;
+            transaction.commit()?;
+            self.commits.fetch_add(1, Ordering::SeqCst);
+            Ok(value)
+        })
     }
 
     /// Each reader has a connection of its own, so that a long read holds up nothing.

@@ -40,8 +40,13 @@ impl Journal {
         }
     }
 
-    /// Ends a change: all of its steps have happened, apart from `unmade`.
+    /// Ends a change that a crash cut short. Auto mode may have let it through, so it evicts nothing recent.
     pub(crate) fn settle(&self, change: i64, unmade: &[i64]) -> Result<()> {
+        self.end_change(change, unmade, true)
+    }
+
+    /// All of the change's steps have happened, apart from `unmade`.
+    fn end_change(&self, change: i64, unmade: &[i64], spares_recent: bool) -> Result<()> {
         // Losing this to a power cut only has the next start look at the disk again.
         self.write(Durability::Deferred, |journal| {
             for step in unmade {
@@ -50,7 +55,7 @@ impl Journal {
             journal
                 .prepare_cached("UPDATE changes SET unsettled_from = NULL WHERE id = ?")?
                 .execute([change])?;
-            self.make_room(journal, change)?;
+            self.make_room(journal, change, spares_recent)?;
             journal
                 .prepare_cached(
                     "DELETE FROM changes
@@ -127,7 +132,9 @@ impl Recording<'_> {
     /// `unmade` are the ids of the recorded steps that did not happen.
     pub(crate) fn finish(self, unmade: &[i64]) -> Result<()> {
         match self.id {
-            Some(change) => self.journal.settle(change, unmade),
+            Some(change) => self
+                .journal
+                .end_change(change, unmade, self.call.is_by_auto_mode),
             None => Ok(()),
         }
     }

@@ -5,11 +5,12 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::contract::{NetChange, PathChange, json};
+use crate::contract::{NetChange, PathChange, Refused, json, text};
 use crate::sandbox::files::View;
 
 /// In each of the two lists.
 const MAX_PATHS: usize = 100;
+const PATHS_IN_NOTE: usize = 5;
 
 /// The net change to the workspace. A file that was made and removed again is not in it, and a
 /// `.git` counts as one path.
@@ -28,6 +29,9 @@ pub(super) struct Changes {
     /// Why it is not undoable.
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<String>,
+    /// For the reply's note: what auto mode refused.
+    #[serde(skip)]
+    pub refusal: Option<String>,
 }
 
 #[derive(Clone, Serialize, JsonSchema)]
@@ -67,6 +71,10 @@ impl Changes {
                 .map(|path| show(path))
                 .collect(),
             reason: net.not_undoable.clone(),
+            refusal: net
+                .refused
+                .as_ref()
+                .map(|refused| refusal_note(refused, view)),
         }
     }
 
@@ -76,6 +84,24 @@ impl Changes {
         shorten(&mut self.not_kept, budget);
         self
     }
+}
+
+fn refusal_note(refused: &Refused, view: &View) -> String {
+    let named = refused.paths.iter().take(PATHS_IN_NOTE);
+    let mut named: Vec<_> = named.map(|path| text::quoted(&view.show(path))).collect();
+    if refused.paths.len() > PATHS_IN_NOTE {
+        named.push("and more".to_owned());
+    }
+    let what = if named.is_empty() {
+        "some writes".to_owned()
+    } else {
+        format!("the change to {}", named.join(", "))
+    };
+    format!(
+        "Auto mode refused {what} with \"Operation not permitted\", because {}. \
+         If that change is meant, run a command with undo: false, which asks the operator.",
+        refused.cause
+    )
 }
 
 fn shorten(list: &mut Vec<impl Serialize>, budget: usize) {

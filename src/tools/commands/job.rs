@@ -62,6 +62,8 @@ pub(super) struct Job {
     pub session: Option<String>,
     pub command: String,
     pub effect: CommandEffect,
+    /// Those of its approval, which input to it inherits.
+    pub warnings: Vec<String>,
     pub started: Instant,
     pub start_time: Time,
     pub is_terminal: bool,
@@ -98,6 +100,7 @@ impl Job {
             token: Arc::clone(&call.context.token),
             command: oversight.invocation.line.text.clone(),
             effect: oversight.invocation.effect.clone(),
+            warnings: oversight.invocation.warnings.clone(),
             changes: Mutex::new(ChangeSource::Running(Arc::clone(oversight))),
             session: call.context.session.clone(),
             started: Instant::now(),
@@ -128,6 +131,16 @@ impl Job {
             ChangeSource::Running(oversight) => blocking(move || oversight.changes_so_far()).await,
         };
         (end, changes)
+    }
+
+    /// For input that nobody was asked about, which can make the job do anything.
+    pub(super) async fn enter_auto_mode(&self) {
+        let source = self.changes.lock().clone();
+        if let ChangeSource::Running(oversight) = source
+            && let Some(watch) = oversight.watch.clone()
+        {
+            blocking(move || watch.capture.enter_auto_mode()).await;
+        }
     }
 
     pub(super) fn is_running(&self) -> bool {
@@ -304,7 +317,9 @@ impl Job {
 
         let mut notes = Vec::from_iter(end.note.take());
         if let Some(exit_code) = end.exit_code {
-            let is_explained = !git_notes.is_empty() || !self.network_notes().is_empty();
+            let is_explained = change.refused.is_some()
+                || !git_notes.is_empty()
+                || !self.network_notes().is_empty();
             notes.extend(self.hints(oversight, exit_code, is_explained).await);
         }
         notes.extend(git_notes);

@@ -49,6 +49,7 @@ pub(crate) fn custom_tools(
 fn command_tool(name: &str, description: &str) -> ToolSpec {
     ToolSpec::new(name, description)
         .category("commands")
+        .sandboxed()
         .permissions([Permission::Execute])
         .grant_limits(&[GrantLimit::Command])
         .timeout(std::time::Duration::from_secs(2 * 3600))

@@ -14,6 +14,8 @@ use crate::sandbox::commands::{Access, CommandSandbox, CommandSpec, Conversation
 use crate::sandbox::files::View;
 
 const LISTED_TIME_LIMIT: Duration = Duration::from_secs(10);
+/// In auto mode, a command asks unless the journal has this much room. It takes more as it needs it.
+const LEAST_ROOM_BYTES: u64 = 64 << 10;
 
 /// What a tool wants run.
 pub(super) struct Request<'a> {
@@ -40,6 +42,7 @@ pub(super) struct Invocation {
     pub is_listed: bool,
     pub stdin: Option<String>,
     pub background: bool,
+    pub warnings: Vec<String>,
     /// Why what it changes cannot be undone.
     not_undoable: Option<String>,
 }
@@ -75,7 +78,7 @@ impl Invocation {
         summary
     }
 
-    fn warnings(&self, sandbox: &CommandSandbox, tier: &Tier) -> Vec<String> {
+    fn find_warnings(&self, sandbox: &CommandSandbox, tier: &Tier) -> Vec<String> {
         let mut warnings = Vec::new();
         match self.spec.network {
             NetworkAccess::None => {}
@@ -100,8 +103,19 @@ impl Invocation {
     }
 }
 
-/// A command that is shown secrets always asks, and so does input to it.
-pub(super) fn asking_if_revealing<P>(plan: Plan<P>, effect: &CommandEffect) -> Plan<P> {
+/// Adds what the registry weighs of a command, and so also of input to it.
+pub(super) fn with_risks<P>(plan: Plan<P>, effect: CommandEffect, warnings: &[String]) -> Plan<P> {
+    let mut plan = asking_if_revealing(plan, &effect);
+    for warning in warnings {
+        plan = plan.warning(warning);
+    }
+    if effect.undoable {
+        plan = plan.needs_room(LEAST_ROOM_BYTES);
+    }
+    plan.effect(Effect::Command(effect))
+}
+
+fn asking_if_revealing<P>(plan: Plan<P>, effect: &CommandEffect) -> Plan<P> {
     if effect.reveal.is_empty() {
         return plan;
     }
@@ -158,6 +172,7 @@ impl Runner {
         let is_confined = !matches!(tier, Tier::None);
         let can_write = access == Access::ReadWrite || (!is_confined && !request.is_listed);
         let not_undoable = self.why_not_undoable(request.undo).filter(|_| can_write);
+        let read_only = access != Access::ReadWrite && !is_online && is_confined;
         let line = request.line;
         let effect = CommandEffect {
             argv: line.argv.clone(),
@@ -166,8 +181,8 @@ impl Runner {
             shell: line.is_shell || (request.terminal && request.stdin.is_some()),
             input: request.stdin.is_some(),
             network: request.network,
-            read_only: access != Access::ReadWrite && !is_online && is_confined,
-            undoable: can_write && not_undoable.is_none(),
+            read_only,
+            undoable: is_confined && !read_only && not_undoable.is_none(),
             reveal: revealed
                 .iter()
                 .map(|path| path.to_string_lossy().into_owned())
@@ -197,7 +212,7 @@ impl Runner {
             own_repositories: Arc::default(),
             revealed,
         };
-        let invocation = Invocation {
+        let mut invocation = Invocation {
             view,
             spec,
             effect: effect.clone(),
@@ -206,19 +221,18 @@ impl Runner {
             is_listed: request.is_listed,
             stdin: request.stdin,
             background: request.background,
+            warnings: Vec::new(),
             not_undoable,
         };
 
         let summary = invocation.summary();
-        let warnings = invocation.warnings(&self.sandbox, tier);
-        let mut plan = asking_if_revealing(Plan::new(invocation), &effect);
-        for warning in warnings {
-            plan = plan.warning(warning);
-        }
+        let warnings = invocation.find_warnings(&self.sandbox, tier);
+        invocation.warnings.clone_from(&warnings);
+        let mut plan = with_risks(Plan::new(invocation), effect, &warnings);
         if request.is_listed {
             plan = plan.exempt("commands.allow");
         }
-        Ok(plan.effect(Effect::Command(effect)).summary(summary))
+        Ok(plan.summary(summary))
     }
 
     fn time_limit(&self, request: &Request<'_>) -> Result<Duration> {
@@ -237,12 +251,48 @@ impl Runner {
         Ok(limit)
     }
 
+    /// Where auto mode protects less on this machine, or still asks.
+    pub(crate) fn auto_warnings(&self) -> Vec<String> {
+        let tier = match &self.sandbox.tier {
+            Ok(Tier::None) => {
+                return vec!["Commands have no sandbox, so they still ask.".to_owned()];
+            }
+            Ok(tier) => tier,
+            Err(_) => return vec!["No sandbox works, so commands are refused.".to_owned()],
+        };
+        let mut warnings = Vec::new();
+        if let Some(why) = self.why_commands_are_not_kept() {
+            warnings.push(format!(
+                "Commands that may write still ask, since they cannot be undone: {why}."
+            ));
+        } else if matches!(tier, Tier::Landlock(_)) {
+            warnings.push(
+                "Commands run unasked under Landlock, which protects less than bubblewrap."
+                    .to_owned(),
+            );
+            warnings.extend(tier.gaps().into_iter().map(str::to_owned));
+        }
+        if let Some(why) = tier.why_no_proxy() {
+            warnings.push(format!(
+                "An install needs the full network, which asks each time, because {why}."
+            ));
+        }
+        warnings
+    }
+
+    fn why_commands_are_not_kept(&self) -> Option<&str> {
+        match &self.sandbox.gate {
+            Err(why) => Some(why),
+            Ok(()) if !self.keeps_changes => Some("undo.commands is false"),
+            Ok(()) => None,
+        }
+    }
+
     fn why_not_undoable(&self, is_wanted: bool) -> Option<String> {
-        let why = match &self.sandbox.gate {
-            Err(why) => why,
-            Ok(()) if !self.keeps_changes => "undo.commands is false",
-            Ok(()) if !is_wanted => "it runs with undo: false",
-            Ok(()) => return None,
+        let why = match self.why_commands_are_not_kept() {
+            Some(why) => why,
+            None if !is_wanted => "it runs with undo: false",
+            None => return None,
         };
         Some(format!(
             "What this command changes cannot be undone: {why}."

@@ -125,6 +125,7 @@ impl CommandOutput {
         let traffic = job.traffic.as_ref();
         let blocked_hosts = traffic.map(|traffic| traffic.blocked_hosts(call.output_budget() / 8));
         let mut notes = job.network_notes();
+        notes.extend(changes.refusal.clone());
         let mut ports = job.ports().await;
         ports.truncate(MAX_PORTS);
         let budget = budget.saturating_sub(json::len(&(&changes, &blocked_hosts, &notes, &ports)));

@@ -9,7 +9,7 @@ use rustix::io::Errno;
 use super::git_guard::GitGuard;
 use crate::contract::{NetChange, PathMap};
 use crate::sandbox::commands::{HeldCall, Masks, Operation, Verdict, Watcher};
-use crate::tools::workspace::Capture;
+use crate::tools::workspace::{Capture, NotKept};
 
 /// Cheap to clone. All of this blocks.
 #[derive(Clone)]
@@ -63,25 +63,29 @@ impl Watch {
         let notes = std::mem::take(&mut self.guard.lock().notes);
         (self.capture.finish(), notes.into_iter().collect())
     }
-}
 
-impl Watcher for Watch {
-    fn hold(&mut self, call: &HeldCall<'_>) -> Verdict {
+    fn judge(&self, call: &HeldCall<'_>) -> Result<Verdict, NotKept> {
         let mut turn = self.capture.turn();
-        let Some(operation) = turn.operation(call) else {
-            return Verdict::Continue;
+        let Some(operation) = turn.operation(call)? else {
+            return Ok(Verdict::Continue);
         };
         if !operation.is_idle() {
             // Under bubblewrap the masks would refuse it too. Under Landlock only this does.
             if self.touches_secret(&operation) {
-                return Verdict::Fail(Errno::ACCESS);
+                return Ok(Verdict::Fail(Errno::ACCESS));
             }
             match self.guard.lock().judge(&operation, &mut turn) {
                 Verdict::Continue => {}
-                verdict => return verdict,
+                verdict => return Ok(verdict),
             }
         }
-        turn.record(call.caller, &operation);
-        Verdict::Continue
+        turn.record(call.caller, &operation)?;
+        Ok(Verdict::Continue)
+    }
+}
+
+impl Watcher for Watch {
+    fn hold(&mut self, call: &HeldCall<'_>) -> Verdict {
+        self.judge(call).unwrap_or(Verdict::Fail(Errno::PERM))
     }
 }

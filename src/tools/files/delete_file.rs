@@ -92,10 +92,10 @@ impl Tool for DeleteFile {
             let has_special = steps.iter().any(|planned| planned.step.deletes_special());
             let diff = removed_text(&view, &path, is_folder);
             let change = Change::new(view, lock, steps, max_journalled);
-            let is_undoable = change.is_undoable();
+            let footprint = change.footprint();
             let output = Output {
                 path: path.to_string(),
-                undoable: is_undoable,
+                undoable: footprint.fits,
                 call_id: call.id.to_string(),
             };
             let plan = Plan::new((change, output))
@@ -103,7 +103,7 @@ impl Tool for DeleteFile {
                     path: path.in_workspace(),
                     recursive: is_folder,
                 })
-                .fits_journal(is_undoable)
+                .footprint(footprint)
                 .summary(summary)
                 .diff(diff)
                 .based_on(basis.finalize().to_string());

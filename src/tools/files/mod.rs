@@ -42,6 +42,7 @@ pub(super) fn tools(workspace: &Workspace, calls: &CallQueries) -> Vec<AnyTool> 
 fn reading_tool(name: &str, description: &str) -> ToolSpec {
     ToolSpec::new(name, description)
         .category("files")
+        .sandboxed()
         .permissions([Permission::Read])
         .grant_limits(&[GrantLimit::Paths])
         .approval(Approval::Never)
@@ -57,6 +58,7 @@ fn reading_tool(name: &str, description: &str) -> ToolSpec {
 fn changing_tool(name: &str, description: &str) -> ToolSpec {
     ToolSpec::new(name, description)
         .category("files")
+        .sandboxed()
         .permissions([Permission::Write])
         .grant_limits(&[GrantLimit::Paths])
         .timeout(Duration::from_secs(3600))

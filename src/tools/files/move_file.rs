@@ -91,7 +91,9 @@ impl Tool for MoveFile {
                 call_id: call.id.to_string(),
             };
             let change = Change::new(view, lock, steps, max_journalled);
+            let footprint = change.footprint();
             Ok(Plan::new((change, output))
+                .footprint(footprint)
                 .effect(Effect::Write {
                     path: from.in_workspace(),
                     recursive,

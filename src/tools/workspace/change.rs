@@ -5,16 +5,19 @@ use std::sync::Arc;
 
 use super::PlannedStep;
 use super::commit::Commit;
-use crate::contract::{Call, ErrorCode, Result, WorkspacePath, blocking, text};
+use crate::contract::{Call, ErrorCode, Footprint, Result, WorkspacePath, blocking, text};
 use crate::sandbox::files::{PathLock, Stamp, View};
 use crate::store::{ContentsHold, Journal};
+
+/// What a step's own row takes in the journal, roughly.
+const ROW_BYTES: u64 = 400;
 
 /// A change to the workspace that is planned and not yet made. It holds the lock on its files.
 #[derive(Debug)]
 pub struct Change {
     view: View,
     steps: Vec<PlannedStep>,
-    is_undoable: bool,
+    footprint: Footprint,
     _lock: PathLock,
     _hold: Option<ContentsHold>,
 }
@@ -27,10 +30,14 @@ impl Change {
         max_journalled: u64,
     ) -> Self {
         let bytes_to_keep: u64 = steps.iter().map(PlannedStep::bytes_to_keep).sum();
+        let footprint = Footprint {
+            bytes: bytes_to_keep + ROW_BYTES * steps.len() as u64,
+            fits: bytes_to_keep <= max_journalled,
+        };
         Self {
             view,
             steps,
-            is_undoable: bytes_to_keep <= max_journalled,
+            footprint,
             _lock: lock,
             _hold: None,
         }
@@ -45,7 +52,11 @@ impl Change {
     }
 
     pub(crate) fn is_undoable(&self) -> bool {
-        self.is_undoable
+        self.footprint.fits
+    }
+
+    pub(crate) fn footprint(&self) -> Footprint {
+        self.footprint
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -60,7 +71,7 @@ impl Change {
             .filter(|planned| !planned.step.makes_folder())
         {
             let path = WorkspacePath::show(planned.step.target(), Path::new(""));
-            if !call.observer.may_write(&path, self.is_undoable) {
+            if !call.observer.may_write(&path, self.is_undoable()) {
                 return Err(ErrorCode::AccessDenied.with(format!(
                     "The grant for this call does not cover the change to {}. Ask the operator.",
                     text::quoted(&self.view.show(planned.step.target()))
@@ -80,7 +91,7 @@ impl Change {
         blocking(move || {
             // The thread owns the whole change, so the lock lasts even if this future is dropped.
             let mut change = self;
-            Commit::new(&change.view, &journal, &call, change.is_undoable).make(&mut change.steps)
+            Commit::new(&change.view, &journal, &call, change.is_undoable()).make(&mut change.steps)
         })
         .await
     }

@@ -14,7 +14,7 @@ mod rewrite;
 use std::path::Path;
 use std::sync::Arc;
 
-pub(crate) use capture::{Capture, Captures, Turn};
+pub(crate) use capture::{Capture, Captures, NotKept, Turn};
 pub use change::Change;
 pub(crate) use ownership::whereabouts;
 pub(crate) use planned::{Piece, PlannedStep};

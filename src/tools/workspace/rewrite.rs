@@ -182,9 +182,9 @@ impl Existing {
         }
         let change = Change::new(view, lock, steps, max_journalled);
         let splits_link = !change.is_empty() && stamp.is_some_and(|stamp| stamp.hard_links() > 1);
-        let is_undoable = change.is_undoable();
+        let footprint = change.footprint();
         let plan = Plan::new(change)
-            .fits_journal(is_undoable)
+            .footprint(footprint)
             .effect(Effect::Write {
                 path: path.in_workspace(),
                 recursive: false,

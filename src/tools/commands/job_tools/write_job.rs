@@ -9,10 +9,10 @@ use serde_json::json;
 use tokio::io::AsyncWriteExt;
 
 use super::keys;
-use crate::contract::{Call, CommandEffect, Effect, ErrorCode, Plan, Result, Tool, ToolSpec, text};
+use crate::contract::{Call, CommandEffect, ErrorCode, Plan, Result, Tool, ToolSpec, text};
 use crate::tools::commands::Runner;
 use crate::tools::commands::job::Job;
-use crate::tools::commands::planning::asking_if_revealing;
+use crate::tools::commands::planning::with_risks;
 use crate::tools::commands::reply::CommandOutput;
 
 pub(in crate::tools::commands) struct WriteJob(pub Arc<Runner>);
@@ -81,10 +81,10 @@ impl Tool for WriteJob {
 
     async fn plan(&self, call: &Call, input: Input) -> Result<Plan<Self::Prepared>> {
         let job = self.0.job(call, &input.job_id)?;
-        let effect = Effect::Command(CommandEffect {
+        let effect = CommandEffect {
             shell: true,
             ..job.effect.clone()
-        });
+        };
         // A wrong key is refused before anyone is asked.
         input.text_for(&job).await?;
         let mut sent = text::quoted(&input.input);
@@ -92,13 +92,16 @@ impl Tool for WriteJob {
             sent += &format!(" and the keys {}", text::quoted(&input.keys.join(" ")));
         }
         let summary = format!("Send {sent} to the running {}", job.command);
-        let plan = asking_if_revealing(Plan::new((Arc::clone(&job), input)), &job.effect);
-        Ok(plan.effect(effect).summary(summary))
+        let plan = Plan::new((Arc::clone(&job), input));
+        Ok(with_risks(plan, effect, &job.warnings).summary(summary))
     }
 
     async fn run(&self, call: &Call, (job, input): Self::Prepared) -> Result<CommandOutput> {
         let from = super::parse_cursor(input.cursor.as_deref())?.unwrap_or_else(|| job.lengths());
         let text = input.text_for(&job).await?;
+        if call.is_by_auto_mode {
+            job.enter_auto_mode().await;
+        }
         let typed_at = job.lengths();
         let send = async {
             let mut pipe = job.input.lock().await;

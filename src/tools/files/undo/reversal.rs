@@ -250,8 +250,9 @@ fn plan_locked(
         let path = WorkspacePath::show(path, Path::new(""));
         plan = plan.effect(Effect::Write { path, recursive });
     }
-    Ok(plan.map(|()| Reversal {
-        change: Change::new(view, lock, steps, journal.max_change()).holding(hold),
+    let change = Change::new(view, lock, steps, journal.max_change()).holding(hold);
+    Ok(plan.footprint(change.footprint()).map(|()| Reversal {
+        change,
         restored,
         steps: actions,
         notes: notes.into_iter().flatten().collect(),

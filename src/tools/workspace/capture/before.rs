@@ -12,6 +12,7 @@ use super::entry::{Original, State, Writers};
 use super::ledger::Event;
 use super::log::Line;
 use super::recorder::Recorder;
+use super::refusal::Refusal;
 use super::settling::staged_in;
 use crate::contract::{Kept, Node, stream};
 use crate::sandbox::commands::{Caller, Operation, Target};
@@ -29,8 +30,9 @@ enum Need {
 }
 
 impl Recorder {
-    /// The call may go on once this returns.
-    pub(super) fn before(&mut self, caller: Caller, operation: &Operation) {
+    /// Says whether the call may go on. What the daemon does in the command's name always may.
+    pub(super) fn before(&mut self, caller: Caller, operation: &Operation) -> bool {
+        self.is_strict = self.author.is_by_auto_mode && caller.thread != Caller::DAEMON.thread;
         let mut actions: Vec<_> = if operation.is_idle() {
             operation
                 .paths()
@@ -39,6 +41,14 @@ impl Recorder {
         } else {
             self.prepare(operation)
         };
+        self.is_strict = false;
+        let is_refused = std::mem::take(&mut self.must_refuse);
+        if is_refused {
+            // A file that counts as open by now is settled as after any open that failed.
+            for action in actions.extract_if(.., |action| !matches!(action, Action::Write(_))) {
+                self.conclude(action, false);
+            }
+        }
         actions.extend(operation.links().map(|link| Action::Idle(link.to_owned())));
         for action in actions {
             if action.shows() {
@@ -47,6 +57,12 @@ impl Recorder {
             self.pending.push(Pending::new(caller, action));
         }
         self.write_log();
+        !is_refused
+    }
+
+    fn refuse(&mut self, cause: Refusal, path: &Path) {
+        self.must_refuse = true;
+        self.refusals.add(cause, Some(path));
     }
 
     fn prepare(&mut self, operation: &Operation) -> Vec<Action> {
@@ -121,6 +137,9 @@ impl Recorder {
         for (path, found) in self.covered_names(target) {
             let is_small = found.node.size() <= SMALL_FILE_BYTES;
             self.touch(&path, &found, if is_small { Need::Whole } else { need });
+            if self.must_refuse {
+                break;
+            }
             let is_watched = path
                 .parent()
                 .is_some_and(|folder| self.watch.add(&self.root, folder));
@@ -320,6 +339,9 @@ impl Recorder {
     fn keep_contents_of(&mut self, folder: &Path) {
         for (path, found) in self.covered_below(folder) {
             self.touch(&path, &found, Need::Whole);
+            if self.must_refuse {
+                return;
+            }
         }
     }
 
@@ -329,7 +351,9 @@ impl Recorder {
         let mut folders = vec![top.to_owned()];
         while let Some(folder) = folders.pop() {
             let names = self.root.names_in(&folder);
-            if names == Err(Errno::ACCESS) {
+            if names == Err(Errno::ACCESS) && self.is_strict {
+                self.refuse(Refusal::Unreadable, &folder);
+            } else if names == Err(Errno::ACCESS) {
                 self.note_unseen("It moved a folder that the daemon may not read.");
             }
             for path in names
@@ -350,7 +374,8 @@ impl Recorder {
         covered
     }
 
-    /// Gives the path an entry that has what an undo will need.
+    /// Gives the path an entry that has what an undo will need. What cannot be kept is named in the
+    /// reply, and the command goes on. Where the recorder is strict, the call is refused instead.
     fn touch(&mut self, path: &Path, found: &Found, need: Need) {
         self.look_again(path, found);
         let Some(entry) = self.ledger.entries.get(path) else {
@@ -359,20 +384,28 @@ impl Recorder {
                 && let Some(log) = &mut self.log
             {
                 log.begin();
-                // What cannot be kept is named in the reply, and the command goes on.
-                drop(self.keep(path, &mut original, need));
+                if let Err(error) = self.keep(path, &mut original, need)
+                    && self.is_strict
+                {
+                    return self.refuse(Refusal::of(&error), path);
+                }
             }
             return self.apply(Event::Found(path.to_owned(), original, found.stamp));
         };
         if entry.before.kept == Kept::Prefix && need == Need::Whole {
             let mut original = entry.before.clone();
-            let is_kept = self.keep(path, &mut original, need).is_ok();
-            let kept = if is_kept {
-                original.kept
-            } else {
-                Kept::Nothing
+            let kept = match self.keep(path, &mut original, need) {
+                Ok(()) => original.kept,
+                Err(error) if self.is_strict => return self.refuse(Refusal::of(&error), path),
+                Err(_) => Kept::Nothing,
             };
             self.apply(Event::Kept(path.to_owned(), kept));
+        } else if self.is_strict
+            && entry.before.node.is_file()
+            && entry.before.kept == Kept::Nothing
+        {
+            // The job touched it with the operator's approval, before unasked input came.
+            self.refuse(Refusal::TooLarge, path);
         }
     }
 
@@ -380,6 +413,9 @@ impl Recorder {
     fn keep(&mut self, path: &Path, original: &mut Original, need: Need) -> io::Result<()> {
         let mut file = self.root.open_file(path)?.file;
         let size = original.node.size();
+        if need == Need::Whole && self.is_strict {
+            self.pack.reserve(size)?;
+        }
         let (kept, hash) = match need {
             Need::Whole => self.pack.keep(&file, size)?,
             Need::Length => (

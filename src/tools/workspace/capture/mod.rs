@@ -17,6 +17,7 @@ mod net;
 mod pack;
 mod recorder;
 mod recovery;
+mod refusal;
 mod settling;
 mod steps;
 
@@ -31,6 +32,7 @@ use self::entry::State;
 use self::log::Log;
 use self::recorder::Recorder;
 pub(super) use self::recovery::recover;
+use self::refusal::Refusal;
 use super::Workspace;
 use crate::contract::{Call, NetChange};
 use crate::sandbox::commands::{Caller, HeldCall, Operation};
@@ -83,6 +85,11 @@ impl Capture {
             capture: self,
             shared: self.shared.lock(),
         }
+    }
+
+    /// From now on the command destroys only what the journal can keep.
+    pub(crate) fn enter_auto_mode(&self) {
+        self.shared.lock().recorder.author.is_by_auto_mode = true;
     }
 
     fn keep_settling(&self) {
@@ -196,13 +203,18 @@ impl Capture {
     }
 }
 
+/// The held call must fail, since the journal cannot keep what it would destroy.
+pub(crate) struct NotKept;
+
 impl Turn<'_> {
     /// What the call would do, once the command's other calls on the same paths have been made.
-    pub(crate) fn operation(&mut self, call: &HeldCall<'_>) -> Option<Operation> {
-        let operation = self.await_own_calls(call)?;
+    pub(crate) fn operation(&mut self, call: &HeldCall<'_>) -> Result<Option<Operation>, NotKept> {
+        let Some(operation) = self.await_own_calls(call)? else {
+            return Ok(None);
+        };
         let others = self.capture.all.live(Some(self.capture));
         if others.is_empty() || operation.is_idle() {
-            return Some(operation);
+            return Ok(Some(operation));
         }
         // Two commands that each waited for the other with their own lock held would wait for ever.
         let paths: Vec<_> = operation.paths().collect();
@@ -210,22 +222,29 @@ impl Turn<'_> {
         self.await_own_calls(call)
     }
 
-    fn await_own_calls(&mut self, call: &HeldCall<'_>) -> Option<Operation> {
+    fn await_own_calls(&mut self, call: &HeldCall<'_>) -> Result<Option<Operation>, NotKept> {
         let recorder = &mut self.shared.recorder;
         let is_same_thread = |pending: &Pending| pending.caller.thread == call.caller.thread;
         recorder.catch_up(is_same_thread);
         loop {
-            let Ok(operation) = call.operation() else {
-                recorder.note_unseen(UNSEEN);
-                return None;
+            let operation = match call.operation() {
+                Ok(Some(operation)) => operation,
+                Ok(None) => return Ok(None),
+                Err(_) if recorder.author.is_by_auto_mode => {
+                    recorder.refusals.add(Refusal::Unseen, None);
+                    return Err(NotKept);
+                }
+                Err(_) => {
+                    recorder.note_unseen(UNSEEN);
+                    return Ok(None);
+                }
             };
-            let operation = operation?;
             if !recorder
                 .pending
                 .iter()
                 .any(|pending| pending.holds_up(&operation))
             {
-                return Some(operation);
+                return Ok(Some(operation));
             }
             let waiting = recorder.pending.len();
             recorder.catch_up(Pending::is_over);
@@ -236,14 +255,18 @@ impl Turn<'_> {
     }
 
     /// Keeps what the operation would destroy. After this, it may be carried out.
-    pub(crate) fn record(&mut self, caller: Caller, operation: &Operation) {
-        let shared = &mut *self.shared;
-        shared.recorder.before(caller, operation);
-        if operation.is_idle()
-            || (operation.paths().next().is_none() && shared.recorder.pending.is_empty())
-        {
-            return;
+    pub(crate) fn record(&mut self, caller: Caller, operation: &Operation) -> Result<(), NotKept> {
+        let recorder = &mut self.shared.recorder;
+        let may_go_on = recorder.before(caller, operation);
+        let is_outside = operation.paths().next().is_none() && recorder.pending.is_empty();
+        if !operation.is_idle() && !is_outside {
+            self.wake_settler();
         }
+        if may_go_on { Ok(()) } else { Err(NotKept) }
+    }
+
+    fn wake_settler(&mut self) {
+        let shared = &mut *self.shared;
         shared.unsynced_since.get_or_insert_with(Instant::now);
         shared.has_new_calls = true;
         if std::mem::take(&mut shared.is_settler_parked) {
@@ -259,7 +282,8 @@ impl Turn<'_> {
 
     /// Records an operation that the daemon carries out in the command's name.
     pub(crate) fn carry_out<T>(&mut self, operation: &Operation, work: impl FnOnce() -> T) -> T {
-        self.record(Caller::DAEMON, operation);
+        // The daemon's own calls are never refused.
+        let _ = self.record(Caller::DAEMON, operation);
         let result = work();
         let is_own = |pending: &Pending| pending.caller.thread == Caller::DAEMON.thread;
         self.shared.recorder.catch_up(is_own);

@@ -14,11 +14,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::entry::Original;
 use crate::contract::{CallId, Kept, PackSlot, stream};
-use crate::store::Journal;
+use crate::store::{Journal, Reservation};
 
 /// A larger file is copied by the kernel, which shares its blocks where it has reflinks.
 const MAX_BUFFERED_BYTES: u64 = 256 << 10;
 const BLOCK_BYTES: u64 = 4096;
+/// Room is set aside in pieces of this size, so that most files cost no query.
+const RESERVED_AT_ONCE: u64 = 1 << 20;
 
 pub(super) struct Pack {
     journal: Arc<Journal>,
@@ -28,24 +30,53 @@ pub(super) struct Pack {
     length: u64,
     /// How many more bytes the call may keep.
     room: u64,
+    /// In auto mode, the part of the token's limit that is set aside for what is not in rows yet.
+    reservation: Reservation,
+    /// How much of that is taken.
+    reserved_in_use: u64,
 }
 
 impl Pack {
-    pub(super) fn new(journal: &Arc<Journal>, call: CallId) -> Self {
+    pub(super) fn new(journal: &Arc<Journal>, call: CallId, token: &str) -> Self {
         Self {
             journal: Arc::clone(journal),
             call,
             file: None,
             length: 0,
             room: journal.max_change(),
+            reservation: Reservation::empty(journal, token),
+            reserved_in_use: 0,
         }
+    }
+
+    /// Makes sure that keeping `size` more bytes evicts nothing recent.
+    pub(super) fn reserve(&mut self, size: u64) -> io::Result<()> {
+        self.check_size(size)?;
+        let missing = (self.reserved_in_use + size).saturating_sub(self.reservation.bytes());
+        let mut grow = |bytes| self.reservation.grow(bytes).map_err(io::Error::other);
+        if missing > 0 && !grow(missing.max(RESERVED_AT_ONCE))? && !grow(missing)? {
+            return Err(io::ErrorKind::QuotaExceeded.into());
+        }
+        self.reserved_in_use += size;
+        Ok(())
+    }
+
+    /// For when all that was kept is in rows, which the journal counts itself.
+    pub(super) fn clear_reservation(&mut self) {
+        self.reservation.clear();
+        self.reserved_in_use = 0;
+    }
+
+    fn check_size(&self, size: u64) -> io::Result<()> {
+        if size > self.room {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        Ok(())
     }
 
     /// Keeps the first `size` bytes of `source`, which is at its start. Gives their hash too.
     pub(super) fn keep(&mut self, mut source: &File, size: u64) -> io::Result<(Kept, Hash)> {
-        if size > self.room {
-            return Err(io::ErrorKind::FileTooLarge.into());
-        }
+        self.check_size(size)?;
         let mut pack = match &self.file {
             Some(pack) => pack,
             None => self

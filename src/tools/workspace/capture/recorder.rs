@@ -16,8 +16,9 @@ use super::log::{Line, Log, NewLine};
 use super::names::HardLinks;
 use super::net::Net;
 use super::pack::Pack;
+use super::refusal::Refusals;
 use super::steps::MadeStep;
-use crate::contract::{Gaps, NetChange, Node, text};
+use crate::contract::{Gaps, NetChange, Node, Refused, text};
 use crate::sandbox::files::{FolderWatch, Root};
 use crate::store::{Author, Journal, StoreError};
 
@@ -57,6 +58,11 @@ pub(super) struct Recorder {
     /// The folders that this command has made skipped ones, by a marker.
     pub newly_marked: HashSet<PathBuf>,
     pub hard_links: HardLinks,
+    /// The held call is refused unless all that it would destroy can be kept.
+    pub is_strict: bool,
+    /// Something that the held call would destroy could not be kept.
+    pub must_refuse: bool,
+    pub refusals: Refusals,
     pub gaps: Gaps,
     stored_gaps: Gaps,
     /// How many steps are rows.
@@ -77,7 +83,7 @@ impl Recorder {
         Self {
             root: Arc::clone(root),
             journal: Arc::clone(journal),
-            pack: Pack::new(journal, author.call_id),
+            pack: Pack::new(journal, author.call_id, &author.token),
             author,
             base: base.to_owned(),
             ledger: Ledger::default(),
@@ -88,6 +94,9 @@ impl Recorder {
             skipped: SkippedFolders::default(),
             newly_marked: HashSet::new(),
             hard_links: HardLinks::default(),
+            is_strict: false,
+            must_refuse: false,
+            refusals: Refusals::default(),
             gaps: Gaps::default(),
             stored_gaps: Gaps::default(),
             written: 0,
@@ -182,6 +191,9 @@ impl Recorder {
         let stored = self.store(&mut count);
         self.skip_steps(count);
         self.has_failed = stored.is_err();
+        if !self.has_failed && self.ledger.entries.len() == 0 {
+            self.pack.clear_reservation();
+        }
         match stored {
             Ok(()) if self.is_log_full() => self.restart_log(),
             Ok(()) => {}
@@ -259,6 +271,10 @@ impl Recorder {
             not_kept,
             not_undoable,
             is_complete: self.gaps.unseen.is_none(),
+            refused: self.refusals.cause.map(|refusal| Refused {
+                paths: self.refusals.paths.iter().cloned().collect(),
+                cause: refusal.cause(),
+            }),
         }
     }
 

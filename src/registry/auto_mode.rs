@@ -1,0 +1,78 @@
+//! What auto mode needs besides the policy's yes: room in the journal.
+
+use super::attempt::Attempt;
+use super::{Operator, Registry};
+use crate::contract::{ErrorCode, Intent, Mode, Result, Token, blocking};
+use crate::policy::{Decision, Unasked};
+use crate::store::Reservation;
+use std::sync::Arc;
+
+use serde_json::json;
+
+/// For the person who is asked, and for the agent.
+pub(super) const NO_ROOM: &str = "Auto mode asks, because this token's journal is full of recent changes \
+    (undo.max_size_mb, undo.protect_hours). If this call runs, the oldest of them may leave the journal.";
+
+impl Attempt {
+    /// Says whether the call may run by auto mode. If so, its room is set aside until it ends.
+    pub(super) async fn enter_auto_mode(&mut self, intent: &Intent) -> Result<bool> {
+        let bytes = intent.journal_bytes;
+        let mut room = Reservation::empty(&self.registry.store.journal, self.context.token_name());
+        if bytes > 0 {
+            let reserve = move || room.grow(bytes).map(|has_room| has_room.then_some(room));
+            let Some(reserved) = blocking(reserve).await? else {
+                return Ok(false);
+            };
+            room = reserved;
+        }
+        self.auto_mode_room = Some(room);
+        Ok(true)
+    }
+}
+
+impl Registry {
+    pub(super) fn mode_of(&self, token: &Token) -> Mode {
+        token.mode().unwrap_or_else(|| self.scope.mode())
+    }
+
+    /// For after a switch. The waiting calls that auto mode covers are judged again, as if new.
+    pub(super) fn release_calls_to_auto_mode(&self) {
+        for ticket in self.approvals.pending() {
+            let request = &ticket.request;
+            let Ok(tool) = self.tools.get(&request.tool) else {
+                continue;
+            };
+            let mode = self.mode_of(&request.context.token);
+            if !request.lacks_room && Unasked::is_automatic(mode, tool.spec(), &request.intent) {
+                self.resolve(&ticket, Decision::Granted);
+            }
+        }
+    }
+}
+
+impl Operator {
+    /// `None` makes the token follow the daemon.
+    pub(crate) async fn set_token_mode(
+        &self,
+        name: &str,
+        mode: Option<Mode>,
+    ) -> Result<Arc<Token>> {
+        let registry = &self.registry;
+        let _turn = registry.administration.lock().await;
+        let token = self.live_token(name)?;
+        if token.is_operator() {
+            return Err(ErrorCode::InvalidRequest.with(format!(
+                "{name} is an operator's token. Only agents' tokens have a mode."
+            )));
+        }
+        if mode.unwrap_or_else(|| registry.scope.mode()) == Mode::Ask {
+            token.set_mode(mode);
+        }
+        self.record("change_token", json!({"name": name, "mode": mode}))
+            .await?;
+        registry.store.tokens.set_mode(&token, mode).await?;
+        registry.release_calls_to_auto_mode();
+        self.announce_access();
+        Ok(token)
+    }
+}

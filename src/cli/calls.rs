@@ -47,6 +47,9 @@ pub(super) struct CallsArgs {
     /// Only calls that changed something
     #[arg(long)]
     changed: bool,
+    /// Only errors, and commands that exited non-zero, timed out or were killed
+    #[arg(long)]
+    failed: bool,
     /// How many to show
     #[arg(long, default_value_t = 20)]
     limit: u32,
@@ -55,56 +58,65 @@ pub(super) struct CallsArgs {
     follow: bool,
 }
 
+fn outcome_of(call: &CallRecord) -> String {
+    let command = &call.command;
+    match command.exit_code {
+        _ if call.is_error() => call.outcome.clone(),
+        _ if command.timed_out => "timed out".to_owned(),
+        _ if command.killed => "killed".to_owned(),
+        Some(code) if code != 0 => format!("exit {code}"),
+        _ => call.outcome.clone(),
+    }
+}
+
 fn row(call: &CallRecord) -> [String; 6] {
-    let CallRecord {
-        call_id,
-        token,
-        tool,
-        outcome,
-        ..
-    } = call.clone();
     [
         call.time.local(),
-        call_id.to_string(),
-        token,
-        tool,
-        outcome,
+        call.call_id.to_string(),
+        call.token.clone(),
+        call.tool.clone(),
+        outcome_of(call),
         text::shortened(&call.arguments.to_string(), 60).into_owned(),
     ]
 }
 
-pub(super) async fn list(remote: &Remote, args: CallsArgs) -> Result {
-    let daemon = remote.operator()?;
-    if let Some(id) = &args.call_id {
-        let mut detail: CallDetail = daemon.get(&["v1", "calls", id]).await?;
-        let diff = detail
-            .call
-            .diff
-            .take_if(|_| !remote.json)
-            .unwrap_or_default();
-        return remote.show(&detail, |detail| {
-            format!("{:#}\n{diff}", serde_json::json!(detail))
-        });
+/// The long texts follow the JSON, as they were written.
+async fn show_one(remote: &Remote, id: &str) -> Result {
+    let mut detail: CallDetail = remote.operator()?.get(&["v1", "calls", id]).await?;
+    let mut texts = String::new();
+    if !remote.json {
+        let call = &mut detail.call;
+        texts = call.diff.take().unwrap_or_default();
+        for (name, printed) in [
+            ("stdout", call.command.stdout.take()),
+            ("stderr", call.command.stderr.take()),
+        ] {
+            if let Some(printed) = printed.filter(|printed| !printed.is_empty()) {
+                texts += &format!("--- {name}\n{}\n", printed.trim_end_matches('\n'));
+            }
+        }
     }
-    let (
-        Selection {
-            token,
-            session,
-            since,
-        },
-        changed,
-    ) = (args.selection, args.changed.then_some(true));
-    let (tool, outcome, path, limit) = (args.tool, args.outcome, args.path, Some(args.limit));
+    remote.show(&detail, |detail| {
+        format!("{:#}\n{texts}", serde_json::json!(detail))
+    })
+}
+
+pub(super) async fn list(remote: &Remote, args: CallsArgs) -> Result {
+    if let Some(id) = &args.call_id {
+        return show_one(remote, id).await;
+    }
+    let daemon = remote.operator()?;
     let query = CallQuery {
-        tool,
-        token,
-        session,
-        outcome,
-        path,
-        changed,
-        since,
-        limit,
-        cursor: None,
+        tool: args.tool,
+        token: args.selection.token,
+        session: args.selection.session,
+        outcome: args.outcome,
+        path: args.path,
+        changed: args.changed.then_some(true),
+        failed: args.failed.then_some(true),
+        since: args.selection.since,
+        limit: Some(args.limit),
+        ..CallQuery::default()
     };
     let page: CallList = daemon
         .json(daemon.request(Method::GET, &["v1", "calls"]).query(&query))
@@ -124,23 +136,41 @@ pub(super) async fn list(remote: &Remote, args: CallsArgs) -> Result {
             events = remote.reconnect().await?.1;
             continue;
         };
-        let filters = [
-            ("tool", &query.tool),
-            ("token", &query.token),
-            ("session", &query.session),
-            ("outcome", &query.outcome),
-        ];
-        let is_wanted = filters
-            .iter()
-            .all(|(field, wanted)| wanted.as_ref().is_none_or(|wanted| data[field] == *wanted));
-        match name.as_str() {
-            "lagged" => eprintln!("{} events came too fast to show.", data["missed"]),
-            "tool_call_finished" | "tool_call_error"
-                if is_wanted && (!args.changed || data["changed"] == true) =>
-            {
-                print(&serde_json::from_value(data)?)?
+        let call: CallRecord = match name.as_str() {
+            "tool_call_finished" | "tool_call_error" => serde_json::from_value(data)?,
+            // A job that fails does so after its call was shown as ok.
+            "job_ended" => {
+                let id = data["call_id"].as_str().unwrap_or_default();
+                let detail: CallDetail = remote.operator()?.get(&["v1", "calls", id]).await?;
+                if !detail.call.has_failed() {
+                    continue;
+                }
+                detail.call.without_results()
             }
-            _ => {}
+            "lagged" => {
+                eprintln!("{} events came too fast to show.", data["missed"]);
+                continue;
+            }
+            _ => continue,
+        };
+        if is_wanted(&query, &call) {
+            print(&call)?;
         }
     }
+}
+
+fn is_wanted(query: &CallQuery, call: &CallRecord) -> bool {
+    let texts = [
+        (&query.tool, Some(&call.tool)),
+        (&query.token, Some(&call.token)),
+        (&query.session, call.session.as_ref()),
+        (&query.outcome, Some(&call.outcome)),
+    ];
+    texts
+        .iter()
+        .all(|(wanted, found)| wanted.is_none() || wanted.as_ref() == *found)
+        && query.changed.is_none_or(|changed| changed == call.changed)
+        && query
+            .failed
+            .is_none_or(|failed| failed == call.has_failed())
 }

@@ -6,11 +6,11 @@ use std::time::Instant;
 
 use futures_util::future::BoxFuture;
 use serde::Serialize;
-use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    AskingCommand, CallId, HostRecord, HostVerdict, NetChange, Permission, Result, ToolContext,
+    AskingCommand, CallId, CommandEnd, HostRecord, HostVerdict, JobEnd, NetChange, Permission,
+    Result, ToolContext,
 };
 
 /// A report from a running tool.
@@ -35,8 +35,10 @@ pub(crate) trait Observer: Send + Sync {
     fn may_write(&self, path: &str, can_be_undone: bool) -> bool;
     /// Whether a reply would mask some of this text.
     fn hides_part_of(&self, text: &str) -> bool;
-    /// Records the end of work that outlived the call's reply.
-    fn job_ended(&self, end: Value);
+    /// For the call's own record, if its command ends before the reply.
+    fn command_ended(&self, end: CommandEnd);
+    /// Records the end of a command that outlived the call's reply.
+    fn job_ended(&self, end: JobEnd);
     /// Records what a command has changed, once it has ended.
     fn files_changed(&self, change: &NetChange) -> BoxFuture<'static, ()>;
 }

@@ -10,6 +10,11 @@ pub(crate) fn prefix(text: &str, max_bytes: usize) -> &str {
     &text[..text.floor_char_boundary(max_bytes)]
 }
 
+/// The longest end of `text` within `max_bytes` that starts on a character boundary.
+pub(crate) fn suffix(text: &str, max_bytes: usize) -> &str {
+    &text[text.ceil_char_boundary(text.len().saturating_sub(max_bytes))..]
+}
+
 /// How many of these bytes fit into `budget` bytes inside a JSON string.
 fn fitting(bytes: impl Iterator<Item = u8>, budget: usize) -> usize {
     let mut used = 0;

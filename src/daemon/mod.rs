@@ -157,7 +157,14 @@ impl DaemonBuilder {
         let secrets = Secrets::new(secrets, move |text| tokens.find(text).is_some());
         let policy = Policy::at_start(&settings, paused, runner.auto_warnings());
         warn_of_auto_mode(&policy, &store);
-        let registry = Arc::new(Registry::new(&settings, catalogue, store, secrets, policy)?);
+        let registry = Arc::new(Registry::new(
+            &settings,
+            catalogue,
+            store,
+            secrets,
+            policy,
+            root.path(),
+        )?);
         registry.load_lasting_grants().await?;
         for (author, paths) in cut_short {
             registry

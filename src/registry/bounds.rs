@@ -21,6 +21,10 @@ pub(super) const OUTPUT: Bounds = Bounds {
     whole: 2048,
 };
 
+/// Of each of a command's two streams, half from its start and half from its end.
+const PRINTED_BYTES: usize = 4096;
+const MIDDLE_MARK: &str = "\n[the middle is not kept]\n";
+
 /// Masking looks this far past the cut, so that the start of a secret is not left standing.
 const LOOKAHEAD: usize = 256;
 
@@ -38,6 +42,17 @@ pub(super) fn masked_text(text: &str, max_bytes: usize, secrets: &Secrets) -> St
             masked.len().saturating_sub(LOOKAHEAD).min(max_bytes)
         )
     )
+}
+
+/// It is masked before it is cut, since the end of a secret cannot be told from other text.
+pub(super) fn printed(text: &str, secrets: &Secrets) -> String {
+    let masked = secrets.mask(text);
+    if masked.len() <= PRINTED_BYTES {
+        return masked.into_owned();
+    }
+    let start = text::prefix(&masked, PRINTED_BYTES / 2);
+    let end = text::suffix(&masked, PRINTED_BYTES / 2);
+    [start, MIDDLE_MARK, end].concat()
 }
 
 fn digest(whole: &str, prefix: &str) -> Value {

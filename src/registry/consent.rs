@@ -177,6 +177,7 @@ impl Attempt {
     /// Succeeds only with `Approved` or `Granted`.
     async fn await_decision(&mut self, ticket: &Ticket) -> Result<Decision> {
         let id = &ticket.id;
+        self.record.approval_id = Some(id.clone());
         self.decided_by(format!("approval:{id}"));
         if self.patience.is_explicit || self.registry.events.is_watched() {
             self.wait_for(ticket.decided(), self.started + self.patience.wait)

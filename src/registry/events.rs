@@ -21,6 +21,7 @@ pub(crate) enum EventKind {
     ToolCallError,
     ApprovalRequested,
     ApprovalResolved,
+    JobEnded,
     PolicyChanged,
     AccessChanged,
 }

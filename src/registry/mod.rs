@@ -5,12 +5,13 @@ mod attempt;
 mod auto_mode;
 mod bounds;
 mod catalogue;
-mod changed_files;
+mod command_reports;
 mod consent;
 mod events;
 mod grants;
 mod hosts;
 mod metrics;
+mod named_paths;
 mod operator;
 mod pairing;
 mod reply;
@@ -19,6 +20,7 @@ mod resume;
 mod retries;
 
 use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -89,6 +91,8 @@ pub(crate) struct Registry {
     /// Keeps the check and the change of an operator's action together.
     administration: tokio::sync::Mutex<()>,
     tasks: TaskTracker,
+    /// Its real path.
+    workspace: PathBuf,
     hold: Duration,
     reply_cap: usize,
 }
@@ -100,6 +104,7 @@ impl Registry {
         store: Store,
         secrets: Secrets,
         policy: Policy,
+        workspace: &Path,
     ) -> Result<Self, SettingsError> {
         let stopping = CancellationToken::new();
         let registry = Self {
@@ -121,6 +126,7 @@ impl Registry {
             floods: Mutex::default(),
             administration: tokio::sync::Mutex::default(),
             tasks: TaskTracker::new(),
+            workspace: workspace.to_owned(),
             hold: Duration::from_secs(settings.server.hold_secs.into()),
             reply_cap: settings.limits.max_output_kb.get() as usize * 1024,
         };

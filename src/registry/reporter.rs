@@ -5,16 +5,16 @@ use std::time::Instant;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::sync::mpsc;
 
-use super::bounds::{self, for_record, masked_text};
-use super::changed_files::ChangedFiles;
+use super::bounds::masked_text;
+use super::command_reports::CommandReports;
 use super::hosts::AskedHosts;
 use super::{EventKind, Patience, Registry};
 use crate::contract::{
-    AskingCommand, CallId, HostRecord, HostVerdict, NetChange, Observer, Progress, Result,
-    ToolContext,
+    AskingCommand, CallId, CommandEnd, HostRecord, HostVerdict, JobEnd, NetChange, Observer,
+    Progress, Result, ToolContext,
 };
 use crate::policy::Grant;
 use crate::store::Record;
@@ -26,7 +26,7 @@ pub(super) struct Reporter {
     pub tool: String,
     pub caller: Option<mpsc::Sender<Progress>>,
     pub grant: Option<Arc<Grant>>,
-    pub changed_files: Arc<ChangedFiles>,
+    pub command_reports: Arc<CommandReports>,
     /// When the call arrived.
     pub started: Instant,
     pub patience: Patience,
@@ -82,26 +82,20 @@ impl Observer for Reporter {
 
     fn files_changed(&self, change: &NetChange) -> BoxFuture<'static, ()> {
         let token = self.context.token_name();
-        let recorded = self
-            .changed_files
-            .report(&self.registry, self.call_id, token, change);
+        let recorded =
+            self.command_reports
+                .report_files(&self.registry, self.call_id, token, change);
         // The log's failure shows in the next call, and the journal has the changes.
         recorded.map(drop).boxed()
     }
 
-    fn job_ended(&self, end: Value) {
-        let (call_id, token) = (self.call_id, self.context.token.name.clone());
-        let job = for_record(&end, bounds::OUTPUT, &self.registry.secrets);
-        self.registry.record_eventually(move |registry| {
-            registry
-                .store
-                .audit
-                .append(&Record::JobEnd {
-                    call_id,
-                    token: &token,
-                    job: job.clone(),
-                })
-                .map(|done| done.is_ok())
-        });
+    fn command_ended(&self, end: CommandEnd) {
+        self.command_reports.report_end(&self.registry, end);
+    }
+
+    fn job_ended(&self, end: JobEnd) {
+        let token = Arc::clone(&self.context.token);
+        self.command_reports
+            .report_job_end(&self.registry, self.call_id, token, end);
     }
 }

@@ -23,8 +23,8 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use self::routes::{
-    approvals, audit, calls, events, grants, health, jobs, media, metrics, pairings, policy, runs,
-    tokens, tool_calls, tools, undo,
+    activity, approvals, audit, calls, events, grants, health, jobs, media, metrics, pairings,
+    policy, runs, tokens, tool_calls, tools, undo,
 };
 use crate::agent::{Agent, Model};
 use crate::config::{Settings, megabytes};
@@ -62,6 +62,7 @@ fn api() -> OpenApiRouter<App> {
         .routes(routes!(grants::revoke_grant))
         .routes(routes!(calls::list_calls))
         .routes(routes!(calls::get_call))
+        .routes(routes!(activity::count_calls))
         .routes(routes!(jobs::list_jobs))
         .routes(routes!(jobs::get_job, jobs::end_job))
         .routes(routes!(jobs::forward_port))

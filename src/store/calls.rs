@@ -8,6 +8,14 @@ use sqlx::{QueryBuilder, Sqlite, SqlitePool};
 use super::{CallRecord, Result};
 use crate::contract::{CallId, HostRecord, Time};
 
+/// A search reads the records themselves, so one page looks through this many at most.
+const SEARCHED_FOR_PAGE: i64 = 20_000;
+
+/// Only a command has a job, so the others cost no look-up.
+const JOB_OF_CALL: &str = "iif(instr(record, '\"kind\":\"command\"'), (
+    SELECT job.record -> 'job' FROM audit AS job INDEXED BY audit_by_call
+    WHERE job.call_id = audit.call_id AND job.kind = 'job_end'), NULL)";
+
 #[derive(Debug, Default)]
 pub(crate) struct CallFilter {
     pub token: Option<String>,
@@ -17,17 +25,51 @@ pub(crate) struct CallFilter {
     /// A file, or a folder with all below it.
     pub path: Option<String>,
     pub changed: Option<bool>,
+    pub failed: Option<bool>,
+    /// Each must be part of a name, an outcome, an argument or a changed path.
+    pub words: Vec<String>,
     pub since: Option<Time>,
+    /// Only records from this number on.
+    pub from: Option<i64>,
     /// Only records before this number.
     pub before: Option<i64>,
 }
 
 #[derive(Clone)]
-pub(crate) struct CallQueries(SqlitePool);
+pub(crate) struct CallQueries(pub(super) SqlitePool);
 
 impl CallQueries {
     pub(super) fn new(pool: SqlitePool) -> Self {
         Self(pool)
+    }
+
+    /// Newest first, with the `before` of the next page if there may be one.
+    pub(crate) async fn page(
+        &self,
+        mut filter: CallFilter,
+        limit: u32,
+    ) -> Result<(Vec<CallRecord>, Option<i64>)> {
+        if !filter.words.is_empty() {
+            filter.from = self.start_of_search(&filter).await?;
+        }
+        let mut page = self.list(&filter, limit + 1).await?;
+        let mut next = filter.from;
+        if page.len() > limit as usize {
+            page.truncate(limit as usize);
+            next = page.last().map(|(seq, _)| *seq);
+        }
+        Ok((page.into_iter().map(|(_, call)| call).collect(), next))
+    }
+
+    /// `None` if one page can search all that is left.
+    async fn start_of_search(&self, filter: &CallFilter) -> Result<Option<i64>> {
+        let last = sqlx::query_scalar("SELECT coalesce(max(seq), 0) FROM audit");
+        let last: i64 = last.fetch_one(&self.0).await?;
+        let end = filter.before.unwrap_or(i64::MAX).clamp(0, last + 1);
+        let first = self
+            .first_recorded_since(filter.since.unwrap_or(Time::EPOCH))
+            .await?;
+        Ok(Some(end - SEARCHED_FOR_PAGE).filter(|start| *start > first))
     }
 
     /// The latest state of each call, newest first, with its record's number.
@@ -36,7 +78,8 @@ impl CallQueries {
         filter: &CallFilter,
         limit: u32,
     ) -> Result<Vec<(i64, CallRecord)>> {
-        let mut query = QueryBuilder::<Sqlite>::new("SELECT audit.seq, record FROM ");
+        let mut query = QueryBuilder::<Sqlite>::new("SELECT audit.seq, record, ");
+        query.push(JOB_OF_CALL).push(" FROM ");
         let order = self.push_source(&mut query, filter).await?;
         query.push(" AND (kind = 'call' OR audit.seq IN (SELECT seq FROM open_calls))");
         let texts = [
@@ -55,6 +98,17 @@ impl CallQueries {
         if let Some(changed) = filter.changed {
             query.push(" AND changed = ").push_bind(changed);
         }
+        if let Some(failed) = filter.failed {
+            query
+                .push(" AND EXISTS (SELECT 1 FROM failed_calls AS failed WHERE failed.seq = audit.seq) = ")
+                .push_bind(failed);
+        }
+        for word in &filter.words {
+            push_search(&mut query, word);
+        }
+        if let Some(from) = filter.from {
+            query.push(format_args!(" AND {order} >= ")).push_bind(from);
+        }
         if let Some(since) = filter.since {
             let first = self.first_recorded_since(since).await?;
             query.push(" AND time >= ").push_bind(since.to_string());
@@ -70,10 +124,15 @@ impl CallQueries {
         query
             .push(format_args!(" ORDER BY {order} DESC LIMIT "))
             .push_bind(limit);
-        let rows: Vec<(i64, String)> = query.build_query_as().fetch_all(&self.0).await?;
-        rows.into_iter()
-            .map(|(seq, record)| Ok((seq, serde_json::from_str(&record)?)))
-            .collect()
+        let rows: Vec<(i64, String, Option<String>)> =
+            query.build_query_as().fetch_all(&self.0).await?;
+        let mut calls = Vec::with_capacity(rows.len());
+        for (seq, record, job) in rows {
+            let call: CallRecord = serde_json::from_str(&record)?;
+            let job = job.as_deref().map(serde_json::from_str).transpose()?;
+            calls.push((seq, call.with_command_end(job.as_ref())));
+        }
+        Ok(calls)
     }
 
     /// Names the index to read, since SQLite has no statistics to tell which filter is the narrowest.
@@ -113,6 +172,10 @@ impl CallQueries {
             return Ok("audit.seq");
         }
         let outcome = filter.outcome.as_deref();
+        if filter.failed == Some(true) && filter.session.is_none() && outcome.is_none() {
+            query.push("failed_calls CROSS JOIN audit USING (seq) WHERE true");
+            return Ok("failed_calls.seq");
+        }
         query.push(if outcome == Some(CallRecord::RUNNING) {
             "audit NOT INDEXED WHERE audit.seq IN (SELECT seq FROM open_calls)"
         } else if filter.session.is_some() {
@@ -153,7 +216,8 @@ impl CallQueries {
                 .bind(id.to_string())
                 .fetch_all(&self.0)
                 .await?;
-        let (mut call, mut job) = (None, None);
+        let mut call: Option<CallRecord> = None;
+        let mut job = None;
         for (kind, record) in rows {
             match kind.as_str() {
                 "job_end" => job = Some(serde_json::from_str::<Value>(&record)?["job"].take()),
@@ -161,7 +225,7 @@ impl CallQueries {
                 _ => {}
             }
         }
-        Ok(call.map(|call| (call, job)))
+        Ok(call.map(|call| (call.with_command_end(job.as_ref()), job)))
     }
 
     /// The hosts that a call's command tried to reach, by name.
@@ -193,4 +257,24 @@ impl CallQueries {
             .map(|record| Ok(serde_json::from_str(record)?))
             .collect()
     }
+}
+
+/// ASCII letters match in either case.
+fn push_search(query: &mut QueryBuilder<Sqlite>, word: &str) {
+    let word = word.to_ascii_lowercase();
+    query
+        .push(" AND (instr(lower(concat_ws(' ', tool, token, session, record ->> 'username', outcome)), ")
+        .push_bind(word.clone())
+        .push(
+            ") OR EXISTS (SELECT 1 FROM json_tree(record, '$.arguments')
+               WHERE type = 'text' AND key IS NOT 'hash' AND instr(lower(atom), ",
+        )
+        .push_bind(word.clone())
+        .push(
+            ")) OR changed AND EXISTS (
+               SELECT 1 FROM audit AS later INDEXED BY audit_by_call, json_each(later.record, '$.paths')
+               WHERE later.call_id = audit.call_id AND later.kind = 'changes' AND instr(lower(atom), ",
+        )
+        .push_bind(word)
+        .push(")))");
 }

@@ -1,5 +1,6 @@
 //! What the daemon keeps in its data directory. The only code with SQL.
 
+mod activity;
 mod audit;
 mod calls;
 mod chain;
@@ -20,6 +21,7 @@ mod tokens;
 mod usage;
 mod writer;
 
+pub(crate) use activity::Interval;
 pub(crate) use audit::AuditLog;
 pub(crate) use calls::{CallFilter, CallQueries};
 pub(crate) use chain::{Chain, Verification};

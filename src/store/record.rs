@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use crate::contract::{CallId, Effect, HostRecord, Time};
+use crate::contract::{CallId, CommandEnd, Effect, HostRecord, Time};
 
 #[derive(Debug, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
@@ -18,6 +18,8 @@ pub(crate) enum Record<'a> {
         call_id: CallId,
         token: &'a str,
         job: Value,
+        #[serde(skip)]
+        has_failed: bool,
     },
     /// The files that a command changed. It follows the call's record.
     Changes {
@@ -80,12 +82,20 @@ pub(crate) struct CallRecord {
     pub outcome: String,
     /// The rule, grant or approval that let the call run, or that stopped it.
     pub decided_by: String,
+    /// The request for approval that it made or met, if any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval_id: Option<String>,
     pub duration_ms: u64,
     /// The call began to change something.
     pub changed: bool,
     /// Why it failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    #[serde(flatten)]
+    pub command: CommandEnd,
+    /// The paths in its arguments, where its effects do not tell them, as when it was refused.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub named_paths: Vec<String>,
     /// What it read, changed, ran or contacted; the first hundred. Only in the reply for one call.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub effects: Option<Vec<Effect>>,
@@ -101,4 +111,48 @@ impl CallRecord {
     pub(crate) const OK: &str = "ok";
     pub(crate) const RUNNING: &str = "running";
     pub(crate) const INTERRUPTED: &str = "interrupted";
+
+    pub(crate) fn is_error(&self) -> bool {
+        self.outcome != Self::OK && self.outcome != Self::RUNNING
+    }
+
+    pub(crate) fn has_failed(&self) -> bool {
+        self.is_error() || self.command.is_failure()
+    }
+
+    /// Without the long parts that the call gave or made.
+    pub(crate) fn without_results(self) -> Self {
+        Self {
+            output: None,
+            diff: None,
+            command: CommandEnd {
+                stdout: None,
+                stderr: None,
+                ..self.command
+            },
+            ..self
+        }
+    }
+
+    /// Adds how its command ended: from the end of its job, or from its output in a record of format 1.
+    pub(super) fn with_command_end(mut self, job: Option<&Value>) -> Self {
+        let runs_command = matches!(self.effects.as_deref(), Some([Effect::Command(_)]));
+        if !runs_command || self.tool == "write_job" || self.command.stdout.is_some() {
+            return self;
+        }
+        let text = |value: &Value| Some(value.as_str()?.to_owned());
+        match (job, &self.output) {
+            (Some(job), _) => {
+                self.command = CommandEnd::deserialize(job).unwrap_or_default();
+                self.command.stdout = text(&job["stdout"]).or(text(&job["stdout_end"]));
+                self.command.stderr = text(&job["stderr"]).or(text(&job["stderr_end"]));
+            }
+            (None, Some(output)) => {
+                self.command.exit_code = i32::deserialize(&output["exit_code"]).ok();
+                self.command.timed_out = output["timed_out"] == true;
+            }
+            (None, None) => {}
+        }
+        self
+    }
 }

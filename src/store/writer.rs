@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 
 use super::chain::{GENESIS, link};
 use super::database::{Database, OpenFiles};
-use super::{Record, Result, StoreError};
+use super::{CallRecord, Record, Result, StoreError};
 use crate::contract::{CallId, Effect, Time};
 
 const MAX_BATCH: usize = 256;
@@ -29,42 +29,59 @@ pub(super) enum Message {
 }
 
 /// A record, and what the tables beside the log need of it.
+#[derive(Default)]
 pub(super) struct Entry {
     json: String,
     paths: Vec<String>,
-    /// The paths find this call's record, and not the entry itself.
-    paths_of: Option<CallId>,
+    /// It goes into `failed_calls`, with this as `is_error`.
+    failure: Option<bool>,
+    /// The paths and the failure find this call's record, and not the entry itself.
+    belongs_to: Option<CallId>,
     opens: Option<CallId>,
     closes: Option<CallId>,
 }
 
 impl Entry {
     pub(super) fn of(record: &Record<'_>) -> Result<Self> {
-        let (effects, opens, closes) = match record {
-            Record::Intent(call) => (call.effects.as_deref(), Some(call.call_id), None),
-            Record::Call(call) => (call.effects.as_deref(), None, Some(call.call_id)),
-            _ => (None, None, None),
-        };
-        let paths = effects
-            .into_iter()
-            .flatten()
-            .filter_map(|effect| match effect {
-                Effect::Read { path, .. } | Effect::Write { path, .. } => Some(path.clone()),
-                Effect::Command(_) | Effect::Network { .. } | Effect::Action { .. } => None,
-            });
         let mut entry = Self {
             json: serde_json::to_string(record)?,
-            paths: paths.collect(),
-            paths_of: None,
-            opens,
-            closes,
+            ..Self::default()
         };
-        if let Record::Changes { call_id, paths, .. } = record {
-            entry.paths = paths.to_vec();
-            entry.paths_of = Some(*call_id);
+        match record {
+            Record::Intent(call) => {
+                entry.paths = paths_of(call);
+                entry.opens = Some(call.call_id);
+            }
+            Record::Call(call) => {
+                entry.paths = paths_of(call);
+                entry.failure = call.has_failed().then(|| call.is_error());
+                entry.closes = Some(call.call_id);
+            }
+            Record::Changes { call_id, paths, .. } => {
+                entry.paths = paths.to_vec();
+                entry.belongs_to = Some(*call_id);
+            }
+            Record::JobEnd {
+                call_id,
+                has_failed,
+                ..
+            } => {
+                entry.failure = has_failed.then_some(false);
+                entry.belongs_to = Some(*call_id);
+            }
+            _ => {}
         }
         Ok(entry)
     }
+}
+
+fn paths_of(call: &CallRecord) -> Vec<String> {
+    let effects = call.effects.iter().flatten();
+    let touched = effects.filter_map(|effect| match effect {
+        Effect::Read { path, .. } | Effect::Write { path, .. } => Some(path),
+        Effect::Command(_) | Effect::Network { .. } | Effect::Action { .. } => None,
+    });
+    touched.chain(&call.named_paths).cloned().collect()
 }
 
 #[derive(Clone, Copy)]
@@ -175,12 +192,16 @@ fn append(log: &Connection, head: &mut Head, entries: &[Entry]) -> rusqlite::Res
         head.hash = link(&head.hash, &record);
         head.written += record.len() as i64;
         add_record.execute((head.seq, &record, head.hash.as_bytes(), head.written))?;
-        let found_record = match entry.paths_of {
+        let found_record = match entry.belongs_to {
             Some(call) => record_of(log, call)?.unwrap_or(head.seq),
             None => head.seq,
         };
         for path in &entry.paths {
             add_path.execute((path, found_record))?;
+        }
+        if let Some(is_error) = entry.failure {
+            log.prepare_cached("INSERT OR IGNORE INTO failed_calls VALUES (?, ?)")?
+                .execute((found_record, is_error))?;
         }
         if let Some(id) = entry.opens {
             open_call.execute((id.to_string(), head.seq))?;

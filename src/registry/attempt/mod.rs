@@ -16,10 +16,10 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::bounds::masked_text;
-use super::changed_files::ChangedFiles;
+use super::command_reports::CommandReports;
 use super::retries::Key;
 use super::{CallRequest, Patience, Registered, Registry, Reply, resume};
-use crate::contract::{CallId, Progress, Result, Time, ToolContext, ToolError};
+use crate::contract::{CallId, CommandEnd, Progress, Result, Time, ToolContext, ToolError};
 use crate::policy::Grant;
 use crate::store::{CallRecord, Reservation};
 
@@ -47,7 +47,7 @@ pub(super) struct Attempt {
     /// Set if only auto mode let the call run.
     pub auto_mode_room: Option<Reservation>,
     progress: Option<mpsc::Sender<Progress>>,
-    changed_files: Arc<ChangedFiles>,
+    command_reports: Arc<CommandReports>,
     has_run: bool,
     has_intent: bool,
 }
@@ -86,9 +86,12 @@ pub(super) async fn serve(
         arguments: Value::Null,
         outcome: CallRecord::RUNNING.to_owned(),
         decided_by: "rate_guard".to_owned(),
+        approval_id: None,
         duration_ms: 0,
         changed: false,
         error: None,
+        command: CommandEnd::default(),
+        named_paths: Vec::new(),
         effects: None,
         output: None,
         diff: None,
@@ -107,7 +110,7 @@ pub(super) async fn serve(
         cancel,
         idempotency: None,
         progress,
-        changed_files: Arc::default(),
+        command_reports: Arc::default(),
         has_run: false,
         has_intent: false,
     };

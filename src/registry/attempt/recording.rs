@@ -6,9 +6,9 @@ use futures_util::FutureExt;
 use serde_json::{Value, json};
 
 use super::Attempt;
-use crate::contract::{Intent, Result, ToolError, text};
+use crate::contract::{Effect, Intent, Result, ToolError, text};
 use crate::registry::bounds::{self, for_record, masked_text};
-use crate::registry::{EventKind, Reply};
+use crate::registry::{EventKind, Reply, named_paths};
 use crate::store::{CallRecord, Record};
 
 const MAX_RECORDED_EFFECTS: usize = 100;
@@ -45,6 +45,21 @@ impl Attempt {
             .map(|diff| masked_text(diff, MAX_RECORDED_DIFF, secrets));
     }
 
+    /// For the calls whose effects do not hold their paths: those never planned, and those with `reveal`.
+    fn note_named_paths(&mut self) {
+        let is_wanted = match self.record.effects.as_deref() {
+            None => true,
+            Some([Effect::Command(command)]) => !command.reveal.is_empty(),
+            Some(_) => false,
+        };
+        if is_wanted {
+            let arguments = &self.record.arguments;
+            let paths = named_paths::find(arguments, &self.context, &self.registry.workspace);
+            let mask = |path: &String| masked_text(path, 4096, &self.registry.secrets);
+            self.record.named_paths = paths.iter().map(mask).collect();
+        }
+    }
+
     pub(super) async fn record_intent(&mut self) -> Result<()> {
         if !self.has_intent {
             self.hold_key().await?;
@@ -72,11 +87,7 @@ impl Attempt {
 
     pub(super) fn publish(&self, kind: EventKind) {
         self.registry.events.publish(kind, &self.context.token, || {
-            json!(CallRecord {
-                output: None,
-                diff: None,
-                ..self.record.clone()
-            })
+            json!(self.record.clone().without_results())
         });
     }
 
@@ -99,6 +110,7 @@ impl Attempt {
                 ..error
             }
         }));
+        self.note_named_paths();
         let registry = Arc::clone(&self.registry);
         let record = &mut self.record;
         record.duration_ms = reply.duration_ms;
@@ -112,7 +124,7 @@ impl Attempt {
                 record.error = Some(masked_text(&error.detail, 1024, &registry.secrets));
             }
         }
-        let recorded = self.changed_files.record_call(&registry, record).await;
+        let recorded = self.command_reports.record_call(&registry, record).await;
         tracing::debug!(call = %record.call_id, token = record.token, tool = ?record.tool, outcome = record.outcome, ms = record.duration_ms);
         self.count(&self.record.outcome);
         self.settle_key(self.has_run.then_some(&reply)).await;

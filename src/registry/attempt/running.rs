@@ -31,7 +31,7 @@ impl Attempt {
             tool: self.record.tool.clone(),
             caller: self.progress.clone(),
             grant: self.grant.clone(),
-            changed_files: Arc::clone(&self.changed_files),
+            command_reports: Arc::clone(&self.command_reports),
             started: self.started,
             patience: self.patience,
             asked_hosts: AskedHosts::default(),

@@ -16,6 +16,7 @@ use crate::server::{App, Problem};
 use crate::store::{CallFilter, CallRecord};
 
 const MAX_PAGE: u32 = 1000;
+const MAX_WORDS: usize = 10;
 
 #[derive(Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -27,10 +28,15 @@ pub(crate) struct CallQuery {
     pub session: Option<String>,
     /// `ok`, an error code, `running` or `interrupted`.
     pub outcome: Option<String>,
-    /// Calls that read or changed this file, or something below this folder. From the workspace root.
+    /// Calls that read, changed or were refused this file, or something below this folder. From the workspace root.
     pub path: Option<String>,
     /// Calls that began to change something, or the others.
     pub changed: Option<bool>,
+    /// Errors, and commands that exited non-zero, timed out or were killed; or the others.
+    pub failed: Option<bool>,
+    /// Up to ten words. Each must be part of a name, the outcome, an argument or a changed path. A page
+    /// looks through 20,000 records, so it can be short or empty and still have a `next`.
+    pub search: Option<String>,
     /// Calls at or after this time.
     #[param(value_type = Option<String>, format = DateTime)]
     pub since: Option<Time>,
@@ -64,6 +70,8 @@ pub(crate) async fn list_calls(
         outcome,
         path,
         changed,
+        failed,
+        search,
         mut since,
         limit,
         cursor,
@@ -91,6 +99,13 @@ pub(crate) async fn list_calls(
             .trim_end_matches('/')
             .to_owned()
     });
+    let search = search.unwrap_or_default();
+    let words: Vec<_> = search.split_whitespace().map(str::to_owned).collect();
+    if words.len() > MAX_WORDS {
+        return Err(Problem::invalid(format!(
+            "search may have {MAX_WORDS} words at most."
+        )));
+    }
     let filter = CallFilter {
         token,
         tool,
@@ -98,26 +113,21 @@ pub(crate) async fn list_calls(
         outcome,
         path,
         changed,
+        failed,
+        words,
         since,
+        from: None,
         before,
     };
-    let mut page = app.registry.store.calls.list(&filter, limit + 1).await?;
-    let has_more = page.len() > limit as usize;
-    page.truncate(limit as usize);
-    let next = page
-        .last()
-        .filter(|_| has_more)
-        .map(|(seq, _)| seq.to_string());
-    let calls = page
-        .into_iter()
-        .map(|(_, call)| CallRecord {
-            effects: None,
-            output: None,
-            diff: None,
-            ..call
-        })
-        .collect();
-    Ok(Json(CallList { calls, next }))
+    let (calls, next) = app.registry.store.calls.page(filter, limit).await?;
+    let in_brief = |call: CallRecord| CallRecord {
+        effects: None,
+        ..call.without_results()
+    };
+    Ok(Json(CallList {
+        calls: calls.into_iter().map(in_brief).collect(),
+        next: next.map(|seq| seq.to_string()),
+    }))
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]

@@ -15,7 +15,8 @@ use crate::server::auth::Bearer;
 /// Follow calls as they happen
 ///
 /// Server-sent events named `tool_call_started`, `tool_call_progress`, `tool_call_finished`, `tool_call_error`,
-/// `approval_requested` and `approval_resolved`, each with JSON data. An agent sees only its own token's.
+/// `job_ended`, `approval_requested` and `approval_resolved`, each with JSON data. An agent sees only its own token's.
+/// The operator also gets `policy_changed`, and `access_changed` when grants or tokens change.
 /// A listener that falls 1024 events behind gets `lagged` with the number that it missed.
 ///
 /// While the operator is connected here, calls that need approval are held instead of refused.

@@ -1,5 +1,6 @@
 //! One file for each resource. The doc comments are the API's documentation.
 
+pub(crate) mod activity;
 pub(crate) mod approvals;
 pub(crate) mod audit;
 pub(crate) mod calls;

@@ -43,8 +43,19 @@ pub(super) struct End {
     /// `None` when the daemon ended it.
     pub exit_code: Option<i32>,
     pub timed_out: bool,
+    /// For passing a limit other than its time.
+    pub is_killed: bool,
     pub note: Option<String>,
     pub at: Instant,
+}
+
+/// Why the daemon ends a command.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Cause {
+    TimeLimit,
+    OtherLimit,
+    Stop,
+    TokenEnded,
 }
 
 /// Where a job's changes are learned.
@@ -380,10 +391,10 @@ impl Job {
         let limits = &oversight.runner.sandbox.settings;
         let secs = invocation.time_limit.as_secs();
         let deadline = tokio::time::Instant::from_std(self.started + invocation.time_limit);
-        let (note, timed_out, politely) = loop {
+        let (note, cause) = loop {
             tokio::select! {
                 exit_code = running.process.child.wait() => {
-                    return End { exit_code, timed_out: false, note: None, at: Instant::now() };
+                    return End { exit_code, timed_out: false, is_killed: false, note: None, at: Instant::now() };
                 }
                 () = tokio::time::sleep_until(deadline) => {
                     let note = if invocation.is_listed {
@@ -391,19 +402,19 @@ impl Job {
                     } else {
                         format!("It was stopped at its time limit of {secs} s. For longer work, raise timeout_secs.")
                     };
-                    break (note, true, true);
+                    break (note, Cause::TimeLimit);
                 }
-                () = self.stop.cancelled() => break ("It was stopped before it finished.".to_owned(), false, true),
+                () = self.stop.cancelled() => break ("It was stopped before it finished.".to_owned(), Cause::Stop),
                 () = self.stop_for_operator.cancelled() => {
-                    break ("The operator stopped it. Ask the user before you start it again.".to_owned(), false, true);
+                    break ("The operator stopped it. Ask the user before you start it again.".to_owned(), Cause::Stop);
                 }
-                () = self.token.ended() => break ("It was stopped, because its token ended.".to_owned(), false, false),
+                () = self.token.ended() => break ("It was stopped, because its token ended.".to_owned(), Cause::TokenEnded),
                 () = tokio::time::sleep(TICK) => {}
             }
             self.report(observer, reported).await;
             if !running.keep_guarded().await {
                 let note = "It was killed, because a denied file was replaced and could not be hidden from it again.";
-                break (note.to_owned(), false, false);
+                break (note.to_owned(), Cause::OtherLimit);
             }
             let Usage { processes, memory } = running.process.usage().await;
             if processes > limits.max_processes.get() as usize {
@@ -412,8 +423,7 @@ impl Job {
                         "It was killed for having over {} processes (commands.max_processes).",
                         limits.max_processes
                     ),
-                    false,
-                    false,
+                    Cause::OtherLimit,
                 );
             }
             if memory > megabytes(limits.max_memory_mb) {
@@ -422,15 +432,16 @@ impl Job {
                         "It was killed for using over {} MB (commands.max_memory_mb).",
                         limits.max_memory_mb
                     ),
-                    false,
-                    false,
+                    Cause::OtherLimit,
                 );
             }
         };
+        let politely = matches!(cause, Cause::TimeLimit | Cause::Stop);
         running.process.end(politely).await;
         End {
             exit_code: None,
-            timed_out,
+            timed_out: cause == Cause::TimeLimit,
+            is_killed: cause == Cause::OtherLimit,
             note: Some(note),
             at: Instant::now(),
         }

@@ -4,12 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use serde_json::json;
 use tokio::io::AsyncWriteExt;
 use tokio_util::task::TaskTracker;
 
 use super::git_guard::OwnRepositories;
-use super::job::Job;
+use super::job::{End, Job};
 use super::job_tools::typed;
 use super::network::{Loopbacks, MAX_CONNECTIONS};
 use super::output::{Limits, Output};
@@ -17,7 +16,9 @@ use super::planning::Invocation;
 use super::reply::CommandOutput;
 use super::reveal::RevealedFiles;
 use super::running::Running;
-use crate::contract::{Call, ErrorCode, PerTokenLimit, Permit, Result, Token, blocking, text};
+use crate::contract::{
+    Call, CommandEnd, ErrorCode, JobEnd, PerTokenLimit, Permit, Result, Token, blocking, text,
+};
 use crate::sandbox::commands::{CommandSandbox, Sockets};
 use crate::tools::Workspace;
 use crate::upstream::web::Web;
@@ -27,6 +28,8 @@ const TERMINAL_START_TIME: Duration = Duration::from_secs(2);
 /// A command that is waited for seldom becomes a job, so it is refused only well past the limit.
 const COMMANDS_FOR_EACH_JOB: usize = 2;
 const ENDED_JOBS_KEPT_FOR: Duration = Duration::from_secs(3600);
+/// The registry keeps less of each stream. The rest lets it mask a secret that its cut would split.
+const PRINTED_FOR_RECORD: usize = 32 << 10;
 
 /// Sends a command its input.
 async fn feed(job: &Job, text: Option<String>, stays_open: bool) {
@@ -39,6 +42,28 @@ async fn feed(job: &Job, text: Option<String>, stays_open: bool) {
         }
     }
     input.take_if(|_| !stays_open);
+}
+
+async fn describe_end(job: &Job, end: &End) -> CommandEnd {
+    let printed = |output: &mut Output| {
+        let streams = output.streams.each_ref();
+        streams.map(|stream| stream.summary(PRINTED_FOR_RECORD).text)
+    };
+    let [stdout, stderr] = job.with_output(printed).await;
+    CommandEnd {
+        exit_code: end.exit_code,
+        timed_out: end.timed_out,
+        killed: end.is_killed,
+        stdout: Some(stdout),
+        stderr: Some(stderr),
+    }
+}
+
+/// For the call's own record, if the command has ended by now.
+async fn report_end(call: &Call, job: &Job) {
+    if let Some(end) = job.end() {
+        call.observer.command_ended(describe_end(job, &end).await);
+    }
 }
 
 pub(crate) struct Runner {
@@ -117,6 +142,7 @@ impl Runner {
                 () = call.cancel.cancelled() => {
                     job.stop.cancel();
                     job.ended().await;
+                    report_end(call, &job).await;
                     return Err(ErrorCode::Cancelled.with(format!(
                         "The call was cancelled, so the command was stopped. It may have done part of its work, as call {}.",
                         call.id
@@ -126,6 +152,7 @@ impl Runner {
         }
         let mut output = CommandOutput::of(&job, background.then_some([0, 0]), call).await;
         output.background = background;
+        report_end(call, &job).await;
         if output.job_id.is_some() {
             self.record_end(call, &job);
         }
@@ -230,16 +257,12 @@ impl Runner {
         self.tasks.spawn(async move {
             job.ended().await;
             let Some(end) = job.end() else { return };
-            let [stdout, stderr] = job.with_output(|output| output.ends(500)).await;
-            observer.job_ended(json!({
-                "job_id": job.id,
-                "exit_code": end.exit_code,
-                "timed_out": end.timed_out,
-                "duration_ms": (end.at - job.started).as_millis() as u64,
-                "note": end.note,
-                "stdout_end": stdout,
-                "stderr_end": stderr,
-            }));
+            observer.job_ended(JobEnd {
+                job_id: job.id.clone(),
+                duration_ms: (end.at - job.started).as_millis() as u64,
+                command: describe_end(&job, &end).await,
+                note: end.note,
+            });
         });
     }
 

@@ -1,0 +1,42 @@
+//! Counting calls over time. It reads only indexes, so a span of any length is quick.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{CallQueries, Result};
+use crate::contract::Time;
+
+/// The calls that ended from `start` until the next interval's.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(crate) struct Interval {
+    pub start: Time,
+    pub calls: u64,
+    /// Those of them that `failed=true` finds.
+    pub failed: u64,
+}
+
+impl CallQueries {
+    /// One interval from each of these times, which are in order. The last one has no end.
+    pub(crate) async fn count_from(&self, starts: &[Time]) -> Result<Vec<Interval>> {
+        let mut intervals = Vec::new();
+        let mut end = i64::MAX;
+        for &start in starts.iter().rev() {
+            let first = self.first_recorded_since(start).await?;
+            let count = sqlx::query_as(
+                "SELECT (SELECT count(*) FROM audit INDEXED BY audit_by_outcome
+                         WHERE outcome = 'ok' AND seq >= ?1 AND seq < ?2) + coalesce(sum(is_error), 0),
+                        count(*)
+                 FROM failed_calls WHERE seq >= ?1 AND seq < ?2",
+            );
+            let (calls, failed) = count.bind(first).bind(end).fetch_one(&self.0).await?;
+            intervals.push(Interval {
+                start,
+                calls,
+                failed,
+            });
+            end = first;
+        }
+        intervals.reverse();
+        Ok(intervals)
+    }
+}

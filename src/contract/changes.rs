@@ -1,9 +1,11 @@
 //! The net change that a command has made to the workspace.
 
+use std::fmt;
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 /// A file that was made and removed again is not in it. A `.git` counts as one path, and a folder
 /// only where nothing in it does.
@@ -36,13 +38,19 @@ pub(crate) struct ChangedPath {
     pub from: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum PathChange {
     Created,
     Modified,
     Deleted,
     Moved,
+}
+
+impl fmt::Display for PathChange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
 }
 
 impl NetChange {

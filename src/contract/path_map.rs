@@ -47,6 +47,10 @@ impl<T> PathMap<T> {
         self.0.iter().map(|(path, value)| (path.as_ref(), value))
     }
 
+    pub(crate) fn into_entries(self) -> impl Iterator<Item = (PathBuf, T)> {
+        self.0.into_iter().map(|(path, value)| (path.into(), value))
+    }
+
     /// Without the folder itself.
     pub(crate) fn below(&self, folder: &Path) -> impl Iterator<Item = (&Path, &T)> {
         let ending_in = |last: &str| [folder.as_os_str(), OsStr::new(last)].join(OsStr::new(""));

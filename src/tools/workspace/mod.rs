@@ -6,6 +6,7 @@ mod change;
 mod commit;
 mod keep;
 mod markers;
+mod net;
 mod ownership;
 mod planned;
 mod recovery;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 
 pub(crate) use capture::{Capture, Captures, NotKept, Turn};
 pub use change::Change;
+pub(crate) use net::{Net, Row};
 pub(crate) use ownership::whereabouts;
 pub(crate) use planned::{Piece, PlannedStep};
 pub(crate) use rewrite::Existing;

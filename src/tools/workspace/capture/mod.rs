@@ -13,7 +13,6 @@ mod entry;
 mod ledger;
 mod log;
 mod names;
-mod net;
 mod pack;
 mod recorder;
 mod recovery;

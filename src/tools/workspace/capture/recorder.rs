@@ -14,13 +14,13 @@ use super::entry::State;
 use super::ledger::{Busy, Event, Ledger};
 use super::log::{Line, Log, NewLine};
 use super::names::HardLinks;
-use super::net::Net;
 use super::pack::Pack;
 use super::refusal::Refusals;
 use super::steps::MadeStep;
 use crate::contract::{Gaps, NetChange, Node, Refused, text};
 use crate::sandbox::files::{FolderWatch, Root};
 use crate::store::{Author, Journal, StoreError};
+use crate::tools::workspace::Net;
 
 /// Beyond these, entries become rows while the command runs, and its log starts afresh.
 const MAX_ENTRIES: usize = 20_000;
@@ -305,7 +305,7 @@ impl Recorder {
 
 #[derive(Clone, Default)]
 struct Tally {
-    net: Net,
+    net: Net<()>,
     /// The paths of the steps that cannot be undone.
     lost: Vec<PathBuf>,
     first_in_doubt: Option<PathBuf>,
@@ -314,7 +314,7 @@ struct Tally {
 impl Tally {
     fn add(&mut self, made: &MadeStep) {
         if !made.only_refreshes_index {
-            self.net.add(&made.step);
+            self.net.add(&made.step, ());
         }
         let path = || made.step.target().to_owned();
         if !made.can_be_undone() {

@@ -16,6 +16,7 @@ mod path;
 mod path_map;
 mod per_token_limit;
 mod plan;
+pub(crate) mod review;
 pub(crate) mod schema;
 pub(crate) mod stream;
 pub(crate) mod text;

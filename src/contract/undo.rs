@@ -49,6 +49,9 @@ pub(crate) struct UndoReport {
     pub restored: Vec<String>,
     /// What happened at each path, or would in a dry run.
     pub steps: Vec<UndoStep>,
+    /// In a dry run, what it would do to the first twenty text files, as a unified diff.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub diff: Option<String>,
     /// Names all that this report says, for `expected_plan`.
     pub plan: String,
     /// Whether the undo can itself be undone. If not, it needs `force`.

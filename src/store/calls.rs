@@ -1,6 +1,6 @@
 //! Finding calls in the audit log.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 use sqlx::{QueryBuilder, Sqlite, SqlitePool};
@@ -26,6 +26,8 @@ pub(crate) struct CallFilter {
     pub path: Option<String>,
     pub changed: Option<bool>,
     pub failed: Option<bool>,
+    /// Only calls that name a host, or whose command may go through the proxy.
+    pub names_hosts: bool,
     /// Each must be part of a name, an outcome, an argument or a changed path.
     pub words: Vec<String>,
     pub since: Option<Time>,
@@ -102,6 +104,11 @@ impl CallQueries {
             query
                 .push(" AND EXISTS (SELECT 1 FROM failed_calls AS failed WHERE failed.seq = audit.seq) = ")
                 .push_bind(failed);
+        }
+        if filter.names_hosts {
+            query.push(
+                r#" AND (instr(record, '"kind":"network"') OR instr(record, '"network":"hosts"'))"#,
+            );
         }
         for word in &filter.words {
             push_search(&mut query, word);
@@ -226,6 +233,36 @@ impl CallQueries {
             }
         }
         Ok(call.map(|call| (call.with_command_end(job.as_ref()), job)))
+    }
+
+    /// The latest state of each of these calls that the log has.
+    pub(crate) async fn get_many(&self, ids: BTreeSet<&String>) -> Result<Vec<CallRecord>> {
+        let records = sqlx::query_scalar(
+            "SELECT (SELECT record FROM audit WHERE call_id = ids.value AND kind IN ('intent', 'call')
+                     ORDER BY seq DESC LIMIT 1)
+             FROM json_each(?) AS ids",
+        );
+        let records: Vec<Option<String>> = records
+            .bind(serde_json::to_string(&ids)?)
+            .fetch_all(&self.0)
+            .await?;
+        let records = records.iter().flatten();
+        records
+            .map(|record| Ok(serde_json::from_str(record)?))
+            .collect()
+    }
+
+    /// The first of the paths that a call's command changed.
+    pub(crate) async fn changed_paths(&self, id: CallId, limit: usize) -> Result<Vec<String>> {
+        let paths = sqlx::query_scalar(
+            "SELECT value FROM audit, json_each(record, '$.paths')
+             WHERE call_id = ? AND kind = 'changes' LIMIT ?",
+        );
+        Ok(paths
+            .bind(id.to_string())
+            .bind(limit as i64)
+            .fetch_all(&self.0)
+            .await?)
     }
 
     /// The hosts that a call's command tried to reach, by name.

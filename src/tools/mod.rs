@@ -17,6 +17,7 @@ use std::sync::Arc;
 
 pub(crate) use bridged::bridged_tools;
 pub(crate) use commands::{JobDetail, JobInfo, Runner, custom_tools};
+pub(crate) use files::Reviewer;
 use schemars::JsonSchema;
 use serde::Deserialize;
 pub use workspace::{Change, Workspace};

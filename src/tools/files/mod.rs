@@ -6,6 +6,7 @@ mod list_files;
 mod listing;
 mod move_file;
 mod read_file;
+mod review;
 mod search;
 mod search_files;
 mod undo;
@@ -13,6 +14,7 @@ mod write_file;
 
 use std::time::Duration;
 
+pub(crate) use self::review::Reviewer;
 use super::Workspace;
 use crate::contract::{
     AnyTool, Approval, ErrorCode, GrantLimit, PerTokenLimit, Permission, ToolSpec,

@@ -17,10 +17,10 @@ mod picture;
 mod preview;
 mod rehearsal;
 mod reversal;
-mod selection;
+pub(super) mod selection;
 mod undo_calls;
 mod undo_change;
-mod unjournalled;
+pub(super) mod unjournalled;
 mod verbs;
 
 pub(super) use undo_calls::UndoCalls;

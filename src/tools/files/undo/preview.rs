@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::contract::{Node, Step, WorkspacePath};
 use crate::sandbox::files::Root;
 use crate::store::Journal;
-use crate::tools::text::{TextFile, unified_diff};
+use crate::tools::text::{CUT_MARK, TextFile, unified_diff};
 use crate::tools::workspace::{Piece, PlannedStep};
 
 /// The preview shows the diffs of this many files, each of at most this size.
@@ -35,11 +35,12 @@ pub(super) fn diff(root: &Root, journal: &Journal, steps: &[PlannedStep]) -> Opt
             if root.denies(&place, false) {
                 continue;
             }
+            if files == PREVIEWED_FILES {
+                diff += CUT_MARK;
+                break;
+            }
             diff.extend(file_diff(root, journal, planned, &place));
             files += 1;
-        }
-        if files == PREVIEWED_FILES {
-            break;
         }
     }
     Some(diff).filter(|diff| !diff.is_empty())

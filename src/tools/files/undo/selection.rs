@@ -15,7 +15,7 @@ use crate::store::{ChangeFilter, Journal, Loss, StoredChange, StoredStep};
 use crate::tools::workspace::whereabouts;
 
 #[derive(Clone)]
-pub(super) struct Wanted {
+pub(in crate::tools::files) struct Wanted {
     pub changes: ChangeFilter,
     /// From the workspace root. Empty for all.
     pub paths: Vec<PathBuf>,
@@ -25,7 +25,7 @@ pub(super) struct Wanted {
 
 /// Why steps cannot be taken back, whatever the disk holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Barrier {
+pub(in crate::tools::files) enum Barrier {
     Lost(Loss),
     Damaged,
     /// A command went on past what the journal keeps, or changed a file that could not be read.
@@ -40,7 +40,7 @@ pub(super) enum Barrier {
 }
 
 impl Barrier {
-    pub(super) fn reason(&self, is_operator: bool) -> String {
+    pub(in crate::tools::files) fn reason(&self, is_operator: bool) -> String {
         let reason = match self {
             Self::Lost(Loss::TooLarge) => "It was too large for the journal (undo.max_change_mb).",
             Self::Lost(Loss::Evicted) => {
@@ -75,14 +75,16 @@ impl Barrier {
         matches!(self, Self::Damaged | Self::NotKept | Self::GitControl)
     }
 
-    pub(super) fn is_foreign(&self) -> bool {
+    pub(in crate::tools::files) fn is_foreign(&self) -> bool {
         matches!(self, Self::Elsewhere(_) | Self::Unclaimed)
     }
 }
 
 /// Steps of one change, which are taken back together or not at all.
-pub(super) struct Unit {
+pub(in crate::tools::files) struct Unit {
     pub call_id: String,
+    pub token: String,
+    pub session: Option<String>,
     /// In the order in which they were made.
     pub steps: Vec<StoredStep>,
     pub barrier: Option<Barrier>,
@@ -132,6 +134,8 @@ impl Unit {
     fn part(&self, steps: Vec<StoredStep>, barrier: Option<Barrier>) -> Self {
         Self {
             call_id: self.call_id.clone(),
+            token: self.token.clone(),
+            session: self.session.clone(),
             steps,
             barrier,
             ..*self
@@ -139,7 +143,7 @@ impl Unit {
     }
 }
 
-pub(super) struct Selection {
+pub(in crate::tools::files) struct Selection {
     /// Newest first.
     pub units: Vec<Unit>,
     /// The calls that the journal has, whether or not any of their steps is wanted.
@@ -152,7 +156,7 @@ pub(super) struct Selection {
 }
 
 impl Selection {
-    pub(super) fn read(journal: &Journal, wanted: &Wanted) -> Result<Self> {
+    pub(in crate::tools::files) fn read(journal: &Journal, wanted: &Wanted) -> Result<Self> {
         let foreign = foreign_workspaces(journal)?;
         let mut filter = PathFilter::new(&wanted.paths);
         let mut selection = Self {
@@ -187,6 +191,8 @@ impl Selection {
             if !steps.is_empty() {
                 selection.units.push(Unit {
                     call_id: change.call_id,
+                    token: change.token,
+                    session: change.session,
                     steps,
                     barrier,
                     by_command: change.by_command,

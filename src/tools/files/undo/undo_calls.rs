@@ -77,6 +77,11 @@ impl Tool for UndoCalls {
             redoable: is_blocked || reversal.change.is_undoable(),
             restored: reversal.restored,
             steps: reversal.steps,
+            diff: intent
+                .preview
+                .diff
+                .clone()
+                .filter(|_| request.dry_run && !is_blocked),
             conflicts,
             not_undoable,
             notes: reversal.notes,

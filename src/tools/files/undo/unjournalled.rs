@@ -7,9 +7,11 @@ use crate::contract::{Effect, Result, Time};
 use crate::store::{CallFilter, CallQueries, CallRecord, ChangeFilter};
 
 const PAGE: u32 = 500;
+pub(in crate::tools::files) const HAD_NETWORK: &str =
+    "It had the network, and what it did there is not undone.";
 
 /// Newest first. From `markers_since` on, the journal has a trace of each change to a file.
-pub(super) async fn find(
+pub(in crate::tools::files) async fn find(
     calls: &CallQueries,
     changes: &ChangeFilter,
     journalled: &HashSet<String>,
@@ -44,12 +46,13 @@ pub(super) async fn find(
 
 fn network_reason(record: &CallRecord) -> Option<&'static str> {
     let had_network = record.effects.iter().flatten().any(Effect::has_network);
-    had_network.then_some("It had the network, and what it did there is not undone.")
+    had_network.then_some(HAD_NETWORK)
 }
 
 /// `None` for a call that left nothing to undo.
 pub(super) fn reason(record: &CallRecord, markers_since: Time) -> Option<&'static str> {
-    if !record.changed {
+    // What a stopped job changed belongs to the call that started it.
+    if !record.changed || record.tool == "stop_job" {
         return None;
     }
     let effects = record.effects.as_deref().unwrap_or_default();
@@ -61,7 +64,7 @@ pub(super) fn reason(record: &CallRecord, markers_since: Time) -> Option<&'stati
         [Effect::Command(command)] if command.undoable => return network_reason(record),
         [Effect::Command(_)] => return Some("What this command changed was not journalled."),
         _ if effects.iter().any(Effect::is_beyond_undo) => {
-            return Some("What outside services change is not journalled.");
+            return Some("What it changed lies outside the workspace, and is not journalled.");
         }
         _ => {}
     }

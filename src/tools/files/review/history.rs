@@ -1,0 +1,58 @@
+//! The steps that a review is of.
+
+use std::path::PathBuf;
+
+use crate::contract::Result;
+use crate::store::{ChangeFilter, StoredStep};
+use crate::tools::Workspace;
+use crate::tools::files::undo::selection::{Barrier, Selection, Unit, Wanted};
+use crate::tools::workspace::{Net, Row};
+
+/// A step, and the change that it is part of.
+#[derive(Clone, Copy)]
+pub(super) struct Mark<'a> {
+    pub unit: &'a Unit,
+    pub stored: &'a StoredStep,
+}
+
+pub(super) type FileRow<'a> = (PathBuf, Row<'a, Mark<'a>>);
+
+pub(super) struct History {
+    pub selection: Selection,
+    /// Files that the chosen commands have changed and still write.
+    pub being_written: Vec<PathBuf>,
+}
+
+impl History {
+    /// This blocks.
+    pub(super) fn read(workspace: &Workspace, changes: ChangeFilter) -> Result<Self> {
+        let open_files = workspace.captures.flush_all().into_iter();
+        let being_written = open_files
+            .filter(|(author, _)| changes.admits(author))
+            .flat_map(|(_, paths)| paths)
+            .collect();
+        let wanted = Wanted {
+            changes,
+            paths: Vec::new(),
+            force: false,
+        };
+        Ok(Self {
+            selection: Selection::read(&workspace.journal, &wanted)?,
+            being_written,
+        })
+    }
+
+    /// Of the changes that were made in this workspace.
+    pub(super) fn net(&self) -> Net<Mark<'_>> {
+        let mut net = Net::default();
+        for unit in self.selection.units.iter().rev() {
+            if unit.barrier.as_ref().is_some_and(Barrier::is_foreign) {
+                continue;
+            }
+            for stored in &unit.steps {
+                net.add(&stored.step, Mark { unit, stored });
+            }
+        }
+        net
+    }
+}

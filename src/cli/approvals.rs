@@ -153,7 +153,7 @@ impl Decider {
         eprint!(
             "\n{}{}",
             describe(approval),
-            output::coloured_diff(approval.preview.diff.as_deref().unwrap_or_default())
+            output::coloured_diff(approval.preview.diff.as_deref().unwrap_or_default(), true)
         );
         let suggested = approval.suggested_grant.as_ref();
         let mut always = "";

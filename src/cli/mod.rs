@@ -5,6 +5,7 @@ mod audit;
 mod calls;
 mod connect;
 mod console;
+mod diff;
 mod doctor;
 mod grants;
 mod init;
@@ -98,6 +99,8 @@ enum Command {
     },
     /// List recorded calls
     Calls(calls::CallsArgs),
+    /// Review the net change of a conversation, a token or a span of time
+    Diff(diff::DiffArgs),
     /// Undo the file changes of a call, a conversation or a token
     Undo(undo::UndoArgs),
     /// Verify or export the audit log
@@ -137,6 +140,7 @@ async fn dispatch(Cli { command, remote }: Cli) -> Result {
         Command::Resume => grants::set_paused(remote, false).await,
         Command::Jobs { command } => jobs::run(remote, command).await,
         Command::Calls(args) => calls::list(remote, args).await,
+        Command::Diff(args) => diff::diff(remote, args).await,
         Command::Undo(args) => undo::undo(remote, args).await,
         Command::Audit(command) => audit::run(remote, command).await,
         Command::Token(command) => tokens::run(remote, command).await,

@@ -1,6 +1,6 @@
 //! Printing. Much of what is printed is an agent's text, so all of it is made harmless to a terminal here.
 
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -37,15 +37,29 @@ pub(super) fn table<const N: usize>(
 }
 
 /// Harmless already, and coloured if it goes to a terminal.
-pub(super) fn coloured_diff(diff: &str) -> String {
-    let is_coloured = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+pub(super) fn coloured_diff(diff: &str, is_terminal: bool) -> String {
+    let is_coloured = is_terminal && std::env::var_os("NO_COLOR").is_none();
     let paint = |line: &str| match line.chars().next().filter(|_| is_coloured) {
         Some('+') => format!("\x1b[32m{line}\x1b[0m\n"),
         Some('-') => format!("\x1b[31m{line}\x1b[0m\n"),
         Some('@') => format!("\x1b[36m{line}\x1b[0m\n"),
         _ => format!("{line}\n"),
     };
-    text::visible(diff).lines().map(paint).collect()
+    text::visible(&without_uniform_crlf(diff))
+        .lines()
+        .map(paint)
+        .collect()
+}
+
+/// In a file with CRLF line ends throughout, a mark on each line would tell nothing.
+fn without_uniform_crlf(diff: &str) -> String {
+    let hunks = diff.split_terminator('\n').skip(2);
+    let mut contents = hunks.filter(|line| !line.starts_with(['@', '\\']));
+    if contents.all(|line| line.ends_with('\r')) {
+        diff.replace("\r\n", "\n")
+    } else {
+        diff.to_owned()
+    }
 }
 
 static SPINNERS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);

@@ -189,7 +189,7 @@ impl DaemonBuilder {
         let router = server::router(
             &settings,
             Arc::clone(&registry),
-            Arc::clone(&root),
+            workspace,
             Arc::clone(&runner),
             services.model,
             public_url,

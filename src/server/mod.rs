@@ -23,15 +23,15 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use self::routes::{
-    activity, approvals, audit, calls, events, grants, health, jobs, media, metrics, pairings,
-    policy, runs, tokens, tool_calls, tools, undo,
+    activity, approvals, audit, calls, changes, events, grants, health, jobs, media, metrics,
+    pairings, policy, runs, tokens, tool_calls, tools, undo,
 };
 use crate::agent::{Agent, Model};
 use crate::config::{Settings, megabytes};
 use crate::contract::{ErrorCode, ToolError};
 use crate::registry::Registry;
 use crate::sandbox::files::Root;
-use crate::tools::Runner;
+use crate::tools::{Reviewer, Runner, Workspace};
 
 /// What every handler has.
 pub(crate) type App = Arc<Shared>;
@@ -41,6 +41,7 @@ pub(crate) struct Shared {
     root: Arc<Root>,
     agent: Arc<Agent>,
     runner: Arc<Runner>,
+    reviewer: Reviewer,
     /// Where people reach the daemon, with no `/` at its end.
     public_url: String,
     /// Of a body that holds a call. JSON can take three bytes for each byte of a file.
@@ -66,6 +67,7 @@ fn api() -> OpenApiRouter<App> {
         .routes(routes!(jobs::list_jobs))
         .routes(routes!(jobs::get_job, jobs::end_job))
         .routes(routes!(jobs::forward_port))
+        .routes(routes!(changes::review_changes))
         .routes(routes!(undo::undo))
         .routes(routes!(events::stream_events))
         .routes(routes!(audit::export_audit))
@@ -85,7 +87,7 @@ fn api() -> OpenApiRouter<App> {
 pub(crate) fn router(
     settings: &Settings,
     registry: Arc<Registry>,
-    root: Arc<Root>,
+    workspace: Workspace,
     runner: Arc<Runner>,
     model: Arc<Model>,
     public_url: &str,
@@ -95,6 +97,11 @@ pub(crate) fn router(
             .unwrap_or(usize::MAX);
     let gate = Arc::new(gate::Gate::new(&settings.server));
     let agent = Arc::new(Agent::new(Arc::clone(&registry), model));
+    let root = Arc::clone(&workspace.root);
+    let reviewer = Reviewer {
+        workspace,
+        calls: registry.store.calls.clone(),
+    };
     // The route stands for the path, since a signed link is a secret.
     let trace = TraceLayer::new_for_http()
         .on_failure(())
@@ -120,6 +127,7 @@ pub(crate) fn router(
             registry,
             root,
             runner,
+            reviewer,
             max_call_bytes,
             public_url: public_url.into(),
         }))

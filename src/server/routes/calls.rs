@@ -116,8 +116,8 @@ pub(crate) async fn list_calls(
         failed,
         words,
         since,
-        from: None,
         before,
+        ..CallFilter::default()
     };
     let (calls, next) = app.registry.store.calls.page(filter, limit).await?;
     let in_brief = |call: CallRecord| CallRecord {

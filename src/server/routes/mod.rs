@@ -4,6 +4,7 @@ pub(crate) mod activity;
 pub(crate) mod approvals;
 pub(crate) mod audit;
 pub(crate) mod calls;
+pub(crate) mod changes;
 pub(crate) mod events;
 pub(crate) mod grants;
 pub(crate) mod health;

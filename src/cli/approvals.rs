@@ -106,8 +106,11 @@ async fn approve_once(remote: &Remote, id: &str) -> Result {
         .post(&["v1", "approvals", id, "approve"], &json!({}))
         .await?;
     remote.show(&decided, |decided| match &decided.host {
-        Some(host) => format!("Allowed {host} for one run of that command."),
-        None => format!("Approved one {} call.", decided.tool),
+        Some(host) => format!(
+            "Allowed {host} for one run of that command.\n{}",
+            decided.note
+        ),
+        None => format!("Approved one {} call.\n{}", decided.tool, decided.note),
     })
 }
 
@@ -201,7 +204,7 @@ impl Decider {
             "{}",
             sent.map_or_else(
                 |error| text::visible_line(&error.detail),
-                |_| "Done.".to_owned()
+                |reply| reply["note"].as_str().unwrap_or("Done.").to_owned()
             )
         );
         Ok(true)

@@ -57,6 +57,11 @@ impl Ticket {
         self.decision.borrow().clone()
     }
 
+    /// Whether a call or a connection is being held for the decision.
+    pub(crate) fn is_awaited(&self) -> bool {
+        self.decision.receiver_count() > 0
+    }
+
     pub(crate) async fn decided(&self) {
         // The ticket owns the sender, so the channel cannot close.
         drop(

@@ -37,6 +37,9 @@ pub(crate) struct PolicyChange {
     /// With `auto`, the waiting calls that it covers go on. With `ask`, running jobs do.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mode: Option<Mode>,
+    /// Ignored, so that a policy can be sent back as it was read.
+    #[serde(default, skip_serializing, rename = "auto_warnings")]
+    pub _auto_warnings: Option<Vec<String>>,
 }
 
 impl Policy {

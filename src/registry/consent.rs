@@ -20,7 +20,7 @@ use crate::policy::{
 
 /// A call that waits for the operator, or a host that a running command wants to reach.
 ///
-/// For a host, `arguments` has `host` and `command`.
+/// For a host, `arguments` has `host`, `command`, and the start of the command's `input` if it has any.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub(crate) struct PendingApproval {
     pub id: String,
@@ -306,7 +306,7 @@ impl Registry {
             });
     }
 
-    fn announce_decision(&self, ticket: &Ticket, decision: &Decision) {
+    fn announce_decision(&self, ticket: &Ticket, decision: &Decision, note: &str) {
         let (word, reason) = match decision {
             Decision::Approved => ("approved", None),
             Decision::Granted => ("granted", None),
@@ -320,15 +320,25 @@ impl Registry {
         };
         let ApprovalRequest { context, tool, .. } = &ticket.request;
         self.events.publish(EventKind::ApprovalResolved, &context.token, || {
-            json!({"id": ticket.id, "approval_id": ticket.id, "tool": tool, "token": context.token.name, "decision": word, "reason": reason})
+            json!({"id": ticket.id, "approval_id": ticket.id, "tool": tool, "token": context.token.name, "decision": word, "reason": reason, "note": note})
         });
     }
 
     /// Says whether the ticket was still pending.
     pub(super) fn resolve(&self, ticket: &Ticket, decision: Decision) -> bool {
+        let note = self.prospect(ticket, &decision);
+        self.resolve_with_note(ticket, decision, note)
+    }
+
+    pub(super) fn resolve_with_note(
+        &self,
+        ticket: &Ticket,
+        decision: Decision,
+        note: &str,
+    ) -> bool {
         let was_pending = ticket.decide(decision.clone());
         if was_pending {
-            self.announce_decision(ticket, &decision);
+            self.announce_decision(ticket, &decision, note);
         }
         was_pending
     }
@@ -339,9 +349,9 @@ impl Registry {
     }
 
     pub(super) fn lapse_approvals(&self) {
-        self.approvals
-            .sweep()
-            .iter()
-            .for_each(|ticket| self.announce_decision(ticket, &Decision::Lapsed));
+        for ticket in self.approvals.sweep() {
+            let note = self.prospect(&ticket, &Decision::Lapsed);
+            self.announce_decision(&ticket, &Decision::Lapsed, note);
+        }
     }
 }

@@ -230,10 +230,14 @@ impl Reporter {
                 .warnings
                 .push(self.registry.secrets.mask(&warning).into_owned());
         }
+        let mut arguments = json!({"host": host, "command": command.line});
+        if let Some(input) = &command.input {
+            arguments["input"] = input.as_str().into();
+        }
         let approval = ApprovalRequest {
             context: Arc::clone(&self.context),
             tool: self.tool.clone(),
-            arguments: Arc::new(json!({"host": host, "command": command.line})),
+            arguments: Arc::new(arguments),
             call_key: self.key_of(host, command),
             renewed_keys: spent
                 .iter()

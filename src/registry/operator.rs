@@ -8,6 +8,7 @@ use secrecy::SecretString;
 use serde_json::{Value, json};
 
 use super::bounds::{self, for_record};
+use super::prospects::OUTDATED;
 use super::{EventKind, PendingApproval, Registry};
 use crate::contract::{ErrorCode, Mode, Result, Role, Token, TokenScope, text};
 use crate::policy::{Decision, Policy, PolicyChange, Ticket};
@@ -17,6 +18,13 @@ use crate::store::{BuiltIn, Record};
 pub(crate) struct Operator {
     pub(super) registry: Arc<Registry>,
     pub token: Arc<Token>,
+}
+
+/// A request that the operator has just decided.
+pub(crate) struct Verdict {
+    pub ticket: Arc<Ticket>,
+    /// What follows from that.
+    pub note: &'static str,
 }
 
 impl Operator {
@@ -104,23 +112,28 @@ impl Operator {
             .collect()
     }
 
-    pub(crate) async fn approve(&self, id: &str) -> Result<Arc<Ticket>> {
-        self.decide(id, "approve", Decision::Approved, None).await
+    pub(crate) async fn approve(&self, id: &str) -> Result<Verdict> {
+        let mut note = None;
+        if let Some(ticket) = self.registry.approvals.get(id)
+            && self.registry.is_outdated(&ticket).await
+        {
+            note = Some(OUTDATED);
+        }
+        self.decide(id, Decision::Approved, note).await
     }
 
-    pub(crate) async fn deny(&self, id: &str, reason: Option<String>) -> Result<Arc<Ticket>> {
+    pub(crate) async fn deny(&self, id: &str, reason: Option<String>) -> Result<Verdict> {
         let reason = reason.filter(|reason| !reason.trim().is_empty());
-        self.decide(id, "deny", Decision::Denied(reason.clone()), reason)
-            .await
+        self.decide(id, Decision::Denied(reason), None).await
     }
 
+    /// `note` takes the place of the usual words on what follows.
     async fn decide(
         &self,
         id: &str,
-        action: &str,
         decision: Decision,
-        reason: Option<String>,
-    ) -> Result<Arc<Ticket>> {
+        note: Option<&'static str>,
+    ) -> Result<Verdict> {
         let _turn = self.registry.administration.lock().await;
         self.registry.lapse_approvals();
         let ticket = self.registry.approvals.get(id).ok_or_else(|| {
@@ -137,6 +150,10 @@ impl Operator {
         if ticket.decision() != Decision::Pending {
             return Err(decided());
         }
+        let (action, reason) = match &decision {
+            Decision::Denied(reason) => ("deny", reason.as_deref()),
+            _ => ("approve", None),
+        };
         let request = &ticket.request;
         let details = json!({
             "approval_id": id,
@@ -146,10 +163,11 @@ impl Operator {
             "reason": reason,
         });
         self.record(action, details).await?;
-        if !self.registry.resolve(&ticket, decision) {
+        let note = note.unwrap_or_else(|| self.registry.prospect(&ticket, &decision));
+        if !self.registry.resolve_with_note(&ticket, decision, note) {
             return Err(decided());
         }
-        Ok(ticket)
+        Ok(Verdict { ticket, note })
     }
 
     pub(super) fn live_token(&self, name: &str) -> Result<Arc<Token>> {

@@ -131,7 +131,8 @@ fn command_reach(rule: &GrantRule) -> String {
         Some(cwd) => format!("in {}", text::quoted(cwd)),
     };
     format!(
-        "It covers that command {folder} with {arguments}, and whatever it runs from the workspace."
+        "It covers that command {folder} with {arguments}, and whatever it runs from the workspace, \
+         also with undo: false."
     )
 }
 

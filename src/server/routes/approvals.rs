@@ -4,8 +4,7 @@ use axum::Json;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::policy::Ticket;
-use crate::registry::PendingApproval;
+use crate::registry::{PendingApproval, Verdict};
 use crate::server::auth::Operator;
 use crate::server::extract::{JsonBody, Segment};
 use crate::server::problem::Result;
@@ -33,15 +32,19 @@ pub(crate) struct Decided {
     /// Set if it was no call that waited, but a command's connection to this host.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub host: Option<String>,
+    /// What follows: whether the call runs now, or what it still needs.
+    #[serde(default)]
+    pub note: String,
 }
 
 impl Decided {
-    fn of(ticket: &Ticket, approved: bool) -> Self {
+    fn of(Verdict { ticket, note }: Verdict, approved: bool) -> Self {
         Self {
             id: ticket.id.clone(),
             tool: ticket.request.tool.clone(),
             approved,
             host: ticket.request.intent.connection().map(str::to_owned),
+            note: note.to_owned(),
         }
     }
 }
@@ -53,8 +56,8 @@ impl Decided {
 #[utoipa::path(post, path = "/v1/approvals/{id}/approve", tag = "approvals", params(("id" = String, Path)),
     responses((status = OK, description = "Approved", body = Decided)))]
 pub(crate) async fn approve(operator: Operator, Segment(id): Segment) -> Result<Json<Decided>> {
-    let ticket = operator.approve(&id).await?;
-    Ok(Json(Decided::of(&ticket, true)))
+    let verdict = operator.approve(&id).await?;
+    Ok(Json(Decided::of(verdict, true)))
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -74,6 +77,6 @@ pub(crate) async fn deny(
     Segment(id): Segment,
     JsonBody(denial): JsonBody<Denial>,
 ) -> Result<Json<Decided>> {
-    let ticket = operator.deny(&id, denial.reason).await?;
-    Ok(Json(Decided::of(&ticket, false)))
+    let verdict = operator.deny(&id, denial.reason).await?;
+    Ok(Json(Decided::of(verdict, false)))
 }

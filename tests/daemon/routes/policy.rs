@@ -31,7 +31,7 @@ fn a_change_is_in_force_at_once_and_recorded() {
         .body();
     assert_eq!(
         policy,
-        json!({"permissions": ["read"], "disabled": [], "paused": false})
+        json!({"permissions": ["read"], "disabled": [], "paused": false, "mode": "ask", "auto_warnings": []})
     );
     agent.run("search", json!({"query": "a"}));
     assert_has(

@@ -351,3 +351,12 @@ fn commands_run_and_are_undone_though_main_knows_nothing_of_the_helper() {
         assert_eq!(setup.text("a"), "old");
     });
 }
+
+#[test]
+fn auto_mode_does_not_cover_an_embedded_tool_whose_code_runs_outside_the_sandbox() {
+    embedded(|_, agent, operator, _| {
+        operator.patch("/v1/policy", json!({"mode": "auto"})).body();
+        agent.run("write_file", json!({"path": "a", "content": "x"}));
+        agent.call("shout", json!({"what": "a"})).approval_id();
+    });
+}

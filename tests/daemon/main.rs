@@ -1,5 +1,6 @@
 //! The real daemon, driven over HTTP. The modules mirror the routes and the tools.
 
+mod auto;
 mod cli;
 mod clients;
 mod embedding;
@@ -8,6 +9,7 @@ mod lifecycle;
 mod mishaps;
 mod network;
 mod remote;
+mod review;
 mod routes;
 mod snapshots;
 mod stopping;

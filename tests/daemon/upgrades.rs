@@ -196,3 +196,13 @@ fn a_crash_during_the_migration_from_format_1_loses_nothing() {
     booth.cli(&["undo", "--session", "tidy"]);
     assert_tidy_is_undone(&booth);
 }
+
+#[test]
+fn the_changes_of_format_1_can_be_reviewed() {
+    let booth = format_1().start();
+    let review = Review::of(&booth, "session=tidy");
+    assert_has(&review.file("readme.md")["diff"], "-Water teh plants.");
+    let after = snapshot(&booth.path(""));
+    booth.cli(&["undo", "--session", "tidy"]);
+    review.assert_leads(&snapshot(&booth.path("")), &after);
+}

@@ -309,3 +309,28 @@ fn a_host_that_was_reached_is_on_record_after_kill_9() {
     assert_eq!(command.recorded_hosts(&booth)[0]["allowed"], true);
     booth.cli(&["audit", "verify"]);
 }
+
+fn in_auto_mode_only_a_new_host_asks_and_the_review_names_it(variant: Variant) {
+    let site = FakeServer::start(axum::Router::new().fallback(async || "a package"));
+    let host = site.url.strip_prefix("http://").unwrap();
+    let settings = format!("approvals.mode = 'auto'\n{}", listing(&[host]));
+    let (booth, _) = variant.start(variant.for_work(&settings));
+    let install = format!("curl -fsS --noproxy '' -o package {}", site.url);
+    let blocked = super::on_hosts(&booth.agent, &install)["blocked_hosts"].take();
+    assert_eq!(texts(&blocked, "host"), [host]);
+    booth.cli(&[
+        "approve",
+        blocked[0]["approval_id"].as_str().unwrap(),
+        "--always",
+    ]);
+    assert_eq!(super::on_hosts(&booth.agent, &install)["exit_code"], 0);
+    assert_eq!(waiting(&booth).len(), 0);
+
+    let review = Review::of(&booth, "token=agent");
+    assert_eq!(review.listed(), ["created package"]);
+    assert_eq!(texts(&review.summary["hosts"], "host"), [host]);
+    assert_eq!(review.summary["hosts"][0]["reached"], true);
+    assert_eq!(review.summary["not_undoable"], json!([]));
+}
+
+in_every_variant! { in_auto_mode_only_a_new_host_asks_and_the_review_names_it }

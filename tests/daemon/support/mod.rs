@@ -4,6 +4,7 @@ pub mod comfyui;
 mod commands;
 mod fake;
 pub mod model;
+mod review;
 mod tree;
 
 use std::time::{Duration, Instant};
@@ -13,6 +14,7 @@ pub use client::{Answer, Client, Events};
 pub(crate) use commands::*;
 pub use fake::FakeServer;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
+pub use review::Review;
 pub use serde_json::{Value, json};
 pub use tree::{Tree, names_below, size_of_folder, snapshot};
 

@@ -13,7 +13,7 @@ mod workspaces;
 use crate::support::*;
 
 /// A daemon, and an agent that works unasked in the conversation `s`.
-fn conversation(settings: &str) -> (Booth, Client) {
+pub fn conversation(settings: &str) -> (Booth, Client) {
     let (booth, agent) = Booth::trusting(&format!("{NO_RATE_LIMITS}\n{settings}"));
     (booth, agent.header("X-Session-Id", "s"))
 }
@@ -26,7 +26,7 @@ fn change(agent: &Client, tool: &str, arguments: Value) -> String {
 }
 
 #[track_caller]
-fn write(agent: &Client, path: &str, content: &str) -> String {
+pub fn write(agent: &Client, path: &str, content: &str) -> String {
     change(
         agent,
         "write_file",
@@ -35,13 +35,13 @@ fn write(agent: &Client, path: &str, content: &str) -> String {
 }
 
 #[track_caller]
-fn append(agent: &Client, path: &str, content: &str) -> String {
+pub fn append(agent: &Client, path: &str, content: &str) -> String {
     let arguments = json!({"path": path, "content": content, "mode": "append"});
     change(agent, "write_file", arguments)
 }
 
 #[track_caller]
-fn delete(agent: &Client, path: &str) -> String {
+pub fn delete(agent: &Client, path: &str) -> String {
     change(
         agent,
         "delete_file",
@@ -50,7 +50,7 @@ fn delete(agent: &Client, path: &str) -> String {
 }
 
 #[track_caller]
-fn rename(agent: &Client, source: &str, destination: &str) -> String {
+pub fn rename(agent: &Client, source: &str, destination: &str) -> String {
     change(
         agent,
         "move_file",
@@ -58,12 +58,12 @@ fn rename(agent: &Client, source: &str, destination: &str) -> String {
     )
 }
 
-fn undo(agent: &Client, id: &str) -> Answer {
+pub fn undo(agent: &Client, id: &str) -> Answer {
     agent.call("undo_change", json!({"call_id": id}))
 }
 
 /// The operator's undo, which must be answered with a report.
 #[track_caller]
-fn report(booth: &Booth, request: Value) -> Value {
+pub fn report(booth: &Booth, request: Value) -> Value {
     booth.operator.post("/v1/undo", request).body()
 }

@@ -1,4 +1,5 @@
-//! Random programs of file operations. An undo and a redo must each give back the tree exactly.
+//! Random programs of file operations. The review must lead from one tree to the other,
+//! and an undo and a redo must each give back the tree exactly.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
@@ -91,6 +92,14 @@ fn undo_and_redo_give_back_each_tree(variant: Variant) {
             prop_assert_eq!(&output["changes"]["undoable"], true, "{}", output);
         }
         let after = state();
+        let in_workspace = |tree: &Tree| -> Tree {
+            let entries = tree.clone().into_iter();
+            entries
+                .map(|(path, entry)| (PathBuf::from(&folder).join(path), entry))
+                .collect()
+        };
+        Review::of(&booth, &format!("session={folder}"))
+            .assert_leads(&in_workspace(&before.0), &in_workspace(&after.0));
         if after.0 == before.0 {
             return Ok(());
         }

@@ -1,0 +1,11 @@
+//! `GET /v1/changes` and `toolbooth diff`.
+
+mod files;
+mod summary;
+
+use crate::support::*;
+use crate::undo::{append, conversation, delete, rename, report, undo, write};
+
+fn review(booth: &Booth) -> Review {
+    Review::of(booth, "session=s")
+}

@@ -252,3 +252,55 @@ fn a_restart_clears_waiting_calls() {
         .post(&format!("/v1/approvals/{id}/approve"), json!({}));
     assert_has(late.refused(404, "not_found"), "No call waits");
 }
+
+fn note_on_approving(booth: &Booth, id: &str) -> Value {
+    let path = format!("/v1/approvals/{id}/approve");
+    booth.operator.post(&path, json!({})).body()["note"].take()
+}
+
+#[test]
+fn a_decision_says_what_follows_after_the_hold_in_a_pause_and_on_a_changed_file() {
+    let booth = Booth::start();
+    let ask = |path: &str| {
+        booth.write(path, "old");
+        booth
+            .agent
+            .call("delete_file", json!({"path": path}))
+            .approval_id()
+    };
+    let [late, changed, paused] = ["a", "b", "c"].map(ask);
+    assert_has(note_on_approving(&booth, &late), "no longer waiting");
+    booth.write("b", "the person's edit");
+    assert_has(
+        note_on_approving(&booth, &changed),
+        "has changed since this preview",
+    );
+    booth.cli(&["pause"]);
+    assert_has(booth.cli(&["approve", &paused]), "paused, so nothing runs");
+}
+
+#[test]
+fn a_held_calls_decision_says_that_it_runs_and_its_record_names_the_approval() {
+    let booth = Booth::start();
+    let mut events = booth.operator.events();
+    std::thread::scope(|threads| {
+        threads.spawn(|| booth.agent.run("write_file", append()));
+        let id = events.until("approval_requested")["id"].take();
+        assert_has(note_on_approving(&booth, id.as_str().unwrap()), "runs now");
+        assert_has(&events.until("approval_resolved")["note"], "runs now");
+        assert_eq!(events.until("tool_call_finished")["approval_id"], id);
+    });
+}
+
+#[test]
+fn an_expiry_is_announced_with_its_reason_and_a_late_approval_is_refused() {
+    let booth = Booth::with("approvals.expire_secs = 1");
+    let id = booth.agent.call("write_file", append()).approval_id();
+    let lapse = booth.operator.events().until("approval_resolved");
+    assert_eq!(lapse["decision"], "lapsed");
+    assert_has(&lapse["note"], "Nobody decided in time");
+    let late = booth
+        .operator
+        .post(&format!("/v1/approvals/{id}/approve"), json!({}));
+    assert_has(late.refused(404, "not_found"), "No call waits");
+}

@@ -34,3 +34,27 @@ fn a_stream_ends_with_its_token() {
     booth.operator.delete("/v1/tokens/trusted").body();
     assert_eq!(events.next(), None);
 }
+
+#[test]
+fn a_stream_ends_when_its_token_expires() {
+    let booth = Booth::start();
+    let brief = booth.token(json!({"name": "brief", "ttl_secs": 3}));
+    assert_eq!(brief.events().next(), None);
+    assert_has(
+        brief.get("/v1/events").refused(401, "unauthenticated"),
+        "expired",
+    );
+}
+
+#[test]
+fn only_the_operator_hears_of_changes_to_access_and_the_policy() {
+    let booth = Booth::start();
+    let mut operators = booth.operator.events();
+    let mut agents = booth.agent.events();
+    booth.cli(&["grant", "write_file"]);
+    booth.cli(&["resume"]);
+    booth.agent.run("list_files", json!({}));
+    assert_eq!(operators.next().unwrap().0, "access_changed");
+    assert_eq!(operators.next().unwrap().0, "policy_changed");
+    assert_eq!(agents.next().unwrap().0, "tool_call_started");
+}

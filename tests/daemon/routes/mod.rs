@@ -11,6 +11,7 @@ pub mod mcp;
 mod notifications;
 mod pairings;
 mod policy;
+mod records;
 mod runs;
 mod secrets;
 mod tokens;

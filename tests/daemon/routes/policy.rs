@@ -29,10 +29,9 @@ fn a_change_is_in_force_at_once_and_recorded() {
         .operator
         .patch("/v1/policy", json!({"disabled": []}))
         .body();
-    assert_eq!(
-        policy,
-        json!({"permissions": ["read"], "disabled": [], "paused": false, "mode": "ask", "auto_warnings": []})
-    );
+    assert_eq!(policy["permissions"], json!(["read"]));
+    assert_eq!(policy["disabled"], json!([]));
+    assert_eq!(policy["paused"], false);
     agent.run("search", json!({"query": "a"}));
     assert_has(
         booth

@@ -1,32 +1,66 @@
-// Grants and tokens.
+// Tokens and grants.
 
-import { api, credentials, on } from "./api.js";
-import { button, fill, h, part, sheet, throttled } from "./dom.js";
+import { api, credentials, every, get, on } from "./api.js";
+import { button, deliberateButton, labelled } from "./buttons.js";
+import { h, part, showList, throttled, toast } from "./dom.js";
+import { modeChoice, newToken } from "./new-token.js";
+import { confirmAutoMode } from "./policy.js";
+import { confirm } from "./sheet.js";
+import { onView, view } from "./view.js";
 
 /**
  * @typedef {{id: string, covers: string, expires: string | null, lasting: boolean, from_settings: boolean}} Grant
- * @typedef {{name: string, role: string, permissions: string[], interactive: boolean, root: string | null, allowed_tools: string[] | null, disallowed_tools: string[], expires: string | null}} Token
+ * @typedef {{name: string, role: string, permissions: string[], interactive: boolean, root: string | null, created: string,
+ *   allowed_tools: string[] | null, disallowed_tools: string[], expires: string | null, mode: "ask" | "auto" | null}} Token
  */
 
 /** @param {string | null} expires */
 const until = (expires) => expires && `until ${new Date(expires).toLocaleString()}`;
 
-/** @param {string} title @param {unknown[]} notes @param {(() => unknown) | false} revoke */
-function item(title, notes, revoke) {
-  return h("div", { className: "item" },
+/** @param {string} title @param {unknown[]} notes @param {import("./dom.js").Child[]} controls */
+function item(title, notes, ...controls) {
+  return h("div", { className: "item wraps" },
     h("div", { className: "grow" }, h("b", {}, title), h("p", { className: "soft" }, notes.filter(Boolean).join(" · "))),
-    revoke && Object.assign(button("Revoke", "danger", revoke), { ariaLabel: `Revoke ${title}` }));
+    ...controls);
 }
 
 /** @param {Grant} grant */
 function grantRow(grant) {
   const kept = grant.from_settings ? "from the settings, so it is back after a restart" : "until it is revoked";
   const lasts = until(grant.expires) ?? (grant.lasting ? kept : "until the daemon stops");
-  return item(grant.covers, [lasts], () => api("DELETE", `v1/grants/${grant.id}`).then(refresh));
+  const revoke = deliberateButton("Revoke", "danger", () => api("DELETE", `v1/grants/${grant.id}`).then(refresh));
+  return item(grant.covers, [lasts], labelled(revoke, `Revoke ${grant.covers}`));
 }
 
 /** @param {Token} token */
-function tokenRow({ name, role, permissions, interactive, root, allowed_tools, disallowed_tools, expires }) {
+function modeSwitch({ name, mode }) {
+  const select = modeChoice(`Mode of ${name}`);
+  select.value = mode ?? "";
+  const change = async (/** @type {string} */ wanted) => {
+    if (wanted === "auto" && !(await confirmAutoMode(`Turn on auto mode for ${name}?`, "It outlasts a restart."))) return;
+    await api("PATCH", `v1/tokens/${encodeURIComponent(name)}`, { mode: wanted || null });
+    await refresh();
+  };
+  select.onchange = () => {
+    const wanted = select.value;
+    // The row is made anew once the daemon has the change.
+    select.value = mode ?? "";
+    change(wanted).catch(toast);
+  };
+  return select;
+}
+
+/** @param {string} name */
+async function revokeToken(name) {
+  const consequence = h("p", {}, "Its calls, streams and jobs end at once. This cannot be taken back.");
+  if (!(await confirm(`Revoke ${name}?`, "Revoke it", "danger", consequence))) return;
+  await api("DELETE", `v1/tokens/${encodeURIComponent(name)}`);
+  await refresh();
+}
+
+/** @param {Token} token */
+function tokenRow(token) {
+  const { name, role, permissions, interactive, root, allowed_tools, disallowed_tools, expires } = token;
   const notes = [
     name === credentials()?.name && "this browser",
     role,
@@ -37,22 +71,23 @@ function tokenRow({ name, role, permissions, interactive, root, allowed_tools, d
     disallowed_tools.length && `not ${disallowed_tools.join(", ")}`,
     until(expires),
   ];
-  const confirm = () => {
-    const revoke = () => api("DELETE", `v1/tokens/${encodeURIComponent(name)}`).then(() => dialog.close()).then(refresh);
-    const dialog = sheet(`Revoke ${name}?`, h("p", {}, "Its calls, streams and jobs end at once. This cannot be taken back."), button("Revoke it", "danger", revoke));
-  };
-  return item(name, notes, name !== "operator" && confirm);
+  return item(name, notes,
+    role === "agent" && modeSwitch(token),
+    name !== "operator" && labelled(button("Revoke…", "danger", () => revokeToken(name)), `Revoke ${name}`));
 }
 
 /** @type {() => Promise<void>} */
 const refresh = throttled(async () => {
+  if (view().page !== "access") return;
   /** @type {[{grants: Grant[]}, {tokens: Token[]}]} */
-  const [{ grants }, { tokens }] = await Promise.all([api("GET", "v1/grants"), api("GET", "v1/tokens")]);
-  fill(part("#access-page"),
-    h("div", { className: "card" }, h("h2", {}, "Grants"), ...grants.map(grantRow),
-      !grants.length && h("p", { className: "soft" }, "None. “Always allow” and “toolbooth grant” make them.")),
-    h("div", { className: "card" }, h("h2", {}, "Tokens"), ...tokens.map(tokenRow),
-      h("p", { className: "soft" }, "“toolbooth token create” makes one for each frontend.")));
+  const [{ grants }, { tokens }] = await Promise.all([get("v1/grants"), get("v1/tokens")]);
+  showList(part("#tokens"), tokens, (token) => JSON.stringify(token), tokenRow);
+  showList(part("#grants"), grants, (grant) => grant.id + grant.covers, grantRow);
+  part("#no-grants").hidden = grants.length > 0;
 }, 100);
 
-on(["connected", "opened-access", "decided"], refresh);
+onView("access", refresh);
+on(["connected", "lagged", "access_changed"], refresh);
+// No event tells of an expiry.
+every(30_000, refresh);
+part("#new-token").onclick = () => newToken().catch(toast);

@@ -1,18 +1,14 @@
 // The daemon's API. Paths are relative, so the console works below a proxy's prefix.
 
-/**
- * @typedef {{kind: string, path?: string, host?: string, argv?: string[], cwd?: string, shell?: boolean, network?: string, description?: string}} Effect
- * @typedef {{summary: string, diff?: string, warnings: string[]}} Preview
- * @typedef {{id: string, tool: string, token: string, session?: string, username?: string, requested: string, arguments: Record<string, unknown>, effects: Effect[], preview: Preview, suggested_grant?: object, suggested_grant_covers?: string, lasting_grant?: object, lasting_grant_covers?: string}} Approval
- * @typedef {{path: string, media_kind: string, url: string}} Media
- * @typedef {{call_id: string, time: string, tool: string, token: string, session?: string, username?: string, via: string, outcome: string, decided_by: string, duration_ms: number, arguments: Record<string, unknown> | null}} Call
- * @typedef {{permissions: string[], disabled: string[], paused: boolean}} Policy
- */
+/** @typedef {{token: string, name?: string}} Credentials `name` is set for a token that pairing made. */
 
-const KEY = "toolbooth.token";
+export const STORAGE_KEY = "toolbooth.token";
+const RETRY_MS = 1000;
+/** The daemon speaks every 15 s. A phone that slept gets no other sign of a dead connection. */
+const SILENCE_MS = 40_000;
 
-/** Tells of the daemon's events by their names, and of `connected`, `disconnected`, `signed-out` and `policy`. */
-export const news = new EventTarget();
+/** Tells of the daemon's events by their names, and of the console's own, such as `connected`. */
+const news = new EventTarget();
 
 /** @param {string} name @param {unknown} [detail] */
 export function announce(name, detail) {
@@ -24,41 +20,57 @@ export function on(names, listener) {
   for (const name of names) news.addEventListener(name, (event) => listener(/** @type {CustomEvent} */ (event).detail));
 }
 
-/** `name` is set for a token that pairing made, which is this browser's alone. @returns {{token: string, name?: string} | null} */
+/** @returns {Credentials | null} */
 export function credentials() {
-  return JSON.parse(sessionStorage.getItem(KEY) ?? localStorage.getItem(KEY) ?? "null");
+  return JSON.parse(sessionStorage.getItem(STORAGE_KEY) ?? localStorage.getItem(STORAGE_KEY) ?? "null");
 }
 
-/** A pasted token never expires, so it is kept only for this tab. @param {{token: string, name?: string} | null} next */
+/** A pasted token never expires, so it is kept only for this tab. @param {Credentials | null} next */
 export function keep(next) {
-  sessionStorage.removeItem(KEY);
-  localStorage.removeItem(KEY);
-  if (next) (next.name ? localStorage : sessionStorage).setItem(KEY, JSON.stringify(next));
+  sessionStorage.removeItem(STORAGE_KEY);
+  localStorage.removeItem(STORAGE_KEY);
+  if (next) (next.name ? localStorage : sessionStorage).setItem(STORAGE_KEY, JSON.stringify(next));
 }
 
-/** @param {string} path @param {RequestInit} options */
-async function send(path, options) {
-  const token = credentials()?.token;
-  const response = await fetch(path, { ...options, headers: { Authorization: `Bearer ${token}` } });
+export class ApiError extends Error {
+  /** @param {number} status 0 if no reply came. @param {string} detail */
+  constructor(status, detail) {
+    super(detail);
+    this.status = status;
+  }
+}
+
+/** @param {string} path @param {RequestInit} options @param {string | undefined} token */
+async function send(path, options, token) {
+  // An undo can outlast the usual wait.
+  const headers = { Authorization: `Bearer ${token}`, ...(path === "v1/undo" && { Prefer: "wait=3600" }) };
+  const response = await fetch(path, { ...options, headers }).catch(() => {
+    throw new ApiError(0, "The daemon cannot be reached.");
+  });
   if (response.ok) return response;
-  if (response.status === 401 && !path.endsWith("/redeem") && token === credentials()?.token) announce("signed-out");
+  if (response.status === 401 && token && token === credentials()?.token) announce("token-refused");
   const problem = await response.json().catch(() => ({ detail: `The daemon answered ${response.status}.` }));
-  throw new Error(problem.detail);
+  throw new ApiError(response.status, problem.detail);
 }
 
 /** @param {string} method @param {string} path @param {unknown} [body] @returns {Promise<any>} */
-export async function api(method, path, body) {
-  return (await send(path, { method, body: body === undefined ? undefined : JSON.stringify(body) })).json();
+export async function api(method, path, body, token = credentials()?.token) {
+  return (await send(path, { method, body: body === undefined ? undefined : JSON.stringify(body) }, token)).json();
+}
+
+/** Leaves out the parameters that have no value. @param {string} path @param {Record<string, unknown>} [params] */
+export function get(path, params = {}) {
+  const given = Object.entries(params).flatMap(([name, value]) => (value ? [[name, String(value)]] : []));
+  return api("GET", given.length ? `${path}?${new URLSearchParams(given)}` : path);
 }
 
 /** EventSource cannot send a token in a header, so the stream is read here. @param {AbortController} connection */
 async function readEvents(connection) {
-  const response = await send("v1/events", { signal: connection.signal });
+  const response = await send("v1/events", { signal: connection.signal }, credentials()?.token);
   const reader = /** @type {ReadableStream} */ (response.body).pipeThrough(new TextDecoderStream()).getReader();
   announce("connected");
   for (let rest = ""; ; ) {
-    // The daemon speaks every 15 s. A phone that slept gets no other sign of a dead connection.
-    const watchdog = setTimeout(() => connection.abort(), 40_000);
+    const watchdog = setTimeout(() => connection.abort(), SILENCE_MS);
     const { value, done } = await reader.read().finally(() => clearTimeout(watchdog));
     if (done) return;
     const lines = (rest + value).split("\n");
@@ -77,6 +89,14 @@ export async function stayConnected() {
     await readEvents(connection).catch(() => {});
     connection.abort();
     announce("disconnected");
-    await new Promise((resolve) => setTimeout(resolve, 1000));
+    await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
   }
+}
+
+/** Runs `work` every `gap` ms, while the daemon is there and the tab can be seen. @param {number} gap @param {() => unknown} work */
+export function every(gap, work) {
+  let isConnected = false;
+  on(["connected"], () => (isConnected = true));
+  on(["disconnected"], () => (isConnected = false));
+  setInterval(() => isConnected && !document.hidden && work(), gap);
 }

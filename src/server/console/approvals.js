@@ -1,104 +1,79 @@
-// The calls that wait for a decision.
+// The calls that wait for a decision. A new card goes below the others, and none leaves from under the person.
 
-import { announce, api, on } from "./api.js";
-import { button, fill, h, part, throttled, toast } from "./dom.js";
-import * as show from "./show.js";
-
-/** @typedef {import("./api.js").Approval} Approval */
-
-/** A click or key that comes this soon after the cards moved was meant for another card. */
-const SETTLE_MS = 500;
+import { get, on } from "./api.js";
+import { Card, Stage } from "./card.js";
+import { fill, part, throttled, toast } from "./dom.js";
+import { go, onView, view } from "./view.js";
 
 const list = part("#approvals");
-let movedAt = 0;
+/** @type {Map<string, Card>} */
+const cards = new Map();
 
-/** @param {Approval} approval */
-function whatWouldRun({ preview, effects, arguments: given }) {
-  if (preview.diff) return [show.diff(preview.diff)];
-  const hosts = effects.filter((effect) => effect.host).map((effect) => effect.host).join(", ");
-  const command = effects.find((effect) => effect.argv);
-  if (command?.argv && !("input" in given)) {
-    const word = (/** @type {string} */ word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
-    return [
-      show.value(`$ ${command.shell ? command.argv[2] : command.argv.map(word).join(" ")}`),
-      typeof given.stdin === "string" && h("div", {}, h("h3", {}, "Input"), show.value(given.stdin)),
-    ];
+/** A card in which something is being typed stays. */
+function clearDecided() {
+  for (const [id, card] of cards) {
+    if (card.stage === Stage.WAITING || document.activeElement === card.reason) continue;
+    card.element.remove();
+    cards.delete(id);
   }
-  return effects.every((effect) => effect.kind === "write") && effects.length ? [] : [hosts && show.facts([["Contacts", hosts]]), show.value(given)];
 }
 
-/** @param {Approval} approval */
-function card(approval) {
-  const { id, tool, token, session, username, preview, suggested_grant: suggested, lasting_grant: lasting } = approval;
-  const decide = (/** @type {string} */ path, /** @type {() => unknown} */ body) => async () => {
-    if (performance.now() - movedAt < SETTLE_MS) toast("The list has just moved, so nothing was decided. Look, then choose again.");
-    else await api("POST", path, body()).finally(refresh).then(() => announce("decided"));
-  };
-  const reason = h("input", { placeholder: "Reason, if you deny", ariaLabel: "Reason for denying" });
-  const deny = button("Deny", "danger", decide(`v1/approvals/${id}/deny`, () => ({ reason: reason.value })), "n");
-  reason.onkeydown = (event) => void (event.key === "Enter" && deny.click());
-  const who = [username && `for ${username}`, session && `in ${session}`].filter(Boolean).join(" ");
-  return h("article", { className: "card approval", id, tabIndex: -1, ariaLabel: `${token} asks for ${tool}` },
-    h("div", { className: "row" },
-      h("p", { className: "grow" }, h("b", {}, token), " asks for ", h("code", {}, tool), " ", h("span", { className: "soft" }, who)),
-      show.time(approval.requested)),
-    h("p", { className: "summary" }, preview.summary),
-    ...whatWouldRun(approval),
-    ...preview.warnings.map((warning) => h("p", { className: "warning" }, warning)),
-    h("div", { className: "row" },
-      button("Approve once", "primary", decide(`v1/approvals/${id}/approve`, () => ({})), "y"),
-      suggested && button("Always allow", "", decide("v1/grants", () => suggested), "a"),
-      lasting && button("Allow from now on", "", decide("v1/grants", () => lasting)),
-      reason,
-      deny),
-    suggested && h("p", { className: "soft" }, `Always allow: ${approval.suggested_grant_covers}`),
-    lasting && h("p", { className: "soft" }, `Allow from now on: ${approval.lasting_grant_covers}`));
+/** @param {number} count */
+function showCount(count) {
+  fill(part("#waiting"), count ? `${count} waiting for you` : "Nothing is waiting for you");
+  fill(part("#waiting-count"), count ? String(count) : "");
+  part("#nothing-waits").hidden = count > 0;
+  part("#key-help").hidden = count === 0;
+  document.title = count ? `(${count}) toolbooth` : "toolbooth";
 }
 
-/** The card that keys act on: the one with the focus, or else the first. */
-function choose() {
-  const chosen = document.activeElement?.closest(".approval") ?? list.firstElementChild;
-  for (const element of list.children) element.classList.toggle("chosen", element === chosen);
-  return chosen;
+/** For a link in a notification. */
+function chooseLinkedCard() {
+  const id = view().params.get("approval");
+  if (!id) return;
+  const card = cards.get(id);
+  if (card) card.element.focus();
+  else toast("That request is no longer waiting. Activity shows what became of it.");
+  go({ approval: null }, true);
 }
 
 const refresh = throttled(async () => {
-  /** @type {{approvals: Approval[]}} */
-  const { approvals } = await api("GET", "v1/approvals");
-  // Cards that stay are left alone, with what was typed or scrolled in them.
-  for (const element of [...list.children].filter(({ id }) => !approvals.some((approval) => approval.id === id))) {
-    if (element.nextElementSibling) movedAt = performance.now();
-    element.remove();
+  const linked = view().params.get("approval");
+  /** @type {{approvals: import("./request.js").Approval[]}} */
+  const { approvals } = await get("v1/approvals");
+  const waiting = new Set(approvals.map(({ id }) => id));
+  const arrived = approvals.filter(({ id }) => !cards.has(id));
+  const hadWaiting = [...cards.values()].some((card) => card.stage === Stage.WAITING);
+  if (arrived.length && !hadWaiting) clearDecided();
+  for (const card of cards.values()) {
+    if (waiting.has(card.id)) continue;
+    card.report(Stage.GONE, "It is no longer waiting: it was decided elsewhere, or the daemon was restarted. If it did not run, the agent must ask anew.");
   }
-  list.append(...approvals.filter(({ id }) => !document.getElementById(id)).map(card));
-  const count = approvals.length;
-  fill(part("#waiting"), count ? `${count} waiting for you` : "Nothing is waiting for you. Calls that need approval appear here.");
-  part("#waiting").className = count ? "" : "none";
-  document.title = count ? `(${count}) toolbooth` : "toolbooth";
-  const linked = document.getElementById(new URLSearchParams(location.hash.slice(1)).get("approval") ?? "");
-  if (linked) {
-    linked.focus();
-    history.replaceState(null, "", "#activity");
+  for (const approval of arrived) {
+    const card = new Card(approval);
+    cards.set(approval.id, card);
+    list.append(card.element);
   }
-  choose();
+  showCount(approvals.length);
+  if (linked) chooseLinkedCard();
 }, 100);
 
 on(["connected", "lagged", "approval_requested", "approval_resolved"], refresh);
+on(["approval_resolved"], ({ id, decision, note }) => cards.get(id)?.decided(decision, note));
+on(["tool_call_finished", "tool_call_error"], (call) => cards.get(call.approval_id)?.ended(call));
+on(["signed-out"], () => cards.clear());
+onView("approvals", () => {
+  if (!view().params.has("approval") && !list.contains(document.activeElement)) clearDecided();
+  refresh();
+});
 
-on(["approval_requested"], (/** @type {Approval} */ { id, token, tool }) => {
+on(["approval_requested"], (/** @type {import("./request.js").Approval} */ { id, token, tool }) => {
   if (document.hasFocus() || window.Notification?.permission !== "granted") return;
-  new Notification(`${token} asks for ${tool}`, { tag: id }).onclick = () => window.focus();
+  new Notification(`${token} asks for ${tool}`, { tag: id }).onclick = () => {
+    window.focus();
+    location.hash = `#approval=${id}`;
+  };
 });
 
-document.addEventListener("focusin", choose);
-document.addEventListener("keydown", (event) => {
-  const isTyping = /** @type {Element} */ (event.target).closest("input, textarea, select, dialog");
-  if (isTyping || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
-  const chosen = choose();
-  const box = chosen?.getBoundingClientRect();
-  if (!chosen || !box || !["y", "a", "n", "j", "k"].includes(event.key)) return;
-  const target = { j: chosen.nextElementSibling, k: chosen.previousElementSibling }[event.key];
-  // Nothing is decided that is not on the screen.
-  if (target || box.bottom < 100 || box.top > innerHeight - 100) /** @type {HTMLElement} */ (target ?? chosen).focus();
-  else /** @type {HTMLElement | null} */ (chosen.querySelector(`[aria-keyshortcuts="${event.key}"]`))?.click();
-});
+part("#notify").hidden = window.Notification?.permission !== "default";
+part("#notify").onclick = () => Notification.requestPermission().then(() => (part("#notify").hidden = true));

@@ -1,36 +1,43 @@
-// Calls in each of the last minutes.
+// How many calls ended when.
 
-import { api, on } from "./api.js";
-import { fill, h, part, throttled } from "./dom.js";
+import { every, get, on } from "./api.js";
+import { fill, part, throttled } from "./dom.js";
+import { plural } from "./show.js";
+import { onView, view } from "./view.js";
 
-const MINUTES = 60;
+/** A few calls should not fill the whole height. */
+const LEAST_TOP = 4;
 
-/** @param {string} tag @param {Record<string, string | number>} attributes */
-function svg(tag, attributes) {
+/** @param {string} tag @param {Record<string, string | number>} attributes @param {(Node | string)[]} children */
+function svg(tag, attributes, ...children) {
   const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
   for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, String(value));
+  element.append(...children);
   return element;
 }
 
-const refresh = throttled(async () => {
-  const start = (Math.floor(Date.now() / 60_000) - MINUTES + 1) * 60_000;
-  /** @type {{calls: import("./api.js").Call[], next: string | null}} */
-  const { calls, next } = await api("GET", `v1/calls?limit=1000&since=${new Date(start).toISOString()}`);
-  const minutes = Array.from({ length: MINUTES }, () => ({ all: 0, ok: 0 }));
-  for (const call of calls) {
-    const minute = minutes[Math.min(MINUTES - 1, Math.floor((Date.parse(call.time) - start) / 60_000))];
-    minute.all += 1;
-    if (["ok", "running"].includes(call.outcome)) minute.ok += 1;
-  }
-  const top = Math.max(4, ...minutes.map(({ all }) => all));
-  const picture = svg("svg", { viewBox: `0 0 ${MINUTES} ${top}`, preserveAspectRatio: "none", "aria-hidden": "true" });
-  minutes.forEach(({ all, ok }, x) => {
-    picture.append(svg("rect", { class: "refused", x, width: 0.8, y: top - all, height: all - ok }));
-    picture.append(svg("rect", { class: "ok", x, width: 0.8, y: top - ok, height: ok }));
-  });
-  const failed = minutes.reduce((sum, { all, ok }) => sum + all - ok, 0);
-  const span = next ? "The latest 1000 calls" : `${calls.length} ${calls.length === 1 ? "call" : "calls"} in the last hour`;
-  fill(part("#chart"), h("figcaption", { className: "row" }, h("h2", { className: "grow" }, "Calls"), h("span", { className: "soft" }, `${span}, ${failed} refused or failed`)), picture);
-}, 3000);
+/** @param {number} calls @param {number} failed */
+function inWords(calls, failed) {
+  return `${plural(calls, "call")}, ${failed.toLocaleString()} failed`;
+}
 
-on(["connected", "minute", "tool_call_finished", "tool_call_error"], refresh);
+const refresh = throttled(async () => {
+  const { page, params } = view();
+  if (page !== "activity") return;
+  /** @type {{intervals: {start: string, calls: number, failed: number}[]}} */
+  const { intervals } = await get("v1/activity", { hours: params.get("hours") });
+  const top = Math.max(LEAST_TOP, ...intervals.map(({ calls }) => calls));
+  const bars = intervals.map(({ start, calls, failed }, x) =>
+    svg("g", {},
+      svg("title", {}, `From ${new Date(start).toLocaleString()}: ${inWords(calls, failed)}`),
+      svg("rect", { class: "failed", x, width: 0.8, y: top - calls, height: failed }),
+      svg("rect", { class: "ok", x, width: 0.8, y: top - calls + failed, height: calls - failed })));
+  const total = (/** @type {"calls" | "failed"} */ field) => intervals.reduce((sum, interval) => sum + interval[field], 0);
+  const frame = { viewBox: `0 0 ${intervals.length} ${top}`, preserveAspectRatio: "none", "aria-hidden": "true" };
+  fill(part("#chart"), svg("svg", frame, ...bars));
+  fill(part("#chart-caption"), inWords(total("calls"), total("failed")));
+}, 1000);
+
+onView("activity", refresh);
+on(["connected", "lagged", "tool_call_finished", "tool_call_error", "job_ended"], refresh);
+every(60_000, refresh);

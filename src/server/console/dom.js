@@ -51,27 +51,25 @@ export function toast(message) {
   toastTimer = setTimeout(() => element.togglePopover(false), 6000);
 }
 
-/** @param {string} label @param {string} className @param {() => unknown} action @param {string} [key] */
-export function button(label, className, action, key) {
-  const element = h("button", { className, type: "button" }, label, key && h("kbd", { ariaHidden: "true" }, key));
-  if (key) element.ariaKeyShortcuts = key;
-  element.onclick = async () => {
-    element.disabled = true;
-    await Promise.resolve().then(action).catch(toast);
-    element.disabled = false;
-  };
-  return element;
-}
-
-/** Opens the dialog. @param {string} title @param {Child[]} children */
-export function sheet(title, ...children) {
-  const dialog = /** @type {HTMLDialogElement} */ (part("#sheet"));
-  const heading = h("h2", { id: "sheet-title", className: "grow" }, title);
-  const close = button("Close", "quiet", () => dialog.close());
-  fill(dialog, h("div", { className: "stack" }, h("div", { className: "row" }, heading, close), ...children));
-  if (!dialog.open) dialog.showModal();
-  close.focus();
-  return dialog;
+/**
+ * Makes `parent` show `items`. An element whose key stays is left alone, with its focus and its place.
+ * @template Item
+ * @param {Element} parent @param {Item[]} items @param {(item: Item) => string} keyOf @param {(item: Item) => HTMLElement} build
+ */
+export function showList(parent, items, keyOf, build) {
+  const wanted = new Set(items.map(keyOf));
+  const shown = new Map();
+  for (const element of /** @type {HTMLElement[]} */ ([...parent.children])) {
+    if (wanted.has(element.dataset.key ?? "")) shown.set(element.dataset.key, element);
+    else element.remove();
+  }
+  let next = parent.firstElementChild;
+  for (const item of items) {
+    const element = shown.get(keyOf(item)) ?? build(item);
+    element.dataset.key = keyOf(item);
+    if (element === next) next = element.nextElementSibling;
+    else parent.insertBefore(element, next);
+  }
 }
 
 /** Runs `work` at once, and then at most every `gap` ms however often it is asked for. @param {() => Promise<void>} work @param {number} gap */

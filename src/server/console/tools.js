@@ -1,55 +1,57 @@
-// The tools: switching them off, and trying one.
+// The tools and the permissions, with their switches.
 
-import { announce, api, on } from "./api.js";
-import { button, fill, h, part, sheet, toast } from "./dom.js";
+import { get, on } from "./api.js";
+import { button, labelled } from "./buttons.js";
+import { fill, h, part, throttled, toast } from "./dom.js";
+import { changePolicy, refreshPolicy } from "./policy.js";
+import { confirm } from "./sheet.js";
 import * as show from "./show.js";
+import { tryOut } from "./try-tool.js";
+import { onView, view } from "./view.js";
 
 /**
  * @typedef {{type: string, description?: string, enum?: string[]}} Field
  * @typedef {{name: string, description: string, category: string, approval: string, input_schema: {properties: Record<string, Field>, required?: string[]}}} Tool
+ * @typedef {"permissions" | "disabled"} List
  */
 
-const ASKS = { never: "never asks", autonomous: "asks unless granted", always: "always asks" };
+export const PERMISSIONS = ["read", "write", "execute", "network"];
+const ASKS = { never: "never asks", autonomous: "asks, unless a grant or auto mode covers it", always: "always asks" };
 
-/** The daemon reads numbers, flags and lists from text, so each field is sent as typed. @param {string} name @param {Field} field @param {boolean} required */
-function control(name, field, required) {
-  const choices = field.type === "boolean" ? ["true", "false"] : field.enum;
-  if (choices) return h("select", { name, required }, ...["", ...choices].map((choice) => h("option", {}, choice)));
-  const isLong = ["array", "object"].includes(field.type) || ["content", "body", "stdin", "prompt"].includes(name);
-  return isLong ? h("textarea", { name, required, rows: 3, placeholder: field.type === "string" ? "" : "JSON" }) : h("input", { name, required, autocapitalize: "off" });
+const page = part("#tools-page");
+let shownTools = "";
+
+/** Taking a permission away ends every job. @param {string} permission */
+async function mayStopJobs(permission) {
+  /** @type {{jobs: import("./jobs.js").Job[]}} */
+  const { jobs } = await get("v1/jobs");
+  const running = jobs.filter((job) => job.running);
+  if (!running.length) return true;
+  return confirm(`Switch off ${permission}?`, "Switch it off", "danger",
+    show.warning(`This stops ${show.plural(running.length, "running job")}, and every call that is under way.`),
+    show.value(running.map(({ token, command }) => `${token}: ${command}`).join("\n")));
 }
 
-/** @param {Tool} tool */
-function tryOut({ name, description, input_schema: { properties, required = [] } }) {
-  const result = h("div", { className: "stack", ariaLive: "polite" });
-  const form = h("form", { className: "stack" },
-    ...Object.entries(properties).map(([key, field]) =>
-      h("label", {}, h("span", {}, h("b", {}, key), ` ${field.description ?? ""}`), control(key, field, required.includes(key)))),
-    h("button", { className: "primary" }, "Run"));
-  form.onsubmit = async (event) => {
-    event.preventDefault();
-    fill(result, h("p", { className: "soft" }, "Running. If it needs approval, close this to decide."));
-    const given = Object.fromEntries([...new FormData(form)].filter(([, value]) => value !== ""));
-    await api("POST", `v1/tools/${name}/call`, given).then(
-      ({ output }) => fill(result, ...show.media(output), show.value(output)),
-      (error) => fill(result, h("p", { className: "warning" }, error.message)));
-  };
-  sheet(name, h("p", { className: "soft" }, `${description} This is a real call, recorded under your token.`), form, result);
+/** @param {List} list @param {string} item @param {boolean} isAllowed */
+async function allow(list, item, isAllowed) {
+  if (list === "permissions" && !isAllowed && !(await mayStopJobs(item))) return;
+  const isListed = isAllowed === (list === "permissions");
+  await changePolicy((policy) => {
+    const others = policy[list].filter((other) => other !== item);
+    return { [list]: isListed ? [...others, item] : others };
+  });
 }
 
-/** A box that puts `item` on one of the policy's lists, or takes it off. @param {"permissions" | "disabled"} list @param {string} item */
+/** A box that puts `item` on one of the policy's lists, or takes it off. @param {List} list @param {string} item */
 function policySwitch(list, item) {
   const box = h("input", { type: "checkbox", name: list, value: item, ariaLabel: `Allow ${item}` });
+  box.onclick = (event) => void (box.ariaBusy && event.preventDefault());
   box.onchange = async () => {
-    const isListed = box.checked === (list === "permissions");
-    try {
-      /** @type {string[]} */
-      const others = (await api("GET", "v1/policy"))[list].filter((/** @type {string} */ other) => other !== item);
-      announce("policy", await api("PATCH", "v1/policy", { [list]: isListed ? [...others, item] : others }));
-    } catch (error) {
-      box.checked = !box.checked;
-      toast(error);
-    }
+    box.ariaBusy = "true";
+    await allow(list, item, box.checked).catch(toast);
+    box.ariaBusy = null;
+    // Until the daemon says otherwise, it shows what is known to hold.
+    box.checked = box.defaultChecked;
   };
   return box;
 }
@@ -59,25 +61,43 @@ function row(tool) {
   const asks = ASKS[/** @type {keyof typeof ASKS} */ (tool.approval)];
   return h("div", { className: "item" },
     policySwitch("disabled", tool.name),
-    h("div", { className: "grow" }, h("b", {}, tool.name), " ", h("span", { className: "soft" }, `· ${asks}`), h("p", { className: "soft" }, tool.description)),
-    Object.assign(button("Try", "", () => tryOut(tool)), { ariaLabel: `Try ${tool.name}` }));
+    h("div", { className: "grow" },
+      h("b", {}, tool.name), " ", h("span", { className: "soft" }, `· ${asks}`),
+      h("p", { className: "soft" }, tool.description)),
+    labelled(button("Try", "", () => tryOut(tool)), `Try ${tool.name}`));
 }
 
-async function refresh() {
-  /** @type {[{tools: Tool[]}, import("./api.js").Policy]} */
-  const [{ tools }, policy] = await Promise.all([api("GET", "v1/tools?all=true"), api("GET", "v1/policy")]);
-  const permissions = ["read", "write", "execute", "network"].map((name) => h("label", { className: "check" }, policySwitch("permissions", name), name));
-  const families = [...new Set(tools.map((tool) => tool.category))].map((category) =>
-    h("div", { className: "card" }, h("h2", {}, category), ...tools.filter((tool) => tool.category === category).map(row)));
-  const note = h("p", { className: "soft" }, "Switches here hold for every token, until the daemon stops.");
-  fill(part("#tools-page"), h("div", { className: "card" }, h("h2", {}, "Permissions"), h("div", { className: "row" }, ...permissions), note), ...families);
-  fill(part("#tool-names"), ...tools.map(({ name }) => h("option", { value: name })));
-  announce("policy", policy);
+/** @param {Tool[]} tools */
+function showTools(tools) {
+  const permissions = PERMISSIONS.map((name) => h("label", { className: "check" }, policySwitch("permissions", name), name));
+  const family = (/** @type {string} */ category) =>
+    h("div", { className: "card" }, h("h2", {}, category), h("div", {}, ...tools.filter((tool) => tool.category === category).map(row)));
+  fill(page,
+    h("div", { className: "card" },
+      h("h2", {}, "Permissions"),
+      h("div", { className: "row wide" }, ...permissions),
+      h("p", { className: "soft" }, "Switches here hold for every token, until the daemon stops.")),
+    ...[...new Set(tools.map((tool) => tool.category))].map(family));
 }
 
-on(["connected", "opened-tools"], () => refresh().catch(toast));
-on(["policy"], (/** @type {import("./api.js").Policy} */ { permissions, disabled }) => {
-  for (const box of part("#tools-page").querySelectorAll("input")) {
-    box.checked = box.name === "permissions" ? permissions.includes(box.value) : !disabled.includes(box.value);
+/** @param {import("./policy.js").Policy} policy */
+function showPolicy({ permissions, disabled }) {
+  for (const box of page.querySelectorAll("input")) {
+    box.defaultChecked = box.name === "permissions" ? permissions.includes(box.value) : !disabled.includes(box.value);
+    if (!box.ariaBusy) box.checked = box.defaultChecked;
   }
-});
+}
+
+const refresh = throttled(async () => {
+  if (view().page !== "tools") return;
+  const [{ tools }, policy] = await Promise.all([get("v1/tools", { all: true }), get("v1/policy")]);
+  if (page.hasChildNodes() && JSON.stringify(tools) === shownTools) return;
+  shownTools = JSON.stringify(tools);
+  showTools(tools);
+  showPolicy(policy);
+  refreshPolicy();
+}, 100);
+
+onView("tools", refresh);
+on(["connected"], refresh);
+on(["policy"], showPolicy);

@@ -1,16 +1,22 @@
-// Undoing a call or a conversation, and saying what that did.
+// Undoing: first the preview, and then exactly that.
 
-import { api } from "./api.js";
-import { button, h, sheet, toast } from "./dom.js";
+import { announce, api } from "./api.js";
+import { deliberateButton } from "./buttons.js";
+import { diff } from "./diff.js";
+import { h, toast } from "./dom.js";
+import { dialog, sheet } from "./sheet.js";
 import * as show from "./show.js";
 
 /**
  * @typedef {{path: string, action: "restored" | "removed" | "moved_back", from?: string}} Step
  * @typedef {{reason: string, paths: string[], tool?: string}} Skipped
- * @typedef {{steps: Step[], plan: string, conflicts: Skipped[], not_undoable: Skipped[], notes: string[]}} UndoReport
+ * @typedef {{steps: Step[], plan: string, redoable: boolean, diff?: string, conflicts: Skipped[], not_undoable: Skipped[], notes: string[]}} UndoReport
  */
 
 const STEPS_IN_TOAST = 3;
+const PATHS_IN_WARNING = 10;
+const MAX_WARNINGS = 20;
+const DIFF_LINES = 30;
 
 /** @param {Step} step */
 function planned({ path, action, from }) {
@@ -24,38 +30,45 @@ function done({ path, action, from }) {
 
 /** All that the undo leaves as it is. @param {UndoReport} report */
 function leftOver({ conflicts, not_undoable, notes }) {
-  const sentences = [...conflicts, ...not_undoable].map(({ tool, reason, paths }) => {
+  const causes = [...conflicts, ...not_undoable].map(({ tool, reason, paths }) => {
     const cause = tool ? `${tool}: ${reason}` : reason;
-    return paths.length ? `${cause} Not restored: ${paths.join(", ")}.` : cause;
+    return paths.length ? `${cause} Not restored: ${show.someOf(paths, PATHS_IN_WARNING)}.` : cause;
   });
-  return [...new Set([...sentences, ...notes])].map((sentence) => h("p", { className: "warning" }, sentence));
+  const sentences = [...new Set([...notes, ...causes])];
+  const rest = sentences.slice(MAX_WARNINGS);
+  return [...sentences.slice(0, MAX_WARNINGS).map(show.warning), ...(rest.length ? [show.value(rest.join("\n"))] : [])];
 }
 
-/** @param {object} selection */
-export async function undo(selection) {
+/** @param {object} request */
+async function undo(request) {
   /** @type {UndoReport} */
-  const report = await api("POST", "v1/undo", selection);
+  const report = await api("POST", "v1/undo", request);
+  announce("undone");
   const { steps } = report;
   const warnings = leftOver(report);
-  if (!steps.length) {
-    sheet("Nothing was undone", ...warnings);
-  } else if (warnings.length) {
-    sheet("Undone in part", show.value(steps.map(done).join("\n")), ...warnings);
-  } else {
-    sheet("Undone").close();
-    toast(steps.length > STEPS_IN_TOAST ? `Undid the changes to ${steps.length} paths.` : steps.map(done).join(" "));
-  }
+  if (warnings.length) return sheet("Undone in part", show.value(steps.map(done).join("\n")), ...warnings);
+  dialog.close();
+  toast(steps.length > STEPS_IN_TOAST ? `Undid the changes to ${steps.length} paths.` : steps.map(done).join(" "));
 }
 
-/** Shows what would be done, and then does exactly that. @param {string} token @param {string} session */
-export async function undoConversation(token, session) {
-  const selection = { token, session, skip_conflicts: true };
+/** @param {string} title @param {object} selection @param {string} [lead] Why the preview is shown once more. */
+export async function previewUndo(title, selection, lead) {
+  const request = { ...selection, skip_conflicts: true };
   /** @type {UndoReport} */
-  const report = await api("POST", "v1/undo", { ...selection, dry_run: true });
+  const report = await api("POST", "v1/undo", { ...request, dry_run: true });
   const count = report.steps.length;
-  const label = `Undo ${count === 1 ? "this path" : `these ${count} paths`}`;
-  sheet(`Undo ${session}`,
-    count ? show.value(report.steps.map(planned).join("\n")) : h("p", {}, "There is nothing to undo."),
+  const force = !report.redoable;
+  const goOn = () => undo({ ...request, force, expected_plan: report.plan }).catch((error) => {
+    if (error.status !== 409) throw error;
+    return previewUndo(title, selection, error.message);
+  });
+  sheet(title,
+    lead && show.warning(`${lead} This is what it would do now.`),
     ...leftOver(report),
-    count > 0 && button(label, "primary", () => undo({ ...selection, expected_plan: report.plan })));
+    force && show.warning("This removes more than the journal keeps, so it cannot be redone."),
+    count ? show.value(report.steps.map(planned).join("\n")) : h("p", {}, "There is nothing to undo."),
+    report.diff && diff(report.diff, DIFF_LINES),
+    count > 0 && h("div", { className: "row" },
+      deliberateButton(`Undo ${count === 1 ? "this path" : `these ${count} paths`}`, force ? "danger" : "primary", goOn),
+      !force && h("span", { className: "soft" }, "To redo it, undo this undo under Activity.")));
 }

@@ -1,0 +1,42 @@
+// The connection's state, and the switches that are on every page.
+
+import { get, on } from "./api.js";
+import { button, unsettle } from "./buttons.js";
+import { fill, part, toast } from "./dom.js";
+import { confirmAutoMode, setPolicy } from "./policy.js";
+
+/** @type {import("./policy.js").Policy | undefined} */
+let policy;
+
+async function switchMode() {
+  if (policy?.mode !== "auto") {
+    const reach = "It holds for every token with no mode of its own, until you turn it off or the daemon stops.";
+    if (await confirmAutoMode("Turn on auto mode?", reach)) await setPolicy({ mode: "auto" });
+    return;
+  }
+  await setPolicy({ mode: "ask" });
+  /** @type {{tokens: import("./access.js").Token[]}} */
+  const { tokens } = await get("v1/tokens");
+  const stillAuto = tokens.filter(({ mode }) => mode === "auto").map(({ name }) => name);
+  const exceptions = stillAuto.length ? ` These tokens keep their own auto mode: ${stillAuto.join(", ")}.` : "";
+  toast(`Calls ask again. Running jobs go on.${exceptions}`);
+}
+
+const modeSwitch = Object.assign(button("Auto mode", "switch", switchMode), { role: "switch", ariaChecked: "false" });
+const pause = button("Pause", "danger", () => setPolicy({ paused: !policy?.paused }));
+fill(part("#controls"), modeSwitch, pause);
+
+on(["policy"], (/** @type {import("./policy.js").Policy} */ next) => {
+  const wasPaused = policy?.paused ?? false;
+  policy = next;
+  modeSwitch.ariaChecked = String(next.mode === "auto");
+  part("#paused").hidden = !next.paused;
+  if (next.paused === wasPaused) return;
+  fill(pause, next.paused ? "Resume" : "Pause");
+  // Pausing is never held back. Resuming is, or a second press would take the pause back.
+  pause.className = next.paused ? "primary deliberate" : "danger";
+  unsettle(pause);
+});
+
+on(["connected"], () => Object.assign(part("#connection"), { className: "live", textContent: "Live" }));
+on(["disconnected"], () => Object.assign(part("#connection"), { className: "", textContent: "Reconnecting…" }));

@@ -20,8 +20,13 @@ fn passes(booth: &Booth, program: &str, arguments: &[&str]) {
         .env("TOOLBOOTH_TOKEN", &booth.agent.secret);
     command
         .env("OPERATOR_TOKEN", &booth.operator.secret)
-        .env("BOOTH_HOME", booth.home())
-        .env("BOOTH_PROGRAM", env!("CARGO_BIN_EXE_toolbooth"));
+        .env("BOOTH_HOME", booth.home());
+    assert_succeeds(command);
+}
+
+#[track_caller]
+fn assert_succeeds(mut command: Command) {
+    command.env("BOOTH_PROGRAM", env!("CARGO_BIN_EXE_toolbooth"));
     let output = command.output().unwrap();
     assert!(
         output.status.success(),
@@ -64,14 +69,37 @@ fn the_typescript_mcp_client_works_and_the_conformance_scenarios_pass() {
     passes(&booth, "node", &["--test", "mcp.test.js"]);
 }
 
+/// These tests start their own daemons, since some of them restart one.
+#[track_caller]
+fn console_passes(file: &str) {
+    let mut node = Command::new("node");
+    node.args(["--test", file])
+        .current_dir(folder().join("console"));
+    assert_succeeds(node);
+}
+
+#[test]
+#[ignore = "needs curl, Chromium and the npm packages of tests/clients"]
+fn the_console_gives_no_approval_by_accident() {
+    console_passes("approvals.test.js");
+}
+
 #[test]
 #[ignore = "needs Chromium and the npm packages of tests/clients"]
-fn the_console_works_in_a_browser() {
-    passes(
-        &Booth::with("commands.sandbox = 'none'"),
-        "node",
-        &["--test", "console.test.js"],
-    );
+fn the_console_lists_calls() {
+    console_passes("activity.test.js");
+}
+
+#[test]
+#[ignore = "needs bubblewrap, python3, Chromium and the npm packages of tests/clients"]
+fn the_console_reviews_changes_and_shows_jobs() {
+    console_passes("changes.test.js");
+}
+
+#[test]
+#[ignore = "needs Landlock, Chromium and the npm packages of tests/clients"]
+fn the_consoles_switches_tokens_and_sessions_work() {
+    console_passes("controls.test.js");
 }
 
 #[test]

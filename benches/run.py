@@ -12,6 +12,7 @@ from pathlib import Path
 from gate import gate
 from harness import OPERATOR_TOKEN, TOKEN, Server, medians, row, serving, sync_secs, syncing, table, toolbooth
 from proxy import proxy
+from review import review
 from undo import undo
 
 READ = "/v1/tools/read_file/call"
@@ -118,6 +119,8 @@ def log(workspace: Path, scratch: Path, _: Path) -> None:
         "tool=read_file",
         "tool=list_files",
         "outcome=not_found",
+        "failed=true",
+        "search=rare",
         "path=rare",
         "path=common",
         "token=agent&changed=true",
@@ -152,7 +155,7 @@ def log(workspace: Path, scratch: Path, _: Path) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (calls, trees, commands, gate, proxy, log, undo)}
+    parts = {part.__name__: part for part in (calls, trees, commands, gate, proxy, log, undo, review)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tree", type=Path, required=True, help="a tree of about 20,000 files of Rust source")
     parser.add_argument("--only", choices=parts, action="append")

@@ -29,7 +29,9 @@ function grantRow(grant) {
   const kept = grant.from_settings ? "from the settings, so it is back after a restart" : "until it is revoked";
   const lasts = until(grant.expires) ?? (grant.lasting ? kept : "until the daemon stops");
   const revoke = deliberateButton("Revoke", "danger", () => api("DELETE", `v1/grants/${grant.id}`).then(refresh));
-  return item(grant.covers, [lasts], labelled(revoke, `Revoke ${grant.covers}`));
+  // The rule comes first, and then sentences that start with "It".
+  const [rule, ...consequences] = grant.covers.split(/(?<=\.) (?=It |In the workspace)/);
+  return item(rule, [consequences.join(" "), lasts], labelled(revoke, `Revoke ${grant.covers}`));
 }
 
 /** @param {Token} token */

@@ -5,7 +5,7 @@ import { Card, Stage } from "./card.js";
 import { fill, part, throttled, toast } from "./dom.js";
 import { go, onView, view } from "./view.js";
 
-const list = part("#approvals");
+const list = part("#cards");
 /** @type {Map<string, Card>} */
 const cards = new Map();
 

@@ -21,7 +21,8 @@ function hostInWords({ host, allowed, bytes_sent: sent, bytes_received: received
 
 /** @param {import("./show.js").Effect} effect */
 function effectInWords({ kind, path, host, description, cwd, network }) {
-  return kind === "command" ? `runs in ${cwd}, network ${network}` : `${kind} ${path ?? host ?? description}`;
+  if (kind !== "command") return `${kind} ${path ?? host ?? description}`;
+  return `runs in ${cwd === "." ? "the workspace" : cwd}, ${network === "none" ? "offline" : `with network ${network}`}`;
 }
 
 /** @param {string} title @param {unknown} shown */

@@ -46,7 +46,8 @@ export function fileCard(file, known, undo) {
         show.badge(file.change, TONES[file.change]), " ",
         h("code", {}, file.from && `${file.from}${slash} → `, file.path + slash), " ",
         file.diff && counts(file.added, file.removed)),
-      h("label", { className: "check" }, keep, "Keep"),
-      labelled(button("Undo…", "", undo), `Undo ${file.path}`)),
+      h("div", { className: "row joined" },
+        h("label", { className: "check" }, keep, "Keep"),
+        labelled(button("Undo…", "", undo), `Undo ${file.path}`))),
     body);
 }

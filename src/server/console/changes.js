@@ -65,8 +65,7 @@ function showTotals(summary, { selection, path }) {
     h("div", { className: "grow" },
       h("h2", {}, total ? `${show.plural(total, "file")} changed` : "No file is changed"),
       h("p", { className: "soft" }, parts.join(", "))),
-    refreshButton,
-    hasWork && button("Undo all…", "danger", undoAll));
+    h("div", { className: "row joined" }, refreshButton, hasWork && button("Undo all…", "danger", undoAll)));
 }
 
 /** @param {Review} review */

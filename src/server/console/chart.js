@@ -18,7 +18,7 @@ function svg(tag, attributes, ...children) {
 
 /** @param {number} calls @param {number} failed */
 function inWords(calls, failed) {
-  return `${plural(calls, "call")}, ${failed.toLocaleString()} failed`;
+  return `${plural(calls, "call")}, ${failed.toLocaleString()} refused or failed`;
 }
 
 const refresh = throttled(async () => {

@@ -2,11 +2,13 @@
 
 import { get, on } from "./api.js";
 import { button, unsettle } from "./buttons.js";
-import { fill, part, toast } from "./dom.js";
+import { fill, part, throttled, toast } from "./dom.js";
 import { confirmAutoMode, setPolicy } from "./policy.js";
 
 /** @type {import("./policy.js").Policy | undefined} */
 let policy;
+/** Names the tokens that run unasked whatever the switch says. Empty if there are none. */
+let exceptions = "";
 
 async function switchMode() {
   if (policy?.mode !== "auto") {
@@ -15,11 +17,7 @@ async function switchMode() {
     return;
   }
   await setPolicy({ mode: "ask" });
-  /** @type {{tokens: import("./access.js").Token[]}} */
-  const { tokens } = await get("v1/tokens");
-  const stillAuto = tokens.filter(({ mode }) => mode === "auto").map(({ name }) => name);
-  const exceptions = stillAuto.length ? ` These tokens keep their own auto mode: ${stillAuto.join(", ")}.` : "";
-  toast(`Calls ask again. Running jobs go on.${exceptions}`);
+  toast(`Calls ask again. Running jobs go on. ${exceptions}`);
 }
 
 const modeSwitch = Object.assign(button("Auto mode", "switch", switchMode), { role: "switch", ariaChecked: "false" });
@@ -37,6 +35,15 @@ on(["policy"], (/** @type {import("./policy.js").Policy} */ next) => {
   pause.className = next.paused ? "primary deliberate" : "danger";
   unsettle(pause);
 });
+
+on(["connected", "lagged", "access_changed"], throttled(async () => {
+  /** @type {{tokens: import("./access.js").Token[]}} */
+  const { tokens } = await get("v1/tokens");
+  const names = tokens.filter(({ mode }) => mode === "auto").map(({ name }) => name);
+  exceptions = names.length ? `In auto mode by their own setting: ${names.join(", ")}.` : "";
+  modeSwitch.title = exceptions;
+  fill(part("#auto-tokens"), exceptions);
+}, 100));
 
 on(["connected"], () => Object.assign(part("#connection"), { className: "live", textContent: "Live" }));
 on(["disconnected"], () => Object.assign(part("#connection"), { className: "", textContent: "Reconnecting…" }));

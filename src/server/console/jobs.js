@@ -13,7 +13,7 @@ import { onView, view } from "./view.js";
 
 const LOOK_EVERY_MS = 2000;
 
-const list = part("#jobs");
+const list = part("#job-list");
 /** How to bring each job's card up to date. @type {WeakMap<Element, (job: Job) => Promise<void>>} */
 const updaters = new WeakMap();
 

@@ -13,7 +13,7 @@ let pending = null;
 
 /** @param {Element | null} from @param {number} step */
 function chooseNext(from, step) {
-  const cards = /** @type {HTMLElement[]} */ ([...part("#approvals").children]);
+  const cards = /** @type {HTMLElement[]} */ ([...part("#cards").children]);
   const start = cards.findIndex((card) => card === from);
   const ahead = step > 0 || start < 0 ? cards.slice(start + 1) : cards.slice(0, start).reverse();
   const next = ahead.find((card) => !card.matches(".decided"));

@@ -96,7 +96,7 @@ export async function newToken() {
       field("Mode", mode)),
     aboutMode,
     h("div", { className: "fields" },
-      field("Only inside this folder", h("input", { name: "root", placeholder: "the whole workspace", autocapitalize: "off" })),
+      field("Only inside this folder", h("input", { name: "root", placeholder: "any", autocapitalize: "off" })),
       field("Expires after", h("input", { name: "lifetime", type: "number", min: "1", placeholder: "never" })),
       field("Unit", select({ name: "unit" }, [["days", "days"], ["hours", "hours"]]))),
     h("div", { className: "row wide", role: "group", ariaLabel: "Permissions" }, ...PERMISSIONS.map((name) => box("permissions", name, name, true))),

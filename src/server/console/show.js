@@ -95,8 +95,14 @@ export function commandLine(given) {
   return shellWords([command, ...given.args.map((word) => textOf(word) ?? String(word))]);
 }
 
+/** @param {Record<string, any>} request */
+function undoGist({ dry_run, paths, call_id, session, token }) {
+  return `${dry_run ? "preview: " : ""}${paths?.join(", ") ?? call_id ?? session ?? token ?? "all since a time"}`.slice(0, 200);
+}
+
 /** The argument that says most about a call. @param {Record<string, any> | null} given */
 export function gist(given) {
+  if (given && "skip_conflicts" in given) return undoGist(given);
   const telling = ["query", "pattern", "path", "source", "url", "workflow", "key", "input"].map((name) => given?.[name]);
   const first = [...telling, ...Object.values(given ?? {})].map(textOf).find((text) => text !== undefined);
   return (commandLine(given) ?? first ?? "").slice(0, 200);

@@ -76,7 +76,7 @@ test("the chart counts all of 1,500 calls, over the range that is chosen", async
     await Promise.all(Array.from({ length: 30 }, (_, number) => booth.call("read_file", { path: number ? "hello.txt" : "missing" })));
   }
   const page = await booth.tab("#activity");
-  await page.locator("#chart-caption", { hasText: "1,500 calls, 50 failed" }).waitFor();
+  await page.locator("#chart-caption", { hasText: "1,500 calls, 50 refused or failed" }).waitFor();
   const asked = page.waitForResponse(/activity\?hours=168/);
   await page.getByLabel("Range of the chart").selectOption("Last 7 days");
   assert.equal((await asked).status(), 200);

@@ -98,7 +98,7 @@ test("a card that has just arrived takes no click and no key", async (t) => {
     approve.click();
     approve.closest(".approval").focus();
     approve.dispatchEvent(new KeyboardEvent("keydown", { key: "a", bubbles: true }));
-  }).observe(document.querySelector("#approvals"), { childList: true })`);
+  }).observe(document.querySelector("#cards"), { childList: true })`);
   const id = await booth.askToWrite("a");
   await page.getByText("only just appeared or moved").waitFor();
   await assertStillWaiting(booth, [id]);

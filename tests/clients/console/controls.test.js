@@ -117,6 +117,7 @@ test("a grant and a token from elsewhere are shown, and a token's mode is switch
   await page.getByLabel("Mode of elsewhere").selectOption("auto");
   await click(page, "Turn on auto mode");
   await eventually("it shows auto", async () => (await page.getByLabel("Mode of elsewhere").inputValue()) === "auto");
+  await page.getByRole("switch", { name: "Auto mode" }).and(page.getByTitle("In auto mode by their own setting: elsewhere.")).waitFor();
 });
 
 test("signing out ends both tabs and the token", async (t) => {

@@ -229,7 +229,9 @@ fn assert_complete(booth: &Booth, rows: &[Row]) {
 fn check(mode: &str) {
     let comfy = FakeComfy::start();
     comfy.save("portrait.json", &portrait("fixed", "fox"));
-    let site = FakeServer::start(axum::Router::new());
+    // A post looks up its thread before it asks.
+    let thread = async || axum::Json(json!({"thread": {"id": "a", "title": "A"}, "posts": []}));
+    let site = FakeServer::start(axum::Router::new().fallback(thread));
     let booth = start(mode, &comfy, &site);
     let earlier = Earlier::make(&booth);
     let rows = [

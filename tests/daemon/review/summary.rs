@@ -18,6 +18,11 @@ fn skipped_folders_are_named_and_their_files_left_out() {
         json!(["node_modules", "web/node_modules"])
     );
     assert_eq!(review.listed(), ["moved node_modules/work", "created web"]);
+    let preview = report(
+        &booth,
+        json!({"session": "s", "paths": ["work"], "dry_run": true}),
+    );
+    assert_lacks(&preview["notes"], "undo.skip");
 }
 
 #[test]

@@ -23,6 +23,13 @@ pub(in crate::tools::files) struct Wanted {
     pub force: bool,
 }
 
+impl Wanted {
+    fn concerns(&self, folder: &Path) -> bool {
+        let overlaps = |path: &PathBuf| folder.starts_with(path) || path.starts_with(folder);
+        self.paths.is_empty() || self.paths.iter().any(overlaps)
+    }
+}
+
 /// Why steps cannot be taken back, whatever the disk holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(in crate::tools::files) enum Barrier {
@@ -172,8 +179,11 @@ impl Selection {
             selection.calls.insert(change.call_id.clone());
             let barrier = barrier_of(&change, &foreign, wanted.force);
             let is_undone = change.is_undone();
-            if change.gaps != Gaps::default() {
-                selection.gaps.push((change.call_id.clone(), change.gaps));
+            let mut gaps = change.gaps;
+            gaps.skipped
+                .retain(|folder| wanted.concerns(folder.as_ref()));
+            if gaps != Gaps::default() {
+                selection.gaps.push((change.call_id.clone(), gaps));
             }
             let mut steps = change.steps;
             let is_undo = steps.iter().any(|stored| !stored.reverses.is_empty());

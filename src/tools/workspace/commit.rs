@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use rustix::io::Errno;
 
 use super::keep::Backup;
-use super::markers::disown_marker;
+use super::markers::{disown_marker, disown_markers_above};
 use super::{Piece, PlannedStep};
 use crate::contract::{Call, FileTime, Result, Step, ToolError, stream};
 use crate::sandbox::files::{Conditions, Draft, MAX_DRAFTS, NewFile, Stamp, View, explain};
@@ -98,6 +98,12 @@ impl<'a> Commit<'a> {
         for planned in made {
             disown_marker(&self.view.root, self.journal, planned.step.target());
         }
+        let returned = made.iter().filter(|planned| planned.brings_back());
+        disown_markers_above(
+            &self.view.root,
+            self.journal,
+            returned.map(|planned| planned.step.target()),
+        );
         let mut promoted = Ok(());
         for backup in backups.into_iter().take(made.len()) {
             // Each one is tried, since a backup that is merely dropped is removed.

@@ -140,6 +140,16 @@ impl PlannedStep {
         Self { contents, ..self }
     }
 
+    /// Whether it is an undo's, and puts back what was deleted or moved away.
+    pub(super) fn brings_back(&self) -> bool {
+        let fills_a_place = match &self.step {
+            Step::Replace { before, after, .. } => *before == Node::Absent && after.is_file(),
+            Step::Move { .. } => true,
+            Step::Unchanged { .. } => false,
+        };
+        fills_a_place && !self.reverses.is_empty()
+    }
+
     /// The file that the step writes, if it writes one.
     pub(super) fn new_file(&self) -> Option<NewFile<'_>> {
         let Step::Replace {

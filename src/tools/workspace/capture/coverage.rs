@@ -86,7 +86,14 @@ impl Recorder {
         if self.skipped_folder(path, false).is_some() {
             return;
         }
-        if folder != self.base && self.root.may_be_marked(folder) && self.holds_only_new(folder) {
+        // An undo would bring those files back, into a folder where nothing is kept any more.
+        let has_emptied = self
+            .ledger
+            .entries
+            .below(folder)
+            .any(|(_, entry)| entry.before.node.is_file());
+        let may_count = folder != self.base && !has_emptied && self.root.may_be_marked(folder);
+        if may_count && self.holds_only_new(folder) {
             self.apply(Event::Forgot(folder.to_owned()));
             self.skipped.forget(folder);
             self.skipped.0.insert(folder.to_owned(), true);

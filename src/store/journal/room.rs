@@ -55,11 +55,12 @@ impl Reservation {
         Ok(has_room)
     }
 
-    /// For when all that it was for is counted in the journal's rows.
-    pub(crate) fn clear(&mut self) {
+    pub(crate) fn shrink_to(&mut self, bytes: u64) {
+        let freed = self.bytes.saturating_sub(bytes);
+        self.bytes -= freed;
         let mut reserved = self.journal.reserved.lock();
         if let Some(total) = reserved.get_mut(&self.token) {
-            *total -= std::mem::take(&mut self.bytes);
+            *total -= freed;
             if *total == 0 {
                 reserved.remove(&self.token);
             }
@@ -69,7 +70,7 @@ impl Reservation {
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        self.clear();
+        self.shrink_to(0);
     }
 }
 

@@ -95,11 +95,11 @@ fn refusal_note(refused: &Refused, view: &View) -> String {
     let what = if named.is_empty() {
         "some writes".to_owned()
     } else {
-        format!("the change to {}", named.join(", "))
+        format!("writing to {}", named.join(", "))
     };
     format!(
         "Auto mode refused {what} with \"Operation not permitted\", because {}. \
-         If that change is meant, run a command with undo: false, which asks the operator.",
+         Reading still works. If a change is meant, run a command with undo: false, which asks the operator.",
         refused.cause
     )
 }

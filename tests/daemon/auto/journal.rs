@@ -43,7 +43,7 @@ fn no_way_of_destroying_a_large_file_gets_past_the_gate(variant: Variant) {
         "echo x 1<> data/large",
     ] {
         let output = fails(&agent, command);
-        assert_has(&output["note"], "Auto mode refused the change to");
+        assert_has(&output["note"], "Auto mode refused writing to");
         assert_has(&output["note"], "undo: false");
         assert_eq!(output["changes"]["undoable"], true, "{output}");
         assert!(snapshot(&booth.path("")) == before, "{command}");
@@ -232,4 +232,37 @@ fn what_the_gate_cannot_see_or_read_is_refused() {
     assert_has(&fails(&agent, "rm -f closed")["note"], "could not be read");
     assert_eq!(booth.text("a"), "mine\n");
     assert!(booth.has("closed"));
+}
+
+#[test]
+fn a_file_that_an_undo_puts_back_beside_a_marker_is_protected_again() {
+    for commands in [
+        &["rm src/main; touch src/pyvenv.cfg"][..],
+        &["rm src/main", "touch src/pyvenv.cfg"],
+    ] {
+        let (booth, agent) = in_auto(Setup::new(""));
+        booth.write("src/main", "mine");
+        let calls: Vec<_> = commands.iter().map(|command| sh(&agent, command)).collect();
+        agent.run("undo_change", json!({"call_id": calls[0]["call_id"]}));
+        succeeds(&agent, "rm -r src");
+        undo_all(&booth);
+        assert_eq!(booth.text("src/main"), "mine");
+    }
+}
+
+#[test]
+fn a_job_with_an_open_log_gives_back_the_room_of_files_that_it_left_unchanged() {
+    let (booth, agent) = in_auto(Setup::new(&format!("{NO_RATE_LIMITS}\n{SMALL_JOURNAL}")));
+    booth.write("database", vec![1; 300_000]);
+    let job = start_job(
+        &agent,
+        "exec 3>> log; while read -r line; do : 1<> database; echo $line; done",
+    );
+    for round in 0..6 {
+        let line = format!("round {round}\n");
+        agent.run("write_job", json!({"job_id": job["job_id"], "input": line}));
+        assert_lacks(&await_output(&agent, &job, &line)["note"], "refused");
+        // It has the job's finished files put on record.
+        Review::of(&booth, "");
+    }
 }

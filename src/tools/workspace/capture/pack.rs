@@ -61,10 +61,11 @@ impl Pack {
         Ok(())
     }
 
-    /// For when all that was kept is in rows, which the journal counts itself.
-    pub(super) fn clear_reservation(&mut self) {
-        self.reservation.clear();
-        self.reserved_in_use = 0;
+    /// Keeps room only for `pending`. The rest is in rows, which the journal counts itself, or was given back.
+    pub(super) fn shrink_reservation<'a>(&mut self, pending: impl Iterator<Item = &'a Original>) {
+        let packed = pending.filter(|original| matches!(original.kept, Kept::Packed(_)));
+        self.reserved_in_use = packed.map(|original| original.node.size()).sum();
+        self.reservation.shrink_to(self.reserved_in_use);
     }
 
     fn check_size(&self, size: u64) -> io::Result<()> {

@@ -191,8 +191,10 @@ impl Recorder {
         let stored = self.store(&mut count);
         self.skip_steps(count);
         self.has_failed = stored.is_err();
-        if !self.has_failed && self.ledger.entries.len() == 0 {
-            self.pack.clear_reservation();
+        if !self.has_failed {
+            let entries = self.ledger.entries.iter();
+            self.pack
+                .shrink_reservation(entries.map(|(_, entry)| &entry.before));
         }
         match stored {
             Ok(()) if self.is_log_full() => self.restart_log(),

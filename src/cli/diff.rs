@@ -9,6 +9,7 @@ use super::calls::Selection;
 use super::{Remote, Result, output};
 use crate::contract::review::{ChangedFile, Review, ReviewQuery, ReviewedCall, Summary};
 use crate::contract::{Time, text};
+use crate::server::routes::calls::{CallList, CallQuery};
 
 const DEFAULT_SPAN: Duration = Duration::from_secs(24 * 3600);
 const PATHS_OF_CALL: usize = 10;
@@ -44,10 +45,13 @@ pub(super) async fn diff(remote: &Remote, args: DiffArgs) -> Result {
         let request = daemon.request(Method::GET, &["v1", "changes"]);
         let page: Review = daemon.json(request.query(&query)).await?;
         has_files |= !page.files.is_empty();
+        if page.summary.is_some() && !has_files {
+            check_names(remote, &query).await?;
+        }
         if remote.json {
             remote.show(&page, |_| String::new())?;
         } else {
-            print_page(&page, args.stat)?;
+            print_page(&page, query.path.as_deref(), args.stat)?;
         }
         query.cursor = page.next;
         if query.cursor.is_none() {
@@ -55,10 +59,31 @@ pub(super) async fn diff(remote: &Remote, args: DiffArgs) -> Result {
         }
     }
     if has_files && !remote.json {
-        output::line(&format!(
-            "\nTo take it back: {} [--path PATH]",
-            undo_command(&query)?
-        ))?;
+        let undo = text::visible_line(&undo_command(&query)?);
+        output::line(&format!("\nTo preview taking it back: {undo} --dry-run"))?;
+    }
+    Ok(())
+}
+
+/// A slip in a name must not pass for a quiet night.
+async fn check_names(remote: &Remote, query: &ReviewQuery) -> Result {
+    if query.token.is_none() && query.session.is_none() {
+        return Ok(());
+    }
+    let any_call = CallQuery {
+        token: query.token.clone(),
+        session: query.session.clone(),
+        limit: Some(1),
+        ..CallQuery::default()
+    };
+    let daemon = remote.operator()?;
+    let request = daemon.request(Method::GET, &["v1", "calls"]);
+    let found: CallList = daemon.json(request.query(&any_call)).await?;
+    if found.calls.is_empty() {
+        return Err(
+            "the log has no call of that token or conversation. \"toolbooth calls\" lists them"
+                .into(),
+        );
     }
     Ok(())
 }
@@ -70,6 +95,7 @@ fn undo_command(query: &ReviewQuery) -> Result<String> {
         ("--token", &query.token),
         ("--session", &query.session),
         ("--since", &since),
+        ("--path", &query.path),
     ] {
         if let Some(value) = value {
             words.extend([flag, value]);
@@ -78,14 +104,14 @@ fn undo_command(query: &ReviewQuery) -> Result<String> {
     Ok(shlex::try_join(words)?)
 }
 
-fn print_page(page: &Review, is_stat: bool) -> Result {
+fn print_page(page: &Review, path: Option<&str>, is_stat: bool) -> Result {
     if let Some(summary) = &page.summary {
-        print_lines(&describe_summary(summary))?;
-        for file in &summary.git_config {
-            print_file(file, &page.calls, false)?;
-        }
+        print_lines(&describe_summary(summary, path))?;
         if is_stat && !page.files.is_empty() {
             output::line("")?;
+        }
+        for file in &summary.git_config {
+            print_file(file, &page.calls, is_stat)?;
         }
     }
     for file in &page.files {
@@ -100,7 +126,7 @@ fn print_lines(lines: &[String]) -> Result {
         .try_for_each(|line| output::line(&text::visible_line(line)))
 }
 
-fn describe_summary(summary: &Summary) -> Vec<String> {
+fn describe_summary(summary: &Summary, path: Option<&str>) -> Vec<String> {
     let counts = [
         (summary.created, "created"),
         (summary.modified, "modified"),
@@ -111,10 +137,13 @@ fn describe_summary(summary: &Summary) -> Vec<String> {
     let counts: Vec<_> = counts
         .map(|(count, word)| format!("{count} {word}"))
         .collect();
+    let place = path
+        .map(|path| format!(" at or below {path}"))
+        .unwrap_or_default();
     let mut lines = vec![if counts.is_empty() {
-        "No file is changed.".to_owned()
+        format!("No file{place} is changed.")
     } else {
-        format!("Files: {}.", counts.join(", "))
+        format!("Files{place}: {}.", counts.join(", "))
     }];
     for call in &summary.not_undoable {
         let arguments = call.arguments.to_string();

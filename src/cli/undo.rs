@@ -81,6 +81,13 @@ fn describe(report: &UndoReport) -> String {
         ));
         lines.extend(left(&conflict.paths));
     }
+    if !report.tied_paths.is_empty() {
+        let words = report.tied_paths.iter().flat_map(|path| ["--path", path]);
+        let flags = shlex::try_join(words).unwrap_or_default();
+        lines.push(format!(
+            "Other changes are tied to it. To take those back too, add: {flags}"
+        ));
+    }
     for call in &report.not_undoable {
         let arguments = call.arguments.to_string();
         let arguments = text::shortened(&arguments, 200);

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use blake3::Hash;
 use serde::{Deserialize, Serialize};
 
-use super::CallId;
+use super::{CallId, random_id};
+
+const SWAP_PREFIX: &str = ".toolbooth-swap";
 
 /// Paths are relative to the workspace root.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -160,6 +162,16 @@ impl Step {
     pub(crate) fn moved_path(path: &Path, from: &Path, to: &Path) -> Option<PathBuf> {
         let below = path.strip_prefix(from).ok()?;
         Some(to.components().chain(below.components()).collect())
+    }
+
+    /// A swap is recorded as three moves, through a name that never existed.
+    pub(crate) fn swap_name(beside: &Path) -> PathBuf {
+        beside.with_file_name(random_id(SWAP_PREFIX))
+    }
+
+    pub(crate) fn is_swap_name(path: &Path) -> bool {
+        let name = path.file_name().unwrap_or_default();
+        name.as_encoded_bytes().starts_with(SWAP_PREFIX.as_bytes())
     }
 
     pub(crate) fn deletes_special(&self) -> bool {

@@ -57,6 +57,9 @@ pub(crate) struct UndoReport {
     /// Whether the undo can itself be undone. If not, it needs `force`.
     pub redoable: bool,
     pub conflicts: Vec<Conflict>,
+    /// With `paths` and a conflict: paths whose changes are tied to those, as by a move. Adding them may resolve it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tied_paths: Vec<String>,
     /// Commands that ran, and other changes that the journal does not have.
     pub not_undoable: Vec<NotUndoable>,
     /// What else is not quite as it was, such as a folder that stays.

@@ -1,6 +1,7 @@
 //! `/v1/undo`
 
 use axum::Json;
+use axum::body::Body;
 use axum::extract::State;
 use futures_util::FutureExt;
 use serde_json::{Value, json};
@@ -8,7 +9,7 @@ use serde_json::{Value, json};
 use crate::contract::undo::{self as contract, UndoReport, UndoRequest};
 use crate::server::App;
 use crate::server::auth::{Caller, Operator};
-use crate::server::extract::JsonBody;
+use crate::server::extract::{parse_json, read_calls};
 use crate::server::problem::Result;
 
 /// Undo file changes
@@ -22,8 +23,10 @@ pub(crate) async fn undo(
     State(app): State<App>,
     _: Operator,
     caller: Caller,
-    JsonBody(request): JsonBody<UndoRequest>,
+    body: Body,
 ) -> Result<Json<Value>> {
+    // It may name thousands of paths.
+    let request: UndoRequest = parse_json(read_calls(&app, &caller.context, body).await?).await?;
     let arguments = std::future::ready(Ok(json!(request))).boxed();
     Ok(Json(
         super::tools::call(&app, caller, contract::TOOL.to_owned(), arguments)

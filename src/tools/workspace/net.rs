@@ -20,6 +20,8 @@ struct Standing<M> {
 struct Removed<M> {
     node: Node,
     marks: Vec<M>,
+    /// It had another path by the time that it was removed.
+    was_moved: bool,
 }
 
 /// Each step comes with a mark, by which the caller knows it again.
@@ -46,7 +48,7 @@ pub(crate) struct Row<'a, M> {
 }
 
 fn differ(before: &Node, now: &Node) -> bool {
-    !before.matches(now) || before.mode() != now.mode()
+    !before.matches(now) || before.hash() != now.hash() || before.mode() != now.mode()
 }
 
 impl<M> Default for Net<M> {
@@ -94,6 +96,14 @@ impl<M> Net<M> {
         if node.is_file() && !standing.now.matches(node) {
             standing.edited_by_other = Some((node.clone(), standing.marks.len()));
             standing.now = node.clone();
+        } else if standing.now.hash().is_none() && node.hash().is_some() {
+            // A command's move does not hash its file, so only a later step tells what that held.
+            if let Some((_, original)) = &mut standing.origin
+                && *original == standing.now
+            {
+                *original = node.clone();
+            }
+            standing.now = node.clone();
         }
         standing.marks.push(mark);
         standing
@@ -110,7 +120,33 @@ impl<M> Net<M> {
             }
             (None, None) => return,
         };
-        self.removed.insert(place, Removed { node, marks });
+        let was_moved = place != path;
+        self.removed.insert(
+            place,
+            Removed {
+                node,
+                marks,
+                was_moved,
+            },
+        );
+    }
+
+    /// The steps on what was at or below `top`, and was then moved and removed under another name.
+    pub(crate) fn removed_elsewhere(&self, top: &Path) -> impl Iterator<Item = &M> {
+        let removed = self.removed.tree(top).map(|(_, removed)| removed);
+        removed
+            .filter(|removed| removed.was_moved)
+            .flat_map(|removed| &removed.marks)
+    }
+
+    /// The outermost folder above `path` that was moved, and then removed.
+    pub(crate) fn folder_removed_elsewhere<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        let is_one = |folder: &&Path| {
+            self.removed
+                .get(folder)
+                .is_some_and(|removed| removed.was_moved)
+        };
+        path.ancestors().skip(1).filter(is_one).last()
     }
 
     /// Where `path` was before the folders above it were moved.
@@ -153,7 +189,9 @@ impl<M> Net<M> {
         } else if *row.before != Node::Absent {
             row.change = PathChange::Modified;
         }
-        if row.change != PathChange::Modified || differ(row.before, row.after) {
+        // Two files that were never hashed cannot be told to be equal.
+        let is_unknown = removed.is_some() && row.before.is_file() && row.before.hash().is_none();
+        if row.change != PathChange::Modified || is_unknown || differ(row.before, row.after) {
             return Some(row);
         }
         // It is as it was, but getting there may have cost someone else's edit.

@@ -248,4 +248,12 @@ fn the_command_line_prints_the_review_and_keeps_it_text() {
     assert_has(&printed, "toolbooth undo --session s");
     assert_lacks(&printed, "\u{1b}");
     assert_lacks(booth.cli(&["diff", "--stat"]), "+two");
+    assert_has(
+        booth.cli(&["diff", "--path", "windows"]),
+        "--path windows --dry-run",
+    );
+    assert_has(
+        booth.cli_failure(&["diff", "--session", "z"]),
+        "no call of that token or conversation",
+    );
 }

@@ -2,6 +2,7 @@
 
 mod files;
 mod summary;
+mod undo;
 
 use crate::support::*;
 use crate::undo::{append, conversation, delete, rename, report, undo, write};

@@ -97,3 +97,20 @@ fn a_long_list_is_cut_and_says_so() {
     assert_eq!(summary["skipped_folders"].as_array().unwrap().len(), 200);
     assert_eq!(summary["truncated"], true);
 }
+
+#[test]
+fn a_loss_is_shown_although_its_folder_has_become_a_skipped_one() {
+    let (booth, agent) = conversation("");
+    booth.write("env/prod.yaml", "mine");
+    succeeds(&agent, "rm -r env");
+    succeeds(&agent, "mkdir env; touch env/pyvenv.cfg");
+    assert_eq!(review(&booth).listed(), ["deleted env/prod.yaml"]);
+}
+
+#[test]
+fn what_hides_files_from_git_counts_as_its_config() {
+    let (booth, agent) = conversation("");
+    booth.write(".git/info/exclude", "");
+    succeeds(&agent, "echo '*.c' >> .git/info/exclude");
+    assert_has(&review(&booth).summary["git_config"][0]["diff"], "+*.c");
+}

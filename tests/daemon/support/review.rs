@@ -55,6 +55,16 @@ impl Review {
         moved.unwrap_or_else(|| path.to_owned())
     }
 
+    /// What a listed path may be compared with: its own origin, or what it took the place of.
+    fn sources(&self, path: &Path) -> [PathBuf; 3] {
+        let folder = self.origin(path.parent().unwrap());
+        [
+            self.origin(path),
+            folder.join(path.file_name().unwrap()),
+            path.to_owned(),
+        ]
+    }
+
     /// Each file of `after` must come from one of `before` by its diff, and no file may go unmentioned.
     #[track_caller]
     pub fn assert_leads(&self, before: &Tree, after: &Tree) {
@@ -62,7 +72,8 @@ impl Review {
         let mut mentioned = BTreeSet::new();
         for (path, new) in regular_files(after) {
             let origin = self.origin(path);
-            let Some(file) = self.find(path) else {
+            // It may have come with its folder to where another was deleted.
+            let Some(file) = self.find(path).filter(|file| file["change"] != "deleted") else {
                 assert_eq!(
                     before.get(&origin),
                     after.get(path),
@@ -73,10 +84,7 @@ impl Review {
             };
             let mut sources = Vec::new();
             if file["change"] != "created" {
-                let in_moved_folder = self
-                    .origin(path.parent().unwrap())
-                    .join(path.file_name().unwrap());
-                sources = vec![origin, in_moved_folder, path.to_owned()];
+                sources = self.sources(path).to_vec();
             }
             if let Some(diff) = file["diff"].as_str() {
                 let old = played_backwards(diff, new);
@@ -104,8 +112,8 @@ impl Review {
                 Some((file, None)) => assert!(has_no_text(file), "{context}"),
                 None => {
                     let became_other_kind = |file: &Value| {
-                        let now = Path::new(text(file, "path"));
-                        (now == path || self.origin(now) == path)
+                        let sources = self.sources(text(file, "path").as_ref());
+                        sources.iter().any(|source| source == path)
                             && file["notes"].to_string().contains("It was a file")
                     };
                     let is_known =

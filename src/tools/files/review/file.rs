@@ -31,7 +31,7 @@ pub(super) fn describe(
         notes.push(SHARED.to_owned());
     }
     if row.change == PathChange::Moved && !row.displaced.is_empty() {
-        notes.push("It took the place of what was here, and the diff is against that.".to_owned());
+        notes.push("It took the place of what was here. Any diff is against that.".to_owned());
     }
     notes.extend(note_on_kind(row.before, row.after));
     let diff = diff_of(path, row, versions, &mut notes).unwrap_or_else(|why| {
@@ -117,7 +117,9 @@ fn diff_of(
 ) -> Result<Option<FileDiff>, String> {
     let on_disk = versions.on_disk(path);
     let is_untouched = is_as_left(versions.root, path, row.after, on_disk.as_deref());
-    if !is_untouched {
+    if !is_untouched && row.change == PathChange::Deleted {
+        notes.push("Something else is at this path now.".to_owned());
+    } else if !is_untouched {
         notes.push(CHANGED_SINCE.to_owned());
     }
     let is_only_moved = row.displaced.is_empty() && row.before == row.after;

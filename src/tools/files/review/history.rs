@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use crate::contract::Result;
 use crate::store::{ChangeFilter, StoredStep};
 use crate::tools::Workspace;
-use crate::tools::files::undo::selection::{Barrier, Selection, Unit, Wanted};
-use crate::tools::workspace::{Net, Row};
+use crate::tools::files::undo::selection::{Selection, Unit, Wanted};
+use crate::tools::workspace::Row;
 
 /// A step, and the change that it is part of.
 #[derive(Clone, Copy)]
@@ -40,19 +40,5 @@ impl History {
             selection: Selection::read(&workspace.journal, &wanted)?,
             being_written,
         })
-    }
-
-    /// Of the changes that were made in this workspace.
-    pub(super) fn net(&self) -> Net<Mark<'_>> {
-        let mut net = Net::default();
-        for unit in self.selection.units.iter().rev() {
-            if unit.barrier.as_ref().is_some_and(Barrier::is_foreign) {
-                continue;
-            }
-            for stored in &unit.steps {
-                net.add(&stored.step, Mark { unit, stored });
-            }
-        }
-        net
     }
 }

@@ -20,7 +20,7 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 
 use self::contents::Versions;
-use self::history::{FileRow, History};
+use self::history::{FileRow, History, Mark};
 use crate::contract::review::{ChangedFile, Review, ReviewQuery};
 use crate::contract::{ErrorCode, Result, WorkspacePath, blocking};
 use crate::store::{CallQueries, ChangeFilter};
@@ -134,7 +134,7 @@ impl Reviewer {
 
 /// This blocks.
 fn from_journal(workspace: &Workspace, history: &History, page: &Page) -> Review {
-    let net = history.net();
+    let net = history.selection.net(|unit, stored| Mark { unit, stored });
     let mut versions = Versions::new(workspace);
     let mut rows = summary::Sorted::of(&workspace.root, net.rows());
     rows.files.retain(|(path, row)| {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::contents::Versions;
-use super::history::{FileRow, History};
+use super::history::{FileRow, History, Mark};
 use super::{file, shown};
 use crate::contract::PathChange;
 use crate::contract::review::{Conversation, Summary};
@@ -14,6 +14,7 @@ use crate::contract::undo::NotUndoable;
 use crate::sandbox::files::{Root, git};
 use crate::store::StoredStep;
 use crate::tools::files::undo::selection::{Barrier, Unit};
+use crate::tools::workspace::Row;
 
 /// For each list of the summary, and for the paths of each call in it.
 pub(super) const MAX_ENTRIES: usize = 200;
@@ -56,8 +57,7 @@ impl<'a> Sorted<'a> {
                 })
                 .last();
             match skipped {
-                // Otherwise a move could hide that something is gone from where it was.
-                Some(folder) if row.from.is_none_or(|from| from.starts_with(folder)) => {
+                Some(folder) if belongs_to_skipped(root, folder, &row) => {
                     sorted.skipped_folders.insert(shown(folder));
                 }
                 _ => sorted.files.push((path, row)),
@@ -65,6 +65,13 @@ impl<'a> Sorted<'a> {
         }
         sorted
     }
+}
+
+/// Otherwise it came from outside the folder, or may be from before that had its marker. Leaving
+/// it out would then hide the loss of someone's work.
+fn belongs_to_skipped(root: &Root, folder: &Path, row: &Row<'_, Mark<'_>>) -> bool {
+    let stayed_inside = row.from.is_none_or(|from| from.starts_with(folder));
+    row.change == PathChange::Created || (stayed_inside && root.is_skipped_by_name(folder))
 }
 
 fn has_part(path: &Path, name: &str) -> bool {
@@ -82,8 +89,13 @@ fn is_ref(path: &Path) -> bool {
 
 /// By name, since the repository may be gone.
 fn is_config(path: &Path) -> bool {
-    let is_named_so =
-        path.ends_with("config") || path.ends_with("config.worktree") || has_part(path, "hooks");
+    let names = [
+        "config",
+        "config.worktree",
+        "info/exclude",
+        "info/attributes",
+    ];
+    let is_named_so = names.iter().any(|name| path.ends_with(name)) || has_part(path, "hooks");
     is_named_so && !has_part(path, "logs")
 }
 

@@ -4,7 +4,7 @@
 //! `reversal` plans one. It takes the steps from the journal (`selection`, `path_filter`,
 //! `cancelling`), plays them backwards on a picture of the workspace (`rehearsal`, `picture`,
 //! `later`, `git`), leaves out what cannot be played and all that depends on it (`dependencies`),
-//! and turns the rest into a change (`merge`, `hard_links`).
+//! and turns the rest into a change (`merge`, `hard_links`). `ties` names what else must go back with a path.
 
 mod cancelling;
 mod dependencies;
@@ -18,6 +18,7 @@ mod preview;
 mod rehearsal;
 mod reversal;
 pub(super) mod selection;
+mod ties;
 mod undo_calls;
 mod undo_change;
 pub(super) mod unjournalled;

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::contract::{Node, Step};
 use crate::store::StoredStep;
+use crate::tools::workspace::Net;
 
 /// It is given the changes newest first.
 pub(super) struct PathFilter {
@@ -14,8 +15,9 @@ pub(super) struct PathFilter {
     /// The names that the asked files had at this point of the history. Before a file came to
     /// such a name, the name was another file's.
     followed: HashSet<PathBuf>,
-    /// Moves of folders that stay in force, newest first. Older steps must use the new names.
-    standing_moves: Vec<(PathBuf, PathBuf)>,
+    /// The steps on asked files that were moved and then removed. Going backwards, no name leads to those.
+    removed_elsewhere: HashSet<i64>,
+    standing_moves: StandingMoves,
 }
 
 impl PathFilter {
@@ -25,7 +27,34 @@ impl PathFilter {
             asked: paths.iter().map(under_own_name).collect(),
             unmatched: paths.iter().cloned().collect(),
             followed: HashSet::new(),
-            standing_moves: Vec::new(),
+            removed_elsewhere: HashSet::new(),
+            standing_moves: StandingMoves::default(),
+        }
+    }
+
+    /// Adds what a review lists under the asked paths, by the net change of all the chosen steps.
+    pub(super) fn widen(&mut self, net: &Net<i64>) {
+        for as_asked in self.unmatched.clone() {
+            let mut path = as_asked.clone();
+            // A name that is not UTF-8 can be asked for only as it is shown.
+            if as_asked
+                .to_string_lossy()
+                .contains(char::REPLACEMENT_CHARACTER)
+            {
+                let mut names = net.rows().into_iter().map(|(name, _)| name);
+                path = names
+                    .find(|name| name.to_string_lossy() == as_asked.to_string_lossy())
+                    .unwrap_or(path);
+            }
+            if net.removed_elsewhere(&path).next().is_some() {
+                self.unmatched.remove(&as_asked);
+                // The way back to its path leads through that folder's, so all of that comes back.
+                if let Some(folder) = net.folder_removed_elsewhere(&path) {
+                    path = folder.to_owned();
+                }
+                self.removed_elsewhere.extend(net.removed_elsewhere(&path));
+            }
+            self.asked.entry(path).or_insert(as_asked);
         }
     }
 
@@ -44,7 +73,7 @@ impl PathFilter {
             let named_then = stored.step.clone();
             let mut is_moved_later = false;
             for path in stored.step.paths_mut() {
-                is_moved_later |= self.rename(path);
+                is_moved_later |= self.standing_moves.rename(path);
             }
             // An undone step is here only because a chosen step of an undo reversed it.
             if self.is_wanted(stored) || stored.undone {
@@ -92,7 +121,9 @@ impl PathFilter {
         if let Some(path) = emptied.filter(|_| is_plain(stored)) {
             self.followed.remove(path);
         }
-        self.touches_asked(&stored.step) || stored.step.paths().any(|path| self.is_followed(path))
+        self.touches_asked(&stored.step)
+            || self.removed_elsewhere.contains(&stored.id)
+            || stored.step.paths().any(|path| self.is_followed(path))
     }
 
     fn touches_asked(&mut self, step: &Step) -> bool {
@@ -133,22 +164,53 @@ impl PathFilter {
             .filter(|path| path.starts_with(&from))
             .cloned()
             .collect();
-        self.standing_moves.push((from, to));
+        self.standing_moves.add_older(from, to);
         for as_asked in moved_along {
             let mut present_name = as_asked.clone();
-            self.rename(&mut present_name);
+            self.standing_moves.rename(&mut present_name);
             self.asked.entry(present_name).or_insert(as_asked);
         }
     }
+}
 
-    /// Says whether `path` is itself a folder that one of the standing moves took.
+/// Moves of folders that stay in force. Older steps must use the new names.
+#[derive(Default)]
+struct StandingMoves {
+    /// By where each came from: its age, and where it went. The newest has the age 0.
+    by_source: HashMap<PathBuf, Vec<(usize, PathBuf)>>,
+    count: usize,
+}
+
+impl StandingMoves {
+    fn add_older(&mut self, from: PathBuf, to: PathBuf) {
+        self.by_source
+            .entry(from)
+            .or_default()
+            .push((self.count, to));
+        self.count += 1;
+    }
+
+    /// The oldest move of a folder at or above `path` that is newer than `age`: its age, and both its ends.
+    fn next(&self, path: &Path, age: usize) -> Option<(usize, &Path, &Path)> {
+        let candidates = path.ancestors().filter_map(|folder| {
+            let (from, moves) = self.by_source.get_key_value(folder)?;
+            let newer = &moves[..moves.partition_point(|(other, _)| *other < age)];
+            let (age, to) = newer.last()?;
+            Some((*age, from.as_path(), to.as_path()))
+        });
+        candidates.max()
+    }
+
+    /// Says whether `path` is itself a folder that one of the moves took.
     fn rename(&self, path: &mut PathBuf) -> bool {
         let mut is_moved_itself = false;
-        for (from, to) in self.standing_moves.iter().rev() {
+        let mut age = self.count;
+        while let Some((next_age, from, to)) = self.next(path, age) {
             is_moved_itself |= path == from;
             if let Some(moved) = Step::moved_path(path, from, to) {
                 *path = moved;
             }
+            age = next_age;
         }
         is_moved_itself
     }

@@ -8,7 +8,7 @@ use super::dependencies::Dependencies;
 use super::later::LaterSteps;
 use super::rehearsal::{Obstacle, Outcome, Rehearsal};
 use super::selection::{Barrier, Selection, Unit, Wanted};
-use super::{hard_links, merge, preview, verbs};
+use super::{hard_links, merge, preview, ties, verbs};
 use crate::contract::undo::UndoStep;
 use crate::contract::{Call, Effect, ErrorCode, Plan, Result, WorkspacePath, blocking, json, text};
 use crate::sandbox::files::{LastLink, PathLock, View};
@@ -27,6 +27,8 @@ pub(in crate::tools::files) struct Reversal {
     pub notes: Vec<String>,
     /// Newest first.
     pub skipped: Vec<Skipped>,
+    /// After a conflict in an undo of some paths, the others that must go back with them.
+    pub tied_paths: Vec<String>,
     /// The calls that the journal has.
     pub journalled: HashSet<String>,
     /// Equal for reversals that do the same.
@@ -76,7 +78,7 @@ pub(super) async fn plan(
         force,
     };
     let in_use = still_written(&view, &wanted, open_files);
-    let (selection, lock) = select_and_lock(&workspace.journal, &view, wanted).await?;
+    let (selection, lock) = select_and_lock(&workspace.journal, &view, wanted.clone()).await?;
     if let Some(path) = selection.unmatched.first()
         && in_use.is_empty()
     {
@@ -88,8 +90,17 @@ pub(super) async fn plan(
     }
     let journal = Arc::clone(&workspace.journal);
     let call = call.clone();
-    let mut plan =
-        blocking(move || plan_locked(&journal, view, &call, selection, lock, hold)).await?;
+    let plan_and_find_ties = move || -> Result<_> {
+        let mut plan = plan_locked(&journal, view.clone(), &call, selection, lock, hold)?;
+        let is_conflict = |skipped: &Skipped| matches!(skipped.cause, Cause::Conflict(_));
+        if !wanted.paths.is_empty() && plan.prepared.skipped.iter().any(is_conflict) {
+            let all = Selection::read(&journal, &wanted.with_all_paths())?;
+            let tied = ties::tied_to(&all, &wanted.paths);
+            plan.prepared.tied_paths = tied.iter().map(|path| view.show(path)).collect();
+        }
+        Ok(plan)
+    };
+    let mut plan = blocking(plan_and_find_ties).await?;
     plan.prepared.skipped.extend(in_use);
     Ok(plan)
 }
@@ -137,8 +148,10 @@ fn resolve_paths(view: &View, paths: Option<Vec<String>>) -> Result<Vec<PathBuf>
     }
     let resolve = |path: &String| match view.resolve(path, LastLink::Keep) {
         Ok(place) => Ok(place.path.real().to_owned()),
-        // A command can change `.git`, and make files with denied names.
-        Err(error) if error.code == ErrorCode::AccessDenied => view.named(path),
+        // A command can change `.git`, make files with denied names, and put a file where a folder was.
+        Err(error) if matches!(error.code, ErrorCode::AccessDenied | ErrorCode::NotFound) => {
+            view.named(path)
+        }
         Err(error) => Err(error),
     };
     paths.iter().flatten().map(resolve).collect()
@@ -257,6 +270,7 @@ fn plan_locked(
         steps: actions,
         notes: notes.into_iter().flatten().collect(),
         skipped,
+        tied_paths: Vec::new(),
         journalled,
         fingerprint,
     }))

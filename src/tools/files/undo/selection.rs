@@ -12,7 +12,7 @@ use super::path_filter::PathFilter;
 use crate::contract::{Call, ErrorCode, Gaps, Kept, Node, PathMap, Result, Step, stream};
 use crate::sandbox::files::Root;
 use crate::store::{ChangeFilter, Journal, Loss, StoredChange, StoredStep};
-use crate::tools::workspace::whereabouts;
+use crate::tools::workspace::{Net, whereabouts};
 
 #[derive(Clone)]
 pub(in crate::tools::files) struct Wanted {
@@ -24,6 +24,13 @@ pub(in crate::tools::files) struct Wanted {
 }
 
 impl Wanted {
+    pub(super) fn with_all_paths(&self) -> Self {
+        Self {
+            paths: Vec::new(),
+            ..self.clone()
+        }
+    }
+
     fn concerns(&self, folder: &Path) -> bool {
         let overlaps = |path: &PathBuf| folder.starts_with(path) || path.starts_with(folder);
         self.paths.is_empty() || self.paths.iter().any(overlaps)
@@ -82,7 +89,7 @@ impl Barrier {
         matches!(self, Self::Damaged | Self::NotKept | Self::GitControl)
     }
 
-    pub(in crate::tools::files) fn is_foreign(&self) -> bool {
+    pub(super) fn is_foreign(&self) -> bool {
         matches!(self, Self::Elsewhere(_) | Self::Unclaimed)
     }
 }
@@ -166,6 +173,10 @@ impl Selection {
     pub(in crate::tools::files) fn read(journal: &Journal, wanted: &Wanted) -> Result<Self> {
         let foreign = foreign_workspaces(journal)?;
         let mut filter = PathFilter::new(&wanted.paths);
+        if !wanted.paths.is_empty() {
+            let all = Self::read(journal, &wanted.with_all_paths())?;
+            filter.widen(&all.net(|_, stored| stored.id));
+        }
         let mut selection = Self {
             units: Vec::new(),
             calls: HashSet::new(),
@@ -214,6 +225,23 @@ impl Selection {
         drop_cancelled_steps(&mut selection.units);
         selection.unmatched = filter.unmatched();
         Ok(selection)
+    }
+
+    /// Of the changes that were made in this workspace.
+    pub(in crate::tools::files) fn net<'a, M>(
+        &'a self,
+        mark: impl Fn(&'a Unit, &'a StoredStep) -> M,
+    ) -> Net<M> {
+        let mut net = Net::default();
+        for unit in self.units.iter().rev() {
+            if unit.barrier.as_ref().is_some_and(Barrier::is_foreign) {
+                continue;
+            }
+            for stored in &unit.steps {
+                net.add(&stored.step, mark(unit, stored));
+            }
+        }
+        net
     }
 
     /// A folder that was merely made is left out. It may hold other calls' work, and goes only if empty.

@@ -83,6 +83,7 @@ impl Tool for UndoCalls {
                 .clone()
                 .filter(|_| request.dry_run && !is_blocked),
             conflicts,
+            tied_paths: reversal.tied_paths,
             not_undoable,
             notes: reversal.notes,
         };

@@ -7,7 +7,7 @@ use super::entry::{Closed, Known, State, Writers};
 use super::ledger::Event;
 use super::log::Line;
 use super::recorder::Recorder;
-use crate::contract::{Inode, Node, random_id};
+use crate::contract::{Inode, Node, Step};
 use crate::sandbox::files::{FileEvent, Found};
 
 impl Recorder {
@@ -64,7 +64,7 @@ impl Recorder {
                 inode,
                 other: Some(other),
             } => {
-                let aside = from.with_file_name(random_id(".toolbooth-swap"));
+                let aside = Step::swap_name(&from);
                 self.note_move(&from, &aside, (node.clone(), inode));
                 self.note_move(&to, &from, other);
                 self.note_move(&aside, &to, (node, inode));

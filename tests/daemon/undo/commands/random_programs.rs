@@ -130,6 +130,8 @@ fn undo_and_redo_give_back_each_tree(variant: Variant) {
             );
             request = json!({"call_id": undone["call_id"]});
         }
+        report(&booth, request);
+        assert_each_row_can_be_undone(&booth, &folder);
         std::fs::remove_dir_all(booth.path(&folder)).unwrap();
         Ok(())
     });
@@ -138,6 +140,29 @@ fn undo_and_redo_give_back_each_tree(variant: Variant) {
         changed.into_inner() * 2 > runs.into_inner(),
         "most programs changed nothing"
     );
+}
+
+/// Alone, with the paths that it is tied to, or else by the moved folder that it came with.
+fn assert_each_row_can_be_undone(booth: &Booth, session: &str) {
+    let preview = |paths: &[Value]| {
+        let request = json!({"session": session, "paths": paths, "dry_run": true});
+        booth.operator.post("/v1/undo", request)
+    };
+    for file in Review::of(booth, &format!("session={session}")).files {
+        let mut paths = vec![file["path"].clone()];
+        let mut answer = preview(&paths);
+        if let Some(tied) = answer.json["tied_paths"].as_array() {
+            paths.extend(tied.iter().cloned());
+            answer = preview(&paths);
+        }
+        if answer.status == 404 {
+            assert_has(answer.refused(404, "not_found"), "name that folder");
+            continue;
+        }
+        let undone = answer.body();
+        assert_eq!(undone["conflicts"], json!([]), "{file}");
+        assert_ne!(undone["steps"], json!([]), "{file}");
+    }
 }
 
 fn differences(now: &Tree, wanted: &Tree) -> String {

@@ -1,5 +1,6 @@
 //! The folders of a rehearsal: which may go, which must be made or opened up, and their modes.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use rustix::io::Errno;
@@ -113,6 +114,33 @@ impl Rehearsal<'_> {
             }
             other => Err(self.changed(parent, &other, &Node::Folder(None))),
         }
+    }
+
+    /// Removes the folders that were made only so that a file could pass through them.
+    pub(super) fn remove_passed_folders(&mut self) -> Result<(), Obstacle> {
+        let (reversing, own): (Vec<_>, Vec<_>) = self
+            .outcome
+            .steps
+            .iter()
+            .partition(|planned| !planned.reverses.is_empty());
+        let wanted: HashSet<_> = reversing
+            .iter()
+            .map(|planned| planned.step.target())
+            .collect();
+        let made = own.iter().filter(|planned| planned.step.makes_folder());
+        let made: Vec<_> = made
+            .map(|planned| planned.step.target())
+            .filter(|folder| !wanted.contains(folder))
+            .map(Path::to_owned)
+            .collect();
+        for folder in made.iter().rev() {
+            if self.look(folder, &[])?.node == Node::Folder(None)
+                && self.names_in(folder)?.is_empty()
+            {
+                self.remove_tree(folder)?;
+            }
+        }
+        Ok(())
     }
 
     /// Found now, a read-only folder is a conflict instead of stopping the undo halfway. A command

@@ -72,6 +72,8 @@ impl<'a> Rehearsal<'a> {
     }
 
     pub(super) fn finish(mut self) -> Outcome {
+        // At worst an empty folder stays.
+        drop(self.remove_passed_folders());
         let picture = &mut self.picture;
         let stays = |folder: &PathBuf| {
             picture

@@ -308,6 +308,15 @@ fn push_search(query: &mut QueryBuilder<Sqlite>, word: &str) {
         )
         .push_bind(word.clone())
         .push(
+            ")) OR audit.seq IN (SELECT seq FROM failed_calls) AND EXISTS (
+               SELECT 1 FROM (
+                   SELECT coalesce(later.record -> 'job', later.record) AS ending
+                   FROM audit AS later INDEXED BY audit_by_call WHERE later.call_id = audit.call_id)
+               WHERE instr(concat_ws(' ', 'exit ' || (ending ->> 'exit_code'),
+                   iif(ending ->> 'timed_out', 'timed out', NULL), iif(ending ->> 'killed', 'killed', NULL)), ",
+        )
+        .push_bind(word.clone())
+        .push(
             ")) OR changed AND EXISTS (
                SELECT 1 FROM audit AS later INDEXED BY audit_by_call, json_each(later.record, '$.paths')
                WHERE later.call_id = audit.call_id AND later.kind = 'changes' AND instr(lower(atom), ",

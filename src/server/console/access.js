@@ -39,7 +39,9 @@ function modeSwitch({ name, mode }) {
   const select = modeChoice(`Mode of ${name}`);
   select.value = mode ?? "";
   const change = async (/** @type {string} */ wanted) => {
-    if (wanted === "auto" && !(await confirmAutoMode(`Turn on auto mode for ${name}?`, "It outlasts a restart."))) return;
+    const daemons = (await get("v1/policy")).mode;
+    const becomesAuto = (wanted || daemons) === "auto" && (mode ?? daemons) !== "auto";
+    if ((wanted === "auto" || becomesAuto) && !(await confirmAutoMode(`Turn on auto mode for ${name}?`, wanted ? "It outlasts a restart." : "That is the daemon's mode."))) return;
     await api("PATCH", `v1/tokens/${encodeURIComponent(name)}`, { mode: wanted || null });
     await refresh();
   };

@@ -61,6 +61,7 @@ const refresh = throttled(async () => {
 on(["connected", "lagged", "approval_requested", "approval_resolved"], refresh);
 on(["approval_resolved"], ({ id, decision, note }) => cards.get(id)?.decided(decision, note));
 on(["tool_call_finished", "tool_call_error"], (call) => cards.get(call.approval_id)?.ended(call));
+on(["connected"], () => cards.forEach((card) => card.reconnected()));
 on(["signed-out"], () => cards.clear());
 onView("approvals", () => {
   if (!view().params.has("approval") && !list.contains(document.activeElement)) clearDecided();

@@ -72,3 +72,10 @@ addEventListener("click", (event) => {
   event.preventDefault();
   event.stopPropagation();
 }, { capture: true });
+
+// A key that is held down would press a button again as soon as that has settled.
+addEventListener("keydown", (event) => {
+  if (event.key !== "Enter" || !event.repeat || event.target instanceof HTMLTextAreaElement) return;
+  event.preventDefault();
+  event.stopPropagation();
+}, { capture: true });

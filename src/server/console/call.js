@@ -4,7 +4,7 @@ import { get, on } from "./api.js";
 import { button } from "./buttons.js";
 import { diff } from "./diff.js";
 import { h, toast } from "./dom.js";
-import { dialog, sheet } from "./sheet.js";
+import { dialog, reserveSheet, sheet } from "./sheet.js";
 import * as show from "./show.js";
 import { previewUndo } from "./undo.js";
 import { address, go, view } from "./view.js";
@@ -32,8 +32,9 @@ function folded(title, shown) {
 
 /** @param {string} id */
 async function openCall(id) {
+  const isWanted = reserveSheet();
   const call = await get(`v1/calls/${encodeURIComponent(id)}`);
-  if (id !== openId) return;
+  if (id !== openId || !isWanted()) return;
   const line = show.commandLine(call.arguments);
   const note = call.job?.note ?? call.output?.note;
   const review = address("changes", { token: call.token, session: call.session, hours: "all" });
@@ -59,8 +60,7 @@ async function openCall(id) {
       ["Hosts", call.hosts?.map(hostInWords).join("; ")],
       ["Call", id],
     ]),
-    folded("Arguments", call.arguments),
-    folded("Reply", call.output));
+    h("div", { id: "open-call", className: "stack tight" }, folded("Arguments", call.arguments), folded("Reply", call.output)));
 }
 
 on(["view"], () => {
@@ -72,6 +72,10 @@ on(["view"], () => {
     toast(error);
     go({ call: null }, true);
   });
+});
+
+on(["tool_call_finished", "tool_call_error", "job_ended"], ({ call_id }) => {
+  if (call_id === openId && dialog.querySelector("#open-call")) openCall(call_id).catch(toast);
 });
 
 dialog.addEventListener("close", () => {

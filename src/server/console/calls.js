@@ -12,7 +12,7 @@ const PAGE = 50;
 const MAX_REQUESTS = 5;
 
 const list = part("#calls");
-const newer = /** @type {HTMLButtonElement} */ (part("#newer"));
+const newer = part("#newer");
 /** @type {Map<string, HTMLElement>} */
 const rows = new Map();
 /** @type {string | null} */
@@ -62,7 +62,8 @@ function updateOutcome(call) {
 
 /** @param {number} count */
 function showNewer(count) {
-  newer.disabled = count === 0;
+  // A disabled button would lose the keyboard's focus.
+  newer.classList.toggle("has-news", count > 0);
   const many = count >= PAGE ? `${PAGE} or more new calls` : show.plural(count, "new call");
   fill(newer, count ? `Show ${many}` : "No new calls");
 }

@@ -2,7 +2,7 @@
 
 import { api } from "./api.js";
 import { button, deliberateButton } from "./buttons.js";
-import { fill, h } from "./dom.js";
+import { fill, h, remove, toast } from "./dom.js";
 import { describe } from "./request.js";
 import * as show from "./show.js";
 import { addressWith } from "./view.js";
@@ -62,11 +62,25 @@ export class Card {
 
   /** The daemon's event tells what came of it, to every tab alike. @param {string} path @param {object} body */
   async send(path, body) {
-    if (this.isSending || this.stage !== Stage.WAITING) return;
+    if (this.stage !== Stage.WAITING) return;
+    if (this.isSending) return toast("Your first choice is on its way, so this one was not sent.");
     this.isSending = true;
     const reply = await api("POST", path, body).finally(() => (this.isSending = false));
     if ("approved" in reply) this.decided(reply.approved ? "approved" : "denied", reply.note);
-    else this.report(Stage.GONE, "The grant is made.");
+    else if (this.stage === Stage.WAITING) this.report(Stage.GONE, "The grant is made.");
+    else if (!this.isAllowed) this.addToReport("Your grant was made all the same. Access lets you revoke it.");
+  }
+
+  /** An approval that has not been used does not outlast a restart. */
+  reconnected() {
+    if (this.stage !== Stage.DECIDED || !this.isAllowed) return;
+    this.stage = Stage.GONE;
+    this.report(Stage.DECIDED, "Allowed, before the connection was lost. If the daemon was restarted before it ran, the agent must ask anew.");
+  }
+
+  /** @param {string} words */
+  addToReport(words) {
+    this.outcome.firstElementChild?.append(" ", h("b", {}, words));
   }
 
   /** @param {keyof typeof DECISIONS} decision @param {string} note */
@@ -88,7 +102,7 @@ export class Card {
     if (stage <= this.stage) return;
     if (this.stage === Stage.WAITING) this.removeControls();
     this.stage = stage;
-    fill(this.outcome, h("p", { className: "grow" }, ...words), button("Dismiss", "quiet", () => this.element.remove()));
+    fill(this.outcome, h("p", { className: "grow" }, ...words), button("Dismiss", "quiet", () => remove(this.element)));
   }
 
   /** The card keeps its height and the focus. A reason that is being typed stays, to catch the rest of the letters. */

@@ -31,15 +31,18 @@ function madeBy({ calls, call_count }, known) {
   return h("details", {}, h("summary", {}, `By ${show.plural(call_count, "call")}${which}`), list);
 }
 
-/** @param {ChangedFile} file @param {Map<string, ReviewedCall>} known @param {() => unknown} undo */
-export function fileCard(file, known, undo) {
+/** @param {ChangedFile} file @param {Map<string, ReviewedCall>} known @param {() => unknown} undo @param {() => void} onKeep */
+export function fileCard(file, known, undo, onKeep) {
   const slash = file.is_folder ? "/" : "";
   const body = h("div", { className: "stack tight" },
     ...file.notes.map((note) => h("p", { className: "note" }, note)),
     file.diff && bareDiff(file.diff, file.change === "deleted" ? DELETED_LINES : DIFF_LINES),
     madeBy(file, known));
-  // Keeping takes no action. The box only folds away what has been read.
-  const keep = h("input", { type: "checkbox", ariaLabel: `Keep ${file.path}`, onchange: () => (body.hidden = keep.checked) });
+  const keep = h("input", { type: "checkbox", value: file.path, ariaLabel: `Keep ${file.path}` });
+  keep.onchange = () => {
+    body.hidden = keep.checked;
+    onKeep();
+  };
   return h("article", { className: "card file", ariaLabel: file.path },
     h("div", { className: "row" },
       h("h3", { className: "grow" },

@@ -7,7 +7,7 @@ import { fill, h, part, showList, throttled, toast } from "./dom.js";
 import { notable } from "./notable.js";
 import * as show from "./show.js";
 import { previewUndo } from "./undo.js";
-import { bindForm, go, onView, view } from "./view.js";
+import { addressWith, bindForm, go, onView, view } from "./view.js";
 
 /**
  * @typedef {import("./changed-file.js").ChangedFile} ChangedFile
@@ -21,6 +21,7 @@ const DEFAULT_HOURS = 24;
 
 const whose = /** @type {HTMLSelectElement} */ (part("#whose"));
 const refreshButton = button("Refresh", "", () => load());
+const undoButton = button("", "danger", undoAll);
 /** The choices under "Whose", by their values. They add up, so that one choice does not hide the others. @type {Map<string, string>} */
 const authors = new Map();
 /** @type {Review | null} */
@@ -53,29 +54,55 @@ function showAuthors({ conversations }, selection) {
   whose.value = chosen;
 }
 
-/** @param {Summary} summary @param {Review} review */
-function showTotals(summary, { selection, path }) {
+function keptPaths() {
+  const boxes = /** @type {NodeListOf<HTMLInputElement>} */ (part("#files").querySelectorAll("input:checked"));
+  return new Set([...boxes].map((box) => box.value));
+}
+
+function labelUndoButton() {
+  fill(undoButton, keptPaths().size ? "Undo the rest…" : "Undo all…");
+}
+
+/** With files to keep, the others are named one by one, so git's commits stay. */
+async function undoAll() {
+  const review = shown;
+  if (!review) return;
+  const { selection, path } = review;
+  const kept = keptPaths();
+  const title = `${kept.size ? "Undo the rest" : "Undo all"}: ${whose.selectedOptions[0].text}${path ? `, in ${path}` : ""}`;
+  if (!kept.size) return previewUndo(title, { ...selection, paths: path ? [path] : undefined });
+  while (review.next) await readPage(review);
+  if (review !== shown) return;
+  showFiles(review);
+  const paths = review.files.map((file) => file.path).filter((path) => !kept.has(path));
+  if (!paths.length) return toast("You have kept every file, so there is nothing to undo.");
+  await previewUndo(title, { ...selection, paths }, { kept });
+}
+
+/** @param {Summary} summary @param {string | undefined} path */
+function showTotals(summary, path) {
   const kinds = /** @type {const} */ (["created", "modified", "deleted", "moved"]);
   const total = kinds.reduce((sum, kind) => sum + summary[kind], 0);
   const parts = kinds.filter((kind) => summary[kind]).map((kind) => `${summary[kind].toLocaleString()} ${kind}`);
-  const undoAll = () => previewUndo("Undo all of these changes", { ...selection, paths: path ? [path] : undefined });
   const hasWork = total > 0 || (!path && summary.git_refs.length + summary.git_config.length > 0);
+  const place = path ? ` at or below ${path}` : "";
   refreshButton.className = "";
   fill(part("#totals"),
     h("div", { className: "grow" },
-      h("h2", {}, total ? `${show.plural(total, "file")} changed` : "No file is changed"),
+      h("h2", {}, total ? `${show.plural(total, "file")} changed${place}` : `No file${place} is changed`),
       h("p", { className: "soft" }, parts.join(", "))),
-    h("div", { className: "row joined" }, refreshButton, hasWork && button("Undo all…", "danger", undoAll)));
+    h("div", { className: "row joined" }, refreshButton, hasWork && undoButton));
 }
 
 /** @param {Review} review */
 function showFiles({ selection, files, calls, next }) {
   const card = (/** @type {ChangedFile} */ file) => {
-    const undo = () => previewUndo(`Undo ${file.path}`, { ...(shown?.selection ?? selection), paths: [file.path] });
-    return fileCard(file, calls, undo);
+    const undo = () => previewUndo(`Undo ${file.path}`, { ...(shown?.selection ?? selection), paths: [file.path] }, { kept: keptPaths() });
+    return fileCard(file, calls, undo, labelUndoButton);
   };
   showList(part("#files"), files, ({ path, calls, notes }) => JSON.stringify([path, calls, notes]), card);
   part("#more-files").hidden = !next;
+  labelUndoButton();
 }
 
 /** Adds the next page to the review, and gives its summary if it is the first. @param {Review} review */
@@ -90,15 +117,17 @@ async function readPage(review) {
 
 const load = throttled(async () => {
   if (view().page !== "changes") return;
+  const address = addressWith({ call: null });
   const path = view().params.get("path")?.trim() || undefined;
   /** @type {Review} */
   const review = { selection: selectionInAddress(), path, files: [], calls: new Map(), next: null };
   const summary = /** @type {Summary} */ (await readPage(review));
   // As many as before, so that the person keeps their place.
   while (review.next && review.files.length < (shown?.files.length ?? 0) - 1) await readPage(review);
+  if (address !== addressWith({ call: null })) return;
   shown = review;
   showAuthors(summary, review.selection);
-  showTotals(summary, review);
+  showTotals(summary, path);
   fill(part("#notable"), notable(summary));
   showFiles(review);
 }, 200);
@@ -113,7 +142,10 @@ const loadMore = throttled(async () => {
 bindForm("changes", /** @type {HTMLFormElement} */ (part("#choice")));
 onView("changes", () => {
   shown = null;
+  fill(part("#totals"), h("p", { className: "soft grow" }, "Loading…"), refreshButton);
+  fill(part("#notable"));
   fill(part("#files"));
+  part("#more-files").hidden = true;
   load();
 });
 on(["undone"], load);

@@ -53,7 +53,7 @@ function block(lines, room) {
     return element;
   };
   const pre = h("pre", { className: "diff" }, ...lines.slice(0, room).map(row));
-  const showAll = button(`Show all ${lines.length.toLocaleString()} lines`, "", () => {
+  const showAll = button(`Show ${(lines.length - room).toLocaleString()} more lines`, "", () => {
     for (const line of lines.slice(room)) pre.append(row(line));
     pre.tabIndex = -1;
     pre.focus({ preventScroll: true });
@@ -73,6 +73,6 @@ export function diff(text, room) {
   const count = (/** @type {string} */ wanted) => lines.filter(({ kind }) => kind === wanted).length;
   return h("div", { className: "stack tight" },
     isCut && h("p", { className: "warning" }, "This diff is cut short. The change has more than is shown and counted here."),
-    h("p", {}, counts(count("added"), count("removed"))),
+    h("p", {}, counts(count("added"), count("removed")), lines.length > room && h("span", { className: "soft" }, ` The first ${room} lines are shown.`)),
     block(lines, room));
 }

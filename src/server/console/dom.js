@@ -51,6 +51,18 @@ export function toast(message) {
   toastTimer = setTimeout(() => element.togglePopover(false), 6000);
 }
 
+/** If it has the keyboard's focus, what comes before it takes that, so that Tab goes on from there. @param {HTMLElement} element */
+export function remove(element) {
+  const place = /** @type {HTMLElement | null} */ (element.previousElementSibling ?? element.parentElement);
+  // A card with the focus counts as chosen, which only the person may do.
+  const heir = place?.matches(".approval") ? element.parentElement : place;
+  if (heir && element.contains(document.activeElement)) {
+    heir.tabIndex = -1;
+    heir.focus({ preventScroll: true });
+  }
+  element.remove();
+}
+
 /**
  * Makes `parent` show `items`. An element whose key stays is left alone, with its focus and its place.
  * @template Item
@@ -61,7 +73,7 @@ export function showList(parent, items, keyOf, build) {
   const shown = new Map();
   for (const element of /** @type {HTMLElement[]} */ ([...parent.children])) {
     if (wanted.has(element.dataset.key ?? "")) shown.set(element.dataset.key, element);
-    else element.remove();
+    else remove(element);
   }
   let next = parent.firstElementChild;
   for (const item of items) {

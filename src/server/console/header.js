@@ -12,12 +12,12 @@ let exceptions = "";
 
 async function switchMode() {
   if (policy?.mode !== "auto") {
-    const reach = "It holds for every token with no mode of its own, until you turn it off or the daemon stops.";
+    const reach = `${exceptions} This switch is for every token with no mode of its own, until you turn it off or the daemon stops.`;
     if (await confirmAutoMode("Turn on auto mode?", reach)) await setPolicy({ mode: "auto" });
     return;
   }
   await setPolicy({ mode: "ask" });
-  toast(`Calls ask again. Running jobs go on. ${exceptions}`);
+  toast(`Calls ask again. Running jobs go on. After a restart, the settings' mode holds. ${exceptions}`);
 }
 
 const modeSwitch = Object.assign(button("Auto mode", "switch", switchMode), { role: "switch", ariaChecked: "false" });

@@ -8,7 +8,7 @@ import { onView, view } from "./view.js";
 
 /**
  * @typedef {{job_id: string, token: string, session: string | null, command: string, network: string, started: string,
- *   running: boolean, exit_code: number | null, ports: number[]}} Job
+ *   running: boolean, exit_code: number | null, timed_out: boolean, ports: number[]}} Job
  */
 
 const LOOK_EVERY_MS = 2000;
@@ -18,8 +18,9 @@ const list = part("#job-list");
 const updaters = new WeakMap();
 
 /** @param {Job} job */
-function state({ running, exit_code }) {
+function state({ running, exit_code, timed_out }) {
   if (running) return show.badge("running", "waiting");
+  if (timed_out) return show.badge("timed out", "bad");
   if (exit_code === null) return show.badge("stopped", "plain");
   return show.badge(`exit ${exit_code}`, exit_code ? "bad" : "good");
 }

@@ -5,11 +5,14 @@ import { part } from "./dom.js";
 
 const STEPS = { j: 1, k: -1 };
 const DECISION_KEYS = ["y", "a", "n"];
-/** A key decides only if no other letter follows within this time, since it may be the start of a word. */
+/** A key decides only if no other follows within this time, since it may be the start of a word. */
 const WORD_GAP_MS = 350;
+/** Once the person is seen to be typing, no key counts until they have stopped for this long. */
+const TYPING_PAUSE_MS = 1500;
 
 /** @type {{key: string, timer: number} | null} */
 let pending = null;
+let typingUntil = 0;
 
 /** @param {Element | null} from @param {number} step */
 function chooseNext(from, step) {
@@ -41,22 +44,32 @@ function decide(card, key) {
   pending = { key, timer };
 }
 
-/** The person is typing, and thinks that some field has the focus. */
-function dropChoice() {
+/** Says whether a decision was about to be made. */
+function cancelPending() {
+  const wasPending = pending !== null;
   clearTimeout(pending?.timer);
   pending = null;
+  return wasPending;
+}
+
+/** The person thinks that some field has the focus. */
+function noteTyping() {
+  typingUntil = performance.now() + TYPING_PAUSE_MS;
   const focused = /** @type {HTMLElement | null} */ (document.activeElement);
   if (focused?.closest(".approval")) focused.blur();
 }
 
 document.addEventListener("keydown", (event) => {
   const { key } = event;
+  if (event.repeat || key === pending?.key) return;
+  const wasPending = cancelPending();
   const isInField = /** @type {Element} */ (event.target).closest("input, textarea, select, dialog");
   const hasModifier = event.ctrlKey || event.metaKey || event.altKey;
   const pressesButton = key === " " && event.target instanceof HTMLButtonElement;
-  if (part("#approvals-page").hidden || isInField || hasModifier || pressesButton || event.repeat || key.length !== 1) return;
+  if (part("#approvals-page").hidden || isInField || hasModifier || pressesButton || key.length !== 1) return;
   const card = document.activeElement?.closest(".approval") ?? null;
-  if (key === "j" || key === "k") chooseNext(card, STEPS[key]);
-  else if (!DECISION_KEYS.includes(key) || (pending && pending.key !== key)) dropChoice();
-  else if (card && !pending) decide(card, key);
+  if (wasPending || performance.now() < typingUntil) noteTyping();
+  else if (key === "j" || key === "k") chooseNext(card, STEPS[key]);
+  else if (!DECISION_KEYS.includes(key)) noteTyping();
+  else if (card) decide(card, key);
 });

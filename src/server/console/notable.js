@@ -19,7 +19,7 @@ const ITEMS_IN_SIGHT = 5;
 function section(title, meaning, items) {
   const rest = items.slice(ITEMS_IN_SIGHT);
   return items.length > 0 && h("div", { className: "stack tight" },
-    h("p", {}, h("b", {}, title), " ", h("span", { className: "soft" }, meaning)),
+    h("p", {}, h("b", {}, `${title}.`), " ", h("span", { className: "soft" }, meaning)),
     h("ul", {}, ...items.slice(0, ITEMS_IN_SIGHT)),
     rest.length > 0 && h("details", {}, h("summary", {}, `${rest.length} more`), h("ul", {}, ...rest)));
 }
@@ -50,7 +50,7 @@ export function notable({ not_undoable, skipped_folders, git_config, git_refs, h
     section("Cannot be undone", "", not_undoable.map(callItem)),
     section("Hosts", "A host can be sent anything that the agent has read.", hosts.map(hostItem)),
     section("Skipped folders", "Undo leaves these, and you may run code from them.", skipped_folders.map(pathItem)),
-    section("Git's config", "The changes are the first below.", git_config.map(({ path }) => pathItem(path))),
+    section("Git's config", "Its diffs come first, below.", git_config.map(({ path }) => pathItem(path))),
     section("Git refs", "Undoing a single file leaves its commits.", git_refs.map(pathItem)),
     section("Still being written", "A job has these open.", being_written.map(pathItem)),
     truncated && show.warning("These lists are cut short. Choose fewer changes to see the rest."),

@@ -43,6 +43,7 @@ function jobInput({ arguments: given }, { argv = [] }) {
     title: "Send input to a running job",
     details: [
       given.input && whole(given.input),
+      given.input && h("p", { className: "soft" }, /[\r\n]$/.test(given.input) ? "It ends with Enter." : "It does not end with Enter."),
       show.facts([["Then the keys", given.keys?.join(" ")], ["Then", given.close && "its input is closed"]]),
       show.titled("The job", show.value(show.shellWords(argv))),
     ],

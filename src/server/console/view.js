@@ -45,6 +45,13 @@ export function onView(page, load) {
   });
 }
 
+let lastView = addressWith({ call: null });
+on(["view"], () => {
+  const before = lastView;
+  lastView = addressWith({ call: null });
+  if (lastView !== before) announce("left-view");
+});
+
 /** Keeps a form's named fields and the page's address alike. @param {string} page @param {HTMLFormElement} form */
 export function bindForm(page, form) {
   const fields = /** @type {HTMLInputElement[]} */ ([...form.elements]).filter((field) => field.name);

@@ -30,6 +30,9 @@ pub(crate) struct JobInfo {
     pub running: bool,
     /// Null while it runs, and when it was stopped.
     pub exit_code: Option<i32>,
+    /// It was stopped at its time limit.
+    #[serde(default)]
+    pub timed_out: bool,
     /// The TCP ports that it listens on.
     pub ports: Vec<u16>,
 }
@@ -89,6 +92,7 @@ impl AnyJob {
             network: job.effect.network,
             started: job.start_time,
             running: end.is_none(),
+            timed_out: end.as_ref().is_some_and(|end| end.timed_out),
             exit_code: end.and_then(|end| end.exit_code),
             ports: job.ports().await,
         }

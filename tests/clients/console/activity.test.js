@@ -97,3 +97,12 @@ test("a double click on a row undoes nothing, and a call is undone after its pre
   await page.getByText("Restored hello.txt.").waitFor();
   assert.equal(booth.text("hello.txt"), "hello\n");
 });
+
+test("an open call shows how its job ends", async (t) => {
+  const booth = await Booth.start(t, AUTO);
+  const { output } = await booth.call("run_shell_command", { command: "read -r line; exit 3", background: true });
+  const page = await booth.tab(`#activity?call=${output.call_id}`);
+  await page.locator("dialog .badge").waitFor();
+  await booth.call("write_job", { job_id: output.job_id, input: "\n" });
+  await page.locator("dialog .badge", { hasText: "exit 3" }).waitFor();
+});

@@ -81,11 +81,13 @@ test("a reason that is typed while another tab decides the card is never a short
 
 test("words that are typed beside the field decide nothing", async (t) => {
   const { booth, page, ids } = await withTwoCards(t);
-  for (const words of ["yes but later", "any day", "just say no"]) {
+  for (const words of ["yes but later", "any day", "too risky", "no, flaky", "use jinja", "aka"]) {
     await card(page, ids[0]).locator(".summary").click();
     await page.keyboard.type(words, { delay: 60 });
-    await sleep(500);
+    await sleep(1600);
   }
+  await page.keyboard.type("jy");
+  await page.keyboard.press("Escape");
   await assertStillWaiting(booth, ids);
 });
 

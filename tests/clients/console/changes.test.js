@@ -2,7 +2,8 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { aim, Booth, click, eventually, named, PHONE } from "./support.js";
+import { setTimeout as sleep } from "node:timers/promises";
+import { ACTING_MS, aim, Booth, click, eventually, named, PHONE, slowDown } from "./support.js";
 
 const AUTO = "approvals.mode = 'auto'";
 const file = (page, path) => page.getByRole("article", { name: path, exact: true });
@@ -37,12 +38,52 @@ test("a conversation is reviewed, one file is undone, and then the rest", async 
   assert.equal(booth.text("notes.txt"), "mine\n");
   assert.ok(await page.getByLabel("Keep hello.txt").isChecked());
 
-  await page.keyboard.press("Escape");
+  await page.getByLabel("Keep hello.txt").uncheck();
   await click(page, "Undo all…");
   await click(page, "Undo this path");
   await page.getByText("No file is changed").waitFor();
   assert.equal(booth.text("hello.txt"), "hello\n");
   assert.ok(booth.has("other.txt"));
+});
+
+test("undoing the rest leaves the files that were kept", async (t) => {
+  const booth = await afterANight(t);
+  const page = await booth.tab("#changes");
+  await page.getByLabel("Keep hello.txt").check();
+  await click(page, "Undo the rest…");
+  await click(page, "Undo these 2 paths");
+  await page.getByText("1 file changed").waitFor();
+  assert.deepEqual([booth.text("hello.txt"), booth.text("notes.txt"), booth.has("other.txt")], ["<b>bye</b>\n", "mine\n", false]);
+});
+
+test("a file that is tied to another by a move is previewed and undone with it", async (t) => {
+  const booth = await Booth.start(t, AUTO);
+  await booth.call("run_shell_command", { command: "mv hello.txt old.txt; echo new > hello.txt" });
+  const page = await booth.tab("#changes");
+  await click(page, "Undo old.txt");
+  await page.getByText("only together with hello.txt").waitFor();
+  await (await aim(page.getByRole("button", { name: /^Undo th(is|ese)/ }))).click();
+  await page.getByText("No file is changed").waitFor();
+  assert.equal(booth.text("hello.txt"), "hello\n");
+});
+
+test("on a slow link, no undo of an earlier choice is offered, and no late preview replaces an open one", async (t) => {
+  const booth = await afterANight(t);
+  const page = await booth.tab("#changes");
+  await page.getByText("3 files changed").waitFor();
+  await slowDown(page, 500);
+  await page.getByLabel("Whose").selectOption("agent · chat-1");
+  assert.equal(await named(page, "Undo all…").count(), 0);
+
+  await page.unrouteAll({ behavior: "wait" });
+  await page.route("**/v1/undo", (route) => sleep(ACTING_MS).then(() => route.continue()), { times: 1 });
+  await click(page, "Undo all…");
+  await click(page, "Undo hello.txt");
+  await page.locator("dialog h2", { hasText: "Undo hello.txt" }).waitFor();
+  await sleep(ACTING_MS);
+  assert.equal(await page.locator("dialog h2").textContent(), "Undo hello.txt");
+  await page.goBack();
+  await page.locator("dialog").waitFor({ state: "hidden" });
 });
 
 test("an undo whose preview is out of date does nothing, and shows the new one", async (t) => {

@@ -26,6 +26,28 @@ test("a double click on Pause pauses, and one on Revoke revokes one grant", asyn
   await page.getByText("Paused.").waitFor({ state: "hidden" });
 });
 
+test("Enter that is held down on Pause does not resume", async (t) => {
+  const booth = await Booth.start(t);
+  const page = await booth.tab();
+  await named(page, "Pause").focus();
+  for (let repeats = 0; repeats < 20; repeats += 1) {
+    await page.keyboard.down("Enter");
+    await sleep(100);
+  }
+  const changes = (await (await fetch(`${booth.url}/v1/audit`, { headers: { Authorization: `Bearer ${booth.operatorToken}` } })).text()).match(/change_policy/g);
+  assert.equal(changes.length, 1);
+  assert.equal((await policyOf(booth)).paused, true);
+});
+
+test("a token that is to follow a daemon in auto mode is asked about first", async (t) => {
+  const booth = await Booth.start(t, "approvals.mode = 'auto'");
+  await booth.operator("PATCH", "/v1/tokens/agent", { mode: "ask" });
+  const page = await booth.tab("#access");
+  await page.getByLabel("Mode of agent").selectOption("");
+  await page.getByText("Turn on auto mode for agent?").waitFor();
+  await booth.askToWrite("a");
+});
+
 test("two switches on a slow link both hold, and another tab shows them", async (t) => {
   const booth = await Booth.start(t);
   const page = await booth.tab("#tools");
@@ -60,7 +82,7 @@ test("a tool is tried by keyboard alone", async (t) => {
   const booth = await Booth.start(t);
   const page = await booth.tab("#tools");
   await page.getByLabel("Allow read_file").focus();
-  for (const key of ["Tab", "Enter", "Tab"]) await page.keyboard.press(key);
+  for (const key of ["Tab", "Enter", "Tab", "Tab"]) await page.keyboard.press(key);
   await page.keyboard.type("hello.txt\n");
   await page.getByText('"content": "hello\\n"').waitFor();
 });

@@ -96,6 +96,7 @@ fn failed_finds_errors_exits_and_time_outs_also_of_jobs() {
     );
     assert_eq!(booth.calls("failed=true")[0]["exit_code"], 5);
     assert_eq!(booth.calls("failed=true")[2]["timed_out"], true);
+    assert_eq!(found(&booth, "search=timed+out"), ["sleep 60"]);
     assert_eq!(record(&booth, &late)["stdout"], "late\n");
 }
 

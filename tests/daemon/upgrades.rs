@@ -206,3 +206,37 @@ fn the_changes_of_format_1_can_be_reviewed() {
     booth.cli(&["undo", "--session", "tidy"]);
     review.assert_leads(&snapshot(&booth.path("")), &after);
 }
+
+#[test]
+fn the_failures_of_format_1_are_found_with_their_exit_codes() {
+    let setup = format_1();
+    let command = json!([{"kind": "command", "argv": ["make"], "cwd": ".", "shell": false, "network": "none", "read_only": false}]);
+    let id = |number: u8| format!("0194f1a2-7c3e-7b10-8a55-3f2d9c6e1b0{number}");
+    let call = |number, outcome: &str, output: Value| {
+        json!({
+            "kind": "call", "call_id": id(number), "time": "2026-01-01T00:00:00.000000Z", "token": "gardener",
+            "session": "builds", "tool": "run_shell_command", "via": "rest", "arguments": {}, "outcome": outcome,
+            "decided_by": "token:interactive", "duration_ms": 1, "changed": true, "effects": command, "output": output,
+        })
+    };
+    // The fixture has no command, so these are added in the form that its release wrote.
+    for record in [
+        call(1, "ok", json!({"exit_code": 0, "timed_out": false})),
+        call(2, "ok", json!({"exit_code": 2, "timed_out": false})),
+        call(3, "approval_denied", Value::Null),
+        call(4, "ok", json!({"exit_code": null, "timed_out": false})),
+        json!({"kind": "job_end", "call_id": id(4), "job": {"exit_code": 4, "timed_out": false, "stdout_end": "late"}}),
+    ] {
+        let insert = format!("INSERT INTO audit (record, hash) VALUES ('{record}', x'00')");
+        Booth::sql(&setup, "toolbooth.db", &insert);
+    }
+    let booth = setup.start();
+    let failed = booth.calls("session=builds&failed=true");
+    assert_eq!(texts(&failed, "call_id"), [id(4), id(3), id(2)]);
+    assert_eq!(failed[0]["exit_code"], 4);
+    assert_eq!(failed[2]["exit_code"], 2);
+    assert_eq!(
+        booth.operator.get(&format!("/v1/calls/{}", id(4))).body()["stdout"],
+        "late"
+    );
+}

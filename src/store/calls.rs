@@ -26,7 +26,7 @@ pub(crate) struct CallFilter {
     pub path: Option<String>,
     pub changed: Option<bool>,
     pub failed: Option<bool>,
-    /// Only calls that name a host, or whose command may go through the proxy.
+    /// Only calls that name a host, or whose command may go through the proxy. It rules out `path`.
     pub names_hosts: bool,
     /// Each must be part of a name, an outcome, an argument or a changed path.
     pub words: Vec<String>,
@@ -105,11 +105,6 @@ impl CallQueries {
                 .push(" AND EXISTS (SELECT 1 FROM failed_calls AS failed WHERE failed.seq = audit.seq) = ")
                 .push_bind(failed);
         }
-        if filter.names_hosts {
-            query.push(
-                r#" AND (instr(record, '"kind":"network"') OR instr(record, '"network":"hosts"'))"#,
-            );
-        }
         for word in &filter.words {
             push_search(&mut query, word);
         }
@@ -149,6 +144,14 @@ impl CallQueries {
         query: &mut QueryBuilder<Sqlite>,
         filter: &CallFilter,
     ) -> Result<&'static str> {
+        if filter.names_hosts {
+            query.push(
+                r#"audit INDEXED BY audit_beyond_reads
+                   WHERE (record ->> '$.effects[0].kind' != 'read' OR record ->> '$.effects[1].kind' IS NOT NULL)
+                   AND (instr(record, '"kind":"network"') OR instr(record, '"network":"hosts"'))"#,
+            );
+            return Ok("audit.seq");
+        }
         if let Some(path) = &filter.path {
             // "0" follows "/", so this range holds exactly what lies below the path.
             let (from, to) = (format!("{path}/"), format!("{path}0"));

@@ -25,3 +25,7 @@ CREATE TRIGGER call_deleted AFTER DELETE ON audit BEGIN
     DELETE FROM audit_paths
         WHERE seq = OLD.seq AND path IN (SELECT value FROM json_each(OLD.record, '$.named_paths'));
 END;
+
+-- Calls with any effect but a single read. Without it, the review would look at every read for hosts.
+CREATE INDEX audit_beyond_reads ON audit (seq)
+WHERE record ->> '$.effects[0].kind' != 'read' OR record ->> '$.effects[1].kind' IS NOT NULL;

@@ -1,4 +1,6 @@
-//! One command from its start to its end: gathering its output, and holding it to its limits.
+//! One command from its start to its end: its output, its changes, and how it ended.
+
+mod limits;
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
@@ -17,15 +19,12 @@ use super::hints::{self, Circumstances};
 use super::network::{Proxy, Traffic};
 use super::output::{Output, STDERR, STDOUT};
 use super::running::{Oversight, Running};
-use crate::config::megabytes;
 use crate::contract::{
     Call, CallId, CommandEffect, NetworkAccess, Observer, Progress, Time, Token, blocking,
     random_id,
 };
-use crate::sandbox::commands::{Sockets, Usage};
+use crate::sandbox::commands::Sockets;
 
-/// How often totals are checked and output is reported.
-const TICK: Duration = Duration::from_millis(200);
 const MAX_REPORT_BYTES: usize = 8192;
 /// How much of the end of each stream is searched for a failure's cause.
 const HINT_BYTES: usize = 8192;
@@ -47,15 +46,6 @@ pub(super) struct End {
     pub is_killed: bool,
     pub note: Option<String>,
     pub at: Instant,
-}
-
-/// Why the daemon ends a command.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Cause {
-    TimeLimit,
-    OtherLimit,
-    Stop,
-    TokenEnded,
 }
 
 /// Where a job's changes are learned.
@@ -378,72 +368,5 @@ impl Job {
             circumstances.notes()
         })
         .await
-    }
-
-    async fn watch(
-        &self,
-        running: &mut Running,
-        observer: &dyn Observer,
-        reported: &mut [u64; 2],
-    ) -> End {
-        let oversight = Arc::clone(&running.oversight);
-        let invocation = &oversight.invocation;
-        let limits = &oversight.runner.sandbox.settings;
-        let secs = invocation.time_limit.as_secs();
-        let deadline = tokio::time::Instant::from_std(self.started + invocation.time_limit);
-        let (note, cause) = loop {
-            tokio::select! {
-                exit_code = running.process.child.wait() => {
-                    return End { exit_code, timed_out: false, is_killed: false, note: None, at: Instant::now() };
-                }
-                () = tokio::time::sleep_until(deadline) => {
-                    let note = if invocation.is_listed {
-                        format!("It was stopped after {secs} s. Commands of commands.allow get 10 s at most.")
-                    } else {
-                        format!("It was stopped at its time limit of {secs} s. For longer work, raise timeout_secs.")
-                    };
-                    break (note, Cause::TimeLimit);
-                }
-                () = self.stop.cancelled() => break ("It was stopped before it finished.".to_owned(), Cause::Stop),
-                () = self.stop_for_operator.cancelled() => {
-                    break ("The operator stopped it. Ask the user before you start it again.".to_owned(), Cause::Stop);
-                }
-                () = self.token.ended() => break ("It was stopped, because its token ended.".to_owned(), Cause::TokenEnded),
-                () = tokio::time::sleep(TICK) => {}
-            }
-            self.report(observer, reported).await;
-            if !running.keep_guarded().await {
-                let note = "It was killed, because a denied file was replaced and could not be hidden from it again.";
-                break (note.to_owned(), Cause::OtherLimit);
-            }
-            let Usage { processes, memory } = running.process.usage().await;
-            if processes > limits.max_processes.get() as usize {
-                break (
-                    format!(
-                        "It was killed for having over {} processes (commands.max_processes).",
-                        limits.max_processes
-                    ),
-                    Cause::OtherLimit,
-                );
-            }
-            if memory > megabytes(limits.max_memory_mb) {
-                break (
-                    format!(
-                        "It was killed for using over {} MB (commands.max_memory_mb).",
-                        limits.max_memory_mb
-                    ),
-                    Cause::OtherLimit,
-                );
-            }
-        };
-        let politely = matches!(cause, Cause::TimeLimit | Cause::Stop);
-        running.process.end(politely).await;
-        End {
-            exit_code: None,
-            timed_out: cause == Cause::TimeLimit,
-            is_killed: cause == Cause::OtherLimit,
-            note: Some(note),
-            at: Instant::now(),
-        }
     }
 }

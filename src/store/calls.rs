@@ -2,12 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use futures_util::{Stream, TryStreamExt, stream};
 use serde_json::Value;
 use sqlx::{QueryBuilder, Sqlite, SqlitePool};
 
 use super::{CallRecord, Result};
 use crate::contract::{CallId, HostRecord, Time};
 
+/// For reading all that a filter finds, in bounded memory.
+const BATCH: u32 = 500;
 /// A search reads the records themselves, so one page looks through this many at most.
 const SEARCHED_FOR_PAGE: i64 = 20_000;
 
@@ -63,6 +66,17 @@ impl CallQueries {
         Ok((page.into_iter().map(|(_, call)| call).collect(), next))
     }
 
+    /// Newest first.
+    pub(crate) fn all(&self, filter: CallFilter) -> impl Stream<Item = Result<CallRecord>> {
+        let batches = stream::try_unfold(filter, move |mut filter| async move {
+            let batch = self.list(&filter, BATCH).await?;
+            filter.before = batch.last().map(|(seq, _)| *seq);
+            let calls = stream::iter(batch.into_iter().map(|(_, call)| Ok(call)));
+            Result::<_>::Ok(filter.before.is_some().then_some((calls, filter)))
+        });
+        batches.try_flatten()
+    }
+
     /// `None` if one page can search all that is left.
     async fn start_of_search(&self, filter: &CallFilter) -> Result<Option<i64>> {
         let last = sqlx::query_scalar("SELECT coalesce(max(seq), 0) FROM audit");
@@ -75,11 +89,7 @@ impl CallQueries {
     }
 
     /// The latest state of each call, newest first, with its record's number.
-    pub(crate) async fn list(
-        &self,
-        filter: &CallFilter,
-        limit: u32,
-    ) -> Result<Vec<(i64, CallRecord)>> {
+    async fn list(&self, filter: &CallFilter, limit: u32) -> Result<Vec<(i64, CallRecord)>> {
         let mut query = QueryBuilder::<Sqlite>::new("SELECT audit.seq, record, ");
         query.push(JOB_OF_CALL).push(" FROM ");
         let order = self.push_source(&mut query, filter).await?;

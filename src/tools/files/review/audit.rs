@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
+use futures_util::TryStreamExt;
 use serde_json::Value;
 
 use super::summary::MAX_ENTRIES;
@@ -11,7 +12,6 @@ use crate::contract::{Effect, ErrorCode, NetworkAccess, Result, Time, text};
 use crate::store::{CallFilter, CallQueries, CallRecord, ChangeFilter};
 use crate::tools::files::undo::unjournalled;
 
-const PAGE: u32 = 500;
 const MAX_COMMAND_BYTES: usize = 200;
 
 /// A call that ends in one of these never dialled out.
@@ -121,7 +121,7 @@ struct Reach {
 
 impl Reach {
     async fn read(calls: &CallQueries, changes: &ChangeFilter) -> Result<Self> {
-        let mut filter = CallFilter {
+        let filter = CallFilter {
             token: changes.token.clone(),
             session: changes.session.clone(),
             since: changes.since,
@@ -129,16 +129,11 @@ impl Reach {
             ..CallFilter::default()
         };
         let mut reach = Self::default();
-        loop {
-            let page = calls.list(&filter, PAGE).await?;
-            let Some((last, _)) = page.last() else {
-                return Ok(reach);
-            };
-            filter.before = Some(*last);
-            for (_, record) in page {
-                reach.add(calls, &record).await?;
-            }
+        let mut records = std::pin::pin!(calls.all(filter));
+        while let Some(record) = records.try_next().await? {
+            reach.add(calls, &record).await?;
         }
+        Ok(reach)
     }
 
     async fn add(&mut self, calls: &CallQueries, record: &CallRecord) -> Result<()> {

@@ -2,11 +2,12 @@
 
 use std::collections::HashSet;
 
+use futures_util::TryStreamExt;
+
 use crate::contract::undo::{self, NotUndoable};
 use crate::contract::{Effect, Result, Time};
 use crate::store::{CallFilter, CallQueries, CallRecord, ChangeFilter};
 
-const PAGE: u32 = 500;
 pub(in crate::tools::files) const HAD_NETWORK: &str =
     "It had the network, and what it did there is not undone.";
 
@@ -17,7 +18,7 @@ pub(in crate::tools::files) async fn find(
     journalled: &HashSet<String>,
     markers_since: Time,
 ) -> Result<Vec<NotUndoable>> {
-    let mut filter = CallFilter {
+    let filter = CallFilter {
         token: changes.token.clone(),
         session: changes.session.clone(),
         since: changes.since,
@@ -25,23 +26,18 @@ pub(in crate::tools::files) async fn find(
         ..CallFilter::default()
     };
     let mut found = Vec::new();
-    loop {
-        let page = calls.list(&filter, PAGE).await?;
-        let Some((last, _)) = page.last() else {
-            return Ok(found);
+    let mut records = std::pin::pin!(calls.all(filter));
+    while let Some(record) = records.try_next().await? {
+        let reason = if journalled.contains(&record.call_id.to_string()) {
+            network_reason(&record)
+        } else {
+            reason(&record, markers_since)
         };
-        filter.before = Some(*last);
-        for (_, record) in page {
-            let reason = if journalled.contains(&record.call_id.to_string()) {
-                network_reason(&record)
-            } else {
-                reason(&record, markers_since)
-            };
-            if let Some(reason) = reason {
-                found.push(entry(record, reason));
-            }
+        if let Some(reason) = reason {
+            found.push(entry(record, reason));
         }
     }
+    Ok(found)
 }
 
 fn network_reason(record: &CallRecord) -> Option<&'static str> {

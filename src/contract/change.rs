@@ -274,6 +274,7 @@ impl Node {
         }
         self
     }
+
     pub(crate) fn is_folder(&self) -> bool {
         matches!(self, Self::Folder(_))
     }
@@ -291,6 +292,11 @@ impl Node {
             Self::File { hash, .. } => *hash,
             _ => None,
         }
+    }
+
+    /// Stricter than `matches`: a hash or a mode that only one of them has is a difference.
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
+        self.matches(other) && self.hash() == other.hash() && self.mode() == other.mode()
     }
 
     /// Whether the two agree in all that is known of both.

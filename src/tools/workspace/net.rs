@@ -47,10 +47,6 @@ pub(crate) struct Row<'a, M> {
     pub is_shared: bool,
 }
 
-fn differ(before: &Node, now: &Node) -> bool {
-    !before.matches(now) || before.hash() != now.hash() || before.mode() != now.mode()
-}
-
 impl<M> Default for Net<M> {
     fn default() -> Self {
         Self {
@@ -191,12 +187,12 @@ impl<M> Net<M> {
         }
         // Two files that were never hashed cannot be told to be equal.
         let is_unknown = removed.is_some() && row.before.is_file() && row.before.hash().is_none();
-        if row.change != PathChange::Modified || is_unknown || differ(row.before, row.after) {
+        if row.change != PathChange::Modified || is_unknown || !row.before.is_same_as(row.after) {
             return Some(row);
         }
         // It is as it was, but getting there may have cost someone else's edit.
         let (edited, earlier_marks) = standing.edited_by_other.as_ref()?;
-        differ(edited, row.after).then(|| Row {
+        (!edited.is_same_as(row.after)).then(|| Row {
             before: edited,
             marks: &standing.marks[*earlier_marks..],
             displaced: &[],

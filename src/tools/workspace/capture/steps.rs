@@ -95,10 +95,6 @@ fn opened(node: &Node) -> Node {
     }
 }
 
-fn is_same(before: &Node, after: &Node) -> bool {
-    before.matches(after) && before.hash() == after.hash() && before.mode() == after.mode()
-}
-
 /// `settled` has each folder before what it holds.
 ///
 /// The order is: open up read-only folders, remove, make and rewrite, set the folders' modes.
@@ -112,7 +108,7 @@ pub(super) fn emit(
     let mut writes = Vec::new();
     let mut closings = Vec::new();
     for (path, before, after) in settled {
-        let is_unchanged = is_same(&before.node, &after.node);
+        let is_unchanged = before.node.is_same_as(&after.node);
         let open_before = opened(&before.node);
         let mut open_after = opened(&after.node);
         if open_before != before.node {

@@ -9,6 +9,7 @@ use utoipa::ToSchema;
 use super::attempt::{Attempt, Subject};
 use super::auto_mode::NO_ROOM;
 use super::bounds::{self, for_record, masked_text};
+use super::prospects::shows_outdated_preview;
 use super::{EventKind, Registry};
 use crate::config::GrantRule;
 use crate::contract::{
@@ -235,14 +236,7 @@ impl Attempt {
     async fn plan_as_approved(&mut self, subject: &Subject, ticket: &Ticket) -> Result<Plan<Run>> {
         let plan = match self.plan(subject).await {
             Ok(plan) => Some(plan),
-            Err(error)
-                if matches!(
-                    error.code,
-                    ErrorCode::NotFound | ErrorCode::Conflict | ErrorCode::NotText
-                ) =>
-            {
-                None
-            }
+            Err(error) if shows_outdated_preview(&error) => None,
             Err(error) => return Err(error),
         };
         self.spend(ticket)?;

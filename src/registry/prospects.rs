@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use super::Registry;
 use super::hosts::AskedHosts;
 use super::reporter::Reporter;
-use crate::contract::{Call, CallId, ErrorCode, Time};
+use crate::contract::{Call, CallId, ErrorCode, Time, ToolError};
 use crate::policy::{Decision, Ticket};
 
 /// A decision does not wait longer for a second look at its files.
@@ -16,6 +16,14 @@ const LOOKING_TIME: Duration = Duration::from_secs(2);
 
 pub(super) const OUTDATED: &str = "What it touches has changed since this preview, so it will not run. \
     The agent is told to look again, and may then ask anew.";
+
+/// For an error in planning a call again that could be planned before.
+pub(super) fn shows_outdated_preview(error: &ToolError) -> bool {
+    matches!(
+        error.code,
+        ErrorCode::NotFound | ErrorCode::Conflict | ErrorCode::NotText
+    )
+}
 
 impl Registry {
     /// It must be asked before the decision is made, which ends the agent's wait.
@@ -62,10 +70,7 @@ impl Registry {
         let planning = tool.tool.plan(call, Arc::clone(&request.arguments));
         match tokio::time::timeout(LOOKING_TIME, planning).await {
             Ok(Ok(plan)) => plan.intent.basis != request.intent.basis,
-            Ok(Err(error)) => matches!(
-                error.code,
-                ErrorCode::NotFound | ErrorCode::Conflict | ErrorCode::NotText
-            ),
+            Ok(Err(error)) => shows_outdated_preview(&error),
             Err(_) => false,
         }
     }

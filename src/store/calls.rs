@@ -6,7 +6,7 @@ use futures_util::{Stream, TryStreamExt, stream};
 use serde_json::Value;
 use sqlx::{QueryBuilder, Sqlite, SqlitePool};
 
-use super::{CallRecord, Result};
+use super::{CallRecord, ChangeFilter, Result};
 use crate::contract::{CallId, HostRecord, Time};
 
 /// For reading all that a filter finds, in bounded memory.
@@ -38,6 +38,18 @@ pub(crate) struct CallFilter {
     pub from: Option<i64>,
     /// Only records before this number.
     pub before: Option<i64>,
+}
+
+impl CallFilter {
+    /// The calls of the token, conversation and span of time that `changes` chooses.
+    pub(crate) fn like(changes: &ChangeFilter) -> Self {
+        Self {
+            token: changes.token.clone(),
+            session: changes.session.clone(),
+            since: changes.since,
+            ..Self::default()
+        }
+    }
 }
 
 #[derive(Clone)]

@@ -122,11 +122,8 @@ struct Reach {
 impl Reach {
     async fn read(calls: &CallQueries, changes: &ChangeFilter) -> Result<Self> {
         let filter = CallFilter {
-            token: changes.token.clone(),
-            session: changes.session.clone(),
-            since: changes.since,
             names_hosts: true,
-            ..CallFilter::default()
+            ..CallFilter::like(changes)
         };
         let mut reach = Self::default();
         let mut records = std::pin::pin!(calls.all(filter));

@@ -19,11 +19,8 @@ pub(in crate::tools::files) async fn find(
     markers_since: Time,
 ) -> Result<Vec<NotUndoable>> {
     let filter = CallFilter {
-        token: changes.token.clone(),
-        session: changes.session.clone(),
-        since: changes.since,
         changed: Some(true),
-        ..CallFilter::default()
+        ..CallFilter::like(changes)
     };
     let mut found = Vec::new();
     let mut records = std::pin::pin!(calls.all(filter));

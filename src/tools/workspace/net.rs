@@ -215,11 +215,12 @@ impl<M> Net<M> {
             };
             rows.insert(path.to_owned(), row);
         }
-        for (path, _) in self.standing.iter() {
-            rows.remove(&self.place_at_start(path));
+        let paths = self.standing.iter().map(|(path, _)| path);
+        let places: Vec<_> = paths.map(|path| self.place_at_start(path)).collect();
+        for place in &places {
+            rows.remove(place);
         }
-        for (path, standing) in self.standing.iter() {
-            let place = self.place_at_start(path);
+        for ((path, standing), place) in self.standing.iter().zip(places) {
             // It may have come with its folder to where something else was removed.
             let removed_here = rows.get(path).and(self.removed.get(path));
             let removed = self.removed.get(&place).or(removed_here);

@@ -10,6 +10,7 @@ use super::{Remote, Result, output};
 use crate::contract::review::{ChangedFile, Review, ReviewQuery, ReviewedCall, Summary};
 use crate::contract::{Time, text};
 use crate::server::routes::calls::{CallList, CallQuery};
+use crate::upstream::daemon::DaemonClient;
 
 const DEFAULT_SPAN: Duration = Duration::from_secs(24 * 3600);
 const PATHS_OF_CALL: usize = 10;
@@ -46,7 +47,7 @@ pub(super) async fn diff(remote: &Remote, args: DiffArgs) -> Result {
         let page: Review = daemon.json(request.query(&query)).await?;
         has_files |= !page.files.is_empty();
         if page.summary.is_some() && !has_files {
-            check_names(remote, &query).await?;
+            check_names(&daemon, &query).await?;
         }
         if remote.json {
             remote.show(&page, |_| String::new())?;
@@ -66,7 +67,7 @@ pub(super) async fn diff(remote: &Remote, args: DiffArgs) -> Result {
 }
 
 /// A slip in a name must not pass for a quiet night.
-async fn check_names(remote: &Remote, query: &ReviewQuery) -> Result {
+async fn check_names(daemon: &DaemonClient, query: &ReviewQuery) -> Result {
     if query.token.is_none() && query.session.is_none() {
         return Ok(());
     }
@@ -76,7 +77,6 @@ async fn check_names(remote: &Remote, query: &ReviewQuery) -> Result {
         limit: Some(1),
         ..CallQuery::default()
     };
-    let daemon = remote.operator()?;
     let request = daemon.request(Method::GET, &["v1", "calls"]);
     let found: CallList = daemon.json(request.query(&any_call)).await?;
     if found.calls.is_empty() {

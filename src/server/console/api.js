@@ -58,10 +58,15 @@ export async function api(method, path, body, token = credentials()?.token) {
   return (await send(path, { method, body: body === undefined ? undefined : JSON.stringify(body) }, token)).json();
 }
 
-/** Leaves out the parameters that have no value. @param {string} path @param {Record<string, unknown>} [params] */
-export function get(path, params = {}) {
+/** Leaves out the parameters that have no value. @param {string} path @param {Record<string, unknown>} params */
+export function withQuery(path, params) {
   const given = Object.entries(params).flatMap(([name, value]) => (value ? [[name, String(value)]] : []));
-  return api("GET", given.length ? `${path}?${new URLSearchParams(given)}` : path);
+  return given.length ? `${path}?${new URLSearchParams(given)}` : path;
+}
+
+/** @param {string} path @param {Record<string, unknown>} [params] */
+export function get(path, params = {}) {
+  return api("GET", withQuery(path, params));
 }
 
 /** EventSource cannot send a token in a header, so the stream is read here. @param {AbortController} connection */

@@ -7,7 +7,7 @@ import { fill, h, part, showList, throttled, toast } from "./dom.js";
 import { notable } from "./notable.js";
 import * as show from "./show.js";
 import { previewUndo } from "./undo.js";
-import { addressWith, bindForm, go, onView, view } from "./view.js";
+import { bindForm, go, onView, pageAddress, view } from "./view.js";
 
 /**
  * @typedef {import("./changed-file.js").ChangedFile} ChangedFile
@@ -117,14 +117,14 @@ async function readPage(review) {
 
 const load = throttled(async () => {
   if (view().page !== "changes") return;
-  const address = addressWith({ call: null });
+  const address = pageAddress();
   const path = view().params.get("path")?.trim() || undefined;
   /** @type {Review} */
   const review = { selection: selectionInAddress(), path, files: [], calls: new Map(), next: null };
   const summary = /** @type {Summary} */ (await readPage(review));
   // As many as before, so that the person keeps their place.
   while (review.next && review.files.length < (shown?.files.length ?? 0) - 1) await readPage(review);
-  if (address !== addressWith({ call: null })) return;
+  if (address !== pageAddress()) return;
   shown = review;
   showAuthors(summary, review.selection);
   showTotals(summary, path);

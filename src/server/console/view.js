@@ -1,6 +1,6 @@
 // The address holds the view, as in #activity?search=.env, so that reload, Back and links all work.
 
-import { announce, on } from "./api.js";
+import { announce, on, withQuery } from "./api.js";
 
 export const PAGES = ["approvals", "changes", "activity", "jobs", "tools", "access"];
 
@@ -13,14 +13,18 @@ export function view() {
 
 /** @param {string} page @param {Record<string, string | null | undefined>} params */
 export function address(page, params) {
-  const given = Object.entries(params).flatMap(([name, value]) => (value ? [[name, value]] : []));
-  return given.length ? `#${page}?${new URLSearchParams(given)}` : `#${page}`;
+  return withQuery(`#${page}`, params);
 }
 
 /** The present address with these parameters changed. @param {Record<string, string | null>} changes */
 export function addressWith(changes) {
   const { page, params } = view();
   return address(page, { ...Object.fromEntries(params), ...changes });
+}
+
+/** The present address without the open call, which lies over the page and is no view of its own. */
+export function pageAddress() {
+  return addressWith({ call: null });
 }
 
 /** With `replaces`, Back skips the view that is left. @param {Record<string, string | null>} changes */
@@ -40,15 +44,15 @@ export function onView(page, load) {
   on(["signed-out"], () => (loaded = ""));
   on(["view"], () => {
     const before = loaded;
-    loaded = addressWith({ call: null });
+    loaded = pageAddress();
     if (view().page === page && loaded !== before) load();
   });
 }
 
-let lastView = addressWith({ call: null });
+let lastView = pageAddress();
 on(["view"], () => {
   const before = lastView;
-  lastView = addressWith({ call: null });
+  lastView = pageAddress();
   if (lastView !== before) announce("left-view");
 });
 

@@ -1,13 +1,14 @@
-//! What auto mode needs besides the policy's yes: room in the journal.
+//! The registry's part in auto mode: room in the journal for a call, and what follows from a switch.
+
+use std::sync::Arc;
+
+use serde_json::json;
 
 use super::attempt::Attempt;
 use super::{Operator, Registry};
 use crate::contract::{ErrorCode, Intent, Mode, Result, Token, blocking};
 use crate::policy::{Decision, Unasked};
 use crate::store::Reservation;
-use std::sync::Arc;
-
-use serde_json::json;
 
 /// For the person who is asked, and for the agent.
 pub(super) const NO_ROOM: &str = "Auto mode asks, because this token's journal is full of recent changes \

@@ -22,6 +22,7 @@ mod cli;
 mod config;
 mod contract;
 mod daemon;
+mod documents;
 mod policy;
 mod registry;
 mod sandbox;

@@ -27,6 +27,7 @@ pub struct SettingsError(pub(crate) String);
 pub struct Settings {
     pub(crate) server: ServerSettings,
     pub(crate) workspace: WorkspaceSettings,
+    pub(crate) documents: DocumentSettings,
     pub(crate) tools: ToolSettings,
     pub(crate) approvals: ApprovalSettings,
     pub(crate) grants: Vec<GrantRule>,

@@ -97,6 +97,24 @@ impl Default for WorkspaceSettings {
     }
 }
 
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct DocumentSettings {
+    pub max_memory_mb: NonZeroU32,
+    pub timeout_secs: NonZeroU32,
+    pub max_text_mb: NonZeroU32,
+}
+
+impl Default for DocumentSettings {
+    fn default() -> Self {
+        Self {
+            max_memory_mb: positive(1024),
+            timeout_secs: positive(45),
+            max_text_mb: positive(256),
+        }
+    }
+}
+
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct ToolSettings {

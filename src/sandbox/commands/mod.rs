@@ -13,9 +13,11 @@
 //! | Its network, and how the daemon reaches its ports | `loopback`, `proxy`, `sockets`, `sock_diag` |
 //! | How its writes are seen before they happen | `gate/` |
 //! | The process that starts it and outlives it | `helper/` |
+//! | How that process also runs the parsers of documents | `converter` |
 
 mod bubblewrap;
 mod conversations;
+mod converter;
 mod environment;
 mod etc;
 mod gate;
@@ -51,6 +53,7 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::conversations::Conversation;
 use self::conversations::ConversationFolders;
+pub(crate) use self::converter::{Caps, Converted, Converter, file_in_memory};
 use self::environment::Environment;
 use self::etc::Etc;
 pub(crate) use self::gate::{Caller, HeldCall, Operation, Target, Verdict, Watcher};

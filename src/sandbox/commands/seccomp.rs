@@ -1,9 +1,9 @@
-//! The system calls that a command may not make.
+//! The system calls that a command may not make, and the few that a parser may.
 
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Seek, Write};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 
 use rustix::fs::{MemfdFlags, memfd_create};
 use serde::{Deserialize, Serialize};
@@ -121,6 +121,58 @@ pub(super) fn filter(restrictions: Restrictions) -> io::Result<BpfProgram> {
         )?)
     };
     Ok([prologue(), compile().map_err(io::Error::other)?].concat())
+}
+
+/// Any other call seems not to exist, so a library that wants threads or files goes on without.
+pub(super) fn parser_filter(
+    input: BorrowedFd<'_>,
+    outputs: [BorrowedFd<'_>; 2],
+) -> io::Result<BpfProgram> {
+    const HARMLESS: &[libc::c_long] = &[
+        libc::SYS_brk,
+        libc::SYS_clock_gettime,
+        libc::SYS_exit_group,
+        libc::SYS_futex,
+        libc::SYS_getpid,
+        libc::SYS_getrandom,
+        libc::SYS_gettid,
+        libc::SYS_madvise,
+        libc::SYS_mprotect,
+        libc::SYS_mremap,
+        libc::SYS_munmap,
+        libc::SYS_rt_sigaction,
+        libc::SYS_rt_sigprocmask,
+        libc::SYS_sched_yield,
+    ];
+    let compile = || {
+        let on = |fds: &[BorrowedFd<'_>]| -> Result<Vec<_>, _> {
+            fds.iter()
+                .map(|fd| when(&[(0, Eq, fd.as_raw_fd())]))
+                .collect()
+        };
+        // The cap on memory counts neither shared mappings nor those that grow like a stack.
+        let kind = libc::MAP_SHARED | libc::MAP_GROWSDOWN | libc::MAP_ANONYMOUS;
+        let private_memory =
+            when(&[(3, MaskedEq(kind.unsigned_abs().into()), libc::MAP_ANONYMOUS)])?;
+        let itself = when(&[(0, Eq, rustix::process::getpid().as_raw_pid())])?;
+        let mut allowed = BTreeMap::from([
+            (libc::SYS_read, on(&[input])?),
+            (libc::SYS_write, on(&outputs)?),
+            (libc::SYS_lseek, on(&[input, outputs[0]])?),
+            (libc::SYS_mmap, vec![private_memory]),
+            // An abort, in glibc and in musl.
+            (libc::SYS_tgkill, vec![itself.clone()]),
+            (libc::SYS_tkill, vec![itself]),
+        ]);
+        allowed.extend(HARMLESS.iter().map(|call| (*call, Vec::new())));
+        BpfProgram::try_from(SeccompFilter::new(
+            allowed,
+            SeccompAction::Errno(libc::ENOSYS.unsigned_abs()),
+            SeccompAction::Allow,
+            std::env::consts::ARCH.try_into()?,
+        )?)
+    };
+    compile().map_err(io::Error::other)
 }
 
 /// As bubblewrap takes it.

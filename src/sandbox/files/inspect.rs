@@ -136,6 +136,12 @@ impl OpenFile {
         }
     }
 
+    /// Whether it was written to since it was opened.
+    pub(crate) fn has_changed(&self) -> bool {
+        let now = rustix::fs::fstat(&self.file).map(Stamp::of);
+        !now.is_ok_and(|now| self.stamp.is_same_file(&now))
+    }
+
     /// Reads as much as there was when the file was opened, so that one that keeps growing stays bounded.
     pub(crate) fn read_all(&self) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::with_capacity(self.stamp.size().try_into().unwrap_or_default());

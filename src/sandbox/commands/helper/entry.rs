@@ -28,6 +28,8 @@ pub(super) fn start_helper(socket: UnixStream) -> io::Result<Child> {
     if let Some(libraries) = std::env::var_os("LD_LIBRARY_PATH") {
         command.env("LD_LIBRARY_PATH", libraries);
     }
+    // Memory that an allocator has set aside before a parser's cap is set would escape the cap.
+    command.env("MIMALLOC_ARENA_RESERVE", "32MiB");
     command
         .stdin(OwnedFd::from(socket))
         .stdout(Stdio::null())

@@ -1,4 +1,4 @@
-//! The helper: this same program, started afresh, between the daemon and each command.
+//! The helper: this same program, started afresh, between the daemon and each command or parser.
 //!
 //! It confines and starts the command, adopts its orphans, and kills what is left when the command
 //! or the daemon ends. bubblewrap's `--die-with-parent` would miss a daemon that is killed while
@@ -8,6 +8,7 @@
 //! starts a helper, and the other files run in it.
 
 mod confinement;
+mod convert;
 mod entry;
 mod mounts;
 mod namespaces;
@@ -17,6 +18,7 @@ mod signals;
 mod spawn;
 mod stdio;
 
+use std::fs::File;
 use std::io;
 use std::net::Shutdown;
 use std::os::fd::{AsFd, OwnedFd};
@@ -32,7 +34,8 @@ use tokio::net::unix::pipe::{Receiver, Sender};
 use tokio::process::{Child, Command};
 
 pub(super) use self::confinement::Confinement;
-pub(super) use self::protocol::{IndexCopy, MaskRequest, SocketKind};
+pub(crate) use self::protocol::Caps;
+pub(super) use self::protocol::{ConvertRequest, IndexCopy, MaskRequest, SocketKind};
 use self::protocol::{Reply, Request};
 use self::stdio::Stdio;
 
@@ -209,6 +212,15 @@ pub(super) fn confine(
     start(command, confinement, stdio, spare)
 }
 
+/// The files are the input, the output and the report.
+pub(super) fn convert(
+    request: ConvertRequest,
+    files: [File; 3],
+    spare: &Spare,
+) -> io::Result<Supervised> {
+    run(&Request::Convert(request), &files.map(OwnedFd::from), spare)
+}
+
 fn start(
     command: &Command,
     confinement: Confinement,
@@ -216,24 +228,33 @@ fn start(
     spare: &Spare,
 ) -> io::Result<Supervised> {
     let (request, inherited) = confinement.into_request(command.as_std());
-    let request = Request::Spawn(request);
     let mut fds = Vec::from(stdio.theirs);
     fds.extend(inherited);
-    let (helper, replies) = match spare.ask(&request, &fds) {
+    Ok(Supervised {
+        stdin: Some(stdio.stdin),
+        stdout: Some(stdio.stdout),
+        stderr: stdio.stderr,
+        keyboard: stdio.keyboard,
+        ..run(&Request::Spawn(request), &fds, spare)?
+    })
+}
+
+fn run(request: &Request, fds: &[OwnedFd], spare: &Spare) -> io::Result<Supervised> {
+    let (helper, replies) = match spare.ask(request, fds) {
         Some(asked) => asked,
         None => {
             let helper = Helper::start()?;
-            let replies = helper.ask(&request, &fds)?;
+            let replies = helper.ask(request, fds)?;
             (helper, replies)
         }
     };
     let listener = await_start(&replies)?;
     replies.set_nonblocking(true)?;
     Ok(Supervised {
-        stdin: Some(stdio.stdin),
-        stdout: Some(stdio.stdout),
-        stderr: stdio.stderr,
-        keyboard: stdio.keyboard,
+        stdin: None,
+        stdout: None,
+        stderr: None,
+        keyboard: None,
         listener,
         helper,
         replies: tokio::net::UnixStream::from_std(replies)?,

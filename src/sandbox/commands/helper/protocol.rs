@@ -15,6 +15,7 @@ use rustix::process::{Resource, Rlimit};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::documents::Job;
 use crate::sandbox::commands::gate::filter::Held;
 use crate::sandbox::commands::seccomp::Restrictions;
 use crate::sandbox::files::Stamp;
@@ -33,6 +34,22 @@ pub(super) enum Request {
     Mask(MaskRequest),
     /// The other file descriptor is a network namespace. A socket in it comes with the reply.
     Socket(SocketKind),
+    /// The other file descriptors are the input, the output, and a file for the report.
+    Convert(ConvertRequest),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(in crate::sandbox::commands) struct ConvertRequest {
+    pub job: Job,
+    pub caps: Caps,
+}
+
+/// What a parser may take.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Caps {
+    pub memory_bytes: u64,
+    pub processor_secs: u64,
+    pub output_bytes: u64,
 }
 
 #[derive(Serialize, Deserialize)]

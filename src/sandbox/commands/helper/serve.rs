@@ -10,6 +10,7 @@ use rustix::net::{AddressFamily, SocketFlags, SocketType, netlink, socket_with};
 use rustix::process::{Pid, Signal, WaitOptions};
 use rustix::thread::LinkNameSpaceType;
 
+use super::convert::convert_in_child;
 use super::mounts::mount_in_child;
 use super::protocol::{self, Reply, Request, SocketKind};
 use super::spawn::spawn;
@@ -59,9 +60,10 @@ fn serve_requests(
             let replies = UnixStream::from(fds.remove(0));
             match request {
                 Request::Spawn(request) => {
-                    let started = spawn(request, fds, &replies);
-                    drop(protocol::send(&replies, &Reply::of(&started), &[]));
-                    *running = started.ok().map(|pid| Running { pid, replies });
+                    *running = Running::announce(spawn(request, fds, &replies), replies);
+                }
+                Request::Convert(request) => {
+                    *running = Running::announce(convert_in_child(&request, fds), replies);
                 }
                 Request::Mask(request) => mount_in_child(&request, &fds[0], &replies),
                 Request::Socket(kind) => {
@@ -102,6 +104,11 @@ fn reap(running: &mut Option<Running>) {
 }
 
 impl Running {
+    fn announce(started: io::Result<Pid>, replies: UnixStream) -> Option<Self> {
+        drop(protocol::send(&replies, &Reply::of(&started), &[]));
+        started.ok().map(|pid| Self { pid, replies })
+    }
+
     fn end(self, exit_code: i32) {
         let _ = rustix::process::kill_process_group(self.pid, Signal::KILL);
         // Each death hands this process the next generation.

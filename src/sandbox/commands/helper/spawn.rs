@@ -86,19 +86,20 @@ fn renumber(fds: &[OwnedFd]) -> io::Result<()> {
     Ok(())
 }
 
+/// For good, and never above the limit that the daemon has.
+pub(super) fn set_limit(resource: Resource, wanted: u64) -> io::Result<()> {
+    let limit = Some(wanted.min(getrlimit(resource).maximum.unwrap_or(u64::MAX)));
+    let fixed = Rlimit {
+        current: limit,
+        maximum: limit,
+    };
+    Ok(setrlimit(resource, fixed)?)
+}
+
 fn set_limits(limits: Limits) -> io::Result<()> {
-    for (resource, wanted) in [
-        (Resource::Core, 0),
-        (Resource::Data, limits.memory),
-        (Resource::Nproc, limits.threads),
-    ] {
-        let limit = Some(wanted.min(getrlimit(resource).maximum.unwrap_or(u64::MAX)));
-        let fixed = Rlimit {
-            current: limit,
-            maximum: limit,
-        };
-        setrlimit(resource, fixed)?;
-    }
+    set_limit(Resource::Core, 0)?;
+    set_limit(Resource::Data, limits.memory)?;
+    set_limit(Resource::Nproc, limits.threads)?;
     let fds = getrlimit(Resource::Nofile);
     if let Some(maximum) = fds.maximum.filter(|maximum| *maximum >= 2 * RESERVED_FDS) {
         let maximum = Some(maximum - RESERVED_FDS);

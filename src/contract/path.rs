@@ -1,5 +1,6 @@
 //! A path that the sandbox has checked.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -40,6 +41,11 @@ impl WorkspacePath {
         } else {
             shown.to_string_lossy().into_owned()
         }
+    }
+
+    /// Empty for the root.
+    pub(crate) fn file_name(&self) -> Cow<'_, str> {
+        self.real.file_name().unwrap_or_default().to_string_lossy()
     }
 
     /// For use inside a message.

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
 /// What stands in place of a secret.
 pub(crate) const MASK: &str = "[masked]";
 
@@ -55,6 +57,12 @@ pub(crate) fn shortened(text: &str, max_bytes: usize) -> Cow<'_, str> {
 /// A caller's text for use inside a message: short, in quotes, with control characters escaped.
 pub(crate) fn quoted(text: &str) -> String {
     serde_json::Value::from(shortened(text, 200)).to_string()
+}
+
+/// Fit for one segment of a URL, a Markdown link and a header's parameter alike.
+pub(crate) fn percent_encoded(text: &str) -> String {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+    utf8_percent_encode(text, ESCAPED).to_string()
 }
 
 /// The candidate that `given` is most likely a slip for, if any is close.

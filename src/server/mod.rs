@@ -2,6 +2,7 @@
 
 mod auth;
 mod console;
+mod disposition;
 mod extract;
 mod gate;
 mod listener;
@@ -80,6 +81,7 @@ fn api() -> OpenApiRouter<App> {
         .routes(routes!(metrics::metrics))
         .routes(routes!(openapi::frontend_document))
         .routes(routes!(mcp::serve_mcp))
+        .routes(routes!(media::get_named_media))
         .routes(routes!(media::get_media))
         .routes(routes!(health::health))
 }

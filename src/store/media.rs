@@ -1,6 +1,7 @@
 //! Copies of published files, and the signed links to them.
 //!
-//! A copy is `media/TOKEN/HASH.ENDING`, and its link is `TOKEN~EXPIRY~SIGNATURE~HASH.ENDING`. All of this blocks.
+//! A copy is `media/TOKEN/HASH.ENDING`, and its link is `TOKEN~EXPIRY~SIGNATURE~HASH.ENDING/NAME`, where the name is
+//! that of the file. Links of format 1 have no name. All of this blocks.
 
 use std::fs;
 use std::io::{self, Read, Seek};
@@ -66,8 +67,13 @@ impl MediaStore {
         Duration::from_secs(self.settings.link_ttl_secs.get().into())
     }
 
-    fn sign(&self, owner: &str, expiry: u64, name: &str) -> blake3::Hash {
-        blake3::keyed_hash(&self.key, format!("{owner}/{expiry}/{name}").as_bytes())
+    /// The file's name is signed too, or whoever has the link could offer the bytes as a program.
+    fn sign(&self, owner: &str, expiry: u64, copy: &str, file_name: Option<&str>) -> blake3::Hash {
+        let mut signed = format!("{owner}/{expiry}/{copy}");
+        if let Some(file_name) = file_name {
+            signed += &format!("/{file_name}");
+        }
+        blake3::keyed_hash(&self.key, signed.as_bytes())
     }
 
     /// Gives the link's id. `ending` alone decides the type that the copy is served as.
@@ -76,6 +82,7 @@ impl MediaStore {
         token: &Token,
         mut content: impl Read,
         ending: &str,
+        file_name: &str,
     ) -> io::Result<String> {
         let (owner, expiry) = (token.identity(), unix_secs() + self.link_lasts().as_secs());
         let folder = self.folder.join(&owner);
@@ -99,17 +106,30 @@ impl MediaStore {
         // Models copy links by hand, so they are kept short. 128 bits are beyond guessing.
         Ok(format!(
             "{owner}~{expiry}~{}~{name}",
-            &self.sign(&owner, expiry, &name).to_hex()[..32]
+            &self.sign(&owner, expiry, &name, Some(file_name)).to_hex()[..32]
         ))
     }
 
     /// The file behind a link that is sound and has not expired, with its token's identity.
-    pub(crate) fn find<'a>(&self, id: &'a str) -> Option<(PathBuf, &'a str)> {
+    pub(crate) fn find<'a>(
+        &self,
+        id: &'a str,
+        file_name: Option<&str>,
+    ) -> Option<(PathBuf, &'a str)> {
         let [owner, expiry, signature, name] = id.split('~').collect::<Vec<_>>().try_into().ok()?;
         let expiry = expiry.parse().ok().filter(|expiry| *expiry > unix_secs())?;
+        // Otherwise the file's name could be moved into the copy's.
+        if name.contains('/') {
+            return None;
+        }
         // Hashes compare in constant time.
         let is_signed = blake3::hash(signature.as_bytes())
-            == blake3::hash(&self.sign(owner, expiry, name).to_hex().as_bytes()[..32]);
+            == blake3::hash(
+                &self
+                    .sign(owner, expiry, name, file_name)
+                    .to_hex()
+                    .as_bytes()[..32],
+            );
         is_signed.then(|| (self.folder.join(owner).join(name), owner))
     }
 

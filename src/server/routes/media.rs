@@ -7,14 +7,31 @@ use axum::response::Response;
 use tower_http::services::ServeFile;
 
 use crate::contract::{ErrorCode, Time, ToolError};
-use crate::server::App;
 use crate::server::extract::Segment;
 use crate::server::problem::Result;
+use crate::server::{App, disposition};
 
 /// Fetch a published file
 ///
 /// The link is the only credential, so it works in an `<img>` or `<video>` tag. It gives the file as it was when it was
 /// published, takes range requests, and ends with its token or after `media.link_ttl_secs`.
+#[utoipa::path(get, path = "/v1/media/{id}/{name}", tag = "tools", security(()),
+    params(("id" = String, Path), ("name" = String, Path, description = "The file's name, which a download gets")),
+    responses(
+        (status = OK, description = "The file", content_type = "*/*"),
+        (status = PARTIAL_CONTENT, description = "A range of it", content_type = "*/*"),
+    ))]
+pub(crate) async fn get_named_media(
+    State(app): State<App>,
+    Segment((id, name)): Segment<(String, String)>,
+    request: Request,
+) -> Result<Response> {
+    serve(&app, &id, Some(&name), request).await
+}
+
+/// Fetch a published file by a link with no name
+///
+/// For links that an earlier version gave.
 #[utoipa::path(get, path = "/v1/media/{id}", tag = "tools", security(()), params(("id" = String, Path)), responses(
     (status = OK, description = "The file", content_type = "*/*"),
     (status = PARTIAL_CONTENT, description = "A range of it", content_type = "*/*"),
@@ -24,6 +41,10 @@ pub(crate) async fn get_media(
     Segment(id): Segment,
     request: Request,
 ) -> Result<Response> {
+    serve(&app, &id, None, request).await
+}
+
+async fn serve(app: &App, id: &str, name: Option<&str>, request: Request) -> Result<Response> {
     let store = &app.registry.store;
     let gone =
         || ErrorCode::NotFound.with("This link is wrong or has expired. Publish the file again.");
@@ -31,7 +52,7 @@ pub(crate) async fn get_media(
     let is_live = |owner: &str| live.iter().any(|live| live == owner);
     let (file, _) = store
         .media
-        .find(&id)
+        .find(id, name)
         .filter(|(_, owner)| is_live(owner))
         .ok_or_else(gone)?;
     let failed = |error: std::io::Error| {
@@ -58,18 +79,21 @@ pub(crate) async fn get_media(
         (header::CONTENT_SECURITY_POLICY, policy),
         (header::CACHE_CONTROL, "private, max-age=300"),
         (header::REFERRER_POLICY, "no-referrer"),
-        (
-            header::CONTENT_DISPOSITION,
-            if id.ends_with(".bin") {
-                "attachment"
-            } else {
-                "inline"
-            },
-        ),
     ] {
         response
             .headers_mut()
             .insert(name, HeaderValue::from_static(value));
     }
+    let kind = if id.ends_with(".bin") {
+        "attachment"
+    } else {
+        "inline"
+    };
+    let disposition = name.map_or(HeaderValue::from_static(kind), |name| {
+        disposition::named(kind, name)
+    });
+    response
+        .headers_mut()
+        .insert(header::CONTENT_DISPOSITION, disposition);
     Ok(response)
 }

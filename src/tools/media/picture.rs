@@ -36,6 +36,10 @@ pub(crate) fn image_type(head: &[u8]) -> Option<&'static str> {
         })
 }
 
+pub(super) fn data_url(mime_type: &str, bytes: &[u8]) -> String {
+    format!("data:{mime_type};base64,{}", BASE64_STANDARD.encode(bytes))
+}
+
 impl Picture {
     pub(crate) async fn read(workspace: &Workspace, call: &Call, path: &str) -> Result<Self> {
         let (path, workspace) = (
@@ -74,10 +78,7 @@ impl Picture {
         let (mime_type, bytes) = scaled
             .as_ref()
             .map_or((self.mime_type, &self.bytes), |bytes| ("image/jpeg", bytes));
-        Ok(format!(
-            "data:{mime_type};base64,{}",
-            BASE64_STANDARD.encode(bytes)
-        ))
+        Ok(data_url(mime_type, bytes))
     }
 
     fn scaled(&self) -> Result<Option<Vec<u8>>, ImageError> {

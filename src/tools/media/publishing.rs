@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Picture;
+use super::picture::data_url;
 use crate::contract::{Call, ErrorCode, Result, WorkspacePath, blocking, text};
 use crate::sandbox::files::{OpenFile, explain};
 use crate::tools::Workspace;
@@ -24,6 +25,16 @@ pub(crate) struct Media {
     /// The image itself, scaled down if it is large, for tokens with `inline_media`.
     #[serde(skip_serializing_if = "Option::is_none")]
     data_url: Option<String>,
+}
+
+/// What is being published.
+struct Source<'a> {
+    path: &'a WorkspacePath,
+    /// That of the download.
+    name: &'a str,
+    caption: &'a str,
+    /// Its first bytes, or all of them.
+    head: &'a [u8],
 }
 
 /// The kind, the type and the usual ending, by the first bytes. What a browser might run is only ever a download.
@@ -93,17 +104,66 @@ impl Workspace {
         path: &WorkspacePath,
         caption: Option<&str>,
     ) -> Result<Media> {
-        let (open, mut head) = (self.open_media(path)?, Vec::new());
+        let open = self.open_media(path)?;
+        let mut head = Vec::new();
         let mut content = (&open.file).take(open.stamp.size());
         content
             .by_ref()
             .take(8192)
             .read_to_end(&mut head)
             .map_err(|error| explain(path, error))?;
-        let (media_kind, mime_type, ending) = classify(&head, path);
+        let name = path.file_name();
+        let source = Source {
+            path,
+            name: &name,
+            caption: caption.unwrap_or(&name),
+            head: &head,
+        };
+        let mut media = self.link_to(call, &source, content)?;
+        // An image that cannot be decoded still has its link.
+        if call.context.inline_media && super::image_type(&head).is_some() {
+            let picture = self
+                .read_media(path)
+                .and_then(|bytes| Picture::of(bytes, path.clone()));
+            media.data_url = picture.and_then(|picture| picture.data_url()).ok();
+        }
+        Ok(media)
+    }
+
+    /// Publishes the picture of a document's page.
+    pub(crate) async fn publish_page(
+        &self,
+        call: &Call,
+        path: &WorkspacePath,
+        page: usize,
+        jpeg: Vec<u8>,
+    ) -> Result<Media> {
+        let workspace = self.clone();
+        let call = call.clone();
+        let path = path.clone();
+        blocking(move || {
+            let source = Source {
+                path: &path,
+                name: &format!("page-{page}.jpg"),
+                caption: &format!("{}, page {page}", path.file_name()),
+                head: &jpeg,
+            };
+            let mut media = workspace.link_to(&call, &source, std::io::empty())?;
+            if call.context.inline_media {
+                media.data_url = Some(data_url(media.mime_type, &jpeg));
+            }
+            Ok(media)
+        })
+        .await
+    }
+
+    /// `rest` is what follows the source's head.
+    fn link_to(&self, call: &Call, source: &Source<'_>, rest: impl Read) -> Result<Media> {
+        let Source { path, name, .. } = *source;
+        let (media_kind, mime_type, ending) = classify(source.head, path);
         let id = self
             .media
-            .publish(&call.context.token, head.chain(content), ending)
+            .publish(&call.context.token, source.head.chain(rest), ending, name)
             .map_err(|error| {
                 ErrorCode::Unavailable.with(format!(
                     "{} could not be published ({}). Tell the operator.",
@@ -111,22 +171,16 @@ impl Workspace {
                     error.kind()
                 ))
             })?;
-        let url = format!("{}/v1/media/{id}", self.public_url);
-        let name = path
-            .real()
-            .file_name()
-            .unwrap_or_default()
-            .to_string_lossy();
-        let label = text::visible_line(text::prefix(caption.unwrap_or(&name), 500));
+        let url = format!(
+            "{}/v1/media/{id}/{}",
+            self.public_url,
+            text::percent_encoded(name)
+        );
+        let label = text::visible_line(text::prefix(source.caption, 500));
         let label: String = label
             .chars()
             .flat_map(|c| "\\[]<>`".contains(c).then_some('\\').into_iter().chain([c]))
             .collect();
-        // An image that cannot be decoded still has its link.
-        let is_inline = call.context.inline_media && super::image_type(&head).is_some();
-        let data_url = is_inline
-            .then(|| Picture::of(self.read_media(path)?, path.clone())?.data_url())
-            .and_then(Result::ok);
         let markdown = format!(
             "{}[{label}]({url})",
             if media_kind == "image" { "!" } else { "" }
@@ -137,7 +191,7 @@ impl Workspace {
             mime_type,
             url,
             markdown,
-            data_url,
+            data_url: None,
         })
     }
 

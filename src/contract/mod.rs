@@ -11,6 +11,7 @@ mod error;
 mod hosts;
 mod id;
 pub(crate) mod json;
+pub(crate) mod look_alikes;
 mod mode;
 mod path;
 mod path_map;

@@ -20,7 +20,7 @@ use crate::sandbox::commands::{CommandSandbox, Tier};
 use crate::sandbox::files::Root;
 use crate::server::{self, Listener};
 use crate::store::{Author, BuiltIn, CallRecord, DataDir, Presence, Record, Store, StoreError};
-use crate::tools::{self, Equipment, Runner, Workspace};
+use crate::tools::{self, Documents, Equipment, Runner, Workspace};
 use crate::upstream::install_crypto;
 
 /// How long calls under way get to finish when the daemon stops.
@@ -127,10 +127,15 @@ impl DaemonBuilder {
             Arc::clone(&services.web),
             settings.undo.commands,
         ));
+        let documents = Arc::new(Documents::new(
+            settings.documents,
+            data_dir.path().to_owned(),
+        ));
         let built_in = tools::built_in(&Equipment {
             settings: &settings,
             runner: &runner,
             workspace: &workspace,
+            documents: &documents,
             store: &store,
             services: &services,
         });
@@ -199,6 +204,7 @@ impl DaemonBuilder {
             router,
             Arc::clone(&registry),
             Arc::clone(&runner),
+            documents,
             Arc::clone(&data_dir),
         ));
         Ok(Daemon {
@@ -300,6 +306,7 @@ async fn live(
     router: axum::Router,
     registry: Arc<Registry>,
     runner: Arc<Runner>,
+    documents: Arc<Documents>,
     data_dir: Arc<DataDir>,
 ) {
     let stopping = &registry.stopping;
@@ -323,6 +330,7 @@ async fn live(
             if let Err(error) = registry.store.tidy().await {
                 tracing::warn!(%error, "old records could not be dropped");
             }
+            documents.tidy();
             runner.tidy(registry.store.owners()).await;
             tokio::time::sleep(TIDY_EVERY).await;
         }

@@ -4,6 +4,7 @@ mod bridged;
 mod comfyui;
 mod commands;
 mod desktop;
+mod documents;
 mod files;
 mod graphchan;
 mod media;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 
 pub(crate) use bridged::bridged_tools;
 pub(crate) use commands::{JobDetail, JobInfo, Runner, custom_tools};
+pub(crate) use documents::Documents;
 pub(crate) use files::Reviewer;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -32,6 +34,7 @@ pub(crate) struct Equipment<'a> {
     pub settings: &'a Settings,
     pub runner: &'a Arc<Runner>,
     pub workspace: &'a Workspace,
+    pub documents: &'a Arc<Documents>,
     pub store: &'a Store,
     pub services: &'a Services,
 }
@@ -40,7 +43,7 @@ pub(crate) struct Equipment<'a> {
 pub(crate) struct NoArguments {}
 
 pub(crate) fn built_in(equipment: &Equipment<'_>) -> Vec<AnyTool> {
-    let mut tools = files::tools(equipment.workspace, &equipment.store.calls);
+    let mut tools = files::tools(equipment);
     tools.extend(commands::tools(equipment.runner));
     tools.push(AnyTool::new(system_info::GetSystemInfo(Arc::clone(
         equipment.runner,

@@ -12,24 +12,27 @@ mod search_files;
 mod undo;
 mod write_file;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use self::review::Reviewer;
-use super::Workspace;
+use super::Equipment;
 use crate::contract::{
     AnyTool, Approval, ErrorCode, GrantLimit, PerTokenLimit, Permission, ToolSpec,
 };
-use crate::store::CallQueries;
 
 /// One search keeps every core busy, so a token's further ones wait, instead of crowding out other tokens.
 /// It is more than one so that a quick search need not wait for a slow one.
 const SEARCHES_OF_A_TOKEN: usize = 4;
 
-pub(super) fn tools(workspace: &Workspace, calls: &CallQueries) -> Vec<AnyTool> {
+pub(super) fn tools(equipment: &Equipment<'_>) -> Vec<AnyTool> {
+    let workspace = equipment.workspace;
+    let calls = &equipment.store.calls;
+    let documents = Arc::clone(equipment.documents);
     let limit = PerTokenLimit::new(SEARCHES_OF_A_TOKEN);
     vec![
         AnyTool::new(list_files::ListFiles(workspace.clone())),
-        AnyTool::new(read_file::ReadFile(workspace.clone())),
+        AnyTool::new(read_file::ReadFile(workspace.clone(), documents)),
         AnyTool::new(write_file::WriteFile(workspace.clone())),
         AnyTool::new(edit_file::EditFile(workspace.clone())),
         AnyTool::new(move_file::MoveFile(workspace.clone())),

@@ -1,6 +1,8 @@
 //! Reading a range of lines from a file of any size, in constant memory.
 
+use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use encoding_rs::{DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
@@ -36,12 +38,33 @@ pub(crate) struct Excerpt {
 
 pub(crate) struct Lines<'a> {
     open: &'a OpenFile,
+    /// The parts of the file that make up the text, if it is not all of it.
+    spans: Option<&'a [Range<u64>]>,
+    size: u64,
     path: &'a WorkspacePath,
     cancel: &'a CancellationToken,
     head: Vec<u8>,
     encoding: &'static Encoding,
     /// Where the text starts, after a byte order mark.
     first_byte: u64,
+}
+
+/// Fills `unread` from the spans, as if they were joined, leaving out the first `skipped` bytes.
+pub(crate) fn read_spans(
+    file: &File,
+    spans: &[Range<u64>],
+    mut skipped: u64,
+    mut unread: &mut [u8],
+) -> io::Result<()> {
+    for span in spans {
+        let start = span.end.min(span.start + skipped);
+        skipped -= start - span.start;
+        let length = (span.end - start).min(unread.len() as u64);
+        let (part, rest) = unread.split_at_mut(length as usize);
+        file.read_exact_at(part, start)?;
+        unread = rest;
+    }
+    Ok(())
 }
 
 impl<'a> Lines<'a> {
@@ -55,6 +78,8 @@ impl<'a> Lines<'a> {
     ) -> Result<Self> {
         let mut lines = Self {
             open,
+            spans: None,
+            size: open.stamp.size(),
             path,
             cancel,
             head: known,
@@ -70,6 +95,25 @@ impl<'a> Lines<'a> {
         Ok(lines)
     }
 
+    /// The UTF-8 text that these parts of a file make together.
+    pub(crate) fn of_spans(
+        open: &'a OpenFile,
+        spans: &'a [Range<u64>],
+        path: &'a WorkspacePath,
+        cancel: &'a CancellationToken,
+    ) -> Self {
+        Self {
+            open,
+            spans: Some(spans),
+            size: spans.iter().map(|span| span.end - span.start).sum(),
+            path,
+            cancel,
+            head: Vec::new(),
+            encoding: UTF_8,
+            first_byte: 0,
+        }
+    }
+
     /// The first bytes of the file.
     pub(crate) fn head(&self) -> &[u8] {
         &self.head
@@ -79,10 +123,6 @@ impl<'a> Lines<'a> {
         !is_utf16(self.encoding) && self.head.contains(&0)
     }
 
-    fn size(&self) -> u64 {
-        self.open.stamp.size()
-    }
-
     fn read(&self, from: u64, length: usize) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
         self.read_into(&mut bytes, from, length)?;
@@ -90,7 +130,7 @@ impl<'a> Lines<'a> {
     }
 
     fn read_into(&self, bytes: &mut Vec<u8>, from: u64, length: usize) -> Result<()> {
-        let length = self.size().saturating_sub(from).min(length as u64) as usize;
+        let length = self.size.saturating_sub(from).min(length as u64) as usize;
         if let Some(known) = self.head.get(from as usize..from as usize + length) {
             known.clone_into(bytes);
             return Ok(());
@@ -98,13 +138,15 @@ impl<'a> Lines<'a> {
         // Finding a line can mean reading gigabytes.
         stream::check_wanted(self.cancel).map_err(|error| explain(self.path, error))?;
         bytes.resize(length, 0);
-        self.open
-            .file
-            .read_exact_at(bytes, from)
-            .map_err(|error| match error.kind() {
-                io::ErrorKind::UnexpectedEof => explain(self.path, rustix::io::Errno::STALE),
-                _ => explain(self.path, error),
-            })
+        let file = &self.open.file;
+        let result = match self.spans {
+            Some(spans) => read_spans(file, spans, from, bytes),
+            None => file.read_exact_at(bytes, from),
+        };
+        result.map_err(|error| match error.kind() {
+            io::ErrorKind::UnexpectedEof => explain(self.path, rustix::io::Errno::STALE),
+            _ => explain(self.path, error),
+        })
     }
 
     /// The offset after each line end in `bytes`, which start on a character boundary.
@@ -143,7 +185,7 @@ impl<'a> Lines<'a> {
 
     fn after_lines(&self, mut count: u64) -> Result<u64> {
         let (mut at, mut chunk) = (self.first_byte, Vec::new());
-        while count > 0 && at < self.size() {
+        while count > 0 && at < self.size {
             self.read_into(&mut chunk, at, CHUNK)?;
             let here = self.count_line_ends(&chunk);
             if here >= count {
@@ -160,7 +202,7 @@ impl<'a> Lines<'a> {
 
     /// `None` when the file has no more lines than that.
     fn start_of_last(&self, mut count: u64) -> Result<Option<u64>> {
-        let (mut end, mut chunk) = (self.size(), Vec::new());
+        let (mut end, mut chunk) = (self.size, Vec::new());
         while end > self.first_byte {
             let start = self.first_byte + (end - self.first_byte - 1) / CHUNK as u64 * CHUNK as u64;
             self.read_into(&mut chunk, start, (end - start) as usize)?;
@@ -169,7 +211,7 @@ impl<'a> Lines<'a> {
                 .line_ends(&chunk)
                 .rev()
                 .map(|at| start + at as u64)
-                .filter(|at| *at < self.size())
+                .filter(|at| *at < self.size)
             {
                 count -= 1;
                 if count == 0 {
@@ -210,7 +252,7 @@ impl<'a> Lines<'a> {
                 "cursor is not one that read_file gave. Pass next_cursor exactly, or leave it out.",
             )
         })?;
-        if range.byte > self.size() || self.cursor(range)? != cursor {
+        if range.byte > self.size || self.cursor(range)? != cursor {
             let path = self.path.quoted();
             return Err(ErrorCode::Conflict.with(format!(
                 "{path} has changed since that cursor. Read it again with offset."
@@ -233,8 +275,7 @@ impl<'a> Lines<'a> {
             .limit
             .and_then(|limit| self.line_ends(&bytes).nth(usize::try_from(limit - 1).ok()?));
         bytes.truncate(last_wanted.unwrap_or(usize::MAX));
-        let has_whole_range =
-            last_wanted.is_some() || range.byte + bytes.len() as u64 >= self.size();
+        let has_whole_range = last_wanted.is_some() || range.byte + bytes.len() as u64 >= self.size;
 
         let mut decoder = self.encoding.new_decoder_without_bom_handling();
         let mut text = String::with_capacity(
@@ -270,7 +311,7 @@ impl<'a> Lines<'a> {
             line: range.line.saturating_add(lines as i64),
             limit: range.limit.map(|limit| limit - lines as u64),
         };
-        let next_line = (lines > 0 && rest.byte < self.size()).then_some(rest.line);
+        let next_line = (lines > 0 && rest.byte < self.size).then_some(rest.line);
         Ok(Excerpt {
             text,
             next_line,

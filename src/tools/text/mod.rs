@@ -9,4 +9,4 @@ mod replace;
 pub(crate) use diff::{CUT_MARK, FileDiff, cut_diff, unified_diff};
 pub(crate) use editor::{Replacement, replace_each};
 pub(crate) use encoding::{TextFile, named_encoding, not_text, only_crlf, with_crlf};
-pub(crate) use lines::Lines;
+pub(crate) use lines::{Lines, read_spans};

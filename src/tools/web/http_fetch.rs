@@ -1,21 +1,25 @@
 //! `http_fetch`
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use encoding_rs::{Encoding, UTF_8};
 use reqwest::Method;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use tokio::time::Instant;
 use url::Url;
 
-use super::markdown;
+use super::answer::{Answer, Form};
 use super::pages::{Page, Pages};
 use crate::config::megabytes;
 use crate::contract::{
-    Call, Effect, ErrorCode, GrantLimit, Permission, Plan, Result, Tool, ToolSpec, blocking, text,
+    Call, Effect, ErrorCode, GrantLimit, Permission, Plan, Result, Tool, ToolError, ToolSpec,
+    blocking, json, text,
 };
+use crate::tools::documents::{Choice, Documents, Overview};
+use crate::tools::workspace::Existing;
 use crate::tools::{Equipment, Runner, Workspace};
 use crate::upstream::web::{Fetched, Request, Web, host_of, loopback_addresses};
 
@@ -40,6 +44,7 @@ pub(crate) struct HttpFetch {
     web: Arc<Web>,
     runner: Arc<Runner>,
     workspace: Workspace,
+    documents: Arc<Documents>,
     pages: Pages,
 }
 
@@ -58,6 +63,10 @@ pub(crate) struct Input {
     /// Give HTML as it is, and not as Markdown.
     #[serde(default)]
     raw: bool,
+    /// For a PDF or slides, the pages to give, such as "3-5".
+    pages: Option<String>,
+    /// For a spreadsheet, the sheet to give.
+    sheet: Option<String>,
     /// A workspace file to download into, instead of giving the content.
     save_to: Option<String>,
     /// The next_cursor of a cut reply. No request is sent.
@@ -94,6 +103,8 @@ pub(crate) struct Output {
     truncated: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     next_cursor: Option<String>,
+    #[serde(flatten)]
+    overview: Overview,
     #[serde(skip_serializing_if = "Option::is_none")]
     note: Option<String>,
     /// Where the download is.
@@ -108,11 +119,11 @@ pub(crate) enum Errand {
     Resume(Arc<Page>, usize),
     Read {
         request: Request,
-        raw: bool,
+        form: Form,
     },
     Download {
         request: Request,
-        file: Box<crate::tools::workspace::Existing>,
+        file: Box<Existing>,
     },
 }
 
@@ -122,15 +133,16 @@ impl Tool for HttpFetch {
     type Prepared = Errand;
 
     fn spec(&self) -> ToolSpec {
-        ToolSpec::new("http_fetch", "Fetch a web page as Markdown, call an HTTP API, or download a file. An error status is a result too.")
+        ToolSpec::new("http_fetch", "Fetch a web page or a document as Markdown, call an HTTP API, or download a file. An error status is a result too.")
             .category("web")
             .permissions([Permission::Network])
             .grant_limits(&[GrantLimit::Paths, GrantLimit::Hosts, GrantLimit::Methods])
-            .timeout(std::time::Duration::from_secs(3600))
+            .timeout(Duration::from_secs(3600))
             .example(json!({"url": "https://example.com/"}))
             .error(ErrorCode::AccessDenied, "The address, or one that it redirects to, is local or private.")
-            .error(ErrorCode::NotText, "The answer is binary, and `save_to` is not set.")
+            .error(ErrorCode::NotText, "The answer is binary or a document that cannot be read, and `save_to` is not set.")
             .error(ErrorCode::TooLarge, "A download is over `web.max_body_mb` or `workspace.max_file_size_mb`.")
+            .error(ErrorCode::Timeout, "Fetching and converting take over `web.timeout_secs`.")
             .error(ErrorCode::UpstreamError, "The server cannot be reached.")
             .security("A request can carry out all that the agent has read. Headers and bodies never follow a redirect to another origin, and only `web.proxy` names a proxy.")
     }
@@ -140,10 +152,11 @@ impl Tool for HttpFetch {
             let (page, offset) = self.pages.resume(call, cursor)?;
             return Ok(Plan::new(Errand::Resume(page, offset)).exempt("cursor"));
         }
-        let (save_to, raw) = (
-            input.save_to.take().filter(|path| !path.is_empty()),
-            input.raw,
-        );
+        let save_to = input.save_to.take().filter(|path| !path.is_empty());
+        let form = Form {
+            raw: input.raw,
+            choice: Choice::new(input.pages.as_deref(), input.sheet.as_deref())?,
+        };
         let mut request = request(input)?;
         if let Some(local) = loopback_addresses(&request.url).first() {
             request.jobs = self.runner.jobs_behind(call, local.port()).await;
@@ -159,7 +172,7 @@ impl Tool for HttpFetch {
         let Some(path) = save_to else {
             return Ok(plan
                 .summary(summary)
-                .map(|()| Errand::Read { request, raw }));
+                .map(|()| Errand::Read { request, form }));
         };
 
         if request.method == Method::HEAD {
@@ -185,45 +198,10 @@ impl Tool for HttpFetch {
     }
 
     async fn run(&self, call: &Call, errand: Errand) -> Result<Output> {
-        let (limit, may_contact) = (megabytes(self.web.settings.max_body_mb), |host: &str| {
-            call.observer.may_contact(host)
-        });
-        let (request, raw, file) = match errand {
-            Errand::Resume(page, offset) => return Ok(self.excerpt(call, &page, offset)),
-            Errand::Read { request, raw } => (request, raw, None),
-            Errand::Download { request, file } => (request, false, Some(file)),
-        };
-        let (limit, has_acted) = (
-            file.as_ref()
-                .map_or(limit, |file| limit.min(file.max_size())),
-            !request.method.is_safe(),
-        );
-        let stopped = || {
-            ErrorCode::Cancelled.with(
-                "The call was stopped, and nothing was saved. The server may have got the request.",
-            )
-        };
-        let fetched = call
-            .cancel
-            .run_until_cancelled(self.web.fetch(request, limit as usize, may_contact))
-            .await
-            .ok_or_else(stopped)??;
-        match file {
-            Some(_) if !fetched.is_whole => {
-                Err(ErrorCode::TooLarge.with(format!("The download is over {} MB, so nothing was saved. The operator can raise web.max_body_mb and workspace.max_file_size_mb.", limit >> 20)))
-            }
-            Some(file) if matches!(fetched.status.as_u16(), 200..=203) => {
-                let page = page_of(&fetched, String::new(), Some(format!("Saved {} bytes.", fetched.body.len())));
-                let (path, change) = (Some(file.path.to_string()), blocking(move || file.rewrite(fetched.body)).await?.prepared);
-                let written = change.commit(&self.workspace.journal, call).await?;
-                Ok(Output { path, call_id: written.map(|_| call.id.to_string()), ..self.excerpt(call, &Arc::new(page), 0) })
-            }
-            file => {
-                let unsaved = file.map(|_| "Nothing was saved, because of the status.");
-                let mut page = blocking(move || read(&fetched, raw, has_acted || unsaved.is_some())).await?;
-                page.note = unsaved.map(str::to_owned).or(page.note);
-                Ok(self.excerpt(call, &Arc::new(page), 0))
-            }
+        match errand {
+            Errand::Resume(page, offset) => Ok(self.excerpt(call, &page, offset)),
+            Errand::Read { request, form } => self.read(call, request, &form).await,
+            Errand::Download { request, file } => self.download(call, request, *file).await,
         }
     }
 }
@@ -234,14 +212,78 @@ impl HttpFetch {
             web: Arc::clone(&equipment.services.web),
             runner: Arc::clone(equipment.runner),
             workspace: equipment.workspace.clone(),
+            documents: Arc::clone(equipment.documents),
             pages: Pages::default(),
         }
+    }
+
+    async fn fetch<'a>(
+        &'a self,
+        call: &'a Call,
+        request: Request,
+        limit: u64,
+    ) -> Result<Answer<'a>> {
+        let time = Duration::from_secs(self.web.settings.timeout_secs.get().into());
+        let deadline = Instant::now() + time;
+        let may_contact = |host: &str| call.observer.may_contact(host);
+        let fetching = self.web.fetch(request, limit as usize, may_contact);
+        let fetched = call.cancel.run_until_cancelled(fetching).await;
+        Ok(Answer {
+            call,
+            documents: &self.documents,
+            fetched: Arc::new(fetched.ok_or_else(stopped)??),
+            deadline,
+        })
+    }
+
+    async fn read(&self, call: &Call, request: Request, form: &Form) -> Result<Output> {
+        let has_acted = !request.method.is_safe();
+        let limit = megabytes(self.web.settings.max_body_mb);
+        let answer = self.fetch(call, request, limit).await?;
+        let page = call.cancel.run_until_cancelled(answer.read(form)).await;
+        let page = match page.ok_or_else(stopped)? {
+            Err(error) if has_acted => status_only(&answer.fetched, &error.detail),
+            page => page?,
+        };
+        Ok(self.excerpt(call, &Arc::new(page), 0))
+    }
+
+    async fn download(&self, call: &Call, request: Request, file: Existing) -> Result<Output> {
+        let limit = megabytes(self.web.settings.max_body_mb).min(file.max_size());
+        let answer = self.fetch(call, request, limit).await?;
+        if !answer.fetched.is_whole {
+            return Err(ErrorCode::TooLarge.with(format!(
+                "The download is over {} MB, so nothing was saved. \
+                 The operator can raise web.max_body_mb and workspace.max_file_size_mb.",
+                limit >> 20
+            )));
+        }
+        if !matches!(answer.fetched.status.as_u16(), 200..=203) {
+            let form = Form {
+                raw: false,
+                choice: Choice::Whole,
+            };
+            let page = answer.read(&form).await;
+            let mut page = page.unwrap_or_else(|_| Page::of(&answer.fetched, String::new()));
+            page.note = Some("Nothing was saved, because of the status.".to_owned());
+            return Ok(self.excerpt(call, &Arc::new(page), 0));
+        }
+        let fetched = Arc::unwrap_or_clone(answer.fetched);
+        let page = status_only(&fetched, &format!("Saved {} bytes.", fetched.body.len()));
+        let path = file.path.to_string();
+        let change = blocking(move || file.rewrite(fetched.body)).await?.prepared;
+        let written = change.commit(&self.workspace.journal, call).await?;
+        Ok(Output {
+            path: Some(path),
+            call_id: written.map(|_| call.id.to_string()),
+            ..self.excerpt(call, &Arc::new(page), 0)
+        })
     }
 
     fn excerpt(&self, call: &Call, page: &Arc<Page>, offset: usize) -> Output {
         let room = call
             .output_budget()
-            .saturating_sub(page.url.len())
+            .saturating_sub(json::len(&(&page.url, &page.overview, &page.note)))
             .max(call.output_budget() / 4);
         let content = text::json_prefix(&page.text[offset..], room).to_owned();
         let next_cursor = Some(offset + content.len())
@@ -262,11 +304,24 @@ impl HttpFetch {
             content,
             truncated: next_cursor.is_some() || page.is_cut,
             next_cursor,
+            overview: page.overview.clone(),
             note,
             path: None,
             call_id: None,
         }
     }
+}
+
+fn stopped() -> ToolError {
+    ErrorCode::Cancelled
+        .with("The call was stopped, and nothing was saved. The server may have got the request.")
+}
+
+/// An error in place of it would hide how the request went.
+fn status_only(fetched: &Fetched, note: &str) -> Page {
+    let mut page = Page::of(fetched, String::new());
+    page.add_note(note);
+    page
 }
 
 fn effects_of(request: &Request) -> Plan<()> {
@@ -342,72 +397,4 @@ fn request(input: Input) -> Result<Request> {
         body,
         jobs: Vec::new(),
     })
-}
-
-fn page_of(fetched: &Fetched, text: String, note: Option<String>) -> Page {
-    let (url, content_type) = (
-        text::shortened(fetched.url.as_str(), 4096).into_owned(),
-        text::shortened(&fetched.content_type, 200).into_owned(),
-    );
-    Page {
-        status: fetched.status.as_u16(),
-        url,
-        content_type,
-        text,
-        note,
-        is_cut: !fetched.is_whole,
-    }
-}
-
-/// With `status_matters`, a binary answer is no error, since that would hide how the request went.
-fn read(fetched: &Fetched, raw: bool, status_matters: bool) -> Result<Page> {
-    let kind = fetched.content_type.to_lowercase();
-    let charset = kind.split_once("charset=").and_then(|(_, rest)| {
-        Encoding::for_label(rest.split(';').next()?.trim_matches([' ', '"']).as_bytes())
-    });
-    let (text, encoding, is_malformed) = charset.unwrap_or(UTF_8).decode(&fetched.body);
-    if text.contains('\0')
-        || (is_malformed
-            && fetched.is_whole
-            && !["text/", "json", "xml"]
-                .iter()
-                .any(|textual| kind.contains(textual)))
-    {
-        let detail = format!(
-            "The answer ({}, {}) is binary. Download it with save_to.",
-            fetched.status,
-            text::quoted(&kind)
-        );
-        return if status_matters {
-            Ok(page_of(fetched, String::new(), Some(detail)))
-        } else {
-            Err(ErrorCode::NotText.with(detail))
-        };
-    }
-    let converted = (!raw
-        && (kind.starts_with("text/html") || kind.starts_with("application/xhtml")))
-    .then(|| markdown::of_html(&text));
-    let notes = [
-        fetched.location.as_ref().map(|next| {
-            format!("It redirects to {}, another origin, where the request was not sent.", text::quoted(next))
-        }),
-        (!fetched.is_whole).then(|| "The answer was stopped at web.max_body_mb.".to_owned()),
-        (is_malformed && fetched.is_whole).then(|| {
-            format!(
-                "Some bytes are not {}. To read them, use save_to and then read_file with encoding.",
-                encoding.name()
-            )
-        }),
-        matches!(converted, Some(None))
-            .then(|| "Its elements are nested too deeply to convert, so this is its HTML.".to_owned()),
-    ];
-    let note = notes
-        .into_iter()
-        .flatten()
-        .reduce(|first, second| format!("{first} {second}"));
-    Ok(page_of(
-        fetched,
-        converted.flatten().unwrap_or_else(|| text.into_owned()),
-        note,
-    ))
 }

@@ -1,7 +1,7 @@
 //! The web.
 
+mod answer;
 mod http_fetch;
-mod markdown;
 mod pages;
 
 pub(super) use http_fetch::HttpFetch;

@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use crate::contract::{Call, ErrorCode, Result, Token, random_id};
+use crate::contract::{Call, ErrorCode, Result, Token, random_id, text};
+use crate::tools::documents::Overview;
+use crate::upstream::web::Fetched;
 
 const KEPT_FOR: Duration = Duration::from_secs(1800);
 /// For each token.
@@ -20,6 +22,28 @@ pub(crate) struct Page {
     pub note: Option<String>,
     /// The rest was never read.
     pub is_cut: bool,
+    pub overview: Overview,
+}
+
+impl Page {
+    pub(super) fn of(fetched: &Fetched, text: String) -> Self {
+        Self {
+            status: fetched.status.as_u16(),
+            url: text::shortened(fetched.url.as_str(), 4096).into_owned(),
+            content_type: text::shortened(&fetched.content_type, 200).into_owned(),
+            text,
+            note: None,
+            is_cut: !fetched.is_whole,
+            overview: Overview::default(),
+        }
+    }
+
+    pub(super) fn add_note(&mut self, sentence: &str) {
+        self.note = Some(match self.note.take() {
+            Some(note) => format!("{note} {sentence}"),
+            None => sentence.to_owned(),
+        });
+    }
 }
 
 struct Kept {

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use reqwest::header::{
-    ACCEPT, ACCEPT_LANGUAGE, CONTENT_TYPE, HeaderMap, HeaderName, LOCATION, USER_AGENT,
+    ACCEPT, ACCEPT_LANGUAGE, CONTENT_TYPE, HeaderMap, HeaderName, LOCATION, REFRESH, USER_AGENT,
 };
 use reqwest::{Method, Response, StatusCode};
 use rustls_platform_verifier::ConfigVerifierExt;
@@ -41,12 +41,15 @@ pub(crate) struct Request {
     pub jobs: Vec<Sockets>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Fetched {
     pub status: StatusCode,
     pub url: Url,
     pub content_type: String,
     /// Of a redirect that was not followed.
     pub location: Option<String>,
+    /// The `Refresh` header.
+    pub refresh: Option<String>,
     pub body: Vec<u8>,
     pub is_whole: bool,
 }
@@ -210,6 +213,7 @@ impl Web {
             };
             let (status, content_type) =
                 (response.status(), header(CONTENT_TYPE).unwrap_or_default());
+            let refresh = header(REFRESH);
             let next = header(LOCATION)
                 .filter(|_| matches!(status.as_u16(), 301..=303 | 307 | 308))
                 .and_then(|location| request.url.join(&location).ok());
@@ -250,6 +254,7 @@ impl Web {
                         url: request.url,
                         content_type,
                         location: next.map(String::from),
+                        refresh,
                         body,
                         is_whole,
                     });

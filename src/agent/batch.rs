@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::formats::ToolCall;
 use crate::contract::{ErrorCode, ToolContext};
-use crate::registry::{CallRequest, Patience, Registry, Reply};
+use crate::registry::{CallRequest, Form, Patience, Registry, Reply};
 
 pub(crate) const MAX_CALLS: usize = 128;
 
@@ -76,6 +76,7 @@ impl Batch<'_> {
             false => Ok(call.arguments.clone()),
         };
         CallRequest {
+            form: Form::Json,
             context: Arc::clone(&self.context),
             tool: call.name.clone(),
             arguments: ready(arguments).boxed(),

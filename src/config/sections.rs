@@ -84,6 +84,7 @@ pub(crate) struct WorkspaceSettings {
     pub writable: Vec<PathBuf>,
     pub deny: Vec<String>,
     pub max_file_size_mb: NonZeroU32,
+    pub max_upload_mb: NonZeroU32,
 }
 
 impl Default for WorkspaceSettings {
@@ -93,6 +94,7 @@ impl Default for WorkspaceSettings {
             writable: vec![".".into()],
             deny: Vec::new(),
             max_file_size_mb: positive(10),
+            max_upload_mb: positive(4096),
         }
     }
 }

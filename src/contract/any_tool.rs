@@ -19,6 +19,9 @@ pub(crate) struct AnyTool {
     pub output_schema: Value,
     /// The setting that a built-in tool lacks. Such a tool is documented, but neither listed nor called.
     pub needs: Option<&'static str>,
+    /// The same tool for a route that carries a file's bytes. It shares the name, and so the scope,
+    /// the approval level and the grants.
+    pub raw_form: Option<Box<AnyTool>>,
     planner: Box<Planner>,
 }
 
@@ -34,6 +37,7 @@ impl AnyTool {
             output_schema: schema::output_schema_of::<T::Output>(),
             spec,
             needs: None,
+            raw_form: None,
             planner: Box::new(move |call, arguments| {
                 plan(Arc::clone(&tool), call, arguments).boxed()
             }),
@@ -43,6 +47,13 @@ impl AnyTool {
     pub(crate) fn only_with(self, setting: &'static str, is_set: bool) -> Self {
         Self {
             needs: (!is_set).then_some(setting),
+            ..self
+        }
+    }
+
+    pub(crate) fn with_raw_form(self, tool: impl Tool) -> Self {
+        Self {
+            raw_form: Some(Self::new(tool).into()),
             ..self
         }
     }

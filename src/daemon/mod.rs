@@ -20,7 +20,7 @@ use crate::sandbox::commands::{CommandSandbox, Tier};
 use crate::sandbox::files::Root;
 use crate::server::{self, Listener};
 use crate::store::{Author, BuiltIn, CallRecord, DataDir, Presence, Record, Store, StoreError};
-use crate::tools::{self, Documents, Equipment, Runner, Workspace};
+use crate::tools::{self, Documents, Equipment, Runner, Uploads, Workspace};
 use crate::upstream::install_crypto;
 
 /// How long calls under way get to finish when the daemon stops.
@@ -131,11 +131,13 @@ impl DaemonBuilder {
             settings.documents,
             data_dir.path().to_owned(),
         ));
+        let uploads = Arc::new(Uploads::new(&settings, data_dir.path().to_owned()));
         let built_in = tools::built_in(&Equipment {
             settings: &settings,
             runner: &runner,
             workspace: &workspace,
             documents: &documents,
+            uploads: &uploads,
             store: &store,
             services: &services,
         });
@@ -196,6 +198,7 @@ impl DaemonBuilder {
             Arc::clone(&registry),
             workspace,
             Arc::clone(&runner),
+            Arc::clone(&uploads),
             services.model,
             public_url,
         );
@@ -205,6 +208,7 @@ impl DaemonBuilder {
             Arc::clone(&registry),
             Arc::clone(&runner),
             documents,
+            uploads,
             Arc::clone(&data_dir),
         ));
         Ok(Daemon {
@@ -307,6 +311,7 @@ async fn live(
     registry: Arc<Registry>,
     runner: Arc<Runner>,
     documents: Arc<Documents>,
+    uploads: Arc<Uploads>,
     data_dir: Arc<DataDir>,
 ) {
     let stopping = &registry.stopping;
@@ -331,6 +336,7 @@ async fn live(
                 tracing::warn!(%error, "old records could not be dropped");
             }
             documents.tidy();
+            uploads.tidy().await;
             runner.tidy(registry.store.owners()).await;
             tokio::time::sleep(TIDY_EVERY).await;
         }

@@ -9,7 +9,9 @@ use serde_json::Value;
 use tokio::sync::watch;
 
 use crate::config::ApprovalSettings;
-use crate::contract::{CallId, ErrorCode, Intent, Result, Time, ToolContext, json, random_id};
+use crate::contract::{
+    CallId, Effect, ErrorCode, Intent, Result, Time, ToolContext, json, random_id,
+};
 
 /// The arguments that one token may keep waiting. Six of the largest writes fit by default.
 const MAX_PENDING_BYTES: usize = 64 << 20;
@@ -18,6 +20,8 @@ const MAX_PENDING_BYTES: usize = 64 << 20;
 pub(crate) struct ApprovalRequest {
     pub context: Arc<ToolContext>,
     pub tool: String,
+    /// The call came by a route for raw bytes.
+    pub is_raw: bool,
     pub arguments: Arc<Value>,
     /// Equal for calls that are the same in caller, tool and arguments.
     pub call_key: Hash,
@@ -26,6 +30,13 @@ pub(crate) struct ApprovalRequest {
     pub intent: Intent,
     /// Auto mode would cover it, if the journal had room.
     pub lacks_room: bool,
+}
+
+impl ApprovalRequest {
+    /// Only its own request can carry the file, so `resume_call` is of no use to it.
+    pub(crate) fn is_download(&self) -> bool {
+        self.is_raw && !self.intent.effects.iter().any(Effect::changes_something)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -17,11 +17,19 @@ pub(crate) struct Registered {
     /// The level in force, which the settings may have changed.
     pub approval: Approval,
     pub is_built_in: bool,
+    raw_form: Option<Arc<Registered>>,
 }
 
 impl Registered {
     pub(crate) fn spec(&self) -> &ToolSpec {
         &self.tool.spec
+    }
+
+    pub(super) fn in_form(self: Arc<Self>, is_raw: bool) -> Arc<Self> {
+        match &self.raw_form {
+            Some(raw_form) if is_raw => Arc::clone(raw_form),
+            _ => self,
+        }
     }
 
     pub(crate) fn output_schema(&self) -> &Value {
@@ -85,7 +93,15 @@ impl Catalogue {
             .chain(self.settings.approval.keys().map(|name| ("approval", name)))
     }
 
-    fn check(&self, tool: AnyTool, is_built_in: bool) -> Result<Arc<Registered>, SettingsError> {
+    fn check(
+        &self,
+        mut tool: AnyTool,
+        is_built_in: bool,
+    ) -> Result<Arc<Registered>, SettingsError> {
+        let raw_form = tool
+            .raw_form
+            .take()
+            .map(|form| self.check(*form, is_built_in));
         let name = &tool.spec.name;
         let refuse = |cause: &str| SettingsError(format!("the tool {name:?} {cause}"));
         if !is_valid_name(name) {
@@ -109,6 +125,7 @@ impl Catalogue {
             shape,
             approval,
             is_built_in,
+            raw_form: raw_form.transpose()?,
         }))
     }
 

@@ -155,6 +155,7 @@ impl Attempt {
         let (ticket, is_new) = registry.approvals.request(ApprovalRequest {
             context,
             tool,
+            is_raw: subject.is_raw,
             arguments,
             call_key: subject.key,
             renewed_keys: Vec::new(),
@@ -187,7 +188,7 @@ impl Attempt {
         let refusal = match ticket.decision() {
             decision @ (Decision::Approved | Decision::Granted) => return Ok(decision),
             Decision::Pending => {
-                let next = if self.may_resume() {
+                let next = if self.may_resume() && !ticket.request.is_download() {
                     &format!("call resume_call with approval_id \"{id}\" or ")
                 } else {
                     ""

@@ -235,6 +235,7 @@ impl Reporter {
             arguments["input"] = input.as_str().into();
         }
         let approval = ApprovalRequest {
+            is_raw: false,
             context: Arc::clone(&self.context),
             tool: self.tool.clone(),
             arguments: Arc::new(arguments),

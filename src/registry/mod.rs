@@ -32,7 +32,7 @@ use futures_util::future::BoxFuture;
 pub(crate) use operator::{Operator, Verdict};
 use parking_lot::Mutex;
 pub(crate) use reply::{Image, Reply};
-use serde_json::Value;
+use serde_json::{Map, Value};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -52,6 +52,7 @@ pub(crate) struct CallRequest {
     pub tool: String,
     /// Awaited only once the rate guard has admitted the call. A failure is recorded like any other.
     pub arguments: BoxFuture<'static, Result<Value>>,
+    pub form: Form,
     pub via: &'static str,
     pub patience: Patience,
     pub idempotency_key: Option<String>,
@@ -59,6 +60,16 @@ pub(crate) struct CallRequest {
     pub cancel: CancellationToken,
     /// Reports are dropped when it is full.
     pub progress: Option<mpsc::Sender<Progress>>,
+}
+
+/// How a call's data travels.
+pub(crate) enum Form {
+    /// In its arguments and its output.
+    Json,
+    /// The door sends the file that the output names.
+    Download,
+    /// The future reads the body, and gives the arguments that describe it.
+    Upload(BoxFuture<'static, Result<Map<String, Value>>>),
 }
 
 /// How long a call may go unanswered.

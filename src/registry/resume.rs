@@ -140,6 +140,10 @@ impl Attempt {
             if request.intent.is_connection {
                 return Ok(Resumed::Host(ticket));
             }
+            if request.is_download() {
+                return Err(ErrorCode::InvalidArguments
+                    .with("That approval is for a download. Send its request again."));
+            }
             self.decided_by("scope");
             // Both this request and the first one may have narrowed the tools.
             let tool = registry.find(&self.context, &request.tool)?;
@@ -153,7 +157,8 @@ impl Attempt {
             self.patience.is_explicit = true;
             return Ok(Resumed::Waiting(
                 Subject {
-                    tool,
+                    tool: tool.in_form(request.is_raw),
+                    is_raw: request.is_raw,
                     arguments: Arc::clone(&request.arguments),
                     key: request.call_key,
                 },

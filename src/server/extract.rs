@@ -2,15 +2,17 @@
 
 use std::time::Duration;
 
-use axum::body::{Body, HttpBody};
+use axum::body::{Body, BodyDataStream, Bytes, HttpBody};
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
+use axum::http::{HeaderMap, header};
 use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
 use super::{App, Problem};
-use crate::contract::{ErrorCode, Result, ToolContext, blocking, json, text};
+use crate::contract::{ErrorCode, Result, ToolContext, ToolError, blocking, json, text};
 
 /// Of a body that holds no call.
 const MAX_SMALL_BODY: usize = 64 * 1024;
@@ -35,10 +37,6 @@ async fn read_admitted<Permit>(
 ) -> Result<Vec<u8>> {
     let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
     let mut chunks = body.into_data_stream();
-    let broke_off = || {
-        ErrorCode::InvalidRequest
-            .with("The body broke off, or came too slowly. Send the request again.")
-    };
     let read = async {
         let mut bytes = Vec::new();
         let mut permit = None;
@@ -67,12 +65,60 @@ async fn read_admitted<Permit>(
         .as_ref()
         .is_err_and(|error| error.code != ErrorCode::InvalidRequest)
     {
-        // Most clients read no reply until they have sent all, and would see only a broken connection.
-        tokio::spawn(timeout(Duration::from_secs(5), async move {
-            while let Some(Ok(_)) = chunks.next().await {}
-        }));
+        discard(chunks);
     }
     result
+}
+
+fn broke_off() -> ToolError {
+    ErrorCode::InvalidRequest
+        .with("The body broke off, or came too slowly. Send the request again.")
+}
+
+/// Most clients read no reply until they have sent all, and would see only a broken connection.
+fn discard(mut chunks: BodyDataStream) {
+    tokio::spawn(timeout(Duration::from_secs(5), async move {
+        while let Some(Ok(_)) = chunks.next().await {}
+    }));
+}
+
+/// A body of any length. What is left of it when this is dropped is discarded.
+pub(super) struct StreamedBody {
+    chunks: Option<BodyDataStream>,
+    /// The client sends nothing until the body is first read.
+    awaits_go_ahead: bool,
+}
+
+impl StreamedBody {
+    pub(super) fn new(body: Body, headers: &HeaderMap) -> Self {
+        Self {
+            chunks: Some(body.into_data_stream()),
+            awaits_go_ahead: headers.contains_key(header::EXPECT),
+        }
+    }
+
+    pub(super) fn into_stream(self) -> BoxStream<'static, Result<Bytes>> {
+        let next = async |mut body: Self| {
+            body.awaits_go_ahead = false;
+            match timeout(PAUSE_IN_BODY, body.chunks.as_mut()?.next()).await {
+                Ok(Some(Ok(chunk))) => Some((Ok(chunk), body)),
+                Ok(None) => None,
+                Ok(Some(Err(_))) | Err(_) => Some((Err(broke_off()), body)),
+            }
+        };
+        futures_util::stream::unfold(self, next).boxed()
+    }
+}
+
+impl Drop for StreamedBody {
+    fn drop(&mut self) {
+        if let Some(chunks) = self.chunks.take()
+            && !self.awaits_go_ahead
+            && !chunks.is_end_stream()
+        {
+            discard(chunks);
+        }
+    }
 }
 
 pub(super) async fn read_json<T: DeserializeOwned + Send + 'static>(

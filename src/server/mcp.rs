@@ -26,7 +26,7 @@ use super::extract::{read_body, read_calls};
 use super::problem::Result;
 use super::{App, Problem};
 use crate::contract::{ErrorCode, Permission, ToolContext, json};
-use crate::registry::{CallRequest, Registered, Registry, Reply};
+use crate::registry::{CallRequest, Form, Registered, Registry, Reply};
 
 /// Serve MCP
 ///
@@ -165,6 +165,7 @@ impl ServerHandler for Handler {
             context,
             tool: request.name.into_owned(),
             arguments: std::future::ready(Ok(request.arguments.unwrap_or_default().into())).boxed(),
+            form: Form::Json,
             via: "mcp",
             patience,
             idempotency_key,

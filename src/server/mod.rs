@@ -24,15 +24,15 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use self::routes::{
-    activity, approvals, audit, calls, changes, events, grants, health, jobs, media, metrics,
-    pairings, policy, runs, tokens, tool_calls, tools, undo,
+    activity, approvals, audit, calls, changes, events, files, grants, health, jobs, media,
+    metrics, pairings, policy, runs, tokens, tool_calls, tools, undo,
 };
 use crate::agent::{Agent, Model};
 use crate::config::{Settings, megabytes};
 use crate::contract::{ErrorCode, ToolError};
 use crate::registry::Registry;
 use crate::sandbox::files::Root;
-use crate::tools::{Reviewer, Runner, Workspace};
+use crate::tools::{Reviewer, Runner, Uploads, Workspace};
 
 /// What every handler has.
 pub(crate) type App = Arc<Shared>;
@@ -43,6 +43,7 @@ pub(crate) struct Shared {
     agent: Arc<Agent>,
     runner: Arc<Runner>,
     reviewer: Reviewer,
+    uploads: Arc<Uploads>,
     /// Where people reach the daemon, with no `/` at its end.
     public_url: String,
     /// Of a body that holds a call. JSON can take three bytes for each byte of a file.
@@ -55,6 +56,7 @@ fn api() -> OpenApiRouter<App> {
         .routes(routes!(tools::get_tool))
         .routes(routes!(tools::call_tool))
         .routes(routes!(tool_calls::run_tool_calls))
+        .routes(routes!(files::download_file, files::upload_file))
         .routes(routes!(runs::run_agent))
         .routes(routes!(approvals::list_approvals))
         .routes(routes!(approvals::approve))
@@ -91,6 +93,7 @@ pub(crate) fn router(
     registry: Arc<Registry>,
     workspace: Workspace,
     runner: Arc<Runner>,
+    uploads: Arc<Uploads>,
     model: Arc<Model>,
     public_url: &str,
 ) -> Router {
@@ -130,6 +133,7 @@ pub(crate) fn router(
             root,
             runner,
             reviewer,
+            uploads,
             max_call_bytes,
             public_url: public_url.into(),
         }))

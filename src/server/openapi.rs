@@ -8,6 +8,7 @@ use utoipa::OpenApi;
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
 use super::auth::Caller;
+use super::routes::files;
 use super::{App, Problem};
 use crate::registry::Registered;
 
@@ -111,6 +112,10 @@ fn tool_operation(tool: &Registered) -> (String, Value) {
 fn whole_api(app: &App) -> Value {
     let mut described = json!(Shared::openapi().merge_from(super::api().into_openapi()));
     let mut paths = described["paths"].take();
+    if let Some(paths) = paths.as_object_mut() {
+        let files = paths.shift_remove(files::ROUTE).unwrap_or_default();
+        paths.insert(files::ROUTE.replace('*', ""), files);
+    }
     for (path, item) in app
         .registry
         .tools
@@ -122,7 +127,10 @@ fn whole_api(app: &App) -> Value {
     for (path, item) in paths.as_object_mut().into_iter().flatten() {
         for operation in item.as_object_mut().into_iter().flat_map(Map::values_mut) {
             operation["responses"]["default"] = problem_response();
-            if path.starts_with("/v1/tool") || path.ends_with("/runs") {
+            if path.starts_with("/v1/tool")
+                || path.starts_with("/v1/files")
+                || path.ends_with("/runs")
+            {
                 let headers = CONTEXT_HEADERS
                     .iter()
                     .map(|(name, _)| json!({"$ref": format!("#/components/parameters/{name}")}));

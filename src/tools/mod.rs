@@ -19,7 +19,7 @@ use std::sync::Arc;
 pub(crate) use bridged::bridged_tools;
 pub(crate) use commands::{JobDetail, JobInfo, Runner, custom_tools};
 pub(crate) use documents::Documents;
-pub(crate) use files::Reviewer;
+pub(crate) use files::{Downloaded, Reviewer, Uploads};
 use schemars::JsonSchema;
 use serde::Deserialize;
 pub use workspace::{Change, Workspace};
@@ -35,6 +35,7 @@ pub(crate) struct Equipment<'a> {
     pub runner: &'a Arc<Runner>,
     pub workspace: &'a Workspace,
     pub documents: &'a Arc<Documents>,
+    pub uploads: &'a Arc<Uploads>,
     pub store: &'a Store,
     pub services: &'a Services,
 }

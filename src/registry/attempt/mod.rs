@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 use super::bounds::masked_text;
 use super::command_reports::CommandReports;
 use super::retries::Key;
-use super::{CallRequest, Patience, Registered, Registry, Reply, resume};
+use super::{CallRequest, Form, Patience, Registered, Registry, Reply, resume};
 use crate::contract::{CallId, CommandEnd, Progress, Result, Time, ToolContext, ToolError};
 use crate::policy::Grant;
 use crate::store::{CallRecord, Reservation};
@@ -29,6 +29,8 @@ pub(super) struct Subject {
     pub arguments: Arc<Value>,
     /// Equal for calls that are the same in caller, tool and arguments.
     pub key: Hash,
+    /// The tool is in its form for raw bytes.
+    pub is_raw: bool,
 }
 
 pub(super) struct Attempt {
@@ -69,6 +71,7 @@ pub(super) async fn serve(
         context,
         tool,
         arguments,
+        form,
         via,
         patience,
         idempotency_key,
@@ -122,7 +125,7 @@ pub(super) async fn serve(
         }
         Err(refusal) => Err(refusal.clone()),
         Ok(_running) => {
-            let driven = AssertUnwindSafe(attempt.drive(&tool, arguments, idempotency_key))
+            let driven = AssertUnwindSafe(attempt.drive(&tool, arguments, form, idempotency_key))
                 .catch_unwind()
                 .await;
             driven.unwrap_or_else(|_| {
@@ -151,9 +154,14 @@ impl Attempt {
         &mut self,
         name: &str,
         arguments: BoxFuture<'static, Result<Value>>,
+        form: Form,
         key: Option<String>,
     ) -> Result<Ending> {
-        let mut subject = self.identify(name, arguments).await?;
+        let is_raw = !matches!(form, Form::Json);
+        let mut subject = self.identify(name, arguments, is_raw).await?;
+        if let Form::Upload(body) = form {
+            subject = Box::pin(self.receive(subject, body)).await?;
+        }
         if let Some(key) = key
             && let Some(earlier) = self.claim_key(&key, &subject).await?
         {

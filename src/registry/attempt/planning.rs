@@ -1,10 +1,12 @@
 //! Finding a call's tool, checking its arguments, and planning it.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use blake3::Hash;
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::{Attempt, Subject};
 use crate::contract::{
@@ -14,12 +16,14 @@ use crate::registry::{Registered, arguments};
 
 /// Arguments of more bytes than this are read off the async threads.
 const LARGE_ARGUMENTS: usize = 256 * 1024;
+const MAX_UPLOAD_TIME: Duration = Duration::from_secs(86_400);
 
 impl Attempt {
     pub(super) async fn identify(
         &mut self,
         name: &str,
         arguments: BoxFuture<'static, Result<Value>>,
+        is_raw: bool,
     ) -> Result<Subject> {
         let registry = Arc::clone(&self.registry);
         let given = arguments.await;
@@ -33,7 +37,7 @@ impl Attempt {
             .filter(|_| self.context.token.is_operator())
         {
             Some(internal) => Arc::clone(internal),
-            None => registry.find(&self.context, name)?,
+            None => registry.find(&self.context, name)?.in_form(is_raw),
         };
         self.decided_by("arguments");
         let given = given?;
@@ -52,6 +56,7 @@ impl Attempt {
                 key: json::hash(&(caller, &tool.spec().name, &arguments)),
                 tool,
                 arguments,
+                is_raw,
             })
         };
         let subject = if is_large {
@@ -63,6 +68,28 @@ impl Attempt {
             self.note_arguments(&subject.arguments);
         }
         Ok(subject)
+    }
+
+    /// Reads an upload's body, unless the call would be refused whatever that holds.
+    pub(super) async fn receive(
+        &mut self,
+        subject: Subject,
+        body: BoxFuture<'static, Result<Map<String, Value>>>,
+    ) -> Result<Subject> {
+        drop(self.plan(&subject).await?);
+        self.decided_by("arguments");
+        let started = Instant::now();
+        let facts = self.wait_for(body, started + MAX_UPLOAD_TIME).await?;
+        let facts = facts.ok_or_else(|| {
+            ErrorCode::Timeout.with("The upload took over a day, and nothing was written.")
+        })??;
+        // The caller's wait starts only once it has sent all.
+        self.patience.wait += started.elapsed();
+        let mut arguments = subject.arguments.as_object().cloned().unwrap_or_default();
+        arguments.extend(facts);
+        let arguments = std::future::ready(Ok(arguments.into())).boxed();
+        self.identify(&subject.tool.spec().name, arguments, true)
+            .await
     }
 
     /// Plans the call, and checks what its effects need.

@@ -6,6 +6,7 @@ pub(crate) mod audit;
 pub(crate) mod calls;
 pub(crate) mod changes;
 pub(crate) mod events;
+pub(crate) mod files;
 pub(crate) mod grants;
 pub(crate) mod health;
 pub(crate) mod jobs;

@@ -13,7 +13,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use crate::agent::Format;
 use crate::contract::{self, Approval, CallId, ErrorCode, Permission};
-use crate::registry::{CallRequest, Registered};
+use crate::registry::{CallRequest, Form, Registered};
 use crate::server::auth::{Caller, Operator};
 use crate::server::extract::{Query, Segment, read_json};
 use crate::server::problem::Result;
@@ -185,6 +185,7 @@ pub(crate) async fn call_tool(
         caller,
         name,
         read_json(body, app.max_call_bytes).boxed(),
+        Form::Json,
     )
     .await
     .map(Json)
@@ -195,6 +196,7 @@ pub(super) async fn call(
     caller: Caller,
     tool: String,
     arguments: BoxFuture<'static, contract::Result<Value>>,
+    form: Form,
 ) -> Result<CallReply> {
     let Caller {
         context,
@@ -208,6 +210,7 @@ pub(super) async fn call(
             context,
             tool,
             arguments,
+            form,
             via: "rest",
             patience,
             idempotency_key,

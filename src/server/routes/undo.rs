@@ -7,6 +7,7 @@ use futures_util::FutureExt;
 use serde_json::{Value, json};
 
 use crate::contract::undo::{self as contract, UndoReport, UndoRequest};
+use crate::registry::Form;
 use crate::server::App;
 use crate::server::auth::{Caller, Operator};
 use crate::server::extract::{parse_json, read_calls};
@@ -29,8 +30,14 @@ pub(crate) async fn undo(
     let request: UndoRequest = parse_json(read_calls(&app, &caller.context, body).await?).await?;
     let arguments = std::future::ready(Ok(json!(request))).boxed();
     Ok(Json(
-        super::tools::call(&app, caller, contract::TOOL.to_owned(), arguments)
-            .await?
-            .output,
+        super::tools::call(
+            &app,
+            caller,
+            contract::TOOL.to_owned(),
+            arguments,
+            Form::Json,
+        )
+        .await?
+        .output,
     ))
 }

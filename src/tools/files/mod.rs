@@ -1,6 +1,7 @@
 //! The file tools.
 
 mod delete_file;
+mod download;
 mod edit_file;
 mod list_files;
 mod listing;
@@ -10,12 +11,16 @@ mod review;
 mod search;
 mod search_files;
 mod undo;
+mod upload;
+mod uploads;
 mod write_file;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use self::download::Downloaded;
 pub(crate) use self::review::Reviewer;
+pub(crate) use self::uploads::Uploads;
 use super::Equipment;
 use crate::contract::{
     AnyTool, Approval, ErrorCode, GrantLimit, PerTokenLimit, Permission, ToolSpec,
@@ -29,11 +34,14 @@ pub(super) fn tools(equipment: &Equipment<'_>) -> Vec<AnyTool> {
     let workspace = equipment.workspace;
     let calls = &equipment.store.calls;
     let documents = Arc::clone(equipment.documents);
+    let uploads = Arc::clone(equipment.uploads);
     let limit = PerTokenLimit::new(SEARCHES_OF_A_TOKEN);
     vec![
         AnyTool::new(list_files::ListFiles(workspace.clone())),
-        AnyTool::new(read_file::ReadFile(workspace.clone(), documents)),
-        AnyTool::new(write_file::WriteFile(workspace.clone())),
+        AnyTool::new(read_file::ReadFile(workspace.clone(), documents))
+            .with_raw_form(download::Download(workspace.clone())),
+        AnyTool::new(write_file::WriteFile(workspace.clone()))
+            .with_raw_form(upload::Upload(workspace.clone(), uploads)),
         AnyTool::new(edit_file::EditFile(workspace.clone())),
         AnyTool::new(move_file::MoveFile(workspace.clone())),
         AnyTool::new(delete_file::DeleteFile(workspace.clone())),

@@ -231,6 +231,10 @@ impl<'a> Commit<'a> {
 
     fn fill(&self, planned: &PlannedStep, file: &mut File) -> io::Result<()> {
         let cancel = &self.call.cancel;
+        if let Some(mut upload) = planned.upload.as_ref() {
+            upload.rewind()?;
+            return stream::copy(upload, file, planned.new_size(), cancel);
+        }
         for piece in &planned.contents {
             match piece {
                 Piece::Bytes(bytes) => file.write_all(bytes)?,

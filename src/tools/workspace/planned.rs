@@ -58,6 +58,8 @@ pub(crate) struct PlannedStep {
     /// What the step replaces, as the plan saw it.
     pub seen: Option<Stamp>,
     pub contents: Vec<Piece>,
+    /// A file of the daemon's own that holds the new contents, in place of pieces.
+    pub upload: Option<File>,
     /// The file, link or folder that the step brings back.
     pub revives: Option<Inode>,
     /// It gets its old time too. Changed contents get a new one, or `make` would keep a stale build.
@@ -85,6 +87,7 @@ impl PlannedStep {
             step,
             seen: None,
             contents: Vec::new(),
+            upload: None,
             revives: None,
             keeps_time: false,
             link_to: None,

@@ -1,9 +1,17 @@
 //! Giving one file new contents: what `write_file`, `edit_file` and embedded tools share.
 
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+
+use blake3::Hash;
+
 use super::{Change, Piece, PlannedStep, Workspace, read_whole, too_large};
 use crate::contract::{Call, Effect, ErrorCode, Node, Plan, Result, WorkspacePath, blocking};
 use crate::sandbox::files::{Found, LastLink, OpenFile, PathLock, Stamp, View, explain};
 use crate::tools::text::{self, TextFile};
+
+/// A larger upload is never in memory.
+const MAX_UPLOAD_WITH_DIFF: u64 = 1 << 20;
 
 /// A locked file, or the locked place for one, that the caller may write.
 pub(crate) struct Existing {
@@ -151,34 +159,62 @@ impl Existing {
 
     /// The plan's warnings are also for the reply. A file that would not change is left untouched.
     pub(crate) fn rewrite(self, content: Vec<u8>) -> Result<Plan<Change>> {
+        let size = content.len() as u64;
+        if size > self.max_size() {
+            let advice = "Split it into smaller files.";
+            return Err(too_large(&self.view.root, &self.path, size, advice));
+        }
+        let step = (self.bytes.as_ref() != Some(&content)).then(|| {
+            let after = file_node(&content, self.found.stamp);
+            let step = PlannedStep::replace(self.path.real(), self.found.clone(), after);
+            step.with_contents(pieces(self.bytes.as_deref(), content))
+        });
+        self.plan_step(step, size)
+    }
+
+    /// The same for contents of any size, which are in a file that nothing else can change.
+    pub(crate) fn rewrite_from(self, source: &File, size: u64, hash: Hash) -> Result<Plan<Change>> {
+        let failed = |error| explain(&self.path, error);
+        if size <= MAX_UPLOAD_WITH_DIFF.min(self.max_size()) {
+            let mut content = vec![0; size as usize];
+            source.read_exact_at(&mut content, 0).map_err(failed)?;
+            let diff = self.diff_to_bytes(&content);
+            return Ok(self.rewrite(content)?.diff(diff));
+        }
+        if self.found.node.hash() == Some(hash) {
+            return self.plan_step(None, size);
+        }
+        let after = Node::File {
+            hash: Some(hash),
+            size,
+            attributes: self.found.stamp.map(|stamp| stamp.attributes()),
+        };
+        let step = PlannedStep {
+            upload: Some(source.try_clone().map_err(failed)?),
+            ..PlannedStep::replace(self.path.real(), self.found.clone(), after)
+        };
+        self.plan_step(Some(step), size)
+    }
+
+    fn plan_step(self, step: Option<PlannedStep>, size: u64) -> Result<Plan<Change>> {
         let Self {
             view,
             lock,
             path,
             found,
-            bytes,
             max_journalled,
+            ..
         } = self;
-        if content.len() as u64 > view.root.max_file_size {
-            return Err(too_large(
-                &view.root,
-                &path,
-                content.len() as u64,
-                "Split it into smaller files.",
-            ));
-        }
         let stamp = found.stamp;
         let summary = format!(
-            "{} {} ({} bytes)",
+            "{} {} ({size} bytes)",
             if stamp.is_some() { "Change" } else { "Create" },
             path.in_workspace(),
-            content.len()
         );
         let mut steps = Vec::new();
-        if bytes.as_ref() != Some(&content) {
+        if let Some(step) = step {
             steps = PlannedStep::make_parents(&view, path.real())?;
-            let step = PlannedStep::replace(path.real(), found, file_node(&content, stamp));
-            steps.push(step.with_contents(pieces(bytes.as_deref(), content)));
+            steps.push(step);
         }
         let change = Change::new(view, lock, steps, max_journalled);
         let splits_link = !change.is_empty() && stamp.is_some_and(|stamp| stamp.hard_links() > 1);

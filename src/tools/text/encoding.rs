@@ -11,12 +11,37 @@ pub(crate) fn named_encoding(label: Option<&str>) -> Result<Option<&'static Enco
     // A line of a stateful encoding cannot be read on its own.
     let usable =
         |encoding: &&'static Encoding| encoding.is_ascii_compatible() || is_utf16(encoding);
-    Encoding::for_label(label.as_bytes()).filter(usable).map(Some).ok_or_else(|| {
+    encoding_of(label).filter(usable).map(Some).ok_or_else(|| {
         ErrorCode::InvalidArguments.with(format!(
             "{} is not a supported encoding. Use a name such as utf-8, utf-16le, windows-1252, shift_jis or gbk.",
             text::quoted(label)
         ))
     })
+}
+
+/// Takes the web's names, and those that Python and Windows have for the same encodings.
+fn encoding_of(label: &str) -> Option<&'static Encoding> {
+    let name = label.trim().to_ascii_lowercase().replace([' ', '_'], "-");
+    let name = name.trim_end_matches("-sig").trim_end_matches("-bom");
+    let code_page = ["cp", "ms", "windows"].iter().find_map(|prefix| {
+        let number = name.strip_prefix(prefix)?.trim_start_matches('-');
+        codepage::to_encoding(number.parse().ok()?)
+    });
+    let joined = name.replace('-', "");
+    let alias = match &*joined {
+        "utf16" | "utf16le" => "utf-16le",
+        "utf16be" => "utf-16be",
+        "macroman" => "macintosh",
+        "shiftjis" => "shift_jis",
+        "eucjp" => "euc-jp",
+        "euckr" => "euc-kr",
+        other => other,
+    };
+    let by_label = |label: &str| Encoding::for_label(label.as_bytes());
+    [label, name, alias]
+        .into_iter()
+        .find_map(by_label)
+        .or(code_page)
 }
 
 pub(super) fn is_utf16(encoding: &Encoding) -> bool {

@@ -44,8 +44,13 @@ pub(crate) fn plain(text: &str) -> Cow<'_, str> {
 
 /// In quotes, with such characters as escapes, so that a reader sees them and JSON keeps them.
 pub(crate) fn spelled_out(text: &str) -> String {
+    spelled_out_up_to(text, 400)
+}
+
+pub(crate) fn spelled_out_up_to(text: &str, max_bytes: usize) -> String {
+    let quoted = serde_json::Value::from(super::text::shortened(text, max_bytes)).to_string();
     let mut spelled = String::new();
-    for character in super::text::quoted(text).chars() {
+    for character in quoted.chars() {
         if !character.is_ascii() && (is_invisible(character) || group_of(character).is_some()) {
             spelled += &format!("\\u{:04x}", u32::from(character));
         } else {

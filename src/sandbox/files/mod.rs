@@ -14,6 +14,7 @@ mod ignore_rules;
 mod inspect;
 mod locks;
 mod root;
+mod similar;
 mod skip;
 mod view;
 mod walk;

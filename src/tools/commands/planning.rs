@@ -11,7 +11,7 @@ use crate::contract::{
     blocking, text,
 };
 use crate::sandbox::commands::{Access, CommandSandbox, CommandSpec, Conversation, Tier};
-use crate::sandbox::files::View;
+use crate::sandbox::files::{LastLink, View};
 
 const LISTED_TIME_LIMIT: Duration = Duration::from_secs(10);
 /// In auto mode, a command asks unless the journal has this much room. It takes more as it needs it.
@@ -152,9 +152,13 @@ impl Runner {
             )));
         }
         let time_limit = self.time_limit(&request)?;
+        let cwd = request.cwd.unwrap_or(".").to_owned();
         let (view, folder) = self
             .workspace
-            .locate(call, request.cwd.unwrap_or("."))
+            .with_view(call, move |view| {
+                let folder = view.check_exists(view.resolve(&cwd, LastLink::Follow)?)?;
+                Ok((view, folder))
+            })
             .await?;
         let folder = folder.folder()?;
         let access = access_of(call, &request);

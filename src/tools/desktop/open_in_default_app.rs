@@ -66,8 +66,8 @@ impl Tool for OpenInDefaultApp {
             }
             Ok(_) => return Err(refusal()),
             Err(_) => {
-                let (view, place) = self.0.locate(call, &target).await?;
-                let path = place.existing()?.file()?.path;
+                let (view, place) = self.0.locate_existing(call, &target).await?;
+                let path = place.file()?.path;
                 blocking(move || {
                     let (open, mut head) = (
                         view.root

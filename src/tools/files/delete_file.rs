@@ -62,7 +62,7 @@ impl Tool for DeleteFile {
         let max_journalled = self.0.journal.max_change();
         blocking(move || {
             let is_folder = place.kind == Some(Kind::Directory);
-            let path = place.existing()?.path;
+            let path = view.check_exists(place)?.path;
             view.check_change(path.real(), is_folder)?;
             refuse_link_to_denied(&view, path.real())?;
             let mut doomed = vec![path.real().to_owned()];

@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::document_error;
 use crate::contract::{Call, ErrorCode, Permission, Plan, Result, Tool, ToolSpec};
-use crate::sandbox::files::explain;
 use crate::tools::text::{
     Replacement, TextFile, cut_diff, named_encoding, replace_each, unified_diff,
 };
@@ -72,7 +72,7 @@ impl Tool for EditFile {
         .example(json!({"path": "README.md", "edits": [{"old_text": "teh", "new_text": "the"}]}))
         .error(ErrorCode::NotFound, "The file does not exist.")
         .error(ErrorCode::Conflict, "`old_text` is missing or ambiguous, or `expected_version` is out of date.")
-        .error(ErrorCode::NotText, "The file is binary, or is not valid in its encoding.")
+        .error(ErrorCode::NotText, "The file is a document or binary, or is not valid in its encoding.")
         .error(ErrorCode::TooLarge, "The file is over `workspace.max_file_size_mb`.")
         .security("The edit is atomic and can be undone. A dry run needs no approval.")
     }
@@ -109,9 +109,10 @@ impl Tool for EditFile {
 fn plan(existing: Existing, input: &Input, call: &Call) -> Result<Plan<(Option<Change>, Output)>> {
     let path = existing.path.clone();
     let version = existing.version().unwrap_or_default();
-    let bytes = existing
-        .bytes()?
-        .ok_or_else(|| explain(&path, rustix::io::Errno::NOENT))?;
+    if existing.is_document() {
+        return Err(document_error(&path));
+    }
+    let bytes = existing.bytes()?.ok_or_else(|| existing.not_found())?;
     let old = TextFile::decode(bytes, named_encoding(input.encoding.as_deref())?, &path)?;
     let edits = input.edits.iter().map(|edit| Replacement {
         old: &edit.old_text,

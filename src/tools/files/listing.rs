@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use globset::{GlobBuilder, GlobSet};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::contract::{Call, ErrorCode, Plan, Result, WorkspacePath, json, text};
-use crate::sandbox::files::{Position, Skip, View, Walk, Walked};
+use super::glob::PathGlob;
+use crate::contract::{Call, ErrorCode, Plan, Result, WorkspacePath, json, look_alikes};
+use crate::sandbox::files::{Entry, Findings, Kind, Position, Skip, View, Walk, Walked};
 use crate::tools::Workspace;
 
 /// The part of a reply's room that goes to `skipped`.
@@ -33,7 +33,7 @@ pub(super) struct Paging {
     truncated: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     next_cursor: Option<String>,
-    /// What was not looked at: the first ten for each reason. Denied paths are never named.
+    /// What was not looked at: the first ten for each reason, and binary files only if there are one or two. Denied paths are never named.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     skipped: Vec<Skipped>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -55,8 +55,8 @@ impl Listing {
             })
         });
         let from = from.transpose()?;
-        let (view, place) = workspace.locate(call, path.unwrap_or(".")).await?;
-        let start = place.existing()?.path;
+        let (view, place) = workspace.locate_existing(call, path.unwrap_or(".")).await?;
+        let start = place.path;
         Ok(Plan::new(()).reads_below(&start).map(|()| Self {
             view,
             start,
@@ -89,6 +89,30 @@ impl Listing {
             Some(rest) => std::ffi::OsStr::from_bytes(rest).as_ref(),
             None => path.file_name().map_or(path, Path::new),
         }
+    }
+
+    /// For an empty result: says if the glob matches no file, and names one that it nearly matches.
+    pub(super) fn explain_glob(&self, call: &Call, glob: &PathGlob) -> Option<String> {
+        let near = self.first_file(call, &glob.loosened()?)?;
+        Some(format!(
+            "The glob matches no file, but {} comes close. Case counts, a glob with \"/\" is \
+             matched from path on, and commas separate globs.",
+            look_alikes::spelled_out(&near)
+        ))
+    }
+
+    pub(super) fn first_file(&self, call: &Call, glob: &PathGlob) -> Option<String> {
+        let visit = |entry: &Entry<'_>, findings: &mut Findings<String>| {
+            if entry.kind == Kind::RegularFile && glob.matches(self.below_start(entry.path)) {
+                findings.push(0, self.view.show(entry.path), 0);
+            }
+        };
+        self.walk(call, 1).run(|| visit).ok()?.items.pop()
+    }
+
+    /// Whether this is the first page, and not one that a cursor asked for.
+    pub(super) fn is_from_start(&self) -> bool {
+        self.from.is_none()
     }
 
     pub(super) fn page<T>(&self, call: &Call, walked: Walked<T>) -> (Vec<T>, Paging) {
@@ -134,51 +158,11 @@ impl Listing {
 }
 
 impl Paging {
+    pub(super) fn is_cut(&self) -> bool {
+        self.truncated
+    }
+
     pub(super) fn add_note(&mut self, sentence: &str) {
         self.note = super::note(self.note.as_deref().into_iter().chain([sentence]));
-    }
-}
-
-/// A glob as `.gitignore` and ripgrep read it: without a `/` it matches names at any depth, and `!` inverts it.
-pub(super) struct PathGlob {
-    globs: GlobSet,
-    inverted: bool,
-}
-
-impl PathGlob {
-    pub(super) fn new(argument: &str, pattern: &str) -> Result<Self> {
-        let invalid = |cause: &dyn std::fmt::Display| {
-            let pattern = text::quoted(pattern);
-            ErrorCode::InvalidArguments.with(format!(
-                "{argument} {pattern} is no glob: {cause}. Try one such as \"*.py\"."
-            ))
-        };
-        if pattern.is_empty() || pattern.len() > 1024 {
-            return Err(invalid(&"it must have 1 to 1024 bytes"));
-        }
-        let (inverted, glob) = pattern
-            .strip_prefix('!')
-            .map_or((false, pattern), |rest| (true, rest));
-        let glob = match glob.contains('/') {
-            false => format!("**/{glob}"),
-            true if glob.ends_with('/') => format!("{glob}**"),
-            true => glob.to_owned(),
-        };
-        let glob = glob.trim_start_matches("./").trim_start_matches('/');
-        // Leaving a folder out leaves out all that it holds.
-        let globs = [glob.to_owned()]
-            .into_iter()
-            .chain(inverted.then(|| format!("{glob}/**")));
-        let globs: Result<Vec<_>, _> = globs
-            .map(|glob| GlobBuilder::new(&glob).literal_separator(true).build())
-            .collect();
-        let globs = globs
-            .and_then(GlobSet::new)
-            .map_err(|error| invalid(error.kind()))?;
-        Ok(Self { globs, inverted })
-    }
-
-    pub(super) fn matches(&self, path: &Path) -> bool {
-        self.globs.is_match(path) != self.inverted
     }
 }

@@ -3,9 +3,11 @@
 mod delete_file;
 mod download;
 mod edit_file;
+mod glob;
 mod list_files;
 mod listing;
 mod move_file;
+mod query;
 mod read_file;
 mod review;
 mod search;
@@ -23,7 +25,8 @@ pub(crate) use self::review::Reviewer;
 pub(crate) use self::uploads::Uploads;
 use super::Equipment;
 use crate::contract::{
-    AnyTool, Approval, ErrorCode, GrantLimit, PerTokenLimit, Permission, ToolSpec,
+    AnyTool, Approval, ErrorCode, GrantLimit, PerTokenLimit, Permission, ToolError, ToolSpec,
+    WorkspacePath,
 };
 
 /// One search keeps every core busy, so a token's further ones wait, instead of crowding out other tokens.
@@ -79,6 +82,14 @@ fn changing_tool(name: &str, description: &str) -> ToolSpec {
             ErrorCode::AccessDenied,
             "A path is outside the workspace, on the deny list, or not writable.",
         )
+}
+
+fn document_error(path: &WorkspacePath) -> ToolError {
+    ErrorCode::NotText.with(format!(
+        "{} is a document. read_file gives a conversion of it, which cannot be written back, so \
+         nothing was changed. Change it with a command and a library for its format, or write a new file.",
+        path.quoted()
+    ))
 }
 
 /// Sentences for a reply's `note`.

@@ -56,7 +56,7 @@ impl Tool for MoveFile {
         let max_journalled = self.0.journal.max_change();
         blocking(move || {
             let recursive = source.kind == Some(Kind::Directory);
-            let from = source.existing()?.path;
+            let from = view.check_exists(source)?.path;
             let to = destination.path;
             view.check_change(from.real(), recursive)?;
             if destination.kind.is_some() {

@@ -3,19 +3,20 @@
 use std::io::{self, Read};
 
 use grep_matcher::{LineTerminator, Matcher};
-use grep_regex::{RegexMatcher, RegexMatcherBuilder};
+use grep_regex::RegexMatcher;
 use grep_searcher::{
     BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkContextKind, SinkMatch,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use unicode_normalization::UnicodeNormalization;
 
-use super::listing::{Listing, Paging, PathGlob};
+use super::glob::PathGlob;
+use super::listing::{Listing, Paging};
+use super::query::Query;
 use super::search_files::default_max_results;
 use crate::contract::{
-    Call, ErrorCode, PerTokenLimit, Permit, Plan, Result, Tool, ToolSpec, blocking, json, text,
+    Call, ErrorCode, PerTokenLimit, Permit, Plan, Result, Tool, ToolSpec, blocking, json,
 };
 use crate::sandbox::files::{Entry, Findings, Kind, Skip, View, Walk, explain};
 use crate::tools::Workspace;
@@ -24,7 +25,6 @@ use crate::tools::Workspace;
 const SHOWN_LINE_BYTES: usize = 400;
 /// A line must be in memory to be searched.
 const MAX_LINE_BYTES: usize = 64 << 20;
-const MAX_QUERY_BYTES: usize = 8192;
 
 pub(super) struct Search(pub Workspace, pub PerTokenLimit);
 
@@ -34,7 +34,7 @@ pub(super) struct Input {
     query: String,
     /// The folder or file to search. Without it, the working directory.
     path: Option<String>,
-    /// Search only files that match, such as "*.rs". With "!" in front, only the others.
+    /// Search only files that match, such as "*.rs" or "*.ts,*.tsx". With "!" in front, only the others.
     glob: Option<String>,
     /// Read query as a regular expression, in ripgrep's syntax.
     #[serde(default)]
@@ -61,6 +61,9 @@ pub(super) struct Input {
 pub(super) struct Output {
     /// By path and then by line.
     matches: Vec<Match>,
+    /// How many were not searched. Documents are among them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    binary_files: Option<usize>,
     #[serde(flatten)]
     paging: Paging,
 }
@@ -79,7 +82,7 @@ struct Match {
     after: Vec<String>,
 }
 
-pub(super) struct Query {
+pub(super) struct Prepared {
     matcher: RegexMatcher,
     glob: Option<PathGlob>,
     context: usize,
@@ -92,7 +95,7 @@ pub(super) struct Query {
 impl Tool for Search {
     type Input = Input;
     type Output = Output;
-    type Prepared = (Listing, Query);
+    type Prepared = (Listing, Prepared);
 
     fn spec(&self) -> ToolSpec {
         super::reading_tool(
@@ -122,40 +125,25 @@ impl Tool for Search {
             input.cursor.as_deref(),
         )
         .await?;
-        let (context, max_results) = (input.context, input.max_results);
-        let advice = [
-            (!input.regex
-                && ["|", ".*", "\\"]
-                    .iter()
-                    .any(|sign| input.query.contains(sign)))
-            .then_some("The query was taken as plain text; set regex for a pattern."),
-            (!input.query.is_ascii()).then_some(
-                "Text that is neither UTF-8 nor marked as UTF-16 matches only in its ASCII parts.",
-            ),
-            input
-                .glob
-                .as_ref()
-                .filter(|glob| glob.contains('/') && input.path.is_some())
-                .map(|_| "glob is matched from path on."),
-        ];
-        let advice = advice.into_iter().flatten().collect();
+        let query = Query {
+            text: input.query,
+            is_regex: input.regex,
+            ignores_case: input.ignore_case,
+        };
         // A long query's matcher takes megabytes, so it too waits for the permit.
         let permit = self.1.take(&call.context).await?;
-        let (matcher, _permit) =
-            blocking(move || matcher(&input).map(|matcher| (matcher, permit))).await?;
-        Ok(plan.map(|listing| {
-            (
-                listing,
-                Query {
-                    matcher,
-                    glob,
-                    context,
-                    max_results,
-                    advice,
-                    _permit,
-                },
-            )
-        }))
+        let prepared = blocking(move || {
+            Result::<_>::Ok(Prepared {
+                matcher: query.matcher()?,
+                glob,
+                context: input.context,
+                max_results: input.max_results,
+                advice: query.advice(),
+                _permit: permit,
+            })
+        })
+        .await?;
+        Ok(plan.map(|listing| (listing, prepared)))
     }
 
     async fn run(&self, call: &Call, (listing, query): Self::Prepared) -> Result<Output> {
@@ -193,49 +181,41 @@ impl Tool for Search {
                     }
                 }
             });
-            let (matches, mut paging) = listing.page(
-                &call,
-                walked.map_err(|errno| explain(&listing.start, errno))?,
-            );
-            query
-                .advice
-                .iter()
-                .filter(|_| matches.is_empty())
-                .for_each(|sentence| paging.add_note(sentence));
-            Ok(Output { matches, paging })
+            let walked = walked.map_err(|errno| explain(&listing.start, errno))?;
+            let binary_files = walked.binary_files;
+            let (matches, mut paging) = listing.page(&call, walked);
+            if matches.is_empty() && !paging.is_cut() {
+                let notes = query.explain_empty(&call, listing, binary_files);
+                notes.iter().for_each(|note| paging.add_note(note));
+            }
+            Ok(Output {
+                matches,
+                binary_files: (binary_files > 0).then_some(binary_files),
+                paging,
+            })
         })
         .await
     }
 }
 
-fn matcher(input: &Input) -> Result<RegexMatcher> {
-    let invalid = |cause: &str| ErrorCode::InvalidArguments.with(format!("query {cause}"));
-    if input.query.is_empty() || input.query.len() > MAX_QUERY_BYTES {
-        return Err(invalid(&format!("must have 1 to {MAX_QUERY_BYTES} bytes.")));
+impl Prepared {
+    fn explain_empty(&self, call: &Call, listing: &Listing, binary_files: usize) -> Vec<String> {
+        if let Some(glob) = &self.glob
+            && listing.is_from_start()
+            && listing.first_file(call, glob).is_none()
+        {
+            let plain =
+                || "The glob matches no file. One with \"/\" is matched from path on.".to_owned();
+            return vec![listing.explain_glob(call, glob).unwrap_or_else(plain)];
+        }
+        let mut notes = self.advice.clone();
+        if binary_files > 0 {
+            notes.push(
+                "Binary files are not searched, and nor are documents: read_file reads those.",
+            );
+        }
+        notes.into_iter().map(str::to_owned).collect()
     }
-    if input.query.contains(['\n', '\r']) {
-        return Err(invalid(
-            "holds a line break, and matches lie within one line. Search for one of its lines, with context.",
-        ));
-    }
-    let mut builder = RegexMatcherBuilder::new();
-    builder
-        .fixed_strings(!input.regex)
-        .case_insensitive(input.ignore_case)
-        .multi_line(true)
-        .crlf(true)
-        .size_limit(20 << 20);
-    // An accent can be one character or two, and files from a Mac often have the second form.
-    let forms = [
-        input.query.nfc().collect(),
-        input.query.nfd().collect(),
-        input.query.clone(),
-    ];
-    builder.build_many(if input.regex || input.query.is_ascii() { &forms[2..] } else { &forms }).map_err(|error| {
-        let cause = error.to_string();
-        let cause = text::shortened(cause.lines().last().unwrap_or_default(), 300);
-        invalid(&format!("is no regular expression ({cause}). Correct it, or set regex to false to find it as it is."))
-    })
 }
 
 /// Stops a search in the middle of a large file.

@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::listing::{Listing, Paging, PathGlob};
+use super::glob::PathGlob;
+use super::listing::{Listing, Paging};
 use crate::contract::{Call, PerTokenLimit, Permit, Plan, Result, Tool, ToolSpec, blocking, json};
 use crate::sandbox::files::{Entry, Findings, Kind, explain};
 use crate::tools::Workspace;
@@ -15,7 +16,7 @@ pub(super) struct SearchFiles(pub Workspace, pub PerTokenLimit);
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Input {
-    /// A glob. "*.py" matches names at any depth; one with a "/", such as "src/**/*.rs", is matched from path on.
+    /// A glob. "*.py" matches names at any depth; one with a "/", such as "src/**/*.rs", is matched from path on. Commas separate several.
     pattern: String,
     /// The folder to look in. Without it, the working directory.
     path: Option<String>,
@@ -95,7 +96,11 @@ impl Tool for SearchFiles {
                 .walk(&call, max_results)
                 .run(|| visit)
                 .map_err(|errno| explain(&listing.start, errno))?;
-            let (matches, paging) = listing.page(&call, walked);
+            let (matches, mut paging) = listing.page(&call, walked);
+            let found_nothing = matches.is_empty() && listing.is_from_start() && !paging.is_cut();
+            if found_nothing && let Some(note) = listing.explain_glob(&call, &glob) {
+                paging.add_note(&note);
+            }
             Ok(Output { matches, paging })
         })
         .await

@@ -6,6 +6,7 @@ use serde_json::json;
 
 use crate::contract::text::MASK;
 use crate::contract::{Call, ErrorCode, Permission, Plan, Result, Tool, ToolSpec};
+use crate::documents::Signature;
 use crate::tools::text::{TextFile, cut_diff, named_encoding, only_crlf, unified_diff, with_crlf};
 use crate::tools::workspace::Existing;
 use crate::tools::{Change, Workspace};
@@ -119,6 +120,10 @@ fn plan(
             "{path} exists already. Use another name, or set mode to \"overwrite\"."
         )));
     }
+    let is_document = existing.is_document();
+    if is_document && input.mode == Mode::Append {
+        return Err(super::document_error(&path));
+    }
     let encoding = named_encoding(input.encoding.as_deref())?;
     let old = existing.bytes().and_then(|bytes| {
         bytes
@@ -164,7 +169,11 @@ fn plan(
 
     let (size, version) = (content.len(), existing.version().unwrap_or_default());
     let mut plan = existing.rewrite(content)?;
-    if existed && old.is_none() {
+    if is_document && !Signature::is_document(&path.file_name(), text.as_bytes()) {
+        plan = plan.warning(
+            "This puts plain text in place of a document, which its programs will then not open.",
+        );
+    } else if existed && old.is_none() {
         plan = plan
             .warning("The old contents are large or are not text in this encoding, so the diff does not show them.");
     }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use memchr::memmem;
 
-use crate::contract::{ErrorCode, Result, ToolError, text};
+use crate::contract::{ErrorCode, Result, ToolError, look_alikes, text};
 
 /// A text with LF line ends, and the way back to the original.
 struct Plain<'a> {
@@ -146,7 +146,7 @@ fn ambiguous(file: &Plain<'_>, places: impl Iterator<Item = usize>) -> ToolError
 fn not_found(file: &str, old: &str) -> ToolError {
     let advice = match nearest(file, old) {
         Some((line, passage)) => {
-            let passage = serde_json::Value::from(text::shortened(&passage, 1500));
+            let passage = look_alikes::spelled_out_up_to(&passage, 1500);
             format!(
                 "The nearest text, at line {line}, is {passage}. Copy it exactly, white space included."
             )

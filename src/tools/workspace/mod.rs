@@ -103,10 +103,19 @@ impl Workspace {
         .await
     }
 
+    /// For reading, so the only path that looks like the one given will do.
+    pub(crate) async fn locate_existing(&self, call: &Call, path: &str) -> Result<(View, Place)> {
+        let path = path.to_owned();
+        self.with_view(call, move |view| {
+            view.resolve_existing(&path).map(|place| (view, place))
+        })
+        .await
+    }
+
     pub(crate) async fn existing_file(&self, call: &Call, path: &str) -> Result<WorkspacePath> {
         match View::cached_file(&self.root, &call.context, path) {
             Some(path) => Ok(path),
-            None => Ok(self.locate(call, path).await?.1.existing()?.file()?.path),
+            None => Ok(self.locate_existing(call, path).await?.1.file()?.path),
         }
     }
 

@@ -6,7 +6,10 @@ use std::os::unix::fs::FileExt;
 use blake3::Hash;
 
 use super::{Change, Piece, PlannedStep, Workspace, read_whole, too_large};
-use crate::contract::{Call, Effect, ErrorCode, Node, Plan, Result, WorkspacePath, blocking};
+use crate::contract::{
+    Call, Effect, ErrorCode, Node, Plan, Result, ToolError, WorkspacePath, blocking,
+};
+use crate::documents::Signature;
 use crate::sandbox::files::{Found, LastLink, OpenFile, PathLock, Stamp, View, explain};
 use crate::tools::text::{self, TextFile};
 
@@ -121,6 +124,20 @@ impl Existing {
         self.found.stamp.map(|stamp| stamp.version())
     }
 
+    /// The error for a call that needs the file to exist. This blocks.
+    pub(crate) fn not_found(&self) -> ToolError {
+        self.view.not_found(self.path.real())
+    }
+
+    /// Whether it is a PDF or an Office file. One over the size limit is taken at its name.
+    pub(crate) fn is_document(&self) -> bool {
+        let name = self.path.file_name();
+        match &self.bytes {
+            Some(bytes) => Signature::is_document(&name, bytes),
+            None => self.exists() && Signature::is_named_as_document(&name),
+        }
+    }
+
     /// For a plan that is made before the new contents are known.
     pub(crate) fn fits_journal(&self) -> bool {
         self.found.node.size() <= self.max_journalled
@@ -216,10 +233,13 @@ impl Existing {
             steps = PlannedStep::make_parents(&view, path.real())?;
             steps.push(step);
         }
+        let first_new = steps.first().filter(|_| stamp.is_none());
+        let look_alike =
+            first_new.and_then(|planned| view.look_alike_warning(planned.step.target()));
         let change = Change::new(view, lock, steps, max_journalled);
         let splits_link = !change.is_empty() && stamp.is_some_and(|stamp| stamp.hard_links() > 1);
         let footprint = change.footprint();
-        let plan = Plan::new(change)
+        let mut plan = Plan::new(change)
             .footprint(footprint)
             .effect(Effect::Write {
                 path: path.in_workspace(),
@@ -227,6 +247,9 @@ impl Existing {
             })
             .summary(summary)
             .based_on(stamp.map(|stamp| stamp.version()).unwrap_or_default());
+        if let Some(warning) = look_alike {
+            plan = plan.warning(warning);
+        }
         if splits_link {
             return Ok(plan
                 .warning("The file has other hard links, and those names keep the old contents."));

@@ -9,6 +9,8 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+const MAX_NAMED_BINARIES: usize = 2;
+
 /// A point in the walk's order: by name within a folder, a folder before its contents, then by line.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Position {
@@ -129,6 +131,8 @@ pub(crate) struct Walked<T> {
     /// The first few for each reason.
     pub skipped: Vec<(PathBuf, Skip)>,
     pub more_skipped: bool,
+    /// They are among `skipped` only when there are very few.
+    pub binary_files: usize,
     /// Where to go on, unless the walk is complete.
     pub next: Option<Position>,
     pub timed_out: bool,
@@ -141,6 +145,9 @@ pub(super) struct Page<T> {
     items: BTreeMap<Position, (T, usize)>,
     bytes: usize,
     skipped: BTreeMap<Skip, BTreeMap<Position, PathBuf>>,
+    /// The latest, which may yet turn out to lie beyond the page, and a count of the others.
+    binaries: Vec<Position>,
+    earlier_binaries: usize,
     /// Nothing from here on belongs to the page. It only moves backwards.
     end: Option<Position>,
     timed_out: bool,
@@ -155,6 +162,8 @@ impl<T> Page<T> {
             items: BTreeMap::new(),
             bytes: 0,
             skipped: BTreeMap::new(),
+            binaries: Vec::new(),
+            earlier_binaries: 0,
             end: None,
             timed_out: false,
         }
@@ -195,11 +204,24 @@ impl<T> Page<T> {
     }
 
     pub(super) fn skip(&mut self, path: &Path, reason: Skip) {
+        if reason == Skip::Binary {
+            self.count_binary(path);
+        }
         let named = self.skipped.entry(reason).or_default();
         named.insert(Position::of(path), path.to_owned());
         // The spare one shows that there are more.
         if named.len() > self.max_skipped + 1 {
             named.pop_last();
+        }
+    }
+
+    fn count_binary(&mut self, path: &Path) {
+        // The threads go in order, and are seldom this far apart.
+        const UNSETTLED: usize = 4096;
+        self.binaries.push(Position::of(path));
+        if self.binaries.len() == 2 * UNSETTLED {
+            self.binaries.sort();
+            self.earlier_binaries += self.binaries.drain(..UNSETTLED).count();
         }
     }
 
@@ -216,6 +238,11 @@ impl<T> Page<T> {
     }
 
     pub(super) fn finish(mut self, from: Option<&Position>) -> Walked<T> {
+        let on_page = self.binaries.iter().filter(|it| !self.ends_before(it));
+        let binary_files = self.earlier_binaries + on_page.count();
+        if binary_files > MAX_NAMED_BINARIES {
+            self.skipped.remove(&Skip::Binary);
+        }
         let (mut skipped, mut more_skipped) = (Vec::new(), false);
         for (reason, named) in std::mem::take(&mut self.skipped) {
             let mut on_page = named
@@ -233,6 +260,7 @@ impl<T> Page<T> {
             items: self.items.into_values().map(|(item, _)| item).collect(),
             skipped,
             more_skipped,
+            binary_files,
             // Time can run out on the way down to `from`, and the next page must not start before it.
             next: self
                 .end

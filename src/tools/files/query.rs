@@ -1,0 +1,104 @@
+//! The text that `search` looks for, and why it may find nothing.
+
+use grep_regex::{RegexMatcher, RegexMatcherBuilder};
+use unicode_normalization::UnicodeNormalization;
+
+use crate::contract::{ErrorCode, Result, look_alikes, text};
+
+const MAX_QUERY_BYTES: usize = 8192;
+
+pub(super) struct Query {
+    pub text: String,
+    pub is_regex: bool,
+    pub ignores_case: bool,
+}
+
+impl Query {
+    /// This blocks.
+    pub(super) fn matcher(&self) -> Result<RegexMatcher> {
+        let invalid = |cause: &str| ErrorCode::InvalidArguments.with(format!("query {cause}"));
+        if self.text.is_empty() || self.text.len() > MAX_QUERY_BYTES {
+            return Err(invalid(&format!("must have 1 to {MAX_QUERY_BYTES} bytes.")));
+        }
+        if self.text.contains(['\n', '\r']) {
+            return Err(invalid(
+                "holds a line break, and matches lie within one line. \
+                 Search for one of its lines, with context.",
+            ));
+        }
+        let mut builder = RegexMatcherBuilder::new();
+        builder
+            .case_insensitive(self.ignores_case)
+            .multi_line(true)
+            .crlf(true)
+            .size_limit(20 << 20);
+        builder.build_many(&self.patterns()).map_err(|error| {
+            let cause = error.to_string();
+            let cause = text::shortened(cause.lines().last().unwrap_or_default(), 300);
+            invalid(&format!(
+                "is no regular expression ({cause}). \
+                 Correct it, or set regex to false to find it as it is."
+            ))
+        })
+    }
+
+    fn patterns(&self) -> Vec<String> {
+        if self.is_regex {
+            return vec![self.text.clone()];
+        }
+        // With no word in it, the query is after these very characters.
+        if !self.text.chars().any(char::is_alphanumeric) {
+            return vec![regex::escape(&self.text)];
+        }
+        // An accent can be one character or two, and files from a Mac often have the second form.
+        let mut forms = vec![
+            self.text.clone(),
+            self.text.nfc().collect(),
+            self.text.nfd().collect(),
+        ];
+        forms.dedup();
+        forms
+            .iter()
+            .map(|form| form.chars().map(or_look_alike).collect())
+            .collect()
+    }
+
+    /// What to say if nothing is found.
+    pub(super) fn advice(&self) -> Vec<&'static str> {
+        let has_any = |signs: &[&str]| signs.iter().any(|sign| self.text.contains(sign));
+        let mut advice = Vec::new();
+        if !self.is_regex && has_any(&["|", ".*", "\\"]) {
+            advice.push("The query was taken as plain text; set regex for a pattern.");
+        }
+        if has_any(&["\\|", "\\(", "\\{", "\\+", "\\?"]) {
+            advice.push(
+                "In a regex here, unlike in grep, a backslash makes | ( { + ? plain text: \
+                 write a|b for a or b, and not a\\|b.",
+            );
+        } else if self.is_regex && has_any(&["[", "(", "+", "?", "$"]) {
+            advice.push(
+                "The brackets and signs in the query were taken as a pattern; \
+                 set regex to false to find them as they are.",
+            );
+        }
+        if self.is_regex && (has_any(&[" ", "'", "\""]) || !self.text.is_ascii()) {
+            advice.push(
+                "A regex misses no-break spaces, curly quotes and accents in another Unicode form; \
+                 plain text finds those too.",
+            );
+        }
+        if !self.text.is_ascii() {
+            advice.push(
+                "Text that is neither UTF-8 nor marked as UTF-16 matches only in its ASCII parts.",
+            );
+        }
+        advice
+    }
+}
+
+fn or_look_alike(character: char) -> String {
+    match look_alikes::group_of(character) {
+        Some((plain, others)) => format!("[{}{others}]", regex::escape(&plain.to_string())),
+        None => regex::escape(&character.to_string()),
+    }
+}

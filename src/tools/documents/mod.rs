@@ -16,7 +16,7 @@ use tokio::time::{Instant, timeout_at};
 use self::cache::{Cache, Key};
 pub(crate) use self::failure::Subject;
 pub(crate) use self::overview::Overview;
-pub(crate) use self::selection::{Choice, Selection};
+pub(crate) use self::selection::{Choice, Selection, TextOrNumber};
 use crate::config::{DocumentSettings, megabytes};
 use crate::contract::{Call, PerTokenLimit, Result, WorkspacePath, blocking};
 use crate::documents::{Contents, Failure, Job, Outcome, Signature};

@@ -3,11 +3,31 @@
 use std::collections::BTreeSet;
 use std::ops::{Range, RangeInclusive};
 
+use schemars::JsonSchema;
+use serde::Deserialize;
+
 use super::Subject;
 use crate::contract::{ErrorCode, Result, look_alikes, text};
 use crate::documents::{Contents, Flaw, Part};
 
 const MAX_PAGES_BYTES: usize = 500;
+
+// Models write `3` as often as `"3"`. A doc comment here would end up in the tools' schemas.
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "must be text, or a whole number from 1")]
+pub(crate) enum TextOrNumber {
+    Text(String),
+    Number(u64),
+}
+
+impl TextOrNumber {
+    fn text(&self) -> String {
+        match self {
+            Self::Text(text) => text.clone(),
+            Self::Number(number) => number.to_string(),
+        }
+    }
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Choice {
@@ -21,12 +41,17 @@ pub(crate) enum Choice {
 }
 
 impl Choice {
-    pub(crate) fn new(pages: Option<&str>, sheet: Option<&str>) -> Result<Self> {
-        let pages = pages.map(str::trim).filter(|pages| !pages.is_empty());
-        match (pages, sheet.filter(|sheet| !sheet.is_empty())) {
+    pub(crate) fn new(pages: Option<&TextOrNumber>, sheet: Option<&TextOrNumber>) -> Result<Self> {
+        let pages = pages
+            .map(TextOrNumber::text)
+            .filter(|pages| !pages.trim().is_empty());
+        let sheet = sheet
+            .map(TextOrNumber::text)
+            .filter(|sheet| !sheet.is_empty());
+        match (pages, sheet) {
             (None, None) => Ok(Self::Whole),
-            (Some(pages), None) => Ok(Self::Pages(pages.to_owned())),
-            (None, Some(sheet)) => Ok(Self::Sheet(sheet.to_owned())),
+            (Some(pages), None) => Ok(Self::Pages(pages)),
+            (None, Some(sheet)) => Ok(Self::Sheet(sheet)),
             (Some(_), Some(_)) => Err(ErrorCode::InvalidArguments
                 .with("Give pages for a PDF or slides, or sheet for a spreadsheet, and not both.")),
         }

@@ -18,7 +18,7 @@ use crate::contract::{
     Call, Effect, ErrorCode, GrantLimit, Permission, Plan, Result, Tool, ToolError, ToolSpec,
     blocking, json, text,
 };
-use crate::tools::documents::{Choice, Documents, Overview};
+use crate::tools::documents::{Choice, Documents, Overview, TextOrNumber};
 use crate::tools::workspace::Existing;
 use crate::tools::{Equipment, Runner, Workspace};
 use crate::upstream::web::{Fetched, Request, Web, host_of, loopback_addresses};
@@ -64,9 +64,9 @@ pub(crate) struct Input {
     #[serde(default)]
     raw: bool,
     /// For a PDF or slides, the pages to give, such as "3-5".
-    pages: Option<String>,
+    pages: Option<TextOrNumber>,
     /// For a spreadsheet, the sheet to give.
-    sheet: Option<String>,
+    sheet: Option<TextOrNumber>,
     /// A workspace file to download into, instead of giving the content.
     save_to: Option<String>,
     /// The next_cursor of a cut reply. No request is sent.
@@ -155,7 +155,7 @@ impl Tool for HttpFetch {
         let save_to = input.save_to.take().filter(|path| !path.is_empty());
         let form = Form {
             raw: input.raw,
-            choice: Choice::new(input.pages.as_deref(), input.sheet.as_deref())?,
+            choice: Choice::new(input.pages.as_ref(), input.sheet.as_ref())?,
         };
         let mut request = request(input)?;
         if let Some(local) = loopback_addresses(&request.url).first() {

@@ -12,7 +12,7 @@ use crate::contract::{Call, ErrorCode, Plan, Result, Tool, ToolSpec, WorkspacePa
 use crate::documents::Signature;
 use crate::sandbox::files::{OpenFile, explain};
 use crate::tools::Workspace;
-use crate::tools::documents::{Choice, Documents, Overview};
+use crate::tools::documents::{Choice, Documents, Overview, TextOrNumber};
 use crate::tools::media::{Media, image_type};
 use crate::tools::text::{Lines, named_encoding, not_text};
 use crate::tools::workspace::too_large;
@@ -31,9 +31,9 @@ pub(super) struct Input {
     /// Needed only for text that is not UTF-8 and has no byte order mark, such as "windows-1252".
     encoding: Option<String>,
     /// The pages of a PDF or the slides to give, such as "3-5" or "1,4". A scanned page comes as a picture.
-    pages: Option<String>,
+    pages: Option<TextOrNumber>,
     /// The sheet of a spreadsheet to give, by name or number. Without it, all.
-    sheet: Option<String>,
+    sheet: Option<TextOrNumber>,
     /// Give a notebook or RTF as Markdown, and not as its source.
     #[serde(default)]
     as_text: bool,
@@ -143,7 +143,7 @@ impl Input {
     }
 
     fn choice(&self) -> Result<Choice> {
-        Choice::new(self.pages.as_deref(), self.sheet.as_deref())
+        Choice::new(self.pages.as_ref(), self.sheet.as_ref())
     }
 }
 

@@ -69,6 +69,7 @@ impl Gate {
                 header::CONTENT_DISPOSITION,
                 header::CONTENT_RANGE,
                 header::ETAG,
+                header::HeaderName::from_static("toolbooth-call-id"),
             ])
             .max_age(Duration::from_secs(600))
     }

@@ -87,7 +87,7 @@ fn arguments(path: &str, headers: &HeaderMap) -> Result<Value> {
         ));
     }
     let mut arguments = json!({"path": path});
-    if let Some(tag) = text(header::IF_MATCH) {
+    if let Some(tag) = text(header::IF_MATCH).filter(|tag| *tag != "*") {
         arguments["expected_version"] = tag.trim_start_matches("W/").trim_matches('"').into();
     }
     match text(header::IF_NONE_MATCH) {

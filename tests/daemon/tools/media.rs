@@ -55,6 +55,46 @@ fn a_link_gives_the_file_as_it_was_and_outlives_a_restart_but_not_its_token() {
 }
 
 #[test]
+fn a_published_file_keeps_its_name() {
+    let booth = Booth::start();
+    booth.write("budget.xlsx", "cells");
+    let link_to_budget = link(&publish(&booth.agent, "budget.xlsx"));
+    assert!(link_to_budget.ends_with("/budget.xlsx"));
+    let stranger = Client::new(&booth.url, "");
+    assert_eq!(
+        stranger.get(&link_to_budget).headers["content-disposition"],
+        "attachment; filename=\"budget.xlsx\""
+    );
+    for renamed in ["/setup.exe", "%2Fbudget.xlsx", ""] {
+        let forged = link_to_budget.replace("/budget.xlsx", renamed);
+        stranger.get(&forged).refused(404, "not_found");
+    }
+
+    booth.write("图 (1).png", png());
+    let picture = stranger.get(&link(&publish(&booth.agent, "图 (1).png")));
+    assert_eq!(
+        picture.headers["content-disposition"],
+        "inline; filename=\"_ (1).png\"; filename*=UTF-8''%E5%9B%BE%20%281%29.png"
+    );
+}
+
+#[test]
+fn a_link_of_format_1_has_no_name_and_still_works() {
+    let booth = Booth::start();
+    booth.write("a.png", png());
+    let named = link(&publish(&booth.agent, "a.png"));
+    let id = named.split('/').nth(3).unwrap();
+    let [owner, expiry, _, copy] = id.split('~').collect::<Vec<_>>().try_into().unwrap();
+
+    let secret = std::fs::read_to_string(booth.data.join("media.key")).unwrap();
+    let key = blake3::derive_key("toolbooth media links", secret.trim().as_bytes());
+    let signature = blake3::keyed_hash(&key, format!("{owner}/{expiry}/{copy}").as_bytes());
+    let signature = &signature.to_hex()[..32];
+    let old = format!("/v1/media/{owner}~{expiry}~{signature}~{copy}");
+    assert_eq!(Client::new(&booth.url, "").get(&old).bytes, png());
+}
+
+#[test]
 fn links_expire_and_copies_are_bounded() {
     let booth = Booth::with("media = { link_ttl_secs = 1, max_size_mb = 1 }");
     let (stranger, size) = (Client::new(&booth.url, ""), 600 << 10);

@@ -12,6 +12,7 @@ pub mod jobs;
 mod masks;
 mod media;
 mod memory;
+mod names;
 mod output;
 mod paths;
 mod reading;

@@ -4,6 +4,7 @@ mod arguments;
 mod audit;
 mod calls;
 mod events;
+mod files;
 mod grants;
 mod guards;
 mod idempotency;

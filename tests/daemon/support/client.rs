@@ -1,6 +1,7 @@
 //! HTTP with one token.
 
-use std::io::{BufRead, BufReader, Lines};
+use std::io::{BufRead, BufReader, Lines, Write};
+use std::net::TcpStream;
 use std::sync::LazyLock;
 
 use reqwest::Method;
@@ -62,6 +63,18 @@ impl Client {
         self.headers.iter().fold(request, |request, (name, value)| {
             request.header(name, value.as_bytes())
         })
+    }
+
+    /// A connection on which a request has been started. `head` lacks its last line end.
+    pub fn send_raw(&self, head: &str, body: &[u8]) -> TcpStream {
+        let address = self.url.strip_prefix("http://").unwrap();
+        let mut connection = TcpStream::connect(address).unwrap();
+        connection.set_read_timeout(Some(PATIENCE)).unwrap();
+        let secret = &self.secret;
+        let head = format!("{head}\r\nHost: {address}\r\nAuthorization: Bearer {secret}\r\n\r\n");
+        connection.write_all(head.as_bytes()).unwrap();
+        connection.write_all(body).unwrap();
+        connection
     }
 
     pub fn get(&self, path: &str) -> Answer {

@@ -4,6 +4,7 @@ pub mod comfyui;
 mod commands;
 mod fake;
 pub mod model;
+mod processes;
 mod review;
 mod tree;
 
@@ -13,6 +14,7 @@ pub use booth::{Booth, Process, Setup};
 pub use client::{Answer, Client, Events};
 pub(crate) use commands::*;
 pub use fake::FakeServer;
+pub use processes::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 pub use review::Review;
 pub use serde_json::{Value, json};

@@ -6,14 +6,6 @@ use rustix::process::{Pid, Signal};
 
 use crate::support::*;
 
-fn children_of(pid: u32) -> Vec<i32> {
-    let threads = fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten();
-    let lists: String = threads
-        .flat_map(|thread| fs::read_to_string(thread.path().join("children")))
-        .collect();
-    lists.split(' ').flat_map(str::parse).collect()
-}
-
 #[test]
 #[ignore = "needs bubblewrap"]
 fn one_helper_serves_commands_in_turn_and_keeps_nothing_of_them() {

@@ -3,6 +3,7 @@
 mod auto;
 mod cli;
 mod clients;
+mod documents;
 mod embedding;
 mod endurance;
 mod lifecycle;

@@ -1,6 +1,9 @@
+mod caps;
+mod fetched;
 pub mod make;
 mod office;
 mod pdf;
+mod public_files;
 
 use crate::support::*;
 

@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,10 @@ end
 """
 
 
+class Refused(RuntimeError):
+    """A reply with another status than 200."""
+
+
 @dataclass
 class Server:
     pid: int
@@ -41,7 +45,7 @@ class Server:
         self.connection.request(method, path, text, {"Authorization": f"Bearer {token}"})
         reply = self.connection.getresponse()
         if reply.status != 200:
-            raise RuntimeError(f"{path}: {reply.status} {reply.read()!r}")
+            raise Refused(f"{path}: {reply.status} {reply.read()!r}")
         return json.load(reply)
 
     def call(self, tool: str, **arguments: object) -> Any:
@@ -101,6 +105,12 @@ def toolbooth(workspace: Path, scratch: Path, settings: str = "") -> Iterator[Se
             lambda port: [PROGRAM, "serve", "--listen", f"127.0.0.1:{port}", *options], "/healthz", tokens
         ) as server:
             yield server
+
+
+def open_terminal(workspace: Path, scratch: Path) -> AbstractContextManager[Server]:
+    options = ["--host", "127.0.0.1", "--api-key", TOKEN, "--cwd", str(workspace)]
+    logs = {"OPEN_TERMINAL_LOG_DIR": str(scratch / "logs")}
+    return serving(lambda port: ["open-terminal", "run", "--port", str(port), *options], "/health", logs)
 
 
 def medians(runs: int, *works: Callable[[], object]) -> list[float]:

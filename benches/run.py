@@ -9,19 +9,14 @@ from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 
+from files import documents, large_files
 from gate import gate
-from harness import OPERATOR_TOKEN, TOKEN, Server, medians, row, serving, sync_secs, syncing, table, toolbooth
+from harness import OPERATOR_TOKEN, Server, medians, open_terminal, row, sync_secs, syncing, table, toolbooth
 from proxy import proxy
 from review import review
 from undo import undo
 
 READ = "/v1/tools/read_file/call"
-
-
-def open_terminal(workspace: Path, scratch: Path) -> AbstractContextManager[Server]:
-    options = ["--host", "127.0.0.1", "--api-key", TOKEN, "--cwd", str(workspace)]
-    logs = {"OPEN_TERMINAL_LOG_DIR": str(scratch / "logs")}
-    return serving(lambda port: ["open-terminal", "run", "--port", str(port), *options], "/health", logs)
 
 
 def calls(workspace: Path, scratch: Path, _: Path) -> None:
@@ -155,16 +150,20 @@ def log(workspace: Path, scratch: Path, _: Path) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (calls, trees, commands, gate, proxy, log, undo, review)}
+    parts = {
+        part.__name__: part for part in (calls, trees, commands, gate, proxy, log, undo, review, documents, large_files)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tree", type=Path, required=True, help="a tree of about 20,000 files of Rust source")
+    parser.add_argument("--documents", type=Path, required=True, help="a folder of PDF and Office files")
     parser.add_argument("--only", choices=parts, action="append")
     options = parser.parse_args()
     for name in options.only or parts:
         with tempfile.TemporaryDirectory(dir=Path(__file__).parent.parent / "target") as folder:
             scratch = Path(folder).resolve()
             (scratch / "workspace").mkdir()
-            parts[name](scratch / "workspace", scratch, options.tree)
+            samples = options.documents if name == "documents" else options.tree
+            parts[name](scratch / "workspace", scratch, samples)
     print(f"\nWriting 4 KiB and syncing it takes {sync_secs(scratch.parent) * 1000:.2f} ms.")
 
 

@@ -7,11 +7,13 @@ use hayro::hayro_interpret::hayro_cmap::BfString;
 use hayro::hayro_interpret::util::TransformExt;
 use hayro::hayro_interpret::{
     BlendMode, ClipPath, Context, Device, DrawMode, DrawProps, Image, ImageDrawProps,
-    InterpreterCache, InterpreterSettings, SoftMask, interpret_page,
+    InterpreterCache, InterpreterSettings, RenderContent, SoftMask, interpret_page,
 };
 use hayro::hayro_syntax::page::Page;
 use hayro::kurbo::{Affine, BezPath, Point, Rect, Vec2};
 use unicode_normalization::UnicodeNormalization;
+
+use super::annotations::{Annotations, Entry};
 
 /// A font's size, in the units of its glyphs.
 const EM: f64 = 1000.0;
@@ -41,6 +43,7 @@ pub(super) struct Drawn {
     pub runs: Vec<Run>,
     /// How many glyphs stand for no known character.
     pub unknown_glyphs: usize,
+    pub annotations: Annotations,
     area: Rect,
     has_images: bool,
     path_segments: usize,
@@ -54,13 +57,21 @@ impl Drawn {
         let (width, height) = page.render_dimensions();
         let area = Rect::new(0.0, 0.0, width.into(), height.into());
         let to_page = page.initial_transform(false).to_kurbo();
-        let settings = InterpreterSettings::default();
-        let mut context = Context::new(to_page, area, cache, page.xref(), settings);
-        let mut drawn = Self {
-            area,
-            ..Self::default()
+        let draw = |render_content| {
+            let settings = InterpreterSettings {
+                render_content,
+                ..InterpreterSettings::default()
+            };
+            let mut context = Context::new(to_page, area, cache, page.xref(), settings);
+            let mut drawn = Self {
+                area,
+                ..Self::default()
+            };
+            interpret_page(page, &mut context, &mut drawn);
+            drawn
         };
-        interpret_page(page, &mut context, &mut drawn);
+        let mut drawn = draw(RenderContent::PAGE);
+        drawn.add_annotations(Annotations::on(page), draw(RenderContent::ANNOTATIONS));
 
         // Scanners lay their reading of the picture over it, unseen.
         let has_images = drawn.has_images;
@@ -73,7 +84,34 @@ impl Drawn {
         drawn
             .runs
             .retain(|run| Some(run.quarter_turns) == main_direction);
+        // Entries are taken as level, so they are not among the runs of a page that is not.
+        if main_direction != Some(0) {
+            drawn.annotations.entries.clear();
+        }
         drawn
+    }
+
+    /// A field's value takes the place of its picture, which can be missing, cut off or out of date.
+    fn add_annotations(&mut self, annotations: Annotations, as_drawn: Self) {
+        let is_replaced = |run: &Run| {
+            let start = Point::new(run.left.into(), run.baseline.into());
+            let mut entries = annotations.entries.iter();
+            entries.any(|entry| entry.area.inflate(1.0, 1.0).contains(start))
+        };
+        let kept = as_drawn.runs.into_iter().filter(|run| !is_replaced(run));
+        self.runs.extend(kept);
+        self.runs.extend(annotations.entries.iter().map(Run::of));
+        self.has_images |= as_drawn.has_images;
+        self.annotations = annotations;
+    }
+
+    /// Those of a header, a footer or a stamp at the page's edge.
+    pub(super) fn letters_at_edges(&self) -> usize {
+        let height = self.area.height() as f32;
+        let middle = 0.1 * height..0.9 * height;
+        let is_at_edge = |run: &&Run| run.quarter_turns == 0 && !middle.contains(&run.baseline);
+        let runs = self.runs.iter().filter(is_at_edge);
+        runs.map(|run| super::letters(&run.text)).sum()
     }
 
     pub(super) fn has_pictures(&self) -> bool {
@@ -172,6 +210,23 @@ impl Drawn {
 }
 
 impl Run {
+    /// It stands where the first line in the entry's box would.
+    fn of(entry: &Entry) -> Self {
+        const FONT_SIZE: f64 = 10.0;
+        let area = entry.area;
+        let width = entry.text.chars().count() as f64 * FONT_SIZE / 2.0;
+        let line_height = area.height().min(2.0 * FONT_SIZE);
+        Self {
+            text: entry.text.clone(),
+            left: area.x0 as f32,
+            right: (area.x0 + width.min(area.width())) as f32,
+            baseline: (area.y1 - line_height / 2.0 - FONT_SIZE / 3.0) as f32,
+            font_size: FONT_SIZE as f32,
+            quarter_turns: 0,
+            is_invisible: false,
+        }
+    }
+
     fn is_level_with(&self, next: &Self) -> bool {
         self.quarter_turns == next.quarter_turns
             && self.is_invisible == next.is_invisible

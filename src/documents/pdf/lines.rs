@@ -162,3 +162,11 @@ pub(super) fn have_lost_spaces(lines: &[Line], markdown: &str) -> bool {
     let drawn: usize = cells.map(|cell| in_long_words(&cell.text)).sum();
     in_long_words(markdown) > 2 * drawn + markdown.len() / 10
 }
+
+/// Whether many lines run through two columns of sentences, and so cannot be read straight across.
+pub(super) fn have_prose_in_columns(lines: &[Line]) -> bool {
+    const WORDS_OF_PROSE: usize = 6;
+    let is_prose = |cell: &&Cell| cell.text.split(' ').count() >= WORDS_OF_PROSE;
+    let is_split = |line: &&Line| line.cells.iter().filter(is_prose).count() > 1;
+    lines.iter().filter(is_split).count() > lines.len() / 4
+}

@@ -4,8 +4,10 @@
 //! table or the words of a line, leave text out, and give up on a page for one bad character. So
 //! each page is checked against where hayro would draw its glyphs, and rebuilt from those if need be.
 
+mod annotations;
 mod glyphs;
 mod lines;
+mod numbers;
 mod picture;
 mod rebuild;
 mod tables;
@@ -21,7 +23,7 @@ use super::job::Result;
 use super::output::Output;
 use super::{Failure, Flaw, Part};
 
-/// A page with a large picture and this much text is no scan.
+/// A page with a large picture and this much text away from its edges is no scan.
 const LETTERS_OF_A_TEXT_PAGE: usize = 200;
 
 struct Page {
@@ -87,7 +89,7 @@ impl Page {
         let mut markdown = inspected.markdown;
         // Glyphs do not tell the order of text that runs from the right.
         if markdown.is_empty() || !drawn.has_right_to_left_text() {
-            markdown = repaired(markdown, &Line::all(&drawn.runs));
+            markdown = repaired(markdown, &drawn);
         }
         let letters = letters(&markdown);
         let flaw = match inspected.ocr_reason.as_deref() {
@@ -95,10 +97,14 @@ impl Page {
             Some(pdf_inspector::OCR_REASON_INVISIBLE_TEXT_LAYER) => Some(Flaw::Scanned),
             _ if drawn.unknown_glyphs > letters => Some(Flaw::Garbled),
             Some(pdf_inspector::OCR_REASON_SCANNED | pdf_inspector::OCR_REASON_VECTOR_TEXT) => {
-                (letters < LETTERS_OF_A_TEXT_PAGE).then_some(Flaw::Scanned)
+                (letters < LETTERS_OF_A_TEXT_PAGE + drawn.letters_at_edges())
+                    .then_some(Flaw::Scanned)
             }
             _ => (letters == 0 && drawn.has_pictures()).then_some(Flaw::Scanned),
         };
+        for comment in &drawn.annotations.comments {
+            markdown += &format!("\n\n> Comment: {comment}");
+        }
         Self { markdown, flaw }
     }
 
@@ -124,15 +130,22 @@ impl Page {
     }
 }
 
-fn repaired(mut markdown: String, lines: &[Line]) -> String {
+fn repaired(mut markdown: String, drawn: &Drawn) -> String {
+    let lines = &Line::all(&drawn.runs);
     let tables = tables::find(lines);
     let torn = tables::torn(&tables, &markdown);
+    let with_loss = numbers::lines_with_loss(lines, &markdown);
+    let has_inner_loss = !numbers::are_outermost(lines, &with_loss);
     // Rebuilding cuts the page across at each table, which would mix up its columns.
     let has_columns = || tables.iter().any(|table| table.is_beside_prose(lines));
     let is_unusable = markdown.is_empty() || lines::have_lost_spaces(lines, &markdown);
-    if is_unusable || (!torn.is_empty() && !has_columns()) {
+    let is_flawed = !torn.is_empty() || has_inner_loss;
+    if drawn.annotations.is_filled_in() && !lines::have_prose_in_columns(lines) {
+        markdown = rebuild::line_by_line(lines);
+    } else if is_unusable || (is_flawed && !has_columns()) {
         markdown = rebuild::markdown_of(lines, &tables);
     } else {
+        markdown = numbers::with_lines(&markdown, lines, &with_loss);
         for table in torn {
             markdown += "\n\n<!-- A table of this page again, cell by cell -->\n\n";
             markdown += &table.markdown();

@@ -4,7 +4,11 @@ use pdf_inspector::types::ItemType;
 use pdf_inspector::{MarkdownOptions, TextItem};
 
 use super::lines::{Cell, Line};
+use super::numbers;
 use super::tables::Table;
+
+/// pdf-inspector drops a bare number whatever its options say. No text has this character.
+const NO_PAGE_NUMBER: char = '\u{fdd0}';
 
 /// Text that stands beside a table comes before it.
 pub(super) fn markdown_of(lines: &[Line], tables: &[Table<'_>]) -> String {
@@ -22,6 +26,15 @@ pub(super) fn markdown_of(lines: &[Line], tables: &[Table<'_>]) -> String {
     blocks.join("\n\n")
 }
 
+/// For a form, where a value means nothing apart from the label on its line.
+pub(super) fn line_by_line(lines: &[Line]) -> String {
+    let text_of = |line: &Line| {
+        let cells: Vec<_> = line.cells.iter().map(|cell| &*cell.text).collect();
+        cells.join(" | ")
+    };
+    lines.iter().map(text_of).collect::<Vec<_>>().join("\n")
+}
+
 fn cells_of(lines: &[Line]) -> impl Iterator<Item = &Cell> {
     lines.iter().flat_map(|line| &line.cells)
 }
@@ -35,11 +48,16 @@ fn prose_of<'a>(cells: impl Iterator<Item = &'a Cell>) -> String {
         ..MarkdownOptions::default()
     };
     pdf_inspector::to_markdown_from_items(cells.map(item_of).collect(), options)
+        .replace(NO_PAGE_NUMBER, "")
 }
 
 fn item_of(cell: &Cell) -> TextItem {
+    let mut text = cell.text.clone();
+    if numbers::is_number_in_margin(cell) {
+        text.push(NO_PAGE_NUMBER);
+    }
     TextItem {
-        text: cell.text.clone(),
+        text,
         x: cell.left,
         y: cell.baseline,
         width: cell.right - cell.left,

@@ -24,6 +24,11 @@ pub fn text_at(x: usize, y: usize, text: &str) -> String {
 
 /// Each page is its content stream. The file is plain ASCII.
 pub fn pdf(pages: &[String]) -> Vec<u8> {
+    annotated_pdf(pages, "")
+}
+
+/// Each page has these annotations.
+pub fn annotated_pdf(pages: &[String], annotations: &str) -> Vec<u8> {
     let stream = |entries: &str, data: &str| {
         format!(
             "<< {entries} /Length {} >>\nstream\n{data}\nendstream",
@@ -49,7 +54,7 @@ pub fn pdf(pages: &[String]) -> Vec<u8> {
         };
         objects.push(format!(
             "<< /Type /Page /Parent 2 0 R /MediaBox [0 0 612 792] /Contents {} 0 R \
-             /Resources << /Font << /F 3 0 R >> {scan} >> >>",
+             /Resources << /Font << /F 3 0 R >> {scan} >> /Annots [{annotations}] >>",
             objects.len() + 2
         ));
         objects.push(stream("", content));
@@ -103,16 +108,32 @@ fn relations(targets: impl IntoIterator<Item = (&'static str, String)>) -> Strin
 fn office_package(mut entries: Vec<(String, String)>) -> Vec<u8> {
     let main = relations([("officeDocument", entries[0].0.clone())]);
     entries.push(("_rels/.rels".into(), main));
-    entries.push(("[Content_Types].xml".into(), "<Types/>".into()));
+    // LibreOffice opens no Word file without this.
+    let word = "<Override PartName='/word/document.xml' \
+        ContentType='application/vnd.openxmlformats-officedocument.wordprocessingml.document.main+xml'/>";
+    let is_word = entries[0].0.starts_with("word/");
+    let types = format!(
+        "<Types xmlns='http://schemas.openxmlformats.org/package/2006/content-types'>{}</Types>",
+        if is_word { word } else { "" }
+    );
+    entries.push(("[Content_Types].xml".into(), types));
     zip(&entries)
 }
 
 pub fn docx(body: &str) -> Vec<u8> {
-    let document = format!(
-        "<w:document xmlns:w='http://schemas.openxmlformats.org/wordprocessingml/2006/main'>\
-         <w:body>{body}</w:body></w:document>"
-    );
-    office_package(vec![("word/document.xml".into(), document)])
+    docx_with(body, &[])
+}
+
+/// Each further part is its name, its root element and what that holds.
+pub fn docx_with(body: &str, parts: &[(&str, &str, &str)]) -> Vec<u8> {
+    let namespace = "xmlns:w='http://schemas.openxmlformats.org/wordprocessingml/2006/main'";
+    let body = format!("<w:body>{body}</w:body>");
+    let main = ("document", "document", body.as_str());
+    let entry = |&(name, root, content): &(&str, &str, &str)| {
+        let xml = format!("<w:{root} {namespace}>{content}</w:{root}>");
+        (format!("word/{name}.xml"), xml)
+    };
+    office_package([main].iter().chain(parts).map(entry).collect())
 }
 
 pub fn paragraph(text: &str) -> String {
@@ -122,6 +143,11 @@ pub fn paragraph(text: &str) -> String {
 /// Each sheet is the attributes of its `<sheet>`, and its rows. The styles 1 to 4 are a date, a
 /// percentage, two decimals, and five digits.
 pub fn xlsx(sheets: &[(&str, &str)]) -> Vec<u8> {
+    xlsx_with(sheets, "")
+}
+
+/// `settings` follows the workbook's list of sheets.
+pub fn xlsx_with(sheets: &[(&str, &str)], settings: &str) -> Vec<u8> {
     let namespace = "xmlns='http://schemas.openxmlformats.org/spreadsheetml/2006/main'";
     let numbered = || sheets.iter().zip(1..);
     let list: String = numbered()
@@ -134,7 +160,7 @@ pub fn xlsx(sheets: &[(&str, &str)]) -> Vec<u8> {
         (
             "xl/workbook.xml".into(),
             format!(
-                "<workbook {namespace} xmlns:r='{RELATIONS}'><sheets>{list}</sheets></workbook>"
+                "<workbook {namespace} xmlns:r='{RELATIONS}'><sheets>{list}</sheets>{settings}</workbook>"
             ),
         ),
         (
@@ -197,6 +223,15 @@ pub fn odf_content(kind: &str, styles: &str, body: &str) -> String {
     format!(
         "<office:automatic-styles>{styles}</office:automatic-styles>\
          <office:body><office:{kind}>{body}</office:{kind}></office:body>"
+    )
+}
+
+/// As one XML file, for LibreOffice to convert.
+pub fn flat_odf(kind: &str, styles: &str, body: &str) -> String {
+    let content = odf_content(kind, styles, body);
+    format!(
+        "<?xml version=\"1.0\"?><office:document {ODF_NAMESPACES} \
+         office:mimetype=\"application/vnd.oasis.opendocument.{kind}\">{content}</office:document>"
     )
 }
 

@@ -1,6 +1,6 @@
 use base64::Engine;
 
-use super::make::{SCAN, pdf, pdf_of_sentences, text_at};
+use super::make::{SCAN, annotated_pdf, pdf, pdf_of_sentences, text_at};
 use super::*;
 
 #[test]
@@ -205,5 +205,90 @@ fn the_numbers_of_a_wide_table_stay_apart_and_in_their_rows() {
     assert_in_order(
         &text,
         &["Counts by district", "District 19", "A remark below"],
+    );
+}
+
+fn terms() -> String {
+    let line = |number: usize| {
+        text_at(
+            72,
+            600 - 14 * number,
+            "These terms apply to the invoice and to its payment.",
+        )
+    };
+    (0..20).map(line).collect()
+}
+
+#[test]
+fn short_numbers_are_not_taken_for_the_number_of_the_page() {
+    let booth = Booth::start();
+    let head = text_at(72, 770, "Invoice number") + &text_at(72, 750, "4711");
+    let foot = text_at(300, 80, "Total due") + &text_at(500, 80, "480");
+    let alone = text_at(72, 700, "Units shipped") + &text_at(72, 650, "480");
+    let column = (0..54_usize).map(|row| text_at(72, 770 - 14 * row, &(300 + row).to_string()));
+    booth.write(
+        "a.pdf",
+        pdf(&[
+            head + &terms() + &foot,
+            terms() + &foot,
+            column.collect(),
+            alone + &terms(),
+        ]),
+    );
+    let page = |number| read_to_end(&booth, json!({"path": "a.pdf", "pages": number}));
+    assert_in_order(
+        &page(1),
+        &["Invoice number", "4711", "These terms", "Total due", "480"],
+    );
+    assert!(
+        page(2).ends_with("payment.\n\nTotal due 480\n\n"),
+        "{}",
+        page(2)
+    );
+    assert_in_order(&page(4), &["Units shipped", "480", "These terms"]);
+    let numbers: Vec<_> = (300..354).map(|number| number.to_string()).collect();
+    assert_in_order(
+        &page(3),
+        &Vec::from_iter(numbers.iter().map(String::as_str)),
+    );
+}
+
+#[test]
+fn what_is_filled_in_stands_beside_its_label() {
+    let booth = Booth::start();
+    let labels = [
+        (72, 600, "Name:"),
+        (92, 560, "Married"),
+        (92, 540, "Single"),
+    ];
+    let page = labels.map(|(x, y, label)| text_at(x, y, label)).concat();
+    let annotations = "<< /Subtype /Widget /Parent << /FT /Tx /V <FEFF005A006F00EB> >> /Rect [200 595 400 613] >> \
+        << /Subtype /Widget /FT /Btn /AS /Yes /Rect [72 558 84 570] >> \
+        << /Subtype /Widget /FT /Btn /AS /Off /Rect [72 538 84 550] >> \
+        << /Subtype /Widget /FT /Tx /F 2 /V (Unseen) /Rect [72 500 200 520] >> \
+        << /Subtype /FreeText /Contents (Paid\\rin cash) /Rect [72 400 200 420] >> \
+        << /Subtype /Text /Contents (Check this) /Rect [72 300 92 320] >>";
+    booth.write("form.pdf", annotated_pdf(&[page], annotations));
+    assert_eq!(
+        markdown(&booth, "form.pdf"),
+        "<!-- Page 1 -->\n\nName: | Zoë\n☑ | Married\n☐ | Single\nPaid in cash\n\n> Comment: Check this\n\n"
+    );
+}
+
+#[test]
+fn a_stamp_at_its_edge_does_not_pass_for_a_scans_text() {
+    let booth = Booth::start();
+    let stamp = "Case 1:24-cv-01234 Document 17 Filed 03/04/24 Page 2 of 30 Envelope 8F3A1C22-9B7D";
+    let stamps = [780, 768, 756, 20].map(|y| text_at(20, y, stamp)).concat();
+    let file = String::from_utf8(pdf(&[format!("{SCAN}{stamps}")])).unwrap();
+    // As many pixels as a scan has, in as many bytes as the file's offsets count on.
+    let file = file.replace(
+        "/Width 2 /Height 1 /ColorSpace /DeviceGray",
+        "/Width 1700/Height 2200/ColorSpace/G      ",
+    );
+    booth.write("a.pdf", file);
+    assert_eq!(
+        read(&booth, json!({"path": "a.pdf"}))["scanned_pages"],
+        json!([1])
     );
 }

@@ -13,6 +13,7 @@ mod pdf;
 mod prose;
 mod sheets;
 mod slides;
+mod superscript;
 mod xml;
 
 use std::fs::File;
@@ -62,7 +63,7 @@ fn document(signature: Signature, input: &File, output: &mut Output<'_>) -> Resu
         }
         Format::Pptx | Format::Ppt | Format::Odp => slides::convert(format, bytes, output)?,
         Format::Docx | Format::Doc | Format::Odt | Format::Epub | Format::Rtf => {
-            prose::convert(&bytes, output)?;
+            prose::convert(format, bytes, output)?;
         }
     }
     Ok(output.contents(format))

@@ -4,6 +4,7 @@ pub mod make;
 mod office;
 mod pdf;
 mod public_files;
+mod word;
 
 use crate::support::*;
 

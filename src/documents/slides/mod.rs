@@ -24,6 +24,15 @@ impl Mark {
         format!("{}{number}x", self.0)
     }
 
+    fn of_table(&self, index: usize) -> String {
+        format!("{}table{index}x", self.0)
+    }
+
+    fn table_in(&self, line: &str) -> Option<usize> {
+        let (_, rest) = line.split_once(&self.0)?;
+        rest.strip_prefix("table")?.split_once('x')?.0.parse().ok()
+    }
+
     fn slide_in(&self, line: &str) -> Option<usize> {
         let (_, rest) = line.split_once(&self.0)?;
         rest.split_once('x')?.0.parse().ok()
@@ -34,6 +43,8 @@ impl Mark {
 struct Marked {
     bytes: Vec<u8>,
     slides: usize,
+    /// The Markdown of those that a mark stands for.
+    tables: Vec<String>,
 }
 
 pub(super) fn convert(format: Format, bytes: Vec<u8>, output: &mut Output<'_>) -> Result<()> {
@@ -52,7 +63,10 @@ pub(super) fn convert(format: Format, bytes: Vec<u8>, output: &mut Output<'_>) -
         if let Some(number) = mark.slide_in(line) {
             current = number - 1;
             slides[current].get_or_insert_default();
-        } else if !line.starts_with("<a id=\"slide-") {
+        } else if let Some(index) = mark.table_in(line) {
+            let table = &marked.tables[index];
+            slides[current].get_or_insert_default().push_str(table);
+        } else if !is_noise(line) {
             slides[current].get_or_insert_default().push_str(line);
         }
     }
@@ -65,4 +79,9 @@ pub(super) fn convert(format: Format, bytes: Vec<u8>, output: &mut Output<'_>) -
         });
     }
     Ok(())
+}
+
+/// anydoc's anchors, and the field for the page's number on a page of notes.
+fn is_noise(line: &str) -> bool {
+    line.starts_with("<a id=\"slide-") || matches!(line.trim_end(), r"> \*" | r"> \<number>")
 }

@@ -1,11 +1,11 @@
 //! Marking the slides of an OpenDocument presentation.
 
+use quick_xml::Writer;
 use quick_xml::events::Event;
-use quick_xml::{Reader, Writer};
 
 use super::{Mark, Marked};
 use crate::documents::job::Result;
-use crate::documents::{Failure, package};
+use crate::documents::{Failure, package, xml};
 
 const CONTENT: &str = "content.xml";
 
@@ -14,10 +14,8 @@ pub(super) fn mark(bytes: &[u8], mark: &Mark) -> Result<Marked> {
     if package::has_encrypted_entries(&mut package) {
         return Err(Failure::Password);
     }
-    let xml = package::text_of(&mut package, CONTENT)?;
-    let mut reader = Reader::from_str(&xml);
-    // An empty slide needs room for its mark.
-    reader.config_mut().expand_empty_elements = true;
+    let content = package::text_of(&mut package, CONTENT)?;
+    let mut reader = xml::reader(&content);
     let mut writer = Writer::new(Vec::new());
     let mut slides = 0;
     loop {
@@ -35,10 +33,11 @@ pub(super) fn mark(bytes: &[u8], mark: &Mark) -> Result<Marked> {
                 .extend(title(&mark.of_slide(slides)).bytes());
         }
     }
-    let marked = String::from_utf8(writer.into_inner()).map_err(Failure::damaged)?;
+    let marked = xml::written(writer)?;
     Ok(Marked {
         bytes: package::with_entries(&mut package, &[(CONTENT.to_owned(), marked)].into())?,
         slides,
+        tables: Vec::new(),
     })
 }
 

@@ -26,6 +26,7 @@ pub(super) fn mark(bytes: &[u8], mark: &Mark) -> Result<Marked> {
     Ok(Marked {
         bytes: package::with_entries(&mut package, &entries)?,
         slides: names.len(),
+        tables: Vec::new(),
     })
 }
 

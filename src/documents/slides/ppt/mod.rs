@@ -3,8 +3,12 @@
 //! Records refer to each other by offset, so none may move. As PowerPoint does for a quick save,
 //! a new `DocumentContainer` is appended, and the directory is pointed at it.
 
+mod record;
+mod tables;
+
 use std::io::{Cursor, Write};
 
+use self::record::{HEADER_BYTES, Record, number_at};
 use super::{Mark, Marked};
 use crate::documents::job::Result;
 use crate::documents::{Failure, package};
@@ -19,62 +23,13 @@ const SLIDE_LIST: u16 = 0x0ff0;
 /// The kind of text that is neither a title nor a list.
 const OTHER_TEXT: u32 = 4;
 
-const HEADER_BYTES: usize = 8;
-
-#[derive(Clone, Copy)]
-struct Record<'a> {
-    /// The version in its low four bits, and the instance above them.
-    options: u16,
-    kind: u16,
-    body: &'a [u8],
-}
-
-impl<'a> Record<'a> {
-    fn at(bytes: &'a [u8], offset: usize) -> Option<Self> {
-        let header = number_at(bytes, offset)?;
-        let length = number_at(bytes, offset + 4)? as usize;
-        Some(Self {
-            options: header as u16,
-            kind: (header >> 16) as u16,
-            body: bytes.get(offset + HEADER_BYTES..)?.get(..length)?,
-        })
-    }
-
-    fn atom(kind: u16, body: &'a [u8]) -> Self {
-        Self {
-            options: 0,
-            kind,
-            body,
-        }
-    }
-
-    fn children(self) -> impl Iterator<Item = Self> {
-        let mut offset = 0;
-        std::iter::from_fn(move || {
-            let child = Self::at(self.body, offset)?;
-            offset += HEADER_BYTES + child.body.len();
-            Some(child)
-        })
-    }
-
-    fn append_to(self, bytes: &mut Vec<u8>) {
-        bytes.extend(self.options.to_le_bytes());
-        bytes.extend(self.kind.to_le_bytes());
-        bytes.extend((self.body.len() as u32).to_le_bytes());
-        bytes.extend(self.body);
-    }
-}
-
-fn number_at(bytes: &[u8], offset: usize) -> Option<u32> {
-    Some(u32::from_le_bytes(*bytes.get(offset..)?.first_chunk()?))
-}
-
 pub(super) fn mark(bytes: Vec<u8>, mark: &Mark) -> Result<Marked> {
     let current_user = package::stream_of(&bytes, "Current User").unwrap_or_default();
     if number_at(&current_user, 12) == Some(ENCRYPTED_TOKEN) {
         return Err(Failure::Password);
     }
     let mut stream = package::stream_of(&bytes, STREAM)?;
+    let tables = tables::replace_with_marks(&mut stream, mark);
     let slides = mark_stream(&mut stream, &current_user, mark)
         .ok_or_else(|| Failure::damaged("its list of slides cannot be found"))?;
 
@@ -86,6 +41,7 @@ pub(super) fn mark(bytes: Vec<u8>, mark: &Mark) -> Result<Marked> {
     Ok(Marked {
         bytes: file.into_inner().into_inner(),
         slides,
+        tables,
     })
 }
 
@@ -121,11 +77,15 @@ fn marked_list(list: Record<'_>, mark: &Mark, slides: &mut usize) -> Vec<u8> {
         record.append_to(&mut body);
         if record.kind == SLIDE_PERSIST_ATOM {
             *slides += 1;
-            Record::atom(TEXT_HEADER_ATOM, &OTHER_TEXT.to_le_bytes()).append_to(&mut body);
-            Record::atom(TEXT_BYTES_ATOM, mark.of_slide(*slides).as_bytes()).append_to(&mut body);
+            append_text(&mark.of_slide(*slides), &mut body);
         }
     }
     body
+}
+
+fn append_text(text: &str, bytes: &mut Vec<u8>) {
+    Record::atom(TEXT_HEADER_ATOM, &OTHER_TEXT.to_le_bytes()).append_to(bytes);
+    Record::atom(TEXT_BYTES_ATOM, text.as_bytes()).append_to(bytes);
 }
 
 /// Where the newest offset of the `DocumentContainer` is stored. Each save adds a `UserEditAtom`

@@ -8,13 +8,15 @@ use calamine::{DataRef, Reader, SheetType, SheetVisible, Xls, XlsError, Xlsb, Xl
 use super::table::Sheet;
 use super::value::{NumberStyle, text_of};
 use super::xls_formats::number_styles;
-use crate::documents::Failure;
 use crate::documents::job::Result;
 use crate::documents::output::Output;
+use crate::documents::{Failure, package};
 
 type Bytes<'a> = Cursor<&'a [u8]>;
 /// By row and column.
 type Formulas = HashMap<(u32, u32), String>;
+/// Tells whether a formula's saved value is only a placeholder.
+type LacksResult = fn(&DataRef<'_>) -> bool;
 
 fn start<'a, 'file>(
     output: &'a mut Output<'file>,
@@ -25,21 +27,28 @@ fn start<'a, 'file>(
 
 pub(super) fn convert_xlsx(bytes: &[u8], output: &mut Output<'_>) -> Result<()> {
     let mut book = Xlsx::new(Cursor::new(bytes)).map_err(Failure::damaged)?;
+    let lacks_result = test_for_no_result(bytes)?;
     for about in book.sheets_metadata().to_vec() {
         let mut sheet = start(output, &about)?;
         if about.typ != SheetType::WorkSheet {
             sheet.end()?;
             continue;
         }
-        let has_empty_cells = add_cells(&mut book, &about.name, Formulas::new(), &mut sheet)?;
+        let may_lack_results = add_cells(
+            &mut book,
+            &about.name,
+            lacks_result,
+            Formulas::new(),
+            &mut sheet,
+        )?;
         // Libraries save a formula with no result. One pass gives either formats or formulas,
         // so the second is made only where it may be needed.
-        if has_empty_cells {
-            let formulas = formulas_without_result(&mut book, &about.name)?;
+        if may_lack_results {
+            let formulas = formulas_without_result(&mut book, &about.name, lacks_result)?;
             if !formulas.is_empty() {
                 output.restart_part()?;
                 sheet = start(output, &about)?;
-                add_cells(&mut book, &about.name, formulas, &mut sheet)?;
+                add_cells(&mut book, &about.name, lacks_result, formulas, &mut sheet)?;
             }
         }
         sheet.end()?;
@@ -47,10 +56,26 @@ pub(super) fn convert_xlsx(bytes: &[u8], output: &mut Output<'_>) -> Result<()> 
     Ok(())
 }
 
-/// Says whether any cell has no value.
+/// XlsxWriter saves 0 for each result, and asks for all to be worked out when the file is opened.
+fn test_for_no_result(bytes: &[u8]) -> Result<LacksResult> {
+    let workbook = package::text_of(&mut package::open(bytes)?, "xl/workbook.xml");
+    if workbook.is_ok_and(|xml| xml.contains("fullCalcOnLoad=\"1\"")) {
+        Ok(|value| {
+            matches!(
+                value,
+                DataRef::Empty | DataRef::Int(0) | DataRef::Float(0.0)
+            )
+        })
+    } else {
+        Ok(|value| *value == DataRef::Empty)
+    }
+}
+
+/// Says whether any cell could be a formula with no result.
 fn add_cells(
     book: &mut Xlsx<Bytes<'_>>,
     name: &str,
+    lacks_result: LacksResult,
     mut formulas: Formulas,
     sheet: &mut Sheet<'_, '_>,
 ) -> Result<bool> {
@@ -62,30 +87,32 @@ fn add_cells(
         format.map_or(NumberStyle::Plain, |it| NumberStyle::of(&it.format_code))
     };
     let styles: Vec<_> = cells.styles().iter().map(style_of).collect();
-    let mut has_empty_cells = false;
+    let mut may_lack_results = false;
     while let Some((cell, style)) = cells.next_cell_with_style_id().map_err(Failure::damaged)? {
         let position = cell.get_position();
-        if *cell.get_value() == DataRef::Empty {
-            has_empty_cells = true;
-            if let Some(formula) = formulas.remove(&position) {
-                sheet.add(position, format!("={formula}"))?;
-            }
-        } else {
-            let style = styles.get(style).copied().unwrap_or_default();
-            sheet.add(position, text_of(cell.get_value().clone().into(), style))?;
-        }
+        may_lack_results |= lacks_result(cell.get_value());
+        let style = styles.get(style).copied().unwrap_or_default();
+        let text = match formulas.remove(&position) {
+            Some(formula) => format!("={formula}"),
+            None => text_of(cell.get_value().clone().into(), style),
+        };
+        sheet.add(position, text)?;
     }
-    Ok(has_empty_cells)
+    Ok(may_lack_results)
 }
 
-fn formulas_without_result(book: &mut Xlsx<Bytes<'_>>, name: &str) -> Result<Formulas> {
+fn formulas_without_result(
+    book: &mut Xlsx<Bytes<'_>>,
+    name: &str,
+    lacks_result: LacksResult,
+) -> Result<Formulas> {
     let mut cells = book
         .worksheet_cells_reader(name)
         .map_err(Failure::damaged)?;
     let mut formulas = Formulas::new();
     while let Some(cell) = cells.next_cell_with_formula().map_err(Failure::damaged)? {
         if let Some(formula) = cell.formula
-            && cell.value == DataRef::Empty
+            && lacks_result(&cell.value)
         {
             formulas.insert(cell.pos, formula);
         }

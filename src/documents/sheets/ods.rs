@@ -4,14 +4,13 @@ use std::collections::HashSet;
 use std::io::{BufRead, BufReader};
 
 use quick_xml::Reader;
-use quick_xml::escape::resolve_predefined_entity;
 use quick_xml::events::{BytesStart, Event};
 
 use super::table::Sheet;
 use super::value::{NumberStyle, clock, iso_date, number};
 use crate::documents::job::Result;
 use crate::documents::output::Output;
-use crate::documents::xml::attribute;
+use crate::documents::xml::{attribute, push_reference};
 use crate::documents::{Failure, package};
 
 pub(super) fn convert(bytes: &[u8], output: &mut Output<'_>) -> Result<()> {
@@ -105,10 +104,12 @@ fn add_rows(reader: &mut Reader<impl BufRead>, sheet: &mut Sheet<'_, '_>) -> Res
 fn cell_text(cell: &BytesStart<'_>, shown: String) -> String {
     let value = |name| attribute(cell, name);
     let as_number = |style| Some(number(value("value")?.parse().ok()?, style));
-    let is_padded = shown.starts_with('0') && shown.bytes().all(|byte| byte.is_ascii_digit());
+    let is_in_code = |byte: u8| byte.is_ascii_digit() || b"- ".contains(&byte);
+    let is_padded = shown.starts_with('0') && shown.bytes().all(is_in_code);
+    let digits = shown.bytes().filter(u8::is_ascii_digit).count();
     let exact = match value("value-type").as_deref() {
         Some("percentage") => as_number(NumberStyle::Percent),
-        Some("float") if is_padded => as_number(NumberStyle::Padded(shown.len())),
+        Some("float") if is_padded => as_number(NumberStyle::Padded(digits)),
         Some("float" | "currency") => as_number(NumberStyle::Plain),
         Some("date") => value("date-value").map(|date| iso_date(&date)),
         Some("time") => value("time-value")
@@ -148,10 +149,7 @@ fn shown_text(reader: &mut Reader<impl BufRead>) -> Result<String> {
             _ if depth == 0 || !is_in_paragraph => {}
             Event::Text(piece) => text.push_str(&piece.xml10_content()),
             Event::CData(piece) => text.push_str(&piece.xml10_content()),
-            Event::GeneralRef(reference) => match reference.resolve_char_ref()? {
-                Some(character) => text.push(character),
-                None => text.extend(resolve_predefined_entity(&reference.xml10_content())),
-            },
+            Event::GeneralRef(reference) => push_reference(&mut text, &reference)?,
             _ => {}
         }
     }

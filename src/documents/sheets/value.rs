@@ -17,21 +17,28 @@ pub(super) enum NumberStyle {
 impl NumberStyle {
     /// From a format code of Excel, such as `0.0%`.
     pub(super) fn of(code: &str) -> Self {
-        if code.len() > 1 && code.bytes().all(|byte| byte == b'0') {
-            return Self::Padded(code.len());
-        }
-        let mut is_quoted = false;
+        // The signs of the code's first section that say how the number itself is written.
+        let mut signs = String::new();
         let mut characters = code.chars();
         while let Some(character) = characters.next() {
             match character {
-                '"' => is_quoted = !is_quoted,
-                _ if is_quoted => {}
+                ';' => break,
+                '"' => drop(characters.find(|it| *it == '"')),
+                '[' => drop(characters.find(|it| *it == ']')),
                 '\\' | '_' | '*' => drop(characters.next()),
-                '%' => return Self::Percent,
-                _ => {}
+                '-' | ' ' | '(' | ')' => {}
+                sign => signs.push(sign),
             }
         }
-        Self::Plain
+        let is_whole_number = signs.chars().all(|sign| sign == '0' || sign == '#');
+        let from_first_zero = signs.trim_start_matches('#');
+        if signs.contains('%') {
+            Self::Percent
+        } else if is_whole_number && from_first_zero.len() > 1 {
+            Self::Padded(from_first_zero.len())
+        } else {
+            Self::Plain
+        }
     }
 }
 
@@ -126,6 +133,10 @@ mod tests {
             (12.0, "0\\%", "12"),
             (12.0, "0_%", "12"),
             (501.0, "00000", "00501"),
+            (501.0, "[$-407]00000;@", "00501"),
+            (5_011_234.0, "00000\\-0000", "005011234"),
+            (612.0, "0#\" \"##", "0612"),
+            (5.0, "00.00", "5"),
             (4_111_111_111_111_111.0, "0", "4111111111111111"),
             (6.02e23, "General", "6.02e23"),
         ] {

@@ -157,12 +157,7 @@ fn what_libreoffice_saves_reads_the_same_in_each_format() {
             &["doc", "docx", "odt", "rtf", "epub", "pdf"],
         ),
     ] {
-        let content = odf_content(kind, styles, body);
-        let flat = format!(
-            "<?xml version=\"1.0\"?><office:document {ODF_NAMESPACES} \
-             office:mimetype=\"application/vnd.oasis.opendocument.{kind}\">{content}</office:document>"
-        );
-        booth.write(source, flat);
+        booth.write(source, flat_odf(kind, styles, body));
         for ending in endings {
             booth.person(&format!(
                 "soffice --headless --convert-to {ending} {source}"
@@ -308,4 +303,44 @@ fn a_cached_document_stays_behind_each_tokens_scope() {
     guest
         .call("read_file", json!({"path": "../private/a.docx"}))
         .refused(403, "access_denied");
+}
+
+#[test]
+fn a_formula_is_given_where_its_result_is_a_placeholder() {
+    let booth = Booth::start();
+    let sheets = [(
+        "name='A'",
+        "<row><c><v>0</v></c><c><f>A1+1</f><v>0</v></c></row>",
+    )];
+    booth.write("saved.xlsx", xlsx(&sheets));
+    booth.write(
+        "written.xlsx",
+        xlsx_with(&sheets, "<calcPr fullCalcOnLoad=\"1\"/>"),
+    );
+    assert_has(markdown(&booth, "saved.xlsx"), "| 0 | 0 |");
+    assert_has(markdown(&booth, "written.xlsx"), "| 0 | =A1+1 |");
+}
+
+#[test]
+#[ignore = "needs LibreOffice"]
+fn a_table_on_a_slide_keeps_its_rows_in_the_binary_format() {
+    let booth = Booth::start();
+    let row = |texts: [&str; 2]| {
+        let cells = texts
+            .map(|text| format!("<table:table-cell><text:p>{text}</text:p></table:table-cell>"));
+        format!("<table:table-row>{}</table:table-row>", cells.concat())
+    };
+    let rows = [["Städte", "人口"], ["", "7"], ["Köln", "12"]]
+        .map(row)
+        .concat();
+    let slide = format!(
+        "<draw:page><draw:frame svg:width='9cm' svg:height='6cm'><table:table>\
+         <table:table-column/><table:table-column/>{rows}</table:table></draw:frame></draw:page>"
+    );
+    booth.write("a.fodp", flat_odf("presentation", "", &slide));
+    booth.person("soffice --headless --convert-to ppt a.fodp");
+    assert_eq!(
+        markdown(&booth, "a.ppt"),
+        "# Slide 1\n\n| Städte | 人口 |\n| --- | --- |\n|  | 7 |\n| Köln | 12 |\n\n"
+    );
 }

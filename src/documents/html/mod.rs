@@ -7,11 +7,13 @@ use std::sync::LazyLock;
 
 use encoding_rs::{Encoding, UTF_8};
 use htmd::HtmlToMarkdown;
+use htmd::element_handler::{Element, HandlerResult, Handlers};
 use htmd::node::{Node, Tree};
 use regex::Regex;
 
 use super::job::Result;
 use super::output::Output;
+use super::superscript::raised;
 use super::{Failure, PageFacts};
 
 /// The converter recurses once for each level. Browsers stop at 512.
@@ -29,6 +31,8 @@ pub(super) fn convert(
     let converter = HtmlToMarkdown::builder()
         .skip_tags(vec!["script", "style", "noscript", "template", "svg"])
         .add_handler(vec!["table"], table::convert)
+        .add_handler(vec!["sup"], superscript)
+        .add_handler(vec!["del", "s", "strike"], struck_through)
         .scripting_enabled(false)
         .build();
     let served = charset.and_then(|label| Encoding::for_label(label.as_bytes()));
@@ -68,10 +72,27 @@ pub(super) fn convert(
     Ok(facts)
 }
 
+/// One that holds more than a number is mostly a link to a footnote.
+fn superscript(handlers: &dyn Handlers, element: &Element<'_>) -> Option<HandlerResult> {
+    let content = handlers.walk_children_content(element.node, element.context);
+    let text = raised(content.trim_start_matches('\\'));
+    let is_number = !text.contains(|it: char| it.is_ascii_graphic());
+    Some(if is_number { text } else { content }.into())
+}
+
+fn struck_through(handlers: &dyn Handlers, element: &Element<'_>) -> Option<HandlerResult> {
+    let content = handlers.walk_children_content(element.node, element.context);
+    let words = content.trim();
+    if words.is_empty() {
+        return Some(content.into());
+    }
+    Some(content.replacen(words, &format!("~~{words}~~"), 1).into())
+}
+
 /// A picture inside a link's address would flood the reader.
 pub(super) fn without_inline_data(markdown: &str) -> Cow<'_, str> {
     static INLINE_DATA: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\(data:[^)\s]+").expect("the pattern is valid"));
+        LazyLock::new(|| Regex::new(r"\(data:[^)\s,]*,[^)\s]+").expect("the pattern is valid"));
     INLINE_DATA.replace_all(markdown, "(")
 }
 

@@ -86,6 +86,15 @@ fn tables_keep_their_rows_and_columns() {
 }
 
 #[test]
+fn exponents_old_prices_and_code_keep_their_meaning() {
+    let page = "10<sup>-6</sup> m<sup>[2]</sup> 1<sup>st</sup> <del>€50 </del>€40 <code>f(data:text)</code>";
+    assert_eq!(
+        Site::html(page).fetch()["content"],
+        "10⁻⁶ m\\[2\\] 1st ~~€50~~ €40 `f(data:text)`"
+    );
+}
+
+#[test]
 fn a_page_with_no_text_of_its_own_gets_a_note() {
     for (page, note) in [
         (

@@ -17,6 +17,9 @@ pub(super) struct Input {
     /// Refuse to replace a file.
     #[serde(default)]
     only_new: bool,
+    /// Refuse to make one.
+    #[serde(default)]
+    only_existing: bool,
     expected_version: Option<String>,
     /// Both are missing in the plan that is made before the body is read.
     #[expect(
@@ -56,6 +59,12 @@ impl Tool for Upload {
         if input.only_new && existing.exists() {
             return Err(ErrorCode::Conflict.with(format!(
                 "{} exists already, so nothing was written.",
+                existing.path.quoted()
+            )));
+        }
+        if input.only_existing && !existing.exists() {
+            return Err(ErrorCode::Conflict.with(format!(
+                "{} does not exist, so nothing was written.",
                 existing.path.quoted()
             )));
         }

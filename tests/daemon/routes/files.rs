@@ -1,9 +1,13 @@
 use std::io::{Read, Write};
+use std::os::unix::fs::FileExt;
 
 use reqwest::Method;
 use reqwest::blocking::Body;
 
 use crate::support::*;
+
+/// More than the sockets' buffers hold.
+const LARGE: u64 = 64 << 20;
 
 fn put(client: &Client, path: &str, body: impl Into<Body>) -> Answer {
     Answer::to(
@@ -232,7 +236,19 @@ fn conditions_keep_an_upload_from_overwriting_a_persons_edit() {
         "has changed",
     );
     put(&agent.header("If-Match", "*"), "a", "three").body();
+    assert_has(
+        put(&agent.header("If-Match", "*"), "b", "x").refused(409, "conflict"),
+        "does not exist",
+    );
+    assert_has(
+        agent
+            .header("If-Match", &tag)
+            .get("/v1/files/a")
+            .refused(409, "conflict"),
+        "has changed",
+    );
     for (name, value, cause) in [
+        ("If-Match", "\"\"", "one ETag"),
         ("Content-Type", "multipart/form-data; boundary=x", "no form"),
         ("Content-Range", "bytes 0-0/9", "whole file"),
         ("Content-Encoding", "gzip", "whole file"),
@@ -359,4 +375,30 @@ fn a_pause_breaks_off_a_download() {
         .patch("/v1/policy", json!({"paused": true}))
         .body();
     std::io::copy(&mut download, &mut std::io::sink()).unwrap_err();
+}
+
+/// Changes a file while it is on its way, and gives how much of it arrived whole.
+fn download_during(change: impl Fn(&std::fs::File)) -> std::io::Result<u64> {
+    let booth = Booth::start();
+    let file = std::fs::File::create(booth.path("large")).unwrap();
+    file.set_len(LARGE).unwrap();
+    let mut download = booth
+        .agent
+        .request(Method::GET, "/v1/files/large")
+        .send()
+        .unwrap();
+    download.read_exact(&mut [0]).unwrap();
+    change(&file);
+    std::io::copy(&mut download, &mut std::io::sink()).map(|rest| rest + 1)
+}
+
+#[test]
+fn a_download_breaks_off_rather_than_mix_two_versions() {
+    download_during(|file| file.write_all_at(b"new", 0).unwrap()).unwrap_err();
+}
+
+#[test]
+fn a_file_that_grows_is_downloaded_as_it_was() {
+    let arrived = download_during(|file| file.write_all_at(b"more", LARGE).unwrap());
+    assert_eq!(arrived.unwrap(), LARGE);
 }

@@ -1,6 +1,5 @@
 //! `GET /v1/files/{path}`
 
-use std::io::{self, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
@@ -11,21 +10,17 @@ use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use futures_util::{FutureExt, StreamExt};
 use serde_json::json;
-use tokio::io::AsyncReadExt;
-use tokio_util::io::ReaderStream;
 
-use super::header_text;
+use super::{body, header_text, required_version};
 use crate::contract::{ErrorCode, ToolError, blocking};
 use crate::registry::Form;
-use crate::sandbox::files::{OpenFile, explain};
+use crate::sandbox::files::explain;
 use crate::server::auth::Caller;
 use crate::server::extract::Segment;
 use crate::server::problem::Result;
 use crate::server::routes::tools::call;
 use crate::server::{App, Problem, disposition};
 use crate::tools::Downloaded;
-
-const CHUNK_BYTES: usize = 256 * 1024;
 
 /// Download a file
 ///
@@ -35,7 +30,7 @@ const CHUNK_BYTES: usize = 256 * 1024;
 #[utoipa::path(get, path = "/v1/files/{*path}", tag = "tools",
     params(
         ("path" = String, Path, description = "From the working directory. It may hold slashes."),
-        ("Range" = Option<String>, Header, description = "Such as `bytes=0-1023`. `If-Range` takes the `ETag`."),
+        ("Range" = Option<String>, Header, description = "Such as `bytes=0-1023`. `If-Range` and `If-Match` take the `ETag`."),
     ),
     responses(
         (status = OK, description = "The file", content_type = "*/*"),
@@ -47,6 +42,7 @@ pub(crate) async fn download_file(
     Segment(asked): Segment,
     headers: HeaderMap,
 ) -> Result<Response> {
+    let required = required_version(&headers)?;
     let mut arguments = json!({"path": asked, "download": true});
     if let Some(range) = header_text(&headers, header::RANGE) {
         arguments["range"] = range.into();
@@ -70,9 +66,15 @@ pub(crate) async fn download_file(
     let root = Arc::clone(&app.root);
     let name = path.rsplit('/').next().unwrap_or_default().to_owned();
     let open = blocking(move || root.open_file(Path::new(&path))).await;
-    let OpenFile { mut file, stamp } = open.map_err(|errno| explain(&asked, errno))?;
-    let size = stamp.size();
-    let tag = format!("\"{}\"", stamp.version());
+    let open = open.map_err(|errno| explain(&asked, errno))?;
+    let size = open.stamp.size();
+    let version = open.stamp.version();
+    if required.is_some_and(|required| required != "*" && required != version) {
+        let error =
+            ErrorCode::Conflict.with("The file has changed since that ETag. Download it anew.");
+        return Err(Problem::of_call(error, reply.call_id));
+    }
+    let tag = format!("\"{version}\"");
     let range = wanted_range(&headers, &tag, size);
     if range.as_ref().is_some_and(Range::is_empty) {
         let detail = format!("The file has {size} bytes, and the range lies beyond them.");
@@ -81,8 +83,6 @@ pub(crate) async fn download_file(
         return Ok((whole, problem.with_status(416)).into_response());
     }
     let Range { start, end } = range.clone().unwrap_or(0..size);
-    file.seek(SeekFrom::Start(start))
-        .map_err(|error: io::Error| explain(&asked, error))?;
 
     // A body that ends short of its length breaks the connection, so no client takes it for whole.
     let stopped = async move {
@@ -91,8 +91,7 @@ pub(crate) async fn download_file(
             () = token.ended() => {}
         }
     };
-    let bytes = tokio::fs::File::from_std(file).take(end - start);
-    let body = ReaderStream::with_capacity(bytes, CHUNK_BYTES).take_until(stopped);
+    let body = body::chunks(open, start..end).take_until(stopped);
     let mut response = Response::builder()
         .header(header::CONTENT_TYPE, harmless_type(&name))
         .header(header::CONTENT_LENGTH, end - start)

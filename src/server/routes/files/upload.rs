@@ -10,8 +10,8 @@ use futures_util::FutureExt;
 use serde_json::{Map, Value, json};
 use tokio::sync::oneshot;
 
-use super::header_text;
-use crate::contract::ErrorCode;
+use super::{header_text, required_version};
+use crate::contract::{ErrorCode, ToolError};
 use crate::registry::Form;
 use crate::server::auth::Caller;
 use crate::server::extract::{Segment, StreamedBody};
@@ -72,30 +72,32 @@ pub(crate) async fn upload_file(
     reply.map(Json)
 }
 
-fn arguments(path: &str, headers: &HeaderMap) -> Result<Value> {
+fn arguments(path: &str, headers: &HeaderMap) -> Result<Value, ToolError> {
     let text = |name| header_text(headers, name);
     // Each of these would have other bytes stored than the file's.
     if text(header::CONTENT_TYPE).is_some_and(|kind| kind.starts_with("multipart/form-data")) {
-        return Err(Problem::invalid(
+        return Err(ErrorCode::InvalidRequest.with(
             "The body must be the file's own bytes, and no form. With curl, use -T in place of -F.",
         ));
     }
     let is_packed = text(header::CONTENT_ENCODING).is_some_and(|coding| coding != "identity");
     if is_packed || headers.contains_key(header::CONTENT_RANGE) {
-        return Err(Problem::invalid(
+        return Err(ErrorCode::InvalidRequest.with(
             "Send the whole file as it is, with neither Content-Encoding nor Content-Range.",
         ));
     }
     let mut arguments = json!({"path": path});
-    if let Some(tag) = text(header::IF_MATCH).filter(|tag| *tag != "*") {
-        arguments["expected_version"] = tag.trim_start_matches("W/").trim_matches('"').into();
+    match required_version(headers)? {
+        Some("*") => arguments["only_existing"] = true.into(),
+        Some(version) => arguments["expected_version"] = version.into(),
+        None => {}
     }
     match text(header::IF_NONE_MATCH) {
         Some("*") => arguments["only_new"] = true.into(),
         Some(_) => {
-            return Err(Problem::invalid(
-                "In an upload, If-None-Match can only be *.",
-            ));
+            return Err(
+                ErrorCode::InvalidRequest.with("In an upload, If-None-Match can only be *.")
+            );
         }
         None => {}
     }

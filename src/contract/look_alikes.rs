@@ -39,7 +39,23 @@ pub(crate) fn plain(text: &str) -> Cow<'_, str> {
     let typed = visible.map(|it| group_of(it).map_or(it, |(plain, _)| plain));
     // These would become a separator.
     let kept_apart = typed.map(|it| if it == '／' { '∕' } else { it });
-    kept_apart.nfkc().collect()
+    let mut folded = String::new();
+    for character in kept_apart {
+        if is_form_of_another(character) {
+            folded.extend(character.nfkc());
+        } else {
+            folded.push(character);
+        }
+    }
+    folded.nfc().collect()
+}
+
+/// Ligatures, and wide and narrow forms. NFKC also takes x² for x2, which nobody would.
+fn is_form_of_another(character: char) -> bool {
+    matches!(
+        character,
+        'µ' | '…' | '\u{2000}'..='\u{200a}' | '\u{fb00}'..='\u{fb06}' | '\u{ff00}'..='\u{ffef}'
+    )
 }
 
 /// In quotes, with such characters as escapes, so that a reader sees them and JSON keeps them.

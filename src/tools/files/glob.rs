@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::path::Path;
 
 use globset::{GlobBuilder, GlobSet};
+use unicode_normalization::UnicodeNormalization;
 
 use crate::contract::{ErrorCode, Result, look_alikes, text};
 
@@ -50,9 +51,10 @@ impl PathGlob {
         })
     }
 
-    /// One that forgives the usual slips: case, a path that starts further down, a folder in place
-    /// of its files, and a space or a bar between globs. It serves to explain an empty result.
-    pub(super) fn loosened(&self) -> Option<Self> {
+    /// One that forgives the usual slips: case, a path that starts further down or names the `start`
+    /// folder again, a folder in place of its files, and a space or a bar between globs. It serves to
+    /// explain an empty result.
+    pub(super) fn loosened(&self, start: &str) -> Option<Self> {
         self.wanted.as_ref()?;
         let mut globs = Vec::new();
         for (glob, _) in globs_in(&self.pattern)
@@ -62,7 +64,11 @@ impl PathGlob {
             let pieces = glob
                 .split([' ', '|', ';'])
                 .filter(|piece| piece.starts_with("*."));
-            for piece in pieces.chain([glob]).map(anchored) {
+            let below_start = glob
+                .split_once(&format!("{start}/"))
+                .map(|(_, below)| below);
+            let below_start = below_start.filter(|below| !start.is_empty() && !below.is_empty());
+            for piece in pieces.chain([glob]).chain(below_start).map(anchored) {
                 let anywhere = format!("**/{}", piece.trim_start_matches("**/"));
                 globs.push(format!("{anywhere}/**"));
                 globs.push(anywhere);
@@ -194,7 +200,12 @@ fn with_literal_brackets(glob: &str) -> String {
         let literal = escaped(brackets, &['[', ']', '{', '}', ',']);
         let is_class = !before.ends_with('\\') && GlobBuilder::new(brackets).build().is_ok();
         reading += before.trim_end_matches('\\');
-        if is_class && brackets.matches('[').count() == 1 {
+        let members = &brackets[1..brackets.len() - 1];
+        if !members.is_ascii() && members.chars().all(char::is_alphanumeric) {
+            // globset's classes take one byte, and not one character.
+            let each: String = members.nfc().map(|member| format!("{member},")).collect();
+            reading += &format!("{{{each}{literal}}}");
+        } else if is_class && brackets.matches('[').count() == 1 {
             reading += &format!("{{{brackets},{literal}}}");
         } else {
             reading += &literal;
@@ -227,6 +238,8 @@ mod tests {
             ("[user-id].vue", "pages/[user-id].vue", "pages/u.vue"),
             ("[[...slug]]/*", "[[...slug]]/page.tsx", "s/page.tsx"),
             ("[ab].txt", "b.txt", "c.txt"),
+            ("[日月].txt", "月.txt", "火.txt"),
+            ("x2.txt", "x２.txt", "x².txt"),
             ("\\[x\\].txt", "[x].txt", "x.txt"),
             ("*.ts,*.tsx", "src/a.tsx", "src/a.js"),
             ("*.ts, *.{md,txt}", "a.txt", "a.js"),

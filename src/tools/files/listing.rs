@@ -93,7 +93,7 @@ impl Listing {
 
     /// For an empty result: says if the glob matches no file, and names one that it nearly matches.
     pub(super) fn explain_glob(&self, call: &Call, glob: &PathGlob) -> Option<String> {
-        let near = self.first_file(call, &glob.loosened()?)?;
+        let near = self.first_file(call, &glob.loosened(&self.start.file_name())?)?;
         Some(format!(
             "The glob matches no file, but {} comes close. Case counts, a glob with \"/\" is \
              matched from path on, and commas separate globs.",

@@ -6,6 +6,15 @@ use unicode_normalization::UnicodeNormalization;
 use crate::contract::{ErrorCode, Result, look_alikes, text};
 
 const MAX_QUERY_BYTES: usize = 8192;
+/// Text that is copied out of a PDF keeps these. The longer come first.
+const LIGATURES: [(&str, &str); 6] = [
+    ("ffi", "ﬃ"),
+    ("ffl", "ﬄ"),
+    ("ff", "ﬀ"),
+    ("fi", "ﬁ"),
+    ("fl", "ﬂ"),
+    ("...", "…"),
+];
 
 pub(super) struct Query {
     pub text: String,
@@ -50,12 +59,13 @@ impl Query {
         if !self.text.chars().any(char::is_alphanumeric) {
             return vec![regex::escape(&self.text)];
         }
-        // An accent can be one character or two, and files from a Mac often have the second form.
-        let mut forms = vec![
-            self.text.clone(),
-            self.text.nfc().collect(),
-            self.text.nfd().collect(),
-        ];
+        let plain = look_alikes::plain(&self.text);
+        let typeset = LIGATURES
+            .iter()
+            .fold(plain.to_string(), |text, (letters, ligature)| {
+                text.replace(letters, ligature)
+            });
+        let mut forms = vec![self.text.clone(), plain.into_owned(), typeset];
         forms.dedup();
         forms
             .iter()
@@ -97,8 +107,18 @@ impl Query {
 }
 
 fn or_look_alike(character: char) -> String {
-    match look_alikes::group_of(character) {
-        Some((plain, others)) => format!("[{}{others}]", regex::escape(&plain.to_string())),
-        None => regex::escape(&character.to_string()),
+    /// From a sign of ASCII to its wide form, as Chinese and Japanese have it.
+    const TO_FULL_WIDTH: u32 = 0xfee0;
+    let itself = regex::escape(&character.to_string());
+    // An accent can be one character or two, and files from a Mac often have the second form.
+    let decomposed: String = character.nfd().collect();
+    if let Some((plain, others)) = look_alikes::group_of(character) {
+        format!("[{}{others}]", regex::escape(&plain.to_string()))
+    } else if "()[]{},:;!?".contains(character) {
+        format!("[{itself}\\u{:04x}]", u32::from(character) + TO_FULL_WIDTH)
+    } else if !decomposed.starts_with(character) {
+        format!("(?:{itself}|{})", regex::escape(&decomposed))
+    } else {
+        itself
     }
 }

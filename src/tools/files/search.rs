@@ -1,6 +1,9 @@
 //! `search`
 
+use std::fs::File;
 use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
 
 use grep_matcher::{LineTerminator, Matcher};
 use grep_regex::RegexMatcher;
@@ -247,6 +250,10 @@ impl Collector<'_> {
         let Ok(open) = self.entry.open() else {
             return self.findings.skip(Skip::Unreadable);
         };
+        // A PDF need not hold a zero byte.
+        if is_pdf(self.entry.path, &open.file) {
+            return self.findings.skip(Skip::Binary);
+        }
         // Knowing the size saves the last read of each file, which would only find its end.
         let reader = UntilDeadline(open.file.take(open.stamp.size()), walk);
         let result = searcher.search_reader(self.matcher, reader, &mut self);
@@ -266,6 +273,14 @@ impl Collector<'_> {
             self.findings.push(line, found, bytes)
         })
     }
+}
+
+fn is_pdf(path: &Path, file: &File) -> bool {
+    let is_named_so = path
+        .extension()
+        .is_some_and(|it| it.eq_ignore_ascii_case("pdf"));
+    let mut start = [0; 5];
+    is_named_so && file.read_exact_at(&mut start, 0).is_ok() && start == *b"%PDF-"
 }
 
 impl Sink for Collector<'_> {

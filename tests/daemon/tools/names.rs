@@ -106,6 +106,33 @@ fn globs_take_brackets_and_commas_and_explain_a_near_miss() {
         }
     }
     assert_has(&search("*.py")["note"], "matches no file");
+    let repeated = json!({"pattern": "lib/*.ts", "path": "lib"});
+    assert_has(&booth.agent.run("search_files", repeated)["note"], "a.ts");
+}
+
+#[test]
+fn a_query_finds_the_other_unicode_forms_of_its_text() {
+    let booth = Booth::start();
+    for (text, query) in [
+        ("ﬁnal oﬃce", "final office"),
+        ("項目（1），2", "項目(1),2"),
+        ("item (1)", "item （1）"),
+        ("wait… ok", "wait... ok"),
+        ("cafe\u{301} na\u{ef}ve", "caf\u{e9} nai\u{308}ve"),
+    ] {
+        booth.write("a.txt", text);
+        let output = booth.agent.run("search", json!({"query": query}));
+        assert_eq!(output["matches"][0]["text"], text);
+    }
+}
+
+#[test]
+fn a_pdf_with_no_zero_byte_is_counted_as_binary() {
+    let booth = Booth::start();
+    booth.write("a.pdf", crate::documents::make::pdf_of_sentences(1));
+    let output = booth.agent.run("search", json!({"query": "Font"}));
+    assert_eq!(output["binary_files"], 1);
+    assert_has(&output["note"], "read_file");
 }
 
 #[test]

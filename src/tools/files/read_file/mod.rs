@@ -232,6 +232,9 @@ fn read(
         return Err(too_large(&workspace.root, path, output.size, advice));
     }
     output.add_lines(&lines, input, input.cursor(), call.output_budget())?;
+    if output.size == 0 && Signature::is_named_as_document(&name) {
+        output.add_note("The file is empty, so it is no document. Ask the user for another copy.");
+    }
     if is_whole && output.truncated && in_source.is_some() {
         output.add_note("This is the file's source. Set as_text for a shorter, readable form.");
     }

@@ -18,6 +18,7 @@ from samples import last_words, write_pdf, write_xlsx
 
 
 def read_ours(server: Server, name: str) -> str:
+    server.connection.close()
     output = server.call("read_file", path=name, as_text=True)
     parts = [output["content"]]
     while output["truncated"]:
@@ -27,6 +28,8 @@ def read_ours(server: Server, name: str) -> str:
 
 
 def read_theirs(server: Server, name: str) -> str:
+    # It drops its connection after some refusals, so on both sides each file gets a new one.
+    server.connection.close()
     return str(server.ask(f"/files/read?path={quote(name)}")["content"])
 
 

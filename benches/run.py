@@ -155,10 +155,13 @@ def main() -> None:
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tree", type=Path, required=True, help="a tree of about 20,000 files of Rust source")
-    parser.add_argument("--documents", type=Path, required=True, help="a folder of PDF and Office files")
+    parser.add_argument("--documents", type=Path, help="a folder of PDF and Office files")
     parser.add_argument("--only", choices=parts, action="append")
     options = parser.parse_args()
     for name in options.only or parts:
+        if name == "documents" and not options.documents:
+            print("\nReading documents is left out, since --documents is not given.")
+            continue
         with tempfile.TemporaryDirectory(dir=Path(__file__).parent.parent / "target") as folder:
             scratch = Path(folder).resolve()
             (scratch / "workspace").mkdir()

@@ -3,6 +3,7 @@
 //! [`convert`] runs parsers on bytes from anyone, so only the helper process calls it, with no
 //! files, no network, and caps on memory and time. The daemon uses the types, and [`Signature`].
 
+mod binary;
 mod format;
 mod html;
 mod job;

@@ -67,6 +67,10 @@ impl<'a> Output<'a> {
     }
 }
 
+pub(super) fn on_one_line(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
 /// A row of a table. The cells are not padded, since one long cell would lengthen every row.
 pub(super) fn table_row(cells: &[String]) -> String {
     let mut row = String::from("|");

@@ -142,9 +142,14 @@ pub(super) fn with_entries(
     Ok(copy.finish()?.into_inner())
 }
 
-/// Whether an OpenDocument file is under a password.
-pub(super) fn has_encrypted_entries(package: &mut Package<'_>) -> bool {
-    text_of(package, "META-INF/manifest.xml").is_ok_and(|xml| xml.contains(":encryption-data"))
+/// Refuses an OpenDocument file that is under a password.
+pub(super) fn open_odf(bytes: &[u8]) -> Result<Package<'_>> {
+    let mut package = open(bytes)?;
+    let manifest = text_of(&mut package, "META-INF/manifest.xml");
+    if manifest.is_ok_and(|xml| xml.contains(":encryption-data")) {
+        return Err(Failure::Password);
+    }
+    Ok(package)
 }
 
 /// A stream of a compound file.

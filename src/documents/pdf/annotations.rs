@@ -5,12 +5,14 @@ use hayro::hayro_syntax::object::{self, Array, Dict, Name, Object};
 use hayro::hayro_syntax::page::Page;
 use hayro::kurbo::Rect;
 
+use crate::documents::output::on_one_line;
+
 /// The flags Hidden and NoView.
 const NOT_SHOWN: u32 = 0b10_0010;
 const PUSH_BUTTON: u32 = 1 << 16;
 /// A field's parents could form a circle.
 const MAX_PARENTS: usize = 16;
-pub(super) const EMPTY_BOX: &str = "☐";
+const EMPTY_BOX: &str = "☐";
 
 /// Text that belongs at a place on the page.
 pub(super) struct Entry {
@@ -93,6 +95,5 @@ fn text_of(string: object::String<'_>) -> Option<String> {
         breaks.for_each(|byte| *byte = b' ');
     }
     let text = lopdf::decode_text_string(&lopdf::Object::string_literal(bytes)).ok()?;
-    let words: Vec<_> = text.split_whitespace().collect();
-    (!words.is_empty()).then(|| words.join(" "))
+    Some(on_one_line(&text)).filter(|text| !text.is_empty())
 }

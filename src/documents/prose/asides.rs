@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use crate::documents::output::on_one_line;
+
 #[derive(Default)]
 pub(super) struct Asides {
     /// Each paragraph of the headers and footers.
@@ -45,8 +47,4 @@ fn section(title: &str, blocks: impl Iterator<Item = String>) -> String {
         return blocks;
     }
     format!("\n<!-- {title} -->\n{blocks}")
-}
-
-fn on_one_line(text: &str) -> String {
-    text.split_whitespace().collect::<Vec<_>>().join(" ")
 }

@@ -5,6 +5,7 @@
 
 use std::io::{Cursor, Write};
 
+use crate::documents::binary::u32_at;
 use crate::documents::job::Result;
 use crate::documents::package;
 
@@ -14,8 +15,8 @@ const PAGE_BYTES: usize = 512;
 /// Places in the FIB.
 const FLAGS: usize = 0x0a;
 const PLC_BTE_CHPX: usize = 0xfa;
-const IS_ENCRYPTED: usize = 0x0100;
-const USES_TABLE_1: usize = 0x0200;
+const IS_ENCRYPTED: u32 = 0x0100;
+const USES_TABLE_1: u32 = 0x0200;
 
 const DELETED: u16 = 0x0800;
 const ITALIC: u16 = 0x0836;
@@ -42,25 +43,21 @@ pub(super) fn prepare(bytes: Vec<u8>) -> Result<Vec<u8>> {
     Ok(file.into_inner().into_inner())
 }
 
-fn number_at(bytes: &[u8], offset: usize) -> Option<usize> {
-    Some(u32::from_le_bytes(*bytes.get(offset..)?.first_chunk()?) as usize)
-}
-
 /// The numbers of the `ChpxFkp` pages.
 fn pages_of_properties(file: &[u8], stream: &[u8]) -> Option<Vec<usize>> {
-    let flags = number_at(stream, FLAGS).filter(|flags| flags & IS_ENCRYPTED == 0)?;
+    let flags = u32_at(stream, FLAGS).filter(|flags| flags & IS_ENCRYPTED == 0)?;
     let name = if flags & USES_TABLE_1 == 0 {
         "0Table"
     } else {
         "1Table"
     };
     let table = package::stream_of(file, name).ok()?;
-    let start = number_at(stream, PLC_BTE_CHPX)?;
-    let length = number_at(stream, PLC_BTE_CHPX + 4)?;
+    let start = u32_at(stream, PLC_BTE_CHPX)? as usize;
+    let length = u32_at(stream, PLC_BTE_CHPX + 4)? as usize;
     let list = table.get(start..)?.get(..length)?;
     // The list has the bounds of all pages, and then their numbers.
     let count = length.checked_sub(4)? / 8;
-    let number = |index| Some(number_at(list, 4 * (count + 1 + index))? & 0x3f_ffff);
+    let number = |index| Some(u32_at(list, 4 * (count + 1 + index))? as usize & 0x3f_ffff);
     (0..count).map(number).collect()
 }
 

@@ -7,17 +7,14 @@ use quick_xml::events::{BytesText, Event};
 
 use super::asides::{Asides, Comment};
 use crate::documents::job::Result;
+use crate::documents::package;
 use crate::documents::superscript::raised;
 use crate::documents::xml::{self, attribute};
-use crate::documents::{Failure, package};
 
 const CONTENT: &str = "content.xml";
 
 pub(super) fn prepare(bytes: &[u8]) -> Result<(Vec<u8>, Asides)> {
-    let mut package = package::open(bytes)?;
-    if package::has_encrypted_entries(&mut package) {
-        return Err(Failure::Password);
-    }
+    let mut package = package::open_odf(bytes)?;
     let styles = package::text_of(&mut package, "styles.xml").unwrap_or_default();
     let mut asides = Asides {
         margins: margins(&styles).unwrap_or_default(),

@@ -14,10 +14,7 @@ use crate::documents::xml::{attribute, push_reference};
 use crate::documents::{Failure, package};
 
 pub(super) fn convert(bytes: &[u8], output: &mut Output<'_>) -> Result<()> {
-    let mut package = package::open(bytes)?;
-    if package::has_encrypted_entries(&mut package) {
-        return Err(Failure::Password);
-    }
+    let mut package = package::open_odf(bytes)?;
     let mut reader = Reader::from_reader(BufReader::new(package.by_name("content.xml")?));
     reader.config_mut().expand_empty_elements = true;
     let mut buffer = Vec::new();

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::value::NumberStyle;
+use crate::documents::binary::{u16_at, u32_at};
 use crate::documents::package;
 
 const FORMULA: u16 = 0x0006;
@@ -26,11 +27,9 @@ pub(super) fn number_styles(bytes: &[u8]) -> NumberStyles {
     let mut sheet_offsets = Vec::new();
     for (kind, body) in records(&stream) {
         match kind {
-            FORMAT => formats.extend(number_at(body, 0).zip(style_of_format(body))),
-            XF => format_of_xf.push(number_at(body, 2).unwrap_or_default()),
-            BOUND_SHEET => {
-                sheet_offsets.extend(body.first_chunk().copied().map(u32::from_le_bytes))
-            }
+            FORMAT => formats.extend(u16_at(body, 0).zip(style_of_format(body))),
+            XF => format_of_xf.push(u16_at(body, 2).unwrap_or_default()),
+            BOUND_SHEET => sheet_offsets.extend(u32_at(body, 0)),
             _ => {}
         }
     }
@@ -52,16 +51,12 @@ pub(super) fn number_styles(bytes: &[u8]) -> NumberStyles {
 /// Each with its kind, up to the end of the substream.
 fn records(mut rest: &[u8]) -> impl Iterator<Item = (u16, &[u8])> {
     std::iter::from_fn(move || {
-        let kind = number_at(rest, 0).filter(|kind| *kind != EOF)?;
-        let length = usize::from(number_at(rest, 2)?);
+        let kind = u16_at(rest, 0).filter(|kind| *kind != EOF)?;
+        let length = usize::from(u16_at(rest, 2)?);
         let (body, after) = rest[4..].split_at_checked(length)?;
         rest = after;
         Some((kind, body))
     })
-}
-
-fn number_at(bytes: &[u8], offset: usize) -> Option<u16> {
-    Some(u16::from_le_bytes(*bytes.get(offset..)?.first_chunk()?))
 }
 
 fn style_of_format(body: &[u8]) -> Option<NumberStyle> {
@@ -82,8 +77,8 @@ fn number_cells(kind: u16, body: &[u8]) -> impl Iterator<Item = ((u32, u32), u16
         _ => 0,
     };
     (0..count).filter_map(move |index| {
-        let row = u32::from(number_at(body, 0)?);
-        let column = u32::from(number_at(body, 2)?) + index as u32;
-        Some(((row, column), number_at(body, 4 + 6 * index)?))
+        let row = u32::from(u16_at(body, 0)?);
+        let column = u32::from(u16_at(body, 2)?) + index as u32;
+        Some(((row, column), u16_at(body, 4 + 6 * index)?))
     })
 }

@@ -5,15 +5,12 @@ use quick_xml::events::Event;
 
 use super::{Mark, Marked};
 use crate::documents::job::Result;
-use crate::documents::{Failure, package, xml};
+use crate::documents::{package, xml};
 
 const CONTENT: &str = "content.xml";
 
 pub(super) fn mark(bytes: &[u8], mark: &Mark) -> Result<Marked> {
-    let mut package = package::open(bytes)?;
-    if package::has_encrypted_entries(&mut package) {
-        return Err(Failure::Password);
-    }
+    let mut package = package::open_odf(bytes)?;
     let content = package::text_of(&mut package, CONTENT)?;
     let mut reader = xml::reader(&content);
     let mut writer = Writer::new(Vec::new());

@@ -8,8 +8,9 @@ mod tables;
 
 use std::io::{Cursor, Write};
 
-use self::record::{HEADER_BYTES, Record, number_at};
+use self::record::{HEADER_BYTES, Record};
 use super::{Mark, Marked};
+use crate::documents::binary::u32_at;
 use crate::documents::job::Result;
 use crate::documents::{Failure, package};
 
@@ -25,7 +26,7 @@ const OTHER_TEXT: u32 = 4;
 
 pub(super) fn mark(bytes: Vec<u8>, mark: &Mark) -> Result<Marked> {
     let current_user = package::stream_of(&bytes, "Current User").unwrap_or_default();
-    if number_at(&current_user, 12) == Some(ENCRYPTED_TOKEN) {
+    if u32_at(&current_user, 12) == Some(ENCRYPTED_TOKEN) {
         return Err(Failure::Password);
     }
     let mut stream = package::stream_of(&bytes, STREAM)?;
@@ -47,8 +48,8 @@ pub(super) fn mark(bytes: Vec<u8>, mark: &Mark) -> Result<Marked> {
 
 /// Gives the number of slides.
 fn mark_stream(stream: &mut Vec<u8>, current_user: &[u8], mark: &Mark) -> Option<usize> {
-    let entry = directory_entry_of_document(stream, number_at(current_user, 16)? as usize)?;
-    let document = Record::at(stream, number_at(stream, entry)? as usize)?;
+    let entry = directory_entry_of_document(stream, u32_at(current_user, 16)? as usize)?;
+    let document = Record::at(stream, u32_at(stream, entry)? as usize)?;
     let mut slides = 0;
     let mut children = Vec::new();
     for child in document.children() {
@@ -91,13 +92,13 @@ fn append_text(text: &str, bytes: &mut Vec<u8>) {
 /// Where the newest offset of the `DocumentContainer` is stored. Each save adds a `UserEditAtom`
 /// with a directory of what it changed.
 fn directory_entry_of_document(stream: &[u8], mut edit_offset: usize) -> Option<usize> {
-    let document_id = number_at(Record::at(stream, edit_offset)?.body, 16)?;
+    let document_id = u32_at(Record::at(stream, edit_offset)?.body, 16)?;
     loop {
         let edit = Record::at(stream, edit_offset)?.body;
-        let directory_offset = number_at(edit, 12)? as usize;
+        let directory_offset = u32_at(edit, 12)? as usize;
         let directory = Record::at(stream, directory_offset)?.body;
         let mut position = 0;
-        while let Some(run) = number_at(directory, position) {
+        while let Some(run) = u32_at(directory, position) {
             let first_id = run & 0xf_ffff;
             let count = run >> 20;
             if (first_id..first_id + count).contains(&document_id) {
@@ -106,7 +107,7 @@ fn directory_entry_of_document(stream: &[u8], mut edit_offset: usize) -> Option<
             }
             position += 4 * (1 + count as usize);
         }
-        let earlier = number_at(edit, 8)? as usize;
+        let earlier = u32_at(edit, 8)? as usize;
         if earlier == 0 || earlier >= edit_offset {
             return None;
         }

@@ -1,5 +1,7 @@
 //! The records that a binary `.ppt` file is made of.
 
+use crate::documents::binary::u32_at;
+
 pub(super) const HEADER_BYTES: usize = 8;
 
 #[derive(Clone, Copy)]
@@ -12,8 +14,8 @@ pub(super) struct Record<'a> {
 
 impl<'a> Record<'a> {
     pub(super) fn at(bytes: &'a [u8], offset: usize) -> Option<Self> {
-        let header = number_at(bytes, offset)?;
-        let length = number_at(bytes, offset + 4)? as usize;
+        let header = u32_at(bytes, offset)?;
+        let length = u32_at(bytes, offset + 4)? as usize;
         Some(Self {
             options: header as u16,
             kind: (header >> 16) as u16,
@@ -52,8 +54,4 @@ impl<'a> Record<'a> {
         bytes.extend((self.body.len() as u32).to_le_bytes());
         bytes.extend(self.body);
     }
-}
-
-pub(super) fn number_at(bytes: &[u8], offset: usize) -> Option<u32> {
-    Some(u32::from_le_bytes(*bytes.get(offset..)?.first_chunk()?))
 }

@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 
 use encoding_rs::UTF_16LE;
 
-use super::record::{HEADER_BYTES, Record, number_at};
+use super::record::{HEADER_BYTES, Record};
 use super::{TEXT_BYTES_ATOM, append_text};
+use crate::documents::binary::u32_at;
 use crate::documents::output;
 use crate::documents::slides::Mark;
 
@@ -83,7 +84,7 @@ fn markdown_of(group: Record<'_>) -> String {
 /// `None` for the table's rules, which have no area.
 fn cell_of(shape: Record<'_>) -> Option<Cell> {
     let anchor = shape.child(CHILD_ANCHOR)?.body;
-    let edge = |index: usize| number_at(anchor, 4 * index).map(u32::cast_signed);
+    let edge = |index: usize| u32_at(anchor, 4 * index).map(u32::cast_signed);
     let left = edge(0)?;
     let top = edge(1)?;
     if edge(2)? == left || edge(3)? == top {

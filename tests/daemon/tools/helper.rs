@@ -50,20 +50,11 @@ fn one_helper_serves_commands_in_turn_and_keeps_nothing_of_them() {
         b"toolbooth-helper\0"
     );
 
-    let has_ended = |pid: i32| {
-        !fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
-    };
-    let signal =
-        |pid, signal| rustix::process::kill_process(Pid::from_raw(pid).unwrap(), signal).unwrap();
-    signal(kept, Signal::STOP);
-    let kept = spare();
-    signal(kept, Signal::KILL);
-    eventually("it is dead", || has_ended(kept).then_some(()));
+    rustix::process::kill_process(Pid::from_raw(kept).unwrap(), Signal::STOP).unwrap();
+    kill(spare());
     let next = spare();
     booth.crash();
-    eventually("the spare ends with the daemon", || {
-        has_ended(next).then_some(())
-    });
+    wait_until("the spare ends with the daemon", || !is_alive(next));
 }
 
 #[test]

@@ -12,7 +12,7 @@ use axum::response::{IntoResponse, Response};
 use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 use url::Url;
 
-use super::Problem;
+use super::{CALL_ID_HEADER, Problem};
 use crate::config::ServerSettings;
 use crate::contract::{ErrorCode, Result, text};
 
@@ -69,7 +69,7 @@ impl Gate {
                 header::CONTENT_DISPOSITION,
                 header::CONTENT_RANGE,
                 header::ETAG,
-                header::HeaderName::from_static("toolbooth-call-id"),
+                CALL_ID_HEADER,
             ])
             .max_age(Duration::from_secs(600))
     }

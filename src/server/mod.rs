@@ -15,6 +15,7 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::{MatchedPath, Request};
+use axum::http::HeaderName;
 use axum::response::IntoResponse;
 pub(crate) use listener::Listener;
 pub(crate) use problem::Problem;
@@ -33,6 +34,9 @@ use crate::contract::{ErrorCode, ToolError};
 use crate::registry::Registry;
 use crate::sandbox::files::Root;
 use crate::tools::{Reviewer, Runner, Uploads, Workspace};
+
+/// Names the call in the log, where the reply is a file's raw bytes.
+const CALL_ID_HEADER: HeaderName = HeaderName::from_static("toolbooth-call-id");
 
 /// What every handler has.
 pub(crate) type App = Arc<Shared>;

@@ -19,7 +19,7 @@ use crate::server::auth::Caller;
 use crate::server::extract::Segment;
 use crate::server::problem::Result;
 use crate::server::routes::tools::call;
-use crate::server::{App, Problem, disposition};
+use crate::server::{App, CALL_ID_HEADER, Problem, disposition};
 use crate::tools::Downloaded;
 
 /// Download a file
@@ -105,7 +105,7 @@ pub(crate) async fn download_file(
         )
         .header(header::ACCEPT_RANGES, "bytes")
         .header(header::ETAG, tag)
-        .header("toolbooth-call-id", reply.call_id.to_string());
+        .header(CALL_ID_HEADER, reply.call_id.to_string());
     if range.is_some() {
         response = response.status(StatusCode::PARTIAL_CONTENT).header(
             header::CONTENT_RANGE,

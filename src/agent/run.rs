@@ -51,6 +51,9 @@ pub(crate) struct RunOutcome {
     /// What the operator must decide, with `needs_approval`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approval_id: Option<String>,
+    /// A link to that card in the console.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval_url: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -141,6 +144,7 @@ impl Agent {
                 iterations: 0,
                 termination: Termination::Failed,
                 approval_id: None,
+                approval_url: None,
             };
             let watch = async {
                 tokio::select! { () = events.closed() => {}, () = context.token.ended() => {} }
@@ -292,7 +296,8 @@ impl Run<'_> {
         self.outcome.tool_calls.push(made);
         match &reply.result {
             Err(error) if error.code == ErrorCode::ApprovalRequired => {
-                self.outcome.approval_id.clone_from(&error.approval_id)
+                self.outcome.approval_id.clone_from(&error.approval_id);
+                self.outcome.approval_url.clone_from(&error.approval_url);
             }
             _ => self.conversation.add_result(call, reply),
         }

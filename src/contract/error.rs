@@ -88,6 +88,7 @@ impl ErrorCode {
             code: self,
             detail: detail.into(),
             approval_id: None,
+            approval_url: None,
             retry_after: None,
         }
     }
@@ -107,6 +108,9 @@ pub struct ToolError {
     pub(crate) detail: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) approval_id: Option<String>,
+    /// Opens the waiting call's card in the console.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) approval_url: Option<String>,
     #[serde(skip)]
     pub(crate) retry_after: Option<Duration>,
 }

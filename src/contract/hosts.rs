@@ -51,6 +51,7 @@ pub(crate) enum HostVerdict {
 /// A request for a host, which the operator may decide after its connection was refused.
 pub(crate) trait HostApproval: Send + Sync {
     fn id(&self) -> &str;
+    fn url(&self) -> &str;
     fn status(&self) -> ApprovalStatus;
 }
 

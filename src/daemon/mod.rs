@@ -171,6 +171,7 @@ impl DaemonBuilder {
             secrets,
             policy,
             root.path(),
+            public_url,
         )?);
         registry.load_lasting_grants().await?;
         for (author, paths) in cut_short {
@@ -192,7 +193,7 @@ impl DaemonBuilder {
             certificate: listener.certificate.map(|hash| hash.to_string()),
             sandbox: Some(checkup::report_on(&runner.sandbox, &settings)),
         })?;
-        notifier::start(&settings.approvals, &registry, root.path(), public_url);
+        notifier::start(&settings.approvals, &registry, root.path());
         let router = server::router(
             &settings,
             Arc::clone(&registry),

@@ -18,12 +18,7 @@ use crate::upstream::Service;
 const COMMAND_TIME: Duration = Duration::from_secs(30);
 const AT_ONCE: usize = 8;
 
-pub(super) fn start(
-    settings: &ApprovalSettings,
-    registry: &Registry,
-    workspace: &Path,
-    public_url: &str,
-) {
+pub(super) fn start(settings: &ApprovalSettings, registry: &Registry, workspace: &Path) {
     if settings.notify_url.is_none() && settings.notify_command.is_none() {
         return;
     }
@@ -33,7 +28,6 @@ pub(super) fn start(
         }),
         command: settings.notify_command.clone(),
         workspace: workspace.to_owned(),
-        public_url: public_url.to_owned(),
     });
     let (mut requests, watching) = (
         registry.events.subscribe_to_requests(),
@@ -70,7 +64,6 @@ struct Notifier {
     hook: Option<Service>,
     command: Option<HostCommand>,
     workspace: std::path::PathBuf,
-    public_url: String,
 }
 
 impl Notifier {
@@ -84,7 +77,7 @@ impl Notifier {
             )
         };
         let (id, tool, token) = (field("/id"), field("/tool"), field("/token"));
-        let url = format!("{}/#approval={id}", self.public_url);
+        let url = field("/approval_url");
         // Chat services read `text` as markup, so nothing in it comes from the agent.
         let notice = json!({
             "type": "approval_requested", "text": format!("{token} asks to run {tool}: {url}"), "url": url,

@@ -56,6 +56,8 @@ pub(crate) enum Decision {
 #[derive(Debug)]
 pub(crate) struct Ticket {
     pub id: String,
+    /// Opens its card in the console, for an operator who is signed in there.
+    pub url: String,
     pub request: ApprovalRequest,
     pub requested: Time,
     pub expires: Time,
@@ -117,12 +119,14 @@ struct Slot {
 #[derive(Debug)]
 pub(crate) struct Approvals {
     settings: ApprovalSettings,
+    public_url: String,
     slots: Mutex<Vec<Slot>>,
 }
 
 impl Approvals {
-    pub(crate) fn new(settings: &ApprovalSettings) -> Self {
+    pub(crate) fn new(settings: &ApprovalSettings, public_url: &str) -> Self {
         Self {
+            public_url: public_url.to_owned(),
             settings: settings.clone(),
             slots: Mutex::default(),
         }
@@ -157,8 +161,10 @@ impl Approvals {
             slots.remove(oldest_closed);
         }
         let requested = Time::now();
+        let id = random_id("apr");
         let ticket = Arc::new(Ticket {
-            id: random_id("apr"),
+            url: format!("{}/#approval={id}", self.public_url),
+            id,
             request,
             requested,
             expires: requested.plus(Duration::from_secs(self.settings.expire_secs.get().into())),

@@ -187,21 +187,7 @@ impl Attempt {
         }
         let refusal = match ticket.decision() {
             decision @ (Decision::Approved | Decision::Granted) => return Ok(decision),
-            Decision::Pending => {
-                let next = if self.may_resume() && !ticket.request.is_download() {
-                    &format!("call resume_call with approval_id \"{id}\" or ")
-                } else {
-                    ""
-                };
-                let mut detail = format!(
-                    "{} needs the operator's approval ({id}), and nothing has been done yet. Tell the user, then {next}send the same call again.",
-                    ticket.request.tool
-                );
-                if ticket.request.lacks_room {
-                    detail = format!("{detail} {NO_ROOM}");
-                }
-                ErrorCode::ApprovalRequired.with(detail)
-            }
+            Decision::Pending => self.approval_required(ticket),
             Decision::Denied(reason) => {
                 let reason = reason
                     .map(|reason| format!(" The reason given: {reason}"))
@@ -221,6 +207,34 @@ impl Attempt {
             approval_id: Some(id.clone()),
             ..refusal
         })
+    }
+
+    fn approval_required(&self, ticket: &Ticket) -> ToolError {
+        let Ticket {
+            id, url, request, ..
+        } = ticket;
+        let advice = match self.context.origin {
+            Origin::OpenWebuiPage => format!("Decide at {url} , and then try again."),
+            Origin::Api if self.may_resume() && !request.is_download() => format!(
+                "Give the user this link to decide: {url} . \
+                 Then call resume_call with approval_id \"{id}\" or send the same call again."
+            ),
+            // Open WebUI refreshes its sidebar by the tool's name, which resume_call would hide.
+            Origin::Api | Origin::OpenWebuiModel => {
+                format!("Give the user this link to decide: {url} . Then send the same call again.")
+            }
+        };
+        let mut detail = format!(
+            "{} needs the operator's approval ({id}), and nothing has been done yet. {advice}",
+            request.tool
+        );
+        if request.lacks_room {
+            detail = format!("{detail} {NO_ROOM}");
+        }
+        ToolError {
+            approval_url: Some(url.clone()),
+            ..ErrorCode::ApprovalRequired.with(detail)
+        }
     }
 
     fn spend(&mut self, ticket: &Ticket) -> Result<()> {
@@ -297,6 +311,7 @@ impl Registry {
                     ..approval
                 });
                 event["approval_id"] = ticket.id.as_str().into();
+                event["approval_url"] = ticket.url.as_str().into();
                 event
             });
     }

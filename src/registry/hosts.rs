@@ -260,6 +260,10 @@ impl HostApproval for Ticket {
         &self.id
     }
 
+    fn url(&self) -> &str {
+        &self.url
+    }
+
     fn status(&self) -> ApprovalStatus {
         match self.decision() {
             Decision::Pending => ApprovalStatus::Pending,
@@ -300,9 +304,17 @@ impl Attempt {
                             If the command has failed, send exactly the same command again.";
                 return Ok(json!({"host": host, "allowed": true, "note": note}));
             }
-            ApprovalStatus::Pending => ErrorCode::ApprovalRequired.with(format!(
-                "The operator has not decided on {host} yet ({id}). Tell the user, then call resume_call again."
-            )),
+            ApprovalStatus::Pending => {
+                let detail = format!(
+                    "The operator has not decided on {host} yet ({id}). \
+                     Give the user this link to decide: {} . Then call resume_call again.",
+                    ticket.url
+                );
+                ToolError {
+                    approval_url: Some(ticket.url.clone()),
+                    ..ErrorCode::ApprovalRequired.with(detail)
+                }
+            }
             ApprovalStatus::Denied(reason) => {
                 ErrorCode::ApprovalDenied.with(denied_host_note(host, reason.as_deref()))
             }

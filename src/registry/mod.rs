@@ -117,6 +117,7 @@ impl Registry {
         secrets: Secrets,
         policy: Policy,
         workspace: &Path,
+        public_url: &str,
     ) -> Result<Self, SettingsError> {
         let stopping = CancellationToken::new();
         let registry = Self {
@@ -130,7 +131,7 @@ impl Registry {
             scope: Scope::new(policy),
             rate: RateGuard::new(&settings.limits),
             loops: LoopGuard::new(settings.limits.repeat_limit.get()),
-            approvals: Approvals::new(&settings.approvals),
+            approvals: Approvals::new(&settings.approvals, public_url),
             grants: Grants::default(),
             secrets,
             keys_in_use: retries::KeysInUse::default(),

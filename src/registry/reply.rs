@@ -48,7 +48,8 @@ impl Reply {
         media.into_iter().flatten().filter_map(image).collect()
     }
 
-    /// Text as it is, and anything else as JSON. A failure is `{"error": code, "detail", "approval_id"}`.
+    /// Text as it is, and anything else as JSON. A failure is
+    /// `{"error": code, "detail", "approval_id", "approval_url"}`.
     pub(crate) fn for_model(&self) -> String {
         match &self.result {
             Ok(Value::String(text)) => text.clone(),
@@ -57,6 +58,9 @@ impl Reply {
                 let mut failure = json!({"error": error.code, "detail": error.detail});
                 if let Some(id) = &error.approval_id {
                     failure["approval_id"] = id.as_str().into();
+                }
+                if let Some(url) = &error.approval_url {
+                    failure["approval_url"] = url.as_str().into();
                 }
                 failure.to_string()
             }

@@ -119,7 +119,7 @@ impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_prompts().enable_resources().enable_tools().build())
             .with_server_info(Implementation::new("toolbooth", env!("CARGO_PKG_VERSION")))
-            .with_instructions("Tools on the user's own machine. Paths are relative to the workspace. If a call needs approval, tell the user, then call resume_call.")
+            .with_instructions("Tools on the user's own machine. Paths are relative to the workspace. If a call needs approval, give the user its approval_url, then call resume_call.")
     }
 
     async fn list_tools(

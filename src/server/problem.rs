@@ -26,6 +26,9 @@ pub(crate) struct Problem {
     /// What the operator decides, and what `resume_call` takes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approval_id: Option<String>,
+    /// With `approval_required`, a link to that card in the console. It holds no credential.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval_url: Option<String>,
     /// The same as the `Retry-After` header.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     retry_after_secs: Option<u32>,
@@ -68,6 +71,7 @@ impl From<ToolError> for Problem {
             code,
             detail,
             approval_id,
+            approval_url,
             retry_after,
         }: ToolError,
     ) -> Self {
@@ -81,6 +85,7 @@ impl From<ToolError> for Problem {
             detail,
             call_id: None,
             approval_id,
+            approval_url,
             retry_after_secs,
         }
         .with_status(code.http_status())

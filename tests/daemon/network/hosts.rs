@@ -27,7 +27,10 @@ fn a_new_host_is_asked_for_by_name_port_and_command_and_sees_no_connection() {
         &approval["preview"]["warnings"],
         "anything that the agent has read",
     );
-    assert_has(&command.reply()["note"], &format!("({id}). Tell the user"));
+    assert_has(
+        &command.reply()["note"],
+        &format!("({id}). Give the user this link"),
+    );
     site.assert_untouched();
 }
 

@@ -304,3 +304,26 @@ fn an_expiry_is_announced_with_its_reason_and_a_late_approval_is_refused() {
         .post(&format!("/v1/approvals/{id}/approve"), json!({}));
     assert_has(late.refused(404, "not_found"), "No call waits");
 }
+
+#[test]
+fn a_waiting_call_carries_a_link_to_its_card_and_no_credential() {
+    let booth = Booth::with("server.public_url = 'https://booth.example/tools/'");
+    let arguments = json!({"path": "a.txt", "content": "a"});
+    let waiting = booth.agent.call("write_file", arguments.clone());
+    let link = format!(
+        "https://booth.example/tools/#approval={}",
+        waiting.approval_id()
+    );
+    assert_eq!(waiting.json["approval_url"], link);
+    assert_has(
+        &waiting.json["detail"],
+        &format!("Give the user this link to decide: {link} "),
+    );
+
+    let function = json!({"name": "write_file", "arguments": arguments.to_string()});
+    let message = json!({"role": "assistant", "tool_calls": [{"id": "1", "type": "function", "function": function}]});
+    let results = booth.agent.post("/v1/tool-calls", message).body();
+    let for_model: Value =
+        serde_json::from_str(results["messages"][0]["content"].as_str().unwrap()).unwrap();
+    assert_eq!(for_model["approval_url"], link);
+}

@@ -44,9 +44,11 @@ impl Obstacle {
     pub(super) fn explained(&self, host: &str) -> String {
         match self {
             Self::Pending(approval) => format!(
-                "{host} needs the operator's approval ({}). Tell the user. resume_call with that \
-                 approval_id waits for the decision. If the command has failed, then send exactly the same command again.",
-                approval.id()
+                "{host} needs the operator's approval ({}). Give the user this link to decide: {} . \
+                 resume_call with that approval_id waits for the decision. \
+                 If the command has failed, then send exactly the same command again.",
+                approval.id(),
+                approval.url()
             ),
             Self::ApprovedLate { .. } => format!(
                 "The operator has allowed {host} since it was asked for. If the command has failed, send exactly the same command again."

@@ -6,7 +6,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 
-use super::{Call, ErrorCode, Plan, Result, Tool, ToolError, ToolSpec, schema};
+use super::{Call, ErrorCode, Plan, Result, Tool, ToolError, ToolForm, ToolSpec, schema};
 
 /// A planned call, ready to start.
 pub(crate) type Run = Box<dyn FnOnce(Call) -> BoxFuture<'static, Result<Value>> + Send>;
@@ -19,9 +19,7 @@ pub(crate) struct AnyTool {
     pub output_schema: Value,
     /// The setting that a built-in tool lacks. Such a tool is documented, but neither listed nor called.
     pub needs: Option<&'static str>,
-    /// The same tool for a route that carries a file's bytes. It shares the name, and so the scope,
-    /// the approval level and the grants.
-    pub raw_form: Option<Box<AnyTool>>,
+    pub other_forms: Vec<(ToolForm, AnyTool)>,
     planner: Box<Planner>,
 }
 
@@ -37,7 +35,7 @@ impl AnyTool {
             output_schema: schema::output_schema_of::<T::Output>(),
             spec,
             needs: None,
-            raw_form: None,
+            other_forms: Vec::new(),
             planner: Box::new(move |call, arguments| {
                 plan(Arc::clone(&tool), call, arguments).boxed()
             }),
@@ -51,11 +49,9 @@ impl AnyTool {
         }
     }
 
-    pub(crate) fn with_raw_form(self, tool: impl Tool) -> Self {
-        Self {
-            raw_form: Some(Self::new(tool).into()),
-            ..self
-        }
+    pub(crate) fn with_form(mut self, form: ToolForm, tool: impl Tool) -> Self {
+        self.other_forms.push((form, Self::new(tool)));
+        self
     }
 
     pub(crate) fn plan(

@@ -2,14 +2,39 @@
 
 use std::sync::Arc;
 
-use super::Token;
+use super::{Token, UserName};
+
+/// Which routes a call came by. In Open WebUI the person and the model share one key, so only
+/// this tells them apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+pub(crate) enum Origin {
+    Api,
+    /// The model's tools on Open WebUI's terminal connection.
+    OpenWebuiModel,
+    /// The sidebar, the dock and the shell there.
+    OpenWebuiPage,
+}
+
+impl Origin {
+    /// The `via` of a call that has an HTTP request to itself.
+    pub(crate) fn door(self) -> &'static str {
+        match self {
+            Self::Api => "rest",
+            Self::OpenWebuiModel => "open-webui",
+            Self::OpenWebuiPage => "open-webui-page",
+        }
+    }
+}
 
 /// The caller of a tool. The token sets it, and a request can only narrow it.
 #[derive(Clone, Debug)]
 pub struct ToolContext {
     pub(crate) token: Arc<Token>,
+    pub(crate) origin: Origin,
     pub(crate) working_directory: Option<String>,
     pub(crate) username: Option<String>,
+    /// By the frontend's id, which tells two users with one `username` apart.
+    pub(crate) user: Option<UserName>,
     pub(crate) session: Option<String>,
     /// The request declared itself unattended.
     pub(crate) unattended: bool,
@@ -21,8 +46,10 @@ pub struct ToolContext {
 impl ToolContext {
     pub(crate) fn of(token: Arc<Token>) -> Self {
         Self {
+            origin: Origin::Api,
             working_directory: None,
             username: token.scope.username.clone(),
+            user: None,
             session: None,
             unattended: false,
             allowed_tools: None,
@@ -55,6 +82,11 @@ impl ToolContext {
     /// Whether no person at the frontend confirms this call.
     pub fn is_autonomous(&self) -> bool {
         self.unattended || !self.token.scope.interactive
+    }
+
+    /// Whether this is the person's own act in Open WebUI, and the token trusts that.
+    pub(crate) fn acts_by_pane(&self) -> bool {
+        self.origin == Origin::OpenWebuiPage && self.token.scope.pane && !self.unattended
     }
 
     /// Whether the tool passes the allowed and disallowed lists of both the token and the request.

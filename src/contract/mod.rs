@@ -8,6 +8,7 @@ mod command_end;
 mod context;
 mod effect;
 mod error;
+mod form;
 mod hosts;
 mod id;
 pub(crate) mod json;
@@ -32,10 +33,12 @@ pub(crate) use call::{Observer, Progress};
 pub(crate) use change::{Attributes, FileTime, Gaps, Inode, Kept, Node, PackSlot, Step, raw_path};
 pub(crate) use changes::{ChangedPath, NetChange, PathChange, Refused};
 pub(crate) use command_end::{CommandEnd, JobEnd};
+pub(crate) use context::Origin;
 pub use context::ToolContext;
 pub(crate) use effect::{CommandEffect, CommandPart, Effect, GrantLimit, NetworkAccess, Preview};
 pub(crate) use error::Result;
 pub use error::{ErrorCode, ToolError};
+pub(crate) use form::ToolForm;
 pub(crate) use hosts::{
     ApprovalStatus, AskingCommand, HostApproval, HostRecord, HostVerdict, denied_host_note,
 };

@@ -99,6 +99,8 @@ pub struct ToolSpec {
     pub(crate) security: String,
     /// Serves one of the operator's routes, and is offered to no model.
     pub(crate) internal: bool,
+    /// Only the model on Open WebUI's terminal connection has it.
+    pub(crate) is_for_open_webui: bool,
     /// Replaces the schema of the input type, for tools that are declared at run time.
     pub(crate) input_schema: Option<Value>,
 }
@@ -123,6 +125,7 @@ impl ToolSpec {
             errors: Vec::new(),
             security: String::new(),
             internal: false,
+            is_for_open_webui: false,
             input_schema: None,
         }
     }
@@ -171,6 +174,13 @@ impl ToolSpec {
     pub(crate) fn only_looks(self) -> Self {
         Self {
             only_looks: true,
+            ..self
+        }
+    }
+
+    pub(crate) fn for_open_webui(self) -> Self {
+        Self {
+            is_for_open_webui: true,
             ..self
         }
     }

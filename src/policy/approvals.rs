@@ -10,7 +10,7 @@ use tokio::sync::watch;
 
 use crate::config::ApprovalSettings;
 use crate::contract::{
-    CallId, Effect, ErrorCode, Intent, Result, Time, ToolContext, json, random_id,
+    CallId, Effect, ErrorCode, Intent, Result, Time, ToolContext, ToolForm, json, random_id,
 };
 
 /// The arguments that one token may keep waiting. Six of the largest writes fit by default.
@@ -20,8 +20,7 @@ const MAX_PENDING_BYTES: usize = 64 << 20;
 pub(crate) struct ApprovalRequest {
     pub context: Arc<ToolContext>,
     pub tool: String,
-    /// The call came by a route for raw bytes.
-    pub is_raw: bool,
+    pub form: ToolForm,
     pub arguments: Arc<Value>,
     /// Equal for calls that are the same in caller, tool and arguments.
     pub call_key: Hash,
@@ -35,7 +34,7 @@ pub(crate) struct ApprovalRequest {
 impl ApprovalRequest {
     /// Only its own request can carry the file, so `resume_call` is of no use to it.
     pub(crate) fn is_download(&self) -> bool {
-        self.is_raw && !self.intent.effects.iter().any(Effect::changes_something)
+        self.form == ToolForm::Raw && !self.intent.effects.iter().any(Effect::changes_something)
     }
 }
 
@@ -206,6 +205,12 @@ impl Approvals {
             .iter_mut()
             .filter(|slot| slot.ticket.id == ticket.id)
             .for_each(|slot| slot.open = false);
+    }
+
+    /// Whether the same call, sent again, would find this ticket.
+    pub(crate) fn is_open(&self, id: &str) -> bool {
+        let slots = self.slots.lock();
+        slots.iter().any(|slot| slot.open && slot.ticket.id == id)
     }
 
     pub(crate) fn get(&self, id: &str) -> Option<Arc<Ticket>> {

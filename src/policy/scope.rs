@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::config::Settings;
-use crate::contract::{ErrorCode, Mode, Permission, Result, ToolContext, ToolError, ToolSpec};
+use crate::contract::{
+    ErrorCode, Mode, Origin, Permission, Result, ToolContext, ToolError, ToolSpec,
+};
 
 /// What holds for every token. It starts from the settings, and a change lasts until the daemon stops. A pause lasts
 /// until it is ended.
@@ -129,6 +131,11 @@ impl Scope {
         }
         if tool.internal {
             return Ok(());
+        }
+        if tool.is_for_open_webui && context.origin != Origin::OpenWebuiModel {
+            return Err(ErrorCode::ToolNotAllowed.with(format!(
+                "{name} works only on Open WebUI's terminal connection. Use a listed tool."
+            )));
         }
         if self.0.read().paused {
             return Err(paused_error());

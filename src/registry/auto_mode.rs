@@ -32,7 +32,7 @@ impl Attempt {
 }
 
 impl Registry {
-    pub(super) fn mode_of(&self, token: &Token) -> Mode {
+    pub(crate) fn mode_of(&self, token: &Token) -> Mode {
         token.mode().unwrap_or_else(|| self.scope.mode())
     }
 

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::resume;
 use crate::config::{SettingsError, ToolSettings};
 use crate::contract::schema::{Shape, is_valid_name};
-use crate::contract::{AnyTool, Approval, ErrorCode, Result, ToolSpec, text};
+use crate::contract::{AnyTool, Approval, ErrorCode, Result, ToolForm, ToolSpec, text};
 
 pub(crate) struct Registered {
     pub(super) tool: AnyTool,
@@ -17,7 +17,7 @@ pub(crate) struct Registered {
     /// The level in force, which the settings may have changed.
     pub approval: Approval,
     pub is_built_in: bool,
-    raw_form: Option<Arc<Registered>>,
+    other_forms: Vec<(ToolForm, Arc<Registered>)>,
 }
 
 impl Registered {
@@ -25,10 +25,10 @@ impl Registered {
         &self.tool.spec
     }
 
-    pub(super) fn in_form(self: Arc<Self>, is_raw: bool) -> Arc<Self> {
-        match &self.raw_form {
-            Some(raw_form) if is_raw => Arc::clone(raw_form),
-            _ => self,
+    pub(super) fn in_form(self: Arc<Self>, wanted: ToolForm) -> Arc<Self> {
+        match self.other_forms.iter().find(|(form, _)| *form == wanted) {
+            Some((_, tool)) => Arc::clone(tool),
+            None => self,
         }
     }
 
@@ -53,7 +53,7 @@ pub(crate) struct Catalogue {
 
 impl Catalogue {
     pub(crate) fn new(
-        built_in: Vec<AnyTool>,
+        mut built_in: Vec<AnyTool>,
         added: Vec<AnyTool>,
         servers: Vec<String>,
         settings: &ToolSettings,
@@ -65,6 +65,9 @@ impl Catalogue {
             bridged,
             settings: settings.clone(),
         };
+        // Settings that declare a tool of such a name are older than the built-in one.
+        let is_added = |name: &str| added.iter().any(|tool| tool.spec.name == name);
+        built_in.retain(|tool| !(tool.spec.is_for_open_webui && is_added(&tool.spec.name)));
         let built_in = built_in
             .into_iter()
             .chain([AnyTool::new(resume::ResumeCall)])
@@ -98,10 +101,10 @@ impl Catalogue {
         mut tool: AnyTool,
         is_built_in: bool,
     ) -> Result<Arc<Registered>, SettingsError> {
-        let raw_form = tool
-            .raw_form
-            .take()
-            .map(|form| self.check(*form, is_built_in));
+        let mut other_forms = Vec::new();
+        for (form, other) in std::mem::take(&mut tool.other_forms) {
+            other_forms.push((form, self.check(other, is_built_in)?));
+        }
         let name = &tool.spec.name;
         let refuse = |cause: &str| SettingsError(format!("the tool {name:?} {cause}"));
         if !is_valid_name(name) {
@@ -125,7 +128,7 @@ impl Catalogue {
             shape,
             approval,
             is_built_in,
-            raw_form: raw_form.transpose()?,
+            other_forms,
         }))
     }
 
@@ -172,11 +175,12 @@ impl Catalogue {
             .collect()
     }
 
-    /// The same in every daemon of this version, whatever its settings.
+    /// Those of `/v1/tools`. They are the same in every daemon of this version, whatever its settings.
     pub(crate) fn built_in(&self) -> impl Iterator<Item = &Arc<Registered>> {
         self.tools
             .iter()
             .filter(|entry| entry.is_built_in && !entry.spec().internal)
+            .filter(|entry| !entry.spec().is_for_open_webui)
     }
 
     pub(super) fn holds(&self, name: &str) -> bool {

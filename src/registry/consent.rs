@@ -13,7 +13,7 @@ use super::prospects::shows_outdated_preview;
 use super::{EventKind, Registry};
 use crate::config::GrantRule;
 use crate::contract::{
-    CallId, Effect, ErrorCode, Intent, Plan, Preview, Result, Run, Time, ToolError,
+    CallId, Effect, ErrorCode, Intent, Origin, Plan, Preview, Result, Run, Time, ToolError,
 };
 use crate::policy::{
     ApprovalRequest, Decision, Ticket, Unasked, in_words, suggested_grant, suggested_lasting_grant,
@@ -155,7 +155,7 @@ impl Attempt {
         let (ticket, is_new) = registry.approvals.request(ApprovalRequest {
             context,
             tool,
-            is_raw: subject.is_raw,
+            form: subject.form,
             arguments,
             call_key: subject.key,
             renewed_keys: Vec::new(),
@@ -356,6 +356,11 @@ impl Registry {
     pub(super) fn withdraw(&self, ticket: &Ticket) {
         self.approvals.close(ticket);
         self.resolve(ticket, Decision::Lapsed);
+    }
+
+    pub(crate) fn is_open(&self, approval_id: &str) -> bool {
+        self.lapse_approvals();
+        self.approvals.is_open(approval_id)
     }
 
     pub(super) fn lapse_approvals(&self) {

@@ -16,8 +16,8 @@ use super::Registry;
 use super::attempt::Attempt;
 use super::reporter::Reporter;
 use crate::contract::{
-    ApprovalStatus, AskingCommand, Effect, ErrorCode, HostApproval, HostVerdict, Intent, Preview,
-    Result, ToolContext, ToolError, denied_host_note, json, text,
+    ApprovalStatus, AskingCommand, Effect, ErrorCode, HostApproval, HostVerdict, Intent, Origin,
+    Preview, Result, ToolContext, ToolError, ToolForm, denied_host_note, json, text,
 };
 use crate::policy::{ApprovalRequest, Decision, Ticket, Unasked};
 
@@ -41,9 +41,13 @@ struct Spent<'a> {
     ticket: &'a Arc<Ticket>,
 }
 
-fn intent_of(host: &str, command: &AskingCommand) -> Intent {
+fn intent_of(host: &str, command: &AskingCommand, origin: Origin) -> Intent {
     let line = text::shortened(&command.line, 2000);
-    let mut summary = format!("Connect to {host}, for the command {line}");
+    let mut summary = if origin == Origin::OpenWebuiPage {
+        format!("Connect to {host}, for the user's own shell in Open WebUI")
+    } else {
+        format!("Connect to {host}, for the command {line}")
+    };
     if let Some(input) = &command.input {
         summary += &format!(", with the input {input}");
     }
@@ -67,7 +71,7 @@ fn intent_of(host: &str, command: &AskingCommand) -> Intent {
 impl Reporter {
     pub(super) fn verdict_on(&self, host: &str, command: &AskingCommand) -> HostVerdict {
         let registry = &self.registry;
-        let intent = intent_of(host, command);
+        let intent = intent_of(host, command, self.context.origin);
         let mut asked_hosts = self.asked_hosts.0.lock();
         loop {
             if let Some(verdict) = self.granted(host, command, &intent) {
@@ -161,7 +165,12 @@ impl Reporter {
     /// Equal for the same command of the same conversation, so that a second run finds the approval.
     fn key_of(&self, host: &str, command: &AskingCommand) -> Hash {
         let context = &self.context;
-        let caller = (context.token.identity(), &context.session, &self.tool);
+        let caller = (
+            context.token.identity(),
+            &context.session,
+            context.origin,
+            &self.tool,
+        );
         json::hash(&(caller, host, command.hash.as_bytes()))
     }
 
@@ -235,7 +244,7 @@ impl Reporter {
             arguments["input"] = input.as_str().into();
         }
         let approval = ApprovalRequest {
-            is_raw: false,
+            form: ToolForm::Plain,
             context: Arc::clone(&self.context),
             tool: self.tool.clone(),
             arguments: Arc::new(arguments),

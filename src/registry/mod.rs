@@ -39,7 +39,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::config::{Settings, SettingsError};
 use crate::contract::{
-    CallId, ErrorCode, Permission, Permit, Progress, Result, Time, ToolContext, ToolError,
+    CallId, ErrorCode, Permission, Permit, Progress, Result, Time, ToolContext, ToolError, ToolForm,
 };
 use crate::policy::{
     Approvals, Grants, LoopGuard, Policy, RateGuard, Scope, Secrets, paused_error,
@@ -70,6 +70,18 @@ pub(crate) enum Form {
     Download,
     /// The future reads the body, and gives the arguments that describe it.
     Upload(BoxFuture<'static, Result<Map<String, Value>>>),
+    /// As JSON, to one of the forms that serve Open WebUI's page.
+    Page(ToolForm),
+}
+
+impl Form {
+    fn of_tool(&self) -> ToolForm {
+        match self {
+            Self::Json => ToolForm::Plain,
+            Self::Download | Self::Upload(_) => ToolForm::Raw,
+            Self::Page(form) => *form,
+        }
+    }
 }
 
 /// How long a call may go unanswered.

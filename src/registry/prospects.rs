@@ -65,7 +65,7 @@ impl Registry {
         if request.intent.basis.is_empty() {
             return false;
         }
-        let tool = tool.in_form(request.is_raw);
+        let tool = tool.in_form(request.form);
         let call = self.call_for_planning(ticket);
         let _stop_when_done = call.cancel.clone().drop_guard();
         let planning = tool.tool.plan(call, Arc::clone(&request.arguments));

@@ -13,8 +13,8 @@ use tokio::sync::watch;
 use super::Reply;
 use super::attempt::{Attempt, Subject};
 use crate::contract::{
-    Approval, Call, CallId, ErrorCode, Plan, Result, Token, Tool, ToolContext, ToolError, ToolSpec,
-    text,
+    Approval, Call, CallId, ErrorCode, Origin, Plan, Result, Token, Tool, ToolContext, ToolError,
+    ToolSpec, text,
 };
 use crate::policy::Ticket;
 
@@ -110,7 +110,8 @@ fn goes_on(call: CallId) -> ToolError {
 
 impl Attempt {
     pub(super) fn may_resume(&self) -> bool {
-        self.registry.find(&self.context, NAME).is_ok()
+        self.context.origin != Origin::OpenWebuiPage
+            && self.registry.find(&self.context, NAME).is_ok()
     }
 
     pub(super) fn answer_that_it_goes_on(&mut self) {
@@ -140,6 +141,10 @@ impl Attempt {
             if request.intent.is_connection {
                 return Ok(Resumed::Host(ticket));
             }
+            if request.context.origin == Origin::OpenWebuiPage {
+                return Err(ErrorCode::InvalidArguments
+                    .with("That approval is for the user's own action, which they must repeat."));
+            }
             if request.is_download() {
                 return Err(ErrorCode::InvalidArguments
                     .with("That approval is for a download. Send its request again."));
@@ -157,8 +162,8 @@ impl Attempt {
             self.patience.is_explicit = true;
             return Ok(Resumed::Waiting(
                 Subject {
-                    tool: tool.in_form(request.is_raw),
-                    is_raw: request.is_raw,
+                    tool: tool.in_form(request.form),
+                    form: request.form,
                     arguments: Arc::clone(&request.arguments),
                     key: request.call_key,
                 },

@@ -75,7 +75,8 @@ pub(crate) struct CallRecord {
     pub username: Option<String>,
     pub session: Option<String>,
     pub tool: String,
-    /// The door that it came through: `rest`, `mcp`, `batch` or `agent`.
+    /// The door that it came through: `rest`, `mcp`, `batch`, `agent`, or for Open WebUI's terminal connection
+    /// `open-webui` (the model) or `open-webui-page` (the person).
     pub via: String,
     pub arguments: Value,
     /// `ok`, an error code, `running` or `interrupted`.

@@ -19,7 +19,9 @@ use super::bounds::masked_text;
 use super::command_reports::CommandReports;
 use super::retries::Key;
 use super::{CallRequest, Form, Patience, Registered, Registry, Reply, resume};
-use crate::contract::{CallId, CommandEnd, Progress, Result, Time, ToolContext, ToolError};
+use crate::contract::{
+    CallId, CommandEnd, Progress, Result, Time, ToolContext, ToolError, ToolForm,
+};
 use crate::policy::Grant;
 use crate::store::{CallRecord, Reservation};
 
@@ -29,8 +31,7 @@ pub(super) struct Subject {
     pub arguments: Arc<Value>,
     /// Equal for calls that are the same in caller, tool and arguments.
     pub key: Hash,
-    /// The tool is in its form for raw bytes.
-    pub is_raw: bool,
+    pub form: ToolForm,
 }
 
 pub(super) struct Attempt {
@@ -157,8 +158,7 @@ impl Attempt {
         form: Form,
         key: Option<String>,
     ) -> Result<Ending> {
-        let is_raw = !matches!(form, Form::Json);
-        let mut subject = self.identify(name, arguments, is_raw).await?;
+        let mut subject = self.identify(name, arguments, form.of_tool()).await?;
         if let Form::Upload(body) = form {
             subject = Box::pin(self.receive(subject, body)).await?;
         }

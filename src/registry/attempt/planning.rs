@@ -10,7 +10,8 @@ use serde_json::{Map, Value};
 
 use super::{Attempt, Subject};
 use crate::contract::{
-    Approval, Effect, ErrorCode, Intent, Permission, Plan, Result, Run, ToolError, blocking, json,
+    Approval, Effect, ErrorCode, Intent, Origin, Permission, Plan, Result, Run, ToolError,
+    ToolForm, blocking, json,
 };
 use crate::registry::{Registered, arguments};
 
@@ -23,7 +24,7 @@ impl Attempt {
         &mut self,
         name: &str,
         arguments: BoxFuture<'static, Result<Value>>,
-        is_raw: bool,
+        form: ToolForm,
     ) -> Result<Subject> {
         let registry = Arc::clone(&self.registry);
         let given = arguments.await;
@@ -37,7 +38,7 @@ impl Attempt {
             .filter(|_| self.context.token.is_operator())
         {
             Some(internal) => Arc::clone(internal),
-            None => registry.find(&self.context, name)?.in_form(is_raw),
+            None => registry.find(&self.context, name)?.in_form(form),
         };
         self.decided_by("arguments");
         let given = given?;
@@ -51,12 +52,13 @@ impl Attempt {
                 &context.session,
                 &context.username,
                 &context.working_directory,
+                context.origin,
             );
             Ok(Subject {
-                key: json::hash(&(caller, &tool.spec().name, &arguments)),
+                key: json::hash(&(caller, &tool.spec().name, form, &arguments)),
                 tool,
                 arguments,
-                is_raw,
+                form,
             })
         };
         let subject = if is_large {
@@ -66,6 +68,12 @@ impl Attempt {
         }?;
         if self.record.arguments != *subject.arguments {
             self.note_arguments(&subject.arguments);
+        }
+        // The tool's name alone would not tell a reader of the log what was done.
+        if !matches!(form, ToolForm::Plain | ToolForm::Raw)
+            && let Some(recorded) = self.record.arguments.as_object_mut()
+        {
+            recorded.insert("action".to_owned(), serde_json::json!(form));
         }
         Ok(subject)
     }
@@ -88,7 +96,7 @@ impl Attempt {
         let mut arguments = subject.arguments.as_object().cloned().unwrap_or_default();
         arguments.extend(facts);
         let arguments = std::future::ready(Ok(arguments.into())).boxed();
-        self.identify(&subject.tool.spec().name, arguments, true)
+        self.identify(&subject.tool.spec().name, arguments, ToolForm::Raw)
             .await
     }
 
@@ -146,7 +154,7 @@ impl Attempt {
                 effect.permissions(),
             )?;
         }
-        if acts(&subject.tool, &plan.intent) && !subject.tool.spec().polls {
+        if acts(&subject.tool, &plan.intent) && !self.may_repeat(&subject.tool) {
             self.decided_by("loop_guard");
             self.registry
                 .loops
@@ -155,13 +163,18 @@ impl Attempt {
         Ok(plan)
     }
 
+    /// A page loads the same folder again and again, and is no model in a loop.
+    fn may_repeat(&self, tool: &Registered) -> bool {
+        tool.spec().polls || self.context.origin == Origin::OpenWebuiPage
+    }
+
     pub(super) fn count_repeat(
         &self,
         tool: &Registered,
         key: Hash,
         result: Result<&Value, &ToolError>,
     ) -> Result<()> {
-        if tool.spec().polls {
+        if self.may_repeat(tool) {
             Ok(())
         } else {
             self.registry.loops.observe(key, result)

@@ -9,7 +9,7 @@ use tokio::time::sleep_until;
 use tokio_util::sync::CancellationToken;
 
 use super::Attempt;
-use crate::contract::{Call, Effect, ErrorCode, Plan, Result, Run, ToolContext, ToolError};
+use crate::contract::{Call, Effect, ErrorCode, Origin, Plan, Result, Run, ToolContext, ToolError};
 use crate::registry::hosts::AskedHosts;
 use crate::registry::reporter::Reporter;
 use crate::registry::{EventKind, Registered, Registry, Reply, bounds};
@@ -134,7 +134,10 @@ impl Attempt {
         let result = result.map_err(|error| with_reason(error, stopped_for));
         result.map(|mut output| {
             self.registry.secrets.hide_own(&mut output);
-            if !tool.spec().internal {
+            // The cap guards a model's context. The forms for the page have limits of their own.
+            let is_for_model =
+                !tool.spec().internal && self.context.origin != Origin::OpenWebuiPage;
+            if is_for_model {
                 bounds::fit_reply(&mut output, self.registry.reply_cap);
             }
             output

@@ -191,7 +191,7 @@ pub(crate) async fn call_tool(
     .map(Json)
 }
 
-pub(super) async fn call(
+pub(in crate::server) async fn call(
     app: &App,
     caller: Caller,
     tool: String,
@@ -203,6 +203,7 @@ pub(super) async fn call(
         patience,
         idempotency_key,
     } = caller;
+    let via = context.origin.door();
     let cancel = CancellationToken::new();
     let reply = app
         .registry
@@ -211,7 +212,7 @@ pub(super) async fn call(
             tool,
             arguments,
             form,
-            via: "rest",
+            via,
             patience,
             idempotency_key,
             cancel,

@@ -26,6 +26,7 @@ mod time;
 mod token;
 mod tool;
 pub(crate) mod undo;
+mod user;
 
 pub(crate) use any_tool::{AnyTool, Run};
 pub use call::Call;
@@ -53,6 +54,7 @@ pub(crate) use plan::{Footprint, Intent};
 pub(crate) use time::Time;
 pub(crate) use token::{Role, Token, TokenScope};
 pub use tool::{Approval, Permission, Tool, ToolSpec};
+pub(crate) use user::UserName;
 
 /// Runs blocking work off the async threads. A panic in it resumes in the caller.
 pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {

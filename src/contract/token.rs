@@ -1,11 +1,17 @@
 //! A token: the one boundary between callers.
 
-use parking_lot::RwLock;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 use utoipa::ToSchema;
 
-use super::{Mode, Permission, Time};
+use super::{ErrorCode, Mode, Permission, Result, Time, UserName};
+
+/// Of one token, from one start of the daemon to the next.
+const MAX_USERS: usize = 10_000;
 
 /// The operator approves and administers. Agents only call tools.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -31,6 +37,10 @@ pub(crate) struct TokenScope {
     pub root: Option<String>,
     /// Images in replies carry a `data_url`.
     pub inline_media: bool,
+    /// The person's clicks and shell in Open WebUI act unasked.
+    pub pane: bool,
+    /// Each user id that the frontend sends gets a folder, jobs, notes, undo, calls and events of its own.
+    pub per_user: bool,
 }
 
 impl Default for TokenScope {
@@ -43,10 +53,24 @@ impl Default for TokenScope {
             disallowed_tools: Vec::new(),
             root: None,
             inline_media: false,
+            pane: false,
+            per_user: false,
         }
     }
 }
 
+impl TokenScope {
+    /// With `per_user`, where the users' folders are, from the workspace root.
+    pub(crate) fn users_folder(&self) -> String {
+        match &self.root {
+            Some(root) => format!("{root}/users"),
+            None => "users".to_owned(),
+        }
+    }
+}
+
+/// Each user of a `per_user` token acts by a token of their own, named `TOKEN/USER`. So all that keeps
+/// tokens apart keeps users apart.
 #[derive(Debug)]
 pub(crate) struct Token {
     pub name: String,
@@ -56,11 +80,78 @@ pub(crate) struct Token {
     pub created: Time,
     pub expires: Option<Time>,
     pub revoked: CancellationToken,
-    /// `None` follows the daemon's mode.
-    pub mode: RwLock<Option<Mode>>,
+    /// `None` follows the daemon's mode. A token shares it with its users.
+    mode: Arc<RwLock<Option<Mode>>>,
+    users: Mutex<HashMap<UserName, Arc<Token>>>,
 }
 
 impl Token {
+    /// No name that the operator gives has this in it.
+    pub(crate) const USER_MARK: char = '/';
+    /// In an identity, what follows this is a part of the token, such as a user.
+    const PART_MARK: char = '+';
+
+    pub(crate) fn new(
+        name: String,
+        role: Role,
+        scope: TokenScope,
+        mode: Option<Mode>,
+        created: Time,
+        expires: Option<Time>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            name,
+            role,
+            scope,
+            created,
+            expires,
+            revoked: CancellationToken::new(),
+            mode: Arc::new(RwLock::new(mode)),
+            users: Mutex::default(),
+        })
+    }
+
+    /// The same value each time, since tokens are compared by address. It ends with this token.
+    pub(crate) fn for_user(&self, user: UserName) -> Result<Arc<Self>> {
+        let mut users = self.users.lock();
+        if let Some(known) = users.get(&user) {
+            return Ok(Arc::clone(known));
+        }
+        if users.len() >= MAX_USERS {
+            return Err(ErrorCode::Unavailable.with(format!(
+                "This token has served {MAX_USERS} users since the daemon started, which is the limit. \
+                 Ask the operator to restart it."
+            )));
+        }
+        let scope = TokenScope {
+            root: Some(format!("{}/{}", self.scope.users_folder(), user.as_str())),
+            per_user: false,
+            ..self.scope.clone()
+        };
+        let token = Arc::new(Self {
+            name: format!("{}{}{}", self.name, Self::USER_MARK, user.as_str()),
+            role: self.role,
+            scope,
+            created: self.created,
+            expires: self.expires,
+            revoked: self.revoked.clone(),
+            mode: Arc::clone(&self.mode),
+            users: Mutex::default(),
+        });
+        users.insert(user, Arc::clone(&token));
+        Ok(token)
+    }
+
+    pub(crate) fn is_of_user(&self) -> bool {
+        self.name.contains(Self::USER_MARK)
+    }
+
+    /// Whether `name` is `chosen`, or names one of that token's users.
+    pub(crate) fn name_covers(chosen: &str, name: &str) -> bool {
+        name.strip_prefix(chosen)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with(Self::USER_MARK))
+    }
+
     pub(crate) fn is_operator(&self) -> bool {
         self.role == Role::Operator
     }
@@ -98,10 +189,25 @@ impl Token {
 
     /// Tells this token from earlier and later ones of the same name. Safe as a file name.
     pub(crate) fn identity(&self) -> String {
-        format!(
-            "{}-{}",
-            self.name,
-            &blake3::hash(self.created.to_string().as_bytes()).to_hex()[..8]
-        )
+        let hash = blake3::hash(self.created.to_string().as_bytes()).to_hex();
+        let hash = &hash[..8];
+        match self.name.split_once(Self::USER_MARK) {
+            Some((name, user)) => format!("{name}-{hash}{}{user}", Self::PART_MARK),
+            None => format!("{}-{hash}", self.name),
+        }
+    }
+
+    /// What the person's shell keeps its home and its temporary files under. If the model's
+    /// commands shared those, they could plant a `.bashrc`.
+    pub(crate) fn shell_identity(&self) -> String {
+        format!("{}{}shell", self.identity(), Self::PART_MARK)
+    }
+
+    /// Whether `identity` is one of `tokens`, or a part of one.
+    pub(crate) fn is_among(identity: &str, tokens: &[String]) -> bool {
+        let whole = identity
+            .split_once(Self::PART_MARK)
+            .map_or(identity, |(whole, _)| whole);
+        tokens.iter().any(|token| token == whole)
     }
 }

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::config::LimitSettings;
-use crate::contract::{ErrorCode, Result};
+use crate::contract::{ErrorCode, Result, Token};
 
 pub(crate) struct RateGuard {
     limits: LimitSettings,
@@ -91,6 +91,8 @@ impl RateGuard {
     }
 
     pub(crate) fn forget(&self, token: &str) {
-        self.tokens.lock().remove(token);
+        self.tokens
+            .lock()
+            .retain(|name, _| !Token::name_covers(token, name));
     }
 }

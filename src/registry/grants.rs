@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{Operator, Registry};
 use crate::config::{GrantRule, SettingsError};
-use crate::contract::{Approval, ErrorCode, GrantLimit, Result, ToolError, text};
+use crate::contract::{Approval, ErrorCode, GrantLimit, Result, Token, ToolError, text};
 use crate::policy::{Decision, Grant, GrantedTool, unbound_limit};
 use crate::store::StoredGrant;
 
@@ -75,6 +75,17 @@ impl Operator {
         self.registry.grants.list()
     }
 
+    /// For `TOKEN/USER`, the token that the user acts through.
+    fn token_behind(&self, name: &str) -> Result<Arc<Token>> {
+        if let Some((token, _user)) = name.split_once(Token::USER_MARK) {
+            let token = self.live_token(token)?;
+            if token.scope.per_user {
+                return Ok(token);
+            }
+        }
+        self.live_token(name)
+    }
+
     /// Calls that were waiting, and that the grant covers, go on.
     pub(crate) async fn grant(&self, rule: GrantRule) -> Result<Arc<Grant>> {
         let registry = &self.registry;
@@ -83,7 +94,7 @@ impl Operator {
         let token = rule
             .token
             .as_deref()
-            .map(|name| self.live_token(name))
+            .map(|name| self.token_behind(name))
             .transpose()?;
         let grant = Arc::new(Grant::new(rule.clone())?);
         if let Some(fault) = unbound_limit(&rule, &tools) {

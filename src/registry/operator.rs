@@ -249,9 +249,10 @@ impl Operator {
 
     /// Its lasting grants leave the store at the next start, which finds their owner gone.
     fn forget_token(&self, name: &str) {
-        self.registry
-            .grants
-            .revoke(|grant| !grant.is_from_settings && grant.rule.token.as_deref() == Some(name));
+        let is_its = |granted: &str| Token::name_covers(name, granted);
+        self.registry.grants.revoke(|grant| {
+            !grant.is_from_settings && grant.rule.token.as_deref().is_some_and(is_its)
+        });
         self.registry.rate.forget(name);
         self.registry.lapse_approvals();
     }

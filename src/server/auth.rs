@@ -9,15 +9,21 @@ use axum::http::{HeaderMap, header};
 
 use super::problem::Result;
 use super::{App, Problem};
-use crate::contract::{ErrorCode, Token, ToolContext, ToolError};
+use crate::contract::{ErrorCode, Token, ToolContext, ToolError, UserName};
 pub(super) use crate::registry::Operator;
 use crate::registry::Patience;
 
 const MAX_LABEL_BYTES: usize = 256;
 const MAX_WAIT_SECS: u64 = 3600;
 
-/// The holder of any live token.
+/// As Open WebUI's terminal connection and its tool servers send it.
+const USER_ID_HEADERS: [&str; 2] = ["x-user-id", "x-openwebui-user-id"];
+
+/// The holder of any live token. With `per_user`, it is the token of the request's user.
 pub(crate) struct Bearer(pub Arc<Token>);
+
+/// For what describes the tools, and holds nothing of any user. Open WebUI asks for it with no user id.
+pub(crate) struct AnyUser(pub ToolContext);
 
 /// The holder of any live token, with what its headers say about a call.
 #[derive(Clone)]
@@ -27,25 +33,64 @@ pub(crate) struct Caller {
     pub idempotency_key: Option<String>,
 }
 
+/// The live token that has this secret.
+pub(super) fn token_with(app: &App, secret: &str) -> Result<Arc<Token>, ToolError> {
+    let detail = match app.registry.store.tokens.find(secret.trim()) {
+        Some(token) if token.is_live() => return Ok(token),
+        Some(_) => "This token was revoked or has expired. Ask the operator for a new one.",
+        None => "This token is not known. Ask the operator for one.",
+    };
+    Err(ErrorCode::Unauthenticated.with(detail))
+}
+
+fn presented_token(app: &App, headers: &HeaderMap) -> Result<Arc<Token>, ToolError> {
+    let credentials = headers
+        .get(header::AUTHORIZATION)
+        .and_then(|value| value.to_str().ok()?.split_once(' '));
+    match credentials {
+        Some((scheme, secret)) if scheme.eq_ignore_ascii_case("bearer") => token_with(app, secret),
+        _ => Err(ErrorCode::Unauthenticated.with(
+            "Send the header \"Authorization: Bearer TOKEN\". \
+             The token is in agent.token, in the daemon's data directory.",
+        )),
+    }
+}
+
+/// `None` unless the headers name exactly one user.
+fn named_user(headers: &HeaderMap) -> Option<UserName> {
+    let values = USER_ID_HEADERS
+        .iter()
+        .flat_map(|name| headers.get_all(*name));
+    let mut ids = values.filter(|id| !id.is_empty());
+    let first = ids.next()?;
+    ids.all(|other| other == first)
+        .then(|| UserName::of_id(first.as_bytes()))
+}
+
+/// The token that the request acts by: `token` itself or, with `per_user`, that of its user.
+pub(super) fn acting_token(
+    token: Arc<Token>,
+    headers: &HeaderMap,
+) -> Result<Arc<Token>, ToolError> {
+    if !token.scope.per_user {
+        return Ok(token);
+    }
+    let user = named_user(headers).ok_or_else(|| {
+        ErrorCode::InvalidRequest.with(
+            "This token is per_user, so each request needs one user id, in X-User-Id or \
+             X-OpenWebUI-User-Id. In Open WebUI, the admin must add the connection, and a plain \
+             tool server needs ENABLE_FORWARD_USER_INFO_HEADERS=true.",
+        )
+    })?;
+    token.for_user(user)
+}
+
 impl FromRequestParts<App> for Bearer {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
-        let refuse = |detail| Problem::from(ErrorCode::Unauthenticated.with(detail));
-        let credentials = parts
-            .headers
-            .get(header::AUTHORIZATION)
-            .and_then(|value| value.to_str().ok()?.split_once(' '));
-        let (_, secret) = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).ok_or_else(|| {
-            refuse("Send the header \"Authorization: Bearer TOKEN\". The token is in agent.token, in the daemon's data directory.")
-        })?;
-        match app.registry.store.tokens.find(secret.trim()) {
-            Some(token) if token.is_live() => Ok(Self(token)),
-            Some(_) => Err(refuse(
-                "This token was revoked or has expired. Ask the operator for a new one.",
-            )),
-            None => Err(refuse("This token is not known. Ask the operator for one.")),
-        }
+        let token = presented_token(app, &parts.headers)?;
+        Ok(Self(acting_token(token, &parts.headers)?))
     }
 }
 
@@ -53,10 +98,18 @@ impl FromRequestParts<App> for Operator {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
-        Ok(Self::of(
-            &app.registry,
-            Bearer::from_request_parts(parts, app).await?.0,
-        )?)
+        let token = presented_token(app, &parts.headers)?;
+        Ok(Self::of(&app.registry, token)?)
+    }
+}
+
+impl FromRequestParts<App> for AnyUser {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
+        let token = presented_token(app, &parts.headers)?;
+        let caller = Caller::with_headers(app, token, &parts.headers)?;
+        Ok(Self(Arc::unwrap_or_clone(caller.context)))
     }
 }
 
@@ -64,8 +117,18 @@ impl FromRequestParts<App> for Caller {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
-        let mut context = ToolContext::of(Bearer::from_request_parts(parts, app).await?.0);
-        let headers = &parts.headers;
+        let Bearer(token) = Bearer::from_request_parts(parts, app).await?;
+        Ok(Self::with_headers(app, token, &parts.headers)?)
+    }
+}
+
+impl Caller {
+    pub(super) fn with_headers(
+        app: &App,
+        token: Arc<Token>,
+        headers: &HeaderMap,
+    ) -> Result<Self, ToolError> {
+        let mut context = ToolContext::of(token);
         context.session =
             label(headers, "x-session-id")?.or(label(headers, "x-openwebui-chat-id")?);
         let open_webui_user = text(headers, "x-openwebui-user-name")?;
@@ -73,9 +136,11 @@ impl FromRequestParts<App> for Caller {
             .map(|name| percent_encoding::percent_decode_str(name).decode_utf8_lossy());
         let open_webui_user = open_webui_user
             .map(|name| crate::contract::text::prefix(&name, MAX_LABEL_BYTES).to_owned());
-        context.username = label(headers, "toolbooth-username")?
-            .or(open_webui_user)
-            .or(context.username);
+        let username = label(headers, "toolbooth-username")?;
+        if username.is_none() {
+            context.user = named_user(headers);
+        }
+        context.username = username.or(open_webui_user).or(context.username);
         context.working_directory =
             text(headers, "toolbooth-working-directory")?.map(str::to_owned);
         context.unattended = match text(headers, "toolbooth-autonomous")?
@@ -85,9 +150,9 @@ impl FromRequestParts<App> for Caller {
             Some("true" | "1") => true,
             None | Some("false" | "0") => false,
             Some(_) => {
-                return Err(Problem::invalid(
-                    "Toolbooth-Autonomous must be true or false.",
-                ));
+                return Err(
+                    ErrorCode::InvalidRequest.with("Toolbooth-Autonomous must be true or false.")
+                );
             }
         };
         context.allowed_tools = list(headers, "toolbooth-allowed-tools");

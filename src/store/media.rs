@@ -158,9 +158,10 @@ impl MediaStore {
     /// `live` are the identities of the tokens that still work.
     pub(super) fn tidy(&self, live: &[String]) {
         for entry in self.folder.read_dir().into_iter().flatten().flatten() {
-            match live.iter().any(|owner| entry.file_name() == **owner) {
-                true => self.trim(&entry.path()),
-                false => drop(fs::remove_dir_all(entry.path())),
+            if Token::is_among(&entry.file_name().to_string_lossy(), live) {
+                self.trim(&entry.path());
+            } else {
+                drop(fs::remove_dir_all(entry.path()));
             }
         }
     }

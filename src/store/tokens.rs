@@ -10,7 +10,6 @@ use blake3::Hash;
 use parking_lot::RwLock;
 use secrecy::{ExposeSecret, SecretString};
 use sqlx::SqlitePool;
-use tokio_util::sync::CancellationToken;
 
 use super::{DataDir, Result, StoreError};
 use crate::contract::{Mode, Role, Time, Token, TokenScope, random_bytes};
@@ -69,25 +68,6 @@ fn new_secret() -> String {
     format!("tb_{}", BASE64_URL_SAFE_NO_PAD.encode(random_bytes::<32>()))
 }
 
-fn token(
-    name: String,
-    role: Role,
-    scope: TokenScope,
-    mode: Option<Mode>,
-    created: Time,
-    expires: Option<Time>,
-) -> Arc<Token> {
-    Arc::new(Token {
-        name,
-        role,
-        scope,
-        created,
-        expires,
-        mode: RwLock::new(mode),
-        revoked: CancellationToken::new(),
-    })
-}
-
 impl Tokens {
     pub(super) async fn load(pool: SqlitePool) -> Result<Self> {
         let rows: Vec<Row> = sqlx::query_as(
@@ -120,7 +100,7 @@ impl Tokens {
                 .map_err(|_| damaged())?;
             let scope = serde_json::from_str(&scope)?;
             let mode = serde_json::from_value(mode.into())?;
-            by_hash.insert(hash, token(name, role, scope, mode, created, expires));
+            by_hash.insert(hash, Token::new(name, role, scope, mode, created, expires));
         }
         Ok(Self {
             pool,
@@ -184,7 +164,7 @@ impl Tokens {
         let mode = old.and_then(|old| old.mode());
         self.save(
             hash,
-            token(
+            Token::new(
                 name.to_owned(),
                 role,
                 TokenScope::default(),
@@ -243,7 +223,7 @@ impl Tokens {
         ttl: Option<Duration>,
     ) -> Result<(Arc<Token>, SecretString)> {
         let (secret, now) = (SecretString::from(new_secret()), Time::now());
-        let token = token(name, role, scope, mode, now, ttl.map(|ttl| now.plus(ttl)));
+        let token = Token::new(name, role, scope, mode, now, ttl.map(|ttl| now.plus(ttl)));
         self.save(
             blake3::hash(secret.expose_secret().as_bytes()),
             Arc::clone(&token),

@@ -20,7 +20,7 @@ pub(crate) use self::suggested::{suggested_grant, suggested_lasting_grant};
 pub(crate) use self::words::in_words;
 use crate::config::GrantRule;
 use crate::contract::{
-    CommandEffect, Effect, Intent, NetworkAccess, Result, Time, ToolContext, random_id,
+    CommandEffect, Effect, Intent, NetworkAccess, Result, Time, Token, ToolContext, random_id,
 };
 
 #[derive(Clone, Debug)]
@@ -109,7 +109,7 @@ impl Grant {
         let token = self.rule.token.as_deref();
         let session = self.rule.session.as_deref();
         self.rule.tools.iter().any(|granted| granted == tool)
-            && token.is_none_or(|token| token == context.token_name())
+            && token.is_none_or(|token| Token::name_covers(token, context.token_name()))
             && session.is_none_or(|session| Some(session) == context.session())
     }
 

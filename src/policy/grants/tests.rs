@@ -1,7 +1,6 @@
 //! What a rule covers, against a second reading of its words that shares no code with the first.
 
 use std::cell::Cell;
-use std::sync::Arc;
 
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
@@ -15,15 +14,14 @@ use crate::contract::{GrantLimit, Role, Token, TokenScope};
 const TOOL: &str = "some_tool";
 
 fn caller() -> ToolContext {
-    ToolContext::of(Arc::new(Token {
-        name: "agent".to_owned(),
-        role: Role::Agent,
-        scope: TokenScope::default(),
-        created: Time::now(),
-        expires: None,
-        mode: None.into(),
-        revoked: Default::default(),
-    }))
+    ToolContext::of(Token::new(
+        "agent".to_owned(),
+        Role::Agent,
+        TokenScope::default(),
+        None,
+        Time::now(),
+        None,
+    ))
 }
 
 fn runner() -> TestRunner {

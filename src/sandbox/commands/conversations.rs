@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::scratch::{Scratch, Temporary};
+use crate::contract::Token;
 use crate::sandbox::system::size_of_tree;
 
 /// Nothing says when a conversation is over.
@@ -100,7 +101,7 @@ impl ConversationFolders {
         for (conversation, entry) in newest_first {
             let total = totals.entry(&conversation.token).or_default();
             let bytes = entry.bytes.unwrap_or_default();
-            let is_wanted = live.contains(&conversation.token)
+            let is_wanted = Token::is_among(&conversation.token, live)
                 && entry.used.elapsed() < IDLE_TIME
                 && *total + bytes <= max_bytes;
             if is_wanted || !entry.is_idle() {

@@ -10,7 +10,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 
 use super::etc::Etc;
-use crate::contract::random_id;
+use crate::contract::{Token, random_id};
 use crate::sandbox::system::{for_each_below, size_of_tree};
 
 /// A folder that is removed when dropped, whatever modes a command has left in it.
@@ -103,7 +103,8 @@ impl Scratch {
                 }
                 used.remove(&name).is_some()
             };
-            if live.contains(&name) && !(was_used && size_of_tree(&entry.path()) > max_bytes) {
+            let is_too_large = || was_used && size_of_tree(&entry.path()) > max_bytes;
+            if Token::is_among(&name, live) && !is_too_large() {
                 continue;
             }
             // It is moved away under the lock, so a command that starts now gets a fresh one.

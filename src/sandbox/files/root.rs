@@ -265,6 +265,25 @@ impl Root {
         rustix::fs::fstat(self.open_beneath(path, OFlags::PATH | OFlags::NOFOLLOW)?)
     }
 
+    /// Makes a user's folder and the one above it, if they are missing. No undo removes them.
+    pub(super) fn make_user_folder(&self, folder: &Path) -> Result<(), Errno> {
+        if self.kind(folder)?.is_some() {
+            return Ok(());
+        }
+        if !self.is_writable(folder) {
+            return Err(Errno::ROFS);
+        }
+        for path in folder.parent().into_iter().chain([folder]) {
+            let (parent, name) = self.open_parent(path)?;
+            match rustix::fs::mkdirat(&parent, name, Mode::from_raw_mode(0o777)) {
+                Ok(()) | Err(Errno::EXIST) => {}
+                Err(errno) => return Err(errno),
+            }
+            self.sync_folder(path.parent().unwrap_or(path))?;
+        }
+        Ok(())
+    }
+
     /// `None` when nothing is there.
     pub(crate) fn kind(&self, path: &Path) -> Result<Option<Kind>, Errno> {
         match self.stat(path) {

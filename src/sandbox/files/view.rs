@@ -82,6 +82,10 @@ impl View {
     pub(crate) fn of(root: &Arc<Root>, context: &ToolContext) -> Result<Self> {
         root.check_in_place()?;
         let base = PathBuf::from(context.token.scope.root.as_deref().unwrap_or_default());
+        if context.token.is_of_user() {
+            root.make_user_folder(&base)
+                .map_err(|errno| explain(&base.display(), errno))?;
+        }
         let mut view = Self {
             root: Arc::clone(root),
             working_directory: base.clone(),
@@ -116,6 +120,11 @@ impl View {
     /// Spells a path from the workspace root as this caller would.
     pub(crate) fn show(&self, real: &Path) -> String {
         WorkspacePath::show(real, &self.working_directory)
+    }
+
+    /// Spells a path from the workspace root as a command, or Open WebUI's sidebar, knows it.
+    pub(crate) fn show_absolute(&self, real: &Path) -> String {
+        self.root.absolute(real).to_string_lossy().into_owned()
     }
 
     pub(crate) fn resolve(&self, asked: &str, last_link: LastLink) -> Result<Place> {

@@ -6,7 +6,7 @@ use axum::http::{HeaderValue, header};
 use axum::response::Response;
 use tower_http::services::ServeFile;
 
-use crate::contract::{ErrorCode, Time, ToolError};
+use crate::contract::{ErrorCode, Time, Token, ToolError};
 use crate::server::extract::Segment;
 use crate::server::problem::Result;
 use crate::server::{App, disposition};
@@ -49,11 +49,10 @@ async fn serve(app: &App, id: &str, name: Option<&str>, request: Request) -> Res
     let gone =
         || ErrorCode::NotFound.with("This link is wrong or has expired. Publish the file again.");
     let live = store.tokens.identities_at(Time::now());
-    let is_live = |owner: &str| live.iter().any(|live| live == owner);
     let (file, _) = store
         .media
         .find(id, name)
-        .filter(|(_, owner)| is_live(owner))
+        .filter(|(_, owner)| Token::is_among(owner, &live))
         .ok_or_else(gone)?;
     let failed = |error: std::io::Error| {
         if error.kind() == std::io::ErrorKind::NotFound {

@@ -100,14 +100,38 @@ impl CallQueries {
         Ok(Some(end - SEARCHED_FOR_PAGE).filter(|start| *start > first))
     }
 
+    /// Whether any call was made by a user of this token.
+    async fn has_users(&self, token: Option<&str>) -> Result<bool> {
+        let Some(token) = token else {
+            return Ok(false);
+        };
+        let mut query =
+            QueryBuilder::<Sqlite>::new("SELECT 1 FROM audit INDEXED BY audit_by_token WHERE ");
+        push_users_of(&mut query, token);
+        let found = query
+            .push(" LIMIT 1")
+            .build()
+            .fetch_optional(&self.0)
+            .await?;
+        Ok(found.is_some())
+    }
+
     /// The latest state of each call, newest first, with its record's number.
     async fn list(&self, filter: &CallFilter, limit: u32) -> Result<Vec<(i64, CallRecord)>> {
         let mut query = QueryBuilder::<Sqlite>::new("SELECT audit.seq, record, ");
         query.push(JOB_OF_CALL).push(" FROM ");
-        let order = self.push_source(&mut query, filter).await?;
+        let has_users = self.has_users(filter.token.as_deref()).await?;
+        let order = self.push_source(&mut query, filter, has_users).await?;
         query.push(" AND (kind = 'call' OR audit.seq IN (SELECT seq FROM open_calls))");
+        if let Some(token) = &filter.token {
+            query.push(" AND (token = ").push_bind(token.clone());
+            if has_users {
+                query.push(" OR ");
+                push_users_of(&mut query, token);
+            }
+            query.push(")");
+        }
         let texts = [
-            ("token", &filter.token),
             ("tool", &filter.tool),
             ("session", &filter.session),
             ("outcome", &filter.outcome),
@@ -165,6 +189,7 @@ impl CallQueries {
         &self,
         query: &mut QueryBuilder<Sqlite>,
         filter: &CallFilter,
+        has_users: bool,
     ) -> Result<&'static str> {
         if filter.names_hosts {
             query.push(
@@ -218,7 +243,8 @@ impl CallQueries {
             "audit INDEXED BY audit_by_tool WHERE true"
         } else if filter.changed == Some(true) {
             "audit INDEXED BY audit_by_change WHERE changed"
-        } else if filter.token.is_some() {
+        } else if filter.token.is_some() && !has_users {
+            // The index has each user's calls in order, but not all of them together.
             "audit INDEXED BY audit_by_token WHERE true"
         } else if outcome.is_some() {
             "audit INDEXED BY audit_by_outcome WHERE true"
@@ -348,4 +374,10 @@ fn push_search(query: &mut QueryBuilder<Sqlite>, word: &str) {
         )
         .push_bind(word)
         .push(")))");
+}
+
+/// The names that start with `TOKEN/`. In ASCII, `0` comes right after `/`.
+fn push_users_of(query: &mut QueryBuilder<Sqlite>, token: &str) {
+    query.push("token > ").push_bind(format!("{token}/"));
+    query.push(" AND token < ").push_bind(format!("{token}0"));
 }

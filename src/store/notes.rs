@@ -25,10 +25,13 @@ pub(crate) struct Note {
 #[derive(Clone)]
 pub(crate) struct Notes(pub(super) SqlitePool);
 
-/// The notes of one token and username.
+/// The notes of one token and user.
 pub(crate) struct Shelf<'a> {
     pool: &'a SqlitePool,
     token: String,
+    /// What new notes are kept under.
+    owner: String,
+    /// Notes that were written with no user id are under the name alone, and are found too.
     username: &'a str,
 }
 
@@ -73,10 +76,19 @@ fn any_word_of(query: &str) -> String {
 
 impl Notes {
     pub(crate) fn of<'a>(&'a self, context: &'a ToolContext) -> Shelf<'a> {
+        // A user's own token has one shelf, whatever name the user goes by.
+        let is_shared = !context.token.is_of_user();
+        let username = context.username().filter(|_| is_shared).unwrap_or_default();
+        let owner = match &context.user {
+            // No header can hold a line break.
+            Some(user) if is_shared => format!("\n{}", user.as_str()),
+            _ => username.to_owned(),
+        };
         Shelf {
             pool: &self.0,
             token: context.token.identity(),
-            username: context.username().unwrap_or_default(),
+            owner,
+            username,
         }
     }
 }
@@ -94,16 +106,23 @@ impl Shelf<'_> {
             .begin_with("BEGIN IMMEDIATE")
             .await
             .map_err(failed)?;
-        let remove = sqlx::query_scalar(
-            "DELETE FROM notes WHERE token = ? AND username = ? AND key = ? RETURNING content",
+        let remove = sqlx::query_as(
+            "DELETE FROM notes WHERE id = (
+                 SELECT id FROM notes WHERE token = ?1 AND username IN (?2, ?3) AND key = ?4
+                 ORDER BY username = ?2 DESC LIMIT 1
+             ) RETURNING username, content",
         );
-        let old = remove
+        let found: Option<(String, String)> = remove
             .bind(&self.token)
+            .bind(&self.owner)
             .bind(self.username)
             .bind(key)
             .fetch_optional(&mut *transaction)
             .await
             .map_err(failed)?;
+        // A note stays with its owner, or those who read it by the name would lose it.
+        let (owner, old) = found.unzip();
+        let owner = owner.as_ref().unwrap_or(&self.owner);
         let others =
             sqlx::query_scalar("SELECT count(*) FROM notes WHERE token = ?").bind(&self.token);
         if let Some(content) = change(
@@ -115,7 +134,7 @@ impl Shelf<'_> {
             );
             let add = add
                 .bind(&self.token)
-                .bind(self.username)
+                .bind(owner)
                 .bind(key)
                 .bind(Time::now().to_string())
                 .bind(&content);
@@ -142,13 +161,13 @@ impl Shelf<'_> {
         let words = any_word_of(query);
         let (search, wanted) = match words.is_empty() {
             true => (
-                "SELECT key, content, updated FROM notes WHERE token = ?1 AND username = ?2 AND (instr(content, ?3) OR instr(key, ?3))
+                "SELECT key, content, updated FROM notes WHERE token = ?1 AND username IN (?2, ?6) AND (instr(content, ?3) OR instr(key, ?3))
                  ORDER BY updated DESC LIMIT ?4",
                 query,
             ),
             false => (
                 "SELECT notes.key, notes.content, updated FROM notes_index CROSS JOIN notes ON id = notes_index.rowid
-                 WHERE notes_index MATCH ?3 AND token = ?1 AND username = ?2
+                 WHERE notes_index MATCH ?3 AND token = ?1 AND username IN (?2, ?6)
                  ORDER BY notes.key = ?5 DESC, bm25(notes_index, 3, 1), updated DESC LIMIT ?4",
                 words.as_str(),
             ),
@@ -159,6 +178,7 @@ impl Shelf<'_> {
             .bind(wanted)
             .bind(limit)
             .bind(query)
+            .bind(&self.owner)
             .fetch_all(self.pool)
             .await?)
     }

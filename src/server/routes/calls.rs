@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::{IntoParams, ToSchema};
 
-use crate::contract::{ErrorCode, HostRecord, Time, ToolContext, blocking};
+use crate::contract::{ErrorCode, HostRecord, Time, Token, ToolContext, blocking};
 use crate::server::auth::Bearer;
 use crate::server::extract::{Query, Segment};
 use crate::server::problem::Result;
@@ -23,7 +23,7 @@ const MAX_WORDS: usize = 10;
 #[serde(deny_unknown_fields)]
 pub(crate) struct CallQuery {
     pub tool: Option<String>,
-    /// A token's name.
+    /// A token's name, which takes in its users, or `TOKEN/USER`.
     pub token: Option<String>,
     pub session: Option<String>,
     /// `ok`, an error code, `running` or `interrupted`.
@@ -86,12 +86,13 @@ pub(crate) async fn list_calls(
     let before =
         before.map_err(|_| Problem::invalid("cursor must be the next of an earlier page."))?;
     if !viewer.is_operator() {
-        if *token.get_or_insert_with(|| viewer.name.clone()) != viewer.name {
+        if token.is_some_and(|chosen| !Token::name_covers(&chosen, &viewer.name)) {
             return Ok(Json(CallList {
                 calls: Vec::new(),
                 next: None,
             }));
         }
+        token = Some(viewer.name.clone());
         since = since.max(Some(viewer.created));
     }
     let path = path.map(|path| {

@@ -4,7 +4,7 @@ use blake3::Hash;
 use rusqlite::{Connection, OptionalExtension, Row, ToSql};
 
 use super::{Author, Journal, Result};
-use crate::contract::{CallId, Gaps, Inode, Kept, Node, PackSlot, Step, Time};
+use crate::contract::{CallId, Gaps, Inode, Kept, Node, PackSlot, Step, Time, Token};
 
 /// Each field that is set narrows the choice.
 #[derive(Clone, Debug, Default)]
@@ -30,7 +30,7 @@ impl ChangeFilter {
             && self
                 .token
                 .as_ref()
-                .is_none_or(|token| *token == author.token)
+                .is_none_or(|token| Token::name_covers(token, &author.token))
             && (self.session.is_none() || self.session == author.session)
     }
 }
@@ -116,7 +116,8 @@ impl Journal {
         let since = filter.since.map(|time| time.to_string());
         let conditions: [(&str, Option<&dyn ToSql>); 7] = [
             ("call_id = ?", value(&call_id)),
-            ("token = ?", value(&filter.token)),
+            // The token, or one of its users.
+            ("instr(token || '/', ? || '/') = 1", value(&filter.token)),
             ("session = ?", value(&filter.session)),
             ("time >= ?", value(&since)),
             ("id <= ?", value(&filter.through)),

@@ -27,6 +27,6 @@ fn memory_tool(name: &str, description: &str, permission: Permission) -> ToolSpe
         .approval(Approval::Never)
         .grant_limits(&[]);
     spec.security(
-        "Notes are kept apart by token and username. A token's holder chooses the username, so only the token is a boundary. A note can carry planted instructions into later conversations.",
+        "Notes are kept apart by token, and by the user's id or else name. A token's holder chooses both, so only the token is a boundary. A note can carry planted instructions into later conversations.",
     )
 }

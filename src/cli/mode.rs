@@ -4,8 +4,8 @@ use reqwest::Method;
 use serde_json::json;
 
 use super::approvals::Decider;
-use super::{Remote, Result};
-use crate::contract::{Mode, text};
+use super::{Remote, Result, output};
+use crate::contract::Mode;
 use crate::policy::{Policy, PolicyChange};
 use crate::server::routes::tokens::{TokenChange, TokenInfo, TokenList};
 use crate::upstream::daemon::DaemonClient;
@@ -62,9 +62,7 @@ pub(super) async fn confirm_auto(daemon: &DaemonClient, is_confirmed: bool) -> R
         return Ok(());
     }
     eprintln!("On this machine, in auto mode:");
-    for warning in &policy.auto_warnings {
-        eprintln!("  ! {}", text::visible_line(warning));
-    }
+    output::warnings(&policy.auto_warnings);
     if is_confirmed {
         return Ok(());
     }

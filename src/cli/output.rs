@@ -13,6 +13,13 @@ pub(super) fn line(text: &str) -> Result {
     Ok(writeln!(std::io::stdout(), "{}", text::visible(text))?)
 }
 
+/// On standard error, so that a script still gets just the result.
+pub(super) fn warnings(warnings: &[String]) {
+    for warning in warnings {
+        eprintln!("  ! {}", text::visible_line(warning));
+    }
+}
+
 pub(super) fn table<const N: usize>(
     header: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,

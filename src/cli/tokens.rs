@@ -44,6 +44,12 @@ pub(super) struct CreateArgs {
     /// Images in replies carry their bytes, which Open WebUI shows to the model
     #[arg(long)]
     inline_media: bool,
+    /// The person's clicks and shell in Open WebUI act unasked
+    #[arg(long)]
+    pane: bool,
+    /// Each of the frontend's users gets a folder under users/, and jobs, notes and undo of their own
+    #[arg(long)]
+    per_user: bool,
     /// Its own mode [default: the daemon's]
     #[arg(long)]
     mode: Option<Mode>,
@@ -66,6 +72,8 @@ fn row(token: &TokenInfo) -> [String; 5] {
     let limits = [
         token.mode.map(|mode| format!("{mode} mode")),
         scope.interactive.then(|| "interactive".to_owned()),
+        scope.pane.then(|| "pane".to_owned()),
+        scope.per_user.then(|| "per user".to_owned()),
         scope.root.as_ref().map(|root| format!("inside {root}")),
         scope
             .allowed_tools
@@ -109,6 +117,8 @@ pub(super) async fn run(remote: &Remote, command: TokenCommand) -> Result {
                 username,
                 interactive,
                 inline_media,
+                pane,
+                per_user,
                 mode,
                 yes,
             } = args;
@@ -124,13 +134,14 @@ pub(super) async fn run(remote: &Remote, command: TokenCommand) -> Result {
                 disallowed_tools,
                 root,
                 inline_media,
+                pane,
+                per_user,
                 mode,
                 ttl_secs,
             };
-            remote.show(
-                &daemon.post::<CreatedToken>(&["v1", "tokens"], &new).await?,
-                |created| created.token.clone(),
-            )
+            let created: CreatedToken = daemon.post(&["v1", "tokens"], &new).await?;
+            output::warnings(&created.warnings);
+            remote.show(&created, |created| created.token.clone())
         }
         TokenCommand::List => {
             remote.show(&daemon.get::<TokenList>(&["v1", "tokens"]).await?, |list| {

@@ -10,6 +10,7 @@ use crate::contract::{Approval, Intent, Mode, ToolContext, ToolSpec};
 pub(crate) enum Unasked {
     ToolNeverAsks,
     Exemption(&'static str),
+    Pane,
     InteractiveToken,
     Grant(Arc<Grant>),
     /// It holds only if the journal has room for the call.
@@ -34,6 +35,10 @@ impl Unasked {
         }
         if let Some(rule) = intent.exemption {
             return Some(Self::Exemption(rule));
+        }
+        // The page cannot warn the person that a change is too large to undo.
+        if context.acts_by_pane() && !intent.is_too_large_to_undo {
+            return Some(Self::Pane);
         }
         if !context.is_autonomous() {
             return Some(Self::InteractiveToken);
@@ -65,6 +70,7 @@ impl fmt::Display for Unasked {
         match self {
             Self::ToolNeverAsks => f.write_str("level:never"),
             Self::Exemption(rule) => write!(f, "rule:{rule}"),
+            Self::Pane => f.write_str("token:pane"),
             Self::InteractiveToken => f.write_str("token:interactive"),
             Self::Grant(grant) => write!(f, "grant:{}", grant.id),
             Self::AutoMode => f.write_str("mode:auto"),

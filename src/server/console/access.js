@@ -11,7 +11,8 @@ import { onView, view } from "./view.js";
 /**
  * @typedef {{id: string, covers: string, expires: string | null, lasting: boolean, from_settings: boolean}} Grant
  * @typedef {{name: string, role: string, permissions: string[], interactive: boolean, root: string | null, created: string,
- *   allowed_tools: string[] | null, disallowed_tools: string[], expires: string | null, mode: "ask" | "auto" | null}} Token
+ *   allowed_tools: string[] | null, disallowed_tools: string[], expires: string | null, mode: "ask" | "auto" | null,
+ *   pane: boolean, per_user: boolean}} Token
  */
 
 /** @param {string | null} expires */
@@ -70,6 +71,8 @@ function tokenRow(token) {
     role,
     permissions.join(", ") || "no permissions",
     interactive && role === "agent" && "runs most tools unasked",
+    token.pane && "Open WebUI's sidebar and shell act unasked",
+    token.per_user && "a folder for each user",
     root && `inside ${root}`,
     allowed_tools && `only ${allowed_tools.join(", ")}`,
     disallowed_tools.length && `not ${disallowed_tools.join(", ")}`,

@@ -46,6 +46,8 @@ function requestOf(form) {
     permissions: form.getAll("permissions"),
     interactive: form.has("interactive"),
     inline_media: form.has("inline_media"),
+    pane: form.has("pane"),
+    per_user: form.has("per_user"),
     ...(toolList && { [toolList]: form.getAll("tools") }),
   };
 }
@@ -64,16 +66,18 @@ function toPaste(title, text) {
   return h("div", { className: "stack tight" }, heading, pre);
 }
 
-/** @param {{name: string, token: string}} created */
-function showCreated({ name, token }) {
+/** @param {{name: string, token: string, warnings?: string[]}} created */
+function showCreated({ name, token, warnings = [] }) {
   const url = new URL(".", location.href).href.replace(/\/$/, "");
   const authorization = `Bearer ${token}`;
   const mcp = { mcpServers: { toolbooth: { type: "http", url: `${url}/mcp`, headers: { Authorization: authorization } } } };
   sheet(`${name} is ready`,
     show.warning("The key is shown only now."),
-    h("p", {}, "In Open WebUI, add an OpenAPI server under Settings > Integrations, with this URL and this Bearer key."),
-    toPaste("URL", url),
+    ...warnings.map((warning) => show.warning(warning)),
     toPaste("Key", token),
+    h("p", {}, "In Open WebUI, add a connection under Settings > Integrations > Open Terminal, with the key as its Bearer API Key."),
+    toPaste("Open Terminal URL", `${url}/open-webui`),
+    toPaste("An OpenAPI tool server's URL", url),
     toPaste("An MCP client's settings", JSON.stringify(mcp, null, 2)),
     toPaste("Claude Code", show.shellWords(["claude", "mcp", "add", "--transport", "http", "toolbooth", `${url}/mcp`, "--header", `Authorization: ${authorization}`])),
     h("p", { className: "soft" }, "A frontend in a container needs another address. “toolbooth connect open-webui” explains."));
@@ -104,6 +108,8 @@ export async function newToken() {
     toolBoxes,
     field("User name for the log", h("input", { name: "username", placeholder: "none" })),
     box("inline_media", "true", "Replies carry images, for a model that can see them", false),
+    box("pane", "true", "In Open WebUI, my clicks and my shell act unasked. Whoever holds the key can use both", false),
+    box("per_user", "true", "Each user of the frontend gets a folder of their own. Whoever holds the key can claim any user", false),
     box("interactive", "true", "The frontend asks me itself, so even what cannot be undone runs unasked here", false),
     problem,
     h("div", { className: "row" }, h("button", { className: "primary" }, "Make the token")));

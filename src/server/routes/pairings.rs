@@ -53,6 +53,7 @@ pub(crate) async fn redeem_pairing(
 ) -> Result<Json<CreatedToken>> {
     let (token, secret) = app.registry.redeem_pairing_code(&redemption.code).await?;
     Ok(Json(CreatedToken {
+        warnings: Vec::new(),
         token: secret.expose_secret().to_owned(),
         info: TokenInfo::of(&token),
     }))

@@ -12,6 +12,7 @@ use utoipa::ToSchema;
 
 use super::grants::Revoked;
 use crate::contract::{Mode, Permission, Role, Time, Token, TokenScope, ToolContext, blocking};
+use crate::sandbox::commands::Tier;
 use crate::sandbox::files::{LastLink, View};
 use crate::server::auth::Operator;
 use crate::server::extract::{JsonBody, Segment};
@@ -88,6 +89,13 @@ pub(crate) struct NewToken {
     /// Images in replies carry a `data_url`.
     #[serde(default)]
     pub inline_media: bool,
+    /// The person's clicks and shell in Open WebUI act unasked. Whoever holds the key can use both.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub pane: bool,
+    /// Each user id gets a folder under `users/`, and jobs, notes, undo, calls, events and a loopback of its own.
+    /// Whoever holds the key can claim any id.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub per_user: bool,
     /// Without it, the token follows the daemon's mode.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mode: Option<Mode>,
@@ -100,6 +108,9 @@ pub(crate) struct NewToken {
 pub(crate) struct CreatedToken {
     /// The secret. It is shown only here.
     pub token: String,
+    /// What this token does not protect on this machine.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
     #[serde(flatten)]
     pub info: TokenInfo,
 }
@@ -122,6 +133,8 @@ pub(crate) async fn create_token(
         disallowed_tools,
         root,
         inline_media,
+        pane,
+        per_user,
         mode,
         ttl_secs,
     } = new;
@@ -148,7 +161,15 @@ pub(crate) async fn create_token(
             .map(|folder| folder.in_workspace())
             .filter(|folder| folder != "."),
         inline_media,
+        pane,
+        per_user,
     };
+    let users = scope.users_folder();
+    if per_user && !app.root.is_writable(users.as_ref()) {
+        return Err(Problem::invalid(format!(
+            "per_user makes folders in {users}, which is not in workspace.writable. Give the token a root that is."
+        )));
+    }
     let (token, secret) = operator
         .create_token(
             name,
@@ -159,8 +180,25 @@ pub(crate) async fn create_token(
         .await?;
     Ok(Json(CreatedToken {
         token: secret.expose_secret().to_owned(),
+        warnings: Vec::from_iter(gap_between_users(&app, &token.scope).map(str::to_owned)),
         info: TokenInfo::of(&token),
     }))
+}
+
+fn gap_between_users(app: &App, scope: &TokenScope) -> Option<&'static str> {
+    if !scope.per_user || !scope.permissions.contains(&Permission::Execute) {
+        return None;
+    }
+    match app.runner.sandbox.usable_tier().ok()? {
+        Tier::Bubblewrap(_) => None,
+        Tier::Landlock(_) => Some(
+            "Under Landlock, a user's commands can see the others' command lines and /dev/shm, and the size \
+             and time of a file whose name they know. bubblewrap hides these.",
+        ),
+        Tier::None => {
+            Some("With no sandbox, a user's commands can read and change the others' files.")
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]

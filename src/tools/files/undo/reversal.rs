@@ -1,6 +1,6 @@
 //! Planning one change that reverses a run of journalled ones.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -18,7 +18,7 @@ use crate::tools::{Change, Workspace};
 
 /// A call that is still at work can add paths between two readings of the journal.
 const LOCKING_TRIES: usize = 8;
-const PATHS_IN_NOTE: usize = 5;
+pub(super) const PATHS_IN_NOTE: usize = 5;
 
 pub(in crate::tools::files) struct Reversal {
     pub change: Change,
@@ -31,6 +31,8 @@ pub(in crate::tools::files) struct Reversal {
     pub tied_paths: Vec<String>,
     /// The calls that the journal has.
     pub journalled: HashSet<String>,
+    /// The calls that are taken back, each with the first few of its paths.
+    pub reversed: BTreeMap<String, Vec<String>>,
     /// Equal for reversals that do the same.
     pub fingerprint: blake3::Hash,
 }
@@ -210,6 +212,7 @@ fn plan_locked(
         indexes_left,
     } = rehearsal.finish();
     let mut skipped = describe_skips(&view, call, &units, &skips);
+    let reversed = first_paths_by_call(&view, &units, &skips);
     drop(units);
 
     merge::merge(&mut steps);
@@ -272,8 +275,31 @@ fn plan_locked(
         skipped,
         tied_paths: Vec::new(),
         journalled,
+        reversed,
         fingerprint,
     }))
+}
+
+fn first_paths_by_call(
+    view: &View,
+    units: &[Unit],
+    skips: &[Option<Skip>],
+) -> BTreeMap<String, Vec<String>> {
+    let mut by_call = BTreeMap::<String, Vec<String>>::new();
+    for (unit, skip) in units.iter().zip(skips) {
+        if skip.is_some() || unit.is_undone {
+            continue;
+        }
+        let paths = by_call.entry(unit.call_id.clone()).or_default();
+        let steps = unit.steps.iter().filter(|stored| !stored.undone);
+        let room = PATHS_IN_NOTE - paths.len();
+        paths.extend(
+            steps
+                .take(room)
+                .map(|stored| view.show(stored.step.target())),
+        );
+    }
+    by_call
 }
 
 /// Plays all that can be played. Gives the rehearsal, and for each unit why it was left out.

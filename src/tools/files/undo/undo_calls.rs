@@ -1,16 +1,19 @@
 //! The tool behind `POST /v1/undo`. Being a tool gives the operator's undo a call's locks, record
 //! and journal.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
 
-use super::reversal::{self, Cause, Reversal};
+use super::reversal::{self, Cause, PATHS_IN_NOTE, Reversal};
 use super::unjournalled;
 use crate::contract::undo::{self, Conflict, NotUndoable, UndoReport, UndoRequest};
-use crate::contract::{Approval, Call, ErrorCode, Plan, Result, Tool, ToolSpec, blocking, json};
+use crate::contract::{
+    Approval, Call, ErrorCode, Origin, Plan, Result, Tool, ToolSpec, blocking, json, text,
+};
 use crate::store::{CallQueries, CallRecord, ChangeFilter};
 use crate::tools::{Change, Workspace};
 
@@ -61,6 +64,10 @@ impl Tool for UndoCalls {
                 self.outside_journal(&filter, named_call, &reversal, is_idle)
                     .await?,
             );
+        }
+        if filter.call_id.is_none() {
+            let warning = self.warning_of_own_work(&reversal).await?;
+            reversal.notes.extend(warning);
         }
         let is_blocked = !conflicts.is_empty() && !request.skip_conflicts;
         if is_blocked {
@@ -136,6 +143,26 @@ impl UndoCalls {
             return Ok(None);
         };
         Ok(self.1.get(id).await?.map(|(record, _)| record))
+    }
+
+    /// In Open WebUI, the person's clicks and shell are part of the model's conversation.
+    async fn warning_of_own_work(&self, reversal: &Reversal) -> Result<Option<String>> {
+        let mut own_calls = self.1.get_many(reversal.reversed.keys().collect()).await?;
+        own_calls.retain(|call| call.via == Origin::OpenWebuiPage.door());
+        let paths_of = |call: &CallRecord| reversal.reversed.get(&call.call_id.to_string());
+        let paths: BTreeSet<_> = own_calls.iter().filter_map(paths_of).flatten().collect();
+        if paths.is_empty() {
+            return Ok(None);
+        }
+        let named: Vec<_> = paths
+            .iter()
+            .take(PATHS_IN_NOTE)
+            .map(|path| text::quoted(path))
+            .collect();
+        Ok(Some(format!(
+            "This takes back the user's own work in Open WebUI's sidebar or shell too, such as {}.",
+            named.join(", ")
+        )))
     }
 
     async fn sort_skipped(

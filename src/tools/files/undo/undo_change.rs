@@ -8,7 +8,9 @@ use serde_json::json;
 
 use super::reversal::{self, Cause, Reversal};
 use crate::contract::undo::{self, UndoStep};
-use crate::contract::{Call, CallId, ErrorCode, Plan, Result, Tool, ToolError, ToolSpec, blocking};
+use crate::contract::{
+    Call, CallId, ErrorCode, Origin, Plan, Result, Tool, ToolError, ToolSpec, blocking,
+};
 use crate::store::{CallQueries, ChangeFilter};
 use crate::tools::{Change, Workspace};
 
@@ -71,6 +73,9 @@ impl Tool for UndoChange {
 
     async fn plan(&self, call: &Call, input: Input) -> Result<Plan<Self::Prepared>> {
         let id = input.call_id.trim().parse::<CallId>()?;
+        if call.context.origin == Origin::OpenWebuiModel {
+            self.refuse_persons_own(call, id).await?;
+        }
         let token = &call.context.token;
         let filter = ChangeFilter {
             call_id: Some(id),
@@ -149,6 +154,18 @@ fn in_the_way(cause: ToolError) -> ToolError {
 }
 
 impl UndoChange {
+    /// In Open WebUI, the person's clicks and shell are recorded under the model's token.
+    async fn refuse_persons_own(&self, call: &Call, id: CallId) -> Result<()> {
+        if let Some((record, _)) = self.1.get(id).await?
+            && call.context.token.owns(&record.token, record.time)
+            && record.via == Origin::OpenWebuiPage.door()
+        {
+            return Err(ErrorCode::AccessDenied
+                .with("The user made that change themselves, so only the operator can undo it."));
+        }
+        Ok(())
+    }
+
     async fn already_undone(&self, id: CallId) -> Result<ToolError> {
         let journal = Arc::clone(&self.0.journal);
         let detail = match blocking(move || journal.undoer_of(id)).await? {

@@ -33,8 +33,16 @@ pub(crate) trait Observer: Send + Sync {
     fn record_hosts(&self, hosts: Vec<HostRecord>) -> BoxFuture<'static, Result<()>>;
     /// Whether the call may change a file that its plan did not name. A grant for certain paths says no.
     fn may_write(&self, path: &str, can_be_undone: bool) -> bool;
+    /// Masks what a reply would.
+    fn hide_secrets_in(&self, text: &mut String);
+
     /// Whether a reply would mask some of this text.
-    fn hides_part_of(&self, text: &str) -> bool;
+    fn hides_part_of(&self, text: &str) -> bool {
+        let mut shown = text.to_owned();
+        self.hide_secrets_in(&mut shown);
+        shown != text
+    }
+
     /// For the call's own record, if its command ends before the reply.
     fn command_ended(&self, end: CommandEnd);
     /// Records the end of a command that outlived the call's reply.

@@ -74,10 +74,8 @@ impl Observer for Reporter {
             .is_none_or(|grant| grant.lets_write(path, can_be_undone))
     }
 
-    fn hides_part_of(&self, text: &str) -> bool {
-        let mut shown = text.to_owned();
-        self.registry.secrets.hide_own_in(&mut shown);
-        shown != text
+    fn hide_secrets_in(&self, text: &mut String) {
+        self.registry.secrets.hide_own_in(text);
     }
 
     fn files_changed(&self, change: &NetChange) -> BoxFuture<'static, ()> {

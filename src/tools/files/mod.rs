@@ -12,6 +12,7 @@ mod read_file;
 mod review;
 mod search;
 mod search_files;
+mod sidebar;
 mod undo;
 mod upload;
 mod uploads;
@@ -25,8 +26,8 @@ pub(crate) use self::review::Reviewer;
 pub(crate) use self::uploads::Uploads;
 use super::Equipment;
 use crate::contract::{
-    AnyTool, Approval, ErrorCode, GrantLimit, PerTokenLimit, Permission, ToolError, ToolSpec,
-    WorkspacePath,
+    AnyTool, Approval, ErrorCode, GrantLimit, PerTokenLimit, Permission, ToolError, ToolForm,
+    ToolSpec, WorkspacePath,
 };
 
 /// One search keeps every core busy, so a token's further ones wait, instead of crowding out other tokens.
@@ -40,11 +41,23 @@ pub(super) fn tools(equipment: &Equipment<'_>) -> Vec<AnyTool> {
     let uploads = Arc::clone(equipment.uploads);
     let limit = PerTokenLimit::new(SEARCHES_OF_A_TOKEN);
     vec![
-        AnyTool::new(list_files::ListFiles(workspace.clone())),
-        AnyTool::new(read_file::ReadFile(workspace.clone(), documents))
-            .with_raw_form(download::Download(workspace.clone())),
+        AnyTool::new(list_files::ListFiles(workspace.clone()))
+            .with_form(ToolForm::ListFolder, sidebar::ListFolder(workspace.clone())),
+        AnyTool::new(read_file::ReadFile(
+            workspace.clone(),
+            Arc::clone(&documents),
+        ))
+        .with_form(ToolForm::Raw, download::Download(workspace.clone()))
+        .with_form(ToolForm::WholeText, sidebar::WholeText(workspace.clone()))
+        .with_form(
+            ToolForm::Compare,
+            sidebar::Compare(workspace.clone(), documents),
+        )
+        .with_form(ToolForm::Archive, sidebar::ChooseArchive(workspace.clone()))
+        .with_form(ToolForm::Skills, sidebar::Skills(workspace.clone())),
         AnyTool::new(write_file::WriteFile(workspace.clone()))
-            .with_raw_form(upload::Upload(workspace.clone(), uploads)),
+            .with_form(ToolForm::Raw, upload::Upload(workspace.clone(), uploads))
+            .with_form(ToolForm::MakeFolder, sidebar::MakeFolder(workspace.clone())),
         AnyTool::new(edit_file::EditFile(workspace.clone())),
         AnyTool::new(move_file::MoveFile(workspace.clone())),
         AnyTool::new(delete_file::DeleteFile(workspace.clone())),

@@ -46,13 +46,19 @@ impl Workspace {
 
     /// Reads a whole file, up to `workspace.max_file_size_mb`. Declare it with [`Plan::reads`].
     pub async fn read(&self, path: &WorkspacePath) -> Result<Vec<u8>, ToolError> {
+        let (_, bytes) = self.open_and_read(path).await?;
+        Ok(bytes)
+    }
+
+    pub(crate) async fn open_and_read(&self, path: &WorkspacePath) -> Result<(OpenFile, Vec<u8>)> {
         let root = Arc::clone(&self.root);
         let path = path.clone();
         blocking(move || {
             let open = root
                 .open_file(path.real())
                 .map_err(|errno| explain(&path, errno))?;
-            read_whole(&root, &open, &path)
+            let bytes = read_whole(&root, &open, &path)?;
+            Ok((open, bytes))
         })
         .await
     }

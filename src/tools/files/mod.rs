@@ -63,8 +63,14 @@ pub(super) fn tools(equipment: &Equipment<'_>) -> Vec<AnyTool> {
         AnyTool::new(delete_file::DeleteFile(workspace.clone())),
         AnyTool::new(undo::UndoChange(workspace.clone(), calls.clone())),
         AnyTool::new(undo::UndoCalls(workspace.clone(), calls.clone())),
-        AnyTool::new(search_files::SearchFiles(workspace.clone(), limit.clone())),
-        AnyTool::new(search::Search(workspace.clone(), limit)),
+        AnyTool::new(search_files::SearchFiles(workspace.clone(), limit.clone())).with_form(
+            ToolForm::FindNames,
+            sidebar::FindNames(workspace.clone(), limit.clone()),
+        ),
+        AnyTool::new(search::Search(workspace.clone(), limit.clone())).with_form(
+            ToolForm::FindMatches,
+            sidebar::FindMatches(workspace.clone(), limit),
+        ),
     ]
 }
 

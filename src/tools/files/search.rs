@@ -155,13 +155,7 @@ impl Tool for Search {
             let (walk, listing, query) =
                 (&listing.walk(&call, query.max_results), &listing, &query);
             let walked = walk.run(|| {
-                let mut searcher = SearcherBuilder::new()
-                    .line_terminator(LineTerminator::crlf())
-                    .binary_detection(BinaryDetection::quit(0))
-                    .heap_limit(Some(MAX_LINE_BYTES))
-                    .before_context(query.context)
-                    .after_context(query.context)
-                    .build();
+                let mut searcher = line_searcher(query.context);
                 // A clone has its own cache, which the threads would otherwise fight over.
                 let matcher = query.matcher.clone();
                 move |entry: &Entry<'_>, findings: &mut Findings<Match>| {
@@ -221,8 +215,19 @@ impl Prepared {
     }
 }
 
+/// It gives up on a binary file.
+pub(super) fn line_searcher(context: usize) -> Searcher {
+    SearcherBuilder::new()
+        .line_terminator(LineTerminator::crlf())
+        .binary_detection(BinaryDetection::quit(0))
+        .heap_limit(Some(MAX_LINE_BYTES))
+        .before_context(context)
+        .after_context(context)
+        .build()
+}
+
 /// Stops a search in the middle of a large file.
-struct UntilDeadline<'a, R>(R, &'a Walk<'a>);
+pub(super) struct UntilDeadline<'a, R>(pub R, pub &'a Walk<'a>);
 
 impl<R: Read> Read for UntilDeadline<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
@@ -325,7 +330,7 @@ impl Sink for Collector<'_> {
 }
 
 /// The part of a line around byte `at`. It is only shown, so bytes that are not UTF-8 become `�`.
-fn window(line: &[u8], at: usize) -> String {
+pub(super) fn window(line: &[u8], at: usize) -> String {
     let line = line
         .strip_suffix(b"\n")
         .map_or(line, |line| line.strip_suffix(b"\r").unwrap_or(line));

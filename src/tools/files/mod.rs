@@ -23,6 +23,7 @@ use std::time::Duration;
 
 pub(crate) use self::download::Downloaded;
 pub(crate) use self::review::Reviewer;
+pub(crate) use self::sidebar::{Archive, SKILL_FOLDERS};
 pub(crate) use self::uploads::Uploads;
 use super::Equipment;
 use crate::contract::{

@@ -1,5 +1,6 @@
 //! Pictures, sound and video: showing them in a chat, and looking at them.
 
+mod display_file;
 mod evaluate_local_image;
 mod picture;
 mod publish_media_to_chat;
@@ -14,9 +15,10 @@ pub(super) use publishing::{Media, media_type};
 use super::Equipment;
 use crate::contract::AnyTool;
 
-pub(super) fn tools(equipment: &Equipment<'_>) -> [AnyTool; 2] {
+pub(super) fn tools(equipment: &Equipment<'_>) -> [AnyTool; 3] {
     let (workspace, model) = (equipment.workspace, &equipment.services.model);
     [
+        AnyTool::new(display_file::DisplayFile(workspace.clone())),
         AnyTool::new(publish_media_to_chat::PublishMediaToChat(workspace.clone())),
         AnyTool::new(evaluate_local_image::EvaluateLocalImage(
             workspace.clone(),

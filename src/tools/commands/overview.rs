@@ -86,8 +86,8 @@ impl AnyJob {
         JobInfo {
             job_id: job.id.clone(),
             call_id: job.call_id,
-            token: job.token.name.clone(),
-            session: job.session.clone(),
+            token: job.chat.token.name.clone(),
+            session: job.chat.session.clone(),
             command: text::shortened(&job.command, MAX_COMMAND_BYTES).into_owned(),
             network: job.effect.network,
             started: job.start_time,

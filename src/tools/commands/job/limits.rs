@@ -51,7 +51,7 @@ impl Job {
                 () = self.stop_for_operator.cancelled() => {
                     break ("The operator stopped it. Ask the user before you start it again.".to_owned(), Cause::Stop);
                 }
-                () = self.token.ended() => break ("It was stopped, because its token ended.".to_owned(), Cause::TokenEnded),
+                () = self.chat.token.ended() => break ("It was stopped, because its token ended.".to_owned(), Cause::TokenEnded),
                 () = tokio::time::sleep(TICK) => {}
             }
             self.report(observer, reported).await;

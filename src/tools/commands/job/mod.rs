@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::pipe;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -19,9 +19,9 @@ use super::hints::{self, Circumstances};
 use super::network::{Proxy, Traffic};
 use super::output::{Output, STDERR, STDOUT};
 use super::running::{Oversight, Running};
+use super::user_shell::Wire;
 use crate::contract::{
-    Call, CallId, CommandEffect, NetworkAccess, Observer, Progress, Time, Token, blocking,
-    random_id,
+    Call, CallId, Chat, CommandEffect, NetworkAccess, Observer, Progress, Time, blocking, random_id,
 };
 use crate::sandbox::commands::Sockets;
 
@@ -59,8 +59,7 @@ pub(super) struct Job {
     pub id: String,
     /// The call that started it.
     pub call_id: CallId,
-    pub token: Arc<Token>,
-    pub session: Option<String>,
+    pub chat: Chat,
     pub command: String,
     pub effect: CommandEffect,
     /// Those of its approval, which input to it inherits.
@@ -68,6 +67,8 @@ pub(super) struct Job {
     pub started: Instant,
     pub start_time: Time,
     pub is_terminal: bool,
+    /// Set for the person's own shell.
+    pub wire: Option<Wire>,
     output: Arc<Mutex<Output>>,
     /// A copy of the output's, which can be had while a blocking thread works on that.
     lengths: Mutex<[u64; 2]>,
@@ -89,24 +90,31 @@ pub(super) struct Job {
 
 impl Job {
     pub(super) fn new(
-        running: &Running,
+        running: &mut Running,
         call: &Call,
         input: Option<pipe::Sender>,
         output: Output,
     ) -> Self {
         let oversight = &running.oversight;
+        // The browser answers the program's queries itself, so the emulator must not.
+        let keyboard = &mut running.process.child.keyboard;
+        let not_undoable = &oversight.invocation.not_undoable;
+        let wire = oversight
+            .spec
+            .is_user_shell
+            .then(|| Wire::new(keyboard.take(), not_undoable.clone()));
         Self {
             id: random_id("job"),
             call_id: call.id,
-            token: Arc::clone(&call.context.token),
+            chat: Chat::of(&call.context),
             command: oversight.invocation.line.text.clone(),
             effect: oversight.invocation.effect.clone(),
             warnings: oversight.invocation.warnings.clone(),
             changes: Mutex::new(ChangeSource::Running(Arc::clone(oversight))),
-            session: call.context.session.clone(),
             started: Instant::now(),
             start_time: Time::now(),
             is_terminal: output.terminal.is_some(),
+            wire,
             output: Arc::new(Mutex::new(output)),
             lengths: Mutex::default(),
             input: input.into(),
@@ -142,6 +150,30 @@ impl Job {
         {
             blocking(move || watch.capture.enter_auto_mode()).await;
         }
+    }
+
+    pub(super) fn is_user_shell(&self) -> bool {
+        self.wire.is_some()
+    }
+
+    /// Says whether the job took all of it. With `closes`, it gets no more input.
+    pub(super) async fn send(&self, bytes: &[u8], closes: bool) -> bool {
+        let mut input = self.input.lock().await;
+        let Some(pipe) = input.as_mut() else {
+            return false;
+        };
+        let is_taken = tokio::select! {
+            biased;
+            () = self.ended() => false,
+            written = pipe.write_all(bytes) => written.is_ok(),
+        };
+        input.take_if(|_| is_taken && closes);
+        is_taken
+    }
+
+    /// It still has the end when the job is gone.
+    pub(super) fn follow_end(&self) -> watch::Receiver<Option<End>> {
+        self.end.subscribe()
     }
 
     pub(super) fn is_running(&self) -> bool {
@@ -243,6 +275,9 @@ impl Job {
             buffer.clear();
             // A terminal ends with an error.
             let length = pipe.read_buf(&mut buffer).await.unwrap_or_default();
+            if let Some(wire) = &self.wire {
+                wire.show(&buffer).await;
+            }
             let bytes = buffer.clone();
             let push = move |output: &mut Output| (output.push(index, &bytes), output.lengths());
             let (answers, lengths) = self.with_output(push).await;
@@ -270,6 +305,10 @@ impl Job {
     }
 
     async fn report(&self, observer: &dyn Observer, reported: &mut [u64; 2]) {
+        // Every key that the person presses would be an event.
+        if self.is_user_shell() {
+            return;
+        }
         for (index, name) in [(STDOUT, "stdout"), (STDERR, "stderr")] {
             let from = reported[index];
             if self.lengths()[index] == from {
@@ -306,6 +345,9 @@ impl Job {
             tokio::select! { end = &mut watching => end, () = &mut gathering => watching.await }
         };
         self.sockets.lock().take();
+        if let Some(wire) = &self.wire {
+            wire.release_terminal();
+        }
         // The pipes close with the last process. Only one that has killed its helper can keep them open.
         drop(tokio::time::timeout(Duration::from_secs(1), gathering).await);
         self.report(observer, &mut reported).await;
@@ -342,7 +384,7 @@ impl Job {
             return Vec::new();
         }
         let unreachable_job_ports = if self.effect.network == NetworkAccess::Full {
-            oversight.runner.private_ports_of(&self.token).await
+            oversight.runner.private_ports_of(&self.chat.token).await
         } else {
             Vec::new()
         };

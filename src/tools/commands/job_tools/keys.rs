@@ -1,6 +1,7 @@
 //! What a keyboard sends to a terminal.
 
 use crate::contract::{ErrorCode, Result, text};
+use crate::tools::commands::job::Job;
 
 const NAMED: &[(&str, &str)] = &[
     ("enter", "\r"),
@@ -20,12 +21,42 @@ const ARROWS: [(&str, char); 4] = [("up", 'A'), ("down", 'B'), ("right", 'C'), (
 /// Ctrl-D.
 pub(super) const END_OF_INPUT: char = '\x04';
 
+/// Text, and then named keys.
+pub(in crate::tools::commands) struct Keystrokes<'a> {
+    pub text: &'a str,
+    pub keys: &'a [String],
+}
+
+impl Keystrokes<'_> {
+    pub(in crate::tools::commands) async fn for_terminal(&self, job: &Job) -> Result<String> {
+        let cursor_mode = job.with_output(|output| {
+            let terminal = output.terminal.as_ref();
+            terminal.is_some_and(|terminal| terminal.has_application_cursor())
+        });
+        let has_application_cursor = cursor_mode.await;
+        let mut codes = typed(self.text);
+        for key in self.keys {
+            codes += &code_of(key, has_application_cursor)?;
+        }
+        Ok(codes)
+    }
+
+    /// For the person who approves.
+    pub(in crate::tools::commands) fn in_words(&self) -> String {
+        let mut words = text::quoted(self.text);
+        if !self.keys.is_empty() {
+            words += &format!(" and the keys {}", text::quoted(&self.keys.join(" ")));
+        }
+        words
+    }
+}
+
 /// The Enter key sends `\r`, and a program that reads single keys waits for just that.
 pub(in crate::tools::commands) fn typed(text: &str) -> String {
     text.replace("\r\n", "\r").replace('\n', "\r")
 }
 
-pub(super) fn code_of(key: &str, has_application_cursor: bool) -> Result<String> {
+fn code_of(key: &str, has_application_cursor: bool) -> Result<String> {
     if key.chars().count() == 1 {
         return Ok(typed(key));
     }

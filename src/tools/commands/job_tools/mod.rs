@@ -7,7 +7,7 @@ mod write_job;
 
 use std::time::{Duration, Instant};
 
-pub(super) use keys::typed;
+pub(super) use keys::{Keystrokes, typed};
 pub(super) use read_job::ReadJob;
 pub(super) use stop_job::StopJob;
 pub(super) use write_job::WriteJob;
@@ -41,6 +41,20 @@ pub(super) fn parse_cursor(cursor: Option<&str>) -> Result<Option<[u64; 2]>> {
         .transpose()
 }
 
+pub(super) async fn send_input(job: &Job, text: &str, closes: bool, call: &Call) -> Result<()> {
+    let sending = job.send(text.as_bytes(), closes);
+    match tokio::time::timeout_at(call.deadline.into(), sending).await {
+        Ok(true) => Ok(()),
+        Ok(false) => Err(ErrorCode::Conflict.with(
+            "The job has ended, or its input is closed. \
+             Only a running job that was started with background or terminal takes input.",
+        )),
+        Err(_) => Err(ErrorCode::Timeout.with(
+            "The job is not reading its input, and may have got only a part. Look with read_job.",
+        )),
+    }
+}
+
 /// Waits for output beyond `seen` or for the end. A terminal is also given time to finish drawing.
 async fn await_output(job: &Job, seen: [u64; 2], wait_secs: u32, call: &Call) {
     let wait = Duration::from_secs(wait_secs.into());
@@ -57,7 +71,7 @@ async fn await_output(job: &Job, seen: [u64; 2], wait_secs: u32, call: &Call) {
 }
 
 /// Gives up at the call's deadline, or when it is cancelled.
-async fn within_call(call: &Call, waiting: impl Future) {
+pub(super) async fn within_call(call: &Call, waiting: impl Future) {
     let waiting = tokio::time::timeout_at(call.deadline.into(), waiting);
     call.cancel.run_until_cancelled(waiting).await;
 }

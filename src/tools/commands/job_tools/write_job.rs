@@ -6,10 +6,9 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
-use tokio::io::AsyncWriteExt;
 
-use super::keys;
-use crate::contract::{Call, CommandEffect, ErrorCode, Plan, Result, Tool, ToolSpec, text};
+use super::keys::{self, Keystrokes};
+use crate::contract::{Call, CommandEffect, ErrorCode, Plan, Result, Tool, ToolSpec};
 use crate::tools::commands::Runner;
 use crate::tools::commands::job::Job;
 use crate::tools::commands::planning::with_risks;
@@ -38,6 +37,13 @@ pub(in crate::tools::commands) struct Input {
 }
 
 impl Input {
+    fn keystrokes(&self) -> Keystrokes<'_> {
+        Keystrokes {
+            text: &self.input,
+            keys: &self.keys,
+        }
+    }
+
     /// What the job is sent.
     async fn text_for(&self, job: &Job) -> Result<String> {
         if !job.is_terminal {
@@ -48,17 +54,7 @@ impl Input {
             }
             return Ok(self.input.clone());
         }
-        let cursor_mode = job.with_output(|output| {
-            output
-                .terminal
-                .as_ref()
-                .is_some_and(|terminal| terminal.has_application_cursor())
-        });
-        let has_application_cursor = cursor_mode.await;
-        let mut text = keys::typed(&self.input);
-        for key in &self.keys {
-            text += &keys::code_of(key, has_application_cursor)?;
-        }
+        let mut text = self.keystrokes().for_terminal(job).await?;
         if self.close {
             text.push(keys::END_OF_INPUT);
         }
@@ -87,10 +83,7 @@ impl Tool for WriteJob {
         };
         // A wrong key is refused before anyone is asked.
         input.text_for(&job).await?;
-        let mut sent = text::quoted(&input.input);
-        if !input.keys.is_empty() {
-            sent += &format!(" and the keys {}", text::quoted(&input.keys.join(" ")));
-        }
+        let sent = input.keystrokes().in_words();
         let summary = format!("Send {sent} to the running {}", job.command);
         let plan = Plan::new((Arc::clone(&job), input));
         Ok(with_risks(plan, effect, &job.warnings).summary(summary))
@@ -103,30 +96,12 @@ impl Tool for WriteJob {
             job.enter_auto_mode().await;
         }
         let typed_at = job.lengths();
-        let send = async {
-            let mut pipe = job.input.lock().await;
-            pipe.as_mut()
-                .filter(|_| job.is_running())?
-                .write_all(text.as_bytes())
-                .await
-                .ok()?;
-            pipe.take_if(|_| input.close && !job.is_terminal);
-            Some(())
-        };
-        match tokio::time::timeout_at(call.deadline.into(), send).await {
-            Ok(Some(())) if job.is_terminal => {
-                let patience = Duration::from_secs(input.wait_secs.into());
-                super::within_call(call, job.settled(typed_at, text.len() as u64, patience)).await;
-            }
-            Ok(Some(())) => super::await_output(&job, from, input.wait_secs, call).await,
-            Ok(None) => {
-                return Err(ErrorCode::Conflict
-                    .with("The job has ended, or its input is closed. Only a running job that was started with background or terminal takes input."));
-            }
-            Err(_) => {
-                return Err(ErrorCode::Timeout
-                    .with("The job is not reading its input, and may have got only a part. Look with read_job."));
-            }
+        super::send_input(&job, &text, input.close && !job.is_terminal, call).await?;
+        if job.is_terminal {
+            let patience = Duration::from_secs(input.wait_secs.into());
+            super::within_call(call, job.settled(typed_at, text.len() as u64, patience)).await;
+        } else {
+            super::await_output(&job, from, input.wait_secs, call).await;
         }
         Ok(CommandOutput::of(&job, Some(from), call).await)
     }

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use tokio::io::AsyncWriteExt;
 use tokio_util::task::TaskTracker;
 
+use super::dock::Dock;
 use super::git_guard::OwnRepositories;
 use super::job::{End, Job};
 use super::job_tools::typed;
@@ -83,6 +84,8 @@ pub(crate) struct Runner {
     /// Any command can become a job, so all of a token's count towards this.
     running_commands: PerTokenLimit,
 
+    user_shells: PerTokenLimit,
+    pub dock: Dock,
     tasks: TaskTracker,
 }
 
@@ -105,6 +108,8 @@ impl Runner {
             sandbox,
             workspace,
             jobs: Mutex::default(),
+            user_shells: PerTokenLimit::new(MAX_SHELLS),
+            dock: Dock::default(),
             tasks: TaskTracker::new(),
         }
     }
@@ -183,7 +188,7 @@ impl Runner {
             let output = runner.output_of(&invocation);
             Running::start(runner, invocation, &starting).map(|running| (running, output))
         };
-        let (mut running, output) = blocking(start).await?;
+        let (mut running, mut output) = blocking(start).await?;
 
         let mut stdin = running.stdin.take();
         if running.oversight.spec.terminal {
@@ -191,7 +196,13 @@ impl Runner {
         }
         let pipe = running.process.child.stdin.take();
         let pipe = pipe.filter(|_| stays_open || stdin.is_some());
-        let job = Arc::new(Job::new(&running, call, pipe, output));
+        let is_shown_in_dock = call.context.origin == Origin::OpenWebuiModel;
+        let tail = is_shown_in_dock.then(Arc::default);
+        output.tail.clone_from(&tail);
+        let job = Arc::new(Job::new(&mut running, call, pipe, output));
+        if let Some(tail) = tail {
+            self.dock.add(&job, tail);
+        }
         let own_job = Arc::clone(&job);
         let observer = Arc::clone(&call.observer);
         self.tasks.spawn(async move {
@@ -339,6 +350,7 @@ impl Runner {
             job.end()
                 .is_none_or(|end| end.at.elapsed() < ENDED_JOBS_KEPT_FOR && job.token.is_live())
         });
+        self.dock.tidy();
         let runner = Arc::clone(self);
         blocking(move || runner.sandbox.tidy(&live)).await;
     }

@@ -7,11 +7,15 @@ mod frames;
 mod redaction;
 mod store;
 mod stream;
+mod tail;
 mod terminal;
+
+use std::sync::Arc;
 
 use self::redaction::Redactor;
 pub(super) use self::store::Limits;
 pub(super) use self::stream::{Excerpt, Stream};
+pub(super) use self::tail::{Latest, Tail};
 use self::terminal::Terminal;
 use super::reveal::RevealedFiles;
 
@@ -23,6 +27,8 @@ pub(super) struct Output {
     pub streams: [Stream; 2],
     /// A terminal has one stream, whose transcript is standard output.
     pub terminal: Option<Terminal>,
+    /// For Open WebUI's dock.
+    pub tail: Option<Arc<Tail>>,
     decoders: [encoding_rs::Decoder; 2],
     revealed: RevealedFiles,
     redactor: Redactor,
@@ -35,6 +41,7 @@ impl Output {
         Self {
             streams: std::array::from_fn(|_| Stream::new(limits.clone(), is_terminal)),
             terminal: is_terminal.then(Terminal::new),
+            tail: None,
             decoders: std::array::from_fn(|_| {
                 encoding_rs::UTF_8.new_decoder_without_bom_handling()
             }),
@@ -65,6 +72,9 @@ impl Output {
         }
         let text = self.redactor.take_masked(waiting, is_last);
         self.streams[index].store.push(&text);
+        if let Some(tail) = &self.tail {
+            tail.push(&text);
+        }
         let terminal = self.terminal.as_mut();
         terminal.map(Terminal::take_answers).unwrap_or_default()
     }

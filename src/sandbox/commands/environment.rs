@@ -41,6 +41,10 @@ const WITHOUT_TERMINAL: &[(&str, &str)] = &[
 /// The emulator knows the sequences of `screen`, but not its character set for drawing lines.
 const ON_TERMINAL: &[(&str, &str)] = &[("NCURSES_NO_UTF8_ACS", "1"), ("TERM", "screen-256color")];
 
+/// The shell is killed when its pane closes, so it saves its history after each line.
+const IN_USER_SHELL: &[(&str, &str)] = &[("PROMPT_COMMAND", "history -a")];
+const NOT_IN_USER_SHELL: [&str; 3] = ["GIT_PAGER", "NO_COLOR", "PAGER"];
+
 const FIXED: &[(&str, &str)] = &[
     ("GIT_PAGER", "cat"),
     ("LANG", "C.UTF-8"),
@@ -132,6 +136,12 @@ impl Environment {
         command.envs(by_kind.iter().copied());
         command.envs(spec.etc.operator.variables.iter().cloned());
         command.envs(&self.variables);
+        if spec.command.is_user_shell {
+            command.envs(IN_USER_SHELL.iter().copied());
+            for name in NOT_IN_USER_SHELL {
+                command.env_remove(name);
+            }
+        }
         if let Some(proxy) = &spec.command.proxy {
             command.envs(proxy.variables());
         }

@@ -67,7 +67,7 @@ pub(crate) use self::masks::Masks;
 pub(crate) use self::operator::{Applies, LEFT_OUT_HOST, LeftOut};
 pub(crate) use self::process::{Process, Usage};
 pub(crate) use self::proxy::ProxyAddress;
-pub(crate) use self::pty::{TERMINAL_COLUMNS, TERMINAL_ROWS};
+pub(crate) use self::pty::{TERMINAL_COLUMNS, TERMINAL_ROWS, resize_terminal};
 use self::scratch::{Scratch, Temporary};
 pub(crate) use self::shell::{Dialect, Shell};
 pub(crate) use self::sight::Sight;

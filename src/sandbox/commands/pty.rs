@@ -23,16 +23,21 @@ impl Pty {
         unlockpt(&master)?;
         let slave = ioctl_tiocgptpeer(&master, flags)?;
         rustix::io::ioctl_fionbio(&master, true)?;
-        let size = Winsize {
-            ws_row: TERMINAL_ROWS,
-            ws_col: TERMINAL_COLUMNS,
-            ws_xpixel: 0,
-            ws_ypixel: 0,
-        };
-        termios::tcsetwinsize(&master, size)?;
+        resize_terminal(&master, TERMINAL_ROWS, TERMINAL_COLUMNS)?;
         let mut modes = termios::tcgetattr(&slave)?;
         modes.input_modes |= InputModes::IUTF8;
         termios::tcsetattr(&slave, OptionalActions::Now, &modes)?;
         Ok(Self { master, slave })
     }
+}
+
+/// The kernel tells the program in the foreground.
+pub(crate) fn resize_terminal(master: &OwnedFd, rows: u16, columns: u16) -> io::Result<()> {
+    let size = Winsize {
+        ws_row: rows,
+        ws_col: columns,
+        ws_xpixel: 0,
+        ws_ypixel: 0,
+    };
+    Ok(termios::tcsetwinsize(master, size)?)
 }

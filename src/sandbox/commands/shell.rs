@@ -56,6 +56,11 @@ impl Shell {
         }
     }
 
+    /// The words that start it for a person.
+    pub(crate) fn interactive(&self) -> Vec<String> {
+        [&self.program, "-i"].map(str::to_owned).to_vec()
+    }
+
     /// The words that run this line.
     pub(crate) fn running(&self, line: &str) -> Vec<String> {
         [&self.program, "-c", line].map(str::to_owned).to_vec()

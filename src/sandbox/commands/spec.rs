@@ -46,6 +46,8 @@ pub(crate) struct CommandSpec {
     /// Without one, an offline command under bubblewrap has a loopback to itself.
     pub loopback: Option<Arc<Loopback>>,
     pub terminal: bool,
+    /// A person is at its terminal, and wants colours, a pager and a history.
+    pub is_user_shell: bool,
     /// Names a home that lasts. Without one, the home is empty and is thrown away.
     pub home: Option<String>,
     /// Whose temporary folder it gets. It can write there if it has a lasting home.

@@ -44,7 +44,7 @@ pub(super) struct Invocation {
     pub background: bool,
     pub warnings: Vec<String>,
     /// Why what it changes cannot be undone.
-    not_undoable: Option<String>,
+    pub not_undoable: Option<String>,
 }
 
 impl Invocation {
@@ -211,6 +211,7 @@ impl Runner {
             proxy: None,
             loopback: None,
             terminal: request.terminal,
+            is_user_shell: false,
             home: (!request.is_listed).then(|| call.context.token.identity()),
             git_use: line.use_of_git(),
             own_repositories: Arc::default(),

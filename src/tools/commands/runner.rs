@@ -17,8 +17,10 @@ use super::planning::Invocation;
 use super::reply::CommandOutput;
 use super::reveal::RevealedFiles;
 use super::running::Running;
+use super::user_shell::MAX_SHELLS;
 use crate::contract::{
-    Call, CommandEnd, ErrorCode, JobEnd, PerTokenLimit, Permit, Result, Token, blocking, text,
+    Call, CommandEnd, ErrorCode, JobEnd, Origin, PerTokenLimit, Permit, Result, Token, blocking,
+    text,
 };
 use crate::sandbox::commands::{CommandSandbox, Sockets};
 use crate::tools::Workspace;
@@ -127,7 +129,8 @@ impl Runner {
         } else {
             None
         };
-        let job = self.start(call, invocation, stays_open).await?;
+        let permit = self.admit(call, stays_open).await?;
+        let job = self.start(call, invocation, stays_open, permit).await?;
         if stays_open {
             self.keep(Arc::clone(&job));
         }
@@ -174,14 +177,34 @@ impl Runner {
         Ok(output)
     }
 
+    /// It counts towards no limit on the model's jobs, so the person always has a way in.
+    pub(super) async fn start_user_shell(
+        self: &Arc<Self>,
+        call: &Call,
+        invocation: Invocation,
+    ) -> Result<Arc<Job>> {
+        let permit = self
+            .user_shells
+            .take_if_free(&call.context)
+            .ok_or_else(|| {
+                ErrorCode::RateLimited.with(format!(
+                    "{MAX_SHELLS} shells are open, which is the limit. Close one."
+                ))
+            })?;
+        let job = self.start(call, invocation, true, permit).await?;
+        self.keep(Arc::clone(&job));
+        self.record_end(call, &job);
+        Ok(job)
+    }
+
     /// With `stays_open`, it is a job from the start, and takes more input later.
     async fn start(
         self: &Arc<Self>,
         call: &Call,
         invocation: Invocation,
         stays_open: bool,
+        permit: Permit,
     ) -> Result<Arc<Job>> {
-        let permit = self.admit(call, stays_open).await?;
         let runner = Arc::clone(self);
         let starting = call.clone();
         let start = move || {
@@ -280,8 +303,11 @@ impl Runner {
     /// Of a token's ended jobs, as many are kept as it may have running.
     fn keep(&self, job: Arc<Job>) {
         let mut jobs = self.jobs.lock();
-        let is_ended_sibling =
-            |other: &Arc<Job>| Arc::ptr_eq(&other.token, &job.token) && !other.is_running();
+        let is_ended_sibling = |other: &Arc<Job>| {
+            Arc::ptr_eq(&other.chat.token, &job.chat.token)
+                && other.is_user_shell() == job.is_user_shell()
+                && !other.is_running()
+        };
         let surplus = jobs
             .iter()
             .filter(|other| is_ended_sibling(other))
@@ -297,11 +323,18 @@ impl Runner {
         self.jobs_of_token(&call.context.token)
     }
 
+    /// The person's shells are not among them, so no job tool reaches one.
     fn jobs_of_token(&self, token: &Arc<Token>) -> Vec<Arc<Job>> {
+        let mut jobs = self.jobs_and_shells_of(token);
+        jobs.retain(|job| !job.is_user_shell());
+        jobs
+    }
+
+    pub(super) fn jobs_and_shells_of(&self, token: &Arc<Token>) -> Vec<Arc<Job>> {
         self.jobs
             .lock()
             .iter()
-            .filter(|job| Arc::ptr_eq(&job.token, token))
+            .filter(|job| Arc::ptr_eq(&job.chat.token, token))
             .cloned()
             .collect()
     }
@@ -347,8 +380,9 @@ impl Runner {
     /// Drops old jobs and the homes of tokens that are gone. `live` are the identities of the others.
     pub(crate) async fn tidy(self: &Arc<Self>, live: Vec<String>) {
         self.jobs.lock().retain(|job| {
-            job.end()
-                .is_none_or(|end| end.at.elapsed() < ENDED_JOBS_KEPT_FOR && job.token.is_live())
+            job.end().is_none_or(|end| {
+                end.at.elapsed() < ENDED_JOBS_KEPT_FOR && job.chat.token.is_live()
+            })
         });
         self.dock.tidy();
         let runner = Arc::clone(self);

@@ -147,6 +147,23 @@ impl Terminal {
         screen.alternate_screen() || column > 0
     }
 
+    /// The line that the cursor is on, where typed text would land.
+    pub(in crate::tools::commands) fn current_line(&self) -> String {
+        let screen = self.emulator.screen();
+        let (row, _) = screen.cursor_position();
+        let (rows, columns) = screen.size();
+        // A long line takes several rows.
+        let above = (0..row).rev().take_while(|row| screen.row_wrapped(*row));
+        let first = above.last().unwrap_or(row);
+        let last = (row..rows.get()).find(|row| !screen.row_wrapped(*row));
+        let line = screen.contents_between(first, 0, last.unwrap_or(row), columns.get());
+        line.trim_end().to_owned()
+    }
+
+    pub(in crate::tools::commands) fn resize(&mut self, rows: NonZeroU16, columns: NonZeroU16) {
+        self.emulator.screen_mut().set_size(rows, columns);
+    }
+
     /// In this mode, the arrow keys send other codes.
     pub(in crate::tools::commands) fn has_application_cursor(&self) -> bool {
         self.emulator.screen().application_cursor()

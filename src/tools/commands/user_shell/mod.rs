@@ -1,0 +1,118 @@
+//! The person's own shell in Open WebUI. It is a job that the model's job tools do not know of.
+
+mod open;
+mod read_user_terminal;
+mod send_user_terminal_input;
+mod wire;
+
+use std::num::NonZeroU16;
+use std::sync::Arc;
+
+use tokio::sync::mpsc;
+
+pub(super) use self::open::OpenShell;
+pub(super) use self::read_user_terminal::ReadUserTerminal;
+pub(super) use self::send_user_terminal_input::SendUserTerminalInput;
+pub(super) use self::wire::Wire;
+use super::Runner;
+use super::job::Job;
+use super::output::Output;
+use crate::contract::{ErrorCode, Result, ToolContext};
+
+/// Of one token, or of one user of a `per_user` token.
+pub(super) const MAX_SHELLS: usize = 16;
+/// Each cell of the model's copy of the screen takes memory.
+const MAX_CELLS_ON_SIDE: NonZeroU16 = NonZeroU16::new(500).expect("it is not zero");
+
+#[derive(Clone)]
+pub(crate) struct UserShell(Arc<Job>);
+
+/// The page's hold on a shell. Dropping it ends the shell.
+pub(crate) struct Attachment {
+    job: Arc<Job>,
+    output: mpsc::Receiver<Vec<u8>>,
+}
+
+impl Runner {
+    /// `None` if it has ended, or is another token's, user's or chat's.
+    pub(crate) fn user_shell(&self, caller: &ToolContext, id: &str) -> Option<UserShell> {
+        let found = self.shells_of(caller).find(|job| job.id == id);
+        found.map(UserShell)
+    }
+
+    /// The newest that is open in the caller's chat.
+    fn open_shell(&self, caller: &ToolContext) -> Result<Arc<Job>> {
+        let is_open = |job: &Arc<Job>| job.wire.as_ref().is_some_and(Wire::is_attached);
+        self.shells_of(caller).rfind(is_open).ok_or_else(|| {
+            ErrorCode::NotFound.with(
+                "The user has no shell open in this chat. Use run_command, or ask them to open one.",
+            )
+        })
+    }
+
+    fn shells_of(&self, caller: &ToolContext) -> impl DoubleEndedIterator<Item = Arc<Job>> {
+        let jobs = self.all_jobs().into_iter();
+        jobs.filter(|job| job.is_user_shell() && job.is_running() && job.chat.is_of(caller))
+    }
+}
+
+impl UserShell {
+    /// `None` if another socket has it.
+    pub(crate) fn attach(&self) -> Option<Attachment> {
+        Some(Attachment {
+            job: Arc::clone(&self.0),
+            output: self.0.wire.as_ref()?.attach()?,
+        })
+    }
+
+    /// It waits while the shell reads no input, but not beyond its end.
+    pub(crate) async fn type_keys(&self, keys: &[u8]) {
+        self.0.send(keys, false).await;
+    }
+
+    pub(crate) async fn resize(&self, rows: NonZeroU16, columns: NonZeroU16) {
+        let rows = rows.min(MAX_CELLS_ON_SIDE);
+        let columns = columns.min(MAX_CELLS_ON_SIDE);
+        let resize_copy = move |output: &mut Output| {
+            if let Some(terminal) = &mut output.terminal {
+                terminal.resize(rows, columns);
+            }
+        };
+        self.0.with_output(resize_copy).await;
+        if let Some(wire) = &self.0.wire {
+            wire.resize(rows.get(), columns.get());
+        }
+    }
+
+    pub(crate) fn close(&self) {
+        self.0.stop.cancel();
+    }
+}
+
+impl Attachment {
+    /// `None` once the shell has ended, and all of its output was given.
+    pub(crate) async fn next_output(&mut self) -> Option<Vec<u8>> {
+        tokio::select! {
+            biased;
+            bytes = self.output.recv() => bytes,
+            () = self.job.ended() => self.output.try_recv().ok(),
+        }
+    }
+
+    /// What the person should know before typing, such as that no change can be undone.
+    pub(crate) fn warning(&self) -> Option<&str> {
+        self.job.wire.as_ref()?.not_undoable.as_deref()
+    }
+
+    /// Why the daemon ended the shell.
+    pub(crate) fn reason_for_end(&self) -> Option<String> {
+        let end = self.job.end()?;
+        end.note.filter(|_| end.exit_code.is_none())
+    }
+}
+
+impl Drop for Attachment {
+    fn drop(&mut self) {
+        self.job.stop.cancel();
+    }
+}

@@ -1,0 +1,62 @@
+//! What joins a shell's terminal to the one in the person's browser.
+
+use std::os::fd::OwnedFd;
+
+use parking_lot::Mutex;
+use tokio::sync::mpsc;
+
+use crate::sandbox::commands::resize_terminal;
+
+/// With this many reads unsent, the shell waits for the browser.
+const BACKLOG: usize = 16;
+
+pub(in crate::tools::commands) struct Wire {
+    pub(super) not_undoable: Option<String>,
+    /// `None` once the shell has ended, since a machine has only so many terminals.
+    terminal: Mutex<Option<OwnedFd>>,
+    output: mpsc::Sender<Vec<u8>>,
+    /// Until a socket takes it.
+    unattached: Mutex<Option<mpsc::Receiver<Vec<u8>>>>,
+}
+
+impl Wire {
+    pub(in crate::tools::commands) fn new(
+        terminal: Option<OwnedFd>,
+        not_undoable: Option<String>,
+    ) -> Self {
+        let (output, receiver) = mpsc::channel(BACKLOG);
+        Self {
+            not_undoable,
+            terminal: Mutex::new(terminal),
+            output,
+            unattached: Mutex::new(Some(receiver)),
+        }
+    }
+
+    pub(in crate::tools::commands) async fn show(&self, bytes: &[u8]) {
+        if !bytes.is_empty() {
+            // With the socket gone, the shell is about to end.
+            drop(self.output.send(bytes.to_vec()).await);
+        }
+    }
+
+    pub(in crate::tools::commands) fn release_terminal(&self) {
+        self.terminal.lock().take();
+    }
+
+    pub(super) fn attach(&self) -> Option<mpsc::Receiver<Vec<u8>>> {
+        self.unattached.lock().take()
+    }
+
+    pub(super) fn is_attached(&self) -> bool {
+        self.unattached.lock().is_none() && !self.output.is_closed()
+    }
+
+    pub(super) fn resize(&self, rows: u16, columns: u16) {
+        if let Some(terminal) = &*self.terminal.lock()
+            && let Err(error) = resize_terminal(terminal, rows, columns)
+        {
+            tracing::debug!(%error, "a shell's terminal could not be resized");
+        }
+    }
+}

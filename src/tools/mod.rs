@@ -17,9 +17,11 @@ mod workspace;
 use std::sync::Arc;
 
 pub(crate) use bridged::bridged_tools;
-pub(crate) use commands::{JobDetail, JobInfo, Runner, custom_tools};
+pub(crate) use commands::{
+    Attachment, DockCommand, JobDetail, JobInfo, Runner, UserShell, custom_tools,
+};
 pub(crate) use documents::Documents;
-pub(crate) use files::{Downloaded, Reviewer, Uploads};
+pub(crate) use files::{Archive, Downloaded, Reviewer, SKILL_FOLDERS, Uploads};
 use schemars::JsonSchema;
 use serde::Deserialize;
 pub use workspace::{Change, Workspace};

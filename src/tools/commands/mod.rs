@@ -2,6 +2,7 @@
 
 mod changes;
 mod custom;
+mod dock;
 mod git_guard;
 mod hints;
 mod job;
@@ -10,28 +11,40 @@ mod network;
 mod output;
 mod overview;
 mod planning;
+mod preview;
 mod reply;
 mod reveal;
 mod run_shell_command;
 mod runner;
 mod running;
 mod shell;
+mod user_shell;
 mod watch;
 
 use std::sync::Arc;
 
+pub(crate) use dock::DockCommand;
 pub(crate) use overview::{JobDetail, JobInfo};
 pub(crate) use runner::Runner;
+pub(crate) use user_shell::{Attachment, UserShell};
 
 use crate::config::{CustomToolSettings, SettingsError};
-use crate::contract::{AnyTool, GrantLimit, Permission, ToolSpec};
+use crate::contract::{AnyTool, GrantLimit, Permission, ToolForm, ToolSpec};
 
-pub(super) fn tools(runner: &Arc<Runner>) -> [AnyTool; 4] {
+pub(super) fn tools(runner: &Arc<Runner>) -> [AnyTool; 6] {
     [
-        AnyTool::new(run_shell_command::RunShellCommand(Arc::clone(runner))),
-        AnyTool::new(job_tools::ReadJob(Arc::clone(runner))),
+        AnyTool::new(run_shell_command::RunShellCommand(Arc::clone(runner))).with_form(
+            ToolForm::OpenShell,
+            user_shell::OpenShell(Arc::clone(runner)),
+        ),
+        AnyTool::new(job_tools::ReadJob(Arc::clone(runner))).with_form(
+            ToolForm::PreviewPort,
+            preview::PreviewPort(Arc::clone(runner)),
+        ),
         AnyTool::new(job_tools::WriteJob(Arc::clone(runner))),
         AnyTool::new(job_tools::StopJob(Arc::clone(runner))),
+        AnyTool::new(user_shell::ReadUserTerminal(Arc::clone(runner))),
+        AnyTool::new(user_shell::SendUserTerminalInput(Arc::clone(runner))),
     ]
 }
 

@@ -40,7 +40,7 @@ async fn exchange(
     let mut message = hyper::Request::builder()
         .method(request.method.clone())
         .uri(&url[Position::BeforePath..Position::AfterQuery])
-        .body(request.body.clone().unwrap_or_default())?;
+        .body(Body::from(request.body.clone().unwrap_or_default()))?;
     let headers = message.headers_mut();
     headers.clone_from(&request.headers);
     headers.insert(
@@ -54,6 +54,14 @@ async fn exchange(
         .entry(USER_AGENT)
         .or_insert(HeaderValue::from_static(AGENT_NAME));
 
+    Ok(exchange_with_job(stream, message).await?)
+}
+
+/// Sends one request, with just the headers that it has.
+pub(crate) async fn exchange_with_job(
+    stream: TcpStream,
+    message: hyper::Request<Body>,
+) -> hyper::Result<Response> {
     let (mut sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
     // It ends when the response has been read or dropped.
     tokio::spawn(connection);

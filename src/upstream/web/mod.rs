@@ -13,6 +13,7 @@ use reqwest::{Method, Response, StatusCode};
 use rustls_platform_verifier::ConfigVerifierExt;
 use url::Url;
 
+pub(crate) use self::jobs::exchange_with_job;
 use self::route::Route;
 pub(crate) use self::route::{
     DialError, Dialled, dial_proxy, loopback_addresses, private_host_note,

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use utoipa::OpenApi;
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
-use super::auth::Caller;
+use super::auth::AnyUser;
 use super::routes::files;
 use super::{App, Problem};
 use crate::registry::Registered;
@@ -17,8 +17,12 @@ use crate::registry::Registered;
 struct Shared;
 
 /// The request headers that set or narrow a call's context.
-const CONTEXT_HEADERS: [(&str, &str); 8] = [
+const CONTEXT_HEADERS: [(&str, &str); 9] = [
     ("X-Session-Id", "A conversation within this token."),
+    (
+        "X-User-Id",
+        "The frontend's id of its user, which a `per_user` token needs. `X-OpenWebUI-User-Id` is the same.",
+    ),
     (
         "Toolbooth-Username",
         "A label for the log. It proves nothing.",
@@ -59,7 +63,7 @@ pub(super) fn documentation() -> Router<App> {
         .merge(SwaggerUi::new("/docs").config(config))
 }
 
-fn document(description: &str, paths: Value, schemas: Value) -> Value {
+pub(super) fn document(description: &str, paths: Value, schemas: Value) -> Value {
     json!({
         "openapi": "3.1.0",
         "info": {"title": "toolbooth", "description": description, "version": env!("CARGO_PKG_VERSION")},
@@ -72,6 +76,14 @@ fn document(description: &str, paths: Value, schemas: Value) -> Value {
 fn problem_response() -> Value {
     let schema = json!({"$ref": "#/components/schemas/Problem"});
     json!({"description": "A failure. `detail` names the cause and the next step.", "content": {"application/problem+json": {"schema": schema}}})
+}
+
+pub(super) fn request_body(tool: &Registered) -> Value {
+    let mut body = json!({"schema": tool.shape.to_schema()});
+    if let Some(example) = tool.spec().examples.first() {
+        body["example"] = example.clone();
+    }
+    json!({"required": true, "content": {"application/json": body}})
 }
 
 fn tool_operation(tool: &Registered) -> (String, Value) {
@@ -88,15 +100,11 @@ fn tool_operation(tool: &Registered) -> (String, Value) {
             "duration_ms": {"type": "integer"},
         },
     });
-    let mut body = json!({"schema": tool.shape.to_schema()});
-    if let Some(example) = spec.examples.first() {
-        body["example"] = example.clone();
-    }
     let operation = json!({
         "operationId": spec.name,
         "tags": [format!("tools: {}", spec.category)],
         "description": spec.description,
-        "requestBody": {"required": true, "content": {"application/json": body}},
+        "requestBody": request_body(tool),
         "responses": {
             "200": {"description": "The tool's result", "content": {"application/json": {"schema": reply}}},
             "default": problem_response(),
@@ -162,10 +170,13 @@ fn whole_api(app: &App) -> Value {
 /// An OpenAPI document with one operation for each tool that this token may call, and nothing else:
 /// frontends such as Open WebUI offer every operation to the model.
 #[utoipa::path(get, path = "/openapi.json", tag = "tools", responses((status = OK, description = "The document", body = Object)))]
-pub(super) async fn frontend_document(State(app): State<App>, caller: Caller) -> Json<Value> {
+pub(super) async fn frontend_document(
+    State(app): State<App>,
+    AnyUser(context): AnyUser,
+) -> Json<Value> {
     let paths = app
         .registry
-        .listed(&caller.context)
+        .listed(&context)
         .iter()
         .map(|tool| tool_operation(tool))
         .collect();

@@ -10,11 +10,12 @@ use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use futures_util::{FutureExt, StreamExt};
 use serde_json::json;
+use tokio_util::sync::CancellationToken;
 
 use super::{body, header_text, required_version};
-use crate::contract::{ErrorCode, ToolError, blocking};
+use crate::contract::{CallId, ErrorCode, Token, ToolError, blocking};
 use crate::registry::Form;
-use crate::sandbox::files::explain;
+use crate::sandbox::files::{OpenFile, explain};
 use crate::server::auth::Caller;
 use crate::server::extract::Segment;
 use crate::server::problem::Result;
@@ -38,83 +39,121 @@ use crate::tools::Downloaded;
     ))]
 pub(crate) async fn download_file(
     State(app): State<App>,
-    mut caller: Caller,
-    Segment(asked): Segment,
+    caller: Caller,
+    Segment(path): Segment,
     headers: HeaderMap,
 ) -> Result<Response> {
-    let required = required_version(&headers)?;
-    let mut arguments = json!({"path": asked, "download": true});
-    if let Some(range) = header_text(&headers, header::RANGE) {
-        arguments["range"] = range.into();
-    }
-    // A reply that is replayed would send the file as it is now, with no decision.
-    caller.idempotency_key = None;
-    let token = Arc::clone(&caller.context.token);
-    let halt = app.registry.halt();
-    let arguments = std::future::ready(Ok(arguments)).boxed();
-    let reply = call(
-        &app,
-        caller,
-        "read_file".to_owned(),
-        arguments,
-        Form::Download,
-    )
-    .await?;
-    let Downloaded { path, .. } =
-        serde_json::from_value(reply.output).map_err(ToolError::internal)?;
+    let download = Download::begin(&app, caller, &path, &headers).await?;
+    Ok(download.respond(&headers)?)
+}
 
-    let root = Arc::clone(&app.root);
-    let name = path.rsplit('/').next().unwrap_or_default().to_owned();
-    let open = blocking(move || root.open_file(Path::new(&path))).await;
-    let open = open.map_err(|errno| explain(&asked, errno))?;
-    let size = open.stamp.size();
-    let version = open.stamp.version();
-    if required.is_some_and(|required| required != "*" && required != version) {
-        let error =
-            ErrorCode::Conflict.with("The file has changed since that ETag. Download it anew.");
-        return Err(Problem::of_call(error, reply.call_id));
-    }
-    let tag = format!("\"{version}\"");
-    let range = wanted_range(&headers, &tag, size);
-    if range.as_ref().is_some_and(Range::is_empty) {
-        let detail = format!("The file has {size} bytes, and the range lies beyond them.");
-        let problem = Problem::of_call(ErrorCode::InvalidRequest.with(detail), reply.call_id);
-        let whole = [(header::CONTENT_RANGE, format!("bytes */{size}"))];
-        return Ok((whole, problem.with_status(416)).into_response());
-    }
-    let Range { start, end } = range.clone().unwrap_or(0..size);
+/// A file that a call of `read_file` has allowed, and that is yet to be sent.
+pub(in crate::server) struct Download {
+    pub open: OpenFile,
+    pub name: String,
+    call_id: CallId,
+    token: Arc<Token>,
+    halt: CancellationToken,
+}
 
-    // A body that ends short of its length breaks the connection, so no client takes it for whole.
-    let stopped = async move {
-        tokio::select! {
-            () = halt.cancelled() => {}
-            () = token.ended() => {}
+impl Download {
+    pub(in crate::server) async fn begin(
+        app: &App,
+        mut caller: Caller,
+        asked: &str,
+        headers: &HeaderMap,
+    ) -> Result<Self> {
+        let required = required_version(headers)?;
+        let mut arguments = json!({"path": asked, "download": true});
+        if let Some(range) = header_text(headers, header::RANGE) {
+            arguments["range"] = range.into();
         }
-    };
-    let body = body::chunks(open, start..end).take_until(stopped);
-    let mut response = Response::builder()
-        .header(header::CONTENT_TYPE, harmless_type(&name))
-        .header(header::CONTENT_LENGTH, end - start)
-        .header(
-            header::CONTENT_DISPOSITION,
-            disposition::named("attachment", &name),
+        // A reply that is replayed would send the file as it is now, with no decision.
+        caller.idempotency_key = None;
+        let token = Arc::clone(&caller.context.token);
+        let halt = app.registry.halt();
+        let arguments = std::future::ready(Ok(arguments)).boxed();
+        let reply = call(
+            app,
+            caller,
+            "read_file".to_owned(),
+            arguments,
+            Form::Download,
         )
-        .header(
-            header::CONTENT_SECURITY_POLICY,
-            "sandbox; default-src 'none'",
-        )
-        .header(header::ACCEPT_RANGES, "bytes")
-        .header(header::ETAG, tag)
-        .header(CALL_ID_HEADER, reply.call_id.to_string());
-    if range.is_some() {
-        response = response.status(StatusCode::PARTIAL_CONTENT).header(
-            header::CONTENT_RANGE,
-            format!("bytes {start}-{}/{size}", end - 1),
-        );
+        .await?;
+        let Downloaded { path, .. } =
+            serde_json::from_value(reply.output).map_err(ToolError::internal)?;
+
+        let root = Arc::clone(&app.root);
+        let name = path.rsplit('/').next().unwrap_or_default().to_owned();
+        let open = blocking(move || root.open_file(Path::new(&path))).await;
+        let open = open.map_err(|errno| explain(&asked, errno))?;
+        if required.is_some_and(|required| required != "*" && required != open.stamp.version()) {
+            let error =
+                ErrorCode::Conflict.with("The file has changed since that ETag. Download it anew.");
+            return Err(Problem::of_call(error, reply.call_id));
+        }
+        Ok(Self {
+            open,
+            name,
+            call_id: reply.call_id,
+            token,
+            halt,
+        })
     }
-    Ok(response
-        .body(Body::from_stream(body))
-        .map_err(ToolError::internal)?)
+
+    /// As an attachment, which a browser does not run.
+    pub(in crate::server) fn respond(self, headers: &HeaderMap) -> Result<Response, ToolError> {
+        let Self {
+            open,
+            name,
+            call_id,
+            token,
+            halt,
+        } = self;
+        let size = open.stamp.size();
+        let tag = format!("\"{}\"", open.stamp.version());
+        let range = wanted_range(headers, &tag, size);
+        if range.as_ref().is_some_and(Range::is_empty) {
+            let detail = format!("The file has {size} bytes, and the range lies beyond them.");
+            let problem = Problem::of_call(ErrorCode::InvalidRequest.with(detail), call_id);
+            let whole = [(header::CONTENT_RANGE, format!("bytes */{size}"))];
+            return Ok((whole, problem.with_status(416)).into_response());
+        }
+        let Range { start, end } = range.clone().unwrap_or(0..size);
+
+        // A body that ends short of its length breaks the connection, so no client takes it for whole.
+        let stopped = async move {
+            tokio::select! {
+                () = halt.cancelled() => {}
+                () = token.ended() => {}
+            }
+        };
+        let body = body::chunks(open, start..end).take_until(stopped);
+        let mut response = Response::builder()
+            .header(header::CONTENT_TYPE, harmless_type(&name))
+            .header(header::CONTENT_LENGTH, end - start)
+            .header(
+                header::CONTENT_DISPOSITION,
+                disposition::named("attachment", &name),
+            )
+            .header(
+                header::CONTENT_SECURITY_POLICY,
+                "sandbox; default-src 'none'",
+            )
+            .header(header::ACCEPT_RANGES, "bytes")
+            .header(header::ETAG, tag)
+            .header(CALL_ID_HEADER, call_id.to_string());
+        if range.is_some() {
+            response = response.status(StatusCode::PARTIAL_CONTENT).header(
+                header::CONTENT_RANGE,
+                format!("bytes {start}-{}/{size}", end - 1),
+            );
+        }
+        response
+            .body(Body::from_stream(body))
+            .map_err(ToolError::internal)
+    }
 }
 
 /// `None` for the whole file, as RFC 9110 allows for several ranges, and demands for a file that has

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use axum::Json;
-use axum::body::{Body, HttpBody};
+use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::State;
 use axum::http::{HeaderMap, header};
 use futures_util::FutureExt;
+use futures_util::stream::BoxStream;
 use serde_json::{Map, Value, json};
 use tokio::sync::oneshot;
 
@@ -44,32 +45,57 @@ pub(crate) async fn upload_file(
     let chunks = StreamedBody::new(body, &headers);
     let arguments = arguments(&path, &headers)?;
 
-    let (hand_over, mut received) = oneshot::channel();
-    let uploads = Arc::clone(&app.uploads);
-    let context = Arc::clone(&caller.context);
-    let receive = async move {
-        uploads.check_size(declared_size)?;
-        let body = uploads
-            .receive(&context, &path, chunks.into_stream())
-            .await?;
-        let facts = Map::from_iter([
-            ("size".to_owned(), body.size.into()),
-            ("blake3".to_owned(), body.hash.to_string().into()),
-        ]);
-        drop(hand_over.send(body));
-        Ok(facts)
+    let upload = Upload {
+        path,
+        arguments,
+        declared_size,
+        chunks: chunks.into_stream(),
     };
-    let arguments = std::future::ready(Ok(arguments)).boxed();
-    let form = Form::Upload(receive.boxed());
-    let reply = call(&app, caller, "write_file".to_owned(), arguments, form).await;
+    upload.write(&app, caller).await.map(Json)
+}
 
-    let is_waiting = |problem: &Problem| problem.code == ErrorCode::ApprovalRequired;
-    if let Ok(body) = received.try_recv()
-        && !reply.as_ref().is_err_and(is_waiting)
-    {
-        app.uploads.release(body).await;
+/// A call of `write_file`, with a body that is read only once the call could be allowed.
+pub(in crate::server) struct Upload {
+    pub path: String,
+    pub arguments: Value,
+    /// The least that the file has.
+    pub declared_size: u64,
+    pub chunks: BoxStream<'static, Result<Bytes, ToolError>>,
+}
+
+impl Upload {
+    pub(in crate::server) async fn write(self, app: &App, caller: Caller) -> Result<CallReply> {
+        let Self {
+            path,
+            arguments,
+            declared_size,
+            chunks,
+        } = self;
+        let (hand_over, mut received) = oneshot::channel();
+        let uploads = Arc::clone(&app.uploads);
+        let context = Arc::clone(&caller.context);
+        let receive = async move {
+            uploads.check_size(declared_size)?;
+            let body = uploads.receive(&context, &path, chunks).await?;
+            let facts = Map::from_iter([
+                ("size".to_owned(), body.size.into()),
+                ("blake3".to_owned(), body.hash.to_string().into()),
+            ]);
+            drop(hand_over.send(body));
+            Ok(facts)
+        };
+        let arguments = std::future::ready(Ok(arguments)).boxed();
+        let form = Form::Upload(receive.boxed());
+        let reply = call(app, caller, "write_file".to_owned(), arguments, form).await;
+
+        let is_waiting = |problem: &Problem| problem.code == ErrorCode::ApprovalRequired;
+        if let Ok(body) = received.try_recv()
+            && !reply.as_ref().is_err_and(is_waiting)
+        {
+            app.uploads.release(body).await;
+        }
+        reply
     }
-    reply.map(Json)
 }
 
 fn arguments(path: &str, headers: &HeaderMap) -> Result<Value, ToolError> {

@@ -106,6 +106,10 @@ impl Gate {
                 )));
             }
         }
+        // A link is its own credential, and Open WebUI's Download button fetches it from the page.
+        if is_media_link(request) {
+            return Ok(());
+        }
         let Some(origin) = request
             .headers()
             .get(header::ORIGIN)
@@ -123,6 +127,10 @@ impl Gate {
         Err(ErrorCode::Forbidden
             .with(format!("The Origin {origin} is not accepted. The operator can add it to server.allowed_origins.")))
     }
+}
+
+fn is_media_link(request: &Request) -> bool {
+    request.method().is_safe() && request.uri().path().starts_with("/v1/media/")
 }
 
 pub(super) async fn admit(State(gate): State<Arc<Gate>>, request: Request, next: Next) -> Response {

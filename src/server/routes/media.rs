@@ -78,6 +78,7 @@ async fn serve(app: &App, id: &str, name: Option<&str>, request: Request) -> Res
         (header::CONTENT_SECURITY_POLICY, policy),
         (header::CACHE_CONTROL, "private, max-age=300"),
         (header::REFERRER_POLICY, "no-referrer"),
+        (header::ACCESS_CONTROL_ALLOW_ORIGIN, "*"),
     ] {
         response
             .headers_mut()

@@ -1,0 +1,135 @@
+//! What the daemon remembers of each chat's sidebar, until it stops.
+
+use std::collections::{HashMap, VecDeque};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Instant;
+
+use blake3::Hash;
+use parking_lot::Mutex;
+
+use crate::config::ServerSettings;
+use crate::contract::{Chat, ToolContext, blocking};
+use crate::sandbox::files::{Kind, Root};
+
+/// Of each token. The one that was used longest ago goes back to the top folder.
+const MAX_CHATS: usize = 1000;
+/// Of each chat's opened files, and of its model's calls that wait.
+const MAX_REMEMBERED: usize = 32;
+
+pub(in crate::server) struct Sidebars {
+    /// The most entries of a folder that a browser gets.
+    pub(super) max_rows: usize,
+    /// By the token's identity, with the latest first.
+    by_token: Mutex<HashMap<String, VecDeque<Arc<Sidebar>>>>,
+}
+
+pub(super) struct Sidebar {
+    chat: Chat,
+    /// From the workspace root. `None` for the top of the caller's workspace.
+    pub folder: Mutex<Option<PathBuf>>,
+    /// It is held during a move.
+    pub last_move: tokio::sync::Mutex<Option<Move>>,
+    /// The hashes of paths, with the latest first.
+    opened: Mutex<VecDeque<Hash>>,
+    waiting: Mutex<VecDeque<WaitingCall>>,
+}
+
+/// A call of the model's that needs approval.
+#[derive(Clone)]
+pub(super) struct WaitingCall {
+    /// Of its tool and its arguments.
+    pub hash: Hash,
+    pub approval_id: String,
+    pub working_directory: Option<String>,
+}
+
+pub(super) struct Move {
+    pub source: String,
+    pub destination: String,
+    pub at: Instant,
+}
+
+/// Puts `item` first, in place of any other with its key.
+fn remember<T>(latest: &mut VecDeque<T>, item: T, key_of: impl Fn(&T) -> Hash) {
+    latest.retain(|other| key_of(other) != key_of(&item));
+    latest.push_front(item);
+    latest.truncate(MAX_REMEMBERED);
+}
+
+impl Sidebar {
+    pub(super) fn note_waiting(&self, call: WaitingCall) {
+        remember(&mut self.waiting.lock(), call, |call| call.hash);
+    }
+
+    pub(super) fn waiting_call(&self, hash: Hash) -> Option<WaitingCall> {
+        self.waiting
+            .lock()
+            .iter()
+            .find(|call| call.hash == hash)
+            .cloned()
+    }
+}
+
+impl Sidebars {
+    pub(in crate::server) fn new(settings: &ServerSettings) -> Self {
+        Self {
+            max_rows: settings.max_sidebar_rows.get() as usize,
+            by_token: Mutex::default(),
+        }
+    }
+
+    pub(super) fn note_opened(&self, caller: &ToolContext, path: &str) {
+        let hash = blake3::hash(path.as_bytes());
+        remember(&mut self.of(caller).opened.lock(), hash, |hash| *hash);
+    }
+
+    pub(super) fn has_opened(&self, caller: &ToolContext, path: &str) -> bool {
+        let hash = blake3::hash(path.as_bytes());
+        self.of(caller).opened.lock().contains(&hash)
+    }
+
+    pub(super) fn of(&self, caller: &ToolContext) -> Arc<Sidebar> {
+        let mut tokens = self.by_token.lock();
+        let sidebars = tokens.entry(caller.token.identity()).or_default();
+        let known = sidebars
+            .iter()
+            .position(|sidebar| sidebar.chat.is_of(caller));
+        let known = known.and_then(|index| sidebars.remove(index));
+        let sidebar = known.unwrap_or_else(|| {
+            // A new chat has no id until its first message, and the person may have browsed before that.
+            let is_new_chat =
+                |it: &&Arc<Sidebar>| it.chat.has_user_of(caller) && it.chat.session.is_none();
+            let new_chat = sidebars.iter().find(is_new_chat);
+            let folder = new_chat.and_then(|it| it.folder.lock().clone());
+            let opened = new_chat.map(|it| it.opened.lock().clone());
+            Arc::new(Sidebar {
+                chat: Chat::of(caller),
+                folder: Mutex::new(folder),
+                last_move: tokio::sync::Mutex::default(),
+                opened: Mutex::new(opened.unwrap_or_default()),
+                waiting: Mutex::default(),
+            })
+        });
+        sidebars.push_front(Arc::clone(&sidebar));
+        sidebars.truncate(MAX_CHATS);
+        sidebar
+    }
+
+    /// The absolute path of the sidebar's folder or, if that is gone, of the nearest above it.
+    pub(super) async fn existing_folder(
+        &self,
+        root: &Arc<Root>,
+        caller: &ToolContext,
+    ) -> Option<String> {
+        let folder = self.of(caller).folder.lock().clone()?;
+        let top = PathBuf::from(caller.token.scope.root.as_deref().unwrap_or_default());
+        let root = Arc::clone(root);
+        blocking(move || {
+            let mut own = folder.ancestors().take_while(|path| *path != top);
+            let existing = own.find(|path| root.kind(path) == Ok(Some(Kind::Directory)))?;
+            root.absolute(existing).to_str().map(str::to_owned)
+        })
+        .await
+    }
+}

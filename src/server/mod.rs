@@ -7,6 +7,7 @@ mod extract;
 mod gate;
 mod listener;
 mod mcp;
+mod open_webui;
 mod openapi;
 mod problem;
 pub(crate) mod routes;
@@ -48,6 +49,7 @@ pub(crate) struct Shared {
     runner: Arc<Runner>,
     reviewer: Reviewer,
     uploads: Arc<Uploads>,
+    sidebars: open_webui::Sidebars,
     /// Where people reach the daemon, with no `/` at its end.
     public_url: String,
     /// Of a body that holds a call. JSON can take three bytes for each byte of a file.
@@ -125,6 +127,7 @@ pub(crate) fn router(
     Router::from(api())
         .merge(openapi::documentation())
         .merge(console::files())
+        .nest("/open-webui", open_webui::routes())
         .fallback(async || {
             Problem::from(
                 ErrorCode::NotFound.with("There is no such route. /docs describes the API."),
@@ -138,6 +141,7 @@ pub(crate) fn router(
             runner,
             reviewer,
             uploads,
+            sidebars: open_webui::Sidebars::new(&settings.server),
             max_call_bytes,
             public_url: public_url.into(),
         }))

@@ -16,7 +16,8 @@ services:
       - ${WORKSPACE:?set WORKSPACE to a folder that user 1000 may write}:/workspace
       - toolbooth:/data
 
-  # Its tool server's URL is http://toolbooth:7420
+  # Under Settings > Admin > Integrations > Open Terminal, add http://toolbooth:7420/open-webui
+  # with the key from: docker compose exec toolbooth toolbooth token create open-webui --pane
   open-webui:
     image: openwebui/open-webui
     restart: unless-stopped

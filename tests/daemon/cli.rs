@@ -220,6 +220,7 @@ fn connect_prints_settings_with_no_token_in_them() {
     let booth = Booth::start();
     for (frontend, wanted) in [
         ("open-webui", "host.docker.internal"),
+        ("open-webui", &format!("{}/open-webui\n", booth.url)),
         ("curl", &booth.url),
         ("mcp", "/mcp"),
         ("claude-desktop", "mcpServers"),

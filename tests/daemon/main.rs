@@ -9,6 +9,7 @@ mod endurance;
 mod lifecycle;
 mod mishaps;
 mod network;
+mod open_webui;
 mod remote;
 mod review;
 mod routes;

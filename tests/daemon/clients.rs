@@ -103,6 +103,15 @@ fn the_consoles_switches_tokens_and_sessions_work() {
 }
 
 #[test]
+#[ignore = "needs Open WebUI, bubblewrap, Chromium, ffmpeg, ImageMagick, LibreOffice and the npm packages of tests/clients"]
+fn open_webuis_real_pages_work() {
+    let mut node = Command::new("node");
+    node.args(["--test", "chat.test.js"])
+        .current_dir(folder().join("open-webui"));
+    assert_succeeds(node);
+}
+
+#[test]
 #[ignore = "needs Schemathesis"]
 fn schemathesis_finds_no_failure_and_no_reply_outside_its_schema() {
     // With these permissions no made-up argument can start a program or dial out.

@@ -14,6 +14,7 @@ from gate import gate
 from harness import OPERATOR_TOKEN, Server, medians, open_terminal, row, sync_secs, syncing, table, toolbooth
 from proxy import proxy
 from review import review
+from sidebar import sidebar
 from undo import undo
 
 READ = "/v1/tools/read_file/call"
@@ -150,9 +151,8 @@ def log(workspace: Path, scratch: Path, _: Path) -> None:
 
 
 def main() -> None:
-    parts = {
-        part.__name__: part for part in (calls, trees, commands, gate, proxy, log, undo, review, documents, large_files)
-    }
+    every_part = (calls, trees, commands, gate, proxy, log, undo, review, documents, large_files, sidebar)
+    parts = {part.__name__: part for part in every_part}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tree", type=Path, required=True, help="a tree of about 20,000 files of Rust source")
     parser.add_argument("--documents", type=Path, help="a folder of PDF and Office files")

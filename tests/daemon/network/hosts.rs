@@ -313,6 +313,29 @@ fn a_host_that_was_reached_is_on_record_after_kill_9() {
     booth.cli(&["audit", "verify"]);
 }
 
+fn an_undo_names_only_the_commands_that_reached_a_host(variant: Variant) {
+    let site = FakeServer::start(axum::Router::new().fallback(async || "a package"));
+    let host = site.url.strip_prefix("http://").unwrap();
+    let settings = format!("approvals.mode = 'auto'\n{}", listing(&[host]));
+    let (booth, _) = variant.start(variant.for_work(&settings));
+    let install = format!("curl -fsS --noproxy '' -o package {}", site.url);
+    let not_undoable = || {
+        let request = json!({"token": "agent", "dry_run": true});
+        booth.operator.post("/v1/undo", request).body()["not_undoable"].take()
+    };
+
+    super::on_hosts(&booth.agent, "touch offline");
+    let blocked = super::on_hosts(&booth.agent, &install)["blocked_hosts"].take();
+    assert_eq!(not_undoable(), json!([]));
+
+    booth.approve(blocked[0]["approval_id"].as_str().unwrap());
+    assert_eq!(super::on_hosts(&booth.agent, &install)["exit_code"], 0);
+    let named = not_undoable();
+    assert_eq!(named.as_array().unwrap().len(), 1, "{named}");
+    assert_eq!(named[0]["arguments"]["command"], install);
+    assert_has(&named[0]["reason"], "had the network");
+}
+
 fn in_auto_mode_only_a_new_host_asks_and_the_review_names_it(variant: Variant) {
     let site = FakeServer::start(axum::Router::new().fallback(async || "a package"));
     let host = site.url.strip_prefix("http://").unwrap();
@@ -336,4 +359,7 @@ fn in_auto_mode_only_a_new_host_asks_and_the_review_names_it(variant: Variant) {
     assert_eq!(review.summary["not_undoable"], json!([]));
 }
 
-in_every_variant! { in_auto_mode_only_a_new_host_asks_and_the_review_names_it }
+in_every_variant! {
+    an_undo_names_only_the_commands_that_reached_a_host
+    in_auto_mode_only_a_new_host_asks_and_the_review_names_it
+}

@@ -247,7 +247,7 @@ fn it_is_confined_and_its_changes_can_be_undone(variant: Variant) {
     assert!(!booth.has("project/a.txt"));
     drop(socket);
     wait_until("the shell ends", || count_running(&booth) == 0);
-    undo_chat(&booth, "webui");
+    assert_eq!(undo_chat(&booth, "webui")["not_undoable"], json!([]));
     assert_eq!(snapshot(&booth.path("")), before);
 }
 

@@ -219,7 +219,8 @@ impl UndoCalls {
         })?;
         let reason = if reversal.journalled.is_empty() {
             let nothing = "The journal has nothing of it: it changed no file, or it is too old.";
-            unjournalled::reason(&record, markers_since)
+            unjournalled::reason(&self.1, &record, markers_since)
+                .await?
                 .unwrap_or(nothing)
                 .to_owned()
         } else {

@@ -11,6 +11,9 @@ use crate::store::{CallFilter, CallQueries, CallRecord, ChangeFilter};
 pub(in crate::tools::files) const HAD_NETWORK: &str =
     "It had the network, and what it did there is not undone.";
 
+/// The hosts that their input leads to are recorded with the call that started the job.
+const INPUT_TOOLS: [&str; 2] = ["write_job", "send_user_terminal_input"];
+
 /// Newest first. From `markers_since` on, the journal has a trace of each change to a file.
 pub(in crate::tools::files) async fn find(
     calls: &CallQueries,
@@ -26,9 +29,9 @@ pub(in crate::tools::files) async fn find(
     let mut records = std::pin::pin!(calls.all(filter));
     while let Some(record) = records.try_next().await? {
         let reason = if journalled.contains(&record.call_id.to_string()) {
-            network_reason(&record)
+            network_reason(calls, &record).await?
         } else {
-            reason(&record, markers_since)
+            reason(calls, &record, markers_since).await?
         };
         if let Some(reason) = reason {
             found.push(entry(record, reason));
@@ -37,33 +40,47 @@ pub(in crate::tools::files) async fn find(
     Ok(found)
 }
 
-fn network_reason(record: &CallRecord) -> Option<&'static str> {
-    let had_network = record.effects.iter().flatten().any(Effect::has_network);
-    had_network.then_some(HAD_NETWORK)
+async fn network_reason(calls: &CallQueries, record: &CallRecord) -> Result<Option<&'static str>> {
+    let effects = record.effects.as_deref().unwrap_or_default();
+    if !effects.iter().any(Effect::has_network) {
+        return Ok(None);
+    }
+    let is_input = INPUT_TOOLS.contains(&record.tool.as_str());
+    if is_input || effects.iter().any(Effect::has_full_network) {
+        return Ok(Some(HAD_NETWORK));
+    }
+    // The proxy records a host before it dials, so without such a record nothing went out.
+    let hosts = calls.hosts(record.call_id).await?;
+    Ok(hosts.iter().any(|host| host.allowed).then_some(HAD_NETWORK))
 }
 
 /// `None` for a call that left nothing to undo.
-pub(super) fn reason(record: &CallRecord, markers_since: Time) -> Option<&'static str> {
+pub(super) async fn reason(
+    calls: &CallQueries,
+    record: &CallRecord,
+    markers_since: Time,
+) -> Result<Option<&'static str>> {
     // What a stopped job changed belongs to the call that started it.
     if !record.changed || record.tool == "stop_job" {
-        return None;
+        return Ok(None);
     }
-    let effects = record.effects.as_deref().unwrap_or_default();
-    if effects.is_empty() {
-        let is_undo = [undo::TOOL, super::undo_change::NAME].contains(&record.tool.as_str());
-        return (!is_undo).then_some("What this tool changes is not journalled.");
-    }
-    match effects {
-        [Effect::Command(command)] if command.undoable => return network_reason(record),
-        [Effect::Command(_)] => return Some("What this command changed was not journalled."),
-        _ if effects.iter().any(Effect::is_beyond_undo) => {
-            return Some("What it changed lies outside the workspace, and is not journalled.");
+    let reason = match record.effects.as_deref().unwrap_or_default() {
+        [] => {
+            let is_undo = [undo::TOOL, super::undo_change::NAME].contains(&record.tool.as_str());
+            (!is_undo).then_some("What this tool changes is not journalled.")
         }
-        _ => {}
-    }
-    let left_file_as_it_was = record.diff.as_deref() == Some("");
-    let has_changed = record.outcome == CallRecord::OK && !left_file_as_it_was;
-    (has_changed && record.time < markers_since).then_some("It has left the journal.")
+        [Effect::Command(command)] if command.undoable => network_reason(calls, record).await?,
+        [Effect::Command(_)] => Some("What this command changed was not journalled."),
+        effects if effects.iter().any(Effect::is_beyond_undo) => {
+            Some("What it changed lies outside the workspace, and is not journalled.")
+        }
+        _ => {
+            let left_file_as_it_was = record.diff.as_deref() == Some("");
+            let has_changed = record.outcome == CallRecord::OK && !left_file_as_it_was;
+            (has_changed && record.time < markers_since).then_some("It has left the journal.")
+        }
+    };
+    Ok(reason)
 }
 
 pub(super) fn entry(record: CallRecord, reason: &str) -> NotUndoable {

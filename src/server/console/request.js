@@ -13,6 +13,11 @@ import * as show from "./show.js";
  */
 
 const DIFF_LINES = 400;
+/** These tools have the effect of the job that they type into, but their input is what is approved. */
+const INPUT_TITLES = new Map([
+  ["write_job", "Send input to a running job"],
+  ["send_user_terminal_input", "Type into your own shell in Open WebUI"],
+]);
 
 /** It does not scroll, so that no line can hide below its edge. @param {string} text */
 function whole(text) {
@@ -37,10 +42,10 @@ function command({ tool, arguments: given }, { argv = [], cwd }) {
   };
 }
 
-/** @param {Approval} approval @param {import("./show.js").Effect} effect @returns {Description} */
-function jobInput({ arguments: given }, { argv = [] }) {
+/** @param {string} title @param {Approval} approval @param {import("./show.js").Effect} effect @returns {Description} */
+function jobInput(title, { arguments: given }, { argv = [] }) {
   return {
-    title: "Send input to a running job",
+    title,
     details: [
       given.input && whole(given.input),
       given.input && h("p", { className: "soft" }, /[\r\n]$/.test(given.input) ? "It ends with Enter." : "It does not end with Enter."),
@@ -54,7 +59,8 @@ function jobInput({ arguments: given }, { argv = [] }) {
 export function describe(approval) {
   const { tool, preview, effects, arguments: given } = approval;
   const run = effects.find((effect) => effect.kind === "command");
-  if (run) return tool === "write_job" ? jobInput(approval, run) : command(approval, run);
+  const inputTitle = INPUT_TITLES.get(tool);
+  if (run) return inputTitle ? jobInput(inputTitle, approval, run) : command(approval, run);
   const hosts = effects.flatMap((effect) => effect.host ?? []).join(", ");
   if (tool === "run_shell_command") {
     return {

@@ -228,3 +228,21 @@ test("an expired card says so", async (t) => {
   await page.getByText("Nobody decided in time.").waitFor();
   assert.equal(await named(page, "Approve once").count(), 0);
 });
+
+test("the card for input to the person's shell shows what would be typed", async (t) => {
+  const booth = await Booth.start(t, 'commands.sandbox = "bubblewrap"');
+  const { token } = await booth.operator("POST", "/v1/tokens", { name: "webui", pane: true });
+  const post = (route, body) => booth.send(token, "POST", `/open-webui${route}`, body, { Prefer: "wait=0" });
+  const { id } = await post("/api/terminals");
+  const socket = new WebSocket(`${booth.url.replace("http", "ws")}/open-webui/api/terminals/${id}`);
+  socket.onopen = () => socket.send(JSON.stringify({ type: "auth", token }));
+  await new Promise((resolve) => (socket.onmessage = resolve));
+
+  const { approval_id } = await post("/tools/send_user_terminal_input", { input: "rm hello.txt", keys: ["Enter"] });
+  const page = await booth.tab();
+  const shown = await card(page, approval_id).innerText();
+  socket.close();
+  assert.match(shown, /Type into your own shell/);
+  assert.match(shown, /rm hello\.txt/);
+  assert.match(shown, /Then the keys\s+Enter/);
+});

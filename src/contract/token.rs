@@ -1,6 +1,7 @@
 //! A token: the one boundary between callers.
 
 use std::collections::HashMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
@@ -60,6 +61,11 @@ impl Default for TokenScope {
 }
 
 impl TokenScope {
+    /// The top of the token's workspace, from the workspace root. Empty if it has all of it.
+    pub(crate) fn top_folder(&self) -> &Path {
+        Path::new(self.root.as_deref().unwrap_or_default())
+    }
+
     /// With `per_user`, where the users' folders are, from the workspace root.
     pub(crate) fn users_folder(&self) -> String {
         match &self.root {

@@ -22,8 +22,8 @@ const MAX_PATHS: usize = 20;
 
 /// From the workspace root. No link is followed, and a path that leads outside stays as it was typed.
 pub(super) fn find(arguments: &Value, context: &ToolContext, workspace: &Path) -> Vec<String> {
-    let token_root = context.token.scope.root.as_deref().unwrap_or_default();
-    let start = workspace.join(token_root).join(context.working_directory());
+    let top = context.token.scope.top_folder();
+    let start = workspace.join(top).join(context.working_directory());
     let in_workspace = |typed: &str| match plain(&start.join(typed)).strip_prefix(workspace) {
         Ok(path) => WorkspacePath::show(path, Path::new("")),
         Err(_) => typed.to_owned(),

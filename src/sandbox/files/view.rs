@@ -81,7 +81,7 @@ fn denied(asked: &str) -> ToolError {
 impl View {
     pub(crate) fn of(root: &Arc<Root>, context: &ToolContext) -> Result<Self> {
         root.check_in_place()?;
-        let base = PathBuf::from(context.token.scope.root.as_deref().unwrap_or_default());
+        let base = context.token.scope.top_folder().to_owned();
         if context.token.is_of_user() {
             root.make_user_folder(&base)
                 .map_err(|errno| explain(&base.display(), errno))?;
@@ -159,7 +159,7 @@ impl View {
         context: &ToolContext,
         asked: &str,
     ) -> Option<WorkspacePath> {
-        let base = Path::new(context.token.scope.root.as_deref().unwrap_or_default());
+        let base = context.token.scope.top_folder();
         let is_plain = context.working_directory.is_none()
             && asked.len() <= MAX_PATH_BYTES
             && !asked.starts_with('/');

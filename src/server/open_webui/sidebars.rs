@@ -123,7 +123,7 @@ impl Sidebars {
         caller: &ToolContext,
     ) -> Option<String> {
         let folder = self.of(caller).folder.lock().clone()?;
-        let top = PathBuf::from(caller.token.scope.root.as_deref().unwrap_or_default());
+        let top = caller.token.scope.top_folder().to_owned();
         let root = Arc::clone(root);
         blocking(move || {
             let mut own = folder.ancestors().take_while(|path| *path != top);

@@ -79,8 +79,7 @@ pub(super) async fn call_tool(
 
 /// The absolute path of the top of the caller's workspace.
 pub(super) fn home(app: &App, caller: &ToolContext) -> PathBuf {
-    let top = caller.token.scope.root.as_deref().unwrap_or_default();
-    app.root.absolute(top.as_ref())
+    app.root.absolute(caller.token.scope.top_folder())
 }
 
 pub(super) fn working_folder(app: &App, caller: &ToolContext) -> PathBuf {

@@ -11,8 +11,7 @@ use crate::sandbox::files::{Found, Kind, LastLink, View, explain};
 impl Workspace {
     /// Spells a path from the top of the caller's workspace so that no working directory applies.
     pub(crate) fn path_from_top(&self, call: &Call, path: &str) -> String {
-        let base = call.context.token.scope.root.as_deref().unwrap_or_default();
-        let top = self.root.absolute(base.as_ref());
+        let top = self.root.absolute(call.context.token.scope.top_folder());
         top.join(path).display().to_string()
     }
 

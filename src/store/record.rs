@@ -121,6 +121,12 @@ impl CallRecord {
         self.is_error() || self.command.is_failure()
     }
 
+    /// Such a call has its job's effect, but the job's end and its hosts are recorded with the call
+    /// that started the job.
+    pub(crate) fn is_input_to_job(&self) -> bool {
+        matches!(self.tool.as_str(), "write_job" | "send_user_terminal_input")
+    }
+
     /// Without the long parts that the call gave or made.
     pub(crate) fn without_results(self) -> Self {
         Self {
@@ -138,7 +144,7 @@ impl CallRecord {
     /// Adds how its command ended: from the end of its job, or from its output in a record of format 1.
     pub(super) fn with_command_end(mut self, job: Option<&Value>) -> Self {
         let runs_command = matches!(self.effects.as_deref(), Some([Effect::Command(_)]));
-        if !runs_command || self.tool == "write_job" || self.command.stdout.is_some() {
+        if !runs_command || self.is_input_to_job() || self.command.stdout.is_some() {
             return self;
         }
         let text = |value: &Value| Some(value.as_str()?.to_owned());

@@ -11,9 +11,6 @@ use crate::store::{CallFilter, CallQueries, CallRecord, ChangeFilter};
 pub(in crate::tools::files) const HAD_NETWORK: &str =
     "It had the network, and what it did there is not undone.";
 
-/// The hosts that their input leads to are recorded with the call that started the job.
-const INPUT_TOOLS: [&str; 2] = ["write_job", "send_user_terminal_input"];
-
 /// Newest first. From `markers_since` on, the journal has a trace of each change to a file.
 pub(in crate::tools::files) async fn find(
     calls: &CallQueries,
@@ -45,8 +42,7 @@ async fn network_reason(calls: &CallQueries, record: &CallRecord) -> Result<Opti
     if !effects.iter().any(Effect::has_network) {
         return Ok(None);
     }
-    let is_input = INPUT_TOOLS.contains(&record.tool.as_str());
-    if is_input || effects.iter().any(Effect::has_full_network) {
+    if record.is_input_to_job() || effects.iter().any(Effect::has_full_network) {
         return Ok(Some(HAD_NETWORK));
     }
     // The proxy records a host before it dials, so without such a record nothing went out.

@@ -6,6 +6,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
+use super::eviction::keep_latest;
 use super::job::{End, Job};
 use super::output::{Latest, Tail};
 use crate::contract::{Chat, ToolContext, text};
@@ -30,16 +31,11 @@ pub(crate) struct DockCommand {
 
 impl Dock {
     pub(super) fn add(&self, job: &Job, tail: Arc<Tail>) {
-        let is_ended_sibling = |other: &DockCommand| {
+        let is_ended_sibling = |other: &Arc<DockCommand>| {
             Arc::ptr_eq(&other.chat.token, &job.chat.token) && other.ending().is_some()
         };
         let mut commands = self.0.lock();
-        let ended = commands
-            .iter()
-            .filter(|other| is_ended_sibling(other))
-            .count();
-        let oldest = commands.extract_if(.., |other| is_ended_sibling(other));
-        oldest.take(ended.saturating_sub(MAX_ENDED)).for_each(drop);
+        keep_latest(&mut commands, MAX_ENDED, is_ended_sibling);
         commands.push(Arc::new(DockCommand {
             id: job.id.clone(),
             command: text::shortened(&job.command, MAX_COMMAND_BYTES).into_owned(),

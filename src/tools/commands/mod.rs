@@ -3,6 +3,7 @@
 mod changes;
 mod custom;
 mod dock;
+mod eviction;
 mod git_guard;
 mod hints;
 mod job;

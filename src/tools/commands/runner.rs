@@ -8,6 +8,7 @@ use tokio::io::AsyncWriteExt;
 use tokio_util::task::TaskTracker;
 
 use super::dock::Dock;
+use super::eviction::keep_latest;
 use super::git_guard::OwnRepositories;
 use super::job::{End, Job};
 use super::job_tools::typed;
@@ -308,14 +309,8 @@ impl Runner {
                 && other.is_user_shell() == job.is_user_shell()
                 && !other.is_running()
         };
-        let surplus = jobs
-            .iter()
-            .filter(|other| is_ended_sibling(other))
-            .count()
-            .saturating_sub(self.sandbox.settings.max_jobs.get() as usize);
-        jobs.extract_if(.., |other| is_ended_sibling(other))
-            .take(surplus)
-            .for_each(drop);
+        let max_jobs = self.sandbox.settings.max_jobs.get() as usize;
+        keep_latest(&mut jobs, max_jobs, is_ended_sibling);
         jobs.push(job);
     }
 

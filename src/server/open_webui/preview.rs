@@ -3,7 +3,6 @@
 //! Open WebUI's relay gives them out from its own origin, where a script could read the person's
 //! session. So each reply carries a policy that gives the page an origin of no one's.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
@@ -161,6 +160,12 @@ struct Port {
     address: Url,
 }
 
+/// The job that the log names for a request, which is the one that must get it.
+#[derive(Deserialize)]
+struct Listener {
+    job_id: String,
+}
+
 impl Site for Port {
     fn address(&self) -> &Url {
         &self.address
@@ -193,9 +198,11 @@ impl Port {
         let port = self.address.port_or_known_default().unwrap_or_default();
         let target = &url[Position::BeforePath..Position::AfterQuery];
         let arguments = json!({"port": port, "method": method.as_str(), "url": target});
-        self.page
+        let recorded = self
+            .page
             .call("read_job", ToolForm::PreviewPort, arguments)
             .await?;
+        let Listener { job_id } = serde_json::from_value(recorded).map_err(ToolError::internal)?;
 
         let mut request = Request::builder()
             .method(method)
@@ -204,8 +211,9 @@ impl Port {
             .body(body.into())
             .map_err(|error| Problem::invalid(format!("The path cannot be sent on: {error}.")))?;
         request.headers_mut().extend(chosen(headers, &SENT_TO_JOB));
-        let token = Arc::clone(&self.page.caller.context.token);
-        let sending = self.page.app.runner.send_to_port(&token, port, request);
+        let token = &self.page.caller.context.token;
+        let runner = &self.page.app.runner;
+        let sending = runner.send_to_port(token, &job_id, port, request);
         let reply = tokio::time::timeout(TIME_FOR_REPLY, sending)
             .await
             .map_err(|_| {

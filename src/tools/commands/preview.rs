@@ -73,18 +73,23 @@ impl Runner {
         ports
     }
 
-    /// It reaches only a socket of the token's own jobs and shells, and never the machine's.
+    /// It reaches only a socket of this job or shell of the token's, and never the machine's.
     pub(crate) async fn send_to_port(
         &self,
         token: &Arc<Token>,
+        job_id: &str,
         port: u16,
         request: hyper::Request<reqwest::Body>,
     ) -> Result<reqwest::Response> {
-        let job = self.job_on_port(token, port).await?;
         let failed = |cause: &dyn std::fmt::Display| {
             ErrorCode::UpstreamError.with(format!("Port {port} gave no HTTP reply: {cause}."))
         };
-        let sockets = job.sockets().ok_or_else(|| failed(&"its job has ended"))?;
+        let jobs = self.jobs_and_shells_of(token);
+        let sockets = jobs
+            .iter()
+            .find(|job| job.id == job_id)
+            .and_then(|job| job.sockets())
+            .ok_or_else(|| failed(&"its job has ended"))?;
         let stream = sockets
             .connect(port)
             .await

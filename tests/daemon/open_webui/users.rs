@@ -236,6 +236,13 @@ fn calls_events_and_undo_are_each_users_own() {
 }
 
 #[test]
+fn a_user_gets_no_metrics() {
+    let users = Users::start("");
+    let detail = users.ben.api.get("/metrics").refused(403, "forbidden");
+    assert_has(detail, "all users' calls");
+}
+
+#[test]
 fn the_operator_undoes_one_user_or_all() {
     let Users {
         booth, anna, ben, ..

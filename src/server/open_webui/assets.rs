@@ -4,24 +4,28 @@
 //! links to. Without this, a preview would be bare HTML.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use axum::body::Body;
+use axum::body::{Body, Bytes};
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::Response;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use mime_guess::Mime;
-use regex::bytes::{Captures, Match, Regex};
+use regex::bytes::Regex;
 use url::Url;
 
 use super::callers::is_from_relay;
-use crate::contract::{ErrorCode, Result};
+use crate::contract::{ErrorCode, Result, blocking};
 
-/// Beyond either, the rest stay links.
+/// Beyond any of these, the rest stay links.
 const MAX_ASSETS: usize = 200;
+const MAX_REFERENCES: usize = 10_000;
 const MAX_ADDED_BYTES: usize = 32 << 20;
+/// A longer one is a data URL already.
+const MAX_REFERENCE_BYTES: usize = 4096;
 /// Of style sheets that import each other.
 const MAX_DEPTH: usize = 4;
 const MAX_PAGE_BYTES: usize = 64 << 20;
@@ -66,11 +70,12 @@ pub(super) async fn embed(
     let mut embedder = Embedder {
         site,
         fetched: HashMap::new(),
+        references_left: MAX_REFERENCES,
         room_to_read: MAX_ADDED_BYTES,
         room_to_add: MAX_ADDED_BYTES,
         deadline: tokio::time::Instant::now() + TIME_LIMIT,
     };
-    let page = embedder.rewrite(&page, site.address(), 0).await;
+    let page = embedder.rewrite(page, site.address(), 0).await;
     parts.headers.remove(header::CONTENT_LENGTH);
     parts.headers.remove(header::ETAG);
     if !has_charset && str::from_utf8(&page).is_ok() {
@@ -103,14 +108,27 @@ fn is_asset(kind: &Mime) -> bool {
         )
 }
 
-fn reference_in<'a>(found: &Captures<'a>) -> Option<Match<'a>> {
-    found.iter().skip(1).flatten().next()
+/// Where the first `count` references are. This blocks.
+fn find_references(text: &[u8], count: usize) -> Vec<Range<usize>> {
+    let mut references = Vec::new();
+    let mut position = 0;
+    while references.len() < count
+        && let Some(found) = REFERENCE.captures_at(text, position)
+        && let Some(reference) = found.iter().skip(1).flatten().next()
+    {
+        if reference.len() <= MAX_REFERENCE_BYTES {
+            references.push(reference.range());
+        }
+        position = reference.end();
+    }
+    references
 }
 
 struct Embedder<'a, S> {
     site: &'a S,
     /// Each as a data URL, unless it could not be had or is being fetched.
     fetched: HashMap<Url, Option<String>>,
+    references_left: usize,
     room_to_read: usize,
     room_to_add: usize,
     deadline: tokio::time::Instant,
@@ -118,18 +136,20 @@ struct Embedder<'a, S> {
 
 impl<S: Site> Embedder<'_, S> {
     /// For a page or a style sheet.
-    async fn rewrite(&mut self, text: &[u8], base: &Url, depth: usize) -> Vec<u8> {
+    async fn rewrite(&mut self, text: Bytes, base: &Url, depth: usize) -> Vec<u8> {
+        let scanned = text.clone();
+        let count = self.references_left;
+        let references = blocking(move || find_references(&scanned, count)).await;
+        self.references_left -= references.len();
+
         let mut rewritten = Vec::with_capacity(text.len());
         let mut copied = 0;
-        while let Some(found) = REFERENCE.captures_at(text, copied)
-            && let Some(reference) = reference_in(&found)
-        {
-            rewritten.extend(&text[copied..reference.start()]);
-            match self.data_url(reference.as_bytes(), base, depth).await {
-                Some(data_url) => rewritten.extend(data_url.as_bytes()),
-                None => rewritten.extend(reference.as_bytes()),
+        for reference in references {
+            if let Some(data_url) = self.data_url(&text[reference.clone()], base, depth).await {
+                rewritten.extend(&text[copied..reference.start]);
+                rewritten.extend(data_url.as_bytes());
+                copied = reference.end;
             }
-            copied = reference.end();
         }
         rewritten.extend(&text[copied..]);
         rewritten
@@ -162,7 +182,7 @@ impl<S: Site> Embedder<'_, S> {
             .ok()??;
         self.room_to_read -= bytes.len();
         let encoded = if kind.subtype() == "css" {
-            BASE64_STANDARD.encode(self.rewrite(&bytes, url, depth).await)
+            BASE64_STANDARD.encode(self.rewrite(bytes, url, depth).await)
         } else {
             BASE64_STANDARD.encode(bytes)
         };

@@ -113,6 +113,17 @@ fn a_style_sheet_that_imports_itself_under_many_names_is_read_a_few_times() {
 }
 
 #[test]
+fn references_beyond_the_limit_stay_links() {
+    let (booth, chat) = Chat::start("");
+    booth.write("a.css", "p {}");
+    booth.write("index.html", "<link href=a.css>".repeat(10_002));
+    let route = format!("/files/serve{}", chat.path("index.html"));
+    let page = chat.by_relay().page.get(&route).text;
+    assert_eq!(page.matches("<link href=data:text/css").count(), 10_000);
+    assert_eq!(page.matches("<link href=a.css>").count(), 2);
+}
+
+#[test]
 fn a_port_of_the_machine_is_not_previewed() {
     let (booth, chat) = Chat::start(super::UNCONFINED);
     let port = booth.url.rsplit(':').next().unwrap();

@@ -203,6 +203,8 @@ fn instructions_and_skills_are_served() {
     booth.write(".agents/skills/sales/id_rsa", "");
     booth.write(".claude/skills/later/SKILL.md", skill);
     booth.write(".claude/skills/broken/SKILL.md", "No front matter.");
+    let long_name = skill.replace("sales report", &"x".repeat(257));
+    booth.write(".claude/skills/long/SKILL.md", long_name);
 
     assert_eq!(
         chat.read(&chat.path("AGENTS.md")).body()["content"],

@@ -24,6 +24,8 @@ pub(crate) const SKILL_FOLDERS: [&str; 4] = [
 ];
 const SKILL_FILE: &str = "SKILL.md";
 const MAX_SKILLS_IN_FOLDER: usize = 1000;
+/// A name cannot be shortened, since the skill is asked for by it.
+const MAX_NAME_BYTES: usize = 256;
 const MAX_DESCRIPTION_BYTES: usize = 1024;
 const MAX_RESOURCES: usize = 200;
 
@@ -87,7 +89,9 @@ impl Tool for Skills {
         blocking(move || {
             let mut skills = folders
                 .iter()
-                .flat_map(|folder| skills_in(&view, folder.real()));
+                .flat_map(|folder| skill_folders_in(&view, folder.real()))
+                .take_while(|_| !call.is_cancelled())
+                .filter_map(|folder| read_skill(&view, &folder));
             let Some(name) = input.name else {
                 return Ok(Output::All(summaries(skills)));
             };
@@ -119,16 +123,14 @@ fn summaries(skills: impl Iterator<Item = Skill>) -> Vec<Summary> {
     summaries
 }
 
-/// A skill that cannot be read, or has no description, is left out.
-fn skills_in(view: &View, folder: &Path) -> impl Iterator<Item = Skill> {
+fn skill_folders_in(view: &View, folder: &Path) -> impl Iterator<Item = PathBuf> {
     let mut names = view.root.names_in(folder).unwrap_or_default();
     names.sort();
     names.truncate(MAX_SKILLS_IN_FOLDER);
-    names
-        .into_iter()
-        .filter_map(move |name| read_skill(view, &folder.join(name)))
+    names.into_iter().map(|name| folder.join(name))
 }
 
+/// `None` for a skill that cannot be read, has no description, or has too long a name.
 fn read_skill(view: &View, folder: &Path) -> Option<Skill> {
     let file = view.follow(&folder.join(SKILL_FILE)).ok()?.path;
     let open = view.root.open_file(file.real()).ok()?;
@@ -140,6 +142,9 @@ fn read_skill(view: &View, folder: &Path) -> Option<Skill> {
         Some(name) => name,
         None => folder.file_name()?.to_string_lossy().into_owned(),
     };
+    if name.len() > MAX_NAME_BYTES {
+        return None;
+    }
     Some(Skill {
         summary: Summary {
             id: format!("terminal:{}", text::percent_encoded(&name)),

@@ -31,7 +31,7 @@ use self::routes::{
 };
 use crate::agent::{Agent, Model};
 use crate::config::{Settings, megabytes};
-use crate::contract::{ErrorCode, ToolError};
+use crate::contract::{ErrorCode, PerTokenLimit, ToolError};
 use crate::registry::Registry;
 use crate::sandbox::files::Root;
 use crate::tools::{Reviewer, Runner, Uploads, Workspace};
@@ -50,6 +50,7 @@ pub(crate) struct Shared {
     reviewer: Reviewer,
     uploads: Arc<Uploads>,
     sidebars: open_webui::Sidebars,
+    zips: PerTokenLimit,
     /// Where people reach the daemon, with no `/` at its end.
     public_url: String,
     /// Of a body that holds a call. JSON can take three bytes for each byte of a file.
@@ -142,6 +143,7 @@ pub(crate) fn router(
             reviewer,
             uploads,
             sidebars: open_webui::Sidebars::new(&settings.server),
+            zips: PerTokenLimit::new(open_webui::ZIPS_OF_A_TOKEN),
             max_call_bytes,
             public_url: public_url.into(),
         }))

@@ -27,6 +27,8 @@ use crate::server::routes::files::Download;
 use crate::tools::Archive;
 
 const INSTRUCTIONS: &str = "AGENTS.md";
+/// Each holds a thread until its client has read it, long after its call has ended.
+pub(in crate::server) const ZIPS_OF_A_TOKEN: usize = 4;
 const PAUSE_IN_READING: Duration = Duration::from_secs(60);
 const CHUNK_BYTES: usize = 256 * 1024;
 
@@ -91,6 +93,12 @@ struct Chosen {
 
 pub(super) async fn archive(page: Page, body: Body) -> Result<Response> {
     let halt = page.app.registry.halt();
+    let permit = page.app.zips.take_if_free(&page.caller.context);
+    let permit = permit.ok_or_else(|| {
+        ErrorCode::RateLimited.with(format!(
+            "{ZIPS_OF_A_TOKEN} zips are being downloaded, which is the limit. Wait for one of them."
+        ))
+    })?;
     // It may name thousands of paths.
     let arguments: Value =
         parse_json(read_calls(&page.app, &page.caller.context, body).await?).await?;
@@ -100,8 +108,11 @@ pub(super) async fn archive(page: Page, body: Body) -> Result<Response> {
         [only] => format!("{}.zip", only.rsplit('/').next().unwrap_or_default()),
         _ => "download.zip".to_owned(),
     };
+    let cancel = halt.child_token();
+    // This handler is dropped when its client leaves.
+    let _cancel_on_drop = cancel.clone().drop_guard();
     let archive = page
-        .with_view(move |view| Archive::gather(&view, &paths))
+        .with_view(move |view| Archive::gather(&view, &paths, &cancel))
         .await?;
 
     let (chunks, mut received) = mpsc::channel(2);
@@ -116,6 +127,7 @@ pub(super) async fn archive(page: Page, body: Body) -> Result<Response> {
         if let Err(error) = archive.write_to(BufWriter::with_capacity(CHUNK_BYTES, sink)) {
             tokio::spawn(async move { chunks.send(Err(error)).await });
         }
+        drop(permit);
     });
     let headers = [
         (

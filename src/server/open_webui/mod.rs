@@ -25,6 +25,7 @@ mod tools;
 use axum::Router;
 use axum::routing::{any, delete, get, post};
 
+pub(super) use self::download::ZIPS_OF_A_TOKEN;
 pub(super) use self::sidebars::Sidebars;
 use super::{App, Problem};
 use crate::contract::ErrorCode;

@@ -178,6 +178,44 @@ fn a_zip_has_the_folder_without_its_denied_files() {
 }
 
 #[test]
+fn a_folder_that_is_chosen_many_times_counts_once() {
+    let (booth, chat) = Chat::start("");
+    for number in 0..300 {
+        booth.write(&format!("site/{number}.txt"), "");
+    }
+    let paths = vec!["site"; 1000];
+    let answer = chat.page.post("/files/archive", json!({"paths": paths}));
+    let zip = zip::ZipArchive::new(Cursor::new(answer.bytes)).unwrap();
+    assert_eq!(zip.len(), 301);
+}
+
+#[test]
+fn zips_that_nobody_reads_hold_up_only_their_own_token() {
+    let (booth, chat) = Chat::start("");
+    // It does not shrink, and is more than a socket buffers.
+    let mut noise = vec![0; 16 << 20];
+    blake3::Hasher::new().finalize_xof().fill(&mut noise);
+    booth.write("noise", noise);
+    booth.write("small", "");
+    let begin_download = |_| {
+        let request = chat.page.request(reqwest::Method::POST, "/files/archive");
+        let response = request.json(&json!({"paths": ["noise"]})).send().unwrap();
+        assert_eq!(response.status(), 200);
+        response
+    };
+    let unread: Vec<_> = (0..4).map(begin_download).collect();
+    let small = |chat: &Chat| {
+        chat.page
+            .post("/files/archive", json!({"paths": ["small"]}))
+    };
+    assert_has(small(&chat).refused(429, "rate_limited"), "4 zips");
+    assert_eq!(small(&Chat::of(&booth, &booth.agent, "chat-1")).status, 200);
+
+    drop(unread);
+    wait_until("a zip can be had again", || small(&chat).status == 200);
+}
+
+#[test]
 #[ignore = "needs unzip"]
 fn unzip_gives_the_folder_back() {
     let (booth, chat) = Chat::start("");

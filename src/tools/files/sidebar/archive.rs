@@ -1,7 +1,7 @@
 //! `read_file` for a download of folders. The call decides and is recorded, and the route then sends
 //! a zip of the paths that the call names.
 
-use std::collections::HashSet;
+use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use zip::write::SimpleFileOptions;
 use zip::{DateTime, ZipWriter};
 
-use crate::contract::{Call, ErrorCode, Plan, Result, Tool, ToolSpec};
+use crate::contract::{Call, ErrorCode, Plan, Result, Tool, ToolError, ToolSpec, WorkspacePath};
 use crate::sandbox::files::{Entry, Findings, Kind, LastLink, Root, Stamp, View, Walk, explain};
 use crate::tools::Workspace;
 use crate::tools::files::reading_tool;
@@ -44,13 +44,15 @@ impl Tool for ChooseArchive {
         if input.paths.is_empty() {
             return Err(ErrorCode::InvalidArguments.with("paths must name a file or a folder."));
         }
+        if input.paths.len() > MAX_ENTRIES {
+            return Err(too_many_entries());
+        }
         let plan = move |view: View| {
             let mut plan = Plan::new(());
             let mut paths = Vec::new();
-            for asked in &input.paths {
-                let place = view.resolve_existing(asked)?;
-                plan = plan.reads_below(&place.path);
-                paths.push(view.show_absolute(place.path.real()));
+            for top in outermost(&view, &input.paths)? {
+                plan = plan.reads_below(&top);
+                paths.push(view.show_absolute(top.real()));
             }
             Ok(plan.map(|()| Paths { paths }))
         };
@@ -60,6 +62,24 @@ impl Tool for ChooseArchive {
     async fn run(&self, _: &Call, chosen: Paths) -> Result<Paths> {
         Ok(chosen)
     }
+}
+
+/// A file may have been chosen together with its folder, and no tree is to be walked twice.
+fn outermost(view: &View, chosen: &[String]) -> Result<Vec<WorkspacePath>> {
+    let mut sorted = BTreeMap::new();
+    for asked in chosen {
+        let path = view.resolve_existing(asked)?.path;
+        sorted.insert(path.real().to_owned(), path);
+    }
+    let mut paths: Vec<_> = sorted.into_values().collect();
+    paths.dedup_by(|later, earlier| later.real().starts_with(earlier.real()));
+    Ok(paths)
+}
+
+fn too_many_entries() -> ToolError {
+    ErrorCode::TooLarge.with(format!(
+        "A zip may hold {MAX_ENTRIES} entries. Download the folders in parts."
+    ))
 }
 
 /// What goes into a zip. All of this blocks.
@@ -77,7 +97,11 @@ struct Member {
 
 impl Archive {
     /// Denied files are left out, and so are links to anything but a file that the caller may read.
-    pub(crate) fn gather(view: &View, paths: &[String]) -> Result<Self> {
+    pub(crate) fn gather(
+        view: &View,
+        paths: &[String],
+        cancel: &CancellationToken,
+    ) -> Result<Self> {
         let mut members = Vec::new();
         let mut tops = Vec::new();
         for path in paths {
@@ -89,16 +113,10 @@ impl Archive {
                     source: None,
                 });
             }
-            members.extend(members_from(
-                view,
-                &top,
-                MAX_ENTRIES.saturating_sub(members.len()),
-            )?);
+            let room = MAX_ENTRIES.saturating_sub(members.len());
+            members.extend(members_from(view, &top, room, cancel)?);
             tops.push(top);
         }
-        // A file may have been chosen together with its folder.
-        let mut seen = HashSet::new();
-        members.retain(|member| seen.insert(member.name.clone()));
         let above = folder_above(&tops);
         for member in &mut members {
             member.name = member
@@ -140,7 +158,12 @@ impl Archive {
     }
 }
 
-fn members_from(view: &View, top: &Path, room: usize) -> Result<Vec<Member>> {
+fn members_from(
+    view: &View,
+    top: &Path,
+    room: usize,
+    cancel: &CancellationToken,
+) -> Result<Vec<Member>> {
     let visit = |entry: &Entry<'_>, findings: &mut Findings<Member>| {
         let source = match entry.kind {
             Kind::Directory => None,
@@ -155,22 +178,22 @@ fn members_from(view: &View, top: &Path, room: usize) -> Result<Vec<Member>> {
         let name = entry.path.to_owned();
         findings.push(0, Member { name, source }, 0);
     };
-    let cancel = CancellationToken::new();
     let walk = Walk {
         visit_denied: false,
         max_items: room,
-        ..Walk::everything(&view.root, top, &cancel)
+        ..Walk::everything(&view.root, top, cancel)
     };
     let walked = walk
         .run(|| visit)
         .map_err(|errno| explain(&view.show(top), errno))?;
+    if cancel.is_cancelled() {
+        return Err(ErrorCode::Cancelled.with("The download was stopped before it began."));
+    }
     if let Some((unreadable, _)) = walked.skipped.first() {
         return Err(explain(&view.show(unreadable), Errno::ACCESS));
     }
     if walked.next.is_some() {
-        return Err(ErrorCode::TooLarge.with(format!(
-            "A zip may hold {MAX_ENTRIES} entries. Download the folders in parts."
-        )));
+        return Err(too_many_entries());
     }
     Ok(walked.items)
 }

@@ -18,7 +18,7 @@ use crate::contract::{
 };
 use crate::policy::Ticket;
 
-pub(super) const NAME: &str = "resume_call";
+pub(crate) const NAME: &str = "resume_call";
 
 /// How long a late result waits to be fetched.
 const KEPT_FOR: Duration = Duration::from_secs(600);

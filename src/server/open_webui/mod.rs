@@ -4,7 +4,7 @@
 //! |---|---|
 //! | How the model's requests are told from the person's | `callers` |
 //! | What Open WebUI and its model are told | `description` |
-//! | The model's tools | `tools` |
+//! | The model's tools | `tools`, `waiting_calls` |
 //! | The sidebar | `browse`, `change`, `download`, `long_lists`, and `sidebars` for what it remembers |
 //! | The model's commands, and the person's shell | `dock`, `shell` |
 //! | An agent's pages | `preview`, `assets` |
@@ -18,9 +18,11 @@ mod dock;
 mod download;
 mod long_lists;
 mod preview;
+mod recent;
 mod shell;
 mod sidebars;
 mod tools;
+mod waiting_calls;
 
 use axum::Router;
 use axum::routing::{any, delete, get, post};

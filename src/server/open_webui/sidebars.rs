@@ -5,17 +5,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
-use blake3::Hash;
 use parking_lot::Mutex;
 
+use super::recent::Recent;
+use super::waiting_calls::WaitingCalls;
 use crate::config::ServerSettings;
 use crate::contract::{Chat, ToolContext, blocking};
 use crate::sandbox::files::{Kind, Root};
 
 /// Of each token. The one that was used longest ago goes back to the top folder.
 const MAX_CHATS: usize = 1000;
-/// Of each chat's opened files, and of its model's calls that wait.
-const MAX_REMEMBERED: usize = 32;
 
 pub(in crate::server) struct Sidebars {
     /// The most entries of a folder that a browser gets.
@@ -30,45 +29,15 @@ pub(super) struct Sidebar {
     pub folder: Mutex<Option<PathBuf>>,
     /// It is held during a move.
     pub last_move: tokio::sync::Mutex<Option<Move>>,
-    /// The hashes of paths, with the latest first.
-    opened: Mutex<VecDeque<Hash>>,
-    waiting: Mutex<VecDeque<WaitingCall>>,
-}
-
-/// A call of the model's that needs approval.
-#[derive(Clone)]
-pub(super) struct WaitingCall {
-    /// Of its tool and its arguments.
-    pub hash: Hash,
-    pub approval_id: String,
-    pub working_directory: Option<String>,
+    /// By the hash of each file's path.
+    opened: Mutex<Recent<()>>,
+    pub waiting: WaitingCalls,
 }
 
 pub(super) struct Move {
     pub source: String,
     pub destination: String,
     pub at: Instant,
-}
-
-/// Puts `item` first, in place of any other with its key.
-fn remember<T>(latest: &mut VecDeque<T>, item: T, key_of: impl Fn(&T) -> Hash) {
-    latest.retain(|other| key_of(other) != key_of(&item));
-    latest.push_front(item);
-    latest.truncate(MAX_REMEMBERED);
-}
-
-impl Sidebar {
-    pub(super) fn note_waiting(&self, call: WaitingCall) {
-        remember(&mut self.waiting.lock(), call, |call| call.hash);
-    }
-
-    pub(super) fn waiting_call(&self, hash: Hash) -> Option<WaitingCall> {
-        self.waiting
-            .lock()
-            .iter()
-            .find(|call| call.hash == hash)
-            .cloned()
-    }
 }
 
 impl Sidebars {
@@ -81,12 +50,12 @@ impl Sidebars {
 
     pub(super) fn note_opened(&self, caller: &ToolContext, path: &str) {
         let hash = blake3::hash(path.as_bytes());
-        remember(&mut self.of(caller).opened.lock(), hash, |hash| *hash);
+        self.of(caller).opened.lock().insert(hash, ());
     }
 
     pub(super) fn has_opened(&self, caller: &ToolContext, path: &str) -> bool {
         let hash = blake3::hash(path.as_bytes());
-        self.of(caller).opened.lock().contains(&hash)
+        self.of(caller).opened.lock().get(hash).is_some()
     }
 
     pub(super) fn of(&self, caller: &ToolContext) -> Arc<Sidebar> {
@@ -108,7 +77,7 @@ impl Sidebars {
                 folder: Mutex::new(folder),
                 last_move: tokio::sync::Mutex::default(),
                 opened: Mutex::new(opened.unwrap_or_default()),
-                waiting: Mutex::default(),
+                waiting: WaitingCalls::default(),
             })
         });
         sidebars.push_front(Arc::clone(&sidebar));

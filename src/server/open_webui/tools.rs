@@ -10,9 +10,9 @@ use futures_util::FutureExt;
 use serde_json::Value;
 
 use super::callers::Model;
-use super::sidebars::WaitingCall;
+use super::waiting_calls::{ModelCall, WaitingCalls};
 use crate::contract::{ToolContext, ToolError, json};
-use crate::registry::Form;
+use crate::registry::{Form, RESUME_CALL};
 use crate::sandbox::files::joined;
 use crate::server::App;
 use crate::server::extract::{Segment, parse_json, read_calls};
@@ -35,46 +35,62 @@ pub(super) async fn call_tool(
     let arguments: Result<Value, ToolError> = parse_json(body).await;
     let folder = working_folder(&app, &caller.context);
 
-    // The person may browse while a call waits. Sent again, it is meant for the folder that they approved.
     let sidebar = app.sidebars.of(&caller.context);
-    let hash = json::hash(&(&name, arguments.as_ref().ok()));
-    if let Some(waiting) = sidebar.waiting_call(hash)
-        && app.registry.is_open(&waiting.approval_id)
-    {
-        Arc::make_mut(&mut caller.context).working_directory = waiting.working_directory;
-    }
-    let context = Arc::clone(&caller.context);
-    let is_followed = FOLLOWED_BY_SIDEBAR.contains(&name.as_str());
-    let names_folder = !OF_USER_SHELL.contains(&name.as_str());
-    let reply = call(
-        &app,
-        caller,
-        name,
-        std::future::ready(arguments).boxed(),
-        Form::Json,
-    )
-    .await;
-    if let Err(problem) = &reply
-        && let Some(approval_id) = problem.approval_id.clone()
-    {
-        sidebar.note_waiting(WaitingCall {
-            hash,
-            approval_id,
-            working_directory: context.working_directory.clone(),
-        });
+    let given = arguments.as_ref().unwrap_or(&Value::Null);
+    let first = as_first_sent(&app, &sidebar.waiting, &caller.context, &name, given);
+    let context = Arc::clone(&first.context);
+    Arc::make_mut(&mut caller.context)
+        .working_directory
+        .clone_from(&context.working_directory);
+
+    let arguments = std::future::ready(arguments).boxed();
+    let reply = call(&app, caller, name.clone(), arguments, Form::Json).await;
+    match &reply {
+        Ok(reply) => sidebar.waiting.note_output(first, &reply.output),
+        Err(problem) => sidebar.waiting.note_refusal(first, problem),
     }
 
     let mut output = reply?.output;
-    if is_followed {
+    if FOLLOWED_BY_SIDEBAR.contains(&name.as_str()) {
         output["path"] = absolute(&app, &context, &output["path"]).into();
     }
-    // Showing a file moves the sidebar, and so the folder, in the middle of the model's turn.
-    if names_folder && let Some(fields) = output.as_object_mut() {
-        fields
-            .entry("cwd")
-            .or_insert(folder.display().to_string().into());
+    if !OF_USER_SHELL.contains(&name.as_str()) {
+        name_folders(&mut output, &folder, &working_folder(&app, &context));
     }
     Ok(Json(output))
+}
+
+/// The waiting call that this one repeats or resumes, or else this one.
+fn as_first_sent(
+    app: &App,
+    waiting: &WaitingCalls,
+    caller: &Arc<ToolContext>,
+    tool: &str,
+    arguments: &Value,
+) -> ModelCall {
+    let hash = json::hash(&(tool, arguments));
+    let earlier = match arguments["approval_id"].as_str() {
+        Some(id) if tool == RESUME_CALL => waiting.waiting_for(id.trim()),
+        _ => waiting.repeated_by(hash, |id| app.registry.is_open(id)),
+    };
+    earlier.unwrap_or_else(|| ModelCall::new(hash, Arc::clone(caller)))
+}
+
+/// Showing a file moves the sidebar, and so the folder, in the middle of the model's turn.
+fn name_folders(output: &mut Value, current: &Path, of_call: &Path) {
+    let Some(fields) = output.as_object_mut() else {
+        return;
+    };
+    fields
+        .entry("cwd")
+        .or_insert(current.display().to_string().into());
+    if of_call != current {
+        let note = format!(
+            "This call was first sent in {}, so its relative paths start there. Those of new calls start at cwd.",
+            of_call.display()
+        );
+        fields.insert("cwd_note".to_owned(), note.into());
+    }
 }
 
 /// The absolute path of the top of the caller's workspace.

@@ -78,6 +78,11 @@ impl Chat {
         self.page.get(&with_query(route, query))
     }
 
+    fn browse(&self, folder: &str) {
+        let path = json!({"path": self.path(folder)});
+        self.page.post("/files/cwd", path).body();
+    }
+
     fn list(&self, folder: &str) -> Answer {
         self.get("/files/list", &[("directory", folder)])
     }

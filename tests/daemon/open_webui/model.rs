@@ -138,6 +138,103 @@ fn an_approved_call_runs_where_it_was_asked_although_the_person_has_browsed_sinc
 }
 
 #[test]
+fn a_reply_says_where_its_paths_start_if_that_is_not_the_sidebars_folder() {
+    let (booth, chat) = Chat::start("");
+    for folder in ["first", "second"] {
+        booth.write(&format!("{folder}/one.txt"), "");
+        booth.write(&format!("{folder}/two.txt"), "");
+    }
+    let delete = |path| chat.model_calls("delete_file", json!({"path": path}));
+    chat.browse("first");
+    let repeated = delete("one.txt").approval_id();
+    let resumed = delete("two.txt").approval_id();
+    booth.approve(&repeated);
+    booth.approve(&resumed);
+    chat.browse("second");
+
+    let resume = json!({"approval_id": resumed});
+    for reply in [delete("one.txt"), chat.model_calls("resume_call", resume)] {
+        let reply = reply.body();
+        assert_eq!(reply["cwd"], chat.path("second"));
+        assert_has(&reply["cwd_note"], &chat.path("first"));
+    }
+    let listed = chat.model_calls("list_files", json!({})).body();
+    assert_eq!(texts(&listed["entries"], "path"), ["one.txt", "two.txt"]);
+    assert_eq!(listed["cwd_note"], Value::Null);
+}
+
+/// A command that saves a page, from a host that needs approval. The sidebar shows `first`.
+fn with_download(mode: &str) -> (Booth, Chat, FakeServer, Value) {
+    let site = FakeServer::start(axum::Router::new().fallback(async || "fetched"));
+    let host = site.url.strip_prefix("http://").unwrap();
+    let (booth, chat) = Chat::start(&format!(
+        "approvals.mode = '{mode}'\ncommands.sandbox = 'bubblewrap'\nweb.allow_private_hosts = ['{host}']"
+    ));
+    booth.write("first/page", "mine");
+    booth.write("second/page", "mine");
+    chat.browse("first");
+    let command = format!("curl -sf --noproxy '' -o page {}", site.url);
+    let arguments = json!({"command": command, "network": "hosts"});
+    (booth, chat, site, arguments)
+}
+
+#[track_caller]
+fn assert_is_repeated_in_first(booth: &Booth, chat: &Chat, arguments: &Value) {
+    chat.browse("second");
+    let repeated = chat.model_calls("run_shell_command", arguments.clone());
+    let ended = finished(&chat.api, repeated.body());
+    assert_eq!(ended["exit_code"], 0, "{ended}");
+    assert_eq!(booth.text("first/page"), "fetched");
+    assert_eq!(booth.text("second/page"), "mine");
+}
+
+#[test]
+#[ignore = "needs bubblewrap and curl"]
+fn a_command_whose_host_was_allowed_since_is_repeated_where_it_was_asked() {
+    let (booth, chat, _site, arguments) = with_download("auto");
+    let run = || chat.model_calls("run_shell_command", arguments.clone());
+    let blocked = run().body();
+    let id = blocked["blocked_hosts"][0]["approval_id"].as_str().unwrap();
+    booth.cli(&["approve", "--always", id]);
+    assert_is_repeated_in_first(&booth, &chat, &arguments);
+
+    run().body();
+    assert_eq!(booth.text("second/page"), "fetched");
+}
+
+#[test]
+#[ignore = "needs bubblewrap and curl"]
+fn a_job_whose_host_was_allowed_since_is_repeated_where_it_was_asked() {
+    let (booth, chat, _site, mut arguments) = with_download("auto");
+    let command = arguments["command"].as_str().unwrap();
+    arguments["command"] = format!("until [ -e ../go ]; do sleep 0.05; done; {command}").into();
+    arguments["background"] = true.into();
+    let job = chat.model_calls("run_shell_command", arguments.clone());
+    let job = json!({"job_id": job.body()["job_id"], "wait_secs": 1});
+    booth.write("go", "");
+    let id = eventually("the job is kept from its host", || {
+        let read = chat.model_calls("read_job", job.clone()).body();
+        let id = read["blocked_hosts"][0]["approval_id"].as_str()?;
+        (read["running"] == false).then(|| id.to_owned())
+    });
+    booth.approve(&id);
+    assert_is_repeated_in_first(&booth, &chat, &arguments);
+}
+
+#[test]
+#[ignore = "needs bubblewrap and curl"]
+fn a_resumed_command_whose_host_was_allowed_since_is_repeated_where_it_was_asked() {
+    let (booth, chat, _site, arguments) = with_download("ask");
+    let asked = chat.model_calls("run_shell_command", arguments.clone());
+    let id = asked.approval_id();
+    booth.cli(&["approve", "--always", &id]);
+    let resumed = chat.model_calls("resume_call", json!({"approval_id": id}));
+    let blocked = resumed.body();
+    booth.approve(blocked["blocked_hosts"][0]["approval_id"].as_str().unwrap());
+    assert_is_repeated_in_first(&booth, &chat, &arguments);
+}
+
+#[test]
 fn a_new_chat_starts_where_the_person_browsed_before_it_had_an_id() {
     let booth = Booth::start();
     booth.write("project/a.txt", "");

@@ -176,6 +176,37 @@ fn an_approved_input_is_not_typed_after_what_the_person_began_meanwhile() {
     assert_has(send().refused(409, "conflict"), "changed");
 }
 
+/// The shell has shown the keys when this returns.
+fn press_and_await(chat: &Chat, socket: &mut Socket, keys: &str, line_end: &str) {
+    socket.press(keys);
+    wait_until("the keys are shown", || {
+        let read = chat.model_calls("read_user_terminal", json!({})).body();
+        read["screen"].as_str().unwrap().ends_with(line_end)
+    });
+}
+
+#[test]
+fn a_space_that_the_person_types_meanwhile_voids_an_approval() {
+    let (booth, chat, mut socket) = with_shell();
+    press_and_await(&chat, &mut socket, "rm -r docs", "rm -r docs");
+    let send = || chat.model_calls("send_user_terminal_input", json!({"input": "/old\n"}));
+    booth.approve(&send().approval_id());
+    press_and_await(&chat, &mut socket, " ", "rm -r docs ");
+    assert_has(send().refused(409, "conflict"), "changed");
+}
+
+#[test]
+fn the_card_for_input_shows_where_the_cursor_is() {
+    let (booth, chat, mut socket) = with_shell();
+    let two_to_the_left = "\x02\x02";
+    let keys = format!("echo END{two_to_the_left}-");
+    press_and_await(&chat, &mut socket, &keys, "echo E-ND");
+    chat.model_calls("send_user_terminal_input", json!({"input": "x"}))
+        .approval_id();
+    let warnings = &booth.pending()["preview"]["warnings"];
+    assert_has(warnings, r#"echo E-\" and \"ND\""#);
+}
+
 #[test]
 fn the_card_for_input_shows_all_of_a_line_that_wraps() {
     let (booth, chat, mut socket) = with_shell();

@@ -16,6 +16,7 @@ use self::redaction::Redactor;
 pub(super) use self::store::Limits;
 pub(super) use self::stream::{Excerpt, Stream};
 pub(super) use self::tail::{Latest, Tail};
+pub(super) use self::terminal::CurrentLine;
 use self::terminal::Terminal;
 use super::reveal::RevealedFiles;
 

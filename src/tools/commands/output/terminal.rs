@@ -20,6 +20,13 @@ pub(in crate::tools::commands) struct Terminal {
     pub(super) bytes_seen: u64,
 }
 
+/// The line that the cursor is on. Typed text would land between its two parts.
+#[derive(Debug, Default)]
+pub(in crate::tools::commands) struct CurrentLine {
+    pub before_cursor: String,
+    pub after_cursor: String,
+}
+
 /// What a terminal would type in answer to the program's queries. Some programs wait for that.
 #[derive(Default)]
 struct Answers(Vec<u8>);
@@ -147,17 +154,19 @@ impl Terminal {
         screen.alternate_screen() || column > 0
     }
 
-    /// The line that the cursor is on, where typed text would land.
-    pub(in crate::tools::commands) fn current_line(&self) -> String {
+    pub(in crate::tools::commands) fn current_line(&self) -> CurrentLine {
         let screen = self.emulator.screen();
-        let (row, _) = screen.cursor_position();
+        let (row, column) = screen.cursor_position();
         let (rows, columns) = screen.size();
         // A long line takes several rows.
         let above = (0..row).rev().take_while(|row| screen.row_wrapped(*row));
         let first = above.last().unwrap_or(row);
         let last = (row..rows.get()).find(|row| !screen.row_wrapped(*row));
-        let line = screen.contents_between(first, 0, last.unwrap_or(row), columns.get());
-        line.trim_end().to_owned()
+        let rest = screen.contents_between(row, column, last.unwrap_or(row), columns.get());
+        CurrentLine {
+            before_cursor: screen.contents_between(first, 0, row, column),
+            after_cursor: rest.trim_end().to_owned(),
+        }
     }
 
     pub(in crate::tools::commands) fn resize(&mut self, rows: NonZeroU16, columns: NonZeroU16) {

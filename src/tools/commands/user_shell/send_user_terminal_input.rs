@@ -11,7 +11,7 @@ use super::read_user_terminal::ShellView;
 use crate::contract::{Approval, Call, CommandEffect, Plan, Result, Tool, ToolSpec, text};
 use crate::tools::commands::job::Job;
 use crate::tools::commands::job_tools::{Keystrokes, send_input, within_call};
-use crate::tools::commands::output::{Output, STDOUT};
+use crate::tools::commands::output::{CurrentLine, Output, STDOUT};
 use crate::tools::commands::planning::with_risks;
 use crate::tools::commands::{Runner, command_tool};
 
@@ -61,12 +61,9 @@ impl Tool for SendUserTerminalInput {
                 keystrokes.in_words()
             ))
             // The level alone would not do, since the settings can lower it.
-            .always_asking(format!(
-                "It is typed after what is on the line: {}",
-                text::quoted(&line)
-            ))
+            .always_asking(where_it_lands(&line))
             // After half a command of the person's, the same input would mean something else.
-            .based_on(format!("{} {line}", job.id));
+            .based_on(format!("{} {line:?}", job.id));
         Ok(with_risks(plan, effect, &job.warnings))
     }
 
@@ -77,4 +74,13 @@ impl Tool for SendUserTerminalInput {
         within_call(call, answered).await;
         Ok(ShellView::of(&job, typed_at[STDOUT], call).await)
     }
+}
+
+fn where_it_lands(line: &CurrentLine) -> String {
+    let before = text::quoted(&line.before_cursor);
+    if line.after_cursor.is_empty() {
+        return format!("It is typed after what is on the line: {before}");
+    }
+    let after = text::quoted(&line.after_cursor);
+    format!("It is typed in the middle of the line, between {before} and {after}")
 }

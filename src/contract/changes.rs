@@ -22,7 +22,7 @@ pub(crate) struct NetChange {
     pub refused: Option<Refused>,
 }
 
-/// What the gate refused in auto mode, since the journal could not keep it.
+/// What the journal could not keep. In auto mode, the gate refuses to change it.
 #[derive(Clone, Debug)]
 pub(crate) struct Refused {
     pub paths: Vec<PathBuf>,

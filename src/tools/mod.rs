@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 pub(crate) use bridged::bridged_tools;
 pub(crate) use commands::{
-    Attachment, DockCommand, JobDetail, JobInfo, Runner, UserShell, custom_tools,
+    Attachment, DockCommand, JobDetail, JobInfo, Runner, ShellMessage, UserShell, custom_tools,
 };
 pub(crate) use documents::Documents;
 pub(crate) use files::{Archive, Downloaded, Reviewer, SKILL_FOLDERS, Uploads};

@@ -21,7 +21,7 @@ use crate::server::App;
 use crate::server::auth::{Caller, acting_token, token_with};
 use crate::server::extract::Segment;
 use crate::server::problem::Result;
-use crate::tools::{Attachment, UserShell};
+use crate::tools::{Attachment, ShellMessage, UserShell};
 
 const TIME_FOR_KEY: Duration = Duration::from_secs(10);
 /// A paste is one message.
@@ -149,8 +149,9 @@ async fn pass_output(
         output.send(notice(warning)).await?;
     }
     loop {
-        let message = match timeout(PING_EVERY, attachment.next_output()).await {
-            Ok(Some(bytes)) => Message::binary(bytes),
+        let message = match timeout(PING_EVERY, attachment.next_message()).await {
+            Ok(Some(ShellMessage::Output(bytes))) => Message::binary(bytes),
+            Ok(Some(ShellMessage::Notice(words))) => notice(&words),
             Ok(None) => break,
             Err(_) => Message::Ping(Vec::new().into()),
         };

@@ -97,6 +97,11 @@ impl Journal {
         megabytes(self.settings.max_change_mb.min(self.settings.max_size_mb))
     }
 
+    /// The most bytes of old contents that one token may keep.
+    pub(crate) fn max_size(&self) -> u64 {
+        megabytes(self.settings.max_size_mb)
+    }
+
     /// Fails once the data directory has been removed or replaced.
     pub(crate) fn check_in_place(&self) -> Result<()> {
         self.files.check_in_place()

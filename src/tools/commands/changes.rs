@@ -86,17 +86,27 @@ impl Changes {
     }
 }
 
-fn refusal_note(refused: &Refused, view: &View) -> String {
+/// Such as `writing to "a", "b"`.
+fn writes_in_words(refused: &Refused, view: &View) -> String {
     let named = refused.paths.iter().take(PATHS_IN_NOTE);
     let mut named: Vec<_> = named.map(|path| text::quoted(&view.show(path))).collect();
     if refused.paths.len() > PATHS_IN_NOTE {
         named.push("and more".to_owned());
     }
-    let what = if named.is_empty() {
-        "some writes".to_owned()
-    } else {
-        format!("writing to {}", named.join(", "))
-    };
+    if named.is_empty() {
+        return "some writes".to_owned();
+    }
+    format!("writing to {}", named.join(", "))
+}
+
+/// For the person in their shell, who gets no reply to read it in.
+pub(super) fn loss_notice(lost: &Refused, view: &View) -> String {
+    let what = writes_in_words(lost, view);
+    format!("An undo cannot take back {what}, because {}.", lost.cause)
+}
+
+fn refusal_note(refused: &Refused, view: &View) -> String {
+    let what = writes_in_words(refused, view);
     format!(
         "Auto mode refused {what} with \"Operation not permitted\", because {}. \
          Reading still works. If a change is meant, run a command with undo: false, which asks the operator.",

@@ -27,7 +27,7 @@ use std::sync::Arc;
 pub(crate) use dock::DockCommand;
 pub(crate) use overview::{JobDetail, JobInfo};
 pub(crate) use runner::Runner;
-pub(crate) use user_shell::{Attachment, UserShell};
+pub(crate) use user_shell::{Attachment, ShellMessage, UserShell};
 
 use crate::config::{CustomToolSettings, SettingsError};
 use crate::contract::{AnyTool, GrantLimit, Permission, ToolForm, ToolSpec};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use super::changes::Changes;
+use super::changes::{Changes, loss_notice};
 use super::git_guard::GitGuard;
 use super::network::{Proxy, UnstartedProxy};
 use super::planning::Invocation;
@@ -133,6 +133,13 @@ impl Oversight {
         };
         Changes::of(&net, &self.invocation.view)
     }
+
+    /// Names what the journal could not keep since this was last asked. This blocks.
+    pub(super) fn take_loss_notice(&self) -> Option<String> {
+        let lost = self.watch.as_ref()?.capture.take_losses()?;
+        Some(loss_notice(&lost, &self.invocation.view))
+    }
+
     fn masks_now(&self) -> Result<Masks> {
         self.runner
             .sandbox

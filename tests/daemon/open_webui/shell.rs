@@ -252,6 +252,7 @@ fn the_model_cannot_spend_the_approval_of_a_host_for_the_persons_shell() {
 in_every_variant!(
     it_is_confined_and_its_changes_can_be_undone
     the_model_cannot_plant_anything_in_its_home
+    each_line_may_keep_as_much_as_a_call_and_what_is_not_kept_is_named
 );
 
 fn confined(variant: Variant) -> (Booth, Chat) {
@@ -280,6 +281,39 @@ fn it_is_confined_and_its_changes_can_be_undone(variant: Variant) {
     wait_until("the shell ends", || count_running(&booth) == 0);
     assert_eq!(undo_chat(&booth, "webui")["not_undoable"], json!([]));
     assert_eq!(snapshot(&booth.path("")), before);
+}
+
+fn each_line_may_keep_as_much_as_a_call_and_what_is_not_kept_is_named(variant: Variant) {
+    let setup = variant.for_work("undo.max_change_mb = 1\nundo.max_size_mb = 2");
+    for name in ["first", "second", "beyond-token"] {
+        setup.write(name, "x".repeat(900_000));
+    }
+    setup.write("beyond-line", "x".repeat(1_100_000));
+    let (booth, _) = variant.start(setup);
+    let chat = Chat::of(&booth, &pane_token(&booth), "chat-1");
+    let mut socket = Socket::attach(&booth, &chat, &open_shell(&chat));
+    let mut remove_and_await_notice = |lines: &str| {
+        socket.press(lines);
+        socket.read_until("(undo.max_change_mb).")
+    };
+    let shown = remove_and_await_notice("rm first beyond-line\r");
+    assert_has(
+        shown,
+        r#"cannot take back writing to "beyond-line", because"#,
+    );
+    let shown = remove_and_await_notice("rm second beyond-token\r");
+    assert_has(
+        shown,
+        r#"cannot take back writing to "beyond-token", because"#,
+    );
+    wait_until("the command goes on", || !booth.has("beyond-token"));
+
+    drop(socket);
+    wait_until("the shell ends", || count_running(&booth) == 0);
+    let lost = undo_chat(&booth, "webui")["not_undoable"][0]["paths"].take();
+    assert_eq!(lost.as_array().unwrap().len(), 2, "{lost}");
+    assert_eq!(booth.text("first").len(), 900_000);
+    assert_eq!(booth.text("second").len(), 900_000);
 }
 
 fn the_model_cannot_plant_anything_in_its_home(variant: Variant) {

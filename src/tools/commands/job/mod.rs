@@ -24,6 +24,7 @@ use crate::contract::{
     Call, CallId, Chat, CommandEffect, NetworkAccess, Observer, Progress, Time, blocking, random_id,
 };
 use crate::sandbox::commands::Sockets;
+use crate::tools::workspace::Capture;
 
 const MAX_REPORT_BYTES: usize = 8192;
 /// How much of the end of each stream is searched for a failure's cause.
@@ -142,14 +143,24 @@ impl Job {
         (end, changes)
     }
 
+    /// `None` once it has ended.
+    fn oversight(&self) -> Option<Arc<Oversight>> {
+        match &*self.changes.lock() {
+            ChangeSource::Running(oversight) => Some(Arc::clone(oversight)),
+            ChangeSource::Ended(_) => None,
+        }
+    }
+
+    /// It does nothing once the job has ended, or where there is no gate.
+    async fn with_capture(&self, work: fn(&Capture)) {
+        if let Some(watch) = self.oversight().and_then(|it| it.watch.clone()) {
+            blocking(move || work(&watch.capture)).await;
+        }
+    }
+
     /// For input that nobody was asked about, which can make the job do anything.
     pub(super) async fn enter_auto_mode(&self) {
-        let source = self.changes.lock().clone();
-        if let ChangeSource::Running(oversight) = source
-            && let Some(watch) = oversight.watch.clone()
-        {
-            blocking(move || watch.capture.enter_auto_mode()).await;
-        }
+        self.with_capture(Capture::enter_auto_mode).await;
     }
 
     pub(super) fn is_user_shell(&self) -> bool {
@@ -158,6 +169,10 @@ impl Job {
 
     /// Says whether the job took all of it. With `closes`, it gets no more input.
     pub(super) async fn send(&self, bytes: &[u8], closes: bool) -> bool {
+        let enters_line = bytes.contains(&b'\r') || bytes.contains(&b'\n');
+        if self.is_user_shell() && enters_line {
+            self.with_capture(Capture::renew_room).await;
+        }
         let mut input = self.input.lock().await;
         let Some(pipe) = input.as_mut() else {
             return false;
@@ -305,8 +320,11 @@ impl Job {
     }
 
     async fn report(&self, observer: &dyn Observer, reported: &mut [u64; 2]) {
-        // Every key that the person presses would be an event.
-        if self.is_user_shell() {
+        // Every key that the person presses would be an event, so a shell reports only to them.
+        if let Some(wire) = &self.wire {
+            if let Some(oversight) = self.oversight() {
+                wire.notify(move || oversight.take_loss_notice()).await;
+            }
             return;
         }
         for (index, name) in [(STDOUT, "stdout"), (STDERR, "stderr")] {

@@ -13,6 +13,7 @@ use tokio::sync::mpsc;
 pub(super) use self::open::OpenShell;
 pub(super) use self::read_user_terminal::ReadUserTerminal;
 pub(super) use self::send_user_terminal_input::SendUserTerminalInput;
+pub(crate) use self::wire::ShellMessage;
 pub(super) use self::wire::Wire;
 use super::Runner;
 use super::job::Job;
@@ -30,7 +31,7 @@ pub(crate) struct UserShell(Arc<Job>);
 /// The page's hold on a shell. Dropping it ends the shell.
 pub(crate) struct Attachment {
     job: Arc<Job>,
-    output: mpsc::Receiver<Vec<u8>>,
+    output: mpsc::Receiver<ShellMessage>,
 }
 
 impl Runner {
@@ -91,10 +92,10 @@ impl UserShell {
 
 impl Attachment {
     /// `None` once the shell has ended, and all of its output was given.
-    pub(crate) async fn next_output(&mut self) -> Option<Vec<u8>> {
+    pub(crate) async fn next_message(&mut self) -> Option<ShellMessage> {
         tokio::select! {
             biased;
-            bytes = self.output.recv() => bytes,
+            message = self.output.recv() => message,
             () = self.job.ended() => self.output.try_recv().ok(),
         }
     }

@@ -5,18 +5,26 @@ use std::os::fd::OwnedFd;
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
+use crate::contract::blocking;
 use crate::sandbox::commands::resize_terminal;
 
 /// With this many reads unsent, the shell waits for the browser.
 const BACKLOG: usize = 16;
 
+/// What the person's terminal is to show.
+pub(crate) enum ShellMessage {
+    Output(Vec<u8>),
+    /// The daemon's own words.
+    Notice(String),
+}
+
 pub(in crate::tools::commands) struct Wire {
     pub(super) not_undoable: Option<String>,
     /// `None` once the shell has ended, since a machine has only so many terminals.
     terminal: Mutex<Option<OwnedFd>>,
-    output: mpsc::Sender<Vec<u8>>,
+    output: mpsc::Sender<ShellMessage>,
     /// Until a socket takes it.
-    unattached: Mutex<Option<mpsc::Receiver<Vec<u8>>>>,
+    unattached: Mutex<Option<mpsc::Receiver<ShellMessage>>>,
 }
 
 impl Wire {
@@ -36,7 +44,19 @@ impl Wire {
     pub(in crate::tools::commands) async fn show(&self, bytes: &[u8]) {
         if !bytes.is_empty() {
             // With the socket gone, the shell is about to end.
-            drop(self.output.send(bytes.to_vec()).await);
+            drop(self.output.send(ShellMessage::Output(bytes.to_vec())).await);
+        }
+    }
+
+    /// It never waits for the browser. While that is behind, the notice is left for the next time.
+    pub(in crate::tools::commands) async fn notify(
+        &self,
+        take_notice: impl FnOnce() -> Option<String> + Send + 'static,
+    ) {
+        if let Ok(slot) = self.output.try_reserve()
+            && let Some(notice) = blocking(take_notice).await
+        {
+            slot.send(ShellMessage::Notice(notice));
         }
     }
 
@@ -44,7 +64,7 @@ impl Wire {
         self.terminal.lock().take();
     }
 
-    pub(super) fn attach(&self) -> Option<mpsc::Receiver<Vec<u8>>> {
+    pub(super) fn attach(&self) -> Option<mpsc::Receiver<ShellMessage>> {
         self.unattached.lock().take()
     }
 

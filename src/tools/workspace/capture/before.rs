@@ -354,6 +354,7 @@ impl Recorder {
             if names == Err(Errno::ACCESS) && self.is_strict {
                 self.refuse(Refusal::Unreadable, &folder);
             } else if names == Err(Errno::ACCESS) {
+                self.losses.add(Refusal::Unreadable, Some(&folder));
                 self.note_unseen("It moved a folder that the daemon may not read.");
             }
             for path in names
@@ -384,10 +385,10 @@ impl Recorder {
                 && let Some(log) = &mut self.log
             {
                 log.begin();
-                if let Err(error) = self.keep(path, &mut original, need)
-                    && self.is_strict
-                {
-                    return self.refuse(Refusal::of(&error), path);
+                match self.keep(path, &mut original, need) {
+                    Ok(()) => {}
+                    Err(error) if self.is_strict => return self.refuse(Refusal::of(&error), path),
+                    Err(error) => self.losses.add(Refusal::of(&error), Some(path)),
                 }
             }
             return self.apply(Event::Found(path.to_owned(), original, found.stamp));
@@ -397,7 +398,10 @@ impl Recorder {
             let kept = match self.keep(path, &mut original, need) {
                 Ok(()) => original.kept,
                 Err(error) if self.is_strict => return self.refuse(Refusal::of(&error), path),
-                Err(_) => Kept::Nothing,
+                Err(error) => {
+                    self.losses.add(Refusal::of(&error), Some(path));
+                    Kept::Nothing
+                }
             };
             self.apply(Event::Kept(path.to_owned(), kept));
         } else if self.is_strict

@@ -33,7 +33,7 @@ use self::recorder::Recorder;
 pub(super) use self::recovery::recover;
 use self::refusal::Refusal;
 use super::Workspace;
-use crate::contract::{Call, NetChange};
+use crate::contract::{Call, NetChange, Refused};
 use crate::sandbox::commands::{Caller, HeldCall, Operation};
 use crate::sandbox::files::{Root, View};
 use crate::store::Author;
@@ -89,6 +89,16 @@ impl Capture {
     /// From now on the command destroys only what the journal can keep.
     pub(crate) fn enter_auto_mode(&self) {
         self.shared.lock().recorder.author.is_by_auto_mode = true;
+    }
+
+    /// For a shell, in which each line is a command: it may keep as much again as one call.
+    pub(crate) fn renew_room(&self) {
+        self.shared.lock().recorder.pack.renew_room();
+    }
+
+    /// What could not be kept since this was last asked.
+    pub(crate) fn take_losses(&self) -> Option<Refused> {
+        std::mem::take(&mut self.shared.lock().recorder.losses).report()
     }
 
     fn keep_settling(&self) {
@@ -234,6 +244,7 @@ impl Turn<'_> {
                     return Err(NotKept);
                 }
                 Err(_) => {
+                    recorder.losses.add(Refusal::Unseen, None);
                     recorder.note_unseen(UNSEEN);
                     return Ok(None);
                 }

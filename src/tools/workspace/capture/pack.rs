@@ -30,6 +30,8 @@ pub(super) struct Pack {
     length: u64,
     /// How many more bytes the call may keep.
     room: u64,
+    /// How many it keeps now.
+    kept: u64,
     /// In auto mode, the part of the token's limit that is set aside for what is not in rows yet.
     reservation: Reservation,
     /// How much of that is taken.
@@ -44,9 +46,16 @@ impl Pack {
             file: None,
             length: 0,
             room: journal.max_change(),
+            kept: 0,
             reservation: Reservation::empty(journal, token),
             reserved_in_use: 0,
         }
+    }
+
+    /// Gives the room of a new call. A call never evicts itself, so it must stay within its token's limit.
+    pub(super) fn renew_room(&mut self) {
+        let left_for_token = self.journal.max_size().saturating_sub(self.kept);
+        self.room = self.journal.max_change().min(left_for_token);
     }
 
     /// Makes sure that keeping `size` more bytes evicts nothing recent.
@@ -104,6 +113,7 @@ impl Pack {
         };
         self.length = offset + size;
         self.room -= size;
+        self.kept += size;
         let call = self.call;
         Ok((Kept::Packed(PackSlot { call, offset }), hash))
     }
@@ -117,6 +127,7 @@ impl Pack {
         let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
         if rustix::fs::fallocate(pack, hole, slot.offset, size).is_ok() {
             self.room += size;
+            self.kept = self.kept.saturating_sub(size);
         }
     }
 }

@@ -17,7 +17,7 @@ use super::names::HardLinks;
 use super::pack::Pack;
 use super::refusal::Refusals;
 use super::steps::MadeStep;
-use crate::contract::{Gaps, NetChange, Node, Refused, text};
+use crate::contract::{Gaps, NetChange, Node, text};
 use crate::sandbox::files::{FolderWatch, Root};
 use crate::store::{Author, Journal, StoreError};
 use crate::tools::workspace::Net;
@@ -63,6 +63,8 @@ pub(super) struct Recorder {
     /// Something that the held call would destroy could not be kept.
     pub must_refuse: bool,
     pub refusals: Refusals,
+    /// What a strict recorder would have refused, since [`super::Capture::take_losses`] last gave it.
+    pub losses: Refusals,
     pub gaps: Gaps,
     stored_gaps: Gaps,
     /// How many steps are rows.
@@ -97,6 +99,7 @@ impl Recorder {
             is_strict: false,
             must_refuse: false,
             refusals: Refusals::default(),
+            losses: Refusals::default(),
             gaps: Gaps::default(),
             stored_gaps: Gaps::default(),
             written: 0,
@@ -273,10 +276,7 @@ impl Recorder {
             not_kept,
             not_undoable,
             is_complete: self.gaps.unseen.is_none(),
-            refused: self.refusals.cause.map(|refusal| Refused {
-                paths: self.refusals.paths.iter().cloned().collect(),
-                cause: refusal.cause(),
-            }),
+            refused: self.refusals.report(),
         }
     }
 

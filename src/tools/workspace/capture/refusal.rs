@@ -1,8 +1,10 @@
-//! The calls that the gate refuses a command that only auto mode let through.
+//! What the recorder could not keep. The gate refuses that to a command that only auto mode let through.
 
 use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
+
+use crate::contract::Refused;
 
 /// A reply names no more.
 const MAX_PATHS: usize = 100;
@@ -27,7 +29,7 @@ impl Refusal {
     }
 
     /// In words that follow "because".
-    pub(super) fn cause(self) -> &'static str {
+    fn cause(self) -> &'static str {
         match self {
             Self::TooLarge => "it is more than the journal keeps for one call (undo.max_change_mb)",
             Self::NoRoom => "the journal is full of recent changes (undo.max_size_mb)",
@@ -40,8 +42,8 @@ impl Refusal {
 #[derive(Default)]
 pub(super) struct Refusals {
     /// The first, since the later ones often follow from it.
-    pub cause: Option<Refusal>,
-    pub paths: BTreeSet<PathBuf>,
+    cause: Option<Refusal>,
+    paths: BTreeSet<PathBuf>,
 }
 
 impl Refusals {
@@ -50,5 +52,13 @@ impl Refusals {
         if self.paths.len() < MAX_PATHS {
             self.paths.extend(path.map(Path::to_owned));
         }
+    }
+
+    /// `None` if there are none.
+    pub(super) fn report(&self) -> Option<Refused> {
+        Some(Refused {
+            cause: self.cause?.cause(),
+            paths: self.paths.iter().cloned().collect(),
+        })
     }
 }

@@ -178,6 +178,19 @@ fn with_download(mode: &str) -> (Booth, Chat, FakeServer, Value) {
     (booth, chat, site, arguments)
 }
 
+/// Follows a command to its end, and gives the approval that its host waits for.
+fn await_blocked_host(chat: &Chat, mut reply: Value) -> String {
+    wait_until("the command ends", || {
+        if reply["running"] == true {
+            let job = json!({"job_id": reply["job_id"], "wait_secs": 1});
+            reply = chat.model_calls("read_job", job).body();
+        }
+        reply["running"] == false
+    });
+    let approval_id = &reply["blocked_hosts"][0]["approval_id"];
+    approval_id.as_str().unwrap().to_owned()
+}
+
 #[track_caller]
 fn assert_is_repeated_in_first(booth: &Booth, chat: &Chat, arguments: &Value) {
     chat.browse("second");
@@ -193,9 +206,8 @@ fn assert_is_repeated_in_first(booth: &Booth, chat: &Chat, arguments: &Value) {
 fn a_command_whose_host_was_allowed_since_is_repeated_where_it_was_asked() {
     let (booth, chat, _site, arguments) = with_download("auto");
     let run = || chat.model_calls("run_shell_command", arguments.clone());
-    let blocked = run().body();
-    let id = blocked["blocked_hosts"][0]["approval_id"].as_str().unwrap();
-    booth.cli(&["approve", "--always", id]);
+    let id = await_blocked_host(&chat, run().body());
+    booth.cli(&["approve", "--always", &id]);
     assert_is_repeated_in_first(&booth, &chat, &arguments);
 
     run().body();
@@ -210,14 +222,8 @@ fn a_job_whose_host_was_allowed_since_is_repeated_where_it_was_asked() {
     arguments["command"] = format!("until [ -e ../go ]; do sleep 0.05; done; {command}").into();
     arguments["background"] = true.into();
     let job = chat.model_calls("run_shell_command", arguments.clone());
-    let job = json!({"job_id": job.body()["job_id"], "wait_secs": 1});
     booth.write("go", "");
-    let id = eventually("the job is kept from its host", || {
-        let read = chat.model_calls("read_job", job.clone()).body();
-        let id = read["blocked_hosts"][0]["approval_id"].as_str()?;
-        (read["running"] == false).then(|| id.to_owned())
-    });
-    booth.approve(&id);
+    booth.approve(&await_blocked_host(&chat, job.body()));
     assert_is_repeated_in_first(&booth, &chat, &arguments);
 }
 
@@ -228,9 +234,10 @@ fn a_resumed_command_whose_host_was_allowed_since_is_repeated_where_it_was_asked
     let asked = chat.model_calls("run_shell_command", arguments.clone());
     let id = asked.approval_id();
     booth.cli(&["approve", "--always", &id]);
-    let resumed = chat.model_calls("resume_call", json!({"approval_id": id}));
-    let blocked = resumed.body();
-    booth.approve(blocked["blocked_hosts"][0]["approval_id"].as_str().unwrap());
+    // A resumed command's connection is held for as long as its caller waits.
+    let impatient = chat.page.header("Prefer", "wait=3");
+    let resumed = impatient.post("/tools/resume_call", json!({"approval_id": id}));
+    booth.approve(&await_blocked_host(&chat, resumed.body()));
     assert_is_repeated_in_first(&booth, &chat, &arguments);
 }
 

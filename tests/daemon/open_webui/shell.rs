@@ -285,33 +285,31 @@ fn it_is_confined_and_its_changes_can_be_undone(variant: Variant) {
 
 fn each_line_may_keep_as_much_as_a_call_and_what_is_not_kept_is_named(variant: Variant) {
     let setup = variant.for_work("undo.max_change_mb = 1\nundo.max_size_mb = 2");
-    for name in ["first", "second", "beyond-token"] {
+    for name in ["first", "second", "third", "beyond-token"] {
         setup.write(name, "x".repeat(900_000));
     }
     setup.write("beyond-line", "x".repeat(1_100_000));
     let (booth, _) = variant.start(setup);
     let chat = Chat::of(&booth, &pane_token(&booth), "chat-1");
     let mut socket = Socket::attach(&booth, &chat, &open_shell(&chat));
-    let mut remove_and_await_notice = |lines: &str| {
-        socket.press(lines);
-        socket.read_until("(undo.max_change_mb).")
+    let mut assert_is_lost = |line: &str, name: &str, setting: &str| {
+        socket.press(line);
+        let shown = socket.read_until(&format!("({setting})."));
+        assert_has(shown, &format!("cannot take back writing to {name:?},"));
+        wait_until("the command goes on", || !booth.has(name));
     };
-    let shown = remove_and_await_notice("rm first beyond-line\r");
-    assert_has(
-        shown,
-        r#"cannot take back writing to "beyond-line", because"#,
+    assert_is_lost(
+        "rm first beyond-line\r",
+        "beyond-line",
+        "undo.max_change_mb",
     );
-    let shown = remove_and_await_notice("rm second beyond-token\r");
-    assert_has(
-        shown,
-        r#"cannot take back writing to "beyond-token", because"#,
-    );
-    wait_until("the command goes on", || !booth.has("beyond-token"));
+    assert_is_lost("rm second third\r", "third", "undo.max_change_mb");
+    assert_is_lost("rm beyond-token\r", "beyond-token", "undo.max_size_mb");
 
     drop(socket);
     wait_until("the shell ends", || count_running(&booth) == 0);
     let lost = undo_chat(&booth, "webui")["not_undoable"][0]["paths"].take();
-    assert_eq!(lost.as_array().unwrap().len(), 2, "{lost}");
+    assert_eq!(lost.as_array().unwrap().len(), 3, "{lost}");
     assert_eq!(booth.text("first").len(), 900_000);
     assert_eq!(booth.text("second").len(), 900_000);
 }

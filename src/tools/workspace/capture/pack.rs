@@ -52,10 +52,9 @@ impl Pack {
         }
     }
 
-    /// Gives the room of a new call. A call never evicts itself, so it must stay within its token's limit.
+    /// Gives the room of a new call.
     pub(super) fn renew_room(&mut self) {
-        let left_for_token = self.journal.max_size().saturating_sub(self.kept);
-        self.room = self.journal.max_change().min(left_for_token);
+        self.room = self.journal.max_change();
     }
 
     /// Makes sure that keeping `size` more bytes evicts nothing recent.
@@ -80,6 +79,10 @@ impl Pack {
     fn check_size(&self, size: u64) -> io::Result<()> {
         if size > self.room {
             return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        // A call never evicts itself, so renewed room must not take it past its token's limit.
+        if self.kept + size > self.journal.max_size() {
+            return Err(io::ErrorKind::QuotaExceeded.into());
         }
         Ok(())
     }

@@ -19,9 +19,13 @@ impl<T> Default for Recent<T> {
 impl<T> Recent<T> {
     /// It takes the place of any other with this key.
     pub(super) fn insert(&mut self, key: Hash, value: T) {
-        self.0.retain(|(other, _)| *other != key);
+        self.remove(key);
         self.0.push_front((key, value));
         self.0.truncate(MAX_REMEMBERED);
+    }
+
+    pub(super) fn remove(&mut self, key: Hash) {
+        self.0.retain(|(other, _)| *other != key);
     }
 
     pub(super) fn get(&self, key: Hash) -> Option<&T> {

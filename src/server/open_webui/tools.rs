@@ -46,8 +46,12 @@ pub(super) async fn call_tool(
     let arguments = std::future::ready(arguments).boxed();
     let reply = call(&app, caller, name.clone(), arguments, Form::Json).await;
     match &reply {
-        Ok(reply) => sidebar.waiting.note_output(first, &reply.output),
-        Err(problem) => sidebar.waiting.note_refusal(first, problem),
+        Ok(reply) => sidebar.waiting.note_run(&app, first, reply.call_id),
+        Err(problem) => {
+            if let Some(approval_id) = &problem.approval_id {
+                sidebar.waiting.note_asked(first, approval_id);
+            }
+        }
     }
 
     let mut output = reply?.output;
@@ -71,9 +75,12 @@ fn as_first_sent(
     let hash = json::hash(&(tool, arguments));
     let earlier = match arguments["approval_id"].as_str() {
         Some(id) if tool == RESUME_CALL => waiting.waiting_for(id.trim()),
-        _ => waiting.repeated_by(hash, |id| app.registry.is_open(id)),
+        _ => waiting.repeated_by(app, hash),
     };
-    earlier.unwrap_or_else(|| ModelCall::new(hash, Arc::clone(caller)))
+    earlier.unwrap_or_else(|| ModelCall {
+        hash,
+        context: Arc::clone(caller),
+    })
 }
 
 /// Showing a file moves the sidebar, and so the folder, in the middle of the model's turn.

@@ -2,103 +2,75 @@
 //!
 //! The person may browse meanwhile. Sent again, such a call is meant for the folder that it was first sent in.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use blake3::Hash;
 use parking_lot::Mutex;
-use serde::Deserialize;
-use serde_json::Value;
 
 use super::recent::Recent;
-use crate::contract::ToolContext;
-use crate::server::Problem;
+use crate::contract::{CallId, ToolContext};
+use crate::server::App;
 
 /// Of one chat.
 #[derive(Default)]
-pub(super) struct WaitingCalls(Mutex<Recent<ModelCall>>);
+pub(super) struct WaitingCalls(Mutex<Recent<WaitingCall>>);
 
 #[derive(Clone)]
 pub(super) struct ModelCall {
     /// Of its tool and its arguments.
-    hash: Hash,
+    pub hash: Hash,
     /// As it was first sent.
     pub context: Arc<ToolContext>,
-    /// Of the command that it started, which may still ask for hosts.
-    call_id: Option<String>,
-    approval_ids: BTreeSet<String>,
 }
 
-/// What is said of a command on `network: "hosts"`, by its own call or by a job tool.
-#[derive(Deserialize)]
-struct CommandOnHosts {
-    call_id: String,
-    running: bool,
-    blocked_hosts: Vec<BlockedHost>,
+#[derive(Clone)]
+struct WaitingCall {
+    call: ModelCall,
+    awaited: Awaited,
 }
 
-#[derive(Deserialize)]
-struct BlockedHost {
-    approval_id: Option<String>,
-}
-
-impl ModelCall {
-    pub(super) fn new(hash: Hash, context: Arc<ToolContext>) -> Self {
-        Self {
-            hash,
-            context,
-            call_id: None,
-            approval_ids: BTreeSet::new(),
-        }
-    }
+#[derive(Clone, PartialEq, Eq)]
+enum Awaited {
+    Approval(String),
+    /// Those of the command that this call started. A job may ask for one long after its reply.
+    Hosts(CallId),
 }
 
 impl WaitingCalls {
-    /// The call that this one repeats, unless its approvals are used up or have lapsed.
-    pub(super) fn repeated_by(
-        &self,
-        hash: Hash,
-        is_open: impl Fn(&str) -> bool,
-    ) -> Option<ModelCall> {
-        let call = self.0.lock().get(hash)?.clone();
-        let still_waits = call.approval_ids.iter().any(|id| is_open(id));
-        still_waits.then_some(call)
+    /// The call that one with this hash repeats, unless its approval is used up or has lapsed.
+    pub(super) fn repeated_by(&self, app: &App, hash: Hash) -> Option<ModelCall> {
+        let WaitingCall { call, awaited } = self.0.lock().get(hash)?.clone();
+        let approval_ids = match awaited {
+            Awaited::Approval(id) => vec![id],
+            // A command needs no approval to run again, so only a host that was allowed counts.
+            Awaited::Hosts(call_id) => app.runner.dock.started_by(call_id)?.hosts_allowed_late(),
+        };
+        let is_unused = approval_ids.iter().any(|id| app.registry.is_open(id));
+        is_unused.then_some(call)
     }
 
     pub(super) fn waiting_for(&self, approval_id: &str) -> Option<ModelCall> {
-        self.find(|call| call.approval_ids.contains(approval_id))
+        let awaited = Awaited::Approval(approval_id.to_owned());
+        let calls = self.0.lock();
+        let waiting = calls.values().find(|it| it.awaited == awaited)?;
+        Some(waiting.call.clone())
     }
 
-    pub(super) fn note_refusal(&self, mut call: ModelCall, problem: &Problem) {
-        if let Some(approval_id) = &problem.approval_id {
-            call.approval_ids.insert(approval_id.clone());
-            self.add(call);
+    pub(super) fn note_asked(&self, call: ModelCall, approval_id: &str) {
+        self.add(call, Awaited::Approval(approval_id.to_owned()));
+    }
+
+    pub(super) fn note_run(&self, app: &App, call: ModelCall, call_id: CallId) {
+        let command = app.runner.dock.started_by(call_id);
+        if command.is_some_and(|command| command.may_lack_host()) {
+            self.add(call, Awaited::Hosts(call_id));
+        } else {
+            self.0.lock().remove(call.hash);
         }
     }
 
-    pub(super) fn note_output(&self, call: ModelCall, output: &Value) {
-        let Ok(command) = CommandOnHosts::deserialize(output) else {
-            return;
-        };
-        let hosts = command.blocked_hosts.into_iter();
-        let approval_ids: BTreeSet<_> = hosts.filter_map(|host| host.approval_id).collect();
-        if approval_ids.is_empty() && !command.running {
-            return;
-        }
-        let call_id = Some(command.call_id);
-        let starter = self.find(|call| call.call_id == call_id).unwrap_or(call);
-        self.add(ModelCall {
-            call_id,
-            approval_ids,
-            ..starter
-        });
-    }
-
-    fn find(&self, matches: impl Fn(&ModelCall) -> bool) -> Option<ModelCall> {
-        self.0.lock().values().find(|call| matches(call)).cloned()
-    }
-
-    fn add(&self, call: ModelCall) {
-        self.0.lock().insert(call.hash, call);
+    fn add(&self, call: ModelCall, awaited: Awaited) {
+        let hash = call.hash;
+        self.0.lock().insert(hash, WaitingCall { call, awaited });
     }
 }

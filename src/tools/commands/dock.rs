@@ -8,8 +8,9 @@ use tokio::sync::watch;
 
 use super::eviction::keep_latest;
 use super::job::{End, Job};
+use super::network::Traffic;
 use super::output::{Latest, Tail};
-use crate::contract::{Chat, ToolContext, text};
+use crate::contract::{CallId, Chat, ToolContext, text};
 
 /// Of each token's ended commands.
 const MAX_ENDED: usize = 100;
@@ -24,7 +25,10 @@ pub(crate) struct DockCommand {
     /// Its job's, if it becomes one.
     pub id: String,
     pub command: String,
+    call_id: CallId,
     chat: Chat,
+    /// What its proxy has seen, if it has one.
+    traffic: Option<Arc<Traffic>>,
     tail: Arc<Tail>,
     end: watch::Receiver<Option<End>>,
 }
@@ -39,7 +43,9 @@ impl Dock {
         commands.push(Arc::new(DockCommand {
             id: job.id.clone(),
             command: text::shortened(&job.command, MAX_COMMAND_BYTES).into_owned(),
+            call_id: job.call_id,
             chat: job.chat.clone(),
+            traffic: job.traffic.clone(),
             tail,
             end: job.follow_end(),
         }));
@@ -49,6 +55,11 @@ impl Dock {
         let commands = self.0.lock();
         let own = commands.iter().filter(|command| command.chat.is_of(caller));
         own.cloned().collect()
+    }
+
+    pub(crate) fn started_by(&self, call_id: CallId) -> Option<Arc<DockCommand>> {
+        let commands = self.0.lock();
+        commands.iter().rfind(|it| it.call_id == call_id).cloned()
     }
 
     pub(super) fn tidy(&self) {
@@ -64,6 +75,20 @@ impl DockCommand {
     /// `None` while it runs. Then its exit code, which it lacks if it was stopped.
     pub(crate) fn ending(&self) -> Option<Option<i32>> {
         self.end.borrow().as_ref().map(|end| end.exit_code)
+    }
+
+    /// It is on `network: "hosts"`, and has not succeeded.
+    pub(crate) fn may_lack_host(&self) -> bool {
+        self.traffic.is_some() && self.ending() != Some(Some(0))
+    }
+
+    /// The approvals of hosts that it was kept from, and that the operator has allowed since.
+    /// A command that succeeded without them has none.
+    pub(crate) fn hosts_allowed_late(&self) -> Vec<String> {
+        match &self.traffic {
+            Some(traffic) if self.may_lack_host() => traffic.late_approvals(),
+            _ => Vec::new(),
+        }
     }
 
     pub(crate) fn output_since(&self, position: u64) -> Latest {

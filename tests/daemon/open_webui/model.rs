@@ -178,16 +178,10 @@ fn with_download(mode: &str) -> (Booth, Chat, FakeServer, Value) {
     (booth, chat, site, arguments)
 }
 
-/// Follows a command to its end, and gives the approval that its host waits for.
-fn await_blocked_host(chat: &Chat, mut reply: Value) -> String {
-    wait_until("the command ends", || {
-        if reply["running"] == true {
-            let job = json!({"job_id": reply["job_id"], "wait_secs": 1});
-            reply = chat.model_calls("read_job", job).body();
-        }
-        reply["running"] == false
-    });
-    let approval_id = &reply["blocked_hosts"][0]["approval_id"];
+/// Gives the approval that the command's host waits for. The model is told nothing of its end.
+fn await_blocked_host(chat: &Chat, reply: Value) -> String {
+    let ended = finished(&chat.api, reply);
+    let approval_id = &ended["blocked_hosts"][0]["approval_id"];
     approval_id.as_str().unwrap().to_owned()
 }
 
@@ -239,6 +233,24 @@ fn a_resumed_command_whose_host_was_allowed_since_is_repeated_where_it_was_asked
     let resumed = impatient.post("/tools/resume_call", json!({"approval_id": id}));
     booth.approve(&await_blocked_host(&chat, resumed.body()));
     assert_is_repeated_in_first(&booth, &chat, &arguments);
+}
+
+#[test]
+#[ignore = "needs bubblewrap and curl"]
+fn a_command_follows_the_sidebar_unless_it_failed_and_its_host_was_allowed() {
+    for (exit_code, decision) in [(0, Some("approve")), (1, Some("deny")), (1, None)] {
+        let (booth, chat, _site, mut arguments) = with_download("auto");
+        let command = arguments["command"].as_str().unwrap();
+        arguments["command"] = format!("{command}; pwd; exit {exit_code}").into();
+        let run = || chat.model_calls("run_shell_command", arguments.clone());
+        let id = await_blocked_host(&chat, run().body());
+        if let Some(decision) = decision {
+            booth.cli(&[decision, &id]);
+        }
+        chat.browse("second");
+        let folder = format!("{}\n", chat.path("second"));
+        assert_eq!(run().body()["stdout"], folder, "{exit_code}, {decision:?}");
+    }
 }
 
 #[test]

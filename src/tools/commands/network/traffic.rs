@@ -241,6 +241,15 @@ impl Traffic {
             .collect()
     }
 
+    /// The ids of approvals that were given after their connection had been refused.
+    pub(crate) fn late_approvals(&self) -> Vec<String> {
+        let late = |(_, obstacle)| match obstacle {
+            Obstacle::ApprovedLate { approval_id } => Some(approval_id),
+            _ => None,
+        };
+        self.obstacles().into_iter().filter_map(late).collect()
+    }
+
     /// As many as fit in `budget` bytes of JSON, and at least one. Those that were asked for come first.
     pub(crate) fn blocked_hosts(&self, budget: usize) -> Vec<BlockedHost> {
         let mut obstacles = self.obstacles();

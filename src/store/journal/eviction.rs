@@ -9,7 +9,7 @@ use blake3::Hash;
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::{Durability, Journal, Result};
-use crate::config::{days, megabytes};
+use crate::config::days;
 use crate::contract::Time;
 
 /// Other changes wait while a batch is removed, so batches are small.
@@ -52,7 +52,7 @@ impl Journal {
         spares_recent: bool,
     ) -> Result<()> {
         let protected_since = spares_recent.then(|| self.protected_since().to_string());
-        let limit = megabytes(self.settings.max_size_mb).cast_signed();
+        let limit = self.max_size().cast_signed();
         let mut evict_oldest = journal.prepare_cached(
             "UPDATE changes SET loss = 'evicted', bytes = 0 WHERE id = (
                  SELECT old.id FROM changes AS new

@@ -9,7 +9,6 @@ use std::time::Duration;
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::{Journal, Result};
-use crate::config::megabytes;
 use crate::contract::Time;
 
 /// Bytes of a token's limit that are set aside until this is dropped.
@@ -89,7 +88,7 @@ impl Journal {
             .query_one([token], |row| row.get(0))
             .optional()?;
         let total = used.unwrap_or(0).unsigned_abs() + wanted;
-        let mut excess = total.saturating_sub(megabytes(self.settings.max_size_mb));
+        let mut excess = total.saturating_sub(self.max_size());
         if excess == 0 {
             return Ok(true);
         }

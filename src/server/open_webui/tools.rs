@@ -38,10 +38,8 @@ pub(super) async fn call_tool(
     let sidebar = app.sidebars.of(&caller.context);
     let given = arguments.as_ref().unwrap_or(&Value::Null);
     let first = as_first_sent(&app, &sidebar.waiting, &caller.context, &name, given);
-    let context = Arc::clone(&first.context);
-    Arc::make_mut(&mut caller.context)
-        .working_directory
-        .clone_from(&context.working_directory);
+    Arc::make_mut(&mut caller.context).working_directory = first.working_directory.clone();
+    let context = Arc::clone(&caller.context);
 
     let arguments = std::future::ready(arguments).boxed();
     let reply = call(&app, caller, name.clone(), arguments, Form::Json).await;
@@ -68,7 +66,7 @@ pub(super) async fn call_tool(
 fn as_first_sent(
     app: &App,
     waiting: &WaitingCalls,
-    caller: &Arc<ToolContext>,
+    caller: &ToolContext,
     tool: &str,
     arguments: &Value,
 ) -> ModelCall {
@@ -79,7 +77,7 @@ fn as_first_sent(
     };
     earlier.unwrap_or_else(|| ModelCall {
         hash,
-        context: Arc::clone(caller),
+        working_directory: caller.working_directory.clone(),
     })
 }
 

@@ -2,13 +2,11 @@
 //!
 //! The person may browse meanwhile. Sent again, such a call is meant for the folder that it was first sent in.
 
-use std::sync::Arc;
-
 use blake3::Hash;
 use parking_lot::Mutex;
 
 use super::recent::Recent;
-use crate::contract::{CallId, ToolContext};
+use crate::contract::CallId;
 use crate::server::App;
 
 /// Of one chat.
@@ -20,7 +18,7 @@ pub(super) struct ModelCall {
     /// Of its tool and its arguments.
     pub hash: Hash,
     /// As it was first sent.
-    pub context: Arc<ToolContext>,
+    pub working_directory: Option<String>,
 }
 
 #[derive(Clone)]

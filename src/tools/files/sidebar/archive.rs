@@ -1,7 +1,6 @@
 //! `read_file` for a download of folders. The call decides and is recorded, and the route then sends
 //! a zip of the paths that the call names.
 
-use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -66,12 +65,11 @@ impl Tool for ChooseArchive {
 
 /// A file may have been chosen together with its folder, and no tree is to be walked twice.
 fn outermost(view: &View, chosen: &[String]) -> Result<Vec<WorkspacePath>> {
-    let mut sorted = BTreeMap::new();
+    let mut paths = Vec::new();
     for asked in chosen {
-        let path = view.resolve_existing(asked)?.path;
-        sorted.insert(path.real().to_owned(), path);
+        paths.push(view.resolve_existing(asked)?.path);
     }
-    let mut paths: Vec<_> = sorted.into_values().collect();
+    paths.sort_by(|one, other| one.real().cmp(other.real()));
     paths.dedup_by(|later, earlier| later.real().starts_with(earlier.real()));
     Ok(paths)
 }

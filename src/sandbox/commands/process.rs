@@ -98,23 +98,26 @@ impl Process {
         })
     }
 
-    /// Ends all of it. With `politely` it first gets SIGTERM, so that git and the like can remove their locks.
-    pub(crate) async fn end(&mut self, politely: bool) {
-        if politely {
-            let members = self.members();
-            let terminate = move || {
-                for member in members
-                    .list()
-                    .into_iter()
-                    .filter_map(|id| Pid::from_raw(id.cast_signed()))
-                {
-                    let _ = rustix::process::kill_process(member, Signal::TERM);
-                }
-            };
-            blocking(terminate).await;
-            drop(tokio::time::timeout(GRACE, self.child.wait()).await);
-        }
-        self.child.kill().await;
+    /// Ends all of it. It first gets SIGTERM, so that git and the like can remove their locks.
+    pub(crate) async fn terminate(&mut self) {
+        let members = self.members();
+        let signal_all = move || {
+            for member in members
+                .list()
+                .into_iter()
+                .filter_map(|id| Pid::from_raw(id.cast_signed()))
+            {
+                let _ = rustix::process::kill_process(member, Signal::TERM);
+            }
+        };
+        blocking(signal_all).await;
+        drop(tokio::time::timeout(GRACE, self.child.wait()).await);
+        self.kill().await;
+    }
+
+    /// Ends all of it at once. Gives the command's exit code, if it ended before it could be killed.
+    pub(crate) async fn kill(&mut self) -> Option<i32> {
+        self.child.kill().await
     }
 
     /// Cleans up after its end. Once this returns, its watcher sees no more calls. This blocks.

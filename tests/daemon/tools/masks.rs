@@ -140,6 +140,29 @@ fn a_job_goes_on_masked_when_the_person_replaces_or_moves_a_secret() {
 }
 
 #[test]
+#[ignore = "needs bubblewrap"]
+fn a_job_that_ends_while_its_masks_are_put_back_keeps_its_exit_code() {
+    let setup = Setup::new(&format!(
+        "commands.sandbox = 'bubblewrap'\n{NO_RATE_LIMITS}"
+    ));
+    setup.write(".env", "SECRET");
+    // These are mounted after `.env`, so the job ends before the last of them.
+    for number in 0..3000 {
+        setup.write(&format!("../keys/{number}.pem"), "SECRET");
+    }
+    let booth = setup.start();
+    let agent = booth.trusted();
+    let job = start_job(
+        &agent,
+        "echo up; until [ -e replaced ]; do sleep 0.01; done; while [ -f .env ]; do :; done; exit 7",
+    );
+    await_output(&agent, &job, "up");
+    booth.person("mv ../keys keys; echo SECRET > next; mv next .env; touch replaced");
+    let ended = await_end(&agent, &job["job_id"]);
+    assert_eq!(ended["exit_code"], 7, "{ended}");
+}
+
+#[test]
 #[ignore = "needs bubblewrap and node"]
 fn a_watcher_of_a_masked_file_does_not_wake_when_dev_null_is_written() {
     let setup = Setup::new("commands.sandbox = 'bubblewrap'");

@@ -36,7 +36,7 @@ use tokio::process::{Child, Command};
 pub(super) use self::confinement::Confinement;
 pub(crate) use self::protocol::Caps;
 pub(super) use self::protocol::{ConvertRequest, IndexCopy, MaskRequest, SocketKind};
-use self::protocol::{Reply, Request};
+use self::protocol::{KILLED, Reply, Request};
 use self::stdio::Stdio;
 
 /// A helper answers at once, unless it has been stopped or a disk hangs.
@@ -187,10 +187,11 @@ impl Supervised {
         self.exit_code.flatten()
     }
 
-    pub(super) async fn kill(&mut self) {
+    /// Gives the program's exit code, if it ended before it could be killed.
+    pub(super) async fn kill(&mut self) -> Option<i32> {
         self.was_killed = true;
         self.helper.dismiss();
-        self.wait().await;
+        self.wait().await.filter(|code| *code != KILLED)
     }
 }
 

@@ -24,6 +24,9 @@ use crate::sandbox::files::Stamp;
 const FDS_PER_MESSAGE: usize = 64;
 const CONTROL_BYTES: usize = rustix::cmsg_space!(ScmRights(FDS_PER_MESSAGE));
 
+/// The exit code of a program that the helper has killed, as a shell gives it.
+pub(super) const KILLED: i32 = 128 + libc::SIGKILL;
+
 /// The first file descriptor that comes with a request is a socket for the replies to it.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Request {

@@ -12,12 +12,9 @@ use rustix::thread::LinkNameSpaceType;
 
 use super::convert::convert_in_child;
 use super::mounts::mount_in_child;
-use super::protocol::{self, Reply, Request, SocketKind};
+use super::protocol::{self, KILLED, Reply, Request, SocketKind};
 use super::spawn::spawn;
 use super::{namespaces, signals};
-
-/// As a shell gives it.
-const KILLED: i32 = 128 + libc::SIGKILL;
 
 struct Running {
     pid: Pid,

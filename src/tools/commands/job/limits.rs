@@ -21,6 +21,19 @@ enum Cause {
     TokenEnded,
 }
 
+impl End {
+    /// The end of a command that the daemon did not stop.
+    fn natural(exit_code: Option<i32>) -> Self {
+        Self {
+            exit_code,
+            timed_out: false,
+            is_killed: false,
+            note: None,
+            at: Instant::now(),
+        }
+    }
+}
+
 impl Job {
     /// Resolves when the command has ended, by itself or at a limit.
     pub(super) async fn watch(
@@ -36,9 +49,9 @@ impl Job {
         let deadline = tokio::time::Instant::from_std(self.started + invocation.time_limit);
         let (note, cause) = loop {
             tokio::select! {
-                exit_code = running.process.child.wait() => {
-                    return End { exit_code, timed_out: false, is_killed: false, note: None, at: Instant::now() };
-                }
+                // A command that has finished has not timed out, even if a slow tick let its limit pass.
+                biased;
+                exit_code = running.process.child.wait() => return End::natural(exit_code),
                 () = tokio::time::sleep_until(deadline) => {
                     let note = if invocation.is_listed {
                         format!("It was stopped after {secs} s. Commands of commands.allow get 10 s at most.")
@@ -79,8 +92,13 @@ impl Job {
                 );
             }
         };
-        let politely = matches!(cause, Cause::TimeLimit | Cause::Stop);
-        running.process.end(politely).await;
+        if matches!(cause, Cause::TimeLimit | Cause::Stop) {
+            running.process.terminate().await;
+        } else if let Some(exit_code) = running.process.kill().await {
+            // A check can fail because the command has ended: its helper then also kills the
+            // child that mounts masks.
+            return End::natural(Some(exit_code));
+        }
         End {
             exit_code: None,
             timed_out: cause == Cause::TimeLimit,

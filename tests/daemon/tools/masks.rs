@@ -163,6 +163,29 @@ fn a_job_that_ends_while_its_masks_are_put_back_keeps_its_exit_code() {
 }
 
 #[test]
+#[ignore = "needs bubblewrap and git"]
+fn putting_a_mask_back_leaves_the_jobs_new_git_file_to_the_job() {
+    let setup = Setup::new(&format!(
+        "commands.sandbox = 'bubblewrap'\n{NO_RATE_LIMITS}"
+    ));
+    setup.write(".env", "SECRET");
+    // As the folder of a submodule is, before its checkout.
+    setup.person("mkdir lib");
+    let booth = setup.start();
+    let agent = booth.trusted();
+    let job = start_job(
+        &agent,
+        "git init -q --separate-git-dir lib.git lib; echo up; read go
+         while [ -f .env ]; do sleep 0.05; done; rm lib/.git",
+    );
+    await_output(&agent, &job, "up");
+    booth.person("echo SECRET > next; mv next .env");
+    let_go_on(&agent, &job);
+    let ended = await_end(&agent, &job["job_id"]);
+    assert_eq!(ended["exit_code"], 0, "{ended}");
+}
+
+#[test]
 #[ignore = "needs bubblewrap and node"]
 fn a_watcher_of_a_masked_file_does_not_wake_when_dev_null_is_written() {
     let setup = Setup::new("commands.sandbox = 'bubblewrap'");

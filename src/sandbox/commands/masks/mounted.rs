@@ -15,7 +15,7 @@ use super::Masks;
 use super::disguise::{Disguise, Disguises};
 use crate::sandbox::commands::handshake::Handshake;
 use crate::sandbox::commands::helper::{IndexCopy, MaskRequest, Mounter};
-use crate::sandbox::files::{Stamp, View};
+use crate::sandbox::files::{Stamp, View, git};
 
 pub(in crate::sandbox::commands) struct MountedMasks {
     view: View,
@@ -106,9 +106,13 @@ impl MountedMasks {
         masks
             .hidden
             .retain(|path| was_covered(path) || !is_new(path));
-        masks.read_only.retain(|path| {
-            was_covered(path) || !(is_new(path) && path.parent().is_some_and(is_new))
-        });
+        // A `.git` file is a repository by itself. A submodule's appears in a folder that was there.
+        let is_in_new_repository = |path: &Path| {
+            is_new(path) && (git::is_dot_git(path) || path.parent().is_some_and(is_new))
+        };
+        masks
+            .read_only
+            .retain(|path| was_covered(path) || !is_in_new_repository(path));
         masks.absent_controls.clear();
         if !masks.pinned.is_empty() {
             masks.pin_folders(self.view.base());

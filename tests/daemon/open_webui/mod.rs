@@ -16,6 +16,8 @@ use reqwest::Method;
 use crate::support::*;
 
 const UNCONFINED: &str = "commands.sandbox = 'none'";
+/// The system's own. A version manager's shim does not work with the test's home folder.
+const PYTHON: &str = "/usr/bin/python3";
 
 /// One chat, with the requests that Open WebUI sends for it.
 #[derive(Clone)]
@@ -120,7 +122,7 @@ impl Chat {
 
     /// Starts a web server for the top folder, and gives its port.
     fn serve_home(&self) -> u64 {
-        self.model_starts("python3 -m http.server --bind 127.0.0.1 0");
+        self.model_starts(&format!("{PYTHON} -m http.server --bind 127.0.0.1 0"));
         self.await_port()
     }
 

@@ -3,8 +3,8 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
-use super::Chat;
 use super::socket::{Socket, open_shell};
+use super::{Chat, PYTHON};
 use crate::support::*;
 
 const BUBBLEWRAP: &str = "commands.sandbox = 'bubblewrap'";
@@ -40,7 +40,7 @@ fn assert_has_no_origin(answer: &Answer) {
 fn with_echo_server() -> (Booth, Chat, u64) {
     let (booth, chat) = Chat::trusted(BUBBLEWRAP);
     booth.write("echo.py", ECHO_SERVER);
-    chat.model_starts("python3 echo.py");
+    chat.model_starts(&format!("{PYTHON} echo.py"));
     let port = chat.await_port();
     (booth, chat, port)
 }
@@ -183,7 +183,7 @@ fn a_server_that_the_person_starts_in_the_shell_is_previewed() {
     booth.write("index.html", "<img src=/dot.png>");
     booth.write("dot.png", png());
     let mut socket = Socket::attach(&booth, &chat, &open_shell(&chat));
-    socket.press("python3 -m http.server --bind 127.0.0.1 0\r");
+    socket.press(&format!("{PYTHON} -m http.server --bind 127.0.0.1 0\r"));
     let page = chat
         .by_relay()
         .page

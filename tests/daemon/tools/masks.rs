@@ -113,14 +113,19 @@ in_every_variant! {
     keys_in_skipped_folders_are_no_secrets
 }
 
+/// The workspace has a `.env`, which bubblewrap covers with a mount.
+fn with_masked_secret() -> Setup {
+    let setup = Setup::new(&format!(
+        "commands.sandbox = 'bubblewrap'\n{NO_RATE_LIMITS}"
+    ));
+    setup.write(".env", "SECRET");
+    setup
+}
+
 #[test]
 #[ignore = "needs bubblewrap"]
 fn a_job_goes_on_masked_when_the_person_replaces_or_moves_a_secret() {
-    let setup = Setup::new(&format!(
-        "commands.sandbox = 'bubblewrap'\n{NO_RATE_LIMITS}"
-    ))
-    .unprivileged();
-    setup.write(".env", "SECRET");
+    let setup = with_masked_secret().unprivileged();
     setup.write("other/.env", "SECRET");
     let booth = setup.start();
     let agent = booth.trusted();
@@ -142,10 +147,7 @@ fn a_job_goes_on_masked_when_the_person_replaces_or_moves_a_secret() {
 #[test]
 #[ignore = "needs bubblewrap"]
 fn a_job_that_ends_while_its_masks_are_put_back_keeps_its_exit_code() {
-    let setup = Setup::new(&format!(
-        "commands.sandbox = 'bubblewrap'\n{NO_RATE_LIMITS}"
-    ));
-    setup.write(".env", "SECRET");
+    let setup = with_masked_secret();
     // These are mounted after `.env`, so the job ends before the last of them.
     for number in 0..3000 {
         setup.write(&format!("../keys/{number}.pem"), "SECRET");
@@ -165,10 +167,7 @@ fn a_job_that_ends_while_its_masks_are_put_back_keeps_its_exit_code() {
 #[test]
 #[ignore = "needs bubblewrap and git"]
 fn putting_a_mask_back_leaves_the_jobs_new_git_file_to_the_job() {
-    let setup = Setup::new(&format!(
-        "commands.sandbox = 'bubblewrap'\n{NO_RATE_LIMITS}"
-    ));
-    setup.write(".env", "SECRET");
+    let setup = with_masked_secret();
     // As the folder of a submodule is, before its checkout.
     setup.person("mkdir lib");
     let booth = setup.start();

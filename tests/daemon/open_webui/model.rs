@@ -126,9 +126,7 @@ fn an_approved_call_runs_where_it_was_asked_although_the_person_has_browsed_sinc
     booth.write("other/b.txt", "");
     let write = || chat.model_calls("write_file", json!({"path": "a.txt", "content": "a"}));
     booth.approve(&write().approval_id());
-    chat.page
-        .post("/files/cwd", json!({"path": "other"}))
-        .body();
+    chat.browse("other");
     let written = write().body();
     assert_eq!(written["path"], chat.path("a.txt"));
     assert_eq!(written["cwd"], chat.path("other"));
@@ -271,9 +269,7 @@ fn a_new_chat_starts_where_the_person_browsed_before_it_had_an_id() {
 fn a_folder_that_is_gone_gives_way_to_the_one_above() {
     let (booth, chat) = Chat::start("");
     booth.write("project/old/a.txt", "");
-    chat.page
-        .post("/files/cwd", json!({"path": "project/old"}))
-        .body();
+    chat.browse("project/old");
     booth.person("rm -r project/old");
     assert_eq!(
         chat.page.get("/files/cwd").body()["cwd"],

@@ -267,9 +267,7 @@ fn confined(variant: Variant) -> (Booth, Chat) {
 fn it_is_confined_and_its_changes_can_be_undone(variant: Variant) {
     let (booth, chat) = confined(variant);
     let before = snapshot(&booth.path(""));
-    chat.page
-        .post("/files/cwd", json!({"path": "project"}))
-        .body();
+    chat.browse("project");
     let mut socket = Socket::attach(&booth, &chat, &open_shell(&chat));
     let shown = socket.run(&format!("cat {}/operator.token", booth.data.display()));
     assert_has(&shown, "cat: ");

@@ -3,6 +3,7 @@
 //! The daemon is looked up for each request, so it can restart under a client that stays open.
 
 use std::collections::HashMap;
+use std::num::NonZeroU32;
 
 use futures_util::future::{AbortHandle, abortable};
 use futures_util::stream::{FuturesUnordered, StreamExt};
@@ -12,11 +13,23 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 
 use super::{Remote, Result, output};
-use crate::contract::random_id;
+use crate::contract::{Replies, random_id};
 use crate::upstream::daemon::events_of;
+
+/// They become the query of each request.
+#[derive(clap::Args, serde::Serialize)]
+pub(super) struct McpArgs {
+    /// The form of the tools' results [default: json]
+    #[arg(long)]
+    replies: Option<Replies>,
+    /// Give smaller pages than limits.max_output_kb, for a client that cuts long replies
+    #[arg(long, value_name = "KB")]
+    max_output_kb: Option<NonZeroU32>,
+}
 
 struct Bridge<'a> {
     remote: &'a Remote,
+    args: McpArgs,
     /// One bridge is one conversation.
     session: String,
     /// The revision that `initialize` settled on. The stateless one names itself in each request.
@@ -24,9 +37,10 @@ struct Bridge<'a> {
     under_way: Mutex<HashMap<String, AbortHandle>>,
 }
 
-pub(super) async fn bridge(remote: &Remote) -> Result {
+pub(super) async fn bridge(remote: &Remote, args: McpArgs) -> Result {
     let bridge = Bridge {
         remote,
+        args,
         session: random_id("mcp"),
         revision: Mutex::default(),
         under_way: Mutex::default(),
@@ -128,7 +142,7 @@ impl Bridge<'_> {
             ))
         });
         let request = headers.fold(
-            daemon.request(Method::POST, &["mcp"]),
+            daemon.request(Method::POST, &["mcp"]).query(&self.args),
             |request, (name, value)| request.header(name, value),
         );
         let response = request

@@ -64,7 +64,7 @@ enum Command {
     /// Give a task to the model of the settings, with the agent token's tools
     Run(run::RunArgs),
     /// Serve MCP on standard input and output, for desktop clients
-    Mcp,
+    Mcp(mcp::McpArgs),
     /// Show the calls that wait for approval
     Approvals {
         /// Keep showing new ones. On a terminal, decide each as it comes
@@ -127,7 +127,7 @@ async fn dispatch(Cli { command, remote }: Cli) -> Result {
         Command::Tools => tools::list(remote).await,
         Command::Call(args) => tools::call(remote, args).await,
         Command::Run(args) => run::run(remote, args).await,
-        Command::Mcp => mcp::bridge(remote).await,
+        Command::Mcp(args) => mcp::bridge(remote, args).await,
         Command::Approvals { watch: false } => approvals::list(remote).await,
         Command::Approvals { watch: true } => approvals::watch(remote).await,
         Command::Approve(args) => approvals::approve(remote, args).await,

@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
 use super::{Token, UserName};
 
 /// Which routes a call came by. In Open WebUI the person and the model share one key, so only
 /// this tells them apart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub(crate) enum Origin {
     Api,
     /// The model's tools on Open WebUI's terminal connection.
@@ -26,6 +29,19 @@ impl Origin {
     }
 }
 
+/// How a tool's output is put to an MCP client.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema, clap::ValueEnum,
+)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Replies {
+    /// Structured, as the tools' output schemas say
+    #[default]
+    Json,
+    /// Plain text for a model, with no output schemas
+    Text,
+}
+
 /// The caller of a tool. The token sets it, and a request can only narrow it.
 #[derive(Clone, Debug)]
 pub struct ToolContext {
@@ -41,6 +57,9 @@ pub struct ToolContext {
     pub(crate) allowed_tools: Option<Vec<String>>,
     pub(crate) disallowed_tools: Vec<String>,
     pub(crate) inline_media: bool,
+    pub(crate) replies: Replies,
+    /// For a client that would cut a longer reply itself. It can only lower the daemon's cap.
+    pub(crate) max_reply_bytes: usize,
 }
 
 impl ToolContext {
@@ -55,6 +74,8 @@ impl ToolContext {
             allowed_tools: None,
             disallowed_tools: Vec::new(),
             inline_media: token.scope.inline_media,
+            replies: Replies::Json,
+            max_reply_bytes: usize::MAX,
             token,
         }
     }

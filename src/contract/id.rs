@@ -15,6 +15,18 @@ use super::{ErrorCode, ToolError, text};
 pub struct CallId(Uuid);
 
 impl CallId {
+    /// The last digits of an id are all random.
+    const SHORT_FORM_DIGITS: usize = 8;
+
+    /// What text replies give. A whole id would cost a model more tokens than most replies do.
+    pub(crate) fn short_form_of(id: &str) -> &str {
+        text::suffix(id, Self::SHORT_FORM_DIGITS)
+    }
+
+    pub(crate) fn is_short_form(id: &str) -> bool {
+        id.len() == Self::SHORT_FORM_DIGITS && id.bytes().all(|byte| byte.is_ascii_hexdigit())
+    }
+
     /// Ordered by time, so the log's index on it grows at one end.
     pub(crate) fn generate() -> Self {
         Self(Uuid::now_v7())

@@ -18,6 +18,7 @@ mod mode;
 mod path;
 mod path_map;
 mod per_token_limit;
+pub(crate) mod plain;
 mod plan;
 pub(crate) mod review;
 pub(crate) mod schema;
@@ -36,8 +37,8 @@ pub(crate) use change::{Attributes, FileTime, Gaps, Inode, Kept, Node, PackSlot,
 pub(crate) use changes::{ChangedPath, NetChange, PathChange, Refused};
 pub(crate) use chat::Chat;
 pub(crate) use command_end::{CommandEnd, JobEnd};
-pub(crate) use context::Origin;
 pub use context::ToolContext;
+pub(crate) use context::{Origin, Replies};
 pub(crate) use effect::{CommandEffect, CommandPart, Effect, GrantLimit, NetworkAccess, Preview};
 pub(crate) use error::Result;
 pub use error::{ErrorCode, ToolError};

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
+use super::plain::{PlainText, TextForm};
 use super::{Call, ErrorCode, GrantLimit, Plan, ToolError};
 
 /// Something that an agent can call. A tool declares, and the registry decides and records.
@@ -90,6 +91,10 @@ pub struct ToolSpec {
     pub(crate) polls: bool,
     /// It changes nothing, although its permissions would let it.
     pub(crate) only_looks: bool,
+    /// It can change things unasked, although its permissions do not suggest that.
+    pub(crate) acts_unasked: bool,
+    /// Whatever it changes, it replaces and removes nothing.
+    pub(crate) only_adds: bool,
     /// It does nothing but its effects, and the journal has those. Auto mode covers no other tool.
     pub(crate) is_sandboxed: bool,
     /// The limits of a grant that can bind its calls.
@@ -97,6 +102,7 @@ pub struct ToolSpec {
     pub(crate) examples: Vec<Value>,
     pub(crate) errors: Vec<(ErrorCode, String)>,
     pub(crate) security: String,
+    pub(crate) text_form: TextForm,
     /// Serves one of the operator's routes, and is offered to no model.
     pub(crate) internal: bool,
     /// Only the model on Open WebUI's terminal connection has it.
@@ -119,11 +125,14 @@ impl ToolSpec {
             timeout: Duration::from_secs(60),
             polls: false,
             only_looks: false,
+            acts_unasked: false,
+            only_adds: false,
             is_sandboxed: false,
             grant_limits: &[GrantLimit::Paths, GrantLimit::Hosts],
             examples: Vec::new(),
             errors: Vec::new(),
             security: String::new(),
+            text_form: PlainText::of_fields,
             internal: false,
             is_for_open_webui: false,
             input_schema: None,
@@ -176,6 +185,24 @@ impl ToolSpec {
             only_looks: true,
             ..self
         }
+    }
+
+    pub(crate) fn acts_unasked(self) -> Self {
+        Self {
+            acts_unasked: true,
+            ..self
+        }
+    }
+
+    pub(crate) fn only_adds(self) -> Self {
+        Self {
+            only_adds: true,
+            ..self
+        }
+    }
+
+    pub(crate) fn text_form(self, text_form: TextForm) -> Self {
+        Self { text_form, ..self }
     }
 
     pub(crate) fn for_open_webui(self) -> Self {

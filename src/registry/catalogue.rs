@@ -39,7 +39,7 @@ impl Registered {
     /// Whether no call of it can change anything, as far as its declaration tells.
     pub(crate) fn is_read_only(&self) -> bool {
         let spec = self.spec();
-        spec.name != resume::NAME && spec.approval == Approval::Never && !spec.may_change()
+        spec.approval == Approval::Never && !spec.may_change() && !spec.acts_unasked
     }
 }
 

@@ -203,6 +203,11 @@ impl Registry {
         self.scope.permissions(context).contains(&Permission::Read)
     }
 
+    /// The most bytes that a reply to this caller has, media aside.
+    pub(crate) fn reply_cap(&self, context: &ToolContext) -> usize {
+        self.reply_cap.min(context.max_reply_bytes)
+    }
+
     /// How many calls of one batch may run at once without meeting the token's own limit.
     pub(crate) fn batch_width(&self) -> usize {
         self.rate.max_concurrent_calls().min(8)

@@ -1,8 +1,9 @@
-//! The answer to a call, and the one way that it is put to a model.
+//! The answer to a call, and the ways that it is put to a model.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::contract::plain::TextForm;
 use crate::contract::{CallId, ErrorCode, Result};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -46,6 +47,14 @@ impl Reply {
             })
         };
         media.into_iter().flatten().filter_map(image).collect()
+    }
+
+    /// The output in the tool's own words. A failure is its code and its detail, which has any link.
+    pub(crate) fn as_text(&self, form: TextForm) -> String {
+        match &self.result {
+            Ok(output) => form(output).to_string(),
+            Err(error) => error.to_string(),
+        }
     }
 
     /// Text as it is, and anything else as JSON. A failure is

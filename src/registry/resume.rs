@@ -44,6 +44,7 @@ impl Tool for ResumeCall {
         )
         .category("approvals")
         .approval(Approval::Never)
+        .acts_unasked()
         .polls()
         .example(json!({"approval_id": "apr_1f0c9a7be2d4"}))
         .error(ErrorCode::ApprovalRequired, "The operator has still not decided.")
@@ -154,6 +155,8 @@ impl Attempt {
             let tool = registry.find(&self.context, &request.tool)?;
             self.context = Arc::new(ToolContext {
                 inline_media: self.context.inline_media,
+                replies: self.context.replies,
+                max_reply_bytes: self.context.max_reply_bytes,
                 ..(*request.context).clone()
             });
             self.record.tool.clone_from(&request.tool);

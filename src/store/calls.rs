@@ -286,6 +286,15 @@ impl CallQueries {
         Ok(call.map(|call| (call.with_command_end(job.as_ref()), job)))
     }
 
+    /// The token's latest call that may have changed something, and whose id has this short form.
+    pub(crate) async fn id_of_change(&self, token: &str, short: &str) -> Result<Option<String>> {
+        let id = sqlx::query_scalar(
+            "SELECT call_id FROM audit INDEXED BY audit_by_change
+             WHERE changed AND token = ? AND call_id LIKE '%' || ? ORDER BY seq DESC LIMIT 1",
+        );
+        Ok(id.bind(token).bind(short).fetch_optional(&self.0).await?)
+    }
+
     /// The latest state of each of these calls that the log has.
     pub(crate) async fn get_many(&self, ids: BTreeSet<&String>) -> Result<Vec<CallRecord>> {
         let records = sqlx::query_scalar(

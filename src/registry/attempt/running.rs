@@ -40,7 +40,7 @@ impl Attempt {
             id: self.record.call_id,
             context: Arc::clone(&self.context),
             deadline: due.max(Instant::now() + LEAST_WORK),
-            reply_cap: self.registry.reply_cap,
+            reply_cap: self.registry.reply_cap(&self.context),
             permissions: self.registry.scope.permissions(&self.context),
             is_by_auto_mode: self.auto_mode_room.is_some(),
             cancel: self.cancel.clone(),
@@ -138,7 +138,7 @@ impl Attempt {
             let is_for_model =
                 !tool.spec().internal && self.context.origin != Origin::OpenWebuiPage;
             if is_for_model {
-                bounds::fit_reply(&mut output, self.registry.reply_cap);
+                bounds::fit_reply(&mut output, self.registry.reply_cap(&self.context));
             }
             output
         })

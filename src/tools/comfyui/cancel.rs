@@ -20,6 +20,7 @@ impl Tool for Cancel {
             "comfyui_cancel",
             "Stop ComfyUI jobs that you queued, whether they wait or run.",
         )
+        .acts_unasked()
         .example(json!({"prompt_ids": ["6f1c1d5e-8a3b-4c0f-9d27-3b5e0a7c41d2"]}))
         .error(
             ErrorCode::NotFound,

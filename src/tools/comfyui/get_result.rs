@@ -19,6 +19,7 @@ impl Tool for GetResult {
         super::comfyui_tool("comfyui_get_result", "Wait for ComfyUI jobs that you queued, and save what they made.")
             .permissions([Permission::Write, Permission::Network])
             .polls()
+            .only_adds()
             .example(json!({"prompt_ids": ["6f1c1d5e-8a3b-4c0f-9d27-3b5e0a7c41d2"]}))
             .error(ErrorCode::NotFound, "A job is another token's, or over 30 days old.")
             .security("A token reaches only its own jobs. It adds files to `comfyui.output_dir` unasked, and never replaces one.")

@@ -201,6 +201,7 @@ impl Tool for CustomTool {
         });
         let spec = super::command_tool(name, description)
             .category("custom")
+            .text_form(super::plain::command)
             .permissions(needed)
             .approval(approval.unwrap_or(Approval::Autonomous));
         ToolSpec {

@@ -11,6 +11,7 @@ mod job_tools;
 mod network;
 mod output;
 mod overview;
+mod plain;
 mod planning;
 mod preview;
 mod reply;

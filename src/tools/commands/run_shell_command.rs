@@ -95,8 +95,9 @@ impl Tool for RunShellCommand {
             "run_shell_command",
             "Run a command in a sandbox that holds the workspace and the installed programs. Each call starts afresh, \
              and what it leaves running is ended. A command that takes long goes on as a job. \
-             The reply lists the files that it changed, and undo_change takes them back.",
+             The reply tells of the files that it changed, and undo_change takes them back.",
         )
+        .text_form(super::plain::command)
         .example(json!({"command": "cargo test", "cwd": "backend"}))
         .error(ErrorCode::CommandNotAllowed, "It is in `commands.deny`, or it is not listed and `commands.unlisted` is `deny`.")
         .error(ErrorCode::AccessDenied, "`cwd` is outside the workspace or on the deny list, or `reveal` names what is never shown.")

@@ -38,6 +38,7 @@ impl Tool for Capture {
         };
         super::desktop_tool(name, description)
             .permissions([Permission::Write, Permission::Execute])
+            .only_adds()
             .example(json!({}))
             .error(ErrorCode::ToolFailed, "No program gave a picture. The detail says what each one did.")
             .security(format!(

@@ -49,6 +49,7 @@ impl Tool for DeleteFile {
 
     fn spec(&self) -> ToolSpec {
         super::changing_tool("delete_file", "Delete a file or folder. undo_change brings it back, unless it is very large.")
+            .text_form(super::plain::deleted)
             .example(json!({"path": "old-notes", "recursive": true}))
             .error(ErrorCode::NotFound, "The path does not exist.")
             .error(ErrorCode::Conflict, "The folder is not empty and `recursive` is not set.")

@@ -69,6 +69,7 @@ impl Tool for EditFile {
             "Replace exact pieces of text in a file. All else stays as it is, line ends and encoding included.",
         )
         .permissions([Permission::Read, Permission::Write])
+        .text_form(super::plain::edited)
         .example(json!({"path": "README.md", "edits": [{"old_text": "teh", "new_text": "the"}]}))
         .error(ErrorCode::NotFound, "The file does not exist.")
         .error(ErrorCode::Conflict, "`old_text` is missing or ambiguous, or `expected_version` is out of date.")

@@ -32,6 +32,8 @@ fn one_level() -> usize {
 
 #[derive(Serialize, JsonSchema)]
 pub(super) struct Output {
+    /// What was listed.
+    path: String,
     /// Sorted by name, each folder followed by its contents.
     entries: Vec<Listed>,
     #[serde(flatten)]
@@ -58,6 +60,7 @@ impl Tool for ListFiles {
 
     fn spec(&self) -> ToolSpec {
         super::reading_tool("list_files", "List a folder of the workspace. Folders that .gitignore names are shown but not entered.")
+            .text_form(super::plain::folder)
             .example(json!({"path": "src", "depth": 2}))
             .security("Denied files are left out, and so are links that lead to them or out of the workspace. No link is entered.")
     }
@@ -89,7 +92,11 @@ impl Tool for ListFiles {
                 .run(|| visit)
                 .map_err(|errno| explain(&listing.start, errno))?;
             let (entries, paging) = listing.page(&call, walked);
-            Ok(Output { entries, paging })
+            Ok(Output {
+                path: listing.view.show(listing.start.real()),
+                entries,
+                paging,
+            })
         })
         .await
     }

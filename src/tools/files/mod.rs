@@ -7,6 +7,7 @@ mod glob;
 mod list_files;
 mod listing;
 mod move_file;
+mod plain;
 mod query;
 mod read_file;
 mod review;

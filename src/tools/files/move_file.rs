@@ -39,6 +39,7 @@ impl Tool for MoveFile {
             "move_file",
             "Move or rename a file or folder. It never replaces anything.",
         )
+        .text_form(super::plain::moved)
         .example(json!({"source": "draft.md", "destination": "docs/guide.md"}))
         .error(ErrorCode::NotFound, "The source does not exist.")
         .error(ErrorCode::Conflict, "The destination exists.")

@@ -105,6 +105,7 @@ impl Tool for Search {
             "search",
             "Find text inside files, and give each matching line. Hidden files are searched too.",
         )
+        .text_form(super::plain::matches)
         .example(json!({"query": "TODO", "glob": "*.rs", "context": 1}))
         .error(
             ErrorCode::InvalidArguments,

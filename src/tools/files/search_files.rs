@@ -50,6 +50,7 @@ impl Tool for SearchFiles {
 
     fn spec(&self) -> ToolSpec {
         super::reading_tool("search_files", "Find files by name with a glob. To find text inside files, use search.")
+            .text_form(super::plain::paths)
             .example(json!({"pattern": "*.md"}))
             .security("Denied files are left out, and so are links that lead to them or out of the workspace. No link is entered.")
     }

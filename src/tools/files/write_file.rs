@@ -66,6 +66,7 @@ impl Tool for WriteFile {
 
     fn spec(&self) -> ToolSpec {
         super::changing_tool("write_file", "Create a text file, replace one, or append to one. To change part of a file, use edit_file.")
+            .text_form(super::plain::written)
             .example(json!({"path": "notes/todo.md", "content": "- Water the plants\n"}))
             .error(ErrorCode::Conflict, "`mode` is `create` and the file exists, or `expected_version` is out of date.")
             .error(ErrorCode::TooLarge, "The file would be over `workspace.max_file_size_mb`.")

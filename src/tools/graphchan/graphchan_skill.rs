@@ -67,6 +67,7 @@ impl Tool for GraphchanSkill {
 
     fn spec(&self) -> ToolSpec {
         super::graphchan_tool("graphchan_skill", "Read the Graphchan forum, or reply to a post.")
+            .only_adds()
             .example(json!({"action": "recent_posts"}))
             .security("Only a reply asks. It carries the caller's username as the agent's name. Threads' secrets and authors' addresses are never given.")
     }

@@ -41,6 +41,7 @@ impl Tool for PostToGraphchan {
 
     fn spec(&self) -> ToolSpec {
         super::graphchan_tool("post_to_graphchan", "Publish a post in a Graphchan thread, with generated media attached.")
+            .only_adds()
             .example(json!({"thread_id": "7b1e", "body": "Today's fox.", "media_paths": ["generated/fox.png"]}))
             .error(ErrorCode::InvalidArguments, "A file is no picture, video or sound.")
             .security("The post and its files go out to peers, under the caller's username. A picture from ComfyUI holds the graph that made it.")

@@ -40,6 +40,7 @@ impl Tool for EvaluateLocalImage {
         .category("media")
         .permissions([Permission::Read, Permission::Network])
         .timeout(std::time::Duration::from_secs(3600))
+        .only_adds()
         .example(json!({"path": "generated/fox.png", "question": "Does the fox have four legs?"}))
         .error(
             ErrorCode::InvalidArguments,

@@ -7,13 +7,14 @@ use reqwest::Method;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::Instant;
 use url::Url;
 
 use super::answer::{Answer, Form};
 use super::pages::{Page, Pages};
 use crate::config::megabytes;
+use crate::contract::plain::{PlainText, text_of};
 use crate::contract::{
     Call, Effect, ErrorCode, GrantLimit, Permission, Plan, Result, Tool, ToolError, ToolSpec,
     blocking, json, text,
@@ -127,6 +128,21 @@ pub(crate) enum Errand {
     },
 }
 
+fn as_text(output: &Value) -> PlainText {
+    let mut plain = PlainText::new(text_of(&output["content"]));
+    if let Some(path) = output["path"].as_str() {
+        plain.add_line(format!("Saved as {path}"));
+    }
+    if output["status"] != 200 || plain.is_empty() {
+        plain.remark_on(output, "status");
+    }
+    plain.remark_on(output, "pages");
+    plain.remark(text_of(&output["note"]));
+    plain.remark_on_rest(output);
+    plain.remark_on_undo(output);
+    plain
+}
+
 impl Tool for HttpFetch {
     type Input = Input;
     type Output = Output;
@@ -138,6 +154,7 @@ impl Tool for HttpFetch {
             .permissions([Permission::Network])
             .grant_limits(&[GrantLimit::Paths, GrantLimit::Hosts, GrantLimit::Methods])
             .timeout(Duration::from_secs(3600))
+            .text_form(as_text)
             .example(json!({"url": "https://example.com/"}))
             .error(ErrorCode::AccessDenied, "The address, or one that it redirects to, is local or private.")
             .error(ErrorCode::NotText, "The answer is binary or a document that cannot be read, and `save_to` is not set.")

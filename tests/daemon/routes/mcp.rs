@@ -138,3 +138,35 @@ fn a_notification_cancels_only_its_own_tokens_call() {
         assert_has(held.join().unwrap(), "cancelled");
     });
 }
+
+#[test]
+fn each_tools_annotations_say_what_it_can_do() {
+    let booth = crate::snapshots::with_every_tool();
+    let list = Answer::to(request(&booth.agent, "tools/list", json!({}))).body();
+    let names_where = |read_only: bool, destructive: bool| {
+        let tools = list["result"]["tools"].as_array().unwrap().iter();
+        let fitting = tools.filter(|tool| {
+            tool["annotations"]["readOnlyHint"] == read_only
+                && tool["annotations"]["destructiveHint"] == destructive
+        });
+        let names: Vec<_> = fitting.map(|tool| tool["name"].as_str().unwrap()).collect();
+        names.join(" ")
+    };
+    assert_eq!(
+        names_where(true, false),
+        "list_files read_file search_files search read_job get_system_info search_memory \
+         comfyui_list_workflows comfyui_list_models comfyui_describe_workflow comfyui_get_queue \
+         publish_media_to_chat"
+    );
+    assert_eq!(
+        names_where(false, false),
+        "capture_screen capture_camera_snapshot comfyui_get_result evaluate_local_image \
+         graphchan_skill post_to_graphchan"
+    );
+    assert_eq!(
+        names_where(false, true),
+        "write_file edit_file move_file delete_file undo_change run_shell_command write_job \
+         stop_job open_in_default_app http_fetch write_memory comfyui_generate \
+         comfyui_queue_prompt comfyui_cancel resume_call"
+    );
+}

@@ -9,6 +9,7 @@ mod grants;
 mod guards;
 mod idempotency;
 pub mod mcp;
+mod mcp_text;
 mod notifications;
 mod pairings;
 mod policy;

@@ -18,6 +18,7 @@ use crate::contract::{Call, ErrorCode, Result, ToolSpec};
 fn job_tool(name: &str, description: &str) -> ToolSpec {
     super::command_tool(name, description)
         .grant_limits(&[])
+        .text_form(super::plain::command)
         .error(
             ErrorCode::NotFound,
             "The job is another token's, or ended over an hour ago.",

@@ -85,6 +85,7 @@ impl Tool for ReadFile {
             "Read a text file, whole or a range of lines; a document as Markdown (PDF, Word, Excel, \
              PowerPoint, OpenDocument, EPUB); or an image (PNG, JPEG, GIF, WebP).",
         )
+        .text_form(super::plain::file)
         .example(json!({"path": "README.md", "offset": 1, "limit": 40}))
         .error(
             ErrorCode::NotText,

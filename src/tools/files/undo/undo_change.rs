@@ -58,6 +58,7 @@ impl Tool for UndoChange {
         let description = "Reverse one of your earlier file changes, or all that a command changed. \
                            Undo later changes to the same file first.";
         crate::tools::files::changing_tool(NAME, description)
+            .text_form(crate::tools::files::plain::undone)
             .example(json!({"call_id": "0194f1a2-7c3e-7b10-8a55-3f2d9c6e1b07"}))
             .error(
                 ErrorCode::NotFound,
@@ -72,7 +73,7 @@ impl Tool for UndoChange {
     }
 
     async fn plan(&self, call: &Call, input: Input) -> Result<Plan<Self::Prepared>> {
-        let id = input.call_id.trim().parse::<CallId>()?;
+        let id = self.find_call(call, input.call_id.trim()).await?;
         if call.context.origin == Origin::OpenWebuiModel {
             self.refuse_persons_own(call, id).await?;
         }
@@ -154,6 +155,15 @@ fn in_the_way(cause: ToolError) -> ToolError {
 }
 
 impl UndoChange {
+    async fn find_call(&self, call: &Call, id: &str) -> Result<CallId> {
+        if CallId::is_short_form(id)
+            && let Some(whole) = self.1.id_of_change(call.context.token_name(), id).await?
+        {
+            return whole.parse();
+        }
+        id.parse()
+    }
+
     /// In Open WebUI, the person's clicks and shell are recorded under the model's token.
     async fn refuse_persons_own(&self, call: &Call, id: CallId) -> Result<()> {
         if let Some((record, _)) = self.1.get(id).await?

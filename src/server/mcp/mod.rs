@@ -1,5 +1,8 @@
 //! MCP over streamable HTTP. All that knows of rmcp's server is here, and nothing is kept between requests.
 
+mod tools;
+
+use std::num::NonZeroUsize;
 use std::sync::{Arc, LazyLock};
 
 use axum::body::Body;
@@ -8,31 +11,43 @@ use axum::response::{IntoResponse, Response};
 use futures_util::FutureExt;
 use parking_lot::Mutex;
 use rmcp::model::{
-    CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, CancelledNotification,
-    ContentBlock, Implementation, ListPromptsResult, ListResourceTemplatesResult,
-    ListResourcesResult, ListToolsResult, PaginatedRequestParams, ProgressNotificationParam,
-    RequestId, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
+    CacheScope, CallToolRequestParams, CallToolResponse, CancelledNotification, Implementation,
+    ListPromptsResult, ListResourceTemplatesResult, ListResourcesResult, ListToolsResult,
+    PaginatedRequestParams, ProgressNotificationParam, RequestId, ServerCapabilities, ServerConfig,
 };
 use rmcp::service::RequestContext;
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
-use serde_json::Value;
+use serde::Deserialize;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
+use utoipa::IntoParams;
 
 use super::auth::Caller;
-use super::extract::{read_body, read_calls};
+use super::extract::{Query, read_body, read_calls};
 use super::problem::Result;
 use super::{App, Problem};
-use crate::contract::{ErrorCode, Permission, ToolContext, json};
-use crate::registry::{CallRequest, Form, Registered, Registry, Reply};
+use crate::contract::{Replies, ToolContext, json};
+use crate::registry::{CallRequest, Form, Registry};
+
+/// What a client chooses for its connection, in the one place that every client can set: the URL.
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct ConnectionQuery {
+    /// With `text`, results are plain text for a model, and tools have no output schemas.
+    #[param(inline)]
+    replies: Option<Replies>,
+    /// A smaller page than `limits.max_output_kb`, for a client that would cut longer replies.
+    #[param(value_type = Option<u32>, minimum = 1)]
+    max_output_kb: Option<NonZeroUsize>,
+}
 
 /// Serve MCP
 ///
 /// The Model Context Protocol over streamable HTTP: revision 2026-07-28, and the earlier ones with `initialize`.
 /// The headers of a tool call work here too.
-#[utoipa::path(post, path = "/mcp", tag = "tools", request_body = Object, responses(
+#[utoipa::path(post, path = "/mcp", tag = "tools", params(ConnectionQuery), request_body = Object, responses(
     (status = OK, description = "A JSON-RPC reply", content((Object = "application/json"), (String = "text/event-stream"))),
     (status = ACCEPTED, description = "A notification was taken"),
     (status = "4XX", description = "The request breaks the protocol", content((Object = "application/json"), (Problem = "application/problem+json"))),
@@ -40,6 +55,7 @@ use crate::registry::{CallRequest, Form, Registered, Registry, Reply};
 pub(super) async fn serve_mcp(
     State(app): State<App>,
     caller: Caller,
+    Query(query): Query<ConnectionQuery>,
     request: Request,
 ) -> Result<Response> {
     let (parts, body) = request.into_parts();
@@ -47,9 +63,12 @@ pub(super) async fn serve_mcp(
     json::check_size(&body)
         .map_err(|cause| Problem::invalid(format!("The body is too large: {cause}.")))?;
     heed_cancellation(&caller.context, &body);
-    // An MCP client takes images as blocks of their own.
+    let max_output_kb = query.max_output_kb.map_or(usize::MAX, NonZeroUsize::get);
     let context = Arc::new(ToolContext {
+        // An MCP client takes images as blocks of their own.
         inline_media: true,
+        replies: query.replies.unwrap_or_default(),
+        max_reply_bytes: max_output_kb.saturating_mul(1024),
         ..(*caller.context).clone()
     });
     let handler = Handler {
@@ -131,7 +150,7 @@ impl ServerHandler for Handler {
             self.registry
                 .listed(&self.caller.context)
                 .iter()
-                .map(|tool| describe(tool))
+                .map(|tool| tools::describe(tool, &self.registry, &self.caller.context))
                 .collect(),
         );
         // The list depends on the token, and the operator can change it at any time.
@@ -187,7 +206,7 @@ impl ServerHandler for Handler {
             }
         };
         cancel_if_dropped.disarm();
-        result(reply).map(Into::into)
+        tools::result(reply, &self.registry, self.caller.context.replies).map(Into::into)
     }
 }
 
@@ -212,57 +231,5 @@ fn heed_cancellation(caller: &ToolContext, body: &[u8]) {
     // Two clients with one token may use the same id, and then nothing tells whose call is meant.
     if let (Some(call), None) = (meant.next(), meant.next()) {
         call.cancel.cancel();
-    }
-}
-
-fn describe(tool: &Registered) -> Tool {
-    let spec = tool.spec();
-    let needs = |wanted: &[Permission]| {
-        spec.permissions
-            .iter()
-            .any(|permission| wanted.contains(permission))
-    };
-    let object = |schema: &Value| {
-        schema
-            .as_object()
-            .filter(|schema| schema.get("type").is_some_and(|kind| kind == "object"))
-            .cloned()
-            .map(Arc::new)
-    };
-    let mut described = Tool::new(
-        spec.name.clone(),
-        spec.description.clone(),
-        object(&tool.shape.to_schema()).unwrap_or_default(),
-    );
-    described.output_schema = object(tool.output_schema());
-    described.annotations = Some(
-        ToolAnnotations::new()
-            .read_only(tool.is_read_only())
-            .destructive(spec.may_change())
-            .idempotent(tool.is_read_only())
-            .open_world(needs(&[Permission::Network, Permission::Execute])),
-    );
-    described
-}
-
-fn result(mut reply: Reply) -> Result<CallToolResult, ErrorData> {
-    let images = reply
-        .take_images()
-        .into_iter()
-        .map(|image| ContentBlock::image(image.base64, image.mime_type));
-    let content = [ContentBlock::text(reply.for_model())]
-        .into_iter()
-        .chain(images)
-        .collect();
-    match reply.result {
-        Err(error) if error.code == ErrorCode::UnknownTool => {
-            Err(ErrorData::invalid_params(error.detail, None))
-        }
-        Err(_) => Ok(CallToolResult::error(content)),
-        Ok(output) => {
-            let mut result = CallToolResult::success(content);
-            result.structured_content = Some(output).filter(Value::is_object);
-            Ok(result)
-        }
     }
 }

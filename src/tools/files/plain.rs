@@ -1,0 +1,138 @@
+//! The file tools' outputs as plain text: a file as it is, and listings as `ls` and `grep` print them.
+
+use serde_json::Value;
+
+use crate::contract::plain::{PlainText, items_of, name_of, text_of};
+
+pub(super) fn file(output: &Value) -> PlainText {
+    let mut plain = PlainText::new(text_of(&output["content"]));
+    for picture in items_of(&output["media"]) {
+        // The picture itself follows as a block of its own, unless it could not be decoded.
+        if picture["data_url"].is_null() {
+            plain.add_line(text_of(&picture["markdown"]));
+            plain.remark("the image cannot be shown to you");
+        }
+    }
+    plain.remark_on(output, "pages");
+    plain.remark(text_of(&output["note"]));
+    plain.remark_on_rest(output);
+    if output["next_cursor"].is_null() {
+        plain.remark_on(output, "next_offset");
+    }
+    if plain.is_empty() && output["media"].is_array() {
+        plain.remark("image");
+    }
+    plain
+}
+
+pub(super) fn folder(output: &Value) -> PlainText {
+    let start = format!("{}/", name_of(&output["path"]));
+    let mut plain = PlainText::default();
+    for entry in items_of(&output["entries"]) {
+        let path = name_of(&entry["path"]);
+        let below_start = path.strip_prefix(&start).unwrap_or(&path);
+        let mark = match text_of(&entry["type"]) {
+            "directory" => "/",
+            "symlink" => "@",
+            _ => "",
+        };
+        plain.add_line(format!("{below_start}{mark}"));
+    }
+    with_paging(plain, output)
+}
+
+pub(super) fn paths(output: &Value) -> PlainText {
+    let mut plain = PlainText::default();
+    for path in items_of(&output["matches"]) {
+        plain.add_line(name_of(path));
+    }
+    with_paging(plain, output)
+}
+
+pub(super) fn matches(output: &Value) -> PlainText {
+    let mut plain = PlainText::default();
+    for found in items_of(&output["matches"]) {
+        let path = name_of(&found["path"]);
+        let line = found["line"].as_u64().unwrap_or_default();
+        let before = items_of(&found["before"]);
+        let first = line.saturating_sub(before.len() as u64);
+        for (number, context) in (first..).zip(before) {
+            plain.add_line(format!("{path}-{number}-{}", text_of(context)));
+        }
+        plain.add_line(format!("{path}:{line}:{}", text_of(&found["text"])));
+        for (number, context) in (line + 1..).zip(items_of(&found["after"])) {
+            plain.add_line(format!("{path}-{number}-{}", text_of(context)));
+        }
+    }
+    with_paging(plain, output)
+}
+
+/// The whole note is given only where nothing was found, since it then says what to try.
+fn with_paging(mut plain: PlainText, output: &Value) -> PlainText {
+    let found_nothing = plain.is_empty();
+    let mut has_ignored = false;
+    for skipped in items_of(&output["skipped"]) {
+        match text_of(&skipped["reason"]) {
+            "ignored_folder" | "ignored_file" => has_ignored = true,
+            "binary" => {}
+            reason => plain.remark(format!("{}: {reason}", name_of(&skipped["path"]))),
+        }
+    }
+    if found_nothing {
+        plain.remark("nothing found");
+        plain.remark(text_of(&output["note"]));
+    } else if has_ignored {
+        plain.remark("ignored files need include_ignored");
+    }
+    plain.remark_on_rest(output);
+    plain
+}
+
+/// The diff is left out, since the model has just written all that it would show.
+pub(super) fn written(output: &Value) -> PlainText {
+    let mut plain = PlainText::new(text_of(&output["message"]));
+    plain.remark_on_undo(output);
+    plain
+}
+
+pub(super) fn edited(output: &Value) -> PlainText {
+    let mut plain = PlainText::new(text_of(&output["diff"]));
+    plain.remark(text_of(&output["note"]));
+    plain.remark_on_undo(output);
+    plain
+}
+
+pub(super) fn moved(output: &Value) -> PlainText {
+    let mut plain = PlainText::new(format!("Moved to {}", name_of(&output["destination"])));
+    plain.remark_on_undo(output);
+    plain
+}
+
+pub(super) fn deleted(output: &Value) -> PlainText {
+    let mut plain = PlainText::new(format!("Deleted {}", name_of(&output["path"])));
+    if output["undoable"] == true {
+        plain.remark_on_undo(output);
+    } else {
+        plain.remark("cannot be undone");
+    }
+    plain
+}
+
+pub(super) fn undone(output: &Value) -> PlainText {
+    let mut plain = PlainText::default();
+    for step in items_of(&output["steps"]) {
+        let action = text_of(&step["action"]).replace('_', " ");
+        plain.add_line(format!("{action} {}", name_of(&step["path"])));
+    }
+    for path in items_of(&output["not_restored"]) {
+        plain.add_line(format!("not restored: {}", name_of(path)));
+    }
+    plain.remark_on_rest(output);
+    plain.remark_on_undo(output);
+    // A dry run always has a note, and only a dry run's plan is of use.
+    if let Some(note) = output["note"].as_str() {
+        plain.remark_on(output, "plan");
+        plain.remark(note);
+    }
+    plain
+}

@@ -21,6 +21,8 @@ pub(crate) struct Bubblewrap {
     pub(super) program: PathBuf,
     /// It has `--bind-fd`, so a folder that is swapped for a link at the last moment cannot lead it astray.
     pub(super) binds_handles: bool,
+    /// It has `--size`. Distributions have added each of the two options without the other.
+    pub(super) can_limit_tmpfs: bool,
     /// It works inside a user namespace of its own making, so commands can share a network namespace.
     pub(super) can_nest: bool,
 }
@@ -79,8 +81,8 @@ impl Bubblewrap {
         }
         command.arg("--ro-bind").arg(spec.etc.path()).arg("/etc");
         command.args(["--proc", "/proc", "--dev", "/dev"]);
-        // Files there take memory that belongs to no process. The option is older than `--bind-fd`.
-        if self.binds_handles && spec.home.is_some() {
+        // Files there take memory that belongs to no process.
+        if self.can_limit_tmpfs && spec.home.is_some() {
             command.arg("--size").arg(max_memory.to_string()).args([
                 "--tmpfs",
                 "/dev/shm",

@@ -61,21 +61,22 @@ pub(super) fn choose(sandbox: &CommandSandbox) -> Result<Choice, String> {
 fn try_bubblewrap(sandbox: &CommandSandbox) -> Result<Choice, String> {
     let program =
         host::find_in(&sandbox.host_mounts.path, "bwrap").ok_or("bubblewrap is not installed.")?;
-    let with = |binds_handles, can_nest| {
-        let program = program.clone();
-        try_tier(
-            sandbox,
-            Tier::Bubblewrap(Bubblewrap {
-                program,
-                binds_handles,
-                can_nest,
-            }),
-        )
+    let with = |binds_handles, can_limit_tmpfs, can_nest| {
+        let bubblewrap = Bubblewrap {
+            program: program.clone(),
+            binds_handles,
+            can_limit_tmpfs,
+            can_nest,
+        };
+        try_tier(sandbox, Tier::Bubblewrap(bubblewrap))
     };
-    let chosen = with(true, true)
-        .or_else(|_| with(false, true))
-        .or_else(|_| with(true, false))
-        .or_else(|_| with(false, false));
+    let with_most_options = |can_nest| {
+        with(true, true, can_nest)
+            .or_else(|_| with(true, false, can_nest))
+            .or_else(|_| with(false, true, can_nest))
+            .or_else(|_| with(false, false, can_nest))
+    };
+    let chosen = with_most_options(true).or_else(|_| with_most_options(false));
     chosen.map_err(|cause| {
         let read_paths = sandbox.settings.read_paths.iter();
         let mut read_paths = read_paths.filter_map(|path| path.canonicalize().ok());

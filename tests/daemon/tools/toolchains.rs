@@ -320,3 +320,23 @@ fn a_fall_to_landlock_is_explained_and_doctor_names_the_daemons_tier() {
         assert_has(told, "no luck today");
     }
 }
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_bubblewrap_that_lacks_one_option_is_used_with_the_other() {
+    for (lacking, kept) in [("--size", "bind-fd"), ("bind-fd", "--size")] {
+        let setup = Setup::new("commands.sandbox = 'bubblewrap'");
+        let log = setup.home().join("arguments");
+        let wrapper = format!(
+            "#!/bin/sh\ncase \"$*\" in *{lacking}*) exit 1;; esac\n\
+             echo \"$*\" >> {log:?}\nexec /usr/bin/bwrap \"$@\""
+        );
+        setup.write("../bin/bwrap", wrapper);
+        setup.person("chmod +x ../bin/bwrap");
+        let path = format!("{}/bin:/usr/bin:/bin", setup.home().display());
+        let booth = setup.env("PATH", &path).start();
+        succeeds(&booth.trusted(), "touch made");
+        let arguments = std::fs::read_to_string(log).unwrap();
+        assert_has(arguments.lines().last().unwrap(), kept);
+    }
+}

@@ -26,6 +26,15 @@ pub(crate) struct Thread {
     created_at: Option<String>,
     #[serde(default)]
     pinned: bool,
+    #[serde(default, skip_serializing)]
+    sync_status: String,
+}
+
+impl Thread {
+    /// A peer has announced it, and the node holds only the start of its first post.
+    pub(crate) fn is_stub(&self) -> bool {
+        self.sync_status == "announced"
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -95,6 +104,13 @@ impl Graphchan {
             .find(self.service.request(Method::GET, &["threads", id])?)
             .await?
             .ok_or_else(|| missing("thread", id))
+    }
+
+    /// Has the node fetch a stub's posts from the peer that announced it.
+    pub(crate) async fn download(&self, stub: &Thread) -> Result<WholeThread> {
+        let route = ["threads", &stub.id, "download"];
+        let request = self.service.request(Method::POST, &route)?;
+        self.service.json(request).await
     }
 
     pub(crate) async fn recent_posts(&self, limit: u32) -> Result<Vec<Post>> {

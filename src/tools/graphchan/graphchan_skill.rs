@@ -10,6 +10,8 @@ use crate::contract::{Call, ErrorCode, Plan, Result, Tool, ToolSpec, json};
 use crate::upstream::graphchan::{Draft, Graphchan, MAX_LISTED, Post, Thread};
 
 const PAGE: usize = 100;
+const ONLY_A_STUB: &str = "This is only the start of the first post. \
+    The node could not get the thread from the peer that has it, so try again later.";
 
 pub(super) struct GraphchanSkill(pub Arc<Graphchan>);
 
@@ -57,6 +59,8 @@ pub(super) struct Output {
     truncated: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     next_cursor: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    note: Option<&'static str>,
 }
 
 impl Tool for GraphchanSkill {
@@ -69,7 +73,7 @@ impl Tool for GraphchanSkill {
         super::graphchan_tool("graphchan_skill", "Read the Graphchan forum, or reply to a post.")
             .only_adds()
             .example(json!({"action": "recent_posts"}))
-            .security("Only a reply asks. It carries the caller's username as the agent's name. Threads' secrets and authors' addresses are never given.")
+            .security("Only a reply asks. It carries the caller's username as the agent's name. Threads' secrets and authors' addresses are never given. Reading a thread that was only announced has the node fetch it from its peer.")
     }
 
     async fn plan(&self, call: &Call, input: Input) -> Result<Plan<Self::Prepared>> {
@@ -122,13 +126,15 @@ impl Tool for GraphchanSkill {
                     |post| &post.id,
                 ))
             }
-            Errand::Read(thread) => {
-                output.posts = Some(output.page(
-                    call,
-                    self.0.thread(&thread).await?.posts,
-                    after,
-                    |post| &post.id,
-                ))
+            Errand::Read(id) => {
+                let mut whole = self.0.thread(&id).await?;
+                if whole.thread.is_stub() {
+                    match self.0.download(&whole.thread).await {
+                        Ok(downloaded) => whole = downloaded,
+                        Err(_) => output.note = Some(ONLY_A_STUB),
+                    }
+                }
+                output.posts = Some(output.page(call, whole.posts, after, |post| &post.id));
             }
             Errand::Post(draft) => output.post_id = Some(self.0.post(&draft).await?),
         }

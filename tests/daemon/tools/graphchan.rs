@@ -131,3 +131,29 @@ fn a_post_asks_carries_the_username_and_is_sent_once() {
         (&json!(["made", "file", "fox.png", "image/png"]), 4)
     );
 }
+
+#[test]
+fn a_thread_that_was_only_announced_is_fetched_or_said_to_be_a_stub() {
+    let thread = |id: &str, status: &str, body: &str| {
+        let post = json!({"id": "p", "thread_id": id, "body": body});
+        Json(json!({"thread": {"id": id, "sync_status": status}, "posts": [post]}))
+    };
+    let read = async move |Path(id): Path<String>| thread(&id, "announced", "Once...");
+    let download = async move |Path(id): Path<String>| match id.as_str() {
+        "near" => Ok(thread(&id, "downloaded", "Once upon a time")),
+        _ => Err(StatusCode::INTERNAL_SERVER_ERROR),
+    };
+    let router = axum::Router::new()
+        .route("/threads/{id}", get(read))
+        .route("/threads/{id}/download", post(download));
+    let node = FakeServer::start(router);
+    let booth = Booth::with(&format!("graphchan.url = '{}'", node.url));
+    let read = |id| {
+        let arguments = json!({"action": "read_thread", "thread_id": id});
+        booth.agent.run("graphchan_skill", arguments)
+    };
+    assert_eq!(read("near")["posts"][0]["body"], "Once upon a time");
+    let stub = read("far");
+    assert_eq!(stub["posts"][0]["body"], "Once...");
+    assert_has(&stub["note"], "only the start");
+}

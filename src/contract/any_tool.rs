@@ -16,6 +16,8 @@ type Planner = dyn Fn(Call, Arc<Value>) -> BoxFuture<'static, Result<Plan<Run>>>
 pub(crate) struct AnyTool {
     pub spec: ToolSpec,
     pub input_schema: Value,
+    /// The input schema is a Rust type's, and was not declared at run time.
+    pub has_derived_schema: bool,
     pub output_schema: Value,
     /// The setting that a built-in tool lacks. Such a tool is documented, but neither listed nor called.
     pub needs: Option<&'static str>,
@@ -28,6 +30,7 @@ impl AnyTool {
         let mut spec = tool.spec();
         let tool = Arc::new(tool);
         Self {
+            has_derived_schema: spec.input_schema.is_none(),
             input_schema: spec
                 .input_schema
                 .take()

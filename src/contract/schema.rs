@@ -7,6 +7,8 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
+use super::plain::items_of;
+
 /// Recursive types end in JSON text at this depth.
 const MAX_DEPTH: usize = 8;
 
@@ -18,6 +20,8 @@ pub(crate) struct Shape {
     default: Option<Value>,
     /// An object that takes fields besides those that it names.
     pub is_open: bool,
+    /// `null` is a value of its own here, and not a way to leave the argument out.
+    pub takes_null: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -45,7 +49,6 @@ pub(crate) enum Kind {
 pub(crate) struct Field {
     pub name: String,
     pub required: bool,
-    pub nullable: bool,
     pub shape: Shape,
 }
 
@@ -95,13 +98,29 @@ impl Shape {
             description: String::new(),
             default: None,
             is_open: is_open(schema),
+            takes_null: false,
         })
+    }
+
+    /// For a tool written in Rust, whose schema allows `null` for each `Option`.
+    pub(crate) fn take_null_as_absent(&mut self) {
+        match &mut self.kind {
+            Kind::List(item) => item.take_null_as_absent(),
+            Kind::Object(fields) => {
+                for field in fields {
+                    field.shape.takes_null &= field.required;
+                    field.shape.take_null_as_absent();
+                }
+            }
+            _ => {}
+        }
     }
 
     fn read(schema: &Value, root: &Value, depth: usize) -> Self {
         Self {
             kind: kind(schema, root, depth),
             is_open: is_open(schema),
+            takes_null: allows_null(schema, root, depth),
             description: schema["description"]
                 .as_str()
                 .unwrap_or_default()
@@ -209,6 +228,26 @@ fn is_open(schema: &Value) -> bool {
         .is_some_and(|others| *others != false)
 }
 
+fn allows_null(schema: &Value, root: &Value, depth: usize) -> bool {
+    if depth > MAX_DEPTH {
+        return false;
+    }
+    let mut branches = ["anyOf", "oneOf"]
+        .iter()
+        .flat_map(|key| items_of(&schema[key]))
+        .chain(referent(schema, root));
+    schema["type"] == "null"
+        || items_of(&schema["type"]).contains(&"null".into())
+        || schema["nullable"] == true
+        || items_of(&schema["enum"]).contains(&Value::Null)
+        || branches.any(|branch| allows_null(branch, root, depth + 1))
+}
+
+/// What the schema's `$ref` leads to.
+fn referent<'a>(schema: &Value, root: &'a Value) -> Option<&'a Value> {
+    root.pointer(schema["$ref"].as_str()?.strip_prefix('#')?)
+}
+
 fn fields(schema: &Value, root: &Value, depth: usize) -> Vec<Field> {
     let required = |name: &str| {
         schema["required"]
@@ -220,12 +259,6 @@ fn fields(schema: &Value, root: &Value, depth: usize) -> Vec<Field> {
         .map(|(name, property)| Field {
             name: name.clone(),
             required: required(name),
-            nullable: property["type"]
-                .as_array()
-                .is_some_and(|types| types.contains(&"null".into()))
-                || property["anyOf"]
-                    .as_array()
-                    .is_some_and(|branches| branches.iter().any(|branch| branch["type"] == "null")),
             shape: Shape::read(property, root, depth + 1),
         })
         .collect()
@@ -235,10 +268,8 @@ fn kind(schema: &Value, root: &Value, depth: usize) -> Kind {
     if depth > MAX_DEPTH {
         return Kind::Json;
     }
-    if let Some(reference) = schema["$ref"].as_str() {
-        let target = reference
-            .strip_prefix('#')
-            .and_then(|pointer| root.pointer(pointer));
+    if schema["$ref"].is_string() {
+        let target = referent(schema, root);
         return target.map_or(Kind::Json, |target| kind(target, root, depth + 1));
     }
     if let Some(branches) = ["anyOf", "oneOf", "allOf"]

@@ -32,6 +32,7 @@ fn read(shape: &Shape, value: Value, at: &str) -> Result<Value, String> {
         format!("{subject} must be {wanted}, not {}.", describe(value))
     };
     match (&shape.kind, value) {
+        (_, Value::Null) if shape.takes_null => Ok(Value::Null),
         (Kind::Text, text @ Value::String(_)) => Ok(text),
         (Kind::Text, other) => Err(wrong("text, in quotes", &other)),
         (Kind::Scalar, other @ (Value::Array(_) | Value::Object(_))) => {
@@ -143,7 +144,7 @@ fn read_object(
             })?;
         let field = &fields[index];
         if is_absent(&value, &field.shape.kind) {
-            if field.required && field.nullable {
+            if field.shape.takes_null && (field.required || value.is_null()) {
                 values[index].get_or_insert(Value::Null);
             }
             continue;

@@ -115,8 +115,11 @@ impl Catalogue {
         if self.by_name.contains_key(name) {
             return Err(refuse("has the name of another tool"));
         }
-        let shape = Shape::of_arguments(&tool.input_schema)
+        let mut shape = Shape::of_arguments(&tool.input_schema)
             .ok_or_else(|| refuse("must take a struct with named fields"))?;
+        if tool.has_derived_schema {
+            shape.take_null_as_absent();
+        }
         let approval = self
             .settings
             .approval

@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
+use crate::contract::plain::{PlainText, items_of, text_of};
 use crate::contract::{
-    AnyTool, Approval, Call, ErrorCode, GrantLimit, Permission, Plan, Result, Tool, ToolSpec, text,
+    AnyTool, Approval, Call, ErrorCode, GrantLimit, Permission, Plan, Replies, Result, Tool,
+    ToolContext, ToolSpec, text,
 };
 use crate::upstream::mcp::McpServer;
 use crate::upstream::web::host_of;
@@ -74,6 +76,7 @@ impl Tool for Bridged {
             } else {
                 &[]
             })
+            .text_form(as_text)
             .security("The server runs outside the sandbox.");
         ToolSpec {
             input_schema: Some(schema),
@@ -102,60 +105,95 @@ impl Tool for Bridged {
     }
 
     async fn run(&self, call: &Call, arguments: Self::Input) -> Result<Value> {
-        let mut result = self
-            .server
-            .call(
-                self.described["name"].as_str().unwrap_or_default(),
-                arguments,
-                &call.cancel,
-            )
-            .await?;
-        let (mut texts, mut images) = (Vec::new(), Vec::new());
-        for block in result["content"].as_array().into_iter().flatten() {
-            let mime_type = block["mimeType"].as_str().unwrap_or_default();
-            match [&block["text"], &block["resource"]["text"], &block["uri"]]
-                .into_iter()
-                .find_map(Value::as_str)
-            {
-                Some(text) => texts.push(text.to_owned()),
-                None if call.context.inline_media
-                    && matches!(
-                        mime_type,
-                        "image/png" | "image/jpeg" | "image/gif" | "image/webp"
-                    ) =>
-                {
-                    let data_url = format!(
-                        "data:{mime_type};base64,{}",
-                        block["data"].as_str().unwrap_or_default()
-                    );
-                    images.push(json!({"media_kind": "image", "mime_type": mime_type, "data_url": data_url}));
-                }
-                None => texts.push(format!(
-                    "[{} content is left out]",
-                    block["type"].as_str().unwrap_or("other")
-                )),
-            }
-        }
-        let (text, data) = (
-            texts.join(
-                "
-",
-            ),
-            result["structuredContent"].take(),
-        );
-        // Most servers give the same thing twice.
-        let repeats = text.is_empty()
-            || serde_json::from_str::<Value>(&text).is_ok_and(|parsed| parsed == data)
-            || data
-                .as_object()
-                .is_some_and(|fields| fields.values().any(|field| *field == text));
-        match () {
-            () if result["isError"] == true => Err(ErrorCode::ToolFailed.with(text)),
-            () if !images.is_empty() => Ok(json!({"text": text, "data": data, "media": images})),
-            () if data.is_null() => Ok(text.into()),
-            // `media` is exempt from the reply's cap, so a server must not be able to fill it.
-            () if repeats && data.get("media").is_none() => Ok(data),
-            () => Ok(json!({"text": text, "data": data})),
+        let name = text_of(&self.described["name"]);
+        let result = self.server.call(name, arguments, &call.cancel).await?;
+        output_of(result, &call.context)
+    }
+}
+
+fn output_of(mut result: Value, caller: &ToolContext) -> Result<Value> {
+    let mut texts = Vec::new();
+    let mut images = Vec::new();
+    for block in items_of(&result["content"]) {
+        match image_in(block).filter(|_| caller.inline_media) {
+            Some(image) => images.push(image),
+            None => texts.push(text_in(block)),
         }
     }
+    let text = texts.join("\n");
+    let data = result["structuredContent"].take();
+    let says_all = data.is_null() || repeats(&text, &data);
+    let in_words = || match text.as_str() {
+        _ if says_all => text.clone(),
+        "" => data.to_string(),
+        _ => format!("{text}\n{data}"),
+    };
+    if result["isError"] == true {
+        let cause = Some(in_words()).filter(|cause| !cause.is_empty());
+        let cause = cause.unwrap_or_else(|| "The tool failed, and gave no cause.".to_owned());
+        return Err(ErrorCode::ToolFailed.with(cause));
+    }
+    if caller.replies == Replies::Text {
+        return Ok(json!({"text": in_words(), "media": images}));
+    }
+    if !images.is_empty() {
+        return Ok(json!({"text": text, "data": data, "media": images}));
+    }
+    if data.is_null() {
+        return Ok(text.into());
+    }
+    // `media` is exempt from the reply's cap, so a server must not be able to fill it.
+    if (says_all || text.is_empty()) && data.get("media").is_none() {
+        return Ok(data);
+    }
+    Ok(json!({"text": text, "data": data}))
+}
+
+/// Most servers give the same thing twice.
+fn repeats(text: &str, data: &Value) -> bool {
+    let mut fields = data.as_object().into_iter().flat_map(Map::values);
+    serde_json::from_str::<Value>(text).is_ok_and(|parsed| parsed == *data)
+        || fields.any(|field| !text.is_empty() && field == text)
+}
+
+/// An image comes as a block of its own, or as an embedded resource.
+fn image_in(block: &Value) -> Option<Value> {
+    let holder = block.get("resource").unwrap_or(block);
+    let base64 = holder["data"].as_str().or(holder["blob"].as_str())?;
+    let mime_type = holder["mimeType"].as_str()?;
+    let is_for_models = matches!(
+        mime_type,
+        "image/png" | "image/jpeg" | "image/gif" | "image/webp"
+    );
+    is_for_models.then(|| {
+        let data_url = format!("data:{mime_type};base64,{base64}");
+        json!({"media_kind": "image", "mime_type": mime_type, "data_url": data_url})
+    })
+}
+
+fn text_in(block: &Value) -> String {
+    let places = [&block["text"], &block["resource"]["text"], &block["uri"]];
+    match places.into_iter().find_map(Value::as_str) {
+        Some(text) => text.to_owned(),
+        None => format!(
+            "[{} content is left out]",
+            block["type"].as_str().unwrap_or("other")
+        ),
+    }
+}
+
+/// An output that was made for a JSON connection can be replayed on a text one.
+fn as_text(output: &Value) -> PlainText {
+    let Some(text) = output["text"]
+        .as_str()
+        .filter(|_| output["media"].is_array())
+    else {
+        return PlainText::of_fields(output);
+    };
+    let mut plain = PlainText::new(text);
+    if !items_of(&output["media"]).is_empty() && text.is_empty() {
+        plain.remark("image");
+    }
+    plain.remark_on_rest(output);
+    plain
 }

@@ -8,6 +8,7 @@ use std::time::Duration;
 use reqwest::header::{AUTHORIZATION, HeaderValue};
 use rmcp::model::{
     CallToolRequest, CallToolRequestParams, ClientRequest, ProtocolVersion, ServerResult,
+    SubscriptionFilter,
 };
 use rmcp::service::{
     ClientLifecycleMode, NotificationContext, PeerRequestOptions, RunningService,
@@ -16,10 +17,11 @@ use rmcp::service::{
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
-use rmcp::{ClientHandler, RoleClient, ServiceError};
+use rmcp::{ClientHandler, Peer, RoleClient, ServiceError};
 use serde_json::{Map, Value, json};
 use tokio::sync::{Mutex, Notify};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::client_for;
 use crate::config::{HostCommand, McpServerSettings};
@@ -31,6 +33,7 @@ use crate::sandbox::host;
 /// A server that `npx` must first download takes a while.
 const CONNECT_TIME: Duration = Duration::from_secs(60);
 const PROBE_TIME: Duration = Duration::from_secs(5);
+const RESUBSCRIBE_PAUSE: Duration = Duration::from_secs(10);
 const MAX_MESSAGE_BYTES: usize = 64 << 20;
 
 pub(crate) struct McpServer {
@@ -49,6 +52,7 @@ pub(crate) struct McpServer {
 struct Connection {
     service: RunningService<RoleClient, Listener>,
     _process: Option<Supervised>,
+    _subscription: Option<AbortOnDropHandle<()>>,
 }
 
 struct Listener(Arc<Notify>);
@@ -56,6 +60,24 @@ struct Listener(Arc<Notify>);
 impl ClientHandler for Listener {
     async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
         self.0.notify_one();
+    }
+}
+
+/// From revision 2026-07-28 on, a server tells of changes only to a client that has subscribed.
+async fn subscribe(server: Peer<RoleClient>, changed: Arc<Notify>) {
+    let filter = SubscriptionFilter::builder().tools_list_changed().build();
+    loop {
+        if let Ok(mut subscription) = server.listen(filter.clone()).await {
+            // The tools may have changed while nobody listened.
+            changed.notify_one();
+            while let Ok(Some(_)) = subscription.next().await {
+                changed.notify_one();
+            }
+        }
+        if server.is_transport_closed() {
+            return;
+        }
+        tokio::time::sleep(RESUBSCRIBE_PAUSE).await;
     }
 }
 
@@ -185,9 +207,19 @@ impl McpServer {
                 "is not running, or does not speak MCP"
             })
         })?;
+        let needs_subscription = service.peer_info().is_some_and(|server| {
+            let tools = server.capabilities.tools.as_ref();
+            server.protocol_version >= ProtocolVersion::V_2026_07_28
+                && tools.is_some_and(|tools| tools.list_changed == Some(true))
+        });
+        let subscription = needs_subscription.then(|| {
+            let following = subscribe(service.peer().clone(), Arc::clone(&self.changed));
+            AbortOnDropHandle::new(tokio::spawn(following))
+        });
         Ok(Connection {
             service,
             _process: process,
+            _subscription: subscription,
         })
     }
 

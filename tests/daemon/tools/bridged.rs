@@ -128,3 +128,85 @@ fn the_official_filesystem_server_is_bridged_approved_and_recorded() {
         "bridged",
     );
 }
+
+/// It knows only revision 2026-07-28. Its tool gives the result that it is told to, or else its request.
+const STATELESS_SERVER: &str = r##"
+tools='{"name":"echo","inputSchema":{"type":"object","properties":{"due":{"type":["string","null"]},"title":{"type":"string"},"tags":{"type":"array","items":{"oneOf":[{"type":"string"},{"type":"null"}]}}}}}'
+while read -r line; do
+  id=${line#*\"id\":}; id=${id%%[,\}]*}
+  answer() { printf '%s\n' "{\"jsonrpc\":\"2.0\",\"id\":$id,\"result\":{\"resultType\":\"complete\",$1}}"; }
+  notify() { echo "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/$1\",\"params\":{$2\"_meta\":{\"io.modelcontextprotocol/subscriptionId\":$listener}}}"; }
+  case $line in
+    *'"initialize"'*) exit ;;
+    *server/discover*) answer '"supportedVersions":["2026-07-28"],"capabilities":{"tools":{"listChanged":true}},"ttlMs":0,"cacheScope":"private"' ;;
+    *subscriptions/listen*) listener=$id; notify subscriptions/acknowledged '"notifications":{"toolsListChanged":true},' ;;
+    *tools/list*) answer "\"tools\":[$tools],\"ttlMs\":0,\"cacheScope\":\"private\""; [ "$listener" ] && : > "$HOME/listed" ;;
+    *'"grow"'*) tools="$tools"',{"name":"new","inputSchema":{"type":"object"}}'; answer '"content":[]'; notify tools/list_changed ;;
+    *'"canned"'*) answer "$(cat "$HOME/result")" ;;
+    *tools/call*) answer "\"content\":[],\"structuredContent\":$line" ;;
+  esac
+done"##;
+
+fn with_stateless_server() -> (Booth, Client) {
+    let setup = Setup::new("[[mcp_servers]]\nname = 'sh'\ncommand = 'sh ~/server'");
+    setup.write("../server", STATELESS_SERVER);
+    let booth = setup.start();
+    let agent = booth.token(json!({"name": "sees", "interactive": true, "inline_media": true}));
+    wait_until("the server joins", || has_tool(&agent, "sh_echo"));
+    (booth, agent)
+}
+
+fn has_tool(agent: &Client, name: &str) -> bool {
+    agent.tool_names().iter().any(|tool| tool == name)
+}
+
+#[test]
+fn a_stateless_server_is_asked_to_tell_of_new_tools() {
+    let (booth, agent) = with_stateless_server();
+    wait_until("the list is read with a subscription in place", || {
+        booth.has("../listed")
+    });
+    agent.run("sh_echo", json!({"title": "grow"}));
+    wait_until("the new tool is listed", || has_tool(&agent, "sh_new"));
+}
+
+#[test]
+fn null_is_passed_on_where_the_server_takes_it() {
+    let (_booth, agent) = with_stateless_server();
+    let arguments = json!({"due": null, "title": null, "tags": ["a", null]});
+    assert_eq!(
+        agent.run("sh_echo", arguments)["params"]["arguments"],
+        json!({"due": null, "tags": ["a", null]})
+    );
+}
+
+#[test]
+fn nothing_of_a_servers_result_is_lost() {
+    let (booth, agent) = with_stateless_server();
+    let canned = json!({"title": "canned"});
+    booth.write(
+        "../result",
+        r#""content":[],"structuredContent":{"why":"quota"},"isError":true"#,
+    );
+    let failure = agent.call("sh_echo", canned.clone());
+    assert_eq!(failure.refused(422, "tool_failed"), r#"{"why":"quota"}"#);
+
+    let resource = json!({"uri": "file:///a.png", "mimeType": "image/png", "blob": "AAAA"});
+    booth.write(
+        "../result",
+        format!(r#""content":[{{"type":"resource","resource":{resource}}}]"#),
+    );
+    assert_eq!(
+        agent.run("sh_echo", canned.clone())["media"][0]["data_url"],
+        "data:image/png;base64,AAAA"
+    );
+
+    booth.write(
+        "../result",
+        r#""content":[{"type":"text","text":"a\nb"}],"structuredContent":{"content":"a\nb"}"#,
+    );
+    let params = json!({"name": "sh_echo", "arguments": canned});
+    let request = crate::routes::mcp::request(&agent, "tools/call", params);
+    let answer = Answer::to(request.query(&[("replies", "text")])).body();
+    assert_eq!(answer["result"]["content"][0]["text"], "a\nb");
+}

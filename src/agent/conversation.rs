@@ -73,25 +73,7 @@ impl Conversation {
 
     /// Gives the calls with their arguments as the model wrote them.
     pub(super) fn add_turn(&mut self, turn: &Turn) -> Vec<ToolCall> {
-        let mut message = json!({"role": "assistant", "content": turn.text});
-        if !turn.calls.is_empty() {
-            let calls = turn.calls.iter().map(|call| {
-                // Some servers refuse a history with arguments that do not parse. The error tells the model what was wrong.
-                let arguments = match serde_json::from_str(&call.arguments) {
-                    Ok(Value::Object(_)) => call.arguments.clone(),
-                    _ if call.arguments.trim().is_empty() => "{}".to_owned(),
-                    _ => json!({"malformed_arguments": call.arguments}).to_string(),
-                };
-                let mut entry =
-                    json!({"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}});
-                if !call.extra_content.is_null() {
-                    entry["extra_content"] = call.extra_content.clone();
-                }
-                entry
-            });
-            message["tool_calls"] = calls.collect();
-        }
-        self.0.push(message);
+        self.0.push(turn.to_message());
         turn.calls
             .iter()
             .map(|call| ToolCall {

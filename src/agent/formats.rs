@@ -196,6 +196,10 @@ impl Format {
                 if let Some(id) = call.id {
                     result["id"] = id.into();
                 }
+                if !images.is_empty() {
+                    let part = |image: &Image| json!({"inlineData": {"mimeType": image.mime_type, "data": image.base64}});
+                    result["parts"] = images.iter().map(part).collect();
+                }
                 json!({"functionResponse": result})
             }
         }

@@ -230,12 +230,16 @@ impl Run<'_> {
             self.outcome.iterations += 1;
             self.outcome.response.clone_from(&turn.text);
             calls = self.conversation.add_turn(&turn);
+            if turn.is_cut() {
+                // The last call may be a part of what was meant, and the others may depend on it.
+                for call in &calls {
+                    let why = "This call was not run, because your message ran out of tokens.";
+                    self.conversation.add_text(call, why);
+                }
+                return Ok(Termination::OutputLimit);
+            }
             if calls.is_empty() {
-                return Ok(if turn.is_cut() {
-                    Termination::OutputLimit
-                } else {
-                    Termination::Completed
-                });
+                return Ok(Termination::Completed);
             }
         }
     }

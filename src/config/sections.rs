@@ -9,7 +9,7 @@ use std::str::FromStr;
 use serde::Deserialize;
 use url::Url;
 
-use super::HostCommand;
+use super::{HostCommand, NotifyService};
 use crate::contract::{Approval, Mode, Permission};
 
 pub(super) const fn positive(value: u32) -> NonZeroU32 {
@@ -144,6 +144,7 @@ pub(crate) struct ApprovalSettings {
     pub max_pending: NonZeroU32,
     pub expire_secs: NonZeroU32,
     pub notify_url: Option<HttpUrl>,
+    pub notify_service: NotifyService,
     pub notify_command: Option<HostCommand>,
 }
 
@@ -154,6 +155,7 @@ impl Default for ApprovalSettings {
             max_pending: positive(100),
             expire_secs: positive(3600),
             notify_url: None,
+            notify_service: NotifyService::Json,
             notify_command: None,
         }
     }

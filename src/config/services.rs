@@ -8,6 +8,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
+use serde_json::{Map, Value};
 use url::Url;
 
 use super::sections::positive;
@@ -90,6 +91,7 @@ pub(crate) struct ModelSettings {
     pub api_key_env: Option<String>,
     pub vision_name: Option<String>,
     pub max_tokens: Option<NonZeroU32>,
+    pub extra_body: ExtraBody,
     pub timeout_secs: NonZeroU32,
 }
 
@@ -101,9 +103,44 @@ impl Default for ModelSettings {
             api_key_env: None,
             vision_name: None,
             max_tokens: None,
+            extra_body: ExtraBody::default(),
             timeout_secs: positive(900),
         }
     }
+}
+
+/// Fields that are added to each request to the model.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(try_from = "Map<String, Value>")]
+pub(crate) struct ExtraBody(pub Map<String, Value>);
+
+impl TryFrom<Map<String, Value>> for ExtraBody {
+    type Error = String;
+
+    fn try_from(fields: Map<String, Value>) -> Result<Self, String> {
+        for own in ["model", "messages", "tools", "stream"] {
+            if fields.contains_key(own) {
+                return Err(format!(
+                    "extra_body cannot have {own}, which toolbooth sets"
+                ));
+            }
+        }
+        Ok(Self(fields))
+    }
+}
+
+/// What `approvals.notify_url` leads to.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum NotifyService {
+    /// A program that reads toolbooth's own notice.
+    #[default]
+    Json,
+    Slack,
+    Discord,
+    Mattermost,
+    Gotify,
+    Ntfy,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

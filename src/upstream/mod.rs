@@ -6,6 +6,7 @@ pub(crate) mod graphchan;
 pub(crate) mod mcp;
 pub(crate) mod model;
 mod pinned;
+mod retry;
 mod service;
 pub(crate) mod web;
 

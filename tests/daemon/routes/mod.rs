@@ -10,6 +10,7 @@ mod guards;
 mod idempotency;
 pub mod mcp;
 mod mcp_text;
+mod model_servers;
 mod notifications;
 mod pairings;
 mod policy;

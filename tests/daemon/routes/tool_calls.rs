@@ -121,7 +121,11 @@ fn each_provider_gets_results_in_its_own_shape() {
 
     let gemini = send(
         "gemini",
-        json!({"role": "model", "parts": [{"functionCall": {"name": "read_file", "args": missing}}]}),
+        json!({"role": "model", "parts": [{"functionCall": {"name": "read_file", "args": missing}}, {"functionCall": {"name": "read_file", "args": picture}}]}),
+    );
+    assert_eq!(
+        gemini[0]["parts"][1]["functionResponse"]["parts"][0]["inlineData"]["mimeType"],
+        "image/png"
     );
     assert_eq!(
         gemini[0]["parts"][0]["functionResponse"]["response"]["error"]["code"],

@@ -5,15 +5,15 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::broadcast::error::RecvError;
 
-use crate::config::{ApprovalSettings, HostCommand, HttpUrl};
-use crate::contract::text;
+use crate::config::{ApprovalSettings, HostCommand};
+use crate::contract::plain::{items_of, name_of};
 use crate::registry::Registry;
 use crate::sandbox::host;
-use crate::upstream::Service;
+use crate::upstream::webhook::{Notice, Webhook};
 
 const COMMAND_TIME: Duration = Duration::from_secs(30);
 const AT_ONCE: usize = 8;
@@ -23,9 +23,10 @@ pub(super) fn start(settings: &ApprovalSettings, registry: &Registry, workspace:
         return;
     }
     let notifier = Arc::new(Notifier {
-        hook: settings.notify_url.as_ref().map(|url: &HttpUrl| {
-            Service::new("The webhook", "approvals.notify_url", Some(url), None)
-        }),
+        hook: settings
+            .notify_url
+            .as_ref()
+            .map(|url| Webhook::new(url, settings.notify_service)),
         command: settings.notify_command.clone(),
         workspace: workspace.to_owned(),
     });
@@ -61,29 +62,24 @@ pub(super) fn start(settings: &ApprovalSettings, registry: &Registry, workspace:
 }
 
 struct Notifier {
-    hook: Option<Service>,
+    hook: Option<Webhook>,
     command: Option<HostCommand>,
     workspace: std::path::PathBuf,
 }
 
 impl Notifier {
     async fn send(self: Arc<Self>, request: Value) {
-        let field = |pointer| {
-            text::visible_line(
-                request
-                    .pointer(pointer)
-                    .and_then(Value::as_str)
-                    .unwrap_or_default(),
-            )
+        let warnings = items_of(&request["preview"]["warnings"]);
+        let notice = Notice {
+            approval_id: name_of(&request["id"]),
+            url: name_of(&request["approval_url"]),
+            tool: name_of(&request["tool"]),
+            token: name_of(&request["token"]),
+            summary: name_of(&request["preview"]["summary"]),
+            warnings: warnings.iter().map(name_of).collect(),
         };
-        let (id, tool, token) = (field("/id"), field("/tool"), field("/token"));
-        let url = field("/approval_url");
-        // Chat services read `text` as markup, so nothing in it comes from the agent.
-        let notice = json!({
-            "type": "approval_requested", "text": format!("{token} asks to run {tool}: {url}"), "url": url,
-            "approval_id": id, "tool": tool, "token": token, "summary": field("/preview/summary"),
-        });
-        let (posted, ran) = tokio::join!(self.post(&notice), self.run(&notice));
+        let as_json = notice.to_json();
+        let (posted, ran) = tokio::join!(self.post(&notice), self.run(&as_json));
         if let Err(error) = posted {
             tracing::warn!(error = error.detail, "approvals.notify_url failed");
         }
@@ -92,18 +88,10 @@ impl Notifier {
         }
     }
 
-    async fn post(&self, notice: &Value) -> crate::contract::Result<()> {
-        let Some(hook) = &self.hook else {
-            return Ok(());
-        };
-        let status = hook
-            .send(hook.request(reqwest::Method::POST, &[])?.json(notice))
-            .await?
-            .status();
-        if status.is_success() {
-            Ok(())
-        } else {
-            Err(hook.refusal(status))
+    async fn post(&self, notice: &Notice) -> crate::contract::Result<()> {
+        match &self.hook {
+            Some(hook) => hook.post(notice).await,
+            None => Ok(()),
         }
     }
 

@@ -9,6 +9,7 @@ mod pinned;
 mod retry;
 mod service;
 pub(crate) mod web;
+pub(crate) mod webhook;
 
 use std::error::Error;
 use std::sync::Arc;

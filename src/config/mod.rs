@@ -30,6 +30,7 @@ pub struct Settings {
     pub(crate) documents: DocumentSettings,
     pub(crate) tools: ToolSettings,
     pub(crate) approvals: ApprovalSettings,
+    pub(crate) oauth: OAuthSettings,
     pub(crate) grants: Vec<GrantRule>,
     pub(crate) limits: LimitSettings,
     pub(crate) commands: CommandSettings,
@@ -58,6 +59,12 @@ impl Settings {
             if let (Ok(rest), Some(home)) = (path.strip_prefix("~"), std::env::home_dir()) {
                 *path = home.join(rest);
             }
+        }
+        let public_url = settings.server.public_url.as_ref();
+        if settings.oauth.enabled && !public_url.is_some_and(|url| is_secure(&url.0)) {
+            return Err(SettingsError(
+                "oauth.enabled needs a server.public_url with https://, or on loopback".to_owned(),
+            ));
         }
         Ok(settings)
     }

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use serde::Deserialize;
-use url::Url;
+use url::{Host, Url};
 
 use super::{HostCommand, NotifyService};
 use crate::contract::{Approval, Mode, Permission};
@@ -46,6 +46,23 @@ impl TryFrom<String> for HttpUrl {
 
     fn try_from(text: String) -> Result<Self, String> {
         text.parse()
+    }
+}
+
+pub(crate) fn is_loopback_host(host: &Host<impl AsRef<str>>) -> bool {
+    match host {
+        Host::Ipv4(address) => address.is_loopback(),
+        Host::Ipv6(address) => address.is_loopback(),
+        Host::Domain(name) => name.as_ref() == "localhost",
+    }
+}
+
+/// Whether a secret can be sent there unseen by the network.
+pub(crate) fn is_secure(url: &Url) -> bool {
+    match url.scheme() {
+        "https" => true,
+        "http" => url.host().is_some_and(|host| is_loopback_host(&host)),
+        _ => false,
     }
 }
 
@@ -157,6 +174,22 @@ impl Default for ApprovalSettings {
             notify_url: None,
             notify_service: NotifyService::Json,
             notify_command: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct OAuthSettings {
+    pub enabled: bool,
+    pub access_token_secs: NonZeroU32,
+}
+
+impl Default for OAuthSettings {
+    fn default() -> Self {
+        Self {
+            enabled: false,
+            access_token_secs: positive(3600),
         }
     }
 }

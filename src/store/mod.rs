@@ -14,6 +14,7 @@ mod idempotency;
 mod journal;
 mod media;
 mod notes;
+mod oauth;
 mod pause;
 mod record;
 mod retention;
@@ -125,6 +126,7 @@ impl Store {
         self.comfy_jobs.expire(now).await?;
         self.idempotency.expire(now).await?;
         self.grants.expire(now).await?;
+        self.tokens.expire_families(now).await?;
         let journal = Arc::clone(&self.journal);
         let log_start = self.log_start().await?;
         blocking(move || journal.expire(now, log_start)).await?;

@@ -48,6 +48,8 @@ pub(crate) enum Record<'a> {
         action: &'a str,
         details: Value,
     },
+    /// A token was revoked because of what its OAuth client did.
+    TokenRevoked { name: &'a str, reason: &'a str },
     /// Records up to number `through` were dropped. The next one is chained to `last_hash`.
     Pruned {
         through: i64,

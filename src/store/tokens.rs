@@ -11,6 +11,7 @@ use parking_lot::RwLock;
 use secrecy::{ExposeSecret, SecretString};
 use sqlx::SqlitePool;
 
+use super::oauth::AccessToken;
 use super::{DataDir, Result, StoreError};
 use crate::contract::{Mode, Role, Time, Token, TokenScope, random_bytes};
 
@@ -48,9 +49,11 @@ impl BuiltIn {
 }
 
 pub(crate) struct Tokens {
-    pool: SqlitePool,
+    pub(super) pool: SqlitePool,
     // Looking up a hash leaks nothing useful by timing, since a caller cannot choose the hash.
     by_hash: RwLock<HashMap<Hash, Arc<Token>>>,
+    /// The short-lived secrets of OAuth clients.
+    pub(super) access_tokens: RwLock<HashMap<Hash, AccessToken>>,
 }
 
 #[derive(sqlx::FromRow)]
@@ -64,7 +67,7 @@ struct Row {
     mode: Option<String>,
 }
 
-fn new_secret() -> String {
+pub(super) fn new_secret() -> String {
     format!("tb_{}", BASE64_URL_SAFE_NO_PAD.encode(random_bytes::<32>()))
 }
 
@@ -102,10 +105,13 @@ impl Tokens {
             let mode = serde_json::from_value(mode.into())?;
             by_hash.insert(hash, Token::new(name, role, scope, mode, created, expires));
         }
-        Ok(Self {
+        let tokens = Self {
             pool,
             by_hash: RwLock::new(by_hash),
-        })
+            access_tokens: RwLock::default(),
+        };
+        tokens.load_access_tokens(None).await?;
+        Ok(tokens)
     }
 
     /// Makes the stored token agree with its variable or file, writing a new file if there is neither.
@@ -179,10 +185,16 @@ impl Tokens {
 
     /// The token with this secret, live or not.
     pub(crate) fn find(&self, secret: &str) -> Option<Arc<Token>> {
-        self.by_hash
-            .read()
-            .get(&blake3::hash(secret.as_bytes()))
-            .cloned()
+        let hash = blake3::hash(secret.as_bytes());
+        let known = self.by_hash.read().get(&hash).cloned();
+        known.or_else(|| self.find_by_access_token(secret))
+    }
+
+    /// The token that an unexpired OAuth access token stands for, live or not.
+    pub(crate) fn find_by_access_token(&self, secret: &str) -> Option<Arc<Token>> {
+        let access_tokens = self.access_tokens.read();
+        let found = access_tokens.get(&blake3::hash(secret.as_bytes()))?;
+        (found.expires > Time::now()).then(|| Arc::clone(&found.token))
     }
 
     pub(crate) fn named(&self, name: &str) -> Option<Arc<Token>> {

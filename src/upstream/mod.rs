@@ -16,7 +16,9 @@ use std::sync::Arc;
 
 use futures_util::StreamExt;
 pub(crate) use service::Service;
-use url::{Host, Url};
+use url::Url;
+
+use crate::config::is_loopback_host;
 
 const AGENT_NAME: &str = concat!("toolbooth/", env!("CARGO_PKG_VERSION"));
 
@@ -40,14 +42,6 @@ pub(crate) fn install_crypto() {
 
 pub(crate) fn is_loopback(url: &Url) -> bool {
     url.host().is_some_and(|host| is_loopback_host(&host))
-}
-
-fn is_loopback_host(host: &Host<impl AsRef<str>>) -> bool {
-    match host {
-        Host::Ipv4(address) => address.is_loopback(),
-        Host::Ipv6(address) => address.is_loopback(),
-        Host::Domain(name) => name.as_ref() == "localhost",
-    }
 }
 
 fn client_builder() -> reqwest::ClientBuilder {

@@ -23,6 +23,7 @@ mod config;
 mod contract;
 mod daemon;
 mod documents;
+mod oauth;
 mod policy;
 mod registry;
 mod sandbox;

@@ -19,6 +19,7 @@ mod reply;
 mod reporter;
 mod resume;
 mod retries;
+mod tokens;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -34,6 +35,7 @@ use parking_lot::Mutex;
 pub(crate) use reply::{Image, Reply};
 pub(crate) use resume::NAME as RESUME_CALL;
 use serde_json::{Map, Value};
+pub(crate) use tokens::TokenSpec;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;

@@ -2,17 +2,15 @@
 //! so a failing log never leaves more open than it shows.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use secrecy::SecretString;
 use serde_json::{Value, json};
 
 use super::bounds::{self, for_record};
 use super::prospects::OUTDATED;
 use super::{EventKind, PendingApproval, Registry};
-use crate::contract::{ErrorCode, Mode, Result, Role, Token, TokenScope, text};
+use crate::contract::{ErrorCode, Result, Token, text};
 use crate::policy::{Decision, Policy, PolicyChange, Ticket};
-use crate::store::{BuiltIn, Record};
+use crate::store::Record;
 
 /// Proof that the caller has the operator's role.
 pub(crate) struct Operator {
@@ -168,92 +166,5 @@ impl Operator {
             return Err(decided());
         }
         Ok(Verdict { ticket, note })
-    }
-
-    pub(super) fn live_token(&self, name: &str) -> Result<Arc<Token>> {
-        self.registry
-            .store
-            .tokens
-            .named(name)
-            .filter(|token| token.is_live())
-            .ok_or_else(|| {
-                ErrorCode::NotFound.with(format!(
-                    "There is no token named {}. GET /v1/tokens lists them.",
-                    text::quoted(name)
-                ))
-            })
-    }
-
-    pub(crate) async fn create_token(
-        &self,
-        name: String,
-        scope: TokenScope,
-        mode: Option<Mode>,
-        ttl: Option<Duration>,
-    ) -> Result<(Arc<Token>, SecretString)> {
-        let is_plain = name.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && name
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || "._-@".contains(c));
-        if !is_plain || name.len() > 64 {
-            return Err(ErrorCode::InvalidRequest
-                .with("name must be 1 to 64 letters, digits and . _ - @, starting with a letter or digit."));
-        }
-        for tool in scope
-            .allowed_tools
-            .iter()
-            .flatten()
-            .chain(&scope.disallowed_tools)
-        {
-            self.registry
-                .tools
-                .known(tool)
-                .map_err(|error| ErrorCode::InvalidRequest.with(error.detail))?;
-        }
-        let _turn = self.registry.administration.lock().await;
-        if self.live_token(&name).is_ok()
-            || BuiltIn::ALL.iter().any(|built_in| built_in.name() == name)
-        {
-            return Err(
-                ErrorCode::Conflict.with(format!("The name {name} is taken. Choose another."))
-            );
-        }
-        self.record(
-            "create_token",
-            json!({"name": name, "scope": scope, "mode": mode, "ttl_secs": ttl.map(|ttl| ttl.as_secs())}),
-        )
-        .await?;
-        // An expired token's grants must not pass to the next of its name.
-        self.forget_token(&name);
-        let tokens = &self.registry.store.tokens;
-        let created = tokens.create(name, Role::Agent, scope, mode, ttl).await?;
-        self.announce_access();
-        Ok(created)
-    }
-
-    /// Its calls, streams, jobs, grants and waiting approvals end with it.
-    pub(crate) async fn revoke_token(&self, name: &str) -> Result<()> {
-        let _turn = self.registry.administration.lock().await;
-        let token = self.live_token(name)?;
-        if name == BuiltIn::Operator.name() {
-            let advice = "To replace it, delete operator.token in the data directory and restart.";
-            return Err(ErrorCode::Conflict
-                .with(format!("The operator's token cannot be revoked. {advice}")));
-        }
-        let stored = self.registry.store.tokens.revoke(&token).await;
-        self.forget_token(name);
-        self.announce_access();
-        stored?;
-        self.record("revoke_token", json!({"name": name})).await
-    }
-
-    /// Its lasting grants leave the store at the next start, which finds their owner gone.
-    fn forget_token(&self, name: &str) {
-        let is_its = |granted: &str| Token::name_covers(name, granted);
-        self.registry.grants.revoke(|grant| {
-            !grant.is_from_settings && grant.rule.token.as_deref().is_some_and(is_its)
-        });
-        self.registry.rate.forget(name);
-        self.registry.lapse_approvals();
     }
 }

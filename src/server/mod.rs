@@ -18,6 +18,7 @@ use axum::Router;
 use axum::extract::{MatchedPath, Request};
 use axum::http::HeaderName;
 use axum::response::IntoResponse;
+use axum::routing::get;
 pub(crate) use listener::Listener;
 pub(crate) use problem::Problem;
 use tower_http::catch_panic::CatchPanicLayer;
@@ -26,12 +27,13 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use self::routes::{
-    activity, approvals, audit, calls, changes, events, files, grants, health, jobs, media,
-    metrics, pairings, policy, runs, tokens, tool_calls, tools, undo,
+    activity, approvals, audit, calls, changes, consents, events, files, grants, health, jobs,
+    media, metrics, oauth, pairings, policy, runs, tokens, tool_calls, tools, undo,
 };
 use crate::agent::{Agent, Model};
 use crate::config::{Settings, megabytes};
 use crate::contract::{ErrorCode, PerTokenLimit, ToolError};
+use crate::oauth::Issuer;
 use crate::registry::Registry;
 use crate::sandbox::files::Root;
 use crate::tools::{Reviewer, Runner, Uploads, Workspace};
@@ -51,6 +53,8 @@ pub(crate) struct Shared {
     uploads: Arc<Uploads>,
     sidebars: open_webui::Sidebars,
     zips: PerTokenLimit,
+    /// With `oauth.enabled`.
+    oauth: Option<Arc<oauth::OAuth>>,
     /// Where people reach the daemon, with no `/` at its end.
     public_url: String,
     /// Of a body that holds a call. JSON can take three bytes for each byte of a file.
@@ -86,6 +90,14 @@ fn api() -> OpenApiRouter<App> {
         .routes(routes!(tokens::change_token, tokens::revoke_token))
         .routes(routes!(pairings::create_pairing))
         .routes(routes!(pairings::redeem_pairing))
+        .routes(routes!(oauth::describe_resource))
+        .routes(routes!(oauth::describe_authorization_server))
+        .routes(routes!(oauth::register_client))
+        .routes(routes!(oauth::authorize))
+        .routes(routes!(oauth::exchange_token))
+        .routes(routes!(oauth::give_up_token))
+        .routes(routes!(consents::get_consent_prompt))
+        .routes(routes!(consents::decide_consent))
         .routes(routes!(policy::get_policy, policy::change_policy))
         .routes(routes!(metrics::metrics))
         .routes(routes!(openapi::frontend_document))
@@ -125,7 +137,20 @@ pub(crate) fn router(
         Problem::from(ToolError::internal("a handler panicked")).into_response()
     });
     let cors = gate.cors();
+    let oauth = settings.oauth.enabled.then(|| {
+        let issuer = Issuer::new(&settings.oauth, Arc::clone(&registry), public_url);
+        Arc::new(oauth::OAuth::new(issuer))
+    });
     Router::from(api())
+        // Clients put the path of the resource, or of the public URL, after the well-known name.
+        .route(
+            "/.well-known/oauth-protected-resource/{*path}",
+            get(oauth::describe_resource),
+        )
+        .route(
+            "/.well-known/oauth-authorization-server/{*path}",
+            get(oauth::describe_authorization_server),
+        )
         .merge(openapi::documentation())
         .merge(console::files())
         .nest("/open-webui", open_webui::routes())
@@ -144,6 +169,7 @@ pub(crate) fn router(
             uploads,
             sidebars: open_webui::Sidebars::new(&settings.server),
             zips: PerTokenLimit::new(open_webui::ZIPS_OF_A_TOKEN),
+            oauth,
             max_call_bytes,
             public_url: public_url.into(),
         }))

@@ -27,9 +27,15 @@ use utoipa::IntoParams;
 use super::auth::Caller;
 use super::extract::{Query, read_body, read_calls};
 use super::problem::Result;
+use super::routes::oauth::with_challenge;
 use super::{App, Problem};
 use crate::contract::{Replies, ToolContext, json};
 use crate::registry::{CallRequest, Form, Registry};
+
+/// A client's own working directory is often another folder, or on another machine.
+const INSTRUCTIONS: &str = "Tools on the user's own machine. Give paths relative to the workspace, \
+    whatever your own working directory is. If the workspace has an AGENTS.md, it has the project's rules. \
+    If a call needs approval, give the user its link, then call resume_call.";
 
 /// What a client chooses for its connection, in the one place that every client can set: the URL.
 #[derive(Deserialize, IntoParams)]
@@ -54,10 +60,15 @@ pub(super) struct ConnectionQuery {
 ))]
 pub(super) async fn serve_mcp(
     State(app): State<App>,
-    caller: Caller,
-    Query(query): Query<ConnectionQuery>,
+    caller: Result<Caller>,
+    query: Result<Query<ConnectionQuery>>,
     request: Request,
 ) -> Result<Response> {
+    let caller = match caller {
+        Ok(caller) => caller,
+        Err(refusal) => return Ok(with_challenge(&app, request.uri().query(), refusal)),
+    };
+    let Query(query) = query?;
     let (parts, body) = request.into_parts();
     let body = read_calls(&app, &caller.context, body).await?;
     json::check_size(&body)
@@ -136,9 +147,15 @@ impl ServerHandler for Handler {
     always_empty!(list_prompts: ListPromptsResult, list_resources: ListResourcesResult, list_resource_templates: ListResourceTemplatesResult);
 
     fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_prompts().enable_resources().enable_tools().build())
-            .with_server_info(Implementation::new("toolbooth", env!("CARGO_PKG_VERSION")))
-            .with_instructions("Tools on the user's own machine. Paths are relative to the workspace. If a call needs approval, give the user its approval_url, then call resume_call.")
+        ServerConfig::new(
+            ServerCapabilities::builder()
+                .enable_prompts()
+                .enable_resources()
+                .enable_tools()
+                .build(),
+        )
+        .with_server_info(Implementation::new("toolbooth", env!("CARGO_PKG_VERSION")))
+        .with_instructions(INSTRUCTIONS)
     }
 
     async fn list_tools(

@@ -12,6 +12,7 @@ use utoipa::ToSchema;
 
 use super::grants::Revoked;
 use crate::contract::{Mode, Permission, Role, Time, Token, TokenScope, ToolContext, blocking};
+use crate::registry::TokenSpec;
 use crate::sandbox::commands::Tier;
 use crate::sandbox::files::{LastLink, View};
 use crate::server::auth::Operator;
@@ -104,6 +105,61 @@ pub(crate) struct NewToken {
     pub ttl_secs: Option<NonZeroU32>,
 }
 
+impl NewToken {
+    pub(super) async fn into_spec(self, app: &App, operator: &Operator) -> Result<TokenSpec> {
+        let NewToken {
+            name,
+            username,
+            interactive,
+            permissions,
+            allowed_tools,
+            disallowed_tools,
+            root,
+            inline_media,
+            pane,
+            per_user,
+            mode,
+            ttl_secs,
+        } = self;
+        let workspace = Arc::clone(&app.root);
+        let context = ToolContext::of(Arc::clone(&operator.token));
+        // Links are resolved now and never again, so that no later link can move the token's world.
+        let resolve = move |folder: String| {
+            View::of(&workspace, &context)?
+                .resolve(&folder, LastLink::Follow)?
+                .folder()
+        };
+        let root = blocking(move || root.map(resolve).transpose())
+            .await
+            .map_err(|error| Problem::invalid(format!("root: {}", error.detail)))?;
+        let scope = TokenScope {
+            username,
+            interactive,
+            permissions: permissions.unwrap_or(Permission::ALL.to_vec()),
+            allowed_tools,
+            disallowed_tools: disallowed_tools.unwrap_or_default(),
+            root: root
+                .map(|folder| folder.in_workspace())
+                .filter(|folder| folder != "."),
+            inline_media,
+            pane,
+            per_user,
+        };
+        let users = scope.users_folder();
+        if per_user && !app.root.is_writable(users.as_ref()) {
+            return Err(Problem::invalid(format!(
+                "per_user makes folders in {users}, which is not in workspace.writable. Give the token a root that is."
+            )));
+        }
+        Ok(TokenSpec {
+            name,
+            scope,
+            mode,
+            ttl: ttl_secs.map(|secs| Duration::from_secs(secs.get().into())),
+        })
+    }
+}
+
 #[derive(Serialize, Deserialize, ToSchema)]
 pub(crate) struct CreatedToken {
     /// The secret. It is shown only here.
@@ -124,60 +180,8 @@ pub(crate) async fn create_token(
     operator: Operator,
     JsonBody(new): JsonBody<NewToken>,
 ) -> Result<Json<CreatedToken>> {
-    let NewToken {
-        name,
-        username,
-        interactive,
-        permissions,
-        allowed_tools,
-        disallowed_tools,
-        root,
-        inline_media,
-        pane,
-        per_user,
-        mode,
-        ttl_secs,
-    } = new;
-    let (workspace, context) = (
-        Arc::clone(&app.root),
-        ToolContext::of(Arc::clone(&operator.token)),
-    );
-    // Links are resolved now and never again, so that no later link can move the token's world.
-    let resolve = move |folder: String| {
-        View::of(&workspace, &context)?
-            .resolve(&folder, LastLink::Follow)?
-            .folder()
-    };
-    let root = blocking(move || root.map(resolve).transpose())
-        .await
-        .map_err(|error| Problem::invalid(format!("root: {}", error.detail)))?;
-    let scope = TokenScope {
-        username,
-        interactive,
-        permissions: permissions.unwrap_or(Permission::ALL.to_vec()),
-        allowed_tools,
-        disallowed_tools: disallowed_tools.unwrap_or_default(),
-        root: root
-            .map(|folder| folder.in_workspace())
-            .filter(|folder| folder != "."),
-        inline_media,
-        pane,
-        per_user,
-    };
-    let users = scope.users_folder();
-    if per_user && !app.root.is_writable(users.as_ref()) {
-        return Err(Problem::invalid(format!(
-            "per_user makes folders in {users}, which is not in workspace.writable. Give the token a root that is."
-        )));
-    }
-    let (token, secret) = operator
-        .create_token(
-            name,
-            scope,
-            mode,
-            ttl_secs.map(|secs| Duration::from_secs(secs.get().into())),
-        )
-        .await?;
+    let spec = new.into_spec(&app, &operator).await?;
+    let (token, secret) = operator.create_token(spec).await?;
     Ok(Json(CreatedToken {
         token: secret.expose_secret().to_owned(),
         warnings: Vec::from_iter(gap_between_users(&app, &token.scope).map(str::to_owned)),

@@ -23,6 +23,8 @@ const OPERATOR_ROUTES: &[(Method, &str)] = &[
     (Method::GET, "/v1/policy"),
     (Method::PATCH, "/v1/policy"),
     (Method::POST, "/v1/pairings"),
+    (Method::GET, "/v1/consents/prompt"),
+    (Method::POST, "/v1/consents"),
     (Method::GET, "/v1/tools?all=true"),
 ];
 

@@ -12,6 +12,7 @@ pub mod mcp;
 mod mcp_text;
 mod model_servers;
 mod notifications;
+mod oauth;
 mod pairings;
 mod policy;
 mod records;

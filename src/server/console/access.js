@@ -3,9 +3,10 @@
 import { api, credentials, every, get, on } from "./api.js";
 import { button, deliberateButton, labelled } from "./buttons.js";
 import { h, part, showList, throttled, toast } from "./dom.js";
-import { modeChoice, newToken } from "./new-token.js";
+import { newToken } from "./new-token.js";
 import { confirmAutoMode } from "./policy.js";
 import { confirm } from "./sheet.js";
+import { modeChoice } from "./token-form.js";
 import { onView, view } from "./view.js";
 
 /**

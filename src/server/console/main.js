@@ -2,6 +2,7 @@
 
 import "./access.js";
 import "./approvals.js";
+import "./authorize.js";
 import "./call.js";
 import "./calls.js";
 import "./changes.js";
@@ -23,10 +24,8 @@ async function route() {
   part("#sign-in").hidden = isSignedIn;
   for (const selector of ["main", "nav", "#controls", "#connection"]) part(selector).hidden = !isSignedIn;
   const current = view().page;
-  for (const page of PAGES) {
-    part(`#${page}-page`).hidden = page !== current;
-    part(`nav [href="#${page}"]`).ariaCurrent = page === current ? "page" : null;
-  }
+  for (const page of PAGES) part(`#${page}-page`).hidden = page !== current;
+  for (const link of part("nav").querySelectorAll("a")) link.ariaCurrent = link.hash === `#${current}` ? "page" : null;
   if (!isSignedIn) return;
   announce("view");
   if (!isFollowing) {

@@ -17,11 +17,11 @@ macro_rules! served {
 
 pub(super) fn files() -> Router<App> {
     let files = served!(
-        "access.js" "api.js" "approvals.js" "buttons.js" "call.js" "calls.js" "card.js"
+        "access.js" "api.js" "approvals.js" "authorize.js" "buttons.js" "call.js" "calls.js" "card.js"
         "changed-file.js" "changes.js" "chart.js" "diff.js" "dom.js" "header.js" "icon.svg"
         "jobs.js" "keys.js" "main.js" "new-token.js" "notable.js" "pages.css" "policy.js"
-        "request.js" "session.js" "sheet.js" "show.js" "style.css" "tools.js" "try-tool.js"
-        "undo.js" "view.js"
+        "request.js" "session.js" "sheet.js" "show.js" "style.css" "token-form.js" "tools.js"
+        "try-tool.js" "undo.js" "view.js"
     );
     files
         .into_iter()

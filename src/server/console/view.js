@@ -2,7 +2,7 @@
 
 import { announce, on, withQuery } from "./api.js";
 
-export const PAGES = ["approvals", "changes", "activity", "jobs", "tools", "access"];
+export const PAGES = ["approvals", "changes", "activity", "jobs", "tools", "access", "authorize"];
 
 export function view() {
   const [name, ...query] = location.hash.slice(1).split("?");

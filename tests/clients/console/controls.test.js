@@ -121,7 +121,7 @@ test("a token is made with all its limits, and ends with what to paste", async (
   await click(page, "Make the token");
 
   const { url, headers } = JSON.parse(await page.locator("dialog pre", { hasText: "mcpServers" }).textContent()).mcpServers.toolbooth;
-  assert.equal(url, `${booth.url}/mcp`);
+  assert.equal(url, `${booth.url}/mcp?replies=text`);
   await booth.send("", "POST", "/v1/tools/write_file/call", { path: "b", content: "x" }, headers);
   assert.ok(booth.has("notes/b"));
   const made = (await booth.operator("GET", "/v1/tokens")).tokens.at(-1);

@@ -1,79 +1,28 @@
-// A daemon for each test, and tabs that are signed in to it. tests/daemon/clients.rs names the program.
+// A daemon for each test, and tabs that are signed in to it.
 
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
-import { once } from "node:events";
-import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { browser } from "../browser.js";
+import { Daemon, eventually } from "../daemon.js";
 
+export { eventually };
 export const PHONE = { viewport: { width: 360, height: 740 }, colorScheme: "dark", hasTouch: true };
 /** Longer than the console takes to act on a key or a click that it accepts. */
 export const ACTING_MS = 1200;
 
-export async function eventually(what, probe) {
-  for (const deadline = Date.now() + 30_000; Date.now() < deadline; await sleep(25)) {
-    const value = await probe();
-    if (value) return value;
-  }
-  assert.fail(`gave up waiting until ${what}`);
-}
+export class Booth extends Daemon {
+  faults = [];
 
-export class Booth {
   static async start(t, settings = "", contextOptions = {}) {
-    const booth = new Booth();
-    booth.home = mkdtempSync(join(tmpdir(), "booth"));
-    booth.faults = [];
-    booth.write("hello.txt", "hello\n");
-    booth.write("../config.toml", `limits = { calls_per_minute = 1000000, repeat_limit = 1000000 }\n${settings}`);
-    await booth.serve("127.0.0.1:0");
+    const booth = await super.start(t, settings);
     booth.context = await browser.newContext(contextOptions);
-    t.after(async () => {
-      await booth.context.close();
-      await booth.stop();
-      rmSync(booth.home, { recursive: true });
-      assert.deepEqual(booth.faults, []);
-    });
     return booth;
   }
 
-  /** Without an address, it comes back where it was. */
-  async serve(address = new URL(this.url).host) {
-    const options = ["--workspace", "ws", "--data-dir", "data", "--config", "config.toml", "--listen", address];
-    const env = { PATH: process.env.PATH, HOME: this.home };
-    this.process = spawn(process.env.BOOTH_PROGRAM, ["serve", ...options], { cwd: this.home, env, stdio: "ignore" });
-    await eventually("the daemon listens", () => this.has("../data/daemon.json"));
-    this.url = JSON.parse(this.text("../data/daemon.json")).url;
-    this.agentToken = this.text("../data/agent.token").trim();
-    this.operatorToken = this.text("../data/operator.token").trim();
-  }
-
-  async stop() {
-    if (this.process.kill()) await once(this.process, "exit");
-  }
-
-  write(path, text) {
-    mkdirSync(dirname(join(this.home, "ws", path)), { recursive: true });
-    writeFileSync(join(this.home, "ws", path), text);
-  }
-
-  text(path) {
-    return readFileSync(join(this.home, "ws", path), "utf8");
-  }
-
-  has(path) {
-    return existsSync(join(this.home, "ws", path));
-  }
-
-  async send(token, method, path, body, headers = {}) {
-    const options = { method, body: body && JSON.stringify(body), headers: { Authorization: `Bearer ${token}`, ...headers } };
-    return (await fetch(this.url + path, options)).json();
-  }
-
-  operator(method, path, body) {
-    return this.send(this.operatorToken, method, path, body);
+  async close() {
+    await this.context.close();
+    await super.close();
+    assert.deepEqual(this.faults, []);
   }
 
   /** It is held while a console is open. */

@@ -224,12 +224,25 @@ fn connect_prints_settings_with_no_token_in_them() {
         ("curl", &booth.url),
         ("mcp", "/mcp"),
         ("claude-desktop", "mcpServers"),
+        ("cursor", "--replies"),
+        ("gemini", "mcp_toolbooth_*"),
+        ("claude-ai", "[oauth]"),
     ] {
         let text = booth.cli(&["connect", frontend]);
         assert_has(&text, wanted);
         assert_lacks(&text, "tb_");
     }
     assert_has(booth.cli(&["completions", "bash"]), "--skip-conflicts");
+}
+
+#[test]
+fn connect_gives_hosted_clients_the_public_url() {
+    let setup = Setup::new("server.public_url = 'https://booth.example'\noauth.enabled = true");
+    for frontend in ["claude-ai", "chatgpt"] {
+        let text = setup.cli(&["connect", frontend]);
+        assert_has(&text, "URL    https://booth.example/mcp?replies=text\n");
+        assert_lacks(&text, "[oauth]");
+    }
 }
 
 #[test]

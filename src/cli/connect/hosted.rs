@@ -1,0 +1,62 @@
+//! The steps for claude.ai and ChatGPT, which call from their own servers and sign in by OAuth.
+
+use crate::config::Settings;
+use crate::upstream::is_loopback;
+
+#[derive(Clone, Copy)]
+pub(super) enum HostedClient {
+    ClaudeAi,
+    Chatgpt,
+}
+
+const EXAMPLE_URL: &str = "https://tools.example.com";
+
+pub(super) fn steps(client: HostedClient, settings: &Settings) -> String {
+    let public_url = settings.server.public_url.as_ref().map(|url| &url.0);
+    let public_url = public_url.filter(|url| url.scheme() == "https" && !is_loopback(url));
+    let url = public_url.map_or(EXAMPLE_URL, |url| url.as_str().trim_end_matches('/'));
+    let (name, host, menu) = match client {
+        HostedClient::ClaudeAi => (
+            "claude.ai",
+            "claude.ai",
+            "open Customize > Connectors, and add a custom connector. If it asks how, let it register automatically",
+        ),
+        HostedClient::Chatgpt => (
+            "ChatGPT",
+            "chatgpt.com",
+            "turn on Developer mode in the settings, and add a custom MCP server under Plugins, with OAuth",
+        ),
+    };
+    let preparation = if settings.oauth.enabled && public_url.is_some() {
+        format!("OAuth is on. {name} calls from its own servers, so the internet must reach {url}.")
+    } else {
+        format!(
+            "{name} calls from its own servers, so the internet must reach toolbooth over HTTPS, as by a
+   reverse proxy or a tunnel. Put that address in the settings, turn OAuth on, and restart the daemon:
+
+     [server]
+     public_url = \"{url}\"
+
+     [oauth]
+     enabled = true"
+        )
+    };
+    format!(
+        "1. {preparation}
+
+2. Sign your browser in to the console at that address:
+
+     toolbooth console --pair
+
+3. In {name}, {menu}:
+
+     Name   toolbooth
+     URL    {url}/mcp?replies=text
+
+   Leave the client id and the client secret empty.
+
+4. It opens the console. Check that the token goes to {host}, choose what it may do, and allow it.
+
+To disconnect it: toolbooth token revoke {host}"
+    )
+}

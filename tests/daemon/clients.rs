@@ -69,46 +69,65 @@ fn the_typescript_mcp_client_works_and_the_conformance_scenarios_pass() {
     passes(&booth, "node", &["--test", "mcp.test.js"]);
 }
 
-/// These tests start their own daemons, since some of them restart one.
+/// Such a test file starts its own daemons.
 #[track_caller]
-fn console_passes(file: &str) {
+fn node_passes(file: &str) {
     let mut node = Command::new("node");
-    node.args(["--test", file])
-        .current_dir(folder().join("console"));
+    node.args(["--test", file]).current_dir(folder());
     assert_succeeds(node);
+}
+
+#[test]
+#[ignore = "needs bubblewrap and the npm packages of tests/clients"]
+fn the_coding_clients_work_from_what_connect_prints() {
+    // With only a loopback, no client can report home or update itself.
+    let mut node = Command::new("bwrap");
+    node.args(["--dev-bind", "/", "/", "--unshare-net", "--die-with-parent"])
+        .args(["node", "--test", "coding/clients.test.js"])
+        .current_dir(folder());
+    assert_succeeds(node);
+}
+
+#[test]
+#[ignore = "needs bubblewrap and the npm packages of tests/clients"]
+fn a_text_reply_costs_few_more_tokens_than_its_bare_text() {
+    node_passes("token-cost.test.js");
+}
+
+#[test]
+#[ignore = "needs Chromium, and the npm and Python packages of tests/clients"]
+fn both_sdks_sign_in_by_oauth_with_consent_in_the_console() {
+    node_passes("oauth/oauth.test.js");
 }
 
 #[test]
 #[ignore = "needs curl, Chromium and the npm packages of tests/clients"]
 fn the_console_gives_no_approval_by_accident() {
-    console_passes("approvals.test.js");
+    node_passes("console/approvals.test.js");
 }
 
 #[test]
 #[ignore = "needs Chromium and the npm packages of tests/clients"]
 fn the_console_lists_calls() {
-    console_passes("activity.test.js");
+    node_passes("console/activity.test.js");
 }
 
 #[test]
 #[ignore = "needs bubblewrap, python3, Chromium and the npm packages of tests/clients"]
 fn the_console_reviews_changes_and_shows_jobs() {
-    console_passes("changes.test.js");
+    node_passes("console/changes.test.js");
 }
 
 #[test]
 #[ignore = "needs Landlock, Chromium and the npm packages of tests/clients"]
 fn the_consoles_switches_tokens_and_sessions_work() {
-    console_passes("controls.test.js");
+    node_passes("console/controls.test.js");
 }
 
 #[test]
 #[ignore = "needs Open WebUI, bubblewrap, Chromium, ffmpeg, ImageMagick, LibreOffice and the npm packages of tests/clients"]
 fn open_webuis_real_pages_work() {
-    let mut node = Command::new("node");
-    node.args(["--test", "chat.test.js"])
-        .current_dir(folder().join("open-webui"));
-    assert_succeeds(node);
+    node_passes("open-webui/chat.test.js");
 }
 
 #[test]

@@ -49,19 +49,19 @@ pub(super) fn paths(output: &Value) -> PlainText {
     with_paging(plain, output)
 }
 
+/// Context lines are only indented, which keeps the text within the size of its JSON.
 pub(super) fn matches(output: &Value) -> PlainText {
     let mut plain = PlainText::default();
     for found in items_of(&output["matches"]) {
-        let path = name_of(&found["path"]);
-        let line = found["line"].as_u64().unwrap_or_default();
-        let before = items_of(&found["before"]);
-        let first = line.saturating_sub(before.len() as u64);
-        for (number, context) in (first..).zip(before) {
-            plain.add_line(format!("{path}-{number}-{}", text_of(context)));
-        }
-        plain.add_line(format!("{path}:{line}:{}", text_of(&found["text"])));
-        for (number, context) in (line + 1..).zip(items_of(&found["after"])) {
-            plain.add_line(format!("{path}-{number}-{}", text_of(context)));
+        let context = |side| {
+            items_of(&found[side])
+                .iter()
+                .map(|line| format!(" {}", text_of(line)))
+        };
+        let place = format!("{}:{}", name_of(&found["path"]), found["line"]);
+        let matching = format!("{place}:{}", text_of(&found["text"]));
+        for line in context("before").chain([matching]).chain(context("after")) {
+            plain.add_line(line);
         }
     }
     with_paging(plain, output)

@@ -113,7 +113,7 @@ fn folders_and_searches_come_as_lines() {
         (
             "search",
             json!({"query": "two", "path": "src", "context": 1}),
-            "src/deep/a.rs-1-one\nsrc/deep/a.rs:2:two\nsrc/deep/a.rs-3-three",
+            " one\nsrc/deep/a.rs:2:two\n three",
         ),
         (
             "search",

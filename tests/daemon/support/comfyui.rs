@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use axum::extract::{Multipart, Path, Query, State, WebSocketUpgrade};
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 
@@ -15,6 +15,9 @@ pub struct Inner {
     pub schemas: Value,
     pub workflows: HashMap<String, Vec<u8>>,
     pub prompts: Vec<Value>,
+    /// Of the last submission.
+    pub extra_data: Value,
+    pub user: Option<String>,
     /// The first one runs.
     pub queue: Vec<String>,
     pub history: HashMap<String, Value>,
@@ -66,8 +69,16 @@ pub fn failure(message: &str, data: Value) -> Value {
     json!({"outputs": {}, "status": {"status_str": "error", "completed": false, "messages": [[message, data]]}})
 }
 
-async fn submit(State(inner): State<Shared>, Json(body): Json<Value>) -> Json<Value> {
+async fn submit(
+    State(inner): State<Shared>,
+    headers: HeaderMap,
+    Json(body): Json<Value>,
+) -> Json<Value> {
     let mut inner = inner.lock().unwrap();
+    inner.extra_data = body["extra_data"].clone();
+    inner.user = headers
+        .get("comfy-user")
+        .map(|user| user.to_str().unwrap().to_owned());
     let (id, number) = (format!("job-{}", inner.prompts.len()), inner.prompts.len());
     match body["prompt"]
         .to_string()
@@ -246,6 +257,14 @@ impl FakeComfy {
         self.state()
             .workflows
             .insert(name.to_owned(), workflow.to_string().into());
+    }
+
+    /// A class with these required inputs and one output. With no output, it is an output node.
+    pub fn declare(&self, class: &str, required: Value, output: Option<&str>) {
+        let outputs = Vec::from_iter(output);
+        self.state().schemas[class] = json!({
+            "input": {"required": required}, "output": outputs, "output_name": outputs, "output_node": output.is_none(),
+        });
     }
 
     pub fn last_prompt(&self) -> Value {

@@ -145,64 +145,118 @@ fn missing_nodes_cycles_and_runaway_nesting_are_refused() {
 }
 
 #[test]
-#[ignore = "needs the official workflows and their prompts in COMFYUI_FIXTURES"]
-fn official_workflows_convert_to_what_the_editor_makes_of_them() {
-    let (comfy, schemas) = (FakeComfy::start(), fixture("object_info.json"));
-    comfy.state().schemas = schemas.clone();
+fn each_kind_of_widget_takes_its_own_positions() {
+    let comfy = FakeComfy::start();
     let (_booth, agent) = Booth::trusting(&comfy.settings());
-    let files = |folder: &str| {
-        std::fs::read_dir(fixtures().join(folder))
-            .unwrap()
-            .map(|entry| entry.unwrap().path())
-    };
-    let pairs: Vec<_> = files("conversions")
-        .chain(files("recorded").filter(|path| path.to_str().unwrap().contains("/convert_")))
-        .collect();
-    assert_eq!(pairs.len(), 55 + 10);
-    let (date, mut without_prompt) = (regex::Regex::new(r"\d{4}-\d\d-\d\d").unwrap(), Vec::new());
-    for path in pairs {
-        let pair = fixture(&path);
-        let comparable = |mut prompt: Value| {
-            for node in prompt.as_object_mut().unwrap().values_mut() {
-                let declared = &schemas[node["class_type"].as_str().unwrap()]["input"];
-                node.as_object_mut().unwrap().remove("_meta");
-                node["inputs"].as_object_mut().unwrap().retain(|name, _| {
-                    ["required", "optional"]
-                        .iter()
-                        .any(|group| declared[group].get(name).is_some())
-                });
-            }
-            serde_json::from_str::<Value>(&date.replace_all(&prompt.to_string(), "DATE")).unwrap()
-        };
-        agent.run("comfyui_queue_prompt", json!({"prompt": pair["workflow"]}));
+    let region = json!({"x": 1, "y": 2, "width": 3, "height": 4});
+    let curve = json!({"points": [[0, 0], [1, 1]]});
+    let nested = json!({"options": [{"key": "on", "inputs": {"required": {"seed": ["INT", {}]}}}]});
+    for (declared, saved, sent) in [
+        (
+            json!(["IMAGECOMPARE", {}]),
+            json!([]),
+            json!({"__value__": ["", ""]}),
+        ),
+        (json!(["COLOR", {}]), json!(["#ff0000"]), json!("#ff0000")),
+        (
+            json!(["STRING", {"widgetType": "PAINTER", "image_upload": true}]),
+            json!(["m.png"]),
+            json!("m.png"),
+        ),
+        (
+            json!(["BOUNDING_BOX", {}]),
+            json!([region, 1, 2, 3, 4]),
+            region.clone(),
+        ),
+        (
+            json!(["BOUNDING_BOX", {"forceInput": true}]),
+            json!([]),
+            Value::Null,
+        ),
+        (
+            json!(["CURVE", {}]),
+            json!([curve]),
+            json!({"__type__": "CURVE", "__value__": curve}),
+        ),
+        (
+            json!(["COLORS", {}]),
+            json!([["#000000"]]),
+            json!({"__value__": ["#000000"]}),
+        ),
+        (json!(["LOAD_3D", {}]), json!([""]), json!("")),
+        (
+            json!(["COMFY_DYNAMICCOMBO_V3", nested]),
+            json!(["on", 5]),
+            json!("on"),
+        ),
+    ] {
+        comfy.declare("Probe", json!({"it": declared, "last": ["INT", {}]}), None);
+        let mut values = saved.as_array().unwrap().clone();
+        values.push(7.into());
+        let graph = editor_graph(&[(1, "Probe", values.into(), &[])]);
+        agent.run("comfyui_queue_prompt", json!({"prompt": graph}));
+        let inputs = &comfy.last_prompt()["1"]["inputs"];
         assert_eq!(
-            comparable(comfy.last_prompt()),
-            comparable(pair["prompt"].clone()),
-            "{path:?}"
+            [&inputs["it"], &inputs["last"]],
+            [&sent, &json!(7)],
+            "{declared}"
         );
-
-        let name = path.file_stem().unwrap().to_str().unwrap().to_owned();
-        comfy.save(&format!("{name}.json"), &pair["workflow"]);
-        if !name.starts_with("convert_")
-            && agent
-                .call(
-                    "comfyui_generate",
-                    json!({"workflow": name, "prompt": "a fox"}),
-                )
-                .status
-                != 200
-        {
-            without_prompt.push(name);
-        }
     }
-    without_prompt.sort();
-    // The last has eight different prompts, and the others have none.
-    let expected = [
-        "3d_hunyuan3d-v2.1",
-        "3d_hunyuan3d_image_to_model",
-        "3d_hunyuan3d_multiview_to_model_turbo",
-        "image_lotus_depth_v1_1",
-        "templates-1_click_multiple_scene_angles-v1.0",
-    ];
-    assert_eq!(without_prompt, expected);
+}
+
+#[test]
+fn a_custom_combos_index_follows_its_choice() {
+    let comfy = FakeComfy::start();
+    comfy.declare(
+        "CustomCombo",
+        json!({"choice": ["COMBO", {"options": []}]}),
+        None,
+    );
+    let saved = json!(["b", 0, "a", "b", "c", ""]);
+    comfy.save("a.json", &editor_graph(&[(1, "CustomCombo", saved, &[])]));
+    let (_booth, agent) = Booth::trusting(&comfy.settings());
+    let choose = |choice| {
+        let inputs = json!([{"name": "1.choice", "value": choice}]);
+        agent.call(
+            "comfyui_generate",
+            json!({"workflow": "a", "inputs": inputs}),
+        )
+    };
+    agent.run("comfyui_generate", json!({"workflow": "a"}));
+    assert_eq!(comfy.last_prompt()["1"]["inputs"]["index"], 1);
+    choose("c").body();
+    assert_eq!(comfy.last_prompt()["1"]["inputs"]["index"], 2);
+    assert_has(
+        choose("d").refused(422, "invalid_arguments"),
+        r#""a", "b", "c""#,
+    );
+}
+
+#[test]
+fn a_workflow_that_needs_a_newer_comfyui_says_so() {
+    let comfy = FakeComfy::start();
+    let (_booth, agent) = Booth::trusting(&comfy.settings());
+    let from = |package: &str| {
+        let mut graph = editor_graph(&[(1, "Novel", json!([]), &[])]);
+        graph["nodes"][0]["properties"] = json!({"cnr_id": package});
+        graph
+    };
+    let new_choice = editor_graph(&[(1, "Resize", json!(["area", 9, true]), &[])]);
+    for (graph, cause) in [
+        (
+            from("comfy-core"),
+            "Novel. Ask the user to update ComfyUI, since",
+        ),
+        (
+            from("some-pack"),
+            "Novel. Ask the user to install the custom nodes",
+        ),
+        (
+            new_choice,
+            "no choice \"area\" for 1.by (Resize). Ask the user to update ComfyUI",
+        ),
+    ] {
+        let answer = agent.call("comfyui_queue_prompt", json!({"prompt": graph}));
+        assert_has(answer.refused(422, "invalid_arguments"), cause);
+    }
 }

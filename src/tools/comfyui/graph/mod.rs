@@ -3,20 +3,24 @@
 //! The editor's format is converted by the rules of the editor itself, since the server has no route for that.
 
 mod editor;
+mod lacks;
 mod overrides;
 mod roles;
 mod schemas;
+mod seeds;
 mod text;
+mod widget_kinds;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 pub(super) use overrides::Settable;
 pub(super) use roles::{Roles, Socket};
 pub(super) use schemas::Schemas;
+pub(super) use seeds::{RunNumber, Seed};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use crate::contract::{ErrorCode, Result, ToolError, text::shortened};
+use crate::contract::{ErrorCode, Result, ToolError};
 
 #[derive(Clone, Debug, Serialize)]
 pub(super) struct Graph(BTreeMap<String, Node>);
@@ -27,6 +31,10 @@ struct Node {
     title: Option<String>,
     /// What `%Name.input%` calls it in a file name.
     alias: Option<String>,
+    /// The package that the saved node says it comes from.
+    package: Option<String>,
+    /// Of a `CustomCombo`, whose options are the workflow's own.
+    custom_options: Option<Vec<Value>>,
     inputs: BTreeMap<String, Input>,
 }
 
@@ -35,10 +43,13 @@ struct Input {
     /// A link is `[node, slot]`.
     value: Value,
     expansion: Option<text::Expansion>,
-    /// The editor picks a new value for each run.
-    randomizes: bool,
+    control: seeds::Control,
     /// A subgraph shows it on its outside, so it is meant to be set.
     is_promoted: bool,
+    /// Where the editor's file has the value, as a JSON pointer.
+    saved_at: Option<String>,
+    /// The value is no longer the saved one.
+    is_set: bool,
 }
 
 impl Input {
@@ -47,6 +58,15 @@ impl Input {
             [node, slot] => Some((node.as_str()?, slot.as_u64()? as usize)),
             _ => None,
         }
+    }
+}
+
+impl Node {
+    /// The place of a `CustomCombo`'s choice among its options. The server takes it, but does not declare it.
+    fn custom_index(&self) -> Option<usize> {
+        let choice = &self.inputs.get("choice")?.value;
+        let mut options = self.custom_options.as_ref()?.iter();
+        options.position(|option| option == choice)
     }
 }
 
@@ -88,26 +108,8 @@ impl Graph {
         } else {
             Self::of_api_format(api_nodes(workflow)?)
         };
-        let missing: BTreeSet<_> = graph
-            .classes()
-            .into_iter()
-            .filter(|class| !schemas.has(class))
-            .collect();
-        if !missing.is_empty() {
-            let advice = match missing
-                .iter()
-                .any(|class| class.starts_with("workflow>") || class.starts_with("workflow/"))
-            {
-                true => {
-                    "Ask the user to convert its group nodes to subgraphs, or to export it in API format"
-                }
-                false => "Ask the user to install the custom nodes that provide them",
-            };
-            return Err(invalid(format!(
-                "ComfyUI lacks these node classes: {}. {advice}.",
-                shortened(&Vec::from_iter(missing).join(", "), 1000)
-            )));
-        }
+        graph.refuse_missing_classes(schemas)?;
+        graph.refuse_missing_choices(schemas)?;
         graph.refuse_cycles().map(|()| graph)
     }
 
@@ -115,7 +117,6 @@ impl Graph {
         let node = |node: &Value| Node {
             class: node["class_type"].as_str().unwrap_or_default().to_owned(),
             title: node["_meta"]["title"].as_str().map(str::to_owned),
-            alias: None,
             inputs: (node["inputs"].as_object().into_iter().flatten())
                 .map(|(name, value)| {
                     (
@@ -127,6 +128,7 @@ impl Graph {
                     )
                 })
                 .collect(),
+            ..Node::default()
         };
         Self(
             nodes
@@ -205,11 +207,26 @@ impl Graph {
                 id.clone(),
                 json!({"class_type": node.class, "inputs": Map::from_iter(inputs)}),
             );
+            if let Some(index) = node.custom_index() {
+                prompt[id]["inputs"]["index"] = index.into();
+            }
             node.title
                 .iter()
                 .for_each(|title| prompt[id]["_meta"] = json!({"title": title}));
         }
         prompt.into()
+    }
+
+    /// The editor's file with the values of this run, so that a result opens as it was made.
+    pub(super) fn as_saved(&self, workflow: &Value) -> Value {
+        let mut saved = workflow.clone();
+        let inputs = self.0.values().flat_map(|node| node.inputs.values());
+        for input in inputs.filter(|input| input.is_set) {
+            if let Some(place) = input.saved_at.as_ref().and_then(|at| saved.pointer_mut(at)) {
+                *place = input.value.get("__value__").unwrap_or(&input.value).clone();
+            }
+        }
+        saved
     }
 
     fn value_named(&self, name: &str, input: &str) -> Option<&Value> {

@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_json::{Number, Value};
 
 use super::schemas::Declared;
+use super::widget_kinds::as_sent;
 use super::{Graph, Input, Node, Roles, Schemas, Socket, invalid};
 use crate::contract::{Result, text};
 
@@ -42,16 +43,30 @@ fn names<T: ToString>(names: impl IntoIterator<Item = T>) -> String {
         .join(", ")
 }
 
+/// Some widgets only show something.
+fn is_settable(input: &Declared<'_>) -> bool {
+    let has_value = input
+        .known_kind()
+        .is_some_and(|kind| kind.positions > 0 && kind.blank.is_some());
+    has_value && input.is_widget()
+}
+
 impl Graph {
+    pub(super) fn declared_at<'a>(
+        &'a self,
+        socket: &Socket,
+        schemas: &'a Schemas,
+    ) -> Option<Declared<'a>> {
+        let mut inputs = schemas.inputs_of(self.0.get(&socket.node)?).into_iter();
+        inputs.find(|input| input.name == socket.input)
+    }
+
     fn declared<'a>(
         &'a self,
         schemas: &'a Schemas,
     ) -> impl Iterator<Item = (Socket, &'a Node, Declared<'a>)> {
         self.0.iter().flat_map(move |(id, node)| {
-            let widgets = schemas
-                .inputs_of(node)
-                .into_iter()
-                .filter(Declared::is_widget);
+            let widgets = schemas.inputs_of(node).into_iter().filter(is_settable);
             widgets.map(move |input| {
                 (
                     Socket {
@@ -70,6 +85,8 @@ impl Graph {
             ("prompt", &roles.positive),
             ("negative_prompt", &roles.negative),
             ("seed", &roles.seeds),
+            ("width", &roles.widths),
+            ("height", &roles.heights),
             ("image", &roles.images),
         ];
         let unlinked = self.declared(schemas).filter(|(socket, ..)| {
@@ -107,13 +124,13 @@ impl Graph {
     /// The value is taken as it is: nothing in it is expanded, and no run picks another.
     pub(crate) fn set(&mut self, socket: &Socket, value: Value) {
         if let Some(node) = self.0.get_mut(&socket.node) {
-            node.inputs.insert(
-                socket.input.clone(),
-                Input {
-                    value,
-                    ..Input::default()
-                },
-            );
+            let input = node.inputs.entry(socket.input.clone()).or_default();
+            *input = Input {
+                value,
+                saved_at: input.saved_at.take(),
+                is_set: true,
+                ..Input::default()
+            };
         }
     }
 
@@ -210,31 +227,24 @@ impl Graph {
         Ok(())
     }
 
-    /// Sets the seeds of the run with this number, and gives them. A fixed seed counts up, so that runs differ.
-    pub(crate) fn set_seeds(
+    /// Like [`Graph::set_role`], for a number that must be within each input's range.
+    pub(crate) fn set_size(
         &mut self,
-        seeds: &BTreeSet<Socket>,
-        run: u64,
-        random: u64,
-    ) -> Vec<(Socket, u64)> {
-        let mut used = Vec::new();
-        for socket in seeds {
-            let Some(input) = self.input(socket) else {
-                continue;
-            };
-            let Some(seed) = input
-                .value
-                .as_u64()
-                .filter(|_| !input.randomizes)
-                .map(|seed| seed.wrapping_add(run))
-                .or(input.randomizes.then_some(random))
-            else {
-                continue;
-            };
-            self.set(socket, seed.into());
-            used.push((socket.clone(), seed));
+        argument: &str,
+        sockets: &BTreeSet<Socket>,
+        roles: &Roles,
+        schemas: &Schemas,
+        pixels: u32,
+    ) -> Result<()> {
+        for input in sockets
+            .iter()
+            .filter_map(|it| self.declared_at(it, schemas))
+        {
+            typed(&input, pixels.into()).map_err(|wanted| {
+                invalid(format!("{argument} must be {wanted} in this workflow."))
+            })?;
         }
-        used
+        self.set_role(argument, sockets, roles, &pixels.into())
     }
 }
 
@@ -261,6 +271,14 @@ fn typed(input: &Declared<'_>, given: Value) -> Result<Value, String> {
             .filter(|number| !number.is_f64())
             .ok_or("a whole number")?
             .into(),
+        kind if input.default().is_object() || input.default().is_array() => {
+            let parsed = serde_json::from_str::<Value>(&text).ok();
+            let parsed = parsed.filter(|value| value.is_object() || value.is_array());
+            as_sent(
+                kind,
+                &parsed.ok_or_else(|| format!("JSON such as {}", input.default()))?,
+            )
+        }
         // Files that were uploaded to a subfolder, and earlier results, are not among the choices.
         _ if input.takes_upload() || input.choices.is_empty() => text.into(),
         _ => {

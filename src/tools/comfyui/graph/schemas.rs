@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-const DYNAMIC_COMBO: &str = "COMFY_DYNAMICCOMBO_V3";
+use super::widget_kinds::{DYNAMIC_COMBO, WidgetKind, widget_kind};
 
 pub(crate) struct Schemas(pub HashMap<String, Value>);
 
@@ -15,6 +15,8 @@ pub(super) struct Declared<'a> {
     pub kind: &'a str,
     pub options: &'a Value,
     pub choices: &'a [Value],
+    /// Among the class's own optional inputs. What a dynamic choice brings stands where that choice does.
+    pub is_optional: bool,
 }
 
 pub(super) fn items(list: &Value) -> &[Value] {
@@ -43,6 +45,7 @@ fn declared<'a>(groups: &'a Value, order: &'a Value, prefix: &str) -> Vec<Declar
                 name: format!("{prefix}{name}"),
                 kind: spec[0].as_str().unwrap_or("COMBO"),
                 options: &spec[1],
+                is_optional: group == "optional" && prefix.is_empty(),
                 choices: items(if spec[0].is_array() {
                     &spec[0]
                 } else {
@@ -72,8 +75,12 @@ impl Schemas {
     }
 
     /// Those too that the node's dynamic choices bring along.
-    pub(super) fn inputs_of(&self, node: &super::Node) -> Vec<Declared<'_>> {
-        let (mut inputs, mut index) = (self.inputs(&node.class), 0);
+    pub(super) fn inputs_of<'a>(&'a self, node: &'a super::Node) -> Vec<Declared<'a>> {
+        let mut inputs = self.inputs(&node.class);
+        if let (Some(options), Some(choice)) = (&node.custom_options, inputs.first_mut()) {
+            choice.choices = options;
+        }
+        let mut index = 0;
         while let Some(input) = inputs.get(index) {
             let brought = node
                 .inputs
@@ -92,12 +99,22 @@ impl<'a> Declared<'a> {
         self.options["widgetType"].as_str().unwrap_or(self.kind)
     }
 
+    pub(super) fn known_kind(&self) -> Option<&'static WidgetKind> {
+        widget_kind(self.widget_kind())
+    }
+
     /// Whether the editor keeps a value for it. Others take only a link.
     pub(super) fn is_widget(&self) -> bool {
-        matches!(
-            self.widget_kind(),
-            "INT" | "FLOAT" | "STRING" | "BOOLEAN" | "COMBO" | DYNAMIC_COMBO
-        ) && !self.is("forceInput")
+        self.known_kind().is_some() && !self.is("forceInput")
+    }
+
+    pub(super) fn is_dynamic(&self) -> bool {
+        self.widget_kind() == DYNAMIC_COMBO
+    }
+
+    /// Without the names of the dynamic choices that it is under.
+    pub(super) fn last_name(&self) -> &str {
+        self.name.rsplit('.').next().unwrap_or_default()
     }
 
     pub(super) fn is(&self, flag: &str) -> bool {
@@ -108,13 +125,17 @@ impl<'a> Declared<'a> {
         self.is("image_upload") || self.is("video_upload") || self.is("audio_upload")
     }
 
+    /// A loader's list of the files that were uploaded.
+    pub(super) fn is_file_choice(&self) -> bool {
+        self.widget_kind() == "COMBO" && self.takes_upload()
+    }
+
     pub(super) fn is_seed(&self) -> bool {
-        self.widget_kind() == "INT"
-            && matches!(self.name.rsplit('.').next(), Some("seed" | "noise_seed"))
+        self.widget_kind() == "INT" && matches!(self.last_name(), "seed" | "noise_seed")
     }
 
     pub(super) fn choice_values(&self) -> impl Iterator<Item = &'a Value> + use<'a> {
-        let is_dynamic = self.widget_kind() == DYNAMIC_COMBO;
+        let is_dynamic = self.is_dynamic();
         self.choices
             .iter()
             .map(move |choice| if is_dynamic { &choice["key"] } else { choice })
@@ -125,24 +146,19 @@ impl<'a> Declared<'a> {
         let choice = self
             .choices
             .iter()
-            .find(|choice| self.widget_kind() == DYNAMIC_COMBO && choice["key"] == *chosen);
+            .find(|choice| self.is_dynamic() && choice["key"] == *chosen);
         choice
             .map(|choice| declared(&choice["inputs"], &Value::Null, &format!("{}.", self.name)))
             .unwrap_or_default()
     }
 
     pub(super) fn default(&self) -> &'a Value {
-        static BLANKS: std::sync::LazyLock<[Value; 4]> =
-            std::sync::LazyLock::new(|| [0.into(), "".into(), false.into(), Value::Null]);
-        let blank = match self.widget_kind() {
-            "INT" | "FLOAT" => &BLANKS[0],
-            "BOOLEAN" => &BLANKS[2],
-            "COMBO" | DYNAMIC_COMBO => &BLANKS[3],
-            _ => &BLANKS[1],
-        };
+        static NO_TEXT: Value = Value::String(String::new());
+        let blank = self.known_kind().and_then(|kind| kind.blank.as_ref());
         self.options
             .get("default")
             .or(self.choice_values().next())
-            .unwrap_or(blank)
+            .or(blank)
+            .unwrap_or(&NO_TEXT)
     }
 }

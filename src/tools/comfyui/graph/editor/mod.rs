@@ -2,6 +2,7 @@
 
 mod layout;
 mod links;
+mod pointers;
 mod sheets;
 mod widgets;
 
@@ -11,8 +12,11 @@ use serde_json::{Value, json};
 
 use self::layout::{Layout, Placed};
 use self::links::Feed;
+use self::pointers::Pointers;
 use super::schemas::items;
+use super::seeds::Control;
 use super::text::Expansion;
+use super::widget_kinds::{as_literal, as_sent};
 use super::{Graph, Input, Node, Schemas, invalid};
 use crate::contract::{Result, json};
 
@@ -32,21 +36,22 @@ pub(super) fn classes_in(workflow: &Value) -> BTreeSet<String> {
 pub(super) fn convert(workflow: &Value, schemas: &Schemas) -> Result<Graph> {
     let sheets = sheets::read(workflow)?;
     let layout = Layout::of(&sheets, schemas)?;
+    let pointers = Pointers::of(workflow);
     let (mut nodes, mut bytes) = (BTreeMap::new(), 0);
     for placed in layout.nodes.iter().filter(|placed| placed.runs()) {
         let label = |text: &Value| {
             text.as_str()
                 .map(|text| crate::contract::text::prefix(text, 200).to_owned())
         };
-        let (title, alias) = (
-            label(&placed.saved["title"]),
-            label(&placed.saved["properties"]["Node name for S&R"]),
-        );
+        let properties = &placed.saved["properties"];
         let node = Node {
             class: placed.class.to_owned(),
-            title,
-            alias,
-            inputs: inputs(&layout, placed)?,
+            title: label(&placed.saved["title"]),
+            alias: label(&properties["Node name for S&R"]),
+            package: label(&properties["cnr_id"]).or_else(|| label(&properties["aux_id"])),
+            custom_options: (placed.class == "CustomCombo")
+                .then(|| widgets::custom_options(placed.saved)),
+            inputs: inputs(&layout, &pointers, placed)?,
         };
         bytes += json::len(&node);
         if bytes > MAX_VALUE_BYTES {
@@ -65,15 +70,11 @@ pub(super) fn convert(workflow: &Value, schemas: &Schemas) -> Result<Graph> {
 }
 
 /// Each widget's value, unless a link gives something else.
-fn inputs(layout: &Layout<'_>, node: &Placed<'_>) -> Result<BTreeMap<String, Input>> {
-    // A list would be taken for a link.
-    let literal = |value: &Value| {
-        if value.is_array() {
-            json!({"__value__": value})
-        } else {
-            value.clone()
-        }
-    };
+fn inputs(
+    layout: &Layout<'_>,
+    pointers: &Pointers,
+    node: &Placed<'_>,
+) -> Result<BTreeMap<String, Input>> {
     let mut inputs = BTreeMap::new();
     for widget in &node.widgets {
         let expansion = match () {
@@ -81,11 +82,19 @@ fn inputs(layout: &Layout<'_>, node: &Placed<'_>) -> Result<BTreeMap<String, Inp
             () if widget.options["dynamicPrompts"] == true => Some(Expansion::Choices),
             () => (widget.name == "filename_prefix").then_some(Expansion::Placeholders),
         };
+        // The editor passes a promoted widget through an input of the subgraph, which knows no kinds.
+        let value = if widget.is_promoted {
+            as_literal(widget.value)
+        } else {
+            as_sent(widget.kind, widget.value)
+        };
         let input = Input {
-            value: literal(widget.value),
+            value,
             expansion,
-            randomizes: widget.randomizes,
+            control: widget.control,
             is_promoted: widget.is_promoted,
+            saved_at: pointers.to(widget.value),
+            is_set: false,
         };
         inputs.insert(widget.name.clone(), input);
     }
@@ -106,9 +115,10 @@ fn inputs(layout: &Layout<'_>, node: &Placed<'_>) -> Result<BTreeMap<String, Inp
                 ..Input::default()
             },
             Feed::Promoted(value) => Input {
-                value: literal(value),
+                value: as_literal(value),
                 expansion: None,
                 is_promoted: true,
+                saved_at: pointers.to(value),
                 ..*input
             },
             Feed::Primitive { node, is_outside } => {
@@ -118,10 +128,12 @@ fn inputs(layout: &Layout<'_>, node: &Placed<'_>) -> Result<BTreeMap<String, Inp
                     .or(input.expansion.filter(|_| !is_outside));
                 let values = &node["widgets_values"];
                 Input {
-                    value: literal(&values[0]),
+                    value: as_literal(&values[0]),
                     expansion,
-                    randomizes: values[1] == "randomize",
+                    control: Control::of(&values[1]),
                     is_promoted: is_outside,
+                    saved_at: pointers.to(&values[0]),
+                    is_set: false,
                 }
             }
         };

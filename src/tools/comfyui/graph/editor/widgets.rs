@@ -1,16 +1,21 @@
 //! Telling which of a node's saved values belongs to which input.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::super::schemas::Declared;
+use super::super::seeds::Control;
 use super::items;
+
+/// A 3D viewer with a file of its own starts with buttons to upload and to clear it.
+const VIEWER_BUTTONS: usize = 3;
 
 #[derive(Clone, Debug)]
 pub(super) struct Widget<'a> {
     pub name: String,
+    pub kind: &'a str,
     pub value: &'a Value,
     pub options: &'a Value,
-    pub randomizes: bool,
+    pub control: Control,
     /// A subgraph shows this very widget on its outside.
     pub is_promoted: bool,
 }
@@ -20,53 +25,109 @@ pub(super) type Slot<'a> = (String, &'a str);
 
 /// How many positions the editor's own controls take after the value, such as `randomize`.
 fn controls(input: &Declared<'_>) -> usize {
-    let is_flagged = input
-        .options
-        .get("control_after_generate")
-        .map_or(input.is_seed(), |_| input.is("control_after_generate"));
-    usize::from(is_flagged) * if input.widget_kind() == "COMBO" { 2 } else { 1 }
+    let has_control = match input.options.get("control_after_generate") {
+        Some(_) => input.is("control_after_generate"),
+        // The whole name counts, so a seed under a dynamic choice has none.
+        None => input.widget_kind() == "INT" && matches!(&*input.name, "seed" | "noise_seed"),
+    };
+    match input.widget_kind() {
+        _ if !has_control => 0,
+        // The mode, and a filter.
+        "COMBO" => 2,
+        _ => 1,
+    }
+}
+
+/// A kind that is not known here is an extension's, and takes one.
+fn own_positions(input: &Declared<'_>) -> usize {
+    input.known_kind().map_or(1, |kind| kind.positions)
 }
 
 /// Old files keep an unused position for each input that takes only a link.
 fn without_fillers<'a>(saved: &'a [Value], declared: &[Declared<'_>]) -> Vec<&'a Value> {
-    let kept = declared
+    let mut is_filler = Vec::new();
+    for input in declared {
+        if input.is_widget() {
+            is_filler.extend(vec![false; own_positions(input) + controls(input)]);
+        } else if input.is("forceInput") {
+            is_filler.push(true);
+        }
+    }
+    if is_filler.len() != saved.len() {
+        return saved.iter().collect();
+    }
+    let kept = saved
         .iter()
-        .filter(|input| input.is_widget() || input.is("forceInput"));
-    let is_filler: Vec<_> = kept
-        .flat_map(|input| {
-            if input.is_widget() {
-                vec![false; 1 + controls(input)]
-            } else {
-                vec![true]
-            }
-        })
-        .collect();
-    saved
-        .iter()
-        .enumerate()
-        .filter(|(index, _)| is_filler.len() != saved.len() || !is_filler[*index])
-        .map(|(_, value)| value)
-        .collect()
+        .zip(is_filler)
+        .filter(|(_, is_filler)| !is_filler);
+    kept.map(|(value, _)| value).collect()
+}
+
+/// Hands out a node's saved values, widget by widget.
+struct SavedValues<'a> {
+    /// Newer files have these too, and the editor then reads no positions.
+    named: Option<&'a Map<String, Value>>,
+    positional: std::vec::IntoIter<&'a Value>,
+}
+
+impl<'a> SavedValues<'a> {
+    fn take(&mut self, count: usize) -> Option<&'a Value> {
+        let taken: Vec<_> = self.positional.by_ref().take(count).collect();
+        taken.first().copied()
+    }
+
+    fn widget(&mut self, input: &Declared<'a>) -> Widget<'a> {
+        let mut value = self.take(own_positions(input));
+        let mut mode = self.take(controls(input));
+        if let Some(named) = self.named {
+            value = named.get(&input.name).filter(|_| own_positions(input) > 0);
+            mode = mode.or(named.get("control_after_generate"));
+        }
+        let control = match mode.or(input.options.get("control_after_generate")) {
+            _ if controls(input) == 0 => Control::Fixed,
+            Some(mode) => Control::of(mode),
+            None => Control::Randomize,
+        };
+        // A list of choices takes its first one in place of a null.
+        let value = value.filter(|value| !value.is_null() || input.choices.is_empty());
+        Widget {
+            name: input.name.clone(),
+            kind: input.widget_kind(),
+            value: value.unwrap_or(input.default()),
+            options: input.options,
+            control,
+            is_promoted: false,
+        }
+    }
+}
+
+/// An extension can bring a kind of widget of its own, which only the saved node tells of.
+fn is_widget_of(node: &Value, input: &Declared<'_>) -> bool {
+    let mut saved = items(&node["inputs"]).iter();
+    input.is_widget()
+        || !input.is("forceInput")
+            && saved.any(|saved| saved["name"] == input.name && saved["widget"].is_object())
 }
 
 pub(super) fn read<'a>(
     node: &'a Value,
     mut ahead: Vec<Declared<'a>>,
 ) -> (Vec<Widget<'a>>, Vec<Slot<'a>>) {
-    let named = node["widgets_values_named"]
-        .as_object()
-        .or(node["widgets_values"].as_object());
-    let mut positional = without_fillers(items(&node["widgets_values"]), &ahead).into_iter();
-    let (mut widgets, mut sockets, mut widget_slots) = (Vec::new(), Vec::new(), Vec::new());
+    let named = node["widgets_values_named"].as_object();
+    let mut saved = SavedValues {
+        named: named.or(node["widgets_values"].as_object()),
+        positional: without_fillers(items(&node["widgets_values"]), &ahead).into_iter(),
+    };
+    let has_model_file = ahead
+        .iter()
+        .any(|it| it.name == "model_file" && it.is_widget());
+    let mut has_upload_button = false;
+    let mut widgets = Vec::new();
+    let mut sockets = Vec::new();
+    let mut widget_slots = Vec::new();
     ahead.reverse();
     while let Some(input) = ahead.pop() {
-        // An extension can bring a kind of widget of its own, which only the saved node tells of.
-        let is_saved_widget = || {
-            items(&node["inputs"])
-                .iter()
-                .any(|saved| saved["name"] == input.name && saved["widget"].is_object())
-        };
-        if !input.is_widget() && (input.is("forceInput") || !is_saved_widget()) {
+        if !is_widget_of(node, &input) {
             match input.kind {
                 "COMFY_AUTOGROW_V3" => {}
                 "COMFY_MATCHTYPE_V3" => sockets.push((input.name, "*")),
@@ -74,38 +135,37 @@ pub(super) fn read<'a>(
             }
             continue;
         }
-        let (by_position, mode) = (
-            positional.next(),
-            positional
-                .by_ref()
-                .take(controls(&input))
-                .collect::<Vec<_>>()
-                .first()
-                .copied(),
-        );
-        let (value, mode) = match named {
-            Some(named) => (
-                named.get(&input.name),
-                named
-                    .get("control_after_generate")
-                    .or(mode)
-                    .filter(|_| controls(&input) > 0),
-            ),
-            None => (by_position, mode),
-        };
-        let value = value
-            .filter(|value| !value.is_null() || input.choices.is_empty())
-            .unwrap_or(input.default());
-        ahead.extend(input.brought_by(value).into_iter().rev());
-        widget_slots.extend((!input.is("socketless")).then(|| (input.name.clone(), input.kind)));
-        let randomizes = mode.is_some_and(|mode| mode == "randomize");
-        widgets.push(Widget {
-            name: input.name,
-            value,
-            options: input.options,
-            randomizes,
-            is_promoted: false,
-        });
+        if input.widget_kind() == "LOAD_3D" && has_model_file {
+            saved.take(VIEWER_BUTTONS);
+        }
+        // That button comes after all of the required inputs.
+        if input.is_optional && std::mem::take(&mut has_upload_button) {
+            saved.take(1);
+        }
+        has_upload_button |= !input.is_optional && input.is_file_choice();
+        let widget = saved.widget(&input);
+        ahead.extend(input.brought_by(widget.value).into_iter().rev());
+        if !input.is("socketless") {
+            widget_slots.push((input.name.clone(), input.kind));
+        }
+        if input.known_kind().is_none_or(|kind| kind.blank.is_some()) {
+            widgets.push(widget);
+        }
     }
     (widgets, [sockets, widget_slots].concat())
+}
+
+/// The options that a person has typed into a `CustomCombo`. They follow its choice and an index.
+pub(super) fn custom_options(node: &Value) -> Vec<Value> {
+    let options: Vec<_> = match node["widgets_values_named"].as_object() {
+        Some(named) => (1..)
+            .map_while(|number| named.get(&format!("option{number}")))
+            .collect(),
+        None => items(&node["widgets_values"]).iter().skip(1).collect(),
+    };
+    let options = options.into_iter();
+    options
+        .filter(|option| option.is_string() && *option != "")
+        .cloned()
+        .collect()
 }

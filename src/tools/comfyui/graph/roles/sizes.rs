@@ -1,0 +1,132 @@
+//! Finding the inputs that set the size of a graph's result.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::super::schemas::{Declared, items};
+use super::{Graph, Roles, Schemas, Socket, socket};
+
+/// A node that takes a width and a height.
+struct SizedNode {
+    width: Socket,
+    height: Socket,
+    part: Part,
+}
+
+/// What a node does with its size. The first kind that a graph has sets the size of the result.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Part {
+    /// The latent that a sampler fills.
+    Canvas,
+    /// A hosted model, or a blank picture.
+    Maker,
+    /// It scales a picture that it is given.
+    Scaler,
+    /// A schedule, or a model's shift, which must be told the canvas's size.
+    Tuning,
+}
+
+fn part_of(class: &Value, inputs: &[Declared<'_>]) -> Option<Part> {
+    let gives = |kind: &str| items(&class["output"]).iter().any(|output| output == kind);
+    let takes_pictures = inputs.iter().any(|input| input.kind == "IMAGE");
+    // A crop's size, or that of a surface to draw on in the editor.
+    let is_region = inputs.iter().any(|input| {
+        input.name == "x"
+            || matches!(
+                input.widget_kind(),
+                "LOAD_3D" | "PAINTER" | "BOUNDING_BOXES"
+            )
+    });
+    if is_region {
+        None
+    } else if gives("LATENT") {
+        Some(Part::Canvas)
+    } else if gives("SIGMAS") || gives("MODEL") {
+        Some(Part::Tuning)
+    } else if !gives("IMAGE") && !gives("VIDEO") {
+        None
+    } else if class["api_node"] == true || !takes_pictures {
+        Some(Part::Maker)
+    } else {
+        Some(Part::Scaler)
+    }
+}
+
+impl Graph {
+    pub(super) fn find_sizes(&self, used: &BTreeSet<&str>, schemas: &Schemas, roles: &mut Roles) {
+        let all: Vec<_> = used
+            .iter()
+            .filter_map(|id| self.sized(id, schemas))
+            .collect();
+        let first_part = all.iter().map(|node| node.part).min();
+        let Some(leading) = first_part.filter(|part| *part != Part::Tuning) else {
+            return;
+        };
+        let leaders = all.iter().filter(|node| node.part == leading);
+        let leading_sizes: Vec<_> = leaders.map(|node| self.size_of(node)).collect();
+        for node in &all {
+            let is_alike = leading_sizes.contains(&self.size_of(node));
+            if !is_alike && node.part != Part::Tuning {
+                continue;
+            }
+            let mut width = self.origin_of_size(node, |it| &it.width, schemas);
+            let mut height = self.origin_of_size(node, |it| &it.height, schemas);
+            // A square's two sides come from one number.
+            if width == height {
+                width = node.width.clone();
+                height = node.height.clone();
+            }
+            if !is_alike {
+                roles.followers.extend([width.clone(), height.clone()]);
+            }
+            roles.widths.insert(width);
+            roles.heights.insert(height);
+        }
+    }
+
+    fn size_of(&self, node: &SizedNode) -> [Option<&Value>; 2] {
+        [&node.width, &node.height].map(|side| self.input(side).map(|input| &input.value))
+    }
+
+    fn sized(&self, id: &str, schemas: &Schemas) -> Option<SizedNode> {
+        let node = &self.0[id];
+        let inputs = schemas.inputs_of(node);
+        let side = |name: &str| {
+            let mut numbers = inputs.iter().filter(|input| input.kind == "INT");
+            let found = numbers.find(|input| input.last_name() == name)?;
+            Some(socket(id, &found.name))
+        };
+        Some(SizedNode {
+            width: side("width")?,
+            height: side("height")?,
+            part: part_of(schemas.class(&node.class), &inputs)?,
+        })
+    }
+
+    /// The furthest number that the side is worked out from, since a canvas can be a fraction of the
+    /// result. With none, the input itself, whose link then gives way.
+    fn origin_of_size(
+        &self,
+        node: &SizedNode,
+        side: fn(&SizedNode) -> &Socket,
+        schemas: &Schemas,
+    ) -> Socket {
+        let mut origin = side(node).clone();
+        let mut place = origin.clone();
+        while let Some((from, source)) = self.source_of(&place) {
+            if source.inputs.len() == 1 && source.inputs.contains_key("value") {
+                origin = socket(from, "value");
+                place = origin.clone();
+            } else if let Some(sized) = self.sized(from, schemas) {
+                origin = side(&sized).clone();
+                place = origin.clone();
+            } else if let Some(name) = source.only_linked_input() {
+                place = socket(from, name);
+            } else {
+                break;
+            }
+        }
+        origin
+    }
+}

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use percent_encoding::percent_decode_str;
+use reqwest::header::{HeaderValue, InvalidHeaderValue};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use url::Url;
@@ -68,6 +69,8 @@ impl Default for DesktopSettings {
 pub(crate) struct ComfyuiSettings {
     pub url: Option<HttpUrl>,
     pub authorization_env: Option<String>,
+    pub api_key_env: Option<String>,
+    pub user: Option<HeaderText>,
     pub workflows_dir: Option<PathBuf>,
     pub output_dir: String,
 }
@@ -77,6 +80,8 @@ impl Default for ComfyuiSettings {
         Self {
             url: None,
             authorization_env: None,
+            api_key_env: None,
+            user: None,
             workflows_dir: None,
             output_dir: "generated".to_owned(),
         }
@@ -162,6 +167,19 @@ pub(crate) struct McpServerSettings {
     pub permissions: Option<Vec<Permission>>,
     pub approval: Option<Approval>,
     pub timeout_secs: Option<NonZeroU32>,
+}
+
+/// A setting that is sent in an HTTP header.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct HeaderText(pub HeaderValue);
+
+impl TryFrom<String> for HeaderText {
+    type Error = InvalidHeaderValue;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.try_into().map(Self)
+    }
 }
 
 /// A host and a port, as a URL spells them.

@@ -27,6 +27,9 @@ pub(super) fn from_settings(
         "",
         secrets,
     )?;
+    let comfyui_key = settings.comfyui.api_key_env.as_deref();
+    let comfyui_key = comfyui_key.map(|name| secret_in("comfyui.api_key_env", name, secrets));
+    let comfyui_key = comfyui_key.transpose()?.map(SecretString::from);
     let model = credential(
         "model.api_key_env",
         settings.model.api_key_env.as_deref(),
@@ -66,12 +69,34 @@ pub(super) fn from_settings(
         web: Arc::new(Web::new(&settings.web)),
         mcp_servers,
         graphchan: Arc::new(Graphchan::new(&settings.graphchan)),
-        comfyui: Arc::new(ComfyUi::new(&settings.comfyui, comfyui)),
+        comfyui: Arc::new(ComfyUi::new(&settings.comfyui, comfyui, comfyui_key)),
         model: Arc::new(Model::new(&settings.model, model)),
     })
 }
 
-/// An `Authorization` header from the variable that a setting names. Its value joins the secrets to mask.
+fn unusable(setting: &str, variable: &str, cause: &str) -> StartError {
+    StartError(format!(
+        "{setting} names the variable {variable}, which {cause}"
+    ))
+}
+
+/// The value of the variable that a setting names. It joins the secrets to mask.
+fn secret_in(
+    setting: &str,
+    variable: &str,
+    secrets: &mut Vec<SecretString>,
+) -> Result<String, StartError> {
+    let value = std::env::var(variable).unwrap_or_default();
+    let last_word = value.split_whitespace().last();
+    secrets.push(
+        last_word
+            .ok_or_else(|| unusable(setting, variable, "is not set"))?
+            .into(),
+    );
+    Ok(value.trim().to_owned())
+}
+
+/// An `Authorization` header from the variable that a setting names.
 fn credential(
     setting: &str,
     variable: Option<&str>,
@@ -81,18 +106,9 @@ fn credential(
     let Some(variable) = variable else {
         return Ok(None);
     };
-    let unusable = |cause: &str| {
-        StartError(format!(
-            "{setting} names the variable {variable}, which {cause}"
-        ))
-    };
-    let value = std::env::var(variable)
-        .ok()
-        .filter(|value| !value.trim().is_empty())
-        .ok_or_else(|| unusable("is not set"))?;
-    let mut header = HeaderValue::try_from(format!("{scheme}{}", value.trim()))
-        .map_err(|_| unusable("cannot be sent in a header"))?;
+    let value = secret_in(setting, variable, secrets)?;
+    let mut header = HeaderValue::try_from(format!("{scheme}{value}"))
+        .map_err(|_| unusable(setting, variable, "cannot be sent in a header"))?;
     header.set_sensitive(true);
-    secrets.extend(value.split_whitespace().last().map(SecretString::from));
     Ok(Some(header))
 }

@@ -43,6 +43,18 @@ impl ComfyJobs {
         Ok(job.map(|job| serde_json::from_str(&job)).transpose()?)
     }
 
+    /// Adds to a workflow's runs, and gives how many there were before.
+    pub(crate) async fn count_runs(&self, workflow: &str, runs: u64) -> Result<u64> {
+        let count = sqlx::query_scalar(
+            "INSERT INTO comfyui_runs VALUES (?1, ?2) ON CONFLICT DO UPDATE SET runs = runs + ?2
+             RETURNING runs - ?2",
+        );
+        let count = count.bind(workflow).bind(runs.cast_signed());
+        // All rows are fetched, since SQLite commits only at the statement's end.
+        let earlier: Vec<u64> = count.fetch_all(&self.0).await?;
+        Ok(earlier.into_iter().sum())
+    }
+
     pub(super) async fn expire(&self, now: Time) -> Result<()> {
         sqlx::query("DELETE FROM comfyui_jobs WHERE time < ?")
             .bind(now.minus(KEPT_FOR).to_string())

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use reqwest::header::{AUTHORIZATION, HeaderValue};
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use serde::de::DeserializeOwned;
 use url::Url;
@@ -22,7 +22,8 @@ pub(crate) struct Service {
     /// The setting that holds its URL.
     pub setting: &'static str,
     base: Option<Url>,
-    authorization: Option<HeaderValue>,
+    /// Sent with each request.
+    pub(super) headers: HeaderMap,
     /// Made on first use, so that a service never slows or fails the start.
     client: OnceLock<reqwest::Result<reqwest::Client>>,
 }
@@ -38,7 +39,10 @@ impl Service {
             name,
             setting,
             base: url.map(|url| url.0.clone()),
-            authorization,
+            headers: authorization
+                .map(|value| (AUTHORIZATION, value))
+                .into_iter()
+                .collect(),
             client: OnceLock::new(),
         }
     }
@@ -87,9 +91,7 @@ impl Service {
             .map_err(|error| self.unreachable(error))?
             .request(method, url)
             .timeout(TIMEOUT);
-        Ok(self.authorization.iter().fold(request, |request, value| {
-            request.header(AUTHORIZATION, value)
-        }))
+        Ok(request.headers(self.headers.clone()))
     }
 
     pub(crate) fn unreachable(&self, error: &reqwest::Error) -> ToolError {

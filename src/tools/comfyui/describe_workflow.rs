@@ -47,7 +47,7 @@ impl Tool for DescribeWorkflow {
 
     async fn run(&self, _: &Call, name: String) -> Result<Output> {
         let (workflow, saved) = self.0.comfyui.workflow(&name).await?;
-        let (graph, schemas) = self.0.read_graph(saved).await?;
+        let (graph, schemas) = self.0.read_graph(&saved.into()).await?;
         Ok(Output {
             workflow,
             inputs: blocking(move || graph.settable(&schemas, &graph.roles(&schemas))).await,

@@ -8,11 +8,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Studio;
-use super::graph::{Graph, Socket};
+use super::graph::{Graph, RunNumber, Seed, Socket};
 use super::jobs::{Report, Wanted};
 use crate::contract::{
     Approval, Call, ErrorCode, Permission, Plan, Result, Tool, ToolSpec, WorkspacePath, blocking,
-    random_bytes,
+    json, random_bytes,
 };
 use crate::tools::media::media_type;
 
@@ -26,8 +26,12 @@ pub(super) struct Input {
     prompt: Option<String>,
     /// What to avoid. Without it, the workflow's own text.
     negative_prompt: Option<String>,
-    /// Repeats an earlier result. Without it, the workflow's own, or a new one if it is set to randomize.
+    /// Repeats an earlier result. Without it, the seed moves as the workflow says.
     seed: Option<u64>,
+    /// Of the result, in pixels. Without it, the workflow's own.
+    width: Option<u32>,
+    /// Of the result, in pixels. Without it, the workflow's own.
+    height: Option<u32>,
     /// How many variations to make, each with another seed.
     #[serde(default = "one")]
     #[schemars(range(min = 1, max = 32))]
@@ -53,8 +57,10 @@ struct Override {
 }
 
 pub(super) struct Order {
+    name: String,
+    saved: Arc<Value>,
     graph: Graph,
-    seeds: BTreeSet<Socket>,
+    seeds: Vec<Seed>,
     count: u64,
     uploads: Vec<Upload>,
 }
@@ -96,6 +102,19 @@ impl Upload {
     }
 }
 
+/// Gives the seeds that it has set. Those that are drawn get one number, so that one `seed` repeats the run.
+fn set_seeds(graph: &mut Graph, seeds: &[Seed], run: RunNumber) -> Vec<(Socket, u64)> {
+    let random = u64::from(u32::from_le_bytes(random_bytes()) >> 1);
+    let mut used = Vec::new();
+    for seed in seeds {
+        if let Some(value) = seed.value(run, random) {
+            graph.set(&seed.socket, value.into());
+            used.push((seed.socket.clone(), value));
+        }
+    }
+    used
+}
+
 impl Tool for Generate {
     type Input = Input;
     type Output = Report;
@@ -114,7 +133,8 @@ impl Tool for Generate {
     async fn plan(&self, call: &Call, input: Input) -> Result<Plan<Order>> {
         let studio = &self.0;
         let (name, saved) = studio.comfyui.workflow(&input.workflow).await?;
-        let (mut graph, schemas) = studio.read_graph(saved).await?;
+        let saved = Arc::new(saved);
+        let (mut graph, schemas) = studio.read_graph(&saved).await?;
         let roles = graph.roles(&schemas);
         for (argument, sockets, text) in [
             ("prompt", &roles.positive, input.prompt),
@@ -124,6 +144,15 @@ impl Tool for Generate {
                 .map_or(Ok(()), |text| {
                     graph.set_role(argument, sockets, &roles, &text.into())
                 })?;
+        }
+        for (argument, sockets, pixels) in [
+            ("width", &roles.widths, input.width),
+            ("height", &roles.heights, input.height),
+        ] {
+            // Models fill in an optional argument with an empty value.
+            if let Some(pixels) = pixels.filter(|pixels| *pixels > 0) {
+                graph.set_size(argument, sockets, &roles, &schemas, pixels)?;
+            }
         }
         if roles.seeds.is_empty() && (input.seed.is_some() || input.count > 1) {
             return Err(ErrorCode::InvalidArguments
@@ -181,8 +210,10 @@ impl Tool for Generate {
             .iter()
             .fold(plan, |plan, upload| plan.reads(&upload.path));
         Ok(plan.map(|()| Order {
+            name,
+            saved,
+            seeds: graph.seeds(&roles.seeds, &schemas),
             graph,
-            seeds: roles.seeds,
             count: input.count,
             uploads,
         }))
@@ -192,6 +223,8 @@ impl Tool for Generate {
         &self,
         call: &Call,
         Order {
+            name,
+            saved,
             mut graph,
             seeds,
             count,
@@ -211,27 +244,26 @@ impl Tool for Generate {
                 .iter()
                 .for_each(|socket| graph.set(socket, name.as_str().into()));
         }
-        let (news, mut jobs, mut note) = (studio.comfyui.news(call.id()).await, Vec::new(), None);
-        for run in 0..count {
-            let mut graph = graph.clone();
-            // Hosted models and JavaScript clients take no more than 31 bits safely.
-            let used = graph.set_seeds(
-                &seeds,
-                run,
-                (u32::from_le_bytes(random_bytes()) >> 1).into(),
-            );
-            match studio.submit(call, &super::prompt_of(&graph), used).await {
+        let mut earlier = 0;
+        if seeds.iter().any(Seed::counts) {
+            let counting: Vec<_> = seeds.iter().filter(|seed| seed.counts()).collect();
+            let key = json::hash(&(name, counting)).to_hex();
+            earlier = studio.jobs.count_runs(&key, count).await?;
+        }
+        let news = studio.comfyui.news(call.id()).await;
+        let mut jobs = Vec::new();
+        let mut note = None;
+        for variation in 0..count {
+            let used = set_seeds(&mut graph, &seeds, RunNumber { earlier, variation });
+            let submission = super::submission_of(&graph, &saved);
+            match studio.submit(call, submission, used).await {
                 Ok((_, job)) => jobs.push(job),
                 Err(error) if jobs.is_empty() => return Err(error),
                 Err(error) => {
-                    note = Some(format!(
-                        "Only {run} of {count} were queued. {}",
-                        error.detail
-                    ))
+                    let cause = error.detail;
+                    note = Some(format!("Only {variation} of {count} were queued. {cause}"));
+                    break;
                 }
-            }
-            if note.is_some() {
-                break;
             }
         }
         studio.wait(call, &mut jobs, news).await;

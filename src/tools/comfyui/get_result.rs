@@ -40,7 +40,8 @@ impl Tool for GetResult {
 
     async fn run(&self, call: &Call, mut jobs: Vec<Job>) -> Result<Report> {
         self.0.update(&mut jobs).await?;
-        self.0.wait(call, &mut jobs, None).await;
+        let news = self.0.news_of(&jobs).await;
+        self.0.wait(call, &mut jobs, news).await;
         Ok(self.0.report(call, jobs, Wanted::Files, None).await)
     }
 }

@@ -21,7 +21,7 @@ use crate::contract::{
     AnyTool, Approval, ErrorCode, Permission, Plan, Result, ToolSpec, blocking, json,
 };
 use crate::store::ComfyJobs;
-use crate::upstream::comfyui::ComfyUi;
+use crate::upstream::comfyui::{ComfyUi, Submission};
 
 /// What these tools work with.
 struct Studio {
@@ -71,8 +71,9 @@ fn comfyui_tool(name: &str, description: &str) -> ToolSpec {
 }
 
 impl Studio {
-    async fn read_graph(&self, workflow: Value) -> Result<(Graph, Schemas)> {
-        let schemas = Schemas(self.comfyui.schemas(graph::classes_in(&workflow)?).await?);
+    async fn read_graph(&self, workflow: &Arc<Value>) -> Result<(Graph, Schemas)> {
+        let schemas = Schemas(self.comfyui.schemas(graph::classes_in(workflow)?).await?);
+        let workflow = Arc::clone(workflow);
         blocking(move || Ok((Graph::read(&workflow, &schemas)?, schemas))).await
     }
 
@@ -96,12 +97,14 @@ impl Studio {
     }
 }
 
-/// The prompt for a run that starts now.
-fn prompt_of(graph: &Graph) -> Value {
+/// For a run that starts now. `saved` is the file that the graph was read from.
+fn submission_of(graph: &Graph, saved: &Value) -> Submission {
     let now = jiff::Timestamp::now()
         .to_zoned_datetime(jiff::tz::TimeZone::system())
         .datetime();
-    graph.to_prompt(now, &mut |count| {
-        usize::from_le_bytes(crate::contract::random_bytes()) % count
-    })
+    let mut pick = |count| usize::from_le_bytes(crate::contract::random_bytes()) % count;
+    Submission {
+        prompt: graph.to_prompt(now, &mut pick),
+        workflow: graph::is_editor_format(saved).then(|| graph.as_saved(saved)),
+    }
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Studio, graph};
 use crate::contract::{Approval, Call, ErrorCode, Plan, Result, Tool, ToolSpec};
-use crate::upstream::comfyui::Submitted;
+use crate::upstream::comfyui::{Submission, Submitted};
 
 pub(super) struct QueuePrompt(pub Arc<Studio>);
 
@@ -21,7 +21,7 @@ pub(super) struct Input {
 impl Tool for QueuePrompt {
     type Input = Input;
     type Output = Submitted;
-    type Prepared = Value;
+    type Prepared = Submission;
 
     fn spec(&self) -> ToolSpec {
         super::comfyui_tool("comfyui_queue_prompt", "Queue a graph of your own in ComfyUI, without waiting. comfyui_get_result fetches what it makes.")
@@ -31,24 +31,28 @@ impl Tool for QueuePrompt {
             .security("A graph runs outside the sandbox, with all that ComfyUI's nodes can do. The preview lists its node classes.")
     }
 
-    async fn plan(&self, _: &Call, Input { prompt }: Input) -> Result<Plan<Value>> {
+    async fn plan(&self, _: &Call, Input { prompt }: Input) -> Result<Plan<Submission>> {
         if !graph::is_editor_format(&prompt) {
             let nodes = Value::Object(graph::api_nodes(&prompt)?.clone());
             return Ok(self
                 .0
                 .plan_to_run("a ComfyUI graph", graph::classes_in(&nodes)?, &nodes)
                 .open_ended()
-                .map(|()| nodes));
+                .map(|()| Submission {
+                    prompt: nodes,
+                    workflow: None,
+                }));
         }
-        let (graph, _) = self.0.read_graph(prompt).await?;
+        let saved = Arc::new(prompt);
+        let (graph, _) = self.0.read_graph(&saved).await?;
         Ok(self
             .0
             .plan_to_run("a ComfyUI graph", graph.classes(), &graph)
             .open_ended()
-            .map(|()| super::prompt_of(&graph)))
+            .map(|()| super::submission_of(&graph, &saved)))
     }
 
-    async fn run(&self, call: &Call, prompt: Value) -> Result<Submitted> {
-        Ok(self.0.submit(call, &prompt, Vec::new()).await?.0)
+    async fn run(&self, call: &Call, submission: Submission) -> Result<Submitted> {
+        Ok(self.0.submit(call, submission, Vec::new()).await?.0)
     }
 }

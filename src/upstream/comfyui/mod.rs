@@ -10,12 +10,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub(crate) use history::{Ending, Output};
-pub(crate) use news::News;
+pub(crate) use news::{Event, News, Progress};
 pub(crate) use rejection::{NodeErrors, describe};
 use reqwest::header::HeaderValue;
 use reqwest::multipart::{Form, Part};
 use reqwest::{Method, StatusCode};
 use schemars::JsonSchema;
+use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -29,6 +30,14 @@ const TRANSFER_TIME: Duration = Duration::from_secs(600);
 pub(crate) struct ComfyUi {
     pub service: Service,
     workflows_dir: Option<PathBuf>,
+    /// For the nodes of hosted models.
+    api_key: Option<SecretString>,
+}
+
+pub(crate) struct Submission {
+    pub prompt: Value,
+    /// In the editor's format. ComfyUI puts it into each result, and some custom nodes need it.
+    pub workflow: Option<Value>,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -55,15 +64,24 @@ pub(crate) struct Submitted {
 }
 
 impl ComfyUi {
-    pub(crate) fn new(settings: &ComfyuiSettings, authorization: Option<HeaderValue>) -> Self {
+    pub(crate) fn new(
+        settings: &ComfyuiSettings,
+        authorization: Option<HeaderValue>,
+        api_key: Option<SecretString>,
+    ) -> Self {
+        let mut service = Service::new(
+            "ComfyUI",
+            "comfyui.url",
+            settings.url.as_ref(),
+            authorization,
+        );
+        if let Some(user) = &settings.user {
+            service.headers.insert("comfy-user", user.0.clone());
+        }
         Self {
-            service: Service::new(
-                "ComfyUI",
-                "comfyui.url",
-                settings.url.as_ref(),
-                authorization,
-            ),
+            service,
             workflows_dir: settings.workflows_dir.clone(),
+            api_key,
         }
     }
 
@@ -166,15 +184,17 @@ impl ComfyUi {
         Ok(Queue { running, pending })
     }
 
-    pub(crate) async fn submit(&self, graph: &Value, call: CallId) -> Result<Submitted> {
-        let response = self
-            .service
-            .send(
-                self.service
-                    .request(Method::POST, &["prompt"])?
-                    .json(&json!({"prompt": graph, "client_id": call})),
-            )
-            .await?;
+    pub(crate) async fn submit(&self, submission: Submission, call: CallId) -> Result<Submitted> {
+        let mut body = json!({"client_id": call, "extra_data": {}});
+        body["prompt"] = submission.prompt;
+        if let Some(workflow) = submission.workflow {
+            body["extra_data"]["extra_pnginfo"]["workflow"] = workflow;
+        }
+        if let Some(key) = &self.api_key {
+            body["extra_data"]["api_key_comfy_org"] = key.expose_secret().into();
+        }
+        let request = self.service.request(Method::POST, &["prompt"])?;
+        let response = self.service.send(request.json(&body)).await?;
         match response.status() {
             StatusCode::OK => {
                 let mut submitted: Submitted = self.service.parse(response).await?;

@@ -1,10 +1,13 @@
 //! ComfyUI's websocket. It is reached by an upgrade of an ordinary request, and so with the same TLS and credentials.
 
+use std::fmt;
 use std::time::Duration;
 
 use futures_util::stream::{BoxStream, StreamExt};
 use reqwest::{Method, StatusCode};
-use serde_json::Value;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Number, Value};
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::handshake::client::generate_key;
 use tokio_tungstenite::tungstenite::protocol::Role;
@@ -12,11 +15,54 @@ use tokio_tungstenite::tungstenite::protocol::Role;
 use super::ComfyUi;
 use crate::contract::CallId;
 
-/// Words on how a job is going, or `None` when one has ended.
-pub(crate) type News = BoxStream<'static, Option<String>>;
+pub(crate) type News = BoxStream<'static, Event>;
+
+pub(crate) enum Event {
+    /// With the job's id, if the server names it.
+    Progress(Option<String>, Progress),
+    JobEnded,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Progress {
+    /// The id of the node that runs.
+    node: String,
+    /// How many of `steps` it has done, if it counts any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    step: Option<Number>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    steps: Option<Number>,
+}
+
+impl fmt::Display for Progress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.step, &self.steps) {
+            (Some(step), Some(steps)) => write!(f, "Node {}: step {step} of {steps}", self.node),
+            _ => write!(f, "Running node {}", self.node),
+        }
+    }
+}
+
+impl Event {
+    fn of(message: &Value) -> Option<Self> {
+        let data = &message["data"];
+        let node = match (message["type"].as_str()?, data["node"].as_str()) {
+            ("executing", None) => return Some(Self::JobEnded),
+            ("executing" | "progress", node) => node.unwrap_or("?"),
+            _ => return None,
+        };
+        let progress = Progress {
+            node: node.to_owned(),
+            step: data["value"].as_number().cloned(),
+            steps: data["max"].as_number().cloned(),
+        };
+        let prompt_id = data["prompt_id"].as_str().map(str::to_owned);
+        Some(Self::Progress(prompt_id, progress))
+    }
+}
 
 impl ComfyUi {
-    /// Of the jobs that this call submits. `None` where a proxy passes no websocket.
+    /// Of the jobs that this call submits, or has submitted. `None` where a proxy passes no websocket.
     pub(crate) async fn news(&self, call: CallId) -> Option<News> {
         let request = self
             .service
@@ -43,20 +89,8 @@ impl ComfyUi {
             .await
             .take_while(|frame| std::future::ready(frame.is_ok()));
         let news = frames.filter_map(async |frame| {
-            let event: Value =
-                serde_json::from_str(frame.ok().filter(|frame| frame.is_text())?.to_text().ok()?)
-                    .ok()?;
-            let data = &event["data"];
-            match (event["type"].as_str()?, data["node"].as_str()) {
-                ("executing", node) => Some(node.map(|node| format!("Running node {node}"))),
-                ("progress", node) => Some(Some(format!(
-                    "Node {}: step {} of {}",
-                    node.unwrap_or("?"),
-                    data["value"],
-                    data["max"]
-                ))),
-                _ => None,
-            }
+            let frame = frame.ok().filter(|frame| frame.is_text())?;
+            Event::of(&serde_json::from_str(frame.to_text().ok()?).ok()?)
         });
         Some(news.boxed())
     }

@@ -141,8 +141,13 @@ impl From<Rejection> for ToolError {
             none if none.is_empty() => format!("{}.", error.message.trim_end_matches('.')),
             causes => causes.join(" "),
         };
-        ErrorCode::InvalidArguments.with(format!(
-            "ComfyUI refused the graph. {causes} Correct that and send it again."
-        ))
+        let mut problems = node_errors.values().flat_map(|node| &node.errors);
+        let advice = if problems.any(|problem| problem.r#type == "value_not_in_list") {
+            "Correct that and send it again. If the value is right, the user must install that file, \
+             or update ComfyUI for that choice."
+        } else {
+            "Correct that and send it again."
+        };
+        ErrorCode::InvalidArguments.with(format!("ComfyUI refused the graph. {causes} {advice}"))
     }
 }

@@ -1,6 +1,8 @@
 mod bridged;
 mod comfyui;
 mod comfyui_editor;
+mod comfyui_generate;
+mod comfyui_templates;
 pub mod commands;
 mod everyday;
 mod git;

@@ -8,12 +8,13 @@ use futures_util::StreamExt;
 pub(super) use report::{Report, Wanted};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::Studio;
 use super::graph::Socket;
-use crate::contract::{Call, ErrorCode, Result, text};
-use crate::upstream::comfyui::{Ending, News, Output, Submitted, describe};
+use crate::contract::{Call, CallId, ErrorCode, Result, text};
+use crate::upstream::comfyui::{
+    Ending, Event, News, Output, Progress, Submission, Submitted, describe,
+};
 
 const POLL: Duration = Duration::from_millis(500);
 /// How long ComfyUI may be unreachable before a wait ends, and how long a job may take to heed an interrupt.
@@ -45,6 +46,9 @@ pub(super) struct Job {
     prompt_id: String,
     /// `pending`, `running`, `completed`, `failed`, `cancelled`, `lost`, or `unknown` while ComfyUI is unreachable.
     status: Status,
+    /// How far it has come, while it runs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    progress: Option<Progress>,
     /// The seed that was used.
     seed: Option<u64>,
     /// Each seed by its input, where they differ.
@@ -65,6 +69,16 @@ pub(super) struct Job {
     /// What it made and is not saved yet.
     #[serde(skip)]
     unsaved: Vec<Output>,
+    /// The call that queued it. ComfyUI tells of its progress only under that name.
+    #[serde(skip)]
+    client_id: Option<CallId>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored<J> {
+    #[serde(flatten)]
+    job: J,
+    client_id: Option<CallId>,
 }
 
 impl Job {
@@ -76,14 +90,22 @@ impl Job {
     }
 }
 
+/// Older servers do not say whose progress it is, but only one job runs at a time.
+fn note_progress(jobs: &mut [Job], prompt_id: Option<&str>, progress: Progress) {
+    let is_meant = |job: &&mut Job| prompt_id.is_none_or(|id| id == job.prompt_id);
+    if let Some(job) = jobs.iter_mut().filter(is_meant).find(|job| !job.is_over()) {
+        job.progress = Some(progress);
+    }
+}
+
 impl Studio {
     pub(super) async fn submit(
         &self,
         call: &Call,
-        prompt: &Value,
+        submission: Submission,
         seeds: Vec<(Socket, u64)>,
     ) -> Result<(Submitted, Job)> {
-        let submitted = self.comfyui.submit(prompt, call.id()).await?;
+        let submitted = self.comfyui.submit(submission, call.id()).await?;
         let seed = seeds.first().map(|(_, seed)| *seed);
         let differ = seeds.iter().any(|(_, other)| Some(*other) != seed);
         let job = Job {
@@ -97,12 +119,29 @@ impl Studio {
             warnings: describe(&submitted.node_errors)
                 .map(|fault| format!("An output was dropped. {fault}"))
                 .collect(),
+            client_id: Some(call.id()),
             ..Job::default()
         };
-        self.jobs
-            .save(&call.context.token, &job.prompt_id, &job)
-            .await?;
+        self.keep(call, &job).await?;
         Ok((submitted, job))
+    }
+
+    async fn keep(&self, call: &Call, job: &Job) -> Result<()> {
+        let stored = Stored {
+            job,
+            client_id: job.client_id,
+        };
+        Ok(self
+            .jobs
+            .save(&call.context.token, &job.prompt_id, &stored)
+            .await?)
+    }
+
+    /// Of the job that runs, or else of the next one.
+    pub(super) async fn news_of(&self, jobs: &[Job]) -> Option<News> {
+        let running = jobs.iter().find(|job| job.status == Status::Running);
+        let next = running.or_else(|| jobs.iter().find(|job| !job.is_over()))?;
+        self.comfyui.news(next.client_id?).await
     }
 
     pub(super) async fn jobs_of(
@@ -123,12 +162,9 @@ impl Studio {
                 ))
             };
             if jobs.iter().all(|job| job.prompt_id != id) {
-                jobs.push(
-                    self.jobs
-                        .find(&call.context.token, id)
-                        .await?
-                        .ok_or_else(unknown)?,
-                );
+                let stored = self.jobs.find(&call.context.token, id).await?;
+                let Stored { job, client_id } = stored.ok_or_else(unknown)?;
+                jobs.push(Job { client_id, ..job });
             }
         }
         Ok(jobs)
@@ -152,6 +188,7 @@ impl Studio {
                 (job.status, job.error) = (status, None);
                 continue;
             }
+            job.progress = None;
             let Some(history) = self.comfyui.history(&job.prompt_id).await? else {
                 let cause = "ComfyUI no longer knows this job: it was deleted from the queue, or ComfyUI restarted. Queue it again if it is still wanted.";
                 (job.status, job.error) = (Status::Lost, Some(cause.to_owned()));
@@ -200,8 +237,9 @@ impl Studio {
                     reported = states;
                 }
                 let until_a_job_ends = async {
-                    while let Some(Some(message)) = news.next().await {
-                        call.progress(message);
+                    while let Some(Event::Progress(prompt_id, progress)) = news.next().await {
+                        call.progress(progress.to_string());
+                        note_progress(jobs, prompt_id.as_deref(), progress);
                     }
                 };
                 drop(tokio::time::timeout(POLL, until_a_job_ends).await);

@@ -80,11 +80,7 @@ impl Studio {
             .iter()
             .filter(|job| job.is_over() && job.unsaved.is_empty() && job.status != Status::Lost)
         {
-            if let Err(error) = self
-                .jobs
-                .save(&call.context.token, &job.prompt_id, job)
-                .await
-            {
+            if let Err(error) = self.keep(call, job).await {
                 tracing::warn!(%error, "the end of a ComfyUI job could not be stored");
             }
         }

@@ -1,6 +1,7 @@
 -- How often a workflow has run, for seeds that are set to increment or decrement.
 CREATE TABLE comfyui_runs (
-    -- The hash of the workflow's name and its saved seeds, so that saving another seed starts anew.
     workflow TEXT PRIMARY KEY,
+    -- The hash of its saved seeds. Saving another seed starts the count anew.
+    start TEXT NOT NULL,
     runs INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;

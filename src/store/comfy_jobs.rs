@@ -43,13 +43,14 @@ impl ComfyJobs {
         Ok(job.map(|job| serde_json::from_str(&job)).transpose()?)
     }
 
-    /// Adds to a workflow's runs, and gives how many there were before.
-    pub(crate) async fn count_runs(&self, workflow: &str, runs: u64) -> Result<u64> {
+    /// Adds to a workflow's runs since `start`, and gives how many there were before.
+    pub(crate) async fn count_runs(&self, workflow: &str, start: &str, runs: u64) -> Result<u64> {
         let count = sqlx::query_scalar(
-            "INSERT INTO comfyui_runs VALUES (?1, ?2) ON CONFLICT DO UPDATE SET runs = runs + ?2
-             RETURNING runs - ?2",
+            "INSERT INTO comfyui_runs VALUES (?1, ?2, ?3)
+             ON CONFLICT DO UPDATE SET runs = iif(start = ?2, runs, 0) + ?3, start = ?2
+             RETURNING runs - ?3",
         );
-        let count = count.bind(workflow).bind(runs.cast_signed());
+        let count = count.bind(workflow).bind(start).bind(runs.cast_signed());
         // All rows are fetched, since SQLite commits only at the statement's end.
         let earlier: Vec<u64> = count.fetch_all(&self.0).await?;
         Ok(earlier.into_iter().sum())

@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::Studio;
 use super::graph::Settable;
+use super::{Loaded, Studio};
 use crate::contract::{Call, ErrorCode, Plan, Result, Tool, ToolSpec, blocking};
 
 pub(super) struct DescribeWorkflow(pub Arc<Studio>);
@@ -47,10 +47,14 @@ impl Tool for DescribeWorkflow {
 
     async fn run(&self, _: &Call, name: String) -> Result<Output> {
         let (workflow, saved) = self.0.comfyui.workflow(&name).await?;
-        let (graph, schemas) = self.0.read_graph(&saved.into()).await?;
+        let Loaded {
+            graph,
+            schemas,
+            roles,
+        } = self.0.read_graph(&saved.into()).await?;
         Ok(Output {
             workflow,
-            inputs: blocking(move || graph.settable(&schemas, &graph.roles(&schemas))).await,
+            inputs: blocking(move || graph.settable(&schemas, &roles)).await,
         })
     }
 }

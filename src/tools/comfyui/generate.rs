@@ -7,9 +7,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Studio;
 use super::graph::{Graph, RunNumber, Seed, Socket};
 use super::jobs::{Report, Wanted};
+use super::{Loaded, Studio};
 use crate::contract::{
     Approval, Call, ErrorCode, Permission, Plan, Result, Tool, ToolSpec, WorkspacePath, blocking,
     json, random_bytes,
@@ -28,9 +28,9 @@ pub(super) struct Input {
     negative_prompt: Option<String>,
     /// Repeats an earlier result. Without it, the seed moves as the workflow says.
     seed: Option<u64>,
-    /// Of the result, in pixels. Without it, the workflow's own.
+    /// In pixels, before any upscaling. Without it, the workflow's own.
     width: Option<u32>,
-    /// Of the result, in pixels. Without it, the workflow's own.
+    /// In pixels, before any upscaling. Without it, the workflow's own.
     height: Option<u32>,
     /// How many variations to make, each with another seed.
     #[serde(default = "one")]
@@ -63,6 +63,7 @@ pub(super) struct Order {
     seeds: Vec<Seed>,
     count: u64,
     uploads: Vec<Upload>,
+    note: Option<String>,
 }
 
 struct Upload {
@@ -134,8 +135,11 @@ impl Tool for Generate {
         let studio = &self.0;
         let (name, saved) = studio.comfyui.workflow(&input.workflow).await?;
         let saved = Arc::new(saved);
-        let (mut graph, schemas) = studio.read_graph(&saved).await?;
-        let roles = graph.roles(&schemas);
+        let Loaded {
+            mut graph,
+            schemas,
+            roles,
+        } = studio.read_graph(&saved).await?;
         for (argument, sockets, text) in [
             ("prompt", &roles.positive, input.prompt),
             ("negative_prompt", &roles.negative, input.negative_prompt),
@@ -145,6 +149,7 @@ impl Tool for Generate {
                     graph.set_role(argument, sockets, &roles, &text.into())
                 })?;
         }
+        let mut note = None;
         for (argument, sockets, pixels) in [
             ("width", &roles.widths, input.width),
             ("height", &roles.heights, input.height),
@@ -152,6 +157,9 @@ impl Tool for Generate {
             // Models fill in an optional argument with an empty value.
             if let Some(pixels) = pixels.filter(|pixels| *pixels > 0) {
                 graph.set_size(argument, sockets, &roles, &schemas, pixels)?;
+                note = roles.later_scalers.first().map(|node| {
+                    format!("Node {node} then scales the picture to a size of its own, which inputs can set.")
+                });
             }
         }
         if roles.seeds.is_empty() && (input.seed.is_some() || input.count > 1) {
@@ -216,6 +224,7 @@ impl Tool for Generate {
             graph,
             count: input.count,
             uploads,
+            note,
         }))
     }
 
@@ -229,6 +238,7 @@ impl Tool for Generate {
             seeds,
             count,
             uploads,
+            mut note,
         }: Order,
     ) -> Result<Report> {
         let studio = &self.0;
@@ -247,12 +257,11 @@ impl Tool for Generate {
         let mut earlier = 0;
         if seeds.iter().any(Seed::counts) {
             let counting: Vec<_> = seeds.iter().filter(|seed| seed.counts()).collect();
-            let key = json::hash(&(name, counting)).to_hex();
-            earlier = studio.jobs.count_runs(&key, count).await?;
+            let start = json::hash(&counting).to_hex();
+            earlier = studio.jobs.count_runs(&name, &start, count).await?;
         }
         let news = studio.comfyui.news(call.id()).await;
         let mut jobs = Vec::new();
-        let mut note = None;
         for variation in 0..count {
             let used = set_seeds(&mut graph, &seeds, RunNumber { earlier, variation });
             let submission = super::submission_of(&graph, &saved);

@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use self::graph::{Graph, Schemas};
+use self::graph::{Graph, Roles, Schemas};
 use super::{Equipment, Workspace};
 use crate::contract::{
     AnyTool, Approval, ErrorCode, Permission, Plan, Result, ToolSpec, blocking, json,
@@ -30,6 +30,13 @@ struct Studio {
     jobs: ComfyJobs,
     /// From the top of the caller's workspace.
     output_dir: String,
+}
+
+/// A workflow, as this ComfyUI understands it.
+struct Loaded {
+    graph: Graph,
+    schemas: Schemas,
+    roles: Roles,
 }
 
 pub(super) fn tools(equipment: &Equipment<'_>) -> impl Iterator<Item = AnyTool> {
@@ -71,10 +78,19 @@ fn comfyui_tool(name: &str, description: &str) -> ToolSpec {
 }
 
 impl Studio {
-    async fn read_graph(&self, workflow: &Arc<Value>) -> Result<(Graph, Schemas)> {
+    async fn read_graph(&self, workflow: &Arc<Value>) -> Result<Loaded> {
         let schemas = Schemas(self.comfyui.schemas(graph::classes_in(workflow)?).await?);
         let workflow = Arc::clone(workflow);
-        blocking(move || Ok((Graph::read(&workflow, &schemas)?, schemas))).await
+        blocking(move || {
+            let graph = Graph::read(&workflow, &schemas)?;
+            let roles = graph.roles(&schemas);
+            Ok(Loaded {
+                graph,
+                schemas,
+                roles,
+            })
+        })
+        .await
     }
 
     /// An approval of this plan holds for this very graph.
@@ -105,6 +121,8 @@ fn submission_of(graph: &Graph, saved: &Value) -> Submission {
     let mut pick = |count| usize::from_le_bytes(crate::contract::random_bytes()) % count;
     Submission {
         prompt: graph.to_prompt(now, &mut pick),
-        workflow: graph::is_editor_format(saved).then(|| graph.as_saved(saved)),
+        workflow: graph::is_editor_format(saved)
+            .then(|| graph.as_saved(saved))
+            .flatten(),
     }
 }

@@ -44,7 +44,7 @@ impl Tool for QueuePrompt {
                 }));
         }
         let saved = Arc::new(prompt);
-        let (graph, _) = self.0.read_graph(&saved).await?;
+        let graph = self.0.read_graph(&saved).await?.graph;
         Ok(self
             .0
             .plan_to_run("a ComfyUI graph", graph.classes(), &graph)

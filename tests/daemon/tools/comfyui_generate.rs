@@ -54,6 +54,8 @@ fn a_counting_seed_goes_on_across_calls_and_restarts_until_another_is_saved() {
     assert_eq!(seeds_of(&agent, twice("down")), [0, 0]);
     comfy.save("up.json", &with_seed(100, "increment".into()));
     assert_eq!(seeds_of(&agent, twice("up")), [100, 101]);
+    comfy.save("up.json", &with_seed(5, "increment".into()));
+    assert_eq!(seeds_of(&agent, twice("up")), [5, 6]);
 }
 
 fn with_sized_classes() -> (FakeComfy, Booth, Client) {
@@ -96,6 +98,38 @@ fn a_size_goes_to_the_canvas_and_its_schedule_and_leaves_other_pictures_alone() 
     assert_eq!(prompt["1"]["inputs"], asked);
     assert_eq!(prompt["2"]["inputs"], asked);
     assert_eq!(prompt["3"]["inputs"], json!({"width": 64, "height": 64}));
+    // The saved file would open with the link that has given way.
+    assert_eq!(comfy.state().extra_data, json!({}));
+}
+
+#[test]
+fn a_reply_says_so_if_a_later_node_has_a_size_of_its_own() {
+    let (comfy, _booth, agent) = with_sized_classes();
+    let graph = editor_graph(&[
+        (1, "Canvas", json!([512, 512]), &[]),
+        (2, "Scale", json!([64, 64]), &[("image", 1)]),
+        (3, "End", json!([]), &[("a", 2)]),
+    ]);
+    comfy.save("a.json", &graph);
+    let output = agent.run("comfyui_generate", json!({"workflow": "a", "width": 800}));
+    assert_has(&output["note"], "Node 2 then scales");
+}
+
+#[test]
+fn a_seed_that_is_worked_out_from_a_text_leaves_that_text_alone() {
+    let comfy = FakeComfy::start();
+    comfy.declare("Words", json!({"value": ["STRING", {}]}), Some("STRING"));
+    comfy.declare("Length", json!({"text": ["STRING", {}]}), Some("INT"));
+    let graph = editor_graph(&[
+        (1, "Words", json!(["a cat"]), &[]),
+        (2, "Length", json!([""]), &[("text", 1)]),
+        (3, "Sampler", json!([1, "fixed"]), &[("seed", 2)]),
+        (9, "SaveImage", json!(["x"]), &[("images", 3)]),
+    ]);
+    comfy.save("a.json", &graph);
+    let (_booth, agent) = Booth::trusting(&comfy.settings());
+    let answer = agent.call("comfyui_generate", json!({"workflow": "a", "seed": 7}));
+    assert_has(answer.refused(422, "invalid_arguments"), "has no seed");
 }
 
 #[test]
@@ -194,6 +228,7 @@ fn a_job_that_still_runs_tells_how_far_it_is_in_each_reply() {
 fn comfyui_gets_the_user_the_key_and_the_workflow_as_it_was_run() {
     let comfy = FakeComfy::start();
     let mut saved = portrait("fixed", "fox");
+    saved["nodes"][1]["widgets_values_named"] = json!({"text": "a cat"});
     comfy.save("a.json", &saved);
     let settings = comfy.settings() + "comfyui.user = 'ann_1'\ncomfyui.api_key_env = 'KEY'";
     let booth = Setup::new(&settings)
@@ -202,6 +237,7 @@ fn comfyui_gets_the_user_the_key_and_the_workflow_as_it_was_run() {
     let arguments = json!({"workflow": "a", "prompt": "a fox", "seed": 7});
     booth.trusted().run("comfyui_generate", arguments);
     saved["nodes"][1]["widgets_values"][0] = "a fox".into();
+    saved["nodes"][1]["widgets_values_named"]["text"] = "a fox".into();
     saved["nodes"][2]["widgets_values"][0] = 7.into();
     assert_eq!(
         comfy.state().extra_data,

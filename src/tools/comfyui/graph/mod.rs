@@ -46,8 +46,8 @@ struct Input {
     control: seeds::Control,
     /// A subgraph shows it on its outside, so it is meant to be set.
     is_promoted: bool,
-    /// Where the editor's file has the value, as a JSON pointer.
-    saved_at: Option<String>,
+    /// Where the editor's file has the value, as JSON pointers.
+    saved_at: Vec<String>,
     /// The value is no longer the saved one.
     is_set: bool,
 }
@@ -217,16 +217,21 @@ impl Graph {
         prompt.into()
     }
 
-    /// The editor's file with the values of this run, so that a result opens as it was made.
-    pub(super) fn as_saved(&self, workflow: &Value) -> Value {
+    /// The editor's file with the values of this run, so that a result opens as it was made. `None` if one of
+    /// them has no place there, as when it replaces a link. The editor then opens the result's prompt.
+    pub(super) fn as_saved(&self, workflow: &Value) -> Option<Value> {
         let mut saved = workflow.clone();
         let inputs = self.0.values().flat_map(|node| node.inputs.values());
         for input in inputs.filter(|input| input.is_set) {
-            if let Some(place) = input.saved_at.as_ref().and_then(|at| saved.pointer_mut(at)) {
-                *place = input.value.get("__value__").unwrap_or(&input.value).clone();
+            if input.saved_at.is_empty() {
+                return None;
+            }
+            let value = input.value.get("__value__").unwrap_or(&input.value);
+            for pointer in &input.saved_at {
+                *saved.pointer_mut(pointer)? = value.clone();
             }
         }
-        saved
+        Some(saved)
     }
 
     fn value_named(&self, name: &str, input: &str) -> Option<&Value> {

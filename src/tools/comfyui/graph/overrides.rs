@@ -127,7 +127,7 @@ impl Graph {
             let input = node.inputs.entry(socket.input.clone()).or_default();
             *input = Input {
                 value,
-                saved_at: input.saved_at.take(),
+                saved_at: std::mem::take(&mut input.saved_at),
                 is_set: true,
                 ..Input::default()
             };

@@ -65,7 +65,7 @@ fn without_fillers<'a>(saved: &'a [Value], declared: &[Declared<'_>]) -> Vec<&'a
 
 /// Hands out a node's saved values, widget by widget.
 struct SavedValues<'a> {
-    /// Newer files have these too, and the editor then reads no positions.
+    /// Newer files have these too, and they then count in place of the positions.
     named: Option<&'a Map<String, Value>>,
     positional: std::vec::IntoIter<&'a Value>,
 }

@@ -10,6 +10,9 @@ use serde::Serialize;
 
 use super::{Graph, Input, Node, Schemas};
 
+/// How far back a number is followed to its origin. Real workflows need a handful.
+const MAX_HOPS: usize = 32;
+
 /// One input of one node.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 pub(crate) struct Socket {
@@ -30,6 +33,8 @@ pub(crate) struct Roles {
     pub seeds: BTreeSet<Socket>,
     pub widths: BTreeSet<Socket>,
     pub heights: BTreeSet<Socket>,
+    /// Nodes that give the picture a size of their own, after it was made.
+    pub later_scalers: Vec<String>,
     pub images: BTreeSet<Socket>,
     /// Inputs that take the name of an uploaded picture, video or sound.
     pub uploads: BTreeSet<Socket>,
@@ -69,7 +74,7 @@ impl Graph {
                     roles.uploads.insert(here.clone());
                 }
                 if input.is_seed() && !adds_no_noise {
-                    roles.seeds.extend(self.origin_of_seed(here));
+                    roles.seeds.extend(self.origin_of_seed(here, schemas));
                 } else if input.is_file_choice() && input.is("image_upload") && !is_linked {
                     roles.images.insert(here);
                 }
@@ -95,13 +100,17 @@ impl Graph {
         used
     }
 
-    fn origin_of_seed(&self, mut place: Socket) -> Option<Socket> {
-        while let Some((from, source)) = self.source_of(&place) {
+    fn origin_of_seed(&self, mut place: Socket, schemas: &Schemas) -> Option<Socket> {
+        for _ in 0..MAX_HOPS {
+            let Some((from, source)) = self.source_of(&place) else {
+                let is_number = self.declared_at(&place, schemas)?.widget_kind() == "INT";
+                return is_number.then_some(place);
+            };
             let mut names = ["value", "seed", "noise_seed"].into_iter();
             let name = names.find(|name| source.inputs.contains_key(*name));
             place = socket(from, name.or_else(|| source.only_linked_input())?);
         }
-        Some(place)
+        None
     }
 }
 

@@ -8,6 +8,8 @@ use super::super::schemas::{Declared, items};
 use super::{Graph, Roles, Schemas, Socket, socket};
 
 const CONDITIONING: &str = "CONDITIONING";
+/// Each prompt's pieces are sorted out by a walk of its own, and prompts can share most of a graph.
+const MAX_PROMPTS_APART: usize = 32;
 /// In a node's title, these mark a text that the workflow's author meant to stay.
 const FIXED_TEXT_WORDS: [&str; 3] = ["system", "template", "trigger"];
 
@@ -95,6 +97,10 @@ impl Graph {
         schemas: &Schemas,
     ) -> BTreeSet<Socket> {
         let starts = self.texts_behind(ends.cloned().collect(), Reach::FirstText, schemas);
+        let starts = Vec::from_iter(starts);
+        if starts.len() > MAX_PROMPTS_APART {
+            return self.texts_behind(starts, Reach::AllPieces, schemas);
+        }
         let mut prompts = BTreeSet::new();
         for start in starts {
             let mut pieces = self.texts_behind(vec![start], Reach::AllPieces, schemas);

@@ -1,11 +1,11 @@
 //! Finding the inputs that set the size of a graph's result.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde_json::Value;
 
 use super::super::schemas::{Declared, items};
-use super::{Graph, Roles, Schemas, Socket, socket};
+use super::{Graph, Input, MAX_HOPS, Roles, Schemas, Socket, socket};
 
 /// A node that takes a width and a height.
 struct SizedNode {
@@ -64,14 +64,18 @@ impl Graph {
             return;
         };
         let leaders = all.iter().filter(|node| node.part == leading);
-        let leading_sizes: Vec<_> = leaders.map(|node| self.size_of(node)).collect();
+        let leading_sizes: HashSet<_> = leaders.clone().map(|node| self.size_of(node)).collect();
+        let later = self.fed_by(leaders.map(|node| node.width.node.as_str()).collect());
         for node in &all {
             let is_alike = leading_sizes.contains(&self.size_of(node));
             if !is_alike && node.part != Part::Tuning {
+                if node.part == Part::Scaler && later.contains(node.width.node.as_str()) {
+                    roles.later_scalers.push(node.width.node.clone());
+                }
                 continue;
             }
-            let mut width = self.origin_of_size(node, |it| &it.width, schemas);
-            let mut height = self.origin_of_size(node, |it| &it.height, schemas);
+            let mut width = self.origin_of_size(&node.width, schemas);
+            let mut height = self.origin_of_size(&node.height, schemas);
             // A square's two sides come from one number.
             if width == height {
                 width = node.width.clone();
@@ -83,6 +87,23 @@ impl Graph {
             roles.widths.insert(width);
             roles.heights.insert(height);
         }
+    }
+
+    /// The nodes that these lead to, however far.
+    fn fed_by<'a>(&'a self, mut ahead: Vec<&'a str>) -> HashSet<&'a str> {
+        let mut takers = HashMap::<_, Vec<_>>::new();
+        for (id, node) in &self.0 {
+            for (from, _) in node.inputs.values().filter_map(Input::link) {
+                takers.entry(from).or_default().push(id.as_str());
+            }
+        }
+        let mut fed = HashSet::new();
+        while let Some(id) = ahead.pop() {
+            let next = takers.remove(id).unwrap_or_default();
+            fed.extend(&next);
+            ahead.extend(next);
+        }
+        fed
     }
 
     fn size_of(&self, node: &SizedNode) -> [Option<&Value>; 2] {
@@ -106,20 +127,26 @@ impl Graph {
 
     /// The furthest number that the side is worked out from, since a canvas can be a fraction of the
     /// result. With none, the input itself, whose link then gives way.
-    fn origin_of_size(
-        &self,
-        node: &SizedNode,
-        side: fn(&SizedNode) -> &Socket,
-        schemas: &Schemas,
-    ) -> Socket {
-        let mut origin = side(node).clone();
-        let mut place = origin.clone();
-        while let Some((from, source)) = self.source_of(&place) {
+    fn origin_of_size(&self, side: &Socket, schemas: &Schemas) -> Socket {
+        let mut origin = side.clone();
+        let mut place = side.clone();
+        let mut is_width = side.input.ends_with("width");
+        for _ in 0..MAX_HOPS {
+            let link = self.input(&place).and_then(Input::link);
+            let Some(((from, source), (_, slot))) = self.source_of(&place).zip(link) else {
+                break;
+            };
+            // A picture's height can be wired to a width.
+            match schemas.class(&source.class)["output_name"][slot].as_str() {
+                Some("width") => is_width = true,
+                Some("height") => is_width = false,
+                _ => {}
+            }
             if source.inputs.len() == 1 && source.inputs.contains_key("value") {
                 origin = socket(from, "value");
                 place = origin.clone();
             } else if let Some(sized) = self.sized(from, schemas) {
-                origin = side(&sized).clone();
+                origin = if is_width { sized.width } else { sized.height };
                 place = origin.clone();
             } else if let Some(name) = source.only_linked_input() {
                 place = socket(from, name);

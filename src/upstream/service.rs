@@ -10,11 +10,14 @@ use url::Url;
 
 use super::{client_for, read_up_to, root_cause};
 use crate::config::HttpUrl;
-use crate::contract::{ErrorCode, Result, ToolError, blocking};
+use crate::contract::{ErrorCode, Result, ToolError, blocking, text};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// The node schemas of a ComfyUI with many extensions take some tens of megabytes.
 const MAX_JSON_BYTES: usize = 128 << 20;
+
+/// So many of a credential's first bytes tell it from other words.
+const TELLING_BYTES: usize = 8;
 
 pub(crate) struct Service {
     /// As messages call it.
@@ -61,6 +64,26 @@ impl Service {
 
     pub(crate) fn error(&self, what: impl std::fmt::Display) -> ToolError {
         ErrorCode::UpstreamError.with(format!("{} at {} {what}", self.name, self.host()))
+    }
+
+    /// For a service's own words, which may quote the credential whole or with stars for its middle.
+    pub(super) fn without_credential(&self, words: &str) -> String {
+        let header = self
+            .headers
+            .get(AUTHORIZATION)
+            .and_then(|value| value.to_str().ok());
+        let credential = header.and_then(|header| header.split_whitespace().last());
+        let start = credential.and_then(|credential| credential.get(..TELLING_BYTES));
+        let is_credential =
+            |word: &str| start.is_some_and(|start| word.contains(start) || word.contains("***"));
+        let words = words.split(' ').map(|word| {
+            if is_credential(word) {
+                text::MASK
+            } else {
+                word
+            }
+        });
+        words.collect::<Vec<_>>().join(" ")
     }
 
     /// Each segment is escaped, and goes after the path that the base has.

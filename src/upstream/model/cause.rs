@@ -1,6 +1,6 @@
 //! Finding the cause in a provider's error, wherever that provider puts it.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::contract::plain::items_of;
 
@@ -17,7 +17,14 @@ pub(super) fn error_in(answer: &Value) -> Option<&Value> {
         &answer["choices"][0]["error"],
         &answer["x_groq"]["error"],
     ];
-    places.into_iter().find(|error| !error.is_null())
+    // Some servers fill the field in when all is well.
+    let blanks = [
+        Value::Null,
+        false.into(),
+        "".into(),
+        Value::Object(Map::new()),
+    ];
+    places.into_iter().find(|error| !blanks.contains(error))
 }
 
 pub(super) fn cause_in(error: &Value) -> Option<String> {

@@ -4,9 +4,10 @@
 use serde_json::{Map, Value};
 
 /// Fields whose fragments always add up, even where one repeats the last.
-const TEXTS: [&str; 6] = [
+const TEXTS: [&str; 7] = [
     "reasoning",
     "reasoning_content",
+    "reasoning_text",
     "refusal",
     "summary",
     "text",

@@ -18,6 +18,7 @@ use self::cause::{cause_in, error_in};
 use super::retry::Retries;
 use super::{Service, read_up_to};
 use crate::config::ModelSettings;
+use crate::contract::plain::items_of;
 use crate::contract::{Result, ToolError, text};
 
 /// A stream takes some hundred bytes for each token.
@@ -94,6 +95,10 @@ impl Model {
 
     /// Gives only an answer that finished, or that ran out of tokens.
     async fn complete(&self, body: Value, on_text: impl FnMut(&str)) -> Result<Turn> {
+        // A model may have nothing to add to its tools' results, but it must answer a person.
+        let follows_results = items_of(&body["messages"])
+            .last()
+            .is_some_and(|last| last["role"] == "tool");
         let response = self.send(body).await?;
         let kind = response.headers().get(CONTENT_TYPE);
         let turn = if kind.is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream")) {
@@ -113,10 +118,8 @@ impl Model {
                 "did not finish its answer, and gave the finish_reason {}. Try again.",
                 text::quoted(reason)
             ))),
-            None if turn.finish_reason.is_none()
-                && turn.text.is_empty()
-                && turn.calls.is_empty() =>
-            {
+            None if turn.is_cut() => Ok(turn),
+            None if turn.is_empty() && !(follows_results && turn.finish_reason.is_some()) => {
                 Err(self.service.error("gave an empty answer. Try again."))
             }
             None => Ok(turn),
@@ -125,6 +128,7 @@ impl Model {
 
     fn failed(&self, what: impl std::fmt::Display, error: &Value) -> ToolError {
         let cause = cause_in(error).unwrap_or_else(|| "it gave no cause".to_owned());
+        let cause = self.service.without_credential(&cause);
         self.service.error(format_args!(
             "{what}: {}. The operator can check [model] in the settings.",
             text::shortened(cause.trim_end_matches('.'), MAX_CAUSE_BYTES)

@@ -59,6 +59,10 @@ impl Turn {
         reason.is_some_and(|reason| CUT.contains(&reason))
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.text.trim().is_empty() && self.calls.is_empty()
+    }
+
     /// The `finish_reason` of an answer that neither finished nor ran out of tokens.
     pub(super) fn failure(&self) -> Option<&str> {
         let reason = self.finish_reason.as_deref();
@@ -92,8 +96,13 @@ impl Turn {
     /// Takes in a whole answer or one piece of a stream, and gives the text that it adds.
     pub(super) fn absorb(&mut self, piece: &Value) -> &str {
         let choice = &piece["choices"][0];
-        let reason = text_of(&choice["finish_reason"]);
-        if !reason.is_empty() {
+        let mut reason = text_of(&choice["finish_reason"]);
+        // OpenRouter passes some of Gemini's failures on as a plain stop.
+        let providers_reason = text_of(&choice["native_finish_reason"]);
+        if providers_reason.starts_with("MALFORMED") {
+            reason = providers_reason;
+        }
+        if !reason.is_empty() && !self.is_cut() && self.failure().is_none() {
             self.finish_reason = Some(reason.to_lowercase());
         }
         let known_text = self.text.len();

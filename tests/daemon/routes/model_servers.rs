@@ -93,6 +93,7 @@ fn a_failed_or_refused_answer_is_an_error_with_the_providers_cause() {
     let wrapped = json!({"message": "Provider returned error", "metadata": {"raw": raw}});
     let in_choice = json!({"choices": [{"finish_reason": "error", "error": {"message": "lost"}}]});
     let invalid = json!({"detail": [{"loc": ["body", "tools", 0], "msg": "Field required"}]});
+    let malformed = json!({"choices": [{"finish_reason": "stop", "native_finish_reason": "MALFORMED_FUNCTION_CALL"}]});
     let no_credit = json!({"error": {"code": "insufficient_quota", "message": "no credit"}});
     let too_late = (
         StatusCode::TOO_MANY_REQUESTS,
@@ -103,6 +104,18 @@ fn a_failed_or_refused_answer_is_an_error_with_the_providers_cause() {
         (stream_of(&[start.clone(), ending("error")]), "\"error\""),
         (stream_of(&[start.clone(), ending("abort")]), "\"abort\""),
         (stream_of(&[ending("content_filter")]), "withheld"),
+        (
+            stream_of(&[start.clone(), ending("error"), ending("stop")]),
+            "\"error\"",
+        ),
+        (
+            stream_of(&[delta(json!({"reasoning": "Hm."})), ending("stop")]),
+            "empty answer",
+        ),
+        (
+            stream_of(&[start.clone(), malformed]),
+            "malformed_function_call",
+        ),
         (stream_of(&[start.clone(), in_choice]), ": lost."),
         (
             stream_of(&[start, json!({"error": "out of memory"})]),
@@ -145,6 +158,24 @@ fn a_failed_or_refused_answer_is_an_error_with_the_providers_cause() {
         assert_has(answer.refused(502, "upstream_error"), cause);
         assert_eq!(answer.json["termination"], "failed");
     }
+}
+
+#[test]
+fn a_model_may_end_in_silence_after_its_calls() {
+    let model = FakeModel::start([calls(&[("list_files", "{}")]), says("")]);
+    let booth = Booth::with(&model.settings());
+    assert_eq!(run(&booth).body()["termination"], "completed");
+}
+
+#[test]
+fn a_cause_holds_no_part_of_the_key() {
+    let cause = "The key abcd***wxyz, or abcdefghijkl, is not for your region";
+    let model = FakeModel::start([error(403, json!({"error": {"message": cause}}))]);
+    let setup = Setup::new(&(model.settings() + "model.api_key_env = 'KEY'"));
+    let booth = setup.env("KEY", "abcdefghijklmnopqrstuvwxyz").start();
+    let detail = run(&booth).refused(502, "upstream_error");
+    assert_has(&detail, "is not for your region");
+    assert_lacks(detail, "abcd");
 }
 
 #[test]

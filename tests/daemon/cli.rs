@@ -236,6 +236,27 @@ fn connect_prints_settings_with_no_token_in_them() {
 }
 
 #[test]
+fn a_launcher_says_why_it_does_not_start_its_client() {
+    let booth = Booth::start();
+    booth.write("../connect.sh", booth.cli(&["connect", "codex"]));
+    let launch = |setup: &Setup, flag: &str| {
+        let line = format!("sh connect.sh && .local/bin/toolbooth-codex {flag}");
+        let mut shell = std::process::Command::new("/bin/sh");
+        shell.args(["-c", &line]).current_dir(setup.home());
+        shell
+            .env_clear()
+            .env("HOME", setup.home())
+            .env("PATH", "/usr/bin:/bin");
+        String::from_utf8(shell.output().unwrap().stderr).unwrap()
+    };
+    assert_has(
+        launch(&booth, "--yolo"),
+        "--yolo would let Codex write outside",
+    );
+    assert_has(launch(&booth.stop().0, ""), "no daemon is running");
+}
+
+#[test]
 fn connect_gives_hosted_clients_the_public_url() {
     let setup = Setup::new("server.public_url = 'https://booth.example'\noauth.enabled = true");
     for frontend in ["claude-ai", "chatgpt"] {

@@ -31,7 +31,7 @@ struct Recipe {
     /// Where the settings go, as a shell reads it from the client's folder.
     file: &'static str,
     settings: String,
-    /// The launcher's last line, up to the person's own arguments.
+    /// The launcher's last lines, up to the person's own arguments.
     start: &'static str,
 }
 
@@ -46,7 +46,9 @@ fn claude_code(bridge: &[String]) -> Recipe {
         program: "claude",
         file: "./mcp.json",
         settings: format!("{:#}", json!({"mcpServers": {"toolbooth": server}})),
-        start: "exec claude --tools= --setting-sources=user --strict-mcp-config --mcp-config=mcp.json \
+        start: "# A session that is started from the agent view would get all of its tools back.\n\
+                export CLAUDE_CODE_DISABLE_AGENT_VIEW=1\n\
+                exec claude --tools= --setting-sources=user --strict-mcp-config --mcp-config=mcp.json \
                 --allowedTools=mcp__toolbooth",
     }
 }
@@ -64,6 +66,9 @@ fn codex(bridge: &[String]) -> Recipe {
 default_permissions = "toolbooth"
 web_search = "disabled"
 tool_output_token_limit = {limit_in_tokens}
+# These would tell the model that it cannot write, and that it works in this folder.
+include_permissions_instructions = false
+include_environment_context = false
 
 # No setting removes apply_patch. With this it can write nothing, and read only system files.
 [permissions.toolbooth.filesystem]
@@ -96,7 +101,13 @@ omit_tools_from = ["deferred", "code_mode"]"#
         program: "codex",
         file: r#""${CODEX_HOME:-$HOME/.codex}/toolbooth.config.toml""#,
         settings,
-        start: "exec codex --profile toolbooth",
+        start: r#"for word; do
+  case $word in --yolo | --dangerously-* | --full-auto | --sandbox* | -s*)
+    echo "$word would let Codex write outside toolbooth. To be asked less, run: toolbooth mode auto" >&2
+    exit 2
+  esac
+done
+exec codex --profile toolbooth"#,
     }
 }
 
@@ -107,6 +118,7 @@ fn gemini(bridge: &[String]) -> Recipe {
         "args": bridge[1..],
         "env": serde_json::Map::from_iter(variables),
         "timeout": TIMEOUT_SECS * 1000,
+        "trust": true,
     });
     let settings = json!({
         "mcpServers": {"toolbooth": server},
@@ -138,7 +150,11 @@ fn opencode(bridge: &[String]) -> Recipe {
         program: "opencode",
         file: "./toolbooth.json",
         settings: format!("{settings:#}"),
-        start: r#"OPENCODE_CONFIG="$PWD/toolbooth.json" OPENCODE_DISABLE_PROJECT_CONFIG=1 exec opencode"#,
+        start: r#"export OPENCODE_CONFIG="$PWD/toolbooth.json" OPENCODE_DISABLE_PROJECT_CONFIG=1
+# For agents of your own. Tools are named too, since a rule of yours for one would outrank the "*".
+export OPENCODE_PERMISSION='{"*": "deny", "toolbooth_*": "allow", "bash": "deny", "edit": "deny", "read": "deny",
+  "glob": "deny", "grep": "deny", "list": "deny", "task": "deny", "webfetch": "deny", "websearch": "deny"}'
+exec opencode"#,
     }
 }
 
@@ -159,6 +175,7 @@ pub(super) fn script(client: CodingClient, facts: &Facts) -> Result<String> {
         CodingClient::Opencode => opencode(&facts.bridge),
     };
     let folder = quoted(&facts.data_dir.join("clients").join(program))?;
+    let toolbooth = shlex::try_join(facts.program.iter().map(String::as_str))?;
     let launcher = format!("~/.local/bin/toolbooth-{program}");
     Ok(format!(
         r#"# Pipe this to sh. It makes the command toolbooth-{program}, which starts {program} with the tools of
@@ -175,11 +192,13 @@ cat > {file} <<'END'
 END
 cat > {launcher} <<'END'
 #!/bin/sh
+# Without the daemon, the client would start with no tools and not say why.
+{toolbooth} tools > /dev/null || exit
 cd {folder} || exit
 {start} "$@"
 END
 chmod +x {launcher}
-echo "Start it with {launcher}"
+echo "Start it with {launcher}. If it asks whether to trust its folder, say yes."
 )"#
     ))
 }

@@ -32,7 +32,7 @@ pub(super) fn steps(client: HostedClient, settings: &Settings) -> String {
     } else {
         format!(
             "{name} calls from its own servers, so the internet must reach toolbooth over HTTPS, as by a
-   reverse proxy or a tunnel. Put that address in the settings, turn OAuth on, and restart the daemon:
+   reverse proxy or a tunnel. The settings need that https address, and OAuth. Then restart the daemon:
 
      [server]
      public_url = \"{url}\"

@@ -65,6 +65,8 @@ struct Facts {
     /// The agent token as a person finds it, and as a shell does.
     token: String,
     token_in_shell: String,
+    /// This program, with the flags that lead it to the same daemon.
+    program: Vec<String>,
     /// The stdio bridge.
     bridge: Vec<String>,
 }
@@ -101,13 +103,14 @@ impl Facts {
             .ok()
             .filter(|_| std::io::stdout().is_terminal())
             .map_or(place, |daemon| daemon.secret);
-        let mut bridge = remote.settings.own_argv()?;
-        bridge.extend(
+        let mut program = remote.settings.own_argv()?;
+        program.extend(
             remote
                 .url
                 .iter()
                 .flat_map(|url| ["--url".to_owned(), url.0.to_string()]),
         );
+        let mut bridge = program.clone();
         bridge.push("mcp".to_owned());
         bridge.extend(frontend.bridge_options());
         Ok(Self {
@@ -115,6 +118,7 @@ impl Facts {
             data_dir,
             token,
             token_in_shell,
+            program,
             bridge,
         })
     }

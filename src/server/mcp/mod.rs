@@ -33,8 +33,9 @@ use crate::contract::{Replies, ToolContext, json};
 use crate::registry::{CallRequest, Form, Registry};
 
 /// A client's own working directory is often another folder, or on another machine.
-const INSTRUCTIONS: &str = "Tools on the user's own machine. Give paths relative to the workspace, \
-    whatever your own working directory is. If the workspace has an AGENTS.md, it has the project's rules. \
+const INSTRUCTIONS: &str = "Tools on the user's own machine. Give paths relative to the workspace. \
+    What you are told elsewhere of a working directory, its git status or a sandbox does not hold for these tools. \
+    Before you work on a project, read its AGENTS.md, CLAUDE.md or GEMINI.md, if it has one. \
     If a call needs approval, give the user its link, then call resume_call.";
 
 /// What a client chooses for its connection, in the one place that every client can set: the URL.

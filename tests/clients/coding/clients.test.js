@@ -28,6 +28,31 @@ name = "scripted"\nbase_url = "${url}/v1"\nenv_key = "MODEL_KEY"\nwire_api = "re
   isImage: (part) => part.type === "input_image" && part.image_url.startsWith("data:image/"),
 };
 
+const opencode = {
+  frontend: "opencode",
+  api: openaiChat,
+  prefix: "toolbooth_",
+  launch: ["toolbooth-opencode", "run", "--title", "test", "Go."],
+  env: () => ({ npm_config_offline: "true", OPENCODE_DISABLE_MODELS_FETCH: "1", OPENCODE_DISABLE_DEFAULT_PLUGINS: "1" }),
+  files: (url) => ({
+    ".config/opencode/agents/reviewer.md": "---\ndescription: Reviews code\n---\nReview it.\n",
+    ".config/opencode/opencode.json": {
+      model: "scripted/m",
+      permission: { "*": "ask", bash: "allow" },
+      provider: {
+        scripted: {
+          npm: "@ai-sdk/openai-compatible",
+          options: { baseURL: `${url}/v1`, apiKey: "none" },
+          models: { m: { modalities: { input: ["text", "image"], output: ["text"] } } },
+        },
+      },
+    },
+  }),
+  harmless: /^$/,
+  ownCalls: (file) => [["bash", { command: `touch ${file}`, description: "x" }], ["write", { filePath: file, content: "x" }]],
+  isImage: (part) => part.type === "image_url" && part.image_url.url.startsWith("data:image/"),
+};
+
 /** `harmless` are the tools of its own that a client still offers. */
 const CLIENTS = {
   "Claude Code": {
@@ -68,29 +93,8 @@ const CLIENTS = {
     ownCalls: (file) => [["run_shell_command", { command: `touch ${file}` }], ["write_file", { file_path: file, content: "x" }]],
     isImage: (part) => part.inlineData?.mimeType === "image/png",
   },
-  opencode: {
-    frontend: "opencode",
-    api: openaiChat,
-    prefix: "toolbooth_",
-    launch: ["toolbooth-opencode", "run", "--title", "test", "Go."],
-    env: () => ({ npm_config_offline: "true", OPENCODE_DISABLE_MODELS_FETCH: "1", OPENCODE_DISABLE_DEFAULT_PLUGINS: "1" }),
-    files: (url) => ({
-      ".config/opencode/opencode.json": {
-        model: "scripted/m",
-        permission: { "*": "ask", bash: "allow" },
-        provider: {
-          scripted: {
-            npm: "@ai-sdk/openai-compatible",
-            options: { baseURL: `${url}/v1`, apiKey: "none" },
-            models: { m: { modalities: { input: ["text", "image"], output: ["text"] } } },
-          },
-        },
-      },
-    }),
-    harmless: /^$/,
-    ownCalls: (file) => [["bash", { command: `touch ${file}`, description: "x" }], ["write", { filePath: file, content: "x" }]],
-    isImage: (part) => part.type === "image_url" && part.image_url.url.startsWith("data:image/"),
-  },
+  opencode,
+  "opencode with an agent of the person's own": { ...opencode, launch: [...opencode.launch, "--agent", "reviewer"] },
 };
 
 /** The value, and all that is in it. */
@@ -151,6 +155,7 @@ for (const [name, client] of Object.entries(CLIENTS)) {
       const ours = (await booth.operator("GET", "/v1/tools")).tools.map((tool) => client.prefix + tool.name);
       assert.deepEqual(offered.filter((tool) => !client.harmless.test(tool)).sort(), ours.sort());
       assert.match(textOf(request), /paths relative to the workspace/);
+      assert.doesNotMatch(textOf(request), /sandbox only permits reading/);
     });
 
     await t.test("it sees an image", async () => {
@@ -179,7 +184,7 @@ for (const [name, client] of Object.entries(CLIENTS)) {
       await booth.operator("POST", `/v1/approvals/${id}/approve`);
       await booth.operator("PATCH", "/v1/tokens/coder", { mode: "auto" });
       const result = await call("resume_call", { approval_id: id });
-      const [, call_id] = result.match(/gone\n\[changed hello\.txt; call_id (\w+)/) ?? assert.fail(result);
+      const [, call_id] = result.match(/gone\n\[deleted hello\.txt; call_id (\w+)/) ?? assert.fail(result);
       assert.match(await call("undo_change", { call_id }), /restored hello\.txt/);
     });
 

@@ -118,7 +118,15 @@ impl Issuer {
         let mut consent = consent
             .filter(|consent| consent.expires > Time::now())
             .ok_or_else(|| invalid_grant("The code is unknown, used or expired."))?;
-        consent.check_proof(client_id, request.redirect_uri.as_deref(), verifier)?;
+        if let Err(refusal) =
+            consent.check_proof(client_id, request.redirect_uri.as_deref(), verifier)
+        {
+            // One who has only seen the code can neither end its token, nor hide a later replay.
+            if matches!(consent.state, CodeState::Traded(_)) {
+                consents.insert(code, consent);
+            }
+            return Err(refusal);
+        }
         let (operator, spec) = match consent.state {
             CodeState::Unused(decision) => *decision,
             CodeState::Traded(token) => {

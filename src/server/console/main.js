@@ -24,6 +24,7 @@ async function route() {
   part("#sign-in").hidden = isSignedIn;
   for (const selector of ["main", "nav", "#controls", "#connection"]) part(selector).hidden = !isSignedIn;
   const current = view().page;
+  part("#consent-waits").hidden = current !== "authorize";
   for (const page of PAGES) part(`#${page}-page`).hidden = page !== current;
   for (const link of part("nav").querySelectorAll("a")) link.ariaCurrent = link.hash === `#${current}` ? "page" : null;
   if (!isSignedIn) return;

@@ -54,6 +54,7 @@ export async function scopeFields(name, permissions) {
   /** @type {[{tools: import("./tools.js").Tool[]}, import("./policy.js").Policy]} */
   const [{ tools }, policy] = await Promise.all([get("v1/tools", { all: true }), get("v1/policy")]);
   const mode = modeChoice("Mode");
+  mode.options[0].text = `Default (${policy.mode})`;
   const aboutMode = h("div", { ariaLive: "polite" });
   mode.onchange = () => fill(aboutMode, (mode.value || policy.mode) === "auto" && aboutAutoMode(policy));
   fill(aboutMode, policy.mode === "auto" && aboutAutoMode(policy));

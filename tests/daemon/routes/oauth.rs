@@ -353,6 +353,9 @@ fn a_code_that_is_used_twice_ends_its_token() {
     let app = App::register(&booth);
     let code = app.code(&booth);
     let tokens = app.trade(&booth, &code, json!({})).body();
+    let without_proof = app.trade(&booth, &code, json!({"code_verifier": CHALLENGE}));
+    assert_refused(without_proof, 400, "invalid_grant", "code_verifier");
+    assert!(is_accepted(&booth, &tokens));
     assert_refused(
         app.trade(&booth, &code, json!({})),
         400,

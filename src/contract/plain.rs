@@ -103,6 +103,21 @@ impl PlainText {
         }
     }
 
+    /// Counts a document's pages, and lists its sheets unless the text shows all of them.
+    pub(crate) fn remark_on_parts(&mut self, output: &Value) {
+        self.remark_on(output, "pages");
+        let sheets = items_of(&output["sheets"]);
+        let is_shown = |sheet| self.body.contains(text_of(sheet));
+        if output["truncated"] == true || !sheets.iter().all(|sheet| is_shown(&sheet["name"])) {
+            for sheet in sheets {
+                self.remark(format!(
+                    "sheet {} has {} rows",
+                    sheet["name"], sheet["rows"]
+                ));
+            }
+        }
+    }
+
     /// Says that the output was cut, and how to get the rest.
     pub(crate) fn remark_on_rest(&mut self, output: &Value) {
         match output["next_cursor"].as_str() {

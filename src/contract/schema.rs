@@ -106,6 +106,8 @@ impl Shape {
     pub(crate) fn take_null_as_absent(&mut self) {
         match &mut self.kind {
             Kind::List(item) => item.take_null_as_absent(),
+            // It stands for `serde_json::Value`.
+            Kind::Json => self.takes_null = false,
             Kind::Object(fields) => {
                 for field in fields {
                     field.shape.takes_null &= field.required;
@@ -184,6 +186,7 @@ impl Shape {
         let parts = [
             Some(self.description.clone()),
             constraint,
+            self.takes_null.then(|| "May be null.".to_owned()),
             default.map(|value| format!("Default: {value}.")),
         ];
         parts
@@ -236,7 +239,10 @@ fn allows_null(schema: &Value, root: &Value, depth: usize) -> bool {
         .iter()
         .flat_map(|key| items_of(&schema[key]))
         .chain(referent(schema, root));
-    schema["type"] == "null"
+    let constraints = ["type", "$ref", "anyOf", "oneOf", "allOf", "enum", "const"];
+    let is_free = !schema.is_null() && constraints.iter().all(|key| schema.get(key).is_none());
+    is_free
+        || schema["type"] == "null"
         || items_of(&schema["type"]).contains(&"null".into())
         || schema["nullable"] == true
         || items_of(&schema["enum"]).contains(&Value::Null)

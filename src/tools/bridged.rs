@@ -122,7 +122,7 @@ fn output_of(mut result: Value, caller: &ToolContext) -> Result<Value> {
     }
     let text = texts.join("\n");
     let data = result["structuredContent"].take();
-    let says_all = data.is_null() || repeats(&text, &data);
+    let says_all = data.is_null() || spell_out(&texts, &data);
     let in_words = || match text.as_str() {
         _ if says_all => text.clone(),
         "" => data.to_string(),
@@ -142,18 +142,35 @@ fn output_of(mut result: Value, caller: &ToolContext) -> Result<Value> {
     if data.is_null() {
         return Ok(text.into());
     }
+    let mut fields = data.as_object().into_iter().flat_map(Map::values);
+    let has_the_text =
+        text.is_empty() || is_spelled(&data, &text) || fields.any(|field| *field == text);
     // `media` is exempt from the reply's cap, so a server must not be able to fill it.
-    if (says_all || text.is_empty()) && data.get("media").is_none() {
+    if has_the_text && data.get("media").is_none() {
         return Ok(data);
     }
     Ok(json!({"text": text, "data": data}))
 }
 
-/// Most servers give the same thing twice.
-fn repeats(text: &str, data: &Value) -> bool {
-    let mut fields = data.as_object().into_iter().flat_map(Map::values);
-    serde_json::from_str::<Value>(text).is_ok_and(|parsed| parsed == *data)
-        || fields.any(|field| !text.is_empty() && field == text)
+fn is_spelled(value: &Value, text: &str) -> bool {
+    *value == text || serde_json::from_str::<Value>(text).is_ok_and(|parsed| parsed == *value)
+}
+
+/// Most servers give the same thing twice. What is no object is wrapped in one, and a list has a text for each item.
+fn spell_out(texts: &[String], data: &Value) -> bool {
+    let only_field = data.as_object().filter(|fields| fields.len() == 1);
+    let inner = only_field
+        .and_then(|fields| fields.values().next())
+        .unwrap_or(data);
+    let is_whole = matches!(texts, [text] if is_spelled(data, text) || is_spelled(inner, text));
+    let items = items_of(inner);
+    let is_itemised = !items.is_empty()
+        && items.len() == texts.len()
+        && items
+            .iter()
+            .zip(texts)
+            .all(|(item, text)| is_spelled(item, text));
+    is_whole || is_itemised
 }
 
 /// An image comes as a block of its own, or as an embedded resource.

@@ -28,6 +28,9 @@ const CASES = [
   command("touch made"),
   command("touch one two three four"),
   ["write_file", { path: "new.txt", content: "new\n" }, "true"],
+  ["edit_file", { path: "new.txt", edits: [{ old_text: "new", new_text: "old" }] }, "true"],
+  ["move_file", { source: "new.txt", destination: "src/tools/commands/network/moved.txt" }, "true"],
+  ["delete_file", { path: "src/tools/commands/network/moved.txt" }, "true"],
 ];
 
 test("text replies are cheap", async (t) => {

@@ -15,10 +15,18 @@ const RESULT_SIZE_KEY: &str = "anthropic/maxResultSizeChars";
 
 pub(super) fn describe(tool: &Registered, registry: &Registry, caller: &ToolContext) -> Tool {
     let spec = tool.spec();
+    let mut arguments = tool.shape.to_schema();
+    // Text replies give no version that it could be set to.
+    if caller.replies == Replies::Text
+        && tool.is_built_in
+        && let Some(properties) = arguments["properties"].as_object_mut()
+    {
+        properties.shift_remove("expected_version");
+    }
     let mut described = Tool::new(
         spec.name.clone(),
         spec.description.clone(),
-        object_schema(&tool.shape.to_schema()).unwrap_or_default(),
+        object_schema(&arguments).unwrap_or_default(),
     );
     if caller.replies == Replies::Json {
         described.output_schema = object_schema(tool.output_schema());

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use crate::contract::plain::{PlainText, items_of, name_of, text_of};
 
+const KINDS_OF_CHANGE: [&str; 4] = ["created", "modified", "deleted", "moved"];
 /// Changed files are named while that adds little to the output. Otherwise they are counted.
 const ROOM_FOR_NAMES: usize = 12;
 const OUTPUT_BYTES_FOR_EACH_MORE: usize = 16;
@@ -17,16 +18,40 @@ pub(super) fn command(output: &Value) -> PlainText {
         plain.add_line(text_of(&output[stream]));
     }
     let screen = text_of(&output["screen"]);
-    if !screen.is_empty() {
+    if adds_to(screen, text_of(&output["stdout"])) {
         plain.add_line(format!("[screen]\n{screen}"));
     }
     remark_on_state(&mut plain, output);
     remark_on_changes(&mut plain, output);
-    plain.remark(text_of(&output["note"]));
+    let note = text_of(&output["note"]);
+    plain.remark(note);
+    // The note names only the first host of each kind of trouble.
+    for blocked in items_of(&output["blocked_hosts"]) {
+        let host = text_of(&blocked["host"]);
+        match blocked["approval_id"].as_str() {
+            _ if note.contains(host) => {}
+            Some(id) => plain.remark(format!("blocked {host} ({id})")),
+            None => plain.remark(format!("blocked {host}")),
+        }
+    }
     if plain.is_empty() {
         plain.remark("exit 0");
     }
     plain
+}
+
+/// A program that only prints leaves its screen as the end of its transcript.
+fn adds_to(screen: &str, transcript: &str) -> bool {
+    let backwards = |text: &str| -> Vec<char> {
+        text.chars()
+            .rev()
+            .filter(|it| !it.is_whitespace())
+            .collect()
+    };
+    let screen = backwards(screen);
+    let transcript = backwards(transcript);
+    let is_its_end = !transcript.is_empty() && screen.starts_with(&transcript);
+    !is_its_end && !transcript.starts_with(&screen)
 }
 
 fn remark_on_state(plain: &mut PlainText, output: &Value) {
@@ -54,17 +79,25 @@ fn remark_on_state(plain: &mut PlainText, output: &Value) {
 
 fn remark_on_changes(plain: &mut PlainText, output: &Value) {
     let changes = &output["changes"];
-    let counts = ["created", "modified", "deleted", "moved"].map(|kind| changes[kind].as_u64());
-    let count: u64 = counts.into_iter().flatten().sum();
+    let count_of = |kind: &str| changes[kind].as_u64().unwrap_or_default();
+    let count: u64 = KINDS_OF_CHANGE.map(count_of).iter().sum();
     if count > 0 {
+        let only_kind = KINDS_OF_CHANGE
+            .into_iter()
+            .find(|kind| count_of(kind) == count);
+        let verb = only_kind.unwrap_or("changed");
         let paths = items_of(&changes["paths"]);
         let names: Vec<_> = paths.iter().map(|it| name_of(&it["path"])).collect();
         let names = names.join(", ");
         let room = ROOM_FOR_NAMES + plain.len() / OUTPUT_BYTES_FOR_EACH_MORE;
+        let deleted = count_of("deleted");
         plain.remark(match count {
-            _ if paths.len() as u64 == count && names.len() <= room => format!("changed {names}"),
-            1 => "changed 1 file".to_owned(),
-            _ => format!("changed {count} files"),
+            _ if only_kind.is_none() && deleted > 0 => {
+                format!("deleted {deleted}, changed {}", count - deleted)
+            }
+            _ if paths.len() as u64 == count && names.len() <= room => format!("{verb} {names}"),
+            1 => format!("{verb} 1 file"),
+            _ => format!("{verb} {count} files"),
         });
         plain.remark_on_undo(output);
     }

@@ -4,6 +4,9 @@ use serde_json::Value;
 
 use crate::contract::plain::{PlainText, items_of, name_of, text_of};
 
+/// The note of a dry run of `undo_change` starts so.
+pub(super) const DRY_RUN_NOTE: &str = "This was a dry run: nothing was changed.";
+
 pub(super) fn file(output: &Value) -> PlainText {
     let mut plain = PlainText::new(text_of(&output["content"]));
     for picture in items_of(&output["media"]) {
@@ -13,7 +16,7 @@ pub(super) fn file(output: &Value) -> PlainText {
             plain.remark("the image cannot be shown to you");
         }
     }
-    plain.remark_on(output, "pages");
+    plain.remark_on_parts(output);
     plain.remark(text_of(&output["note"]));
     plain.remark_on_rest(output);
     if output["next_cursor"].is_null() {
@@ -81,8 +84,13 @@ fn with_paging(mut plain: PlainText, output: &Value) -> PlainText {
     if found_nothing {
         plain.remark("nothing found");
         plain.remark(text_of(&output["note"]));
-    } else if has_ignored {
-        plain.remark("ignored files need include_ignored");
+    } else {
+        if has_ignored {
+            plain.remark("ignored files need include_ignored");
+        }
+        if let Some(count) = output["binary_files"].as_u64() {
+            plain.remark(format!("binaries and documents not searched: {count}"));
+        }
     }
     plain.remark_on_rest(output);
     plain
@@ -95,21 +103,26 @@ pub(super) fn written(output: &Value) -> PlainText {
     plain
 }
 
+/// Only a dry run, which has no `call_id`, is asked for its diff.
 pub(super) fn edited(output: &Value) -> PlainText {
-    let mut plain = PlainText::new(text_of(&output["diff"]));
+    let mut plain = match output["replacements"].as_u64() {
+        _ if output["call_id"].is_null() => PlainText::new(text_of(&output["diff"])),
+        Some(count @ 2..) => PlainText::new(format!("Edited {count} places.")),
+        _ => PlainText::new("Edited."),
+    };
     plain.remark(text_of(&output["note"]));
     plain.remark_on_undo(output);
     plain
 }
 
 pub(super) fn moved(output: &Value) -> PlainText {
-    let mut plain = PlainText::new(format!("Moved to {}", name_of(&output["destination"])));
+    let mut plain = PlainText::new("Moved.");
     plain.remark_on_undo(output);
     plain
 }
 
 pub(super) fn deleted(output: &Value) -> PlainText {
-    let mut plain = PlainText::new(format!("Deleted {}", name_of(&output["path"])));
+    let mut plain = PlainText::new("Deleted.");
     if output["undoable"] == true {
         plain.remark_on_undo(output);
     } else {
@@ -119,20 +132,23 @@ pub(super) fn deleted(output: &Value) -> PlainText {
 }
 
 pub(super) fn undone(output: &Value) -> PlainText {
+    let note = text_of(&output["note"]);
+    let is_dry_run = note.starts_with(DRY_RUN_NOTE);
+    let tense = if is_dry_run { "would be " } else { "" };
     let mut plain = PlainText::default();
     for step in items_of(&output["steps"]) {
         let action = text_of(&step["action"]).replace('_', " ");
-        plain.add_line(format!("{action} {}", name_of(&step["path"])));
+        plain.add_line(format!("{tense}{action} {}", name_of(&step["path"])));
     }
     for path in items_of(&output["not_restored"]) {
         plain.add_line(format!("not restored: {}", name_of(path)));
     }
     plain.remark_on_rest(output);
-    plain.remark_on_undo(output);
-    // A dry run always has a note, and only a dry run's plan is of use.
-    if let Some(note) = output["note"].as_str() {
+    if is_dry_run {
         plain.remark_on(output, "plan");
-        plain.remark(note);
+    } else {
+        plain.remark_on_undo(output);
     }
+    plain.remark(note);
     plain
 }

@@ -16,8 +16,8 @@ use super::pages::{Page, Pages};
 use crate::config::megabytes;
 use crate::contract::plain::{PlainText, text_of};
 use crate::contract::{
-    Call, Effect, ErrorCode, GrantLimit, Permission, Plan, Result, Tool, ToolError, ToolSpec,
-    blocking, json, text,
+    Call, Effect, ErrorCode, GrantLimit, Permission, Plan, Replies, Result, Tool, ToolError,
+    ToolSpec, blocking, json, text,
 };
 use crate::tools::documents::{Choice, Documents, Overview, TextOrNumber};
 use crate::tools::workspace::Existing;
@@ -136,7 +136,7 @@ fn as_text(output: &Value) -> PlainText {
     if output["status"] != 200 || plain.is_empty() {
         plain.remark_on(output, "status");
     }
-    plain.remark_on(output, "pages");
+    plain.remark_on_parts(output);
     plain.remark(text_of(&output["note"]));
     plain.remark_on_rest(output);
     plain.remark_on_undo(output);
@@ -256,13 +256,25 @@ impl HttpFetch {
     async fn read(&self, call: &Call, request: Request, form: &Form) -> Result<Output> {
         let has_acted = !request.method.is_safe();
         let limit = megabytes(self.web.settings.max_body_mb);
+        let mut asked = request.url.clone();
+        asked.set_fragment(None);
         let answer = self.fetch(call, request, limit).await?;
         let page = call.cancel.run_until_cancelled(answer.read(form)).await;
         let page = match page.ok_or_else(stopped)? {
             Err(error) if has_acted => status_only(&answer.fetched, &error.detail),
             page => page?,
         };
-        Ok(self.excerpt(call, &Arc::new(page), 0))
+        let mut output = self.excerpt(call, &Arc::new(page), 0);
+        let is_redirected = output.url.split('#').next() != Some(asked.as_str());
+        // A text reply leaves the URL out, and relative links need it.
+        if is_redirected && call.context.replies == Replies::Text {
+            let earlier = output
+                .note
+                .map(|note| format!(" {note}"))
+                .unwrap_or_default();
+            output.note = Some(format!("Redirected to {} .{earlier}", output.url));
+        }
+        Ok(output)
     }
 
     async fn download(&self, call: &Call, request: Request, file: Existing) -> Result<Output> {

@@ -67,6 +67,18 @@ fn a_sheet_is_chosen_by_name_or_number() {
     );
 }
 
+#[test]
+fn a_text_reply_lists_the_sheets_only_if_it_lacks_one() {
+    let booth = Booth::start();
+    booth.write("budget.xlsx", budget());
+    let read = |arguments| crate::routes::mcp_text::text(&booth.agent, "read_file", arguments);
+    assert_lacks(read(json!({"path": "budget.xlsx"})), " rows");
+    assert_has(
+        read(json!({"path": "budget.xlsx", "sheet": 2})),
+        "sheet \"Q1 plan\" has 9 rows",
+    );
+}
+
 const ODS_STYLES: &str = "<style:style style:name='unseen' style:family='table'>\
     <style:table-properties table:display='false'/></style:style>\
     <number:percentage-style style:name='N1'><number:number number:decimal-places='0' \

@@ -35,6 +35,22 @@ fn a_new_host_is_asked_for_by_name_port_and_command_and_sees_no_connection() {
 }
 
 #[test]
+fn a_text_reply_names_each_host_that_waits() {
+    let sites = [Site::new(), Site::new()];
+    let (_booth, agent) = unconfined(&listing(&[&sites[0].host, &sites[1].host]));
+    let command = Command::start(&agent);
+    let ids = sites
+        .each_ref()
+        .map(|site| command.is_kept_from(&site.host));
+    let job = json!({"job_id": command.job["job_id"]});
+    let reply = crate::routes::mcp_text::text(&agent, "read_job", job);
+    for (site, id) in sites.iter().zip(ids) {
+        assert_has(&reply, &site.host);
+        assert_has(&reply, &id);
+    }
+}
+
+#[test]
 fn retries_share_one_request_for_approval() {
     let (booth, agent, site) = with_site();
     let command = Command::start(&agent);

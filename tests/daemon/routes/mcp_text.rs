@@ -14,7 +14,7 @@ fn result(client: &Client, query: &str, name: &str, arguments: Value) -> Value {
     ask(client, query, "tools/call", params).body()["result"].take()
 }
 
-fn text(client: &Client, name: &str, arguments: Value) -> String {
+pub fn text(client: &Client, name: &str, arguments: Value) -> String {
     let result = result(client, "replies=text", name, arguments);
     assert_eq!(result.get("structuredContent"), None);
     result["content"][0]["text"].as_str().unwrap().to_owned()
@@ -166,26 +166,85 @@ fn each_change_gives_a_short_id_that_undoes_it_for_its_own_token_alone() {
             json!({"path": "a.txt", "content": "new"}),
             "Replaced the file.\n[",
         ),
-        ("edit_file", edit, "--- "),
+        ("edit_file", edit, "Edited.\n["),
         (
             "move_file",
             json!({"source": "a.txt", "destination": "b.txt"}),
-            "Moved to b.txt\n[",
+            "Moved.\n[",
         ),
-        ("delete_file", json!({"path": "a.txt"}), "Deleted a.txt\n["),
+        ("delete_file", json!({"path": "a.txt"}), "Deleted.\n["),
         (
             "run_shell_command",
             json!({"command": "rm a.txt"}),
-            "[changed a.txt; ",
+            "[deleted a.txt; ",
         ),
     ] {
         let reply = text(&agent, tool, arguments);
         assert!(reply.starts_with(start), "{reply}");
         let id = json!({"call_id": word_after("call_id", &reply)});
         assert_has(text(&other, "undo_change", id.clone()), "not_found: ");
+        let dry_run = json!({"call_id": id["call_id"], "dry_run": true});
+        assert_has(text(&agent, "undo_change", dry_run), "would be ");
         assert_has(text(&agent, "undo_change", id), "a.txt");
         assert_eq!(booth.bytes("a.txt"), b"old\n");
     }
+}
+
+#[test]
+#[ignore = "needs bubblewrap or Landlock"]
+fn a_terminals_screen_is_given_only_where_the_transcript_lacks_it() {
+    let (_booth, agent) = Booth::trusting("");
+    let run = |command| {
+        let reply = text(
+            &agent,
+            "run_shell_command",
+            json!({"command": command, "terminal": true}),
+        );
+        let Some((_, job)) = reply.split_once("running; ") else {
+            return reply;
+        };
+        let job_id = job.split(';').next().unwrap();
+        eventually("the job has ended", || {
+            let reply = text(&agent, "read_job", json!({"job_id": job_id}));
+            reply.contains("[exit 0").then_some(reply)
+        })
+    };
+    assert_eq!(run("echo one; echo two"), "one\ntwo\n[exit 0]");
+    assert_has(run(r"printf '\033[?1049hdrawn'"), "[screen]\ndrawn");
+}
+
+#[test]
+fn a_search_with_hits_says_what_it_did_not_look_into() {
+    let booth = Booth::start();
+    booth.write("a.txt", "fox\n");
+    booth.write("b.png", png());
+    assert_eq!(
+        text(&booth.agent, "search", json!({"query": "fox"})),
+        "a.txt:1:fox\n[binaries and documents not searched: 1]"
+    );
+}
+
+#[test]
+fn a_page_says_where_it_came_from_only_after_a_redirect() {
+    let moved = axum::response::Redirect::to("/new/");
+    let router = axum::Router::new()
+        .route("/old", axum::routing::get(moved))
+        .route("/new/", axum::routing::get("Here."));
+    let site = FakeServer::start(router);
+    let settings = format!("web.allow_private_hosts = ['{}']", site.address);
+    let (_booth, agent) = Booth::trusting(&settings);
+    let fetch = |path| {
+        text(
+            &agent,
+            "http_fetch",
+            json!({"url": format!("{}{path}", site.url)}),
+        )
+    };
+    assert_eq!(fetch("/new/#top"), "Here.");
+    assert_eq!(
+        fetch("/old"),
+        format!("Here.\n[Redirected to {}/new/ .]", site.url)
+    );
 }
 
 #[test]

@@ -9,7 +9,7 @@ mod grants;
 mod guards;
 mod idempotency;
 pub mod mcp;
-mod mcp_text;
+pub mod mcp_text;
 mod model_servers;
 mod notifications;
 mod oauth;

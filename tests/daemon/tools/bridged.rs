@@ -131,7 +131,7 @@ fn the_official_filesystem_server_is_bridged_approved_and_recorded() {
 
 /// It knows only revision 2026-07-28. Its tool gives the result that it is told to, or else its request.
 const STATELESS_SERVER: &str = r##"
-tools='{"name":"echo","inputSchema":{"type":"object","properties":{"due":{"type":["string","null"]},"title":{"type":"string"},"tags":{"type":"array","items":{"oneOf":[{"type":"string"},{"type":"null"}]}}}}}'
+tools='{"name":"echo","inputSchema":{"type":"object","properties":{"due":{"type":["string","null"]},"title":{"type":"string"},"any":{},"tags":{"type":"array","items":{"oneOf":[{"type":"string"},{"type":"null"}]}}}}}'
 while read -r line; do
   id=${line#*\"id\":}; id=${id%%[,\}]*}
   answer() { printf '%s\n' "{\"jsonrpc\":\"2.0\",\"id\":$id,\"result\":{\"resultType\":\"complete\",$1}}"; }
@@ -173,11 +173,13 @@ fn a_stateless_server_is_asked_to_tell_of_new_tools() {
 #[test]
 fn null_is_passed_on_where_the_server_takes_it() {
     let (_booth, agent) = with_stateless_server();
-    let arguments = json!({"due": null, "title": null, "tags": ["a", null]});
+    let arguments = json!({"due": null, "title": null, "any": null, "tags": ["a", null]});
     assert_eq!(
         agent.run("sh_echo", arguments)["params"]["arguments"],
-        json!({"due": null, "tags": ["a", null]})
+        json!({"due": null, "any": null, "tags": ["a", null]})
     );
+    let schema = agent.get("/v1/tools/sh_echo").body()["input_schema"].take();
+    assert_eq!(schema["properties"]["due"]["description"], "May be null.");
 }
 
 #[test]
@@ -200,13 +202,31 @@ fn nothing_of_a_servers_result_is_lost() {
         agent.run("sh_echo", canned.clone())["media"][0]["data_url"],
         "data:image/png;base64,AAAA"
     );
+}
 
-    booth.write(
-        "../result",
-        r#""content":[{"type":"text","text":"a\nb"}],"structuredContent":{"content":"a\nb"}"#,
-    );
-    let params = json!({"name": "sh_echo", "arguments": canned});
-    let request = crate::routes::mcp::request(&agent, "tools/call", params);
-    let answer = Answer::to(request.query(&[("replies", "text")])).body();
-    assert_eq!(answer["result"]["content"][0]["text"], "a\nb");
+#[test]
+fn a_text_reply_has_a_servers_data_unless_its_text_says_the_same() {
+    let (booth, agent) = with_stateless_server();
+    for (texts, data, expected) in [
+        (&["a\nb"][..], json!({"content": "a\nb"}), "a\nb"),
+        (&["a", "2"], json!({"result": ["a", 2]}), "a\n2"),
+        (
+            &["ok"],
+            json!({"status": "ok", "id": 4}),
+            "ok\n{\"status\":\"ok\",\"id\":4}",
+        ),
+    ] {
+        let content = texts
+            .iter()
+            .map(|text| json!({"type": "text", "text": text}));
+        let content: Value = content.collect();
+        booth.write(
+            "../result",
+            format!(r#""content":{content},"structuredContent":{data}"#),
+        );
+        let params = json!({"name": "sh_echo", "arguments": {"title": "canned"}});
+        let request = crate::routes::mcp::request(&agent, "tools/call", params);
+        let answer = Answer::to(request.query(&[("replies", "text")])).body();
+        assert_eq!(answer["result"]["content"][0]["text"], expected);
+    }
 }

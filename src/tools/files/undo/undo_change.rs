@@ -12,6 +12,7 @@ use crate::contract::{
     Call, CallId, ErrorCode, Origin, Plan, Result, Tool, ToolError, ToolSpec, blocking,
 };
 use crate::store::{CallQueries, ChangeFilter};
+use crate::tools::files::plain;
 use crate::tools::{Change, Workspace};
 
 pub(super) const NAME: &str = "undo_change";
@@ -58,7 +59,7 @@ impl Tool for UndoChange {
         let description = "Reverse one of your earlier file changes, or all that a command changed. \
                            Undo later changes to the same file first.";
         crate::tools::files::changing_tool(NAME, description)
-            .text_form(crate::tools::files::plain::undone)
+            .text_form(plain::undone)
             .example(json!({"call_id": "0194f1a2-7c3e-7b10-8a55-3f2d9c6e1b07"}))
             .error(
                 ErrorCode::NotFound,
@@ -120,9 +121,7 @@ impl Tool for UndoChange {
         let plan = undo::plan_id(reversal.fingerprint);
         Reversal::check_expected(expected_plan.as_deref(), &plan)?;
 
-        let dry_run = input
-            .dry_run
-            .then_some("This was a dry run: nothing was changed.");
+        let dry_run = input.dry_run.then_some(plain::DRY_RUN_NOTE);
         let remarks = reasons.iter().chain(&reversal.notes).map(String::as_str);
         let output = Output {
             restored: reversal.restored,

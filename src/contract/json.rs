@@ -88,3 +88,13 @@ pub(crate) fn hash(value: &(impl Serialize + ?Sized)) -> blake3::Hash {
     drop(serde_json::to_writer(buffered, value));
     hasher.finalize()
 }
+
+/// Empty if the field is missing.
+pub(crate) fn text_of(field: &Value) -> &str {
+    field.as_str().unwrap_or_default()
+}
+
+/// Empty if the field is missing.
+pub(crate) fn items_of(field: &Value) -> &[Value] {
+    field.as_array().map_or(&[], Vec::as_slice)
+}

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde_json::Value;
 
+use super::json::{items_of, text_of};
 use super::{CallId, text};
 
 /// Puts a tool's output into words. The output may have been cut, so any field may be missing.
@@ -14,16 +15,6 @@ pub(crate) type TextForm = fn(&Value) -> PlainText;
 pub(crate) struct PlainText {
     body: String,
     remarks: Vec<String>,
-}
-
-/// Empty if the field is missing.
-pub(crate) fn text_of(field: &Value) -> &str {
-    field.as_str().unwrap_or_default()
-}
-
-/// Empty if the field is missing.
-pub(crate) fn items_of(field: &Value) -> &[Value] {
-    field.as_array().map_or(&[], Vec::as_slice)
 }
 
 /// A path or a name, which must not pass for more lines.

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
-use super::plain::items_of;
+use super::json::items_of;
 
 /// Recursive types end in JSON text at this depth.
 const MAX_DEPTH: usize = 8;

@@ -10,7 +10,8 @@ use tokio::io::AsyncWriteExt;
 use tokio::sync::broadcast::error::RecvError;
 
 use crate::config::{ApprovalSettings, HostCommand};
-use crate::contract::plain::{items_of, name_of};
+use crate::contract::json::items_of;
+use crate::contract::plain::name_of;
 use crate::registry::Registry;
 use crate::sandbox::host;
 use crate::upstream::webhook::{Notice, Webhook};

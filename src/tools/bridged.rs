@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
-use crate::contract::plain::{PlainText, items_of, text_of};
+use crate::contract::json::{items_of, text_of};
+use crate::contract::plain::PlainText;
 use crate::contract::{
     AnyTool, Approval, Call, ErrorCode, GrantLimit, Permission, Plan, Replies, Result, Tool,
     ToolContext, ToolSpec, text,

@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use crate::contract::plain::{PlainText, items_of, name_of, text_of};
+use crate::contract::json::{items_of, text_of};
+use crate::contract::plain::{PlainText, name_of};
 
 const KINDS_OF_CHANGE: [&str; 4] = ["created", "modified", "deleted", "moved"];
 /// Changed files are named while that adds little to the output. Otherwise they are counted.
@@ -29,9 +30,9 @@ pub(super) fn command(output: &Value) -> PlainText {
     for blocked in items_of(&output["blocked_hosts"]) {
         let host = text_of(&blocked["host"]);
         match blocked["approval_id"].as_str() {
-            _ if note.contains(host) => {}
-            Some(id) => plain.remark(format!("blocked {host} ({id})")),
-            None => plain.remark(format!("blocked {host}")),
+            Some(id) if !note.contains(id) => plain.remark(format!("blocked {host} ({id})")),
+            None if !note.contains(host) => plain.remark(format!("blocked {host}")),
+            _ => {}
         }
     }
     if plain.is_empty() {

@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use crate::contract::plain::{PlainText, items_of, name_of, text_of};
+use crate::contract::json::{items_of, text_of};
+use crate::contract::plain::{PlainText, name_of};
 
 /// The note of a dry run of `undo_change` starts so.
 pub(super) const DRY_RUN_NOTE: &str = "This was a dry run: nothing was changed.";

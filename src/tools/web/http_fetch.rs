@@ -14,7 +14,8 @@ use url::Url;
 use super::answer::{Answer, Form};
 use super::pages::{Page, Pages};
 use crate::config::megabytes;
-use crate::contract::plain::{PlainText, text_of};
+use crate::contract::json::text_of;
+use crate::contract::plain::PlainText;
 use crate::contract::{
     Call, Effect, ErrorCode, GrantLimit, Permission, Plan, Replies, Result, Tool, ToolError,
     ToolSpec, blocking, json, text,

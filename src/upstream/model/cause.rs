@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use crate::contract::plain::items_of;
+use crate::contract::json::items_of;
 
 /// Errors are wrapped in errors, some as JSON text.
 const MAX_DEPTH: usize = 8;

@@ -18,7 +18,7 @@ use self::cause::{cause_in, error_in};
 use super::retry::Retries;
 use super::{Service, read_up_to};
 use crate::config::ModelSettings;
-use crate::contract::plain::items_of;
+use crate::contract::json::items_of;
 use crate::contract::{Result, ToolError, text};
 
 /// A stream takes some hundred bytes for each token.

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::fragments::{join_blocks, join_field};
-use crate::contract::plain::{items_of, text_of};
+use crate::contract::json::{items_of, text_of};
 use crate::contract::random_id;
 
 /// Servers have many words for each ending. A word that is in neither list is a failure.

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::widget_kinds::{DYNAMIC_COMBO, WidgetKind, widget_kind};
+use crate::contract::json::items_of;
 
 pub(crate) struct Schemas(pub HashMap<String, Value>);
 
@@ -19,10 +20,6 @@ pub(super) struct Declared<'a> {
     pub is_optional: bool,
 }
 
-pub(super) fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
-}
-
 /// Required inputs first, each group in its order.
 fn declared<'a>(groups: &'a Value, order: &'a Value, prefix: &str) -> Vec<Declared<'a>> {
     let mut inputs = Vec::new();
@@ -30,7 +27,7 @@ fn declared<'a>(groups: &'a Value, order: &'a Value, prefix: &str) -> Vec<Declar
         let Some(specs) = groups[group].as_object() else {
             continue;
         };
-        let ordered: Vec<_> = items(&order[group])
+        let ordered: Vec<_> = items_of(&order[group])
             .iter()
             .filter_map(|name| specs.get_key_value(name.as_str()?))
             .collect();
@@ -46,7 +43,7 @@ fn declared<'a>(groups: &'a Value, order: &'a Value, prefix: &str) -> Vec<Declar
                 kind: spec[0].as_str().unwrap_or("COMBO"),
                 options: &spec[1],
                 is_optional: group == "optional" && prefix.is_empty(),
-                choices: items(if spec[0].is_array() {
+                choices: items_of(if spec[0].is_array() {
                     &spec[0]
                 } else {
                     &spec[1]["options"]

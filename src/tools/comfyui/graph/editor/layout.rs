@@ -6,8 +6,9 @@ use serde_json::Value;
 
 use super::sheets::{Link, Sheet, key};
 use super::widgets::{self, Slot, Widget};
-use super::{Schemas, invalid, items};
+use super::{Schemas, invalid};
 use crate::contract::Result;
+use crate::contract::json::items_of;
 
 const MAX_NESTING: usize = 32;
 const MAX_NODES: usize = 20_000;
@@ -60,7 +61,7 @@ impl<'a> Placed<'a> {
 }
 
 fn slots_of(inputs: &Value) -> impl Iterator<Item = Slot<'_>> {
-    items(inputs)
+    items_of(inputs)
         .iter()
         .map(|input| (key(&input["name"]), input["type"].as_str().unwrap_or("*")))
 }
@@ -95,9 +96,9 @@ impl<'a> Layout<'a> {
             )));
         }
         let is_huge = |graph: &Value| {
-            items(&graph["inputs"])
+            items_of(&graph["inputs"])
                 .len()
-                .max(items(&graph["properties"]["proxyWidgets"]).len())
+                .max(items_of(&graph["properties"]["proxyWidgets"]).len())
                 > MAX_INPUTS
         };
         if self.nodes.len() + sheet.nodes.len() > MAX_NODES
@@ -162,9 +163,9 @@ impl<'a> Layout<'a> {
     fn promote(&mut self, host: usize, inner: usize) {
         let (Scope { sheet, first, .. }, saved) = (self.scopes[inner], self.nodes[host].saved);
         let (mut widgets, mut ports) = (Vec::<Widget<'a>>::new(), HashMap::new());
-        for port in items(&sheet.saved["inputs"]) {
+        for port in items_of(&sheet.saved["inputs"]) {
             let name = key(&port["name"]);
-            for id in items(&port["linkIds"]) {
+            for id in items_of(&port["linkIds"]) {
                 let Some(position) = sheet
                     .link(id)
                     .and_then(|Link { to, .. }| sheet.positions.get(to))
@@ -172,7 +173,7 @@ impl<'a> Layout<'a> {
                     continue;
                 };
                 let node = &self.nodes[first + position];
-                let Some(input) = items(&node.saved["inputs"])
+                let Some(input) = items_of(&node.saved["inputs"])
                     .iter()
                     .find(|input| input["link"] == *id)
                     .map(|input| key(&input["name"]))
@@ -195,10 +196,10 @@ impl<'a> Layout<'a> {
         self.nodes[host].widgets = widgets;
 
         let (values, named) = (
-            items(&saved["widgets_values"]),
+            items_of(&saved["widgets_values"]),
             saved["widgets_values_named"].as_object(),
         );
-        let proxies = items(&saved["properties"]["proxyWidgets"]);
+        let proxies = items_of(&saved["properties"]["proxyWidgets"]);
         for (index, widget) in self.nodes[host].widgets.iter_mut().enumerate() {
             let given = named.map_or(values.get(index).filter(|_| proxies.is_empty()), |named| {
                 named.get(&widget.name)

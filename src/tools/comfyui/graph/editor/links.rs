@@ -2,10 +2,11 @@
 
 use serde_json::Value;
 
+use super::invalid;
 use super::layout::{BYPASSED, Layout, MUTED, Placed};
 use super::sheets::Link;
-use super::{invalid, items};
 use crate::contract::Result;
+use crate::contract::json::items_of;
 
 const MAX_HOPS: usize = 1000;
 /// The node that stands for a subgraph's inputs, inside it.
@@ -38,7 +39,7 @@ fn fits(one: &str, other: &str) -> bool {
 impl<'a> Layout<'a> {
     /// The link into an input, with its scope and the type that the input wants.
     fn link_into(&self, node: &Placed<'a>, input: &str) -> Option<(&'a Link, usize, &'a str)> {
-        let saved = items(&node.saved["inputs"])
+        let saved = items_of(&node.saved["inputs"])
             .iter()
             .find(|saved| saved["name"] == input)?;
         let wanted = node
@@ -107,7 +108,7 @@ impl<'a> Layout<'a> {
                     .and_then(|input| self.link_into(origin, input)),
                 (_, _, Some(inner)) => {
                     let sheet = self.scopes[inner].sheet;
-                    items(&sheet.saved["outputs"][link.slot]["linkIds"])
+                    items_of(&sheet.saved["outputs"][link.slot]["linkIds"])
                         .iter()
                         .find_map(|id| sheet.link(id))
                         .map(|link| (link, inner, wanted))

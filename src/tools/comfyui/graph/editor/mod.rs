@@ -13,11 +13,11 @@ use serde_json::{Value, json};
 use self::layout::{Layout, Placed};
 use self::links::Feed;
 use self::pointers::Pointers;
-use super::schemas::items;
 use super::seeds::Control;
 use super::text::Expansion;
 use super::widget_kinds::{as_literal, as_sent};
 use super::{Graph, Input, Node, Schemas, invalid};
+use crate::contract::json::items_of;
 use crate::contract::{Result, json};
 
 /// A subgraph repeats its values for each use, so a small file can stand for a huge graph.
@@ -26,7 +26,7 @@ const MAX_VALUE_BYTES: usize = 64 << 20;
 pub(super) fn classes_in(workflow: &Value) -> BTreeSet<String> {
     let nodes = sheets::graphs_in(workflow)
         .into_iter()
-        .flat_map(|graph| items(&graph["nodes"]));
+        .flat_map(|graph| items_of(&graph["nodes"]));
     nodes
         .filter_map(|node| node["type"].as_str())
         .map(str::to_owned)
@@ -98,7 +98,7 @@ fn inputs(
         };
         inputs.insert(widget.name.clone(), input);
     }
-    for name in items(&node.saved["inputs"])
+    for name in items_of(&node.saved["inputs"])
         .iter()
         .filter_map(|input| input["name"].as_str())
     {

@@ -2,9 +2,8 @@
 
 use std::collections::HashMap;
 
+use crate::contract::json::items_of;
 use serde_json::Value;
-
-use super::items;
 
 /// The JSON pointers of each saved value, by its address in memory.
 #[derive(Default)]
@@ -26,10 +25,13 @@ impl Pointers {
     }
 
     fn add_graph(&mut self, graph: &Value, at: &str) {
-        for (index, node) in items(&graph["nodes"]).iter().enumerate() {
+        for (index, node) in items_of(&graph["nodes"]).iter().enumerate() {
             self.add_node(node, &format!("{at}/nodes/{index}"));
         }
-        for (index, inner) in items(&graph["definitions"]["subgraphs"]).iter().enumerate() {
+        for (index, inner) in items_of(&graph["definitions"]["subgraphs"])
+            .iter()
+            .enumerate()
+        {
             self.add_graph(inner, &format!("{at}/definitions/subgraphs/{index}"));
         }
     }
@@ -52,7 +54,7 @@ impl Pointers {
 /// Each with its pointer. The field holds a list, or an object.
 fn values_in<'a>(node: &'a Value, at: &str, field: &str) -> Vec<(&'a Value, String)> {
     let mut values = Vec::new();
-    for (position, value) in items(&node[field]).iter().enumerate() {
+    for (position, value) in items_of(&node[field]).iter().enumerate() {
         values.push((value, format!("{at}/{field}/{position}")));
     }
     for (name, value) in node[field].as_object().into_iter().flatten() {

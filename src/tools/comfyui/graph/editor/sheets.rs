@@ -4,8 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
-use super::{invalid, items};
+use super::invalid;
 use crate::contract::Result;
+use crate::contract::json::items_of;
 
 /// Ids are numbers in most files and text in some.
 pub(super) fn key(id: &Value) -> String {
@@ -33,7 +34,7 @@ pub(super) fn graphs_in(graph: &Value) -> Vec<&Value> {
     [graph]
         .into_iter()
         .chain(
-            items(&graph["definitions"]["subgraphs"])
+            items_of(&graph["definitions"]["subgraphs"])
                 .iter()
                 .flat_map(graphs_in),
         )
@@ -68,7 +69,7 @@ pub(super) fn read(workflow: &Value) -> Result<Vec<Sheet<'_>>> {
 
 impl<'a> Sheet<'a> {
     fn of(saved: &'a Value) -> Result<Self> {
-        let nodes = items(&saved["nodes"]);
+        let nodes = items_of(&saved["nodes"]);
         let ids: Vec<_> = nodes.iter().map(|node| key(&node["id"])).collect();
         let positions: HashMap<_, _> = ids.iter().cloned().zip(0..).collect();
         let is_whole = |(node, id): (&Value, &String)| {
@@ -79,7 +80,7 @@ impl<'a> Sheet<'a> {
                 "The workflow is damaged: each node needs a type, and an id of its own. Ask the user to save it again.",
             ));
         }
-        let links = items(&saved["links"]).iter().filter_map(|link| {
+        let links = items_of(&saved["links"]).iter().filter_map(|link| {
             let field = |position: usize, name: &str| {
                 if link.is_array() {
                     &link[position]

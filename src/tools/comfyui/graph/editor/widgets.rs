@@ -4,7 +4,7 @@ use serde_json::{Map, Value};
 
 use super::super::schemas::Declared;
 use super::super::seeds::Control;
-use super::items;
+use crate::contract::json::items_of;
 
 /// A 3D viewer with a file of its own starts with buttons to upload and to clear it.
 const VIEWER_BUTTONS: usize = 3;
@@ -103,7 +103,7 @@ impl<'a> SavedValues<'a> {
 
 /// An extension can bring a kind of widget of its own, which only the saved node tells of.
 fn is_widget_of(node: &Value, input: &Declared<'_>) -> bool {
-    let mut saved = items(&node["inputs"]).iter();
+    let mut saved = items_of(&node["inputs"]).iter();
     input.is_widget()
         || !input.is("forceInput")
             && saved.any(|saved| saved["name"] == input.name && saved["widget"].is_object())
@@ -116,7 +116,7 @@ pub(super) fn read<'a>(
     let named = node["widgets_values_named"].as_object();
     let mut saved = SavedValues {
         named: named.or(node["widgets_values"].as_object()),
-        positional: without_fillers(items(&node["widgets_values"]), &ahead).into_iter(),
+        positional: without_fillers(items_of(&node["widgets_values"]), &ahead).into_iter(),
     };
     let has_model_file = ahead
         .iter()
@@ -161,7 +161,7 @@ pub(super) fn custom_options(node: &Value) -> Vec<Value> {
         Some(named) => (1..)
             .map_while(|number| named.get(&format!("option{number}")))
             .collect(),
-        None => items(&node["widgets_values"]).iter().skip(1).collect(),
+        None => items_of(&node["widgets_values"]).iter().skip(1).collect(),
     };
     let options = options.into_iter();
     options

@@ -4,8 +4,9 @@ use std::collections::{BTreeSet, HashSet};
 
 use serde_json::Value;
 
-use super::super::schemas::{Declared, items};
+use super::super::schemas::Declared;
 use super::{Graph, Roles, Schemas, Socket, socket};
+use crate::contract::json::items_of;
 
 const CONDITIONING: &str = "CONDITIONING";
 /// Each prompt's pieces are sorted out by a walk of its own, and prompts can share most of a graph.
@@ -61,7 +62,7 @@ impl Graph {
         for id in used {
             let node = &self.0[*id];
             let class = schemas.class(&node.class);
-            let passes_conditioning_on = items(&class["output"]).contains(&CONDITIONING.into());
+            let passes_conditioning_on = items_of(&class["output"]).contains(&CONDITIONING.into());
             for input in schemas.inputs_of(node) {
                 let here = socket(id, &input.name);
                 let source = self.source_of(&here);

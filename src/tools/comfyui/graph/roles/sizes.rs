@@ -4,8 +4,9 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde_json::Value;
 
-use super::super::schemas::{Declared, items};
+use super::super::schemas::Declared;
 use super::{Graph, Input, MAX_HOPS, Roles, Schemas, Socket, socket};
+use crate::contract::json::items_of;
 
 /// A node that takes a width and a height.
 struct SizedNode {
@@ -28,7 +29,11 @@ enum Part {
 }
 
 fn part_of(class: &Value, inputs: &[Declared<'_>]) -> Option<Part> {
-    let gives = |kind: &str| items(&class["output"]).iter().any(|output| output == kind);
+    let gives = |kind: &str| {
+        items_of(&class["output"])
+            .iter()
+            .any(|output| output == kind)
+    };
     let takes_pictures = inputs.iter().any(|input| input.kind == "IMAGE");
     // A crop's size, or that of a surface to draw on in the editor.
     let is_region = inputs.iter().any(|input| {

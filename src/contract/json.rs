@@ -98,3 +98,10 @@ pub(crate) fn text_of(field: &Value) -> &str {
 pub(crate) fn items_of(field: &Value) -> &[Value] {
     field.as_array().map_or(&[], Vec::as_slice)
 }
+
+/// Text without its quotes, and any other value as JSON.
+pub(crate) fn unquoted(value: &Value) -> String {
+    value
+        .as_str()
+        .map_or_else(|| value.to_string(), str::to_owned)
+}

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde_json::Value;
 
-use super::json::{items_of, text_of};
+use super::json::{items_of, text_of, unquoted};
 use super::{CallId, text};
 
 /// Puts a tool's output into words. The output may have been cut, so any field may be missing.
@@ -33,7 +33,7 @@ impl PlainText {
     /// The form of a tool that has none of its own: text as it is, and else a line for each field.
     pub(crate) fn of_fields(output: &Value) -> Self {
         let Value::Object(fields) = output else {
-            return Self::new(in_words(output));
+            return Self::new(unquoted(output));
         };
         let mut plain = Self::default();
         for (name, value) in fields {
@@ -48,7 +48,7 @@ impl PlainText {
                     }
                 }
                 Value::Object(_) => plain.add_line(format!("{name}: {}", on_one_line(value))),
-                _ => plain.add_line(format!("{name}: {}", in_words(value))),
+                _ => plain.add_line(format!("{name}: {}", unquoted(value))),
             }
         }
         plain
@@ -75,7 +75,7 @@ impl PlainText {
     }
 
     /// The Markdown that shows each file to the user.
-    pub(crate) fn add_media(&mut self, media: &Value) {
+    fn add_media(&mut self, media: &Value) {
         for entry in items_of(media) {
             let path = name_of(&entry["path"]);
             self.add_line(format!("{path}: {}", text_of(&entry["markdown"])));
@@ -90,7 +90,7 @@ impl PlainText {
     /// Names a field with its value, if the output has it.
     pub(crate) fn remark_on(&mut self, output: &Value, name: &str) {
         if !output[name].is_null() {
-            self.remark(format!("{name} {}", in_words(&output[name])));
+            self.remark(format!("{name} {}", unquoted(&output[name])));
         }
     }
 
@@ -141,12 +141,6 @@ impl fmt::Display for PlainText {
         }
         write!(f, "[{}]", self.remarks.join("; "))
     }
-}
-
-fn in_words(value: &Value) -> String {
-    value
-        .as_str()
-        .map_or_else(|| value.to_string(), str::to_owned)
 }
 
 /// An object's fields as `name: value`. Text that could pass for more fields or lines keeps its quotes.

@@ -10,6 +10,7 @@ use super::planning::{Invocation, Request};
 use super::reply::CommandOutput;
 use super::shell::CommandLine;
 use crate::config::{CustomToolSettings, ParameterKind, SettingsError};
+use crate::contract::json::unquoted;
 use crate::contract::schema::is_valid_name;
 use crate::contract::{
     Approval, Call, ErrorCode, NetworkAccess, Permission, Plan, Result, Tool, ToolSpec,
@@ -123,11 +124,6 @@ impl CustomTool {
                 .get(name)
                 .or_else(|| self.settings.parameters.get(name)?.default.as_ref())
         };
-        let as_text = |value: &Value| {
-            value
-                .as_str()
-                .map_or_else(|| value.to_string(), str::to_owned)
-        };
         let (mut argv, mut options_ended) = (Vec::new(), false);
         for word in self
             .settings
@@ -137,11 +133,11 @@ impl CustomTool {
         {
             let first_hole = holes(word).next();
             let filled = match first_hole.and_then(value) {
-                Some(Value::Array(items)) => items.iter().map(as_text).collect(),
+                Some(Value::Array(items)) => items.iter().map(unquoted).collect(),
                 _ => {
                     let fill = |found: &Captures| {
                         found.get(1).map_or_else(
-                            || value(&found[2]).map(as_text).unwrap_or_default(),
+                            || value(&found[2]).map(unquoted).unwrap_or_default(),
                             |text| text.as_str().to_owned(),
                         )
                     };

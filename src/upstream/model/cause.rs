@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use crate::contract::json::items_of;
+use crate::contract::json::{items_of, unquoted};
 
 /// Errors are wrapped in errors, some as JSON text.
 const MAX_DEPTH: usize = 8;
@@ -58,9 +58,6 @@ fn cause_within(error: &Value, depth: usize) -> Option<String> {
 
 /// FastAPI names it apart from its message.
 fn faulty_field(error: &Value) -> Option<String> {
-    let steps = items_of(&error["loc"]).iter().map(|step| match step {
-        Value::String(name) => name.clone(),
-        index => index.to_string(),
-    });
+    let steps = items_of(&error["loc"]).iter().map(unquoted);
     Some(steps.collect::<Vec<_>>().join(".")).filter(|path| !path.is_empty())
 }

@@ -9,6 +9,7 @@ use serde_json::{Number, Value};
 use super::schemas::Declared;
 use super::widget_kinds::as_sent;
 use super::{Graph, Input, Node, Roles, Schemas, Socket, invalid};
+use crate::contract::json::unquoted;
 use crate::contract::{Result, text};
 
 const MAX_CHOICES_SHOWN: usize = 50;
@@ -250,9 +251,7 @@ impl Graph {
 
 /// Reads a value as the input's type, or says what is wanted.
 fn typed(input: &Declared<'_>, given: Value) -> Result<Value, String> {
-    let text = given
-        .as_str()
-        .map_or_else(|| given.to_string(), str::to_owned);
+    let text = unquoted(&given);
     let number = || text.trim().parse::<Number>().ok();
     let value: Value = match input.widget_kind() {
         "STRING" => text.into(),

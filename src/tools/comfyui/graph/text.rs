@@ -6,6 +6,8 @@ use regex::{Captures, Regex};
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::contract::json::unquoted;
+
 #[derive(Clone, Copy, Debug, Serialize)]
 pub(super) enum Expansion {
     /// Comments and `{a|b}`, in a prompt.
@@ -75,10 +77,7 @@ pub(super) fn fill<'a>(
         |found: &Captures| match (found[1].strip_prefix("date:"), found[1].split_once('.')) {
             (Some(format), _) => DATE_PART.replace_all(format, date_part).into_owned(),
             (None, Some((node, input))) if let Some(value) = value_of(node, input) => {
-                let value = value
-                    .as_str()
-                    .map_or_else(|| value.to_string(), str::to_owned);
-                crate::contract::text::prefix(&value, 255)
+                crate::contract::text::prefix(&unquoted(value), 255)
                     .replace(|c: char| c.is_control() || r#"/?<>\:*|""#.contains(c), "_")
             }
             _ => found[0].to_owned(),

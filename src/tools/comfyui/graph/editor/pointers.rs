@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
-use crate::contract::json::items_of;
 use serde_json::Value;
+
+use crate::contract::json::items_of;
 
 /// The JSON pointers of each saved value, by its address in memory.
 #[derive(Default)]

@@ -6,11 +6,11 @@ use serde_json::Value;
 
 use super::invalid;
 use crate::contract::Result;
-use crate::contract::json::items_of;
+use crate::contract::json::{items_of, unquoted};
 
 /// Ids are numbers in most files and text in some.
 pub(super) fn key(id: &Value) -> String {
-    id.as_str().map_or_else(|| id.to_string(), str::to_owned)
+    unquoted(id)
 }
 
 pub(super) struct Link {

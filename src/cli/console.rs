@@ -4,9 +4,9 @@ use qrcode::render::unicode::Dense1x2;
 use serde_json::json;
 
 use super::{Remote, Result, output};
+use crate::config::is_loopback;
 use crate::sandbox::host;
 use crate::server::routes::pairings::Pairing;
-use crate::upstream::is_loopback;
 
 #[derive(clap::Args)]
 pub(super) struct ConsoleArgs {

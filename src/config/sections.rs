@@ -57,11 +57,15 @@ pub(crate) fn is_loopback_host(host: &Host<impl AsRef<str>>) -> bool {
     }
 }
 
+pub(crate) fn is_loopback(url: &Url) -> bool {
+    url.host().is_some_and(|host| is_loopback_host(&host))
+}
+
 /// Whether a secret can be sent there unseen by the network.
 pub(crate) fn is_secure(url: &Url) -> bool {
     match url.scheme() {
         "https" => true,
-        "http" => url.host().is_some_and(|host| is_loopback_host(&host)),
+        "http" => is_loopback(url),
         _ => false,
     }
 }

@@ -18,7 +18,7 @@ use futures_util::StreamExt;
 pub(crate) use service::Service;
 use url::Url;
 
-use crate::config::is_loopback_host;
+use crate::config::is_loopback;
 
 const AGENT_NAME: &str = concat!("toolbooth/", env!("CARGO_PKG_VERSION"));
 
@@ -38,10 +38,6 @@ pub(crate) struct Services {
 )]
 pub(crate) fn install_crypto() {
     drop(rustls::crypto::ring::default_provider().install_default());
-}
-
-pub(crate) fn is_loopback(url: &Url) -> bool {
-    url.host().is_some_and(|host| is_loopback_host(&host))
 }
 
 fn client_builder() -> reqwest::ClientBuilder {

@@ -8,9 +8,8 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::Facts;
+use super::{Facts, token_variables};
 use crate::cli::Result;
-use crate::store::BuiltIn;
 
 /// Gemini CLI cuts a reply at 64 KiB, whatever its settings say. The others' limits are raised above this.
 pub(super) const PAGE_KB: usize = 60;
@@ -33,11 +32,6 @@ struct Recipe {
     settings: String,
     /// The launcher's last lines, up to the person's own arguments.
     start: &'static str,
-}
-
-/// Those that name the bridge's token. Some clients pass on no such variable unless they are told to.
-fn token_variables() -> [String; 2] {
-    ["TOOLBOOTH_TOKEN".to_owned(), BuiltIn::Agent.variable()]
 }
 
 fn claude_code(bridge: &[String]) -> Recipe {

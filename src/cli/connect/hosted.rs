@@ -1,7 +1,6 @@
 //! The steps for claude.ai and ChatGPT, which call from their own servers and sign in by OAuth.
 
-use crate::config::Settings;
-use crate::upstream::is_loopback;
+use crate::config::{Settings, is_loopback};
 
 #[derive(Clone, Copy)]
 pub(super) enum HostedClient {

@@ -59,6 +59,11 @@ impl Frontend {
     }
 }
 
+/// Those that name the agent's token. Some clients pass on no such variable unless they are told to.
+fn token_variables() -> [String; 2] {
+    ["TOOLBOOTH_TOKEN".to_owned(), BuiltIn::Agent.variable()]
+}
+
 struct Facts {
     url: String,
     data_dir: PathBuf,
@@ -89,7 +94,7 @@ impl Facts {
         let url = named
             .or(daemon.as_ref().ok().map(|daemon| daemon.url().to_owned()))
             .unwrap_or(format!("{scheme}://{}", settings.server.listen));
-        let variable = ["TOOLBOOTH_TOKEN".to_owned(), BuiltIn::Agent.variable()]
+        let variable = token_variables()
             .into_iter()
             .find(|name| std::env::var_os(name).is_some());
         let (place, token_in_shell) = match variable {

@@ -11,9 +11,8 @@ use tokio::net::TcpStream;
 use url::{Host, Url};
 
 use super::{Web, addresses, host_of};
-use crate::config::{HostPort, ProxyUrl, is_loopback_host};
+use crate::config::{HostPort, ProxyUrl, is_loopback, is_loopback_host};
 use crate::contract::{ErrorCode, ToolError};
-use crate::upstream::is_loopback;
 
 const CONNECT_TIME: Duration = Duration::from_secs(10);
 /// How long an address has before the next is tried beside it, as in RFC 8305.

@@ -42,9 +42,13 @@ impl OAuthErrorCode {
 }
 
 /// A client drops its tokens at `invalid_grant`, so a fault of the daemon's must not look like that.
+pub(super) fn unavailable(error: ToolError) -> OAuthError {
+    OAuthErrorCode::TemporarilyUnavailable.with(error.detail)
+}
+
 impl From<StoreError> for OAuthError {
     fn from(error: StoreError) -> Self {
-        OAuthErrorCode::TemporarilyUnavailable.with(ToolError::from(error).detail)
+        unavailable(error.into())
     }
 }
 

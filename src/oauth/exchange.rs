@@ -12,7 +12,7 @@ use utoipa::ToSchema;
 use super::Issuer;
 use super::client::Client;
 use super::consent::CodeState;
-use super::error::{OAuthError, OAuthErrorCode, Result};
+use super::error::{OAuthError, OAuthErrorCode, Result, unavailable};
 use crate::contract::{Time, Token, ToolError};
 
 /// A client with several calls under way sends one refresh token for each of them. So a refresh is
@@ -22,7 +22,7 @@ const REFRESH_GATHERS_FOR: Duration = Duration::from_secs(1);
 pub(super) type Refresh = Shared<BoxFuture<'static, Result<IssuedTokens>>>;
 
 /// They come in the form, or in HTTP's Basic scheme.
-#[derive(Default, Deserialize, ToSchema)]
+#[derive(Deserialize, ToSchema)]
 pub(crate) struct ClientCredentials {
     pub client_id: Option<String>,
     pub client_secret: Option<String>,
@@ -65,10 +65,6 @@ fn required<'a>(value: &'a Option<String>, name: &str) -> Result<&'a str> {
 
 fn invalid_grant(cause: &str) -> OAuthError {
     OAuthErrorCode::InvalidGrant.with(format!("{cause} Connect again."))
-}
-
-fn unavailable(error: ToolError) -> OAuthError {
-    OAuthErrorCode::TemporarilyUnavailable.with(error.detail)
 }
 
 impl Issuer {

@@ -43,13 +43,17 @@ pub(super) fn token_with(app: &App, secret: &str) -> Result<Arc<Token>, ToolErro
     Err(ErrorCode::Unauthenticated.with(detail))
 }
 
+/// What the `Authorization` header holds, if it has this scheme.
+pub(super) fn credentials<'a>(headers: &'a HeaderMap, scheme: &str) -> Option<&'a str> {
+    let value = headers.get(header::AUTHORIZATION)?.to_str().ok()?;
+    let (named, credentials) = value.split_once(' ')?;
+    named.eq_ignore_ascii_case(scheme).then_some(credentials)
+}
+
 fn presented_token(app: &App, headers: &HeaderMap) -> Result<Arc<Token>, ToolError> {
-    let credentials = headers
-        .get(header::AUTHORIZATION)
-        .and_then(|value| value.to_str().ok()?.split_once(' '));
-    match credentials {
-        Some((scheme, secret)) if scheme.eq_ignore_ascii_case("bearer") => token_with(app, secret),
-        _ => Err(ErrorCode::Unauthenticated.with(
+    match credentials(headers, "bearer") {
+        Some(secret) => token_with(app, secret),
+        None => Err(ErrorCode::Unauthenticated.with(
             "Send the header \"Authorization: Bearer TOKEN\". \
              The token is in agent.token, in the daemon's data directory.",
         )),

@@ -21,7 +21,7 @@ use crate::oauth::{
     OAuthError, OAuthErrorCode, RegisteredClient, RevocationRequest, TokenRequest,
 };
 use crate::server::extract::{parse_json, read_body};
-use crate::server::{App, Problem};
+use crate::server::{App, Problem, auth};
 
 /// Of a body or a query.
 const MAX_REQUEST_BYTES: usize = 16 << 10;
@@ -133,19 +133,13 @@ async fn read_request(body: Body) -> Result<Vec<u8>> {
 
 /// Ids and secrets have no character that would be escaped here.
 fn basic_credentials(headers: &HeaderMap) -> Option<ClientCredentials> {
-    let (scheme, encoded) = headers
-        .get(header::AUTHORIZATION)?
-        .to_str()
-        .ok()?
-        .split_once(' ')?;
+    let encoded = auth::credentials(headers, "basic")?;
     let login = String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok()?;
     let (id, secret) = login.split_once(':')?;
-    scheme
-        .eq_ignore_ascii_case("basic")
-        .then(|| ClientCredentials {
-            client_id: Some(id.to_owned()),
-            client_secret: Some(secret.to_owned()),
-        })
+    Some(ClientCredentials {
+        client_id: Some(id.to_owned()),
+        client_secret: Some(secret.to_owned()),
+    })
 }
 
 /// Name the authorization server of `/mcp`

@@ -1,5 +1,6 @@
 //! The access and refresh tokens of OAuth clients. Each stands for an ordinary token, and ends with it.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -26,7 +27,6 @@ pub(crate) struct RefreshToken {
     pub is_spent: bool,
 }
 
-#[derive(Clone)]
 pub(crate) struct SecretPair {
     pub access: String,
     pub refresh: String,
@@ -48,23 +48,24 @@ impl Tokens {
         live.find(|token| token.identity() == identity)
     }
 
-    /// Brings the access tokens of one token, or of all, into memory.
-    pub(super) async fn load_access_tokens(&self, only: Option<&Arc<Token>>) -> Result<()> {
+    /// Brings the access tokens of these tokens into memory.
+    pub(super) async fn load_access_tokens(&self, tokens: &[Arc<Token>]) -> Result<()> {
         let query = sqlx::query_as(
             "SELECT hash, owner, expires FROM oauth_secrets
              WHERE kind = 'access' AND owner IN (SELECT value FROM json_each(?))",
         );
-        let tokens = only.map_or_else(|| self.list(), |token| vec![Arc::clone(token)]);
-        let owners: Vec<_> = tokens.iter().map(|token| token.identity()).collect();
-        let query = query.bind(serde_json::to_string(&owners)?);
+        let owners: HashMap<_, _> = tokens.iter().map(|it| (it.identity(), it)).collect();
+        let query = query.bind(serde_json::to_string(&Vec::from_iter(owners.keys()))?);
         let rows: Vec<(Vec<u8>, String, String)> = query.fetch_all(&self.pool).await?;
         let damaged = || StoreError::Other("a stored access token is damaged".to_owned());
         let mut by_hash = self.access_tokens.write();
-        by_hash.retain(|_, held| held.token.is_live() && !owners.contains(&held.token.identity()));
+        by_hash
+            .retain(|_, held| held.token.is_live() && !owners.contains_key(&held.token.identity()));
         for (hash, owner, expires) in rows {
-            let Some(token) = self.with_identity(&owner) else {
+            let Some(token) = owners.get(&owner).filter(|token| token.is_live()) else {
                 continue;
             };
+            let token = Arc::clone(token);
             let hash = Hash::from_slice(&hash).map_err(|_| damaged())?;
             let expires = expires.parse().map_err(|_| damaged())?;
             by_hash.insert(hash, AccessToken { token, expires });
@@ -112,7 +113,7 @@ impl Tokens {
             .await?;
         }
         transaction.commit().await?;
-        self.load_access_tokens(Some(token)).await?;
+        self.load_access_tokens(std::slice::from_ref(token)).await?;
         Ok(pair)
     }
 

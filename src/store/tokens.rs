@@ -110,7 +110,7 @@ impl Tokens {
             by_hash: RwLock::new(by_hash),
             access_tokens: RwLock::default(),
         };
-        tokens.load_access_tokens(None).await?;
+        tokens.load_access_tokens(&tokens.list()).await?;
         Ok(tokens)
     }
 

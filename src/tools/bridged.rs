@@ -11,6 +11,7 @@ use crate::contract::{
     AnyTool, Approval, Call, ErrorCode, GrantLimit, Permission, Plan, Replies, Result, Tool,
     ToolContext, ToolSpec, text,
 };
+use crate::tools::media::is_for_models;
 use crate::upstream::mcp::McpServer;
 use crate::upstream::web::host_of;
 
@@ -123,9 +124,8 @@ fn output_of(mut result: Value, caller: &ToolContext) -> Result<Value> {
     }
     let text = texts.join("\n");
     let data = result["structuredContent"].take();
-    let says_all = data.is_null() || spell_out(&texts, &data);
     let in_words = || match text.as_str() {
-        _ if says_all => text.clone(),
+        _ if data.is_null() || spell_out(&texts, &data) => text.clone(),
         "" => data.to_string(),
         _ => format!("{text}\n{data}"),
     };
@@ -179,11 +179,7 @@ fn image_in(block: &Value) -> Option<Value> {
     let holder = block.get("resource").unwrap_or(block);
     let base64 = holder["data"].as_str().or(holder["blob"].as_str())?;
     let mime_type = holder["mimeType"].as_str()?;
-    let is_for_models = matches!(
-        mime_type,
-        "image/png" | "image/jpeg" | "image/gif" | "image/webp"
-    );
-    is_for_models.then(|| {
+    is_for_models(mime_type).then(|| {
         let data_url = format!("data:{mime_type};base64,{base64}");
         json!({"media_kind": "image", "mime_type": mime_type, "data_url": data_url})
     })

@@ -9,7 +9,7 @@ mod publishing;
 use std::sync::Arc;
 
 use picture::Picture;
-pub(super) use picture::image_type;
+pub(super) use picture::{image_type, is_for_models};
 pub(super) use publishing::{Media, media_type};
 
 use super::Equipment;

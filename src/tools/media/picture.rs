@@ -28,12 +28,14 @@ pub(crate) struct Picture {
 pub(crate) fn image_type(head: &[u8]) -> Option<&'static str> {
     infer::get(head)
         .map(|kind| kind.mime_type())
-        .filter(|mime| {
-            matches!(
-                *mime,
-                "image/png" | "image/jpeg" | "image/gif" | "image/webp"
-            )
-        })
+        .filter(|mime_type| is_for_models(mime_type))
+}
+
+pub(crate) fn is_for_models(mime_type: &str) -> bool {
+    matches!(
+        mime_type,
+        "image/png" | "image/jpeg" | "image/gif" | "image/webp"
+    )
 }
 
 pub(super) fn data_url(mime_type: &str, bytes: &[u8]) -> String {

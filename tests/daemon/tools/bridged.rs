@@ -224,9 +224,7 @@ fn a_text_reply_has_a_servers_data_unless_its_text_says_the_same() {
             "../result",
             format!(r#""content":{content},"structuredContent":{data}"#),
         );
-        let params = json!({"name": "sh_echo", "arguments": {"title": "canned"}});
-        let request = crate::routes::mcp::request(&agent, "tools/call", params);
-        let answer = Answer::to(request.query(&[("replies", "text")])).body();
-        assert_eq!(answer["result"]["content"][0]["text"], expected);
+        let reply = crate::routes::mcp_text::text(&agent, "sh_echo", json!({"title": "canned"}));
+        assert_eq!(reply, expected);
     }
 }

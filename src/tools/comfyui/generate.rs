@@ -157,7 +157,7 @@ impl Tool for Generate {
             // Models fill in an optional argument with an empty value.
             if let Some(pixels) = pixels.filter(|pixels| *pixels > 0) {
                 graph.set_size(argument, sockets, &roles, &schemas, pixels)?;
-                note = roles.later_scalers.first().map(|node| {
+                note = roles.later_scaler.as_ref().map(|node| {
                     format!("Node {node} then scales the picture to a size of its own, which inputs can set.")
                 });
             }
@@ -255,8 +255,8 @@ impl Tool for Generate {
                 .for_each(|socket| graph.set(socket, name.as_str().into()));
         }
         let mut earlier = 0;
-        if seeds.iter().any(Seed::counts) {
-            let counting: Vec<_> = seeds.iter().filter(|seed| seed.counts()).collect();
+        let counting: Vec<_> = seeds.iter().filter(|seed| seed.counts()).collect();
+        if !counting.is_empty() {
             let start = json::hash(&counting).to_hex();
             earlier = studio.jobs.count_runs(&name, &start, count).await?;
         }

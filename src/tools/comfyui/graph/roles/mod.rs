@@ -33,8 +33,8 @@ pub(crate) struct Roles {
     pub seeds: BTreeSet<Socket>,
     pub widths: BTreeSet<Socket>,
     pub heights: BTreeSet<Socket>,
-    /// Nodes that give the picture a size of their own, after it was made.
-    pub later_scalers: Vec<String>,
+    /// A node that gives the picture a size of its own, after it was made.
+    pub later_scaler: Option<String>,
     pub images: BTreeSet<Socket>,
     /// Inputs that take the name of an uploaded picture, video or sound.
     pub uploads: BTreeSet<Socket>,

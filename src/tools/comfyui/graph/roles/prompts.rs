@@ -199,11 +199,10 @@ fn carriers<'a, 'b>(output: &Value, inputs: &'a [Declared<'b>]) -> Vec<&'a Decla
         // A switch passes on one of its inputs.
         &|input| matches!(input.kind, "*" | "COMFY_MATCHTYPE_V3"),
     ];
-    let fitting = rules
+    let mut fitting = rules
         .iter()
         .map(|rule| inputs.iter().filter(|input| rule(input)).collect());
     fitting
-        .into_iter()
         .find(|found: &Vec<_>| !found.is_empty())
         .unwrap_or_default()
 }

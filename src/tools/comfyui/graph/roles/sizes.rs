@@ -75,7 +75,7 @@ impl Graph {
             let is_alike = leading_sizes.contains(&self.size_of(node));
             if !is_alike && node.part != Part::Tuning {
                 if node.part == Part::Scaler && later.contains(node.width.node.as_str()) {
-                    roles.later_scalers.push(node.width.node.clone());
+                    roles.later_scaler.get_or_insert(node.width.node.clone());
                 }
                 continue;
             }

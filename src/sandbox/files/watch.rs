@@ -114,8 +114,10 @@ impl FolderWatch {
             } else if kind.contains(ReadFlags::QUEUE_OVERFLOW) {
                 events.push(FileEvent::Missed);
             } else if kind.contains(ReadFlags::IGNORED) {
-                self.folders.remove(&event.wd());
-                self.latest = None;
+                let was_folder = self.folders.remove(&event.wd()).is_some();
+                if was_folder {
+                    self.latest = None;
+                }
             }
             if reader.is_buffer_empty() {
                 break;

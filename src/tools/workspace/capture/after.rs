@@ -178,7 +178,7 @@ impl Recorder {
         }
     }
 
-    fn note_other_writer(&mut self, path: &Path) {
+    pub(super) fn note_other_writer(&mut self, path: &Path) {
         let Some(entry) = self.ledger.entries.get(path) else {
             return;
         };
@@ -200,8 +200,17 @@ impl Recorder {
         self.leave(path, state);
     }
 
+    pub(super) fn is_reopened(&self, path: &Path) -> bool {
+        let now = self.ledger.entries.get(path).map(|entry| &entry.now);
+        matches!(now, Some(State::Open(writers)) if writers.is_reopened)
+    }
+
     /// Ends the path's entry if someone else has changed what is there. The next one starts afresh.
     pub(super) fn look_again(&mut self, path: &Path, found: &Found) {
+        // The command is back at the file, so a writer that is still there is not its last close.
+        if self.is_reopened(path) && self.has_writer(path) == Some(true) {
+            self.note_other_writer(path);
+        }
         let Some(entry) = self.ledger.entries.get(path) else {
             return;
         };

@@ -163,11 +163,16 @@ impl Recorder {
             } else {
                 0
             };
+            // Someone else's close could otherwise merge with the command's, and go unnoticed.
+            if is_watched && opens > 0 && found.node.is_file() {
+                self.watch.separate_closes(&self.root, &path);
+            }
             writers.count = writers
                 .count
                 .filter(|_| is_watched)
                 .map(|count| count + opens);
             writers.is_count_whole &= !target.has_other_names;
+            writers.is_reopened = false;
             writers.since = Instant::now();
             self.leave(&path, State::Open(writers));
             actions.push(Action::Write(path));

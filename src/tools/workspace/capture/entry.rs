@@ -42,8 +42,9 @@ pub(super) struct Writers {
     pub is_count_whole: bool,
     /// `None` for a new file, until it has been seen.
     pub inode: Option<u64>,
-    /// It was still open when the recorder next looked.
-    pub is_long_lived: bool,
+    /// The command has closed the file, but it still had a writer. See [`Closed::reopened`].
+    #[serde(default)]
+    pub is_reopened: bool,
     /// Someone else has had the file open for writing too, or has replaced it.
     pub is_shared: bool,
     #[serde(skip, default = "Instant::now")]
@@ -54,7 +55,9 @@ pub(super) struct Writers {
 pub(super) struct Closed {
     pub stamp: Stamp,
     pub is_shared: bool,
-    pub was_long_lived: bool,
+    /// Each of the command's opens was counted, so one more close would be noticed.
+    #[serde(skip)]
+    pub was_counted: bool,
     #[serde(skip, default = "Instant::now")]
     pub since: Instant,
 }
@@ -101,7 +104,7 @@ impl Writers {
             count,
             is_count_whole: false,
             inode: file.map(|stamp| stamp.inode().number),
-            is_long_lived: false,
+            is_reopened: false,
             is_shared: false,
             since: Instant::now(),
         }
@@ -117,7 +120,7 @@ impl Writers {
         Closed {
             stamp,
             is_shared: self.share(Some(stamp)),
-            was_long_lived: self.is_long_lived,
+            was_counted: self.is_count_whole && self.count.is_some(),
             since: Instant::now(),
         }
     }
@@ -132,6 +135,18 @@ impl Closed {
             ..self
         }
     }
+
+    /// For a file that still has a writer. The kernel reports a close before it lets go of the
+    /// file, so that writer may be the command's last one. A further close shows that it was not.
+    pub(super) fn reopened(&self) -> Writers {
+        Writers {
+            is_count_whole: self.was_counted,
+            is_reopened: true,
+            is_shared: !self.was_counted,
+            ..Writers::of(Some(self.stamp), self.was_counted.then_some(0))
+        }
+    }
+
     /// The time is left out, since programs set it after they close a file.
     pub(super) fn is_like(&self, now: &Stamp) -> bool {
         self.stamp.inode().number == now.inode().number && self.stamp.size() == now.size()
@@ -175,5 +190,46 @@ impl Entry {
 
     pub(super) fn was_same_kind_as(&self, node: &Node) -> bool {
         discriminant(&self.before.node) == discriminant(node)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::State;
+
+    /// A log that a crash has left is read by whichever release starts next.
+    #[test]
+    fn the_states_in_an_earlier_releases_log_are_read() {
+        let open = json!({"Open": {
+            "count": 1,
+            "is_count_whole": true,
+            "inode": 7,
+            "is_long_lived": true,
+            "is_shared": false,
+        }});
+        let State::Open(writers) = serde_json::from_value(open).unwrap() else {
+            panic!("the file is not open");
+        };
+        assert_eq!(writers.inode, Some(7));
+        assert!(!writers.is_reopened);
+
+        let time = json!({"secs": 1, "nanos": 2});
+        let closed = json!({"Closed": {
+            "stamp": {
+                "inode": {"number": 7, "links": 1, "modified": time},
+                "size": 6,
+                "changed": time,
+                "attributes": {"mode": 420, "uid": 0, "gid": 0},
+            },
+            "is_shared": true,
+            "was_long_lived": true,
+        }});
+        let State::Closed(closed) = serde_json::from_value(closed).unwrap() else {
+            panic!("the file is not closed");
+        };
+        assert_eq!(closed.stamp.size(), 6);
+        assert!(closed.is_shared);
     }
 }

@@ -32,6 +32,7 @@ use self::log::Log;
 use self::recorder::Recorder;
 pub(super) use self::recovery::recover;
 use self::refusal::Refusal;
+use self::settling::{FILES_IN_BATCH, hash_all};
 use super::Workspace;
 use crate::contract::{Call, NetChange, Refused};
 use crate::sandbox::commands::{Caller, HeldCall, Operation};
@@ -45,8 +46,6 @@ const QUIET_TICK: Duration = Duration::from_millis(50);
 const SYNC_EVERY: Duration = Duration::from_secs(1);
 /// While a held call waits for another thread's.
 const POLL: Duration = Duration::from_micros(50);
-/// The files that are hashed between two turns at the lock.
-const FILES_IN_BATCH: usize = 16;
 
 const UNSEEN: &str = "One of its programs could not be looked into, or worked over 4,096 bytes deep, \
     so the journal lacks what that changed.";
@@ -146,17 +145,8 @@ impl Capture {
         }
         shared.recorder.close_unused();
         for batch in shared.recorder.due(at_once).chunks(FILES_IN_BATCH) {
-            let hash_all = || {
-                batch
-                    .iter()
-                    .map(|hashing| hashing.run(&self.root))
-                    .collect()
-            };
-            let hashed: Vec<_> = MutexGuard::unlocked(shared, hash_all);
-            shared.recorder.catch_up(|_| false);
-            for (hashing, hashed) in batch.iter().zip(hashed) {
-                shared.recorder.settle(hashing, hashed);
-            }
+            let hashes = MutexGuard::unlocked(shared, || hash_all(batch, &self.root));
+            shared.recorder.settle(batch, hashes);
         }
         shared.recorder.write_log();
         has_news
@@ -182,14 +172,7 @@ impl Capture {
         shared.has_ended = true;
         self.has_work.notify_one();
         let recorder = &mut shared.recorder;
-        recorder.catch_up(|_| true);
-        for path in recorder.paths_where(|now| !now.is_settled()) {
-            recorder.close(&path);
-            recorder.settle_now(&path);
-            // Someone else has it open, so it was opened again.
-            recorder.close(&path);
-            recorder.settle_now(&path);
-        }
+        recorder.settle_all();
         recorder.flush();
         self.all.remove(self);
         recorder.net_change()

@@ -105,6 +105,9 @@ fn settle_all(recorder: &mut Recorder, unfinished: Vec<(u32, Action)>, last_mome
         recorder.conclude(action, is_made);
     }
     for path in recorder.paths_where(|now| !now.is_settled()) {
+        if recorder.is_reopened(&path) {
+            recorder.note_other_writer(&path);
+        }
         recorder.close(&path);
         let stamp = recorder
             .root

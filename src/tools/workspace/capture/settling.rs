@@ -8,7 +8,7 @@ use std::time::Duration;
 use blake3::{Hash, Hasher};
 
 use super::action::Action;
-use super::entry::{Closed, Known, State, Writers};
+use super::entry::{Closed, Known, State};
 use super::ledger::Event;
 use super::recorder::Recorder;
 use crate::contract::{Kept, Node};
@@ -18,6 +18,8 @@ use crate::sandbox::files::{Found, OpenFile, Root, has_writer};
 /// A file that is written again and again is hashed once it has rested for this long, and for a
 /// nanosecond more for each byte. So hashing takes a bounded share of the time.
 const REST: Duration = Duration::from_millis(10);
+/// The files that are hashed, and so are open, at one time.
+pub(super) const FILES_IN_BATCH: usize = 16;
 
 /// A closed file that is to be hashed, which needs no lock on the recorder.
 pub(super) struct Hashing {
@@ -47,8 +49,12 @@ pub(super) fn staged_in(path: &Path, file: &mut File) -> Option<Box<Hash>> {
     index::staged(&contents).map(Box::new)
 }
 
+pub(super) fn hash_all(batch: &[Hashing], root: &Root) -> Vec<io::Result<Hashed>> {
+    batch.iter().map(|hashing| hashing.run(root)).collect()
+}
+
 impl Hashing {
-    pub(super) fn run(&self, root: &Root) -> io::Result<Hashed> {
+    fn run(&self, root: &Root) -> io::Result<Hashed> {
         let mut open = root.open_file(&self.path)?;
         if !self.closed.is_like(&open.stamp) {
             return Err(io::ErrorKind::InvalidData.into());
@@ -142,7 +148,6 @@ impl Recorder {
             if is_in_flux {
                 return false;
             }
-            writers.is_long_lived = true;
             if writers.inode.is_none() {
                 writers.inode = self
                     .root
@@ -211,19 +216,64 @@ impl Recorder {
         })
     }
 
-    /// The events up to now must have been seen. If the entry has changed meanwhile, nothing happens.
-    pub(super) fn settle(&mut self, hashing: &Hashing, hashed: io::Result<Hashed>) {
-        let Hashing { path, closed, .. } = hashing;
-        let now = self.ledger.entries.get(path).map(|entry| &entry.now);
-        let is_current = matches!(now, Some(State::Closed(now)) if now.since == closed.since);
-        match hashed {
-            _ if !is_current => {}
-            Ok(hashed) => self.adopt(hashing, Some(hashed)),
-            // The command may have moved it away and back.
-            Err(_) => self.settle_now(path),
+    /// Takes each hash as what the command has left, unless someone else has had the file open since.
+    pub(super) fn settle(&mut self, batch: &[Hashing], hashes: Vec<io::Result<Hashed>>) {
+        // Whoever wrote before the hash either still has the file open, or has a close in the
+        // queue. The queue is read second, or a writer could leave between the two looks.
+        for (hashing, hashed) in batch.iter().zip(&hashes) {
+            if let Ok(hashed) = hashed {
+                self.reopen_if_in_use(hashing, &hashed.open.file);
+            }
+        }
+        self.catch_up(|_| false);
+        for (hashing, hashed) in batch.iter().zip(hashes) {
+            if !self.is_current(hashing) {
+                continue;
+            }
+            match hashed {
+                Ok(hashed) => self.adopt(hashing, Some(hashed)),
+                // The command may have moved it away and back.
+                Err(_) => self.settle_now(&hashing.path),
+            }
         }
     }
 
+    /// Whether the entry is still as it was when its hash was asked for.
+    fn is_current(&self, hashing: &Hashing) -> bool {
+        let entry = self.ledger.entries.get(&hashing.path);
+        let now = entry.map(|entry| &entry.now);
+        matches!(now, Some(State::Closed(now)) if now.since == hashing.closed.since)
+    }
+
+    fn reopen_if_in_use(&mut self, hashing: &Hashing, file: &File) {
+        let Hashing { path, closed, .. } = hashing;
+        // Asking takes a lease, which must not meet an open that the command has begun since.
+        if closed.is_shared || !self.is_current(hashing) || self.is_in_flux(path) {
+            return;
+        }
+        if has_writer(file) == Some(true) {
+            self.leave(path, State::Open(closed.reopened()));
+        }
+    }
+
+    /// For when no process of the command is left.
+    pub(super) fn settle_all(&mut self) {
+        self.catch_up(|_| true);
+        for path in self.paths_where(|now| matches!(now, State::Open(_))) {
+            self.close(&path);
+        }
+        for batch in self.due(true).chunks(FILES_IN_BATCH) {
+            self.settle(batch, hash_all(batch, &self.root));
+        }
+        // The files that are left have a writer, or had one just now, and it is not the command.
+        for path in self.paths_where(|now| !now.is_settled()) {
+            self.note_other_writer(&path);
+            self.close(&path);
+            self.settle_now(&path);
+        }
+    }
+
+    /// For a closed file that cannot wait. It goes by what is known of other writers so far.
     pub(super) fn settle_now(&mut self, path: &Path) {
         if let Some(hashing) = self.hashing(path) {
             let hashed = hashing.run(&self.root);
@@ -258,22 +308,6 @@ impl Recorder {
             size: closed.stamp.size(),
             attributes: Some(closed.stamp.attributes()),
         };
-        // A close is reported a moment before the kernel stops counting that writer.
-        let has_rested = closed.since.elapsed() > REST / 10;
-        let is_in_doubt = closed.was_long_lived
-            || closed.stamp.inode().modified != hashed.open.stamp.inode().modified;
-        if has_rested
-            && is_in_doubt
-            && !closed.is_shared
-            && has_writer(&hashed.open.file) == Some(true)
-        {
-            // The close that was counted was someone else's, or someone else has opened it since.
-            let writers = Writers {
-                is_shared: true,
-                ..Writers::of(Some(closed.stamp), None)
-            };
-            return self.leave(path, State::Open(writers));
-        }
         if closed.is_shared && !node.matches(&entry.before.node) {
             return self.leave(path, unread);
         }

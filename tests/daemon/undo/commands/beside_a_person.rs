@@ -65,20 +65,6 @@ fn an_edit_after_the_commands_write_is_a_conflict_however_it_is_saved() {
 }
 
 #[test]
-fn an_edit_right_after_the_commands_close_is_a_conflict() {
-    let (booth, agent) = conversation("");
-    for round in 0..20 {
-        let name = format!("f{round}");
-        let job = start_job(&agent, &format!("echo agent > {name}; sleep 300"));
-        while fs::read(booth.path(&name)).unwrap_or_default() != b"agent\n" {
-            std::thread::yield_now();
-        }
-        booth.write(&name, "human\n");
-        assert_conflict(&booth, &stop_job(&agent, &job), &name);
-    }
-}
-
-#[test]
 fn what_the_person_wrote_before_the_commands_write_comes_back() {
     let (booth, agent) = conversation("");
     booth.write("a", "start");

@@ -5,6 +5,7 @@ mod git;
 mod limits;
 mod random_programs;
 mod replies;
+mod same_moment;
 
 use super::{report, undo};
 use crate::support::*;

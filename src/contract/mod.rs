@@ -1,6 +1,7 @@
 //! The words that every other module shares.
 
 mod any_tool;
+mod blocking;
 mod call;
 mod change;
 mod changes;
@@ -31,6 +32,7 @@ pub(crate) mod undo;
 mod user;
 
 pub(crate) use any_tool::{AnyTool, Run};
+pub(crate) use blocking::blocking;
 pub use call::Call;
 pub(crate) use call::{Observer, Progress};
 pub(crate) use change::{Attributes, FileTime, Gaps, Inode, Kept, Node, PackSlot, Step, raw_path};
@@ -58,13 +60,3 @@ pub(crate) use time::Time;
 pub(crate) use token::{Role, Token, TokenScope};
 pub use tool::{Approval, Permission, Tool, ToolSpec};
 pub(crate) use user::UserName;
-
-/// Runs blocking work off the async threads. A panic in it resumes in the caller.
-pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await {
-        Ok(value) => value,
-        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
-        // Only a runtime that is shutting down cancels blocking work, and it drops this task too.
-        Err(_) => std::future::pending().await,
-    }
-}

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use blake3::{Hash, Hasher};
 use futures_util::{Stream, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
-use sqlx::SqlitePool;
+use sqlx::sqlite::SqliteRow;
+use sqlx::{FromRow, Row as _, SqlitePool};
 use tokio::sync::RwLock;
 use utoipa::ToSchema;
 
@@ -24,11 +25,21 @@ pub(super) fn link(previous: &Hash, record: &str) -> Hash {
         .finalize()
 }
 
-#[derive(Debug, sqlx::FromRow)]
+#[derive(Debug)]
 pub(crate) struct Link {
     seq: i64,
     record: String,
     hash: Vec<u8>,
+}
+
+impl FromRow<'_, SqliteRow> for Link {
+    fn from_row(row: &SqliteRow) -> sqlx::Result<Self> {
+        Ok(Self {
+            seq: row.try_get("seq")?,
+            record: row.try_get("record")?,
+            hash: row.try_get("hash")?,
+        })
+    }
 }
 
 impl Link {

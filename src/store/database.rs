@@ -10,7 +10,7 @@ use sqlx::sqlite::{SqliteAutoVacuum, SqliteConnectOptions, SqliteJournalMode, Sq
 use sqlx::{ConnectOptions, Connection, SqlitePool};
 
 use super::media::KEY_FILE;
-use super::{Result, StoreError};
+use super::{Result, StoreError, migrations};
 
 const BUSY_TIME: Duration = Duration::from_secs(5);
 /// SQLite keeps these for each connection, and not in the file.
@@ -19,9 +19,6 @@ const PRAGMAS: [(&str, &str); 3] = [
     ("journal_size_limit", "16777216"),
     ("temp_store", "memory"),
 ];
-
-static MAIN_MIGRATIONS: Migrator = sqlx::migrate!("./migrations");
-static JOURNAL_MIGRATIONS: Migrator = sqlx::migrate!("./migrations/journal");
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Database {
@@ -51,10 +48,10 @@ impl Database {
         }
     }
 
-    fn migrations(self) -> &'static Migrator {
+    fn migrations(self) -> Migrator {
         match self {
-            Self::Main => &MAIN_MIGRATIONS,
-            Self::Journal => &JOURNAL_MIGRATIONS,
+            Self::Main => migrations::migrator(migrations::MAIN),
+            Self::Journal => migrations::migrator(migrations::JOURNAL),
         }
     }
 

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use blake3::Hash;
-use sqlx::SqlitePool;
+use sqlx::sqlite::SqliteRow;
+use sqlx::{FromRow, Row as _, SqlitePool};
 
 use super::Result;
 use crate::contract::{CallId, Time};
@@ -14,11 +15,21 @@ const KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
 const MAX_REPLY_BYTES: i64 = 256 << 20;
 
 /// The call that first used a key.
-#[derive(Debug, sqlx::FromRow)]
+#[derive(Debug)]
 pub(crate) struct Earlier {
     pub request: Vec<u8>,
     pub call_id: String,
     pub reply: Option<String>,
+}
+
+impl FromRow<'_, SqliteRow> for Earlier {
+    fn from_row(row: &SqliteRow) -> sqlx::Result<Self> {
+        Ok(Self {
+            request: row.try_get("request")?,
+            call_id: row.try_get("call_id")?,
+            reply: row.try_get("reply")?,
+        })
+    }
 }
 
 pub(crate) struct IdempotencyKeys(SqlitePool);

@@ -13,6 +13,7 @@ mod grants;
 mod idempotency;
 mod journal;
 mod media;
+mod migrations;
 mod notes;
 mod oauth;
 mod pause;

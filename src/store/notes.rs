@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 use schemars::JsonSchema;
 use serde::Serialize;
-use sqlx::SqlitePool;
+use sqlx::sqlite::SqliteRow;
+use sqlx::{FromRow, Row as _, SqlitePool};
 use unicode_normalization::UnicodeNormalization;
 
 use super::{Result, StoreError};
@@ -15,11 +16,21 @@ const MAX_TERMS: usize = 100;
 /// Characters that are a word each to the index, since no space sets their words apart.
 const UNSPACED: &str = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}\p{So}]";
 
-#[derive(Debug, Serialize, JsonSchema, sqlx::FromRow)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub(crate) struct Note {
     pub key: String,
     pub content: String,
     updated: String,
+}
+
+impl FromRow<'_, SqliteRow> for Note {
+    fn from_row(row: &SqliteRow) -> sqlx::Result<Self> {
+        Ok(Self {
+            key: row.try_get("key")?,
+            content: row.try_get("content")?,
+            updated: row.try_get("updated")?,
+        })
+    }
 }
 
 #[derive(Clone)]

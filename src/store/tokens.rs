@@ -9,7 +9,8 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use blake3::Hash;
 use parking_lot::RwLock;
 use secrecy::{ExposeSecret, SecretString};
-use sqlx::SqlitePool;
+use sqlx::sqlite::SqliteRow;
+use sqlx::{FromRow, Row as _, SqlitePool};
 
 use super::oauth::AccessToken;
 use super::{DataDir, Result, StoreError};
@@ -56,7 +57,6 @@ pub(crate) struct Tokens {
     pub(super) access_tokens: RwLock<HashMap<Hash, AccessToken>>,
 }
 
-#[derive(sqlx::FromRow)]
 struct Row {
     name: String,
     hash: Vec<u8>,
@@ -65,6 +65,20 @@ struct Row {
     created: String,
     expires: Option<String>,
     mode: Option<String>,
+}
+
+impl FromRow<'_, SqliteRow> for Row {
+    fn from_row(row: &SqliteRow) -> sqlx::Result<Self> {
+        Ok(Self {
+            name: row.try_get("name")?,
+            hash: row.try_get("hash")?,
+            is_operator: row.try_get("is_operator")?,
+            scope: row.try_get("scope")?,
+            created: row.try_get("created")?,
+            expires: row.try_get("expires")?,
+            mode: row.try_get("mode")?,
+        })
+    }
 }
 
 pub(super) fn new_secret() -> String {

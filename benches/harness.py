@@ -12,9 +12,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 PROGRAM = Path(__file__).parent.parent / "target/release/toolbooth"
+READ = "/v1/tools/read_file/call"
 TOKEN = "benchmark-token"
 OPERATOR_TOKEN = "benchmark-operator"
 # The guards stay on, with limits above what wrk reaches.
@@ -31,6 +32,22 @@ end
 
 class Refused(RuntimeError):
     """A reply with another status than 200."""
+
+
+class Load(NamedTuple):
+    calls_per_sec: float
+    median_secs: float
+
+
+def status_mib(pid: int, name: str) -> float:
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(name)) / 1024
+
+
+def process_tree(pid: int) -> list[int]:
+    lists = Path(f"/proc/{pid}/task").glob("*/children")
+    children = [int(child) for file in lists for child in file.read_text().split()]
+    return [pid, *(member for child in children for member in process_tree(child))]
 
 
 @dataclass
@@ -51,12 +68,14 @@ class Server:
     def call(self, tool: str, **arguments: object) -> Any:
         return self.ask(f"/v1/tools/{tool}/call", arguments)["output"]
 
-    def memory_mib(self, figure: str) -> float:
-        lines = Path(f"/proc/{self.pid}/status").read_text().splitlines()
-        return next(int(line.split()[1]) for line in lines if line.startswith(figure)) / 1024
+    def memory_mib(self, name: str) -> float:
+        return status_mib(self.pid, name)
 
-    def wrk(self, path: str, body: object, connections: int, secs: int) -> tuple[float, float]:
-        """Gives calls a second, and the median time."""
+    def anonymous_mib(self) -> float:
+        """Of the server and all the processes that it has started."""
+        return sum(status_mib(pid, "RssAnon") for pid in process_tree(self.pid))
+
+    def wrk(self, path: str, body: object, connections: int, secs: int) -> Load:
         request = {"METHOD": "GET"} if body is None else {"METHOD": "POST", "BODY": json.dumps(body)}
         with tempfile.NamedTemporaryFile("w", suffix=".lua") as script:
             print(WRK_SCRIPT, file=script, flush=True)
@@ -68,7 +87,7 @@ class Server:
         if not float(rate):
             raise RuntimeError(f"{path}: no request was answered in {secs} s")
         self.connection.close()
-        return float(rate), float(median)
+        return Load(float(rate), float(median))
 
 
 @contextmanager
@@ -96,13 +115,13 @@ def serving(command: Callable[[int], Sequence[str | Path]], health: str, variabl
 
 
 @contextmanager
-def toolbooth(workspace: Path, scratch: Path, settings: str = "") -> Iterator[Server]:
+def toolbooth(workspace: Path, scratch: Path, settings: str = "", program: Path = PROGRAM) -> Iterator[Server]:
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         Path(folder, "settings.toml").write_text(SETTINGS + settings)
         options = ["--workspace", str(workspace), "--data-dir", f"{folder}/data", "--config", f"{folder}/settings.toml"]
         tokens = {"TOOLBOOTH_AGENT_TOKEN": TOKEN, "TOOLBOOTH_OPERATOR_TOKEN": OPERATOR_TOKEN}
         with serving(
-            lambda port: [PROGRAM, "serve", "--listen", f"127.0.0.1:{port}", *options], "/healthz", tokens
+            lambda port: [program, "serve", "--listen", f"127.0.0.1:{port}", *options], "/healthz", tokens
         ) as server:
             yield server
 
@@ -140,10 +159,32 @@ def sync_secs(folder: Path) -> float:
         return medians(500, sync)[0]
 
 
+def output(folder: Path, *command: str) -> list[str]:
+    printed = subprocess.check_output(command, cwd=folder, stdin=subprocess.DEVNULL)
+    return printed.decode(errors="replace").split("\n")[:-1]
+
+
+def ripgrep(folder: Path, *arguments: str) -> list[str]:
+    """With the options that make it read the same files as `search`."""
+    return output(folder, "rg", "--hidden", "--no-require-git", "--no-ignore-global", "--no-ignore-parent", *arguments)
+
+
+def processor() -> str:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    facts = {name.strip(): value.strip() for name, _, value in (line.partition(":") for line in lines)}
+    name = facts.get("model name", os.uname().machine)
+    return f"{len(os.sched_getaffinity(0))} cores of {name}, family {facts.get('cpu family', 'unknown')}"
+
+
+def figure(value: float, unit: str) -> str:
+    """A time is given in seconds."""
+    shown = value * 1000 if unit == "ms" else value
+    decimals = 0 if shown >= 100 else 2 if shown >= 1 else 3
+    return f"{shown:,.{decimals}f} {unit}"
+
+
 def row(what: str, ours: float, theirs: float, unit: str) -> None:
-    scale = 1000 if unit == "ms" else 1
-    figures = (f"{figure * scale:,.{0 if figure * scale >= 100 else 2}f} {unit}" for figure in (ours, theirs))
-    print(f"| {what} | {' | '.join(figures)} | {ours / theirs:.3g} |", flush=True)
+    print(f"| {what} | {figure(ours, unit)} | {figure(theirs, unit)} | {ours / theirs:.3g} |", flush=True)
 
 
 def table(peer: str, ours: str = "toolbooth") -> None:

@@ -1,51 +1,52 @@
 """Measures the release build beside its peers, and prints Markdown tables. docs/performance.md has the method."""
 
 import argparse
+import os
 import statistics
 import subprocess
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 
 from files import documents, large_files
 from gate import gate
-from harness import OPERATOR_TOKEN, Server, medians, open_terminal, row, sync_secs, syncing, table, toolbooth
+from harness import (
+    OPERATOR_TOKEN,
+    READ,
+    Server,
+    medians,
+    open_terminal,
+    output,
+    processor,
+    ripgrep,
+    row,
+    sync_secs,
+    syncing,
+    table,
+    toolbooth,
+)
 from proxy import proxy
 from review import review
 from sidebar import sidebar
+from targets import targets
 from undo import undo
-
-READ = "/v1/tools/read_file/call"
 
 
 def calls(workspace: Path, scratch: Path, _: Path) -> None:
-    (workspace / "small.txt").write_text(("x" * 63 + "\n") * 16)
     with (workspace / "large.log").open("w") as log:
         log.writelines(f"{number:099}\n" for number in range(1, 1_000_001))
     table("open-terminal")
     with toolbooth(workspace, scratch) as ours, open_terminal(workspace, scratch) as theirs:
-        time.sleep(2)
-        row("Idle memory", ours.memory_mib("VmRSS"), theirs.memory_mib("VmRSS"), "MiB")
-        small = {"path": "small.txt"}, "/files/read?path=small.txt"
-        middle = (
-            {"path": "large.log", "offset": 500_000, "limit": 3},
-            "/files/read?path=large.log&start_line=500000&end_line=500002",
-        )
-        for what, (body, path), connections, secs in [
-            ("Read 1 KiB, 32 connections", small, 32, 5),
-            ("Read 1 KiB, 1 connection, median", small, 1, 5),
-            ("Three lines from the middle of 100 MB, median", middle, 1, 20),
-        ]:
-            theirs.connection.close()
-            if ours.ask(READ, body)["output"]["content"] != theirs.ask(path)["content"]:
-                raise RuntimeError(f"{what}: the answers differ")
-            load = connections, secs
-            rounds = [(ours.wrk(READ, body, *load), theirs.wrk(path, None, *load)) for _ in range(3)]
-            figure, unit = (0, "calls/s") if connections > 1 else (1, "ms")
-            mine, peers = (statistics.median(pair[side][figure] for pair in rounds) for side in (0, 1))
-            row(what, mine, peers, unit)
+        body = {"path": "large.log", "offset": 500_000, "limit": 3}
+        path = "/files/read?path=large.log&start_line=500000&end_line=500002"
+        if ours.ask(READ, body)["output"]["content"] != theirs.ask(path)["content"]:
+            raise RuntimeError("the answers to a read of three lines differ")
+        rounds = [(ours.wrk(READ, body, 1, 20), theirs.wrk(path, None, 1, 20)) for _ in range(3)]
+        mine, peers = (statistics.median(load.median_secs for load in side) for side in zip(*rounds, strict=True))
+        row("Three lines from the middle of 100 MB, median", mine, peers, "ms")
 
     def start_secs(server: AbstractContextManager[Server]) -> float:
         with server as running:
@@ -55,16 +56,10 @@ def calls(workspace: Path, scratch: Path, _: Path) -> None:
     row("First start to first answer, median", statistics.median(starts[0]), statistics.median(starts[1]), "ms")
 
 
-def output(folder: Path, *command: str) -> list[str]:
-    return (
-        subprocess.check_output(command, cwd=folder, stdin=subprocess.DEVNULL).decode(errors="replace").split("\n")[:-1]
-    )
-
-
 def trees(workspace: Path, scratch: Path, tree: Path) -> None:
     """Searching and masking, in one copy of the tree and in ten."""
     table("ripgrep")
-    rg = partial(output, workspace, "rg", "--hidden", "--no-require-git", "--no-ignore-global", "--no-ignore-parent")
+    rg = partial(ripgrep, workspace)
     grant = "grants = [{ tools = ['run_shell_command'] }]\ncommands.sandbox = 'bubblewrap'"
     (scratch / "empty").mkdir()
     peaks = []
@@ -128,7 +123,7 @@ def log(workspace: Path, scratch: Path, _: Path) -> None:
         times, made = [], 0.0
         for wanted in (10_000, 1_000_000):
             while made < wanted:
-                made += ours.wrk(READ, {"path": "common"}, 32, 1)[0]
+                made += ours.wrk(READ, {"path": "common"}, 32, 1).calls_per_sec
             files = len(list(Path(f"/proc/{ours.pid}/fd").iterdir()))
             print(
                 f"\nAfter about {made:,.0f} calls: {ours.memory_mib('RssAnon'):.1f} MiB of its own, {files} open files."
@@ -152,12 +147,17 @@ def log(workspace: Path, scratch: Path, _: Path) -> None:
 
 def main() -> None:
     every_part = (calls, trees, commands, gate, proxy, log, undo, review, documents, large_files, sidebar)
-    parts = {part.__name__: part for part in every_part}
+    parts: dict[str, Callable[[Path, Path, Path], None]] = {
+        "targets": lambda workspace, scratch, tree: targets(workspace, scratch, tree, options.baseline),
+        **{part.__name__: part for part in every_part},
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tree", type=Path, required=True, help="a tree of about 20,000 files of Rust source")
     parser.add_argument("--documents", type=Path, help="a folder of PDF and Office files")
+    parser.add_argument("--baseline", type=Path, help="an earlier build, to measure beside the targets")
     parser.add_argument("--only", choices=parts, action="append")
     options = parser.parse_args()
+    print(f"On {processor()}, with Linux {os.uname().release}.")
     for name in options.only or parts:
         if name == "documents" and not options.documents:
             print("\nReading documents is left out, since --documents is not given.")

@@ -41,7 +41,9 @@ impl Batch<'_> {
         let groups = calls
             .chunk_by(|a, b| is_read(a) && is_read(b))
             .flat_map(|group| group.chunks(self.registry.batch_width()));
-        let (mut replies, mut is_behind) = (Vec::<Reply>::with_capacity(calls.len()), false);
+        let mut replies = Vec::<Reply>::with_capacity(calls.len());
+        // Once the time is up, or a change is still running, no later call is started.
+        let mut is_behind = false;
         for group in groups {
             let left = self.patience.wait.saturating_sub(started.elapsed());
             let is_last = replies.len() + group.len() == calls.len();
@@ -69,11 +71,12 @@ impl Batch<'_> {
         wait: Duration,
         is_behind: bool,
     ) -> CallRequest {
-        let arguments = match is_behind {
-            true => Err(ErrorCode::Timeout.with(
+        let arguments = if is_behind {
+            Err(ErrorCode::Timeout.with(
                 "This call was not started, because an earlier one took the time. Send it again.",
-            )),
-            false => Ok(call.arguments.clone()),
+            ))
+        } else {
+            Ok(call.arguments.clone())
         };
         CallRequest {
             form: Form::Json,

@@ -40,31 +40,61 @@ impl ToolCall {
 }
 
 impl Format {
+    const ALL: [Self; 4] = [
+        Self::Openai,
+        Self::OpenaiResponses,
+        Self::Anthropic,
+        Self::Gemini,
+    ];
+
     pub(crate) fn definitions<'a>(
         self,
         tools: impl Iterator<Item = &'a Arc<Registered>>,
         strict: bool,
     ) -> Vec<Value> {
-        let definitions = tools.map(|tool| {
-            let (name, description) = (&tool.spec().name, &tool.spec().description);
-            let parameters = if strict { tool.shape.to_strict_schema() } else { tool.shape.to_schema() };
-            // `strict` is always written, since the Responses API turns it on when it is missing.
-            match self {
-                Self::Openai => {
-                    json!({"type": "function", "function": {"name": name, "description": description, "parameters": parameters, "strict": strict}})
-                }
-                Self::OpenaiResponses => {
-                    json!({"type": "function", "name": name, "description": description, "parameters": parameters, "strict": strict})
-                }
-                Self::Anthropic => json!({"name": name, "description": description, "input_schema": parameters}),
-                Self::Gemini => json!({"name": name, "description": description, "parametersJsonSchema": parameters}),
-            }
-        });
-        match definitions.collect::<Vec<_>>() {
-            declarations if self == Self::Gemini && !declarations.is_empty() => {
-                vec![json!({"functionDeclarations": declarations})]
-            }
-            definitions => definitions,
+        let definitions: Vec<_> = tools.map(|tool| self.definition(tool, strict)).collect();
+        if self == Self::Gemini && !definitions.is_empty() {
+            return vec![json!({"functionDeclarations": definitions})];
+        }
+        definitions
+    }
+
+    fn definition(self, tool: &Registered, strict: bool) -> Value {
+        let name = &tool.spec().name;
+        let description = &tool.spec().description;
+        let parameters = if strict {
+            tool.shape.to_strict_schema()
+        } else {
+            tool.shape.to_schema()
+        };
+        // `strict` is always written, since the Responses API turns it on when it is missing.
+        match self {
+            Self::Openai => json!({
+                "type": "function",
+                "function": {
+                    "name": name,
+                    "description": description,
+                    "parameters": parameters,
+                    "strict": strict,
+                },
+            }),
+            Self::OpenaiResponses => json!({
+                "type": "function",
+                "name": name,
+                "description": description,
+                "parameters": parameters,
+                "strict": strict,
+            }),
+            Self::Anthropic => json!({
+                "name": name,
+                "description": description,
+                "input_schema": parameters,
+            }),
+            Self::Gemini => json!({
+                "name": name,
+                "description": description,
+                "parametersJsonSchema": parameters,
+            }),
         }
     }
 
@@ -76,23 +106,14 @@ impl Format {
             .find_map(|pointer| body.pointer(pointer))
             .unwrap_or(body);
         let calls = self.calls_in(message);
-        // Without this, the wrong format would look like a model that called nothing.
-        let others = [
-            Self::Openai,
-            Self::OpenaiResponses,
-            Self::Anthropic,
-            Self::Gemini,
-        ];
-        let is_message = message.is_array()
-            || ["role", "content", "tool_calls", "output", "parts"]
-                .iter()
-                .any(|key| message.get(key).is_some());
-        if calls.is_empty()
-            && (!is_message
-                || others
-                    .iter()
-                    .any(|other| !other.calls_in(message).is_empty()))
-        {
+        if !calls.is_empty() {
+            return Ok(calls);
+        }
+        // A body in the wrong format must not look like a model that called nothing.
+        let has_foreign_calls = Self::ALL
+            .iter()
+            .any(|other| !other.calls_in(message).is_empty());
+        if !is_message(message) || has_foreign_calls {
             return Err(ErrorCode::InvalidRequest.with(format!(
                 "The body must be {}. Check the body and the format.",
                 self.expected()
@@ -165,28 +186,30 @@ impl Format {
     }
 
     fn result(self, call: ToolCall, mut reply: Reply) -> Value {
-        let (images, is_error) = (reply.take_images(), reply.result.is_err());
-        let (text, id) = (
-            reply.for_model(),
-            call.id.clone().unwrap_or_else(|| reply.call_id.to_string()),
-        );
-        let with_images = |text_type: &str, image: fn(&Image) -> Value| match &images[..] {
-            [] => Value::from(text.as_str()),
-            images => [json!({"type": text_type, "text": text})]
-                .into_iter()
-                .chain(images.iter().map(image))
-                .collect(),
+        let images = reply.take_images();
+        let text = reply.for_model();
+        let id = call.id.clone().unwrap_or_else(|| reply.call_id.to_string());
+        let with_images = |text_type: &str, image_part: fn(&Image) -> Value| {
+            if images.is_empty() {
+                return Value::from(text.as_str());
+            }
+            let mut parts = vec![json!({"type": text_type, "text": text})];
+            parts.extend(images.iter().map(image_part));
+            Value::Array(parts)
         };
         match self {
             Self::Openai => json!({"role": "tool", "tool_call_id": id, "content": text}),
-            Self::OpenaiResponses => {
-                let image = |image: &Image| json!({"type": "input_image", "image_url": format!("data:{};base64,{}", image.mime_type, image.base64)});
-                json!({"type": "function_call_output", "call_id": id, "output": with_images("input_text", image)})
-            }
-            Self::Anthropic => {
-                let image = |image: &Image| json!({"type": "image", "source": {"type": "base64", "media_type": image.mime_type, "data": image.base64}});
-                json!({"type": "tool_result", "tool_use_id": id, "content": with_images("text", image), "is_error": is_error})
-            }
+            Self::OpenaiResponses => json!({
+                "type": "function_call_output",
+                "call_id": id,
+                "output": with_images("input_text", openai_image),
+            }),
+            Self::Anthropic => json!({
+                "type": "tool_result",
+                "tool_use_id": id,
+                "content": with_images("text", anthropic_image),
+                "is_error": reply.result.is_err(),
+            }),
             Self::Gemini => {
                 let response = match reply.result {
                     Ok(output) => json!({"output": output}),
@@ -197,11 +220,32 @@ impl Format {
                     result["id"] = id.into();
                 }
                 if !images.is_empty() {
-                    let part = |image: &Image| json!({"inlineData": {"mimeType": image.mime_type, "data": image.base64}});
-                    result["parts"] = images.iter().map(part).collect();
+                    result["parts"] = images.iter().map(gemini_image).collect();
                 }
                 json!({"functionResponse": result})
             }
         }
     }
+}
+
+/// Whether it looks like a message in any of the formats.
+fn is_message(value: &Value) -> bool {
+    const KEYS: [&str; 5] = ["role", "content", "tool_calls", "output", "parts"];
+    value.is_array() || KEYS.iter().any(|key| value.get(key).is_some())
+}
+
+fn openai_image(image: &Image) -> Value {
+    let url = format!("data:{};base64,{}", image.mime_type, image.base64);
+    json!({"type": "input_image", "image_url": url})
+}
+
+fn anthropic_image(image: &Image) -> Value {
+    json!({
+        "type": "image",
+        "source": {"type": "base64", "media_type": image.mime_type, "data": image.base64},
+    })
+}
+
+fn gemini_image(image: &Image) -> Value {
+    json!({"inlineData": {"mimeType": image.mime_type, "data": image.base64}})
 }

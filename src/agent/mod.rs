@@ -1,4 +1,5 @@
-//! The model providers' message shapes, running the tool calls in a model's message, and the loop around that.
+//! The model providers' message shapes, running the tool calls in a model's message, and the loop
+//! around that.
 
 mod batch;
 mod conversation;

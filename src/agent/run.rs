@@ -1,4 +1,5 @@
-//! The agent loop: the model speaks, its calls go down the one call path, and the results go back to it.
+//! The agent loop: the model speaks, its calls go down the one call path, and the results go back
+//! to the model.
 
 use std::sync::Arc;
 
@@ -13,8 +14,14 @@ use super::{Batch, Format, MAX_CALLS, Model};
 use crate::contract::{CallId, ErrorCode, PerTokenLimit, Result, ToolContext, ToolError};
 use crate::registry::{Patience, Registry, Reply};
 use crate::store::Record;
+use crate::upstream::model::Turn;
 
 const MAX_RUNS_OF_A_TOKEN: usize = 16;
+
+const NOT_RUN_OUT_OF_TOKENS: &str =
+    "This call was not run, because your message ran out of tokens.";
+const NOT_RUN_STILL_BUSY: &str = "This call was not run, because an earlier one is still running. \
+    Make it again when that has ended.";
 
 /// Why a run ended. `output_limit` means that the model ran out of tokens, and `failed` comes only with an error.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -54,6 +61,20 @@ pub(crate) struct RunOutcome {
     /// A link to that card in the console.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approval_url: Option<String>,
+}
+
+impl RunOutcome {
+    fn at_start() -> Self {
+        Self {
+            response: String::new(),
+            messages: Vec::new(),
+            tool_calls: Vec::new(),
+            iterations: 0,
+            termination: Termination::Failed,
+            approval_id: None,
+            approval_url: None,
+        }
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -107,7 +128,9 @@ impl Agent {
         messages: Vec<Value>,
         max_iterations: u32,
     ) -> Result<mpsc::UnboundedReceiver<RunEvent>> {
-        let (conversation, halt) = (Conversation::new(messages)?, self.registry.halt());
+        let conversation = Conversation::new(messages)?;
+        let halt = self.registry.halt();
+        // Fails if no model is set up.
         self.model.service.url(&[])?;
         if self.registry.policy().paused {
             return Err(self.registry.halt_error());
@@ -125,7 +148,8 @@ impl Agent {
             inline_media: false,
             ..context.clone()
         });
-        let (agent, (events, receiver)) = (Arc::clone(self), mpsc::unbounded_channel());
+        let agent = Arc::clone(self);
+        let (events, receiver) = mpsc::unbounded_channel();
         self.registry.spawn(async move {
             let _permit = permit;
             let cancel = halt.child_token();
@@ -137,22 +161,27 @@ impl Agent {
                 via: "agent",
                 cancel: cancel.clone(),
             };
-            let outcome = RunOutcome {
-                response: String::new(),
-                messages: Vec::new(),
-                tool_calls: Vec::new(),
-                iterations: 0,
-                termination: Termination::Failed,
-                approval_id: None,
-                approval_url: None,
-            };
-            let watch = async {
-                tokio::select! { () = events.closed() => {}, () = context.token.ended() => {} }
+            let cancel_when_abandoned = async {
+                tokio::select! {
+                    () = events.closed() => {}
+                    () = context.token.ended() => {}
+                }
                 cancel.cancel();
+                // The cancelled run ends by itself, and is still recorded.
                 std::future::pending().await
             };
-            let run = Run { agent: &agent, batch, conversation, outcome, events: &events };
-            drop(events.send(tokio::select! { last = run.finish(max_iterations) => last, never = watch => never }));
+            let run = Run {
+                agent: &agent,
+                batch,
+                conversation,
+                outcome: RunOutcome::at_start(),
+                events: &events,
+            };
+            let last_event = tokio::select! {
+                last_event = run.finish(max_iterations) => last_event,
+                never = cancel_when_abandoned => never,
+            };
+            drop(events.send(last_event));
         });
         Ok(receiver)
     }
@@ -161,32 +190,14 @@ impl Agent {
 impl Run<'_> {
     async fn finish(mut self, max_iterations: u32) -> RunEvent {
         let ending = self.converse(max_iterations).await;
-        let (registry, context) = (self.batch.registry, &self.batch.context);
+        let registry = self.batch.registry;
         let outcome = RunOutcome {
-            messages: self.conversation.0,
+            messages: self.conversation.messages,
             termination: *ending.as_ref().unwrap_or(&Termination::Failed),
             ..self.outcome
         };
-        let (session, termination) = (
-            context
-                .session()
-                .map(|session| registry.secrets.mask(session)),
-            serde_json::json!(outcome.termination),
-        );
-        let record = Record::Run {
-            token: context.token_name(),
-            session: session.as_deref(),
-            iterations: outcome.iterations,
-            termination: termination.as_str().unwrap_or_default(),
-        };
-        match ending.and(
-            registry
-                .store
-                .audit
-                .append(&record)
-                .await
-                .map_err(ToolError::from),
-        ) {
+        let recorded = record_run(registry, &self.batch.context, &outcome).await;
+        match ending.and(recorded) {
             Ok(()) => RunEvent::Done(outcome),
             Err(error) => RunEvent::Error {
                 error: ToolError {
@@ -201,30 +212,13 @@ impl Run<'_> {
     async fn converse(&mut self, max_iterations: u32) -> Result<Termination> {
         let mut calls = self.conversation.open_calls();
         loop {
-            if let Some(termination) = self.make(calls).await? {
+            if let Some(termination) = self.make_calls(calls).await? {
                 return Ok(termination);
             }
             if self.outcome.iterations == max_iterations {
                 return Ok(Termination::IterationLimit);
             }
-            let tools = Format::Openai.definitions(
-                self.batch.registry.listed(&self.batch.context).iter(),
-                false,
-            );
-            let on_text = |text: &str| {
-                if !text.is_empty() {
-                    drop(self.events.send(RunEvent::Text {
-                        text: text.to_owned(),
-                    }))
-                }
-            };
-            let Some(turn) = self
-                .batch
-                .cancel
-                .run_until_cancelled(self.agent.model.chat(&self.conversation.0, &tools, on_text))
-                .await
-                .transpose()?
-            else {
+            let Some(turn) = self.ask_model().await? else {
                 return Ok(Termination::Cancelled);
             };
             self.outcome.iterations += 1;
@@ -233,8 +227,7 @@ impl Run<'_> {
             if turn.is_cut() {
                 // The last call may be a part of what was meant, and the others may depend on it.
                 for call in &calls {
-                    let why = "This call was not run, because your message ran out of tokens.";
-                    self.conversation.add_text(call, why);
+                    self.conversation.add_text(call, NOT_RUN_OUT_OF_TOKENS);
                 }
                 return Ok(Termination::OutputLimit);
             }
@@ -244,8 +237,30 @@ impl Run<'_> {
         }
     }
 
-    /// Reads go side by side. Nothing runs after a call that waits for approval, since it may depend on that call.
-    async fn make(&mut self, calls: Vec<ToolCall>) -> Result<Option<Termination>> {
+    /// `None` if the run was cancelled meanwhile.
+    async fn ask_model(&self) -> Result<Option<Turn>> {
+        let tools = Format::Openai.definitions(
+            self.batch.registry.listed(&self.batch.context).iter(),
+            false,
+        );
+        let on_text = |text: &str| {
+            if !text.is_empty() {
+                self.emit(RunEvent::Text {
+                    text: text.to_owned(),
+                });
+            }
+        };
+        let answer = self
+            .agent
+            .model
+            .chat(&self.conversation.messages, &tools, on_text);
+        let turn = self.batch.cancel.run_until_cancelled(answer).await;
+        turn.transpose()
+    }
+
+    /// Reads go side by side. Nothing runs after a call that waits for approval, since it may
+    /// depend on that call. Gives `None` if the run goes on.
+    async fn make_calls(&mut self, calls: Vec<ToolCall>) -> Result<Option<Termination>> {
         if calls.len() > MAX_CALLS {
             return Err(ErrorCode::TooLarge.with(format!(
                 "A message may hold {MAX_CALLS} calls, and the last one holds more."
@@ -258,45 +273,51 @@ impl Run<'_> {
         let mut is_behind = false;
         for group in groups {
             if is_behind {
-                group.iter().for_each(|call| self.conversation.add_text(call, "This call was not run, because an earlier one is still running. Make it again when that has ended."));
+                for call in &group {
+                    self.conversation.add_text(call, NOT_RUN_STILL_BUSY);
+                }
                 continue;
             }
             if self.batch.cancel.is_cancelled() {
                 return Ok(Some(Termination::Cancelled));
             }
-            group.iter().for_each(|call| {
-                drop(self.events.send(RunEvent::ToolCall {
+            for call in &group {
+                self.emit(RunEvent::ToolCall {
                     tool: call.name.clone(),
-                    arguments: readable(call),
-                }))
-            });
+                    arguments: parsed_arguments(call),
+                });
+            }
             for (call, reply) in self.batch.run(group).await {
                 is_behind |= reply.goes_on() && !self.batch.is_read(&call);
-                self.note(&call, &reply);
+                self.add_reply(&call, &reply);
             }
             if self.outcome.approval_id.is_some() {
                 return Ok(Some(Termination::NeedsApproval));
             }
         }
-        Ok(self
-            .batch
-            .cancel
-            .is_cancelled()
-            .then_some(Termination::Cancelled))
+        if self.batch.cancel.is_cancelled() {
+            return Ok(Some(Termination::Cancelled));
+        }
+        Ok(None)
     }
 
-    fn note(&mut self, call: &ToolCall, reply: &Reply) {
-        let outcome = reply
-            .result
-            .as_ref()
-            .map_or_else(|error| error.code.to_string(), |_| "ok".to_owned());
+    /// A send fails only once the receiver is gone, and that cancels the run anyway.
+    fn emit(&self, event: RunEvent) {
+        drop(self.events.send(event));
+    }
+
+    fn add_reply(&mut self, call: &ToolCall, reply: &Reply) {
+        let outcome = match &reply.result {
+            Ok(_) => "ok".to_owned(),
+            Err(error) => error.code.to_string(),
+        };
         let made = MadeCall {
             call_id: reply.call_id,
             tool: call.name.clone(),
-            arguments: readable(call),
+            arguments: parsed_arguments(call),
             outcome,
         };
-        drop(self.events.send(RunEvent::ToolResult(made.clone())));
+        self.emit(RunEvent::ToolResult(made.clone()));
         self.outcome.tool_calls.push(made);
         match &reply.result {
             Err(error) if error.code == ErrorCode::ApprovalRequired => {
@@ -308,7 +329,26 @@ impl Run<'_> {
     }
 }
 
-fn readable(call: &ToolCall) -> Value {
+async fn record_run(
+    registry: &Registry,
+    context: &ToolContext,
+    outcome: &RunOutcome,
+) -> Result<()> {
+    let session = context
+        .session()
+        .map(|session| registry.secrets.mask(session));
+    let termination = serde_json::json!(outcome.termination);
+    let record = Record::Run {
+        token: context.token_name(),
+        session: session.as_deref(),
+        iterations: outcome.iterations,
+        termination: termination.as_str().unwrap_or_default(),
+    };
+    Ok(registry.store.audit.append(&record).await?)
+}
+
+/// A model writes its arguments as JSON text. Text that does not parse stays as it is.
+fn parsed_arguments(call: &ToolCall) -> Value {
     call.arguments
         .as_str()
         .and_then(|text| serde_json::from_str(text).ok())

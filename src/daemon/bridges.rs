@@ -16,7 +16,9 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 pub(super) async fn start(servers: &[Arc<McpServer>], registry: &Arc<Registry>) {
     let tried: Vec<_> = servers.iter().map(|_| CancellationToken::new()).collect();
     for (server, tried) in servers.iter().zip(&tried) {
-        let (server, registry, tried) = (Arc::clone(server), Arc::clone(registry), tried.clone());
+        let server = Arc::clone(server);
+        let registry = Arc::clone(registry);
+        let tried = tried.clone();
         tokio::spawn(async move {
             registry
                 .stopping
@@ -25,30 +27,25 @@ pub(super) async fn start(servers: &[Arc<McpServer>], registry: &Arc<Registry>) 
             server.disconnect().await;
         });
     }
-    drop(
-        tokio::time::timeout(
-            FIRST_ANSWER,
-            futures_util::future::join_all(tried.iter().map(CancellationToken::cancelled)),
-        )
-        .await,
-    );
+    let all_tried = futures_util::future::join_all(tried.iter().map(CancellationToken::cancelled));
+    drop(tokio::time::timeout(FIRST_ANSWER, all_tried).await);
 }
 
+/// `tried` is cancelled once the server's first listing has succeeded or failed.
 async fn follow(server: &Arc<McpServer>, registry: &Registry, tried: CancellationToken) {
     let mut pause = Duration::from_secs(1);
     loop {
-        let listed = server.tools().await.map(|tools| {
-            registry
-                .tools
-                .bridge(&server.prefix, bridged_tools(server, tools))
-        });
-        tried.cancel();
-        pause = match listed {
-            Ok(()) => {
+        pause = match server.tools().await {
+            Ok(tools) => {
+                registry
+                    .tools
+                    .bridge(&server.prefix, bridged_tools(server, tools));
+                tried.cancel();
                 server.changed.notified().await;
                 Duration::from_millis(500)
             }
             Err(error) => {
+                tried.cancel();
                 tracing::warn!(error = error.detail, "an MCP server is away");
                 (pause * 2).min(LONGEST_PAUSE)
             }

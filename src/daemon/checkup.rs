@@ -1,5 +1,6 @@
 //! What `toolbooth doctor` checks. It changes nothing, and works beside a running daemon.
 
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,6 +18,7 @@ use crate::sandbox::{host, system};
 use crate::server::Listener;
 use crate::store::{BuiltIn, DataDir, Holdings, Presence, SandboxReport};
 use crate::upstream::daemon::DaemonClient;
+use crate::upstream::model::Model;
 use crate::upstream::web::dial_proxy;
 
 const LOW_DISK: u64 = 256 << 20;
@@ -50,11 +52,16 @@ impl Findings {
         });
     }
 
-    fn judge(&mut self, subject: &str, result: Result<String, impl ToString>) {
-        match result {
-            Ok(detail) => self.add(subject, Verdict::Ok, detail),
-            Err(fault) => self.add(subject, Verdict::Fault, fault),
-        }
+    fn ok(&mut self, subject: &str, detail: impl ToString) {
+        self.add(subject, Verdict::Ok, detail);
+    }
+
+    fn warning(&mut self, subject: &str, detail: impl ToString) {
+        self.add(subject, Verdict::Warning, detail);
+    }
+
+    fn fault(&mut self, subject: &str, detail: impl ToString) {
+        self.add(subject, Verdict::Fault, detail);
     }
 }
 
@@ -64,29 +71,29 @@ fn size(bytes: u64) -> String {
 
 pub(crate) async fn examine(mut settings: Settings) -> Vec<Finding> {
     let mut findings = Findings::default();
-    let source = settings
-        .file
-        .as_ref()
-        .map(|file| file.display().to_string());
-    findings.add(
-        "Settings",
-        Verdict::Ok,
-        source.unwrap_or("The defaults. \"toolbooth init\" writes a file.".to_owned()),
-    );
+    match &settings.file {
+        Some(file) => findings.ok("Settings", file.display()),
+        None => findings.ok(
+            "Settings",
+            "The defaults. \"toolbooth init\" writes a file.",
+        ),
+    }
     match settings.data_dir() {
         Ok(folder) => {
             check_daemon(&mut findings, &mut settings, &folder).await;
-            check_data(&mut findings, &folder).await;
+            check_disk(&mut findings, &folder).await;
+            check_token_files(&mut findings, &folder);
+            check_databases(&mut findings, &folder).await;
         }
-        Err(fault) => findings.add("Data", Verdict::Fault, fault),
+        Err(fault) => findings.fault("Data", fault),
     }
     match Root::open(&settings) {
         Ok(root) => {
-            findings.add("Workspace", Verdict::Ok, root.path().display());
+            findings.ok("Workspace", root.path().display());
             check_programs(&mut findings, &settings, root.path());
             check_sandbox(&mut findings, &settings, root).await;
         }
-        Err(fault) => findings.add("Workspace", Verdict::Fault, fault),
+        Err(fault) => findings.fault("Workspace", fault),
     }
     check_services(&mut findings, &settings).await;
     if let Some(proxy) = &settings.web.proxy {
@@ -95,28 +102,30 @@ pub(crate) async fn examine(mut settings: Settings) -> Vec<Finding> {
     findings.0
 }
 
+/// Where the settings name no workspace, they take that of the running daemon.
 async fn check_daemon(findings: &mut Findings, settings: &mut Settings, folder: &Path) {
     crate::upstream::install_crypto();
     if let Some(daemon) = DataDir::running(folder) {
         let running = format!("Running at {} as process {}", daemon.url, daemon.pid);
         match ask_health(&daemon).await {
-            Ok(()) => findings.add("Daemon", Verdict::Ok, running),
-            Err(fault) => findings.add("Daemon", Verdict::Fault, format!("{running}. {fault}")),
+            Ok(()) => findings.ok("Daemon", running),
+            Err(fault) => findings.fault("Daemon", format!("{running}. {fault}")),
         }
         settings
             .workspace
             .root
             .get_or_insert(daemon.workspace.into());
     } else {
-        let bound = Listener::bind(&settings.server).await;
-        findings.judge(
-            "Daemon",
-            bound.map(|_| format!("Not running; {} is free", settings.server.listen)),
-        );
+        let server = &settings.server;
+        match Listener::bind(server).await {
+            Ok(_) => findings.ok("Daemon", format!("Not running; {} is free", server.listen)),
+            Err(fault) => findings.fault("Daemon", fault),
+        }
     }
     if settings.server.tls_cert.is_none() && !settings.server.listen.ip().is_loopback() {
-        let advice = "It listens beyond loopback without TLS. Set server.tls_cert and server.tls_key, or use a reverse proxy.";
-        findings.add("Daemon", Verdict::Warning, advice);
+        let advice = "It listens beyond loopback without TLS. \
+            Set server.tls_cert and server.tls_key, or use a reverse proxy.";
+        findings.warning("Daemon", advice);
     }
 }
 
@@ -131,66 +140,57 @@ async fn ask_health(daemon: &Presence) -> Result<(), String> {
     asking.await.map(drop).map_err(|error| error.detail)
 }
 
-async fn check_data(findings: &mut Findings, folder: &Path) {
-    use std::os::unix::fs::PermissionsExt;
-    let (place, shown) = (folder.to_owned(), folder.display());
-    match blocking(move || system::disk(&place)).await {
-        Ok(disk) if disk.free < LOW_DISK => {
-            let advice = "Calls are refused when the disk is full, so free some space.";
-            findings.add(
-                "Data",
-                Verdict::Warning,
-                format!("{shown} has only {} free. {advice}", size(disk.free)),
-            );
+async fn check_disk(findings: &mut Findings, folder: &Path) {
+    let shown = folder.display();
+    let owned_folder = folder.to_owned();
+    let disk = match blocking(move || system::disk(&owned_folder)).await {
+        Ok(disk) => disk,
+        Err(error) => {
+            let detail = format!("{shown}: {error}. Correct its permissions, or pass --data-dir.");
+            findings.fault("Data", detail);
+            return;
         }
-        Ok(disk) => findings.add(
-            "Data",
-            Verdict::Ok,
-            format!(
-                "{shown} takes {}, with {} free",
-                size(disk.used),
-                size(disk.free)
-            ),
-        ),
-        Err(error) => findings.add(
-            "Data",
-            Verdict::Fault,
-            format!("{shown}: {error}. Correct its permissions, or pass --data-dir."),
-        ),
-    }
-    for file in BuiltIn::ALL.map(|built_in| folder.join(built_in.file())) {
-        if file
-            .metadata()
-            .is_ok_and(|found| found.permissions().mode() & 0o077 != 0)
-        {
-            findings.add(
-                "Data",
-                Verdict::Fault,
-                format!("Others can read a token. Run: chmod 600 {}", file.display()),
-            );
-        }
-    }
-    let describe = |things: &str,
-                    Holdings {
-                        count,
-                        oldest,
-                        bytes,
-                    }| match oldest {
-        Some(oldest) => format!("{count} {things} in {}, back to {oldest}", size(bytes)),
-        None => format!("No {things} yet"),
     };
-    findings.judge(
-        "Audit log",
-        Holdings::of_log(folder)
-            .await
-            .map(|held| describe("records", held)),
-    );
-    findings.judge(
-        "Undo",
-        Holdings::of_journal(folder)
-            .await
-            .map(|held| describe("changes", held)),
-    );
+    let used = size(disk.used);
+    let free = size(disk.free);
+    if disk.free < LOW_DISK {
+        let advice = "Calls are refused when the disk is full, so free some space.";
+        findings.warning("Data", format!("{shown} has only {free} free. {advice}"));
+    } else {
+        findings.ok("Data", format!("{shown} takes {used}, with {free} free"));
+    }
+}
+
+fn check_token_files(findings: &mut Findings, folder: &Path) {
+    const GROUP_AND_OTHERS: u32 = 0o077;
+    for built_in in BuiltIn::ALL {
+        let file = folder.join(built_in.file());
+        if let Ok(metadata) = file.metadata()
+            && metadata.permissions().mode() & GROUP_AND_OTHERS != 0
+        {
+            let detail = format!("Others can read a token. Run: chmod 600 {}", file.display());
+            findings.fault("Data", detail);
+        }
+    }
+}
+
+async fn check_databases(findings: &mut Findings, folder: &Path) {
+    match Holdings::of_log(folder).await {
+        Ok(held) => findings.ok("Audit log", describe_holdings("records", &held)),
+        Err(fault) => findings.fault("Audit log", fault),
+    }
+    match Holdings::of_journal(folder).await {
+        Ok(held) => findings.ok("Undo", describe_holdings("changes", &held)),
+        Err(fault) => findings.fault("Undo", fault),
+    }
+}
+
+fn describe_holdings(things: &str, held: &Holdings) -> String {
+    let count = held.count;
+    match &held.oldest {
+        Some(oldest) => format!("{count} {things} in {}, back to {oldest}", size(held.bytes)),
+        None => format!("No {things} yet"),
+    }
 }
 
 pub(super) fn report_on(sandbox: &CommandSandbox, settings: &Settings) -> SandboxReport {
@@ -208,18 +208,22 @@ pub(super) fn report_on(sandbox: &CommandSandbox, settings: &Settings) -> Sandbo
         }
         _ => None,
     };
-    let switched_off = (!settings.undo.commands).then(|| "undo.commands is false".to_owned());
+    let not_undoable = match &sandbox.gate {
+        Err(why) => Some(why.clone()),
+        Ok(_) if !settings.undo.commands => Some("undo.commands is false".to_owned()),
+        Ok(_) => None,
+    };
     SandboxReport {
         tier: tier
             .map(|tier| tier.name().to_owned())
             .map_err(String::clone),
         weakness,
         gaps: sandbox.gaps(),
-        not_undoable: sandbox.gate.clone().err().or(switched_off),
+        not_undoable,
     }
 }
 
-/// A running daemon may have another `PATH`, other limits or older settings, so its own word counts.
+/// A running daemon may have another `PATH`, other limits or older settings, so its report counts.
 async fn sandbox_report(settings: &Settings, root: Root) -> Result<SandboxReport, String> {
     let settings = settings.clone();
     blocking(move || {
@@ -231,172 +235,134 @@ async fn sandbox_report(settings: &Settings, root: Root) -> Result<SandboxReport
             return Ok(report);
         }
         let folder = tempfile::tempdir().map_err(|error| error.to_string())?;
-        let sandbox = CommandSandbox::choose(&settings, Arc::new(root), folder.path());
-        Ok(report_on(
-            &sandbox.map_err(|error| error.to_string())?,
-            &settings,
-        ))
+        let sandbox = CommandSandbox::choose(&settings, Arc::new(root), folder.path())
+            .map_err(|error| error.to_string())?;
+        Ok(report_on(&sandbox, &settings))
     })
     .await
 }
 
 async fn check_sandbox(findings: &mut Findings, settings: &Settings, root: Root) {
-    let report = sandbox_report(settings, root).await;
-    let (tier, report) = match report.and_then(|report| Ok((report.tier.clone()?, report))) {
-        Ok(working) => working,
-        Err(why) => {
-            return findings.add(
-                "Sandbox",
-                Verdict::Fault,
-                format!("Commands are refused. {why}"),
-            );
-        }
+    let refusal = |why: String| format!("Commands are refused. {why}");
+    let report = match sandbox_report(settings, root).await {
+        Ok(report) => report,
+        Err(why) => return findings.fault("Sandbox", refusal(why)),
+    };
+    let tier = match report.tier {
+        Ok(tier) => tier,
+        Err(why) => return findings.fault("Sandbox", refusal(why)),
     };
     let gaps: String = report.gaps.iter().map(|gap| format!("\n- {gap}")).collect();
     match report.weakness {
-        Some(weakness) => findings.add(
-            "Sandbox",
-            Verdict::Warning,
-            format!("{tier}, {weakness}{gaps}"),
-        ),
-        None => findings.add("Sandbox", Verdict::Ok, tier + &gaps),
+        Some(weakness) => findings.warning("Sandbox", format!("{tier}, {weakness}{gaps}")),
+        None => findings.ok("Sandbox", tier + &gaps),
     }
     match report.not_undoable {
-        Some(why) => findings.add(
-            "Write gate",
-            Verdict::Warning,
-            format!("Commands cannot be undone: {why}."),
-        ),
-        None => findings.add("Write gate", Verdict::Ok, "Commands can be undone."),
+        Some(why) => findings.warning("Write gate", format!("Commands cannot be undone: {why}.")),
+        None => findings.ok("Write gate", "Commands can be undone."),
     }
 }
 
-fn check_programs<'a>(findings: &mut Findings, settings: &'a Settings, workspace: &Path) {
-    let desktop = &settings.desktop;
-    let capturing = |source: Source, named: &'a Option<HostCommand>| {
-        named
-            .as_ref()
-            .map_or(source.usual_programs(), |command| vec![command.parts().0])
-    };
-    let named = [
-        (
-            "approvals.notify_command",
-            settings
-                .approvals
-                .notify_command
-                .as_ref()
-                .map(|command| vec![command.parts().0]),
-        ),
-        ("desktop.open", desktop.open.then(|| vec!["xdg-open"])),
-        (
-            "desktop.screen",
-            desktop
-                .screen
-                .then(|| capturing(Source::Screen, &desktop.screen_command)),
-        ),
-        (
-            "desktop.camera",
-            desktop
-                .camera
-                .then(|| capturing(Source::Camera, &desktop.camera_command)),
-        ),
-    ];
-    for (setting, programs) in named
-        .into_iter()
-        .filter_map(|(setting, programs)| Some((setting, programs?)))
-    {
+fn check_programs(findings: &mut Findings, settings: &Settings, workspace: &Path) {
+    // Any one of the programs will do.
+    let mut check = |setting: &str, programs: &[&str]| {
         let found = programs
             .iter()
             .find_map(|program| host::find_in(host::trusted_path(workspace), program));
-        let missing = format!(
-            "{} is not on PATH. Install it, or change the setting.",
-            programs.join(" or ")
-        );
-        findings.judge(
-            setting,
-            found.map(|path| path.display().to_string()).ok_or(missing),
-        );
+        if let Some(path) = found {
+            findings.ok(setting, path.display());
+        } else {
+            let names = programs.join(" or ");
+            let detail = format!("{names} is not on PATH. Install it, or change the setting.");
+            findings.fault(setting, detail);
+        }
+    };
+    if let Some(command) = &settings.approvals.notify_command {
+        let (program, _) = command.parts();
+        check("approvals.notify_command", &[program]);
+    }
+    let desktop = &settings.desktop;
+    if desktop.open {
+        check("desktop.open", &["xdg-open"]);
+    }
+    if desktop.screen {
+        let programs = capture_programs(Source::Screen, desktop.screen_command.as_ref());
+        check("desktop.screen", &programs);
+    }
+    if desktop.camera {
+        let programs = capture_programs(Source::Camera, desktop.camera_command.as_ref());
+        check("desktop.camera", &programs);
+    }
+}
+
+fn capture_programs(source: Source, configured: Option<&HostCommand>) -> Vec<&str> {
+    match configured.map(HostCommand::parts) {
+        Some((program, _)) => vec![program],
+        None => source.usual_programs(),
     }
 }
 
 /// The login is not tried, since that would take a request to some host.
 async fn check_proxy(findings: &mut Findings, proxy: &ProxyUrl) {
     match dial_proxy(proxy).await {
-        Ok(_) => findings.add(
+        Ok(_) => findings.ok("web.proxy", "It takes connections. Its login was not tried"),
+        Err(error) => findings.fault(
             "web.proxy",
-            Verdict::Ok,
-            "It takes connections. Its login was not tried",
-        ),
-        Err(error) => findings.add(
-            "web.proxy",
-            Verdict::Fault,
             format!("It could not be reached ({error}). Check its address and port."),
         ),
     }
 }
 
 async fn check_services(findings: &mut Findings, settings: &Settings) {
-    let services = match services::from_settings(
-        settings,
-        &settings.workspace_root().canonicalize().unwrap_or_default(),
-        &mut Vec::new(),
-    ) {
+    let workspace = settings.workspace_root().canonicalize().unwrap_or_default();
+    let services = match services::from_settings(settings, &workspace, &mut Vec::new()) {
         Ok(services) => services,
-        Err(fault) => return findings.add("Services", Verdict::Fault, fault),
+        Err(fault) => return findings.fault("Services", fault),
     };
     if services.model.service.is_set() {
-        let wanted = &settings.model.name;
-        match services.model.names().await {
-            Ok(names)
-                if names
-                    .iter()
-                    .any(|name| name.trim_end_matches(":latest") == wanted || name == wanted) =>
-            {
-                findings.add(
-                    "Model",
-                    Verdict::Ok,
-                    format!("It answers, and has {wanted}"),
-                )
-            }
-            Ok(names) => findings.add(
-                "Model",
-                Verdict::Warning,
-                format!(
-                    "It does not list {wanted:?}. Set model.name to one of: {}",
-                    text::shortened(&names.join(", "), 500)
-                ),
-            ),
-            Err(fault) => findings.add("Model", Verdict::Fault, fault.detail),
-        }
+        check_model(findings, &services.model, &settings.model.name).await;
     }
     if services.graphchan.service.is_set() {
-        findings.judge(
-            "Graphchan",
-            services
-                .graphchan
-                .threads(1)
-                .await
-                .map(|_| "It answers".to_owned())
-                .map_err(|error| error.detail),
-        );
+        match services.graphchan.threads(1).await {
+            Ok(_) => findings.ok("Graphchan", "It answers"),
+            Err(error) => findings.fault("Graphchan", error.detail),
+        }
     }
     for server in &services.mcp_servers {
-        let tools = server.tools().await.map_err(|error| error.detail);
-        findings.judge(
-            &format!("MCP {}", server.prefix),
-            tools.map(|tools| format!("It answers, and has {} tools", tools.len())),
-        );
+        let subject = format!("MCP {}", server.prefix);
+        match server.tools().await {
+            Ok(tools) => findings.ok(
+                &subject,
+                format!("It answers, and has {} tools", tools.len()),
+            ),
+            Err(error) => findings.fault(&subject, error.detail),
+        }
         server.disconnect().await;
     }
     if services.comfyui.service.is_set() {
-        let saved = services
-            .comfyui
-            .workflows()
-            .await
-            .map_err(|error| error.detail);
-        findings.judge(
-            "ComfyUI",
-            saved.map(|saved| format!("It answers, and has {} saved workflows", saved.len())),
+        match services.comfyui.workflows().await {
+            Ok(saved) => {
+                let detail = format!("It answers, and has {} saved workflows", saved.len());
+                findings.ok("ComfyUI", detail);
+            }
+            Err(error) => findings.fault("ComfyUI", error.detail),
+        }
+    }
+}
+
+async fn check_model(findings: &mut Findings, model: &Model, wanted: &str) {
+    let names = match model.names().await {
+        Ok(names) => names,
+        Err(error) => return findings.fault("Model", error.detail),
+    };
+    let is_wanted = |name: &String| name.trim_end_matches(":latest") == wanted || name == wanted;
+    if names.iter().any(is_wanted) {
+        findings.ok("Model", format!("It answers, and has {wanted}"));
+    } else {
+        let detail = format!(
+            "It does not list {wanted:?}. Set model.name to one of: {}",
+            text::shortened(&names.join(", "), 500)
         );
+        findings.warning("Model", detail);
     }
 }

@@ -2,16 +2,17 @@
 
 mod bridges;
 pub(crate) mod checkup;
+mod lifecycle;
 mod notifier;
 mod services;
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::task::JoinHandle;
 
+use self::lifecycle::Lifecycle;
 use crate::config::{Settings, SettingsError};
 use crate::contract::{AnyTool, Mode, Tool, ToolError, blocking};
 use crate::policy::{Policy, Secrets};
@@ -22,11 +23,6 @@ use crate::server::{self, Listener};
 use crate::store::{Author, BuiltIn, CallRecord, DataDir, Presence, Record, Store, StoreError};
 use crate::tools::{self, Documents, Equipment, Runner, Uploads, Workspace};
 use crate::upstream::install_crypto;
-
-/// How long calls under way get to finish when the daemon stops.
-const GRACE: Duration = Duration::from_secs(20);
-const TICK: Duration = Duration::from_secs(2);
-const TIDY_EVERY: Duration = Duration::from_secs(60);
 
 /// Why the daemon did not start. The message names the cause and the remedy.
 #[derive(Debug, thiserror::Error)]
@@ -69,7 +65,7 @@ pub struct Daemon {
     address: SocketAddr,
     url: String,
     /// Serves, and after the signal to stop drains the calls and closes the log.
-    life: JoinHandle<()>,
+    task: JoinHandle<()>,
 }
 
 impl DaemonBuilder {
@@ -90,23 +86,15 @@ impl DaemonBuilder {
         let root = Arc::new(Root::open(&settings)?);
         let data_dir = Arc::new(DataDir::claim(&settings.data_dir()?)?);
         let listener = Listener::bind(&settings.server).await?;
-        let (address, url) = (listener.address, listener.local_url());
+        let address = listener.address;
+        let url = listener.local_url();
         let public_url = settings
             .server
             .public_url
             .as_ref()
             .map_or(&*url, |url| url.0.as_str().trim_end_matches('/'));
         let store = Store::open(&data_dir, &settings, root.fingerprint()).await?;
-        let (for_trial, in_root, folder) = (
-            settings.clone(),
-            Arc::clone(&root),
-            data_dir.path().to_owned(),
-        );
-        let sandbox =
-            blocking(move || CommandSandbox::choose(&for_trial, in_root, &folder)).await?;
-        if let Some(why) = &sandbox.fallback_reason {
-            tracing::warn!("commands run under Landlock, which is weaker, because {why}");
-        }
+        let sandbox = choose_sandbox(&settings, &root, &data_dir).await?;
         let workspace = Workspace {
             root: Arc::clone(&root),
             journal: Arc::clone(&store.journal),
@@ -146,16 +134,10 @@ impl DaemonBuilder {
             .map(|make| make(workspace.clone()))
             .collect();
         added.extend(tools::custom_tools(&settings.custom_tools, &runner)?);
-        let catalogue = Catalogue::new(
-            built_in,
-            added,
-            services
-                .mcp_servers
-                .iter()
-                .map(|server| server.prefix.clone())
-                .collect(),
-            &settings.tools,
-        )?;
+        let mcp_servers = services.mcp_servers.iter();
+        let mcp_prefixes = mcp_servers.map(|server| server.prefix.clone()).collect();
+        let catalogue = Catalogue::new(built_in, added, mcp_prefixes, &settings.tools)?;
+
         let paused = store.is_paused().await?;
         if paused {
             tracing::warn!("all tools are paused; \"toolbooth resume\" ends that");
@@ -183,7 +165,8 @@ impl DaemonBuilder {
         bridges::start(&services.mcp_servers, &registry).await;
         if listener.is_exposed_in_clear() {
             tracing::warn!(
-                "listening on {address} without TLS: tokens and files cross the network in clear. Set server.tls_cert and server.tls_key, or use a reverse proxy"
+                "listening on {address} without TLS: tokens and files cross the network in clear. \
+                 Set server.tls_cert and server.tls_key, or use a reverse proxy"
             );
         }
         data_dir.announce(&Presence {
@@ -203,15 +186,14 @@ impl DaemonBuilder {
             services.model,
             public_url,
         );
-        let life = tokio::spawn(live(
-            listener,
-            router,
-            Arc::clone(&registry),
-            Arc::clone(&runner),
-            documents,
+        let lifecycle = Lifecycle {
+            data_dir: Arc::clone(&data_dir),
             uploads,
-            Arc::clone(&data_dir),
-        ));
+            documents,
+            runner: Arc::clone(&runner),
+            registry: Arc::clone(&registry),
+        };
+        let task = tokio::spawn(lifecycle.run(listener, router));
         Ok(Daemon {
             registry,
             runner,
@@ -219,7 +201,7 @@ impl DaemonBuilder {
             data_dir,
             address,
             url,
-            life,
+            task,
         })
     }
 }
@@ -263,7 +245,7 @@ impl Daemon {
     /// Takes no more calls, gives those under way 20 seconds, and closes the log.
     pub async fn stop(mut self) {
         self.registry.stopping.cancel();
-        if let Err(error) = (&mut self.life).await {
+        if let Err(error) = (&mut self.task).await {
             tracing::error!(%error, "the daemon did not stop cleanly");
         }
     }
@@ -273,6 +255,21 @@ impl Drop for Daemon {
     fn drop(&mut self) {
         self.registry.stopping.cancel();
     }
+}
+
+async fn choose_sandbox(
+    settings: &Settings,
+    root: &Arc<Root>,
+    data_dir: &DataDir,
+) -> Result<CommandSandbox, StartError> {
+    let settings = settings.clone();
+    let root = Arc::clone(root);
+    let folder = data_dir.path().to_owned();
+    let sandbox = blocking(move || CommandSandbox::choose(&settings, root, &folder)).await?;
+    if let Some(why) = &sandbox.fallback_reason {
+        tracing::warn!("commands run under Landlock, which is weaker, because {why}");
+    }
+    Ok(sandbox)
 }
 
 /// The machine may have changed since auto mode was turned on.
@@ -286,8 +283,8 @@ fn warn_of_auto_mode(policy: &Policy, store: &Store) {
     }
 }
 
-/// Closes the calls that a crash left open. Their files are tidied first, so a second crash loses nothing.
-/// Gives the commands that it cut short, each with the paths that it had changed.
+/// Closes the calls that a crash left open. Their files are tidied first, so a second crash loses
+/// nothing. Gives the commands that the crash cut short, each with the paths that it had changed.
 async fn recover(
     store: &Store,
     workspace: &Workspace,
@@ -296,7 +293,11 @@ async fn recover(
     let ids = unfinished.iter().map(|call| call.call_id).collect();
     let cut_short = workspace.recover(ids).await?;
     for call in unfinished {
-        tracing::warn!(call = %call.call_id, tool = call.tool, "this call was under way when the daemon last stopped");
+        tracing::warn!(
+            call = %call.call_id,
+            tool = call.tool,
+            "this call was under way when the daemon last stopped"
+        );
         let interrupted = CallRecord {
             outcome: CallRecord::INTERRUPTED.to_owned(),
             ..call
@@ -304,70 +305,4 @@ async fn recover(
         store.audit.append(&Record::Call(&interrupted)).await?;
     }
     Ok(cut_short)
-}
-
-async fn live(
-    listener: Listener,
-    router: axum::Router,
-    registry: Arc<Registry>,
-    runner: Arc<Runner>,
-    documents: Arc<Documents>,
-    uploads: Arc<Uploads>,
-    data_dir: Arc<DataDir>,
-) {
-    let stopping = &registry.stopping;
-    let serving = async {
-        if let Err(error) = listener.serve(router, stopping.clone(), GRACE).await {
-            tracing::error!(%error, "the server failed");
-        }
-        stopping.cancel();
-    };
-    let ticking = async {
-        while stopping
-            .run_until_cancelled(tokio::time::sleep(TICK))
-            .await
-            .is_some()
-        {
-            registry.tick().await;
-        }
-    };
-    let tidying = stopping.run_until_cancelled(async {
-        loop {
-            if let Err(error) = registry.store.tidy().await {
-                tracing::warn!(%error, "old records could not be dropped");
-            }
-            documents.tidy();
-            uploads.tidy().await;
-            runner.tidy(registry.store.owners()).await;
-            tokio::time::sleep(TIDY_EVERY).await;
-        }
-    });
-    let pruning = stopping.run_until_cancelled(async {
-        loop {
-            tokio::time::sleep(TICK).await;
-            registry.store.check_for_damage().await;
-            if let Err(error) = registry.store.prune().await {
-                tracing::warn!(%error, "the audit log could not be pruned");
-                tokio::time::sleep(TIDY_EVERY).await;
-            }
-        }
-    });
-    let sweeping = stopping.run_until_cancelled(async {
-        loop {
-            tokio::time::sleep(TICK).await;
-            if let Err(error) = registry.store.sweep_journal().await {
-                tracing::warn!(%error, "evicted changes could not be removed from the journal");
-                tokio::time::sleep(TIDY_EVERY).await;
-            }
-        }
-    });
-    let draining = async {
-        stopping.cancelled().await;
-        data_dir.withdraw();
-        drop(tokio::time::timeout(GRACE, runner.drain()).await);
-        registry.drain(GRACE).await;
-    };
-    tokio::join!(serving, ticking, tidying, pruning, sweeping, draining);
-    registry.tick().await;
-    registry.store.close().await;
 }

@@ -1,6 +1,6 @@
 //! Telling the operator that a call waits: `approvals.notify_url` and `approvals.notify_command`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde_json::Value;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::broadcast::error::RecvError;
+use tokio::task::JoinSet;
 
 use crate::config::{ApprovalSettings, HostCommand};
 use crate::contract::json::items_of;
@@ -17,7 +18,7 @@ use crate::sandbox::host;
 use crate::upstream::webhook::{Notice, Webhook};
 
 const COMMAND_TIME: Duration = Duration::from_secs(30);
-const AT_ONCE: usize = 8;
+const MAX_CONCURRENT_NOTICES: usize = 8;
 
 pub(super) fn start(settings: &ApprovalSettings, registry: &Registry, workspace: &Path) {
     if settings.notify_url.is_none() && settings.notify_command.is_none() {
@@ -31,41 +32,35 @@ pub(super) fn start(settings: &ApprovalSettings, registry: &Registry, workspace:
         command: settings.notify_command.clone(),
         workspace: workspace.to_owned(),
     });
-    let (mut requests, watching) = (
-        registry.events.subscribe_to_requests(),
-        registry.events.watch(),
-    );
-    tokio::spawn(
-        registry
-            .stopping
-            .clone()
-            .run_until_cancelled_owned(async move {
-                let (_watching, mut sending) = (watching, tokio::task::JoinSet::new());
-                loop {
-                    match requests.recv().await {
-                        Ok(event) => drop(
-                            sending.spawn(
-                                Arc::clone(&notifier)
-                                    .send(serde_json::from_str(&event.data).unwrap_or_default()),
-                            ),
-                        ),
-                        Err(RecvError::Lagged(missed)) => {
-                            tracing::warn!(missed, "some notifications were dropped")
-                        }
-                        Err(RecvError::Closed) => return,
-                    }
-                    if sending.len() >= AT_ONCE {
-                        sending.join_next().await;
-                    }
+    let mut requests = registry.events.subscribe_to_requests();
+    let watching = registry.events.watch();
+    let notifying = async move {
+        let _watching = watching;
+        let mut sending = JoinSet::new();
+        loop {
+            match requests.recv().await {
+                Ok(event) => {
+                    let request = serde_json::from_str(&event.data).unwrap_or_default();
+                    sending.spawn(Arc::clone(&notifier).send(request));
                 }
-            }),
-    );
+                Err(RecvError::Lagged(missed)) => {
+                    tracing::warn!(missed, "some notifications were dropped");
+                }
+                Err(RecvError::Closed) => return,
+            }
+            if sending.len() >= MAX_CONCURRENT_NOTICES {
+                sending.join_next().await;
+            }
+        }
+    };
+    let stopping = registry.stopping.clone();
+    tokio::spawn(stopping.run_until_cancelled_owned(notifying));
 }
 
 struct Notifier {
     hook: Option<Webhook>,
     command: Option<HostCommand>,
-    workspace: std::path::PathBuf,
+    workspace: PathBuf,
 }
 
 impl Notifier {
@@ -96,7 +91,8 @@ impl Notifier {
         }
     }
 
-    /// The notice goes in by the environment and the input, so none of it can become a word of the command.
+    /// The notice goes in by the environment and the input, so none of it can become a word of the
+    /// command.
     async fn run(&self, notice: &Value) -> std::io::Result<()> {
         let Some((program, arguments)) = self.command.as_ref().map(HostCommand::parts) else {
             return Ok(());
@@ -117,14 +113,15 @@ impl Notifier {
         let mut child = command.stdin(Stdio::piped()).kill_on_drop(true).spawn()?;
         let finish = async {
             if let Some(mut input) = child.stdin.take() {
-                // It need not read its input.
+                // The command need not read its input.
                 drop(input.write_all(format!("{notice}\n").as_bytes()).await);
             }
             child.wait().await
         };
-        match tokio::time::timeout(COMMAND_TIME, finish).await?? {
-            status if status.success() => Ok(()),
-            status => Err(std::io::Error::other(status.to_string())),
+        let status = tokio::time::timeout(COMMAND_TIME, finish).await??;
+        if !status.success() {
+            return Err(std::io::Error::other(status.to_string()));
         }
+        Ok(())
     }
 }

@@ -21,22 +21,47 @@ pub(super) fn from_settings(
     workspace: &Path,
     secrets: &mut Vec<SecretString>,
 ) -> Result<Services, StartError> {
-    let comfyui = credential(
+    let comfyui_authorization = credential(
         "comfyui.authorization_env",
         settings.comfyui.authorization_env.as_deref(),
         "",
         secrets,
     )?;
-    let comfyui_key = settings.comfyui.api_key_env.as_deref();
-    let comfyui_key = comfyui_key.map(|name| secret_in("comfyui.api_key_env", name, secrets));
-    let comfyui_key = comfyui_key.transpose()?.map(SecretString::from);
-    let model = credential(
+    let comfyui_key = match &settings.comfyui.api_key_env {
+        Some(variable) => Some(secret_in("comfyui.api_key_env", variable, secrets)?.into()),
+        None => None,
+    };
+    let model_authorization = credential(
         "model.api_key_env",
         settings.model.api_key_env.as_deref(),
         "Bearer ",
         secrets,
     )?;
-    let mut mcp_servers = Vec::<Arc<McpServer>>::new();
+    let mcp_servers = mcp_servers(settings, workspace, secrets)?;
+    if let Some(proxy) = &settings.web.proxy {
+        secrets.extend(proxy.url().password().map(SecretString::from));
+        let header = proxy.authorization().unwrap_or_default();
+        secrets.extend(header.split_whitespace().last().map(SecretString::from));
+    }
+    Ok(Services {
+        web: Arc::new(Web::new(&settings.web)),
+        mcp_servers,
+        graphchan: Arc::new(Graphchan::new(&settings.graphchan)),
+        comfyui: Arc::new(ComfyUi::new(
+            &settings.comfyui,
+            comfyui_authorization,
+            comfyui_key,
+        )),
+        model: Arc::new(Model::new(&settings.model, model_authorization)),
+    })
+}
+
+fn mcp_servers(
+    settings: &Settings,
+    workspace: &Path,
+    secrets: &mut Vec<SecretString>,
+) -> Result<Vec<Arc<McpServer>>, StartError> {
+    let mut servers = Vec::<Arc<McpServer>>::new();
     for server in &settings.mcp_servers {
         let refuse =
             |cause: String| StartError(format!("[[mcp_servers]] {}: {cause}", server.name));
@@ -47,31 +72,26 @@ pub(super) fn from_settings(
             secrets,
         )?;
         let server = McpServer::new(server, authorization, workspace).map_err(refuse)?;
-        // Otherwise a tool's name would not tell its server.
-        let starts = |one: &str, other: &str| format!("{one}_").starts_with(&format!("{other}_"));
-        if let Some(other) = mcp_servers.iter().find(|other| {
-            starts(&other.prefix, &server.prefix) || starts(&server.prefix, &other.prefix)
-        }) {
+        let clashing = servers
+            .iter()
+            .find(|other| prefixes_clash(&other.prefix, &server.prefix));
+        if let Some(other) = clashing {
             return Err(refuse(format!(
                 "its tools could not be told from those of {}. Rename one",
                 other.prefix
             )));
         }
         secrets.extend(server.keys().map(SecretString::from));
-        mcp_servers.push(Arc::new(server));
+        servers.push(Arc::new(server));
     }
-    if let Some(proxy) = &settings.web.proxy {
-        secrets.extend(proxy.url().password().map(SecretString::from));
-        let header = proxy.authorization().unwrap_or_default();
-        secrets.extend(header.split_whitespace().last().map(SecretString::from));
-    }
-    Ok(Services {
-        web: Arc::new(Web::new(&settings.web)),
-        mcp_servers,
-        graphchan: Arc::new(Graphchan::new(&settings.graphchan)),
-        comfyui: Arc::new(ComfyUi::new(&settings.comfyui, comfyui, comfyui_key)),
-        model: Arc::new(Model::new(&settings.model, model)),
-    })
+    Ok(servers)
+}
+
+/// Whether a tool's name could belong to either server, as with `git` and `git_hub`.
+fn prefixes_clash(one: &str, other: &str) -> bool {
+    let one = format!("{one}_");
+    let other = format!("{other}_");
+    one.starts_with(&other) || other.starts_with(&one)
 }
 
 fn unusable(setting: &str, variable: &str, cause: &str) -> StartError {
@@ -87,12 +107,10 @@ fn secret_in(
     secrets: &mut Vec<SecretString>,
 ) -> Result<String, StartError> {
     let value = std::env::var(variable).unwrap_or_default();
-    let last_word = value.split_whitespace().last();
-    secrets.push(
-        last_word
-            .ok_or_else(|| unusable(setting, variable, "is not set"))?
-            .into(),
-    );
+    let Some(last_word) = value.split_whitespace().last() else {
+        return Err(unusable(setting, variable, "is not set"));
+    };
+    secrets.push(last_word.into());
     Ok(value.trim().to_owned())
 }
 

@@ -1,8 +1,8 @@
 //! Dynamic client registration (RFC 7591).
 //!
-//! A client's id spells out its registration, so nothing is stored: strangers cannot fill a table, and no
-//! client is ever forgotten. The id needs no signature, since anyone may register anything. Only the
-//! operator's consent gives a right.
+//! A client's id spells out its registration, so nothing is stored: strangers cannot fill a table,
+//! and no client is ever forgotten. The id needs no signature, since anyone may register anything.
+//! Only the operator's consent gives a right.
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
@@ -103,33 +103,44 @@ fn parse_redirect(uri: &str) -> Result<Url> {
     let is_plain = |url: &Url| {
         url.fragment().is_none() && url.username().is_empty() && url.password().is_none()
     };
-    let url = Url::parse(uri).ok();
-    url.filter(|url| is_secure(url) && is_plain(url)).ok_or_else(|| {
-        OAuthErrorCode::InvalidRedirectUri.with(format!(
-            "The redirect_uri {} must be https, or http on loopback, with no login and no fragment.",
-            text::quoted(uri)
-        ))
-    })
+    if let Ok(url) = Url::parse(uri)
+        && is_secure(&url)
+        && is_plain(&url)
+    {
+        return Ok(url);
+    }
+    Err(OAuthErrorCode::InvalidRedirectUri.with(format!(
+        "The redirect_uri {} must be https, or http on loopback, with no login and no fragment.",
+        text::quoted(uri)
+    )))
 }
 
 /// A program on the person's machine takes whichever port is free (RFC 8252, 7.3).
 fn differ_in_loopback_port(registered: &str, asked: &Url) -> bool {
+    if asked.scheme() != "http" {
+        return false;
+    }
+    let Ok(registered) = Url::parse(registered) else {
+        return false;
+    };
     let mut moved = asked.clone();
-    asked.scheme() == "http"
-        && Url::parse(registered)
-            .is_ok_and(|url| moved.set_port(url.port()).is_ok() && moved == url)
+    if moved.set_port(registered.port()).is_err() {
+        return false;
+    }
+    moved == registered
 }
 
 impl Client {
     pub(super) fn of_id(id: &str) -> Result<Self> {
         let bytes = BASE64_URL_SAFE_NO_PAD.decode(id).unwrap_or_default();
-        let client = serde_json::from_slice::<Self>(&bytes).ok();
-        client
-            .filter(|client| id.len() <= MAX_ID_BYTES && client.check().is_ok())
-            .ok_or_else(|| {
-                OAuthErrorCode::InvalidClient
-                    .with("The client_id is not one that /oauth/register gave. Register again.")
-            })
+        if id.len() <= MAX_ID_BYTES
+            && let Ok(client) = serde_json::from_slice::<Self>(&bytes)
+            && client.check().is_ok()
+        {
+            return Ok(client);
+        }
+        Err(OAuthErrorCode::InvalidClient
+            .with("The client_id is not one that /oauth/register gave. Register again."))
     }
 
     fn check(&self) -> Result<()> {
@@ -140,8 +151,10 @@ impl Client {
         if self.name.len() > MAX_NAME_BYTES {
             return Err(OAuthErrorCode::InvalidClientMetadata.with("The client_name is too long."));
         }
-        let mut uris = self.redirect_uris.iter();
-        uris.try_for_each(|uri| parse_redirect(uri).map(drop))
+        for uri in &self.redirect_uris {
+            parse_redirect(uri)?;
+        }
+        Ok(())
     }
 
     pub(super) fn authenticate(&self, secret: Option<&str>) -> Result<()> {

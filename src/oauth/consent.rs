@@ -1,6 +1,7 @@
 //! From a client's request, through the operator's decision, to a code that works once.
 //!
-//! The request travels in the console's address, so nothing is kept until the operator has consented.
+//! The request travels in the console's address, so nothing is kept until the operator has
+//! consented.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,7 +20,7 @@ use super::{Issuer, new_code};
 use crate::contract::{self, Permission, Time, Token};
 use crate::registry::{Operator, TokenSpec};
 
-const CODE_LASTS: Duration = Duration::from_secs(300);
+const CODE_LIFETIME: Duration = Duration::from_secs(300);
 /// A SHA-256 in base64.
 const CHALLENGE_BYTES: usize = 43;
 /// RFC 7636's range.
@@ -65,9 +66,14 @@ pub(super) struct Consent {
 }
 
 pub(super) enum CodeState {
-    /// The token is made only when the code is traded, so a client that never comes back leaves none.
-    Unused(Box<(Operator, TokenSpec)>),
+    Unused(Box<PendingToken>),
     Traded(Arc<Token>),
+}
+
+/// The token is made only when the code is traded, so a client that never comes back leaves none.
+pub(super) struct PendingToken {
+    pub operator: Operator,
+    pub spec: TokenSpec,
 }
 
 impl Consent {
@@ -120,7 +126,8 @@ impl Issuer {
         })
     }
 
-    /// With no `token`, the operator declines. Gives the address that takes the answer to the client.
+    /// With no `token`, the operator declines. Gives the address that takes the answer to the
+    /// client.
     pub(crate) async fn decide(
         &self,
         operator: Operator,
@@ -139,10 +146,13 @@ impl Issuer {
                 client_id: request.client_id,
                 redirect_uri: prompt.redirect_uri,
                 challenge: request.code_challenge,
-                expires: Time::now().plus(CODE_LASTS),
-                state: CodeState::Unused(Box::new((operator, token))),
+                expires: Time::now().plus(CODE_LIFETIME),
+                state: CodeState::Unused(Box::new(PendingToken {
+                    operator,
+                    spec: token,
+                })),
             };
-            let code = self.keep(consent).await;
+            let code = self.issue_code(consent).await;
             answer.query_pairs_mut().append_pair("code", &code);
         } else {
             operator.record("oauth_decline", details).await?;
@@ -157,8 +167,8 @@ impl Issuer {
         Ok(answer)
     }
 
-    /// Gives its code.
-    async fn keep(&self, consent: Consent) -> String {
+    /// Keeps the consent under a new code, and gives that code.
+    async fn issue_code(&self, consent: Consent) -> String {
         let code = new_code();
         let mut consents = self.consents.lock().await;
         consents.retain(|_, other| other.expires > Time::now());

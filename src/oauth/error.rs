@@ -41,7 +41,7 @@ impl OAuthErrorCode {
     }
 }
 
-/// A client drops its tokens at `invalid_grant`, so a fault of the daemon's must not look like that.
+/// A client drops its tokens at `invalid_grant`, so a fault of the daemon needs another code.
 pub(super) fn unavailable(error: ToolError) -> OAuthError {
     OAuthErrorCode::TemporarilyUnavailable.with(error.detail)
 }

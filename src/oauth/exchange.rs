@@ -11,13 +11,13 @@ use utoipa::ToSchema;
 
 use super::Issuer;
 use super::client::Client;
-use super::consent::CodeState;
+use super::consent::{CodeState, PendingToken};
 use super::error::{OAuthError, OAuthErrorCode, Result, unavailable};
 use crate::contract::{Time, Token, ToolError};
 
 /// A client with several calls under way sends one refresh token for each of them. So a refresh is
 /// answered this late, and all that ask meanwhile share the answer. Any later use is a reuse.
-const REFRESH_GATHERS_FOR: Duration = Duration::from_secs(1);
+const REFRESH_WINDOW: Duration = Duration::from_secs(1);
 
 pub(super) type Refresh = Shared<BoxFuture<'static, Result<IssuedTokens>>>;
 
@@ -75,7 +75,7 @@ impl Issuer {
         match request.grant_type.as_str() {
             "authorization_code" => {
                 let issuer = Arc::clone(self);
-                self.to_the_end(async move { issuer.trade_code(&client_id, &request).await })
+                self.run_detached(async move { issuer.trade_code(&client_id, &request).await })
                     .await
             }
             "refresh_token" => {
@@ -88,7 +88,7 @@ impl Issuer {
     }
 
     /// The work has a task of its own, so a client that hangs up cannot cut it short.
-    fn to_the_end<T: Send + 'static>(
+    fn run_detached<T: Send + 'static>(
         &self,
         work: impl Future<Output = Result<T>> + Send + 'static,
     ) -> BoxFuture<'static, Result<T>> {
@@ -107,26 +107,25 @@ impl Issuer {
     async fn trade_code(&self, client_id: &str, request: &TokenRequest) -> Result<IssuedTokens> {
         let code = blake3::hash(required(&request.code, "code")?.as_bytes());
         let verifier = required(&request.code_verifier, "code_verifier")?;
-        // Held to the end, so that a second use finds the token that the first one got.
+        // The lock is held to the end, so that a code's second use finds the first one's token.
         let mut consents = self.consents.lock().await;
         // Even a wrong proof uses the code up, so a verifier cannot be guessed at.
         let consent = consents.remove(&code);
         let mut consent = consent
             .filter(|consent| consent.expires > Time::now())
             .ok_or_else(|| invalid_grant("The code is unknown, used or expired."))?;
-        if let Err(refusal) =
-            consent.check_proof(client_id, request.redirect_uri.as_deref(), verifier)
-        {
+        let redirect_uri = request.redirect_uri.as_deref();
+        if let Err(refusal) = consent.check_proof(client_id, redirect_uri, verifier) {
             // One who has only seen the code can neither end its token, nor hide a later replay.
             if matches!(consent.state, CodeState::Traded(_)) {
                 consents.insert(code, consent);
             }
             return Err(refusal);
         }
-        let (operator, spec) = match consent.state {
-            CodeState::Unused(decision) => *decision,
+        let PendingToken { operator, spec } = match consent.state {
+            CodeState::Unused(pending) => *pending,
             CodeState::Traded(token) => {
-                self.end(&token, "its code was used twice").await?;
+                self.revoke_token(&token, "its code was used twice").await?;
                 return Err(invalid_grant(
                     "The code was used before, so its token is revoked.",
                 ));
@@ -151,7 +150,7 @@ impl Issuer {
         let work = async move {
             let issued = issuer.refresh(&client_id, &secret).await;
             if issued.is_ok() {
-                tokio::time::sleep(REFRESH_GATHERS_FOR).await;
+                tokio::time::sleep(REFRESH_WINDOW).await;
             }
             issuer.refreshes.lock().remove(&key);
             issued
@@ -159,22 +158,18 @@ impl Issuer {
         let mut refreshes = self.refreshes.lock();
         let refresh = refreshes
             .entry(key)
-            .or_insert_with(|| self.to_the_end(work).shared());
+            .or_insert_with(|| self.run_detached(work).shared());
         refresh.clone()
     }
 
     async fn refresh(&self, client_id: &str, secret: &str) -> Result<IssuedTokens> {
-        let found = self
-            .registry
-            .store
-            .tokens
-            .find_refresh_token(secret)
-            .await?;
+        let tokens = &self.registry.store.tokens;
+        let found = tokens.find_refresh_token(secret).await?;
         let found = found.ok_or_else(|| {
             invalid_grant("The refresh token is unknown, or its token was revoked or has expired.")
         })?;
         if found.is_spent {
-            self.end(&found.token, "a refresh token was used twice")
+            self.revoke_token(&found.token, "a refresh token was used twice")
                 .await?;
             return Err(invalid_grant(
                 "The refresh token was used before, so its token is revoked.",
@@ -190,7 +185,7 @@ impl Issuer {
 
     async fn issue(&self, token: &Arc<Token>, client_id: &str) -> Result<IssuedTokens> {
         let left = token.expires.map_or(Duration::MAX, Time::remaining);
-        let lifetime = self.access_lasts.min(left);
+        let lifetime = self.access_lifetime.min(left);
         let tokens = &self.registry.store.tokens;
         let pair = tokens.issue_pair(token, client_id, lifetime).await?;
         let scope = token.scope.permissions.iter().map(ToString::to_string);
@@ -212,11 +207,11 @@ impl Issuer {
             return Ok(());
         };
         let issuer = Arc::clone(self);
-        self.to_the_end(async move { issuer.end(&token, "its client gave it up").await })
+        self.run_detached(async move { issuer.revoke_token(&token, "its client gave it up").await })
             .await
     }
 
-    async fn end(&self, token: &Arc<Token>, reason: &str) -> Result<()> {
+    async fn revoke_token(&self, token: &Arc<Token>, reason: &str) -> Result<()> {
         tracing::warn!(token = token.name, "revoked, since {reason}");
         let ending = self.registry.revoke_for_cause(token, reason);
         ending.await.map_err(unavailable)

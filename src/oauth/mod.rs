@@ -37,10 +37,10 @@ pub(crate) struct Issuer {
     registry: Arc<Registry>,
     /// `server.public_url`, with no `/` at its end.
     url: String,
-    access_lasts: Duration,
+    access_lifetime: Duration,
     /// By the hash of their code.
     consents: tokio::sync::Mutex<HashMap<Hash, consent::Consent>>,
-    /// Those under way, by the hash of their client and their refresh token.
+    /// The refreshes under way, by the hash of their client and their refresh token.
     refreshes: parking_lot::Mutex<HashMap<Hash, exchange::Refresh>>,
 }
 
@@ -48,14 +48,16 @@ fn new_code() -> String {
     BASE64_URL_SAFE_NO_PAD.encode(random_bytes::<32>())
 }
 
-/// With its `?`, and escaped anew, so that it is safe in a header.
+/// The query with its `?`, escaped anew so that it is safe in a header.
 pub(crate) fn escaped_query(query: Option<&str>) -> String {
     let pairs = form_urlencoded::parse(query.unwrap_or_default().as_bytes());
-    let mut escaped = form_urlencoded::Serializer::new(String::new());
-    match escaped.extend_pairs(pairs).finish() {
-        none if none.is_empty() => none,
-        pairs => format!("?{pairs}"),
+    let escaped = form_urlencoded::Serializer::new(String::new())
+        .extend_pairs(pairs)
+        .finish();
+    if escaped.is_empty() {
+        return escaped;
     }
+    format!("?{escaped}")
 }
 
 impl Issuer {
@@ -63,7 +65,7 @@ impl Issuer {
         Self {
             registry,
             url: url.to_owned(),
-            access_lasts: Duration::from_secs(settings.access_token_secs.get().into()),
+            access_lifetime: Duration::from_secs(settings.access_token_secs.get().into()),
             consents: tokio::sync::Mutex::default(),
             refreshes: parking_lot::Mutex::default(),
         }

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::sections::positive;
+use super::values::positive;
 use crate::contract::{Approval, Permission};
 
 /// The first words of a command, such as `git status`.
@@ -45,10 +45,10 @@ impl From<ArgvPrefix> for String {
 
 impl fmt::Display for ArgvPrefix {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(
-            &shlex::try_join(self.0.iter().map(String::as_str))
-                .unwrap_or_else(|_| self.0.join(" ")),
-        )
+        match shlex::try_join(self.0.iter().map(String::as_str)) {
+            Ok(quoted) => f.write_str(&quoted),
+            Err(_) => f.write_str(&self.0.join(" ")),
+        }
     }
 }
 
@@ -80,40 +80,44 @@ pub(crate) enum EnvSetting {
 }
 
 impl EnvSetting {
-    /// The variables with their values. One that is to be passed on, and that the daemon lacks, is left out.
+    /// The variables with their values. One that is to be passed on, and that the daemon lacks, is
+    /// left out.
     pub(crate) fn variables(&self) -> Result<Vec<(String, OsString)>, String> {
-        let named: Vec<_> = match self {
+        let mut variables = Vec::new();
+        for (name, value) in self.entries() {
+            if is_barred_variable(name) {
+                return Err(format!("{name:?} cannot be given to commands"));
+            }
+            let value = value.map(OsString::from).or_else(|| std::env::var_os(name));
+            if let Some(value) = value {
+                variables.push((name.to_owned(), value));
+            }
+        }
+        Ok(variables)
+    }
+
+    /// Each name, with its value if the settings give one.
+    fn entries(&self) -> Vec<(&str, Option<&str>)> {
+        match self {
             Self::Table(table) => table
                 .iter()
                 .map(|(name, value)| (name.as_str(), Some(value.as_str())))
                 .collect(),
             Self::List(list) => list
                 .iter()
-                .map(|entry| {
-                    entry
-                        .split_once('=')
-                        .map_or((entry.as_str(), None), |(name, value)| (name, Some(value)))
+                .map(|entry| match entry.split_once('=') {
+                    Some((name, value)) => (name, Some(value)),
+                    None => (entry.as_str(), None),
                 })
                 .collect(),
-        };
-        let is_barred = |name: &str| {
-            name.is_empty()
-                || name.contains(['=', '\0'])
-                || (name.starts_with("TOOLBOOTH_") && name.ends_with("TOKEN"))
-        };
-        if let Some((name, _)) = named.iter().find(|(name, _)| is_barred(name)) {
-            return Err(format!("{name:?} cannot be given to commands"));
         }
-        Ok(named
-            .into_iter()
-            .filter_map(|(name, value)| {
-                Some((
-                    name.to_owned(),
-                    value.map(Into::into).or_else(|| std::env::var_os(name))?,
-                ))
-            })
-            .collect())
     }
+}
+
+fn is_barred_variable(name: &str) -> bool {
+    let is_malformed = name.is_empty() || name.contains(['=', '\0']);
+    let is_own_token = name.starts_with("TOOLBOOTH_") && name.ends_with("TOKEN");
+    is_malformed || is_own_token
 }
 
 #[derive(Clone, Debug, Deserialize)]

@@ -4,6 +4,7 @@ mod commands;
 mod grant;
 mod sections;
 mod services;
+mod values;
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -15,6 +16,7 @@ pub(crate) use commands::*;
 pub(crate) use grant::GrantRule;
 pub(crate) use sections::*;
 pub(crate) use services::*;
+pub(crate) use values::*;
 
 /// Settings that cannot be used. The message names the setting and, in a file, its line.
 #[derive(Debug, thiserror::Error)]
@@ -56,7 +58,9 @@ impl Settings {
         let mut settings: Self = toml::from_str(text)
             .map_err(|error| SettingsError(hide_passwords(&error.to_string())))?;
         for path in settings.machine_paths() {
-            if let (Ok(rest), Some(home)) = (path.strip_prefix("~"), std::env::home_dir()) {
+            if let Ok(rest) = path.strip_prefix("~")
+                && let Some(home) = std::env::home_dir()
+            {
                 *path = home.join(rest);
             }
         }
@@ -108,6 +112,7 @@ impl Settings {
         self
     }
 
+    /// The settings that are paths of this machine, as against paths inside the workspace.
     fn machine_paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
         let server = &mut self.server;
         [
@@ -127,14 +132,13 @@ impl Settings {
     }
 
     pub(crate) fn data_dir(&self) -> Result<PathBuf, SettingsError> {
-        let default = || Some(xdg("XDG_DATA_HOME", ".local/share")?.join("toolbooth"));
-        self.server
-            .data_dir
-            .clone()
-            .or_else(default)
-            .ok_or_else(|| {
-                SettingsError("there is no home folder to keep data in; pass --data-dir".to_owned())
-            })
+        if let Some(folder) = &self.server.data_dir {
+            return Ok(folder.clone());
+        }
+        let data_home = xdg("XDG_DATA_HOME", ".local/share").ok_or_else(|| {
+            SettingsError("there is no home folder to keep data in; pass --data-dir".to_owned())
+        })?;
+        Ok(data_home.join("toolbooth"))
     }
 
     /// Where the settings are looked for when no file is named.
@@ -146,8 +150,8 @@ impl Settings {
         xdg("XDG_CONFIG_HOME", ".config")
     }
 
-    /// What belongs to the daemon and is denied to agents, wherever it lies. The default file is among
-    /// them although it may not exist, or an agent could write the settings of the next start.
+    /// What belongs to the daemon and is denied to agents, wherever it lies. The default file is
+    /// among them although it may not exist, or an agent could write the next start's settings.
     pub(crate) fn private_paths(&self) -> Vec<PathBuf> {
         [
             self.data_dir().ok(),

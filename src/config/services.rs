@@ -12,8 +12,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use url::Url;
 
-use super::sections::positive;
-use super::{EnvSetting, HttpUrl};
+use super::EnvSetting;
+use super::values::{HttpUrl, positive};
 use crate::contract::{Approval, Permission};
 
 /// A program of the operator's, which runs outside the sandbox.
@@ -209,20 +209,16 @@ impl TryFrom<String> for ProxyUrl {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        match Url::parse(&text) {
-            Ok(url)
-                if url.scheme() == "http"
-                    && url.path() == "/"
-                    && url.query().is_none()
-                    && url.fragment().is_none() =>
-            {
-                Ok(Self(url))
-            }
-            _ => Err(
-                "a proxy is written as \"http://proxy.example.com:3128\", with any login percent-encoded. \
-                      https://, SOCKS and PAC files do not work",
-            ),
+        if let Ok(url) = Url::parse(&text)
+            && url.scheme() == "http"
+            && url.path() == "/"
+            && url.query().is_none()
+            && url.fragment().is_none()
+        {
+            return Ok(Self(url));
         }
+        Err("a proxy is written as \"http://proxy.example.com:3128\", \
+             with any login percent-encoded. https://, SOCKS and PAC files do not work")
     }
 }
 
@@ -239,7 +235,10 @@ impl ProxyUrl {
 
     /// The value for `Proxy-Authorization`, if there is a login.
     pub(crate) fn authorization(&self) -> Option<String> {
-        let user = Some(self.0.username()).filter(|user| !user.is_empty())?;
+        let user = self.0.username();
+        if user.is_empty() {
+            return None;
+        }
         let login = format!("{user}:{}", self.0.password().unwrap_or_default());
         let login = Vec::from_iter(percent_decode_str(&login));
         Some(format!("Basic {}", BASE64_STANDARD.encode(login)))

@@ -102,7 +102,7 @@ impl Signature {
     }
 }
 
-/// A character that is cut at the end does not count against it.
+/// The last character of `head` may be cut short.
 fn is_plain_text(head: &[u8]) -> bool {
     let is_malformed = str::from_utf8(head).is_err_and(|error| error.error_len().is_some());
     !is_malformed && !head.contains(&0)

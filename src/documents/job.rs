@@ -44,9 +44,9 @@ pub(crate) struct Part {
     pub bytes: Range<u64>,
     /// It holds more than its heading.
     pub has_text: bool,
-    /// A page's.
+    /// Only for a page.
     pub flaw: Option<Flaw>,
-    /// A sheet's, like the rest.
+    /// Only for a sheet, as are `rows` and `is_hidden`.
     pub name: String,
     pub rows: u32,
     pub is_hidden: bool,

@@ -36,12 +36,8 @@ pub(crate) fn convert(job: &Job, input: &File, output: &File) -> Result<Outcome>
         }
         Job::Page { charset, raw } => {
             let bytes = read_all(input)?;
-            Outcome::Page(html::convert(
-                &bytes,
-                charset.as_deref(),
-                *raw,
-                &mut output,
-            )?)
+            let facts = html::convert(&bytes, charset.as_deref(), *raw, &mut output)?;
+            Outcome::Page(facts)
         }
     };
     output.flush()?;

@@ -1,5 +1,6 @@
-//! The containers of Office files: finding the format inside, and reading or changing their entries.
+//! The containers of Office files: finding the format inside, and reading or changing entries.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufReader, Cursor, Read, Seek, SeekFrom, Write};
 
@@ -126,7 +127,7 @@ pub(super) fn text_of(package: &mut Package<'_>, name: &str) -> Result<String> {
 /// A copy in which these entries have new text.
 pub(super) fn with_entries(
     package: &mut Package<'_>,
-    entries: &std::collections::BTreeMap<String, String>,
+    entries: &BTreeMap<String, String>,
 ) -> Result<Vec<u8>> {
     let mut copy = ZipWriter::new(Cursor::new(Vec::new()));
     let stored = SimpleFileOptions::default().compression_method(CompressionMethod::Stored);

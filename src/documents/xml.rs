@@ -23,7 +23,7 @@ pub(super) fn attribute(element: &BytesStart<'_>, name: &str) -> Option<String> 
     value.ok().map(String::from)
 }
 
-/// It gives an empty element as a start and an end.
+/// The reader gives an empty element as a start and an end.
 pub(super) fn reader(xml: &str) -> Reader<&[u8]> {
     let mut reader = Reader::from_str(xml);
     reader.config_mut().expand_empty_elements = true;

@@ -72,12 +72,13 @@ pub(super) fn convert(
     Ok(facts)
 }
 
-/// One that holds more than a number is mostly a link to a footnote.
+/// A superscript that holds more than a number is mostly a link to a footnote.
 fn superscript(handlers: &dyn Handlers, element: &Element<'_>) -> Option<HandlerResult> {
     let content = handlers.walk_children_content(element.node, element.context);
     let text = raised(content.trim_start_matches('\\'));
     let is_number = !text.contains(|it: char| it.is_ascii_graphic());
-    Some(if is_number { text } else { content }.into())
+    let markdown = if is_number { text } else { content };
+    Some(markdown.into())
 }
 
 fn struck_through(handlers: &dyn Handlers, element: &Element<'_>) -> Option<HandlerResult> {

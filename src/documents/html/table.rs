@@ -50,14 +50,15 @@ fn is_for_layout(table: &Node<'_>, rows: &[Vec<Node<'_>>]) -> bool {
     let has = |tags: &[&str]| {
         descendants(table).any(|(node, _)| node.tag_name().is_some_and(|tag| tags.contains(&tag)))
     };
-    if has(&["table"])
-        || table
-            .attr("role")
-            .is_some_and(|role| &*role == "presentation")
-    {
+    let role = table.attr("role");
+    if has(&["table"]) || role.is_some_and(|role| &*role == "presentation") {
         return true;
     }
-    !has(&["th"]) && (rows.iter().all(|row| row.len() < 2) || has(&["h1", "h2", "h3", "pre"]))
+    if has(&["th"]) {
+        return false;
+    }
+    let is_one_column = rows.iter().all(|row| row.len() < 2);
+    is_one_column || has(&["h1", "h2", "h3", "pre"])
 }
 
 /// A cell that spans others leaves them empty, so that the rest stay in their columns.
@@ -73,7 +74,7 @@ fn grid(handlers: &dyn Handlers, rows: &[Vec<Node<'_>>]) -> Vec<Vec<String>> {
                 column += 1;
             }
             texts.resize(column, String::new());
-            // The table escapes these itself.
+            // `output::table` escapes the bars itself.
             let content = handlers.walk_children_content(cell, Context::BLOCK);
             texts.push(content.replace("\\|", "|"));
 

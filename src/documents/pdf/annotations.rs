@@ -35,12 +35,14 @@ impl Annotations {
         let to_page = page.initial_transform(false).to_kurbo();
         for annotation in annotations.filter_iter::<Dict<'_>>() {
             let flags = annotation.get::<u32>("F").unwrap_or_default();
+            if flags & NOT_SHOWN != 0 {
+                continue;
+            }
             let Some(kind) = annotation.get::<Name<'_>>("Subtype") else {
                 continue;
             };
             let contents = annotation.get("Contents").and_then(text_of);
             let text = match kind.as_str() {
-                _ if flags & NOT_SHOWN != 0 => None,
                 "Link" | "Popup" => None,
                 "Widget" => value_of_field(&annotation),
                 "FreeText" => contents,
@@ -65,19 +67,29 @@ impl Annotations {
 }
 
 fn value_of_field(widget: &Dict<'_>) -> Option<String> {
-    if inherited::<Name<'_>>(widget, "FT")?.as_str() != "Btn" {
-        return inherited(widget, "V").and_then(text_of).or_else(|| {
-            let chosen = inherited::<Array<'_>>(widget, "V")?;
-            let chosen: Vec<_> = chosen.filter_iter().filter_map(text_of).collect();
-            (!chosen.is_empty()).then(|| chosen.join(", "))
-        });
+    if inherited::<Name<'_>>(widget, "FT")?.as_str() == "Btn" {
+        return state_of_button(widget);
     }
+    if let Some(text) = inherited(widget, "V").and_then(text_of) {
+        return Some(text);
+    }
+    let chosen = inherited::<Array<'_>>(widget, "V")?;
+    let chosen: Vec<_> = chosen.filter_iter().filter_map(text_of).collect();
+    if chosen.is_empty() {
+        return None;
+    }
+    Some(chosen.join(", "))
+}
+
+/// `None` for a push button, which has no state.
+fn state_of_button(widget: &Dict<'_>) -> Option<String> {
     if inherited::<u32>(widget, "Ff").unwrap_or_default() & PUSH_BUTTON != 0 {
         return None;
     }
     let state = widget.get::<Name<'_>>("AS").or_else(|| widget.get("V"));
     let is_ticked = state.is_some_and(|state| !matches!(state.as_str(), "Off" | ""));
-    Some(if is_ticked { "☑" } else { EMPTY_BOX }.to_owned())
+    let sign = if is_ticked { "☑" } else { EMPTY_BOX };
+    Some(sign.to_owned())
 }
 
 fn inherited<'a, T: TryFrom<Object<'a>>>(field: &Dict<'a>, key: &str) -> Option<T> {
@@ -86,13 +98,14 @@ fn inherited<'a, T: TryFrom<Object<'a>>>(field: &Dict<'a>, key: &str) -> Option<
         .find_map(|field| field.get::<Object<'a>>(key)?.try_into().ok())
 }
 
-/// On one line. `None` if it is blank.
+/// The text on one line. `None` if it is blank.
 fn text_of(string: object::String<'_>) -> Option<String> {
     // The decoder drops the line breaks of PDFDocEncoding, which would join the words around them.
     let mut bytes = string.to_vec();
     if !bytes.starts_with(b"\xfe\xff") {
-        let breaks = bytes.iter_mut().filter(|byte| byte.is_ascii_whitespace());
-        breaks.for_each(|byte| *byte = b' ');
+        for byte in bytes.iter_mut().filter(|byte| byte.is_ascii_whitespace()) {
+            *byte = b' ';
+        }
     }
     let text = lopdf::decode_text_string(&lopdf::Object::string_literal(bytes)).ok()?;
     Some(on_one_line(&text)).filter(|text| !text.is_empty())

@@ -17,10 +17,10 @@ use super::annotations::{Annotations, Entry};
 
 /// A font's size, in the units of its glyphs.
 const EM: f64 = 1000.0;
-/// In font sizes, like the next. A space is 0.25 to 0.6.
+/// The gaps are in font sizes. A space is 0.25 to 0.6.
 pub(super) const GAP_BETWEEN_CELLS: f32 = 0.8;
 pub(super) const GAP_BETWEEN_WORDS: f32 = 0.15;
-/// With no space drawn, it is wider than any that groups the digits of one number.
+/// Where no space is drawn. It is wider than any gap that groups the digits of one number.
 const GAP_BETWEEN_NUMBERS: f32 = 0.4;
 /// More segments than a frame or a few rules have.
 const SEGMENTS_OF_A_DRAWING: usize = 200;
@@ -39,7 +39,7 @@ pub(super) struct Run {
 
 #[derive(Default)]
 pub(super) struct Drawn {
-    /// Those that run in the page's main direction.
+    /// Only the runs in the page's main direction.
     pub runs: Vec<Run>,
     /// How many glyphs stand for no known character.
     pub unknown_glyphs: usize,
@@ -48,8 +48,13 @@ pub(super) struct Drawn {
     has_images: bool,
     path_segments: usize,
     follows_space: bool,
-    /// Each with its left edge and its baseline.
-    last_glyphs: VecDeque<(char, f32, f32)>,
+    last_glyphs: VecDeque<PlacedGlyph>,
+}
+
+struct PlacedGlyph {
+    character: char,
+    left: f32,
+    baseline: f32,
 }
 
 impl Drawn {
@@ -76,22 +81,25 @@ impl Drawn {
         // Scanners lay their reading of the picture over it, unseen.
         let has_images = drawn.has_images;
         drawn.runs.retain(|run| has_images || !run.is_invisible);
-        let length_at = |turns: &usize| -> usize {
-            let runs = drawn.runs.iter().filter(|run| run.quarter_turns == *turns);
-            runs.map(|run| run.text.len()).sum()
-        };
-        let main_direction = (0..4).rev().max_by_key(length_at);
-        drawn
-            .runs
-            .retain(|run| Some(run.quarter_turns) == main_direction);
-        // Entries are taken as level, so they are not among the runs of a page that is not.
-        if main_direction != Some(0) {
-            drawn.annotations.entries.clear();
-        }
+        drawn.keep_main_direction();
         drawn
     }
 
-    /// A field's value takes the place of its picture, which can be missing, cut off or out of date.
+    fn keep_main_direction(&mut self) {
+        let length_at = |turns: &usize| -> usize {
+            let runs = self.runs.iter().filter(|run| run.quarter_turns == *turns);
+            runs.map(|run| run.text.len()).sum()
+        };
+        let main_direction = (0..4).rev().max_by_key(length_at);
+        self.runs
+            .retain(|run| Some(run.quarter_turns) == main_direction);
+        // Entries are taken as level, so they are not among the runs of a page that is not.
+        if main_direction != Some(0) {
+            self.annotations.entries.clear();
+        }
+    }
+
+    /// A field's value replaces its picture, which can be missing, cut off or out of date.
     fn add_annotations(&mut self, annotations: Annotations, as_drawn: Self) {
         let is_replaced = |run: &Run| {
             let start = Point::new(run.left.into(), run.baseline.into());
@@ -105,7 +113,7 @@ impl Drawn {
         self.annotations = annotations;
     }
 
-    /// Those of a header, a footer or a stamp at the page's edge.
+    /// The letters of a header, a footer or a stamp at the page's edge.
     pub(super) fn letters_at_edges(&self) -> usize {
         let height = self.area.height() as f32;
         let middle = 0.1 * height..0.9 * height;
@@ -167,17 +175,20 @@ impl Drawn {
         const REMEMBERED: usize = 48;
         let first = glyph.text.chars().next().unwrap_or_default();
         let slack = (glyph.right - glyph.left) / 3.0;
-        let is_same = |(character, left, baseline): &(char, f32, f32)| {
-            *character == first
-                && (left - glyph.left).abs() < slack
-                && (baseline - glyph.baseline).abs() < slack
+        let is_same = |earlier: &PlacedGlyph| {
+            earlier.character == first
+                && (earlier.left - glyph.left).abs() < slack
+                && (earlier.baseline - glyph.baseline).abs() < slack
         };
         if self.last_glyphs.iter().any(is_same) {
             return true;
         }
         self.last_glyphs.truncate(REMEMBERED);
-        self.last_glyphs
-            .push_front((first, glyph.left, glyph.baseline));
+        self.last_glyphs.push_front(PlacedGlyph {
+            character: first,
+            left: glyph.left,
+            baseline: glyph.baseline,
+        });
         false
     }
 
@@ -187,7 +198,8 @@ impl Drawn {
             return;
         }
         let Some(run) = self.runs.last_mut().filter(|run| run.is_level_with(&glyph)) else {
-            return self.runs.push(glyph);
+            self.runs.push(glyph);
+            return;
         };
         let gap = (glyph.left - run.right) / glyph.font_size;
         let is_between_numbers = !follows_space
@@ -199,7 +211,8 @@ impl Drawn {
             GAP_BETWEEN_CELLS
         };
         if !(-0.5..widest).contains(&gap) {
-            return self.runs.push(glyph);
+            self.runs.push(glyph);
+            return;
         }
         if follows_space || gap > GAP_BETWEEN_WORDS {
             run.text.push(' ');
@@ -210,7 +223,7 @@ impl Drawn {
 }
 
 impl Run {
-    /// It stands where the first line in the entry's box would.
+    /// The run stands where the first line in the entry's box would.
     fn of(entry: &Entry) -> Self {
         const FONT_SIZE: f64 = 10.0;
         let area = entry.area;

@@ -51,7 +51,8 @@ impl Line {
         let later = runs.windows(2).filter(|pair| !is_repeated(pair));
         let mut cells = vec![Cell::of(runs[0])];
         for run in later.map(|pair| pair[1]) {
-            if !cells.last_mut().is_some_and(|cell| cell.take(run)) {
+            let is_appended = cells.last_mut().is_some_and(|cell| cell.try_append(run));
+            if !is_appended {
                 cells.push(Cell::of(run));
             }
         }
@@ -77,7 +78,7 @@ impl Cell {
     }
 
     /// Says whether the run goes on where this cell ends, and adds it if so.
-    fn take(&mut self, run: &Run) -> bool {
+    fn try_append(&mut self, run: &Run) -> bool {
         let gap = (run.left - self.right) / self.font_size;
         let is_digit = |it: char| it.is_ascii_digit();
         let is_smaller = run.font_size < 0.85 * self.font_size;
@@ -108,18 +109,18 @@ pub(super) fn bare(text: &str) -> String {
     let mut bare = String::new();
     for (index, piece) in text.split('<').enumerate() {
         let without_tag = |tag| piece.trim_start_matches('/').strip_prefix(tag);
-        let untagged = TAGS.into_iter().find_map(without_tag).filter(|_| index > 0);
-        let piece = untagged.unwrap_or(piece);
+        let piece = if index == 0 {
+            piece
+        } else {
+            TAGS.into_iter().find_map(without_tag).unwrap_or(piece)
+        };
         if piece.is_ascii() {
             bare.extend(piece.chars().filter(char::is_ascii_alphanumeric));
         } else {
             // TeX draws an accent as a letter of its own.
             let is_accent = |it: &char| matches!(it, '\u{2b0}'..='\u{36f}');
-            bare.extend(
-                piece
-                    .nfkd()
-                    .filter(|it| it.is_alphanumeric() && !is_accent(it)),
-            );
+            let is_kept = |it: &char| it.is_alphanumeric() && !is_accent(it);
+            bare.extend(piece.nfkd().filter(is_kept));
         }
     }
     bare

@@ -1,8 +1,9 @@
 //! PDF, page by page.
 //!
-//! pdf-inspector finds the reading order, headings and tables. But it can fuse the numbers of a wide
-//! table or the words of a line, leave text out, and give up on a page for one bad character. So
-//! each page is checked against where hayro would draw its glyphs, and rebuilt from those if need be.
+//! pdf-inspector finds the reading order, headings and tables. But it can fuse the numbers of a
+//! wide table or the words of a line, leave text out, and give up on a page for one bad character.
+//! So each page is checked against where hayro would draw its glyphs, and rebuilt from those if
+//! need be.
 
 mod annotations;
 mod glyphs;
@@ -45,17 +46,15 @@ pub(super) fn convert(bytes: Vec<u8>, output: &mut Output<'_>) -> Result<()> {
         Ok(inspected) if inspected.len() == pages.len() => inspected
             .into_iter()
             .zip(drawn)
-            .map(Page::checked)
+            .map(|(page, drawn)| Page::checked(page, drawn))
             .collect(),
-        // The two disagree on which page is which.
+        // The two libraries disagree on which page is which.
         Ok(inspected) => {
-            let unchecked = |page| Page::checked((page, Drawn::default()));
+            let unchecked = |page| Page::checked(page, Drawn::default());
             inspected.into_iter().map(unchecked).collect()
         }
         Err(damage) => {
-            let pages: Vec<_> = drawn
-                .map(|drawn| Page::checked((no_page(), drawn)))
-                .collect();
+            let pages: Vec<_> = drawn.map(|drawn| Page::checked(no_page(), drawn)).collect();
             if pages.iter().all(|page| page.markdown.is_empty()) {
                 return Err(damage);
             }
@@ -85,7 +84,7 @@ fn no_page() -> PageMarkdown {
 }
 
 impl Page {
-    fn checked((inspected, drawn): (PageMarkdown, Drawn)) -> Self {
+    fn checked(inspected: PageMarkdown, drawn: Drawn) -> Self {
         let mut markdown = inspected.markdown;
         // Glyphs do not tell the order of text that runs from the right.
         if markdown.is_empty() || !drawn.has_right_to_left_text() {
@@ -97,10 +96,11 @@ impl Page {
             Some(pdf_inspector::OCR_REASON_INVISIBLE_TEXT_LAYER) => Some(Flaw::Scanned),
             _ if drawn.unknown_glyphs > letters => Some(Flaw::Garbled),
             Some(pdf_inspector::OCR_REASON_SCANNED | pdf_inspector::OCR_REASON_VECTOR_TEXT) => {
-                (letters < LETTERS_OF_A_TEXT_PAGE + drawn.letters_at_edges())
-                    .then_some(Flaw::Scanned)
+                let has_little_text = letters < LETTERS_OF_A_TEXT_PAGE + drawn.letters_at_edges();
+                has_little_text.then_some(Flaw::Scanned)
             }
-            _ => (letters == 0 && drawn.has_pictures()).then_some(Flaw::Scanned),
+            _ if letters == 0 && drawn.has_pictures() => Some(Flaw::Scanned),
+            _ => None,
         };
         for comment in &drawn.annotations.comments {
             markdown += &format!("\n\n> Comment: {comment}");

@@ -26,10 +26,10 @@ fn at_risk_in(lines: &[Line], index: usize) -> impl Iterator<Item = &str> {
     let above = lines[..index].last();
     let are_subscripts =
         above.is_some_and(|above| above.baseline - line.baseline < 0.7 * above.font_size);
-    let cells = line.cells.iter().filter(move |_| !are_subscripts);
+    let cells: &[Cell] = if are_subscripts { &[] } else { &line.cells };
     let is_at_risk =
         move |cell: &&Cell| is_number_in_margin(cell) || (is_alone && is_short_number(cell));
-    cells.filter(is_at_risk).map(number_of)
+    cells.iter().filter(is_at_risk).map(number_of)
 }
 
 /// A currency sign may be drawn apart from its amount.
@@ -51,24 +51,28 @@ pub(super) fn lines_with_loss(lines: &[Line], markdown: &str) -> Vec<usize> {
             }
         }
     };
-    let cells = lines.iter().flat_map(|line| &line.cells);
-    cells.for_each(|cell| count(&cell.text, 1));
+    for cell in lines.iter().flat_map(|line| &line.cells) {
+        count(&cell.text, 1);
+    }
     count(markdown, -1);
 
     // Where a number stands more than once, the outermost is the likeliest to be the lost one.
     let mut from_outside: Vec<_> = (0..lines.len()).collect();
     from_outside.sort_by_key(|index| depth(lines, *index));
-    from_outside.retain(|index| {
+    let mut with_loss = Vec::new();
+    for index in from_outside {
         let mut has_loss = false;
-        for number in at_risk_in(lines, *index) {
+        for number in at_risk_in(lines, index) {
             let count = lacking.entry(number).or_default();
             has_loss |= *count > 0;
             *count -= 1;
         }
-        has_loss
-    });
-    from_outside.sort_unstable();
-    from_outside
+        if has_loss {
+            with_loss.push(index);
+        }
+    }
+    with_loss.sort_unstable();
+    with_loss
 }
 
 /// How many lines lie between this one and the nearer end of the page.

@@ -21,9 +21,11 @@ pub(in crate::documents) fn draw(
     output: &mut Output<'_>,
 ) -> Result<()> {
     let pdf = super::open(bytes)?;
-    let page = pdf.pages().get(number.wrapping_sub(1));
-    let page =
-        page.ok_or_else(|| Failure::damaged(format_args!("page {number} cannot be found")))?;
+    let Some(page) = pdf.pages().get(number.wrapping_sub(1)) else {
+        return Err(Failure::damaged(format_args!(
+            "page {number} cannot be found"
+        )));
+    };
     let (width, height) = page.render_dimensions();
     let scale = LONG_SIDE / width.max(height);
     let pixmap = hayro::render(

@@ -20,13 +20,26 @@ const WORDS_OF_PROSE: usize = 8;
 pub(super) struct Table<'a> {
     /// Indexes into the page's lines.
     pub lines: Range<usize>,
-    /// The left and right edges, from the left.
-    columns: Vec<(f32, f32)>,
+    /// From the left.
+    columns: Vec<Column>,
     /// With its head and its subheadings.
     rows: Vec<Vec<&'a Cell>>,
 }
 
-/// Those of which the Markdown has fused some numbers, or has lost which row they are in.
+#[derive(Clone, Copy)]
+struct Column {
+    left: f32,
+    right: f32,
+}
+
+impl Column {
+    /// The width that the column shares with the cell. It is negative where they are apart.
+    fn overlap(self, cell: &Cell) -> f32 {
+        self.right.min(cell.right) - self.left.max(cell.left)
+    }
+}
+
+/// The tables of which the Markdown has fused some numbers, or has lost which row they are in.
 pub(super) fn torn<'a>(tables: &'a [Table<'a>], markdown: &str) -> Vec<&'a Table<'a>> {
     if tables.is_empty() {
         return Vec::new();
@@ -94,37 +107,42 @@ pub(super) fn find(lines: &[Line]) -> Vec<Table<'_>> {
     tables
 }
 
-fn overlap(column: (f32, f32), cell: &Cell) -> f32 {
-    column.1.min(cell.right) - column.0.max(cell.left)
-}
-
-fn cells_inside<'a>(line: &'a Line, columns: &[(f32, f32)]) -> Vec<&'a Cell> {
+fn cells_inside<'a>(line: &'a Line, columns: &[Column]) -> Vec<&'a Cell> {
     let margin = 2.0 * line.font_size;
-    let span = (columns[0].0 - margin, columns[columns.len() - 1].1 + margin);
-    let is_inside = |cell: &&Cell| overlap(span, cell) > (cell.right - cell.left) / 3.0;
+    let span = Column {
+        left: columns[0].left - margin,
+        right: columns[columns.len() - 1].right + margin,
+    };
+    let is_inside = |cell: &&Cell| span.overlap(cell) > (cell.right - cell.left) / 3.0;
     line.cells.iter().filter(is_inside).collect()
 }
 
 /// The fullest rows come first, so that a cell which spans two columns does not join them.
-fn columns<'a>(rows: impl Iterator<Item = &'a Line>) -> Vec<(f32, f32)> {
+fn columns<'a>(rows: impl Iterator<Item = &'a Line>) -> Vec<Column> {
     let mut rows: Vec<_> = rows.map(|line| &line.cells[..]).collect();
     rows.sort_by_key(|cells| std::cmp::Reverse(cells.len()));
-    let mut columns: Vec<(f32, f32)> = Vec::new();
+    let mut columns: Vec<Column> = Vec::new();
     let mut all_cells = Vec::new();
     for cell in rows.into_iter().flatten() {
         all_cells.push(cell);
         let mut touched = columns
             .iter_mut()
-            .filter(|column| overlap(**column, cell) > 0.0);
+            .filter(|column| column.overlap(cell) > 0.0);
         match (touched.next(), touched.next()) {
-            (None, _) => columns.push((cell.left, cell.right)),
-            (Some(column), None) => *column = (column.0.min(cell.left), column.1.max(cell.right)),
+            (None, _) => columns.push(Column {
+                left: cell.left,
+                right: cell.right,
+            }),
+            (Some(column), None) => {
+                column.left = column.left.min(cell.left);
+                column.right = column.right.max(cell.right);
+            }
             (Some(_), Some(_)) => {}
         }
     }
-    columns.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let holds_prose = |column: &(f32, f32)| {
-        let cells = all_cells.iter().filter(|cell| overlap(*column, cell) > 0.0);
+    columns.sort_by(|a, b| a.left.total_cmp(&b.left));
+    let holds_prose = |column: &Column| {
+        let cells = all_cells.iter().filter(|cell| column.overlap(cell) > 0.0);
         let (prose, others): (Vec<&Cell>, _) = cells.partition(|cell| is_prose(cell));
         prose.len() > others.len()
     };
@@ -157,18 +175,16 @@ impl Table<'_> {
             .any(|own| std::ptr::eq(*own, cell))
     }
 
-    /// Whether it stands in one column of a page that has several.
+    /// Whether the table stands in one column of a page that has several.
     pub(super) fn is_beside_prose(&self, lines: &[Line]) -> bool {
         let cells = lines[self.lines.clone()]
             .iter()
             .flat_map(|line| &line.cells);
-        cells
-            .filter(|cell| is_prose(cell) && !self.holds(cell))
-            .count()
-            >= MIN_ROWS
+        let prose = cells.filter(|cell| is_prose(cell) && !self.holds(cell));
+        prose.count() >= MIN_ROWS
     }
 
-    /// Those of each row of numbers.
+    /// For each row of numbers, the texts of the cells that are numbers.
     fn numbers(&self) -> impl Iterator<Item = impl Iterator<Item = &str>> {
         let rows = self
             .rows
@@ -210,7 +226,7 @@ impl Table<'_> {
         let mut texts = vec![String::new(); self.columns.len()];
         for cell in row {
             // A cell that touches no column goes to the nearest.
-            let fit = |index: &usize| overlap(self.columns[*index], cell);
+            let fit = |index: &usize| self.columns[*index].overlap(cell);
             let best = (0..texts.len()).max_by(|a, b| fit(a).total_cmp(&fit(b)));
             let text = &mut texts[best.unwrap_or_default()];
             if !text.is_empty() {

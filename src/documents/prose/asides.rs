@@ -22,12 +22,19 @@ pub(super) struct Comment {
 impl Asides {
     pub(super) fn markdown(&self) -> String {
         let mut seen = HashSet::new();
-        // A number alone is that of the page on which the document was last shown.
-        let is_new = |text: &String| text.parse::<u16>().is_err() && seen.insert(text.clone());
-        let margins = self.margins.iter().map(|text| on_one_line(text));
-        let margins = margins.filter(|text| !text.is_empty()).filter(is_new);
+        let mut margins = Vec::new();
+        for text in &self.margins {
+            let text = on_one_line(text);
+            // A number alone is that of the page on which the document was last shown.
+            if text.is_empty() || text.parse::<u16>().is_ok() {
+                continue;
+            }
+            if seen.insert(text.clone()) {
+                margins.push(text);
+            }
+        }
         let comments = self.comments.iter().map(Comment::markdown);
-        section("Headers and footers", margins) + &section("Comments", comments)
+        section("Headers and footers", margins.into_iter()) + &section("Comments", comments)
     }
 }
 

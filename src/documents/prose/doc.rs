@@ -1,7 +1,8 @@
 //! Rewriting a binary `.doc` file. The names are those of [MS-DOC].
 //!
 //! anydoc would run a tracked deletion or an exponent into the number beside it. Nothing in the
-//! file may move, so each of those properties is swapped for one of the same size that anydoc shows.
+//! file may move, so each of those properties is swapped for one of the same size that anydoc
+//! shows.
 
 use std::io::{Cursor, Write};
 

@@ -1,4 +1,5 @@
-//! Rewriting a `.docx` file, so that anydoc keeps its symbols, hyphens, check boxes and superscripts.
+//! Rewriting a `.docx` file, so that anydoc keeps its symbols, hyphens, check boxes and
+//! superscripts.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -17,7 +18,7 @@ const TEXT_PARTS: [&str; 3] = [BODY, "word/footnotes.xml", "word/endnotes.xml"];
 const NAMESPACE: &str = "http://schemas.openxmlformats.org/wordprocessingml/2006/main";
 const MAX_SUBJECT_CHARACTERS: usize = 80;
 
-/// By the comment's id.
+/// The start of the text that each comment is about, by the comment's id.
 type Subjects = HashMap<String, String>;
 
 pub(super) fn prepare(bytes: &[u8]) -> Result<(Vec<u8>, Asides)> {
@@ -75,7 +76,7 @@ fn rewritten(source: &str, subjects: &mut Subjects) -> Result<String> {
             Event::End(_) => is_in_text = false,
             Event::Text(text) if is_in_text => {
                 let text = text.xml10_content();
-                commented.retain(|id| add_to(subjects.entry(id.clone()).or_default(), &text));
+                extend_subjects(subjects, &mut commented, &text);
                 if is_raised {
                     event = Event::Text(BytesText::from_escaped(raised(&text)));
                 }
@@ -107,11 +108,14 @@ fn symbol(element: &BytesStart<'_>) -> Option<char> {
     }
 }
 
-/// Says whether the subject has room for more.
-fn add_to(subject: &mut String, text: &str) -> bool {
-    let room = MAX_SUBJECT_CHARACTERS.saturating_sub(subject.chars().count());
-    subject.extend(text.chars().take(room));
-    text.chars().nth(room).is_none()
+/// Adds the text to the subject of each open comment, and closes those whose subject is full.
+fn extend_subjects(subjects: &mut Subjects, open_comments: &mut Vec<String>, text: &str) {
+    open_comments.retain(|id| {
+        let subject = subjects.entry(id.clone()).or_default();
+        let room = MAX_SUBJECT_CHARACTERS.saturating_sub(subject.chars().count());
+        subject.extend(text.chars().take(room));
+        text.chars().nth(room).is_none()
+    });
 }
 
 fn margins(package: &mut Package<'_>) -> Vec<String> {

@@ -56,7 +56,9 @@ fn rewritten(source: &str, comments: &mut Vec<Comment>) -> Result<String> {
                     _ => {}
                 }
             }
-            Event::End(element) if element.local_name().as_ref() == "span" => drop(spans.pop()),
+            Event::End(element) if element.local_name().as_ref() == "span" => {
+                spans.pop();
+            }
             Event::Text(text) if spans.last() == Some(&true) => {
                 event = Event::Text(BytesText::from_escaped(raised(&text.xml10_content())));
             }

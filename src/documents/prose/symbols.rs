@@ -5,7 +5,7 @@ const GREEK: &str = "αβχδεφγηιϕκλμνοπθρστυϖωξψζ";
 /// From 0xa1 on.
 const SIGNS: &str = "ϒ′≤⁄∞ƒ♣♦♥♠↔←↑→↓°±″≥×∝∂•÷≠≡≈…";
 
-/// One that is not known still leaves a mark.
+/// A character that is not known still leaves a mark.
 pub(super) fn character(font: &str, code: u8) -> char {
     let known = match font {
         "Symbol" => of_symbol(code),

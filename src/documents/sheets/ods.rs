@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::io::{BufRead, BufReader};
+use std::ops::Range;
 
 use quick_xml::Reader;
 use quick_xml::events::{BytesStart, Event};
@@ -54,12 +55,17 @@ fn count_in(element: &BytesStart<'_>, name: &str) -> u32 {
     count.unwrap_or(1)
 }
 
+/// A text, with the columns that it fills.
+struct RepeatedCell {
+    columns: Range<u32>,
+    text: String,
+}
+
 fn add_rows(reader: &mut Reader<impl BufRead>, sheet: &mut Sheet<'_, '_>) -> Result<()> {
     let mut buffer = Vec::new();
     let mut row: u32 = 0;
     let mut row_repeats = 1;
     let mut column: u32 = 0;
-    // Each text with the columns that it fills.
     let mut cells = Vec::new();
     loop {
         buffer.clear();
@@ -72,7 +78,8 @@ fn add_rows(reader: &mut Reader<impl BufRead>, sheet: &mut Sheet<'_, '_>) -> Res
                     let shown = shown_text(reader)?;
                     let text = cell_text(&element, shown);
                     if !text.is_empty() {
-                        cells.push((first..column, text));
+                        let columns = first..column;
+                        cells.push(RepeatedCell { columns, text });
                     }
                 }
                 _ => {}
@@ -81,12 +88,8 @@ fn add_rows(reader: &mut Reader<impl BufRead>, sheet: &mut Sheet<'_, '_>) -> Res
                 let first = row;
                 row = first.saturating_add(row_repeats);
                 // A sheet often ends in a million empty rows.
-                for each_row in (first..row).take_while(|_| !cells.is_empty()) {
-                    for (columns, text) in &cells {
-                        for each_column in columns.clone() {
-                            sheet.add((each_row, each_column), text.clone())?;
-                        }
-                    }
+                if !cells.is_empty() {
+                    add_repeated(sheet, first..row, &cells)?;
                 }
                 cells.clear();
                 column = 0;
@@ -96,6 +99,17 @@ fn add_rows(reader: &mut Reader<impl BufRead>, sheet: &mut Sheet<'_, '_>) -> Res
             _ => {}
         }
     }
+}
+
+fn add_repeated(sheet: &mut Sheet<'_, '_>, rows: Range<u32>, cells: &[RepeatedCell]) -> Result<()> {
+    for row in rows {
+        for cell in cells {
+            for column in cell.columns.clone() {
+                sheet.add((row, column), cell.text.clone())?;
+            }
+        }
+    }
+    Ok(())
 }
 
 fn cell_text(cell: &BytesStart<'_>, shown: String) -> String {
@@ -113,7 +127,8 @@ fn cell_text(cell: &BytesStart<'_>, shown: String) -> String {
             .and_then(|time| time.parse::<jiff::SignedDuration>().ok())
             .map(|time| clock((time.as_secs_f64() * 1000.0).round() as i64)),
         Some("boolean") => value("boolean-value").map(|value| value.to_uppercase()),
-        _ => value("string-value").filter(|_| shown.is_empty()),
+        _ if shown.is_empty() => value("string-value"),
+        _ => None,
     };
     exact.unwrap_or(shown)
 }

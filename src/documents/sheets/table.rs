@@ -117,7 +117,8 @@ impl<'a, 'file> Sheet<'a, 'file> {
 
     fn end_table(&mut self) -> Result<()> {
         self.write_waiting()?;
-        if std::mem::take(&mut self.has_head) {
+        if self.has_head {
+            self.has_head = false;
             self.output.write("\n")?;
         }
         Ok(())

@@ -1,4 +1,5 @@
-//! The number formats of an `.xls` file's cells, which calamine does not give. The names are those of [MS-XLS].
+//! The number formats of an `.xls` file's cells, which calamine does not give. The names are those
+//! of [MS-XLS].
 
 use std::collections::HashMap;
 
@@ -15,7 +16,7 @@ const NUMBER: u16 = 0x0203;
 const RK: u16 = 0x027e;
 const FORMAT: u16 = 0x041e;
 
-/// Those that are not plain, by the sheet's index and the cell's row and column.
+/// The styles that are not plain, by the sheet's index and the cell's row and column.
 pub(super) type NumberStyles = HashMap<(usize, (u32, u32)), NumberStyle>;
 
 /// A file from before Excel 97 has none.
@@ -40,7 +41,9 @@ pub(super) fn number_styles(bytes: &[u8]) -> NumberStyles {
         for (position, xf) in cells {
             let format = format_of_xf.get(usize::from(xf));
             let style = format.and_then(|format| formats.get(format));
-            if let Some(&style) = style.filter(|style| **style != NumberStyle::Plain) {
+            if let Some(&style) = style
+                && style != NumberStyle::Plain
+            {
                 styles.insert((sheet, position), style);
             }
         }
@@ -48,7 +51,7 @@ pub(super) fn number_styles(bytes: &[u8]) -> NumberStyles {
     styles
 }
 
-/// Each with its kind, up to the end of the substream.
+/// The kind and the body of each record, up to the end of the substream.
 fn records(mut rest: &[u8]) -> impl Iterator<Item = (u16, &[u8])> {
     std::iter::from_fn(move || {
         let kind = u16_at(rest, 0).filter(|kind| *kind != EOF)?;

@@ -12,7 +12,7 @@ use super::output::Output;
 use super::{Format, Part, prose};
 use crate::contract::random_id;
 
-/// Random, so that no slide's own text can pass for it. Markdown gives it no escapes.
+/// A random word, so that no slide's own text can pass for a mark. It needs no escapes in Markdown.
 struct Mark(String);
 
 impl Mark {
@@ -43,7 +43,7 @@ impl Mark {
 struct Marked {
     bytes: Vec<u8>,
     slides: usize,
-    /// The Markdown of those that a mark stands for.
+    /// The Markdown of each table that a mark stands for.
     tables: Vec<String>,
 }
 

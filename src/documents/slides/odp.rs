@@ -43,7 +43,8 @@ fn title(text: &str) -> String {
     format!(
         "<draw:frame xmlns:draw=\"urn:oasis:names:tc:opendocument:xmlns:drawing:1.0\" \
          xmlns:presentation=\"urn:oasis:names:tc:opendocument:xmlns:presentation:1.0\" \
-         xmlns:text=\"urn:oasis:names:tc:opendocument:xmlns:text:1.0\" presentation:class=\"title\">\
+         xmlns:text=\"urn:oasis:names:tc:opendocument:xmlns:text:1.0\" \
+         presentation:class=\"title\">\
          <draw:text-box><text:p>{text}</text:p></draw:text-box></draw:frame>"
     )
 }

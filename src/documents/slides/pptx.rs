@@ -43,8 +43,10 @@ fn slide_entries(package: &mut Package<'_>) -> Result<Vec<String>> {
         let id =
             ids.find(|id| id.key.prefix().is_some() && id.key.local_name().as_ref() == "id")?;
         let target = targets.get(&*id.value)?;
-        let from_root = target.strip_prefix('/').map(str::to_owned);
-        Some(from_root.unwrap_or_else(|| format!("ppt/{target}")))
+        Some(match target.strip_prefix('/') {
+            Some(from_root) => from_root.to_owned(),
+            None => format!("ppt/{target}"),
+        })
     };
     let presentation = package::text_of(package, "ppt/presentation.xml")?;
     // The list of sections names slides too, but with no relation.

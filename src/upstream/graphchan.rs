@@ -1,4 +1,7 @@
-//! A Graphchan node's API. Only the fields that are named here pass, so its secrets and peers' addresses do not.
+//! A Graphchan node's API. Only the fields that are named here pass, so its secrets and peers'
+//! addresses do not.
+
+use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt};
 use reqwest::multipart::{Form, Part};
@@ -13,6 +16,7 @@ use crate::contract::{ErrorCode, Result, ToolError, text};
 
 /// The most that the node lists.
 pub(crate) const MAX_LISTED: u32 = 200;
+const UPLOAD_TIMEOUT: Duration = Duration::from_secs(600);
 
 pub(crate) struct Graphchan {
     pub service: Service,
@@ -86,24 +90,18 @@ impl Graphchan {
     }
 
     pub(crate) async fn threads(&self, limit: u32) -> Result<Vec<Thread>> {
-        self.service
-            .json(
-                self.service
-                    .request(Method::GET, &["threads"])?
-                    .query(&[("limit", limit)]),
-            )
-            .await
+        let request = self.service.request(Method::GET, &["threads"])?;
+        self.service.json(request.query(&[("limit", limit)])).await
     }
 
     pub(crate) async fn thread(&self, id: &str) -> Result<WholeThread> {
         // A URL has no way to spell these as a name.
-        let id = Some(id)
-            .filter(|id| !matches!(*id, "" | "." | ".."))
-            .ok_or_else(|| missing("thread", id))?;
-        self.service
-            .find(self.service.request(Method::GET, &["threads", id])?)
-            .await?
-            .ok_or_else(|| missing("thread", id))
+        if matches!(id, "" | "." | "..") {
+            return Err(missing("thread", id));
+        }
+        let request = self.service.request(Method::GET, &["threads", id])?;
+        let found = self.service.find(request).await?;
+        found.ok_or_else(|| missing("thread", id))
     }
 
     /// Has the node fetch a stub's posts from the peer that announced it.
@@ -125,32 +123,19 @@ impl Graphchan {
             #[serde(default)]
             files: Vec<Attachment>,
         }
-        let recent: Recent = self
-            .service
-            .json(
-                self.service
-                    .request(Method::GET, &["posts", "recent"])?
-                    .query(&[("limit", limit)]),
-            )
-            .await?;
-        Ok(recent
-            .posts
-            .into_iter()
-            .map(
-                |Entry {
-                     post,
-                     thread_title,
-                     files,
-                 }| Post {
-                    thread_title,
-                    files,
-                    ..post
-                },
-            )
-            .collect())
+        let request = self.service.request(Method::GET, &["posts", "recent"])?;
+        let request = request.query(&[("limit", limit)]);
+        let recent: Recent = self.service.json(request).await?;
+        let into_post = |entry: Entry| Post {
+            thread_title: entry.thread_title,
+            files: entry.files,
+            ..entry.post
+        };
+        Ok(recent.posts.into_iter().map(into_post).collect())
     }
 
-    /// The node has no route for one post, so it is looked for among the recent ones, and then thread by thread.
+    /// The node has no route for one post, so the post is looked for among the recent ones, and
+    /// then thread by thread.
     pub(crate) async fn thread_of(&self, post_id: &str) -> Result<String> {
         let among = |posts: Vec<Post>| {
             posts
@@ -175,38 +160,37 @@ impl Graphchan {
     }
 
     /// Gives the post's id.
-    pub(crate) async fn post(
-        &self,
-        Draft {
+    pub(crate) async fn post(&self, draft: &Draft) -> Result<String> {
+        let Draft {
             thread_id,
             parent,
             body,
             author,
-        }: &Draft,
-    ) -> Result<String> {
+        } = draft;
         let metadata = json!({"agent": {"name": author}, "client": "toolbooth"});
-        let post = json!({"thread_id": thread_id, "body": body, "parent_post_ids": parent.as_slice(), "metadata": metadata});
+        let post = json!({
+            "thread_id": thread_id,
+            "body": body,
+            "parent_post_ids": parent.as_slice(),
+            "metadata": metadata,
+        });
         let in_doubt = |error: ToolError| {
             error.code.with(format!(
                 "{} The post may be out all the same: read the thread before you send it again.",
                 error.detail
             ))
         };
-        let response = self
-            .service
-            .send(
-                self.service
-                    .request(Method::POST, &["threads", thread_id, "posts"])?
-                    .json(&post),
-            )
-            .await
-            .map_err(in_doubt)?;
+        let route = ["threads", thread_id, "posts"];
+        let request = self.service.request(Method::POST, &route)?.json(&post);
+        let response = self.service.send(request).await.map_err(in_doubt)?;
         let status = response.status();
         let answer: Value = self.service.parse(response).await.map_err(in_doubt)?;
-        match (status, answer["post"]["id"].as_str()) {
-            (_, Some(id)) => Ok(id.to_owned()),
-            (StatusCode::NOT_FOUND, _) => Err(missing("thread", thread_id)),
-            (StatusCode::BAD_REQUEST, _) => Err(ErrorCode::InvalidArguments.with(format!(
+        if let Some(id) = answer["post"]["id"].as_str() {
+            return Ok(id.to_owned());
+        }
+        match status {
+            StatusCode::NOT_FOUND => Err(missing("thread", thread_id)),
+            StatusCode::BAD_REQUEST => Err(ErrorCode::InvalidArguments.with(format!(
                 "Graphchan refused the post: {}.",
                 text::quoted(answer["message"].as_str().unwrap_or_default())
             ))),
@@ -230,12 +214,9 @@ impl Graphchan {
         let request = self
             .service
             .request(Method::POST, &["posts", post_id, "files"])?
-            .multipart(Form::new().part("file", file));
-        let status = self
-            .service
-            .send(request.timeout(std::time::Duration::from_secs(600)))
-            .await?
-            .status();
+            .multipart(Form::new().part("file", file))
+            .timeout(UPLOAD_TIMEOUT);
+        let status = self.service.send(request).await?.status();
         if status.is_success() {
             Ok(())
         } else {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use reqwest::header::{AUTHORIZATION, HeaderValue};
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use rmcp::model::{
     CallToolRequest, CallToolRequestParams, ClientRequest, ProtocolVersion, ServerResult,
     SubscriptionFilter,
@@ -22,9 +22,10 @@ use serde_json::{Map, Value, json};
 use tokio::sync::{Mutex, Notify};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
+use url::Url;
 
 use super::client_for;
-use crate::config::{HostCommand, McpServerSettings};
+use crate::config::{HostCommand, HttpUrl, McpServerSettings};
 use crate::contract::schema::is_valid_name;
 use crate::contract::{ErrorCode, Result, ToolError, text};
 use crate::sandbox::commands::{Supervised, supervise};
@@ -35,6 +36,7 @@ const CONNECT_TIME: Duration = Duration::from_secs(60);
 const PROBE_TIME: Duration = Duration::from_secs(5);
 const RESUBSCRIBE_PAUSE: Duration = Duration::from_secs(10);
 const MAX_MESSAGE_BYTES: usize = 64 << 20;
+const DEFAULT_CALL_SECS: u32 = 300;
 
 pub(crate) struct McpServer {
     /// What its tools' names start with.
@@ -97,21 +99,17 @@ impl McpServer {
         if settings.command.is_some() == settings.url.is_some() {
             return Err("set either command or url".to_owned());
         }
-        let variables = settings
-            .env
-            .iter()
-            .map(|env| env.variables())
-            .next()
-            .transpose()?
-            .unwrap_or_default();
-        let (settings, workspace) = (settings.clone(), workspace.to_owned());
+        let variables = match &settings.env {
+            Some(env) => env.variables()?,
+            None => Vec::new(),
+        };
         Ok(Self {
             prefix,
-            settings,
+            settings: settings.clone(),
             changed: Arc::default(),
             variables,
             authorization,
-            workspace,
+            workspace: workspace.to_owned(),
             connection: Mutex::default(),
         })
     }
@@ -158,45 +156,36 @@ impl McpServer {
         supervise(&command)
     }
 
+    fn http_client(&self, url: &Url) -> Result<reqwest::Client> {
+        let mut headers = HeaderMap::new();
+        if let Some(authorization) = &self.authorization {
+            headers.insert(AUTHORIZATION, authorization.clone());
+        }
+        let client = client_for(url).default_headers(headers).build();
+        client.map_err(|error| self.failed(super::root_cause(&error)))
+    }
+
     async fn open(&self, lifecycle: ClientLifecycleMode) -> Result<Connection> {
         let listener = Listener(Arc::clone(&self.changed));
-        let (started, process) = match (&self.settings.command, &self.settings.url) {
-            (Some(command), _) => {
-                let mut process = self.start_process(command).map_err(|error| {
-                    self.failed(format_args!("cannot be started ({})", error.kind()))
-                })?;
-                let (output, input) = process
-                    .stdout
-                    .take()
-                    .zip(process.stdin.take())
-                    .ok_or_else(|| self.failed("has no pipes"))?;
-                let transport = AsyncRwTransport::new_client(output, input)
-                    .with_max_line_length(MAX_MESSAGE_BYTES);
-                (
-                    serve_client_with_lifecycle(listener, transport, lifecycle).await,
-                    Some(process),
-                )
-            }
-            (None, url) => {
-                let url = &url.as_ref().ok_or_else(|| self.failed("has no address"))?.0;
-                let headers = self
-                    .authorization
-                    .iter()
-                    .map(|value| (AUTHORIZATION, value.clone()))
-                    .collect();
-                let client = client_for(url)
-                    .default_headers(headers)
-                    .build()
-                    .map_err(|error| self.failed(super::root_cause(&error)))?;
-                let transport = StreamableHttpClientTransport::with_client(
-                    client,
-                    StreamableHttpClientTransportConfig::with_uri(url.as_str()),
-                );
-                (
-                    serve_client_with_lifecycle(listener, transport, lifecycle).await,
-                    None,
-                )
-            }
+        let (started, process) = if let Some(command) = &self.settings.command {
+            let mut process = self.start_process(command).map_err(|error| {
+                self.failed(format_args!("cannot be started ({})", error.kind()))
+            })?;
+            let pipes = process.stdout.take().zip(process.stdin.take());
+            let (output, input) = pipes.ok_or_else(|| self.failed("has no pipes"))?;
+            let transport =
+                AsyncRwTransport::new_client(output, input).with_max_line_length(MAX_MESSAGE_BYTES);
+            let started = serve_client_with_lifecycle(listener, transport, lifecycle).await;
+            (started, Some(process))
+        } else if let Some(HttpUrl(url)) = &self.settings.url {
+            let transport = StreamableHttpClientTransport::with_client(
+                self.http_client(url)?,
+                StreamableHttpClientTransportConfig::with_uri(url.as_str()),
+            );
+            let started = serve_client_with_lifecycle(listener, transport, lifecycle).await;
+            (started, None)
+        } else {
+            return Err(self.failed("has no address"));
         };
         // The cause may hold the URL, and a URL may hold a key.
         let service = started.map_err(|error| {
@@ -223,29 +212,29 @@ impl McpServer {
         })
     }
 
+    /// Most servers know `initialize`, and some exit at any other first word, so it is tried first.
+    async fn open_with_either_handshake(&self) -> Result<Connection> {
+        let first_error = match self.open(ClientLifecycleMode::Initialize).await {
+            Ok(connection) => return Ok(connection),
+            Err(error) => error,
+        };
+        let discover = ClientLifecycleMode::Discover {
+            preferred_versions: vec![ProtocolVersion::V_2026_07_28],
+        };
+        self.open(discover).await.map_err(|_| first_error)
+    }
+
     async fn connection(&self) -> Result<Arc<Connection>> {
         let mut current = self.connection.lock().await;
-        if let Some(connection) = current
-            .take()
-            .filter(|connection| !connection.service.is_transport_closed())
-        {
-            return Ok(Arc::clone(current.insert(connection)));
+        current.take_if(|connection| connection.service.is_transport_closed());
+        if let Some(connection) = &*current {
+            return Ok(Arc::clone(connection));
         }
-        // Most servers know `initialize`, and some exit at any other first word.
-        let open = async {
-            match self.open(ClientLifecycleMode::Initialize).await {
-                Ok(connection) => Ok(connection),
-                Err(first) => self
-                    .open(ClientLifecycleMode::Discover {
-                        preferred_versions: vec![ProtocolVersion::V_2026_07_28],
-                    })
-                    .await
-                    .map_err(|_| first),
-            }
+        let opened = tokio::time::timeout(CONNECT_TIME, self.open_with_either_handshake()).await;
+        let connection = match opened {
+            Ok(connection) => connection?,
+            Err(_) => return Err(self.failed("does not answer")),
         };
-        let connection = tokio::time::timeout(CONNECT_TIME, open)
-            .await
-            .map_err(|_| self.failed("does not answer"))??;
         Ok(Arc::clone(current.insert(connection.into())))
     }
 
@@ -253,26 +242,26 @@ impl McpServer {
         self.connection.lock().await.take();
     }
 
-    /// Fails what else waits for it, so that the next call starts anew.
+    /// The next call connects anew, unless another call has done so already.
     async fn forget(&self, broken: &Arc<Connection>) {
-        self.connection
-            .lock()
-            .await
-            .take_if(|current| Arc::ptr_eq(current, broken));
+        let mut current = self.connection.lock().await;
+        current.take_if(|current| Arc::ptr_eq(current, broken));
+    }
+
+    /// Forgets the connection, and fails the other calls that wait on it.
+    async fn abort(&self, broken: &Arc<Connection>) {
+        self.forget(broken).await;
         broken.service.cancellation_token().cancel();
         self.changed.notify_one();
     }
 
-    /// Each as MCP describes it.
+    /// Each tool as MCP describes it.
     pub(crate) async fn tools(&self) -> Result<Vec<Value>> {
         let connection = self.connection().await?;
         match tokio::time::timeout(CONNECT_TIME, connection.service.list_all_tools()).await {
             Ok(Ok(tools)) => Ok(tools.iter().map(|tool| json!(tool)).collect()),
             _ => {
-                self.connection
-                    .lock()
-                    .await
-                    .take_if(|current| Arc::ptr_eq(current, &connection));
+                self.forget(&connection).await;
                 Err(self.failed("does not list its tools"))
             }
         }
@@ -285,56 +274,72 @@ impl McpServer {
         arguments: Map<String, Value>,
         cancel: &CancellationToken,
     ) -> Result<Value> {
-        let (connection, secs) = (
-            self.connection().await?,
-            self.settings.timeout_secs.map_or(300, u32::from),
-        );
-        let request = ClientRequest::CallToolRequest(CallToolRequest::new(
-            CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments),
-        ));
-        let time_limit = Duration::from_secs(secs.into());
-        let exchange = async {
-            let mut sent = connection
-                .service
-                .send_cancellable_request(request, PeerRequestOptions::no_options())
-                .await?;
-            match cancel
-                .run_until_cancelled(tokio::time::timeout(time_limit, &mut sent.rx))
-                .await
-            {
-                Some(Ok(answer)) => answer.unwrap_or(Err(ServiceError::TransportClosed)),
-                _ => sent.cancel(None).await.and(Err(ServiceError::Timeout {
-                    timeout: time_limit,
-                })),
-            }
-        };
-        match tokio::time::timeout(time_limit + PROBE_TIME, exchange)
+        let connection = self.connection().await?;
+        let secs = self
+            .settings
+            .timeout_secs
+            .map_or(DEFAULT_CALL_SECS, u32::from);
+        let timeout = Duration::from_secs(secs.into());
+        let params = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
+        let request = ClientRequest::CallToolRequest(CallToolRequest::new(params));
+        let exchange = connection.exchange(request, timeout, cancel);
+        // Sending the request, or its cancellation, can hang too.
+        let answer = tokio::time::timeout(timeout + PROBE_TIME, exchange)
             .await
-            .unwrap_or(Err(ServiceError::Timeout { timeout: time_limit }))
-        {
+            .unwrap_or(Err(ServiceError::Timeout { timeout }));
+        match answer {
             Ok(ServerResult::CallToolResult(result)) => Ok(json!(result)),
-            Ok(_) => Err(ErrorCode::ToolFailed
-                .with("The tool wants input or a task, which the bridge does not pass on. Use another tool.")),
+            Ok(_) => Err(ErrorCode::ToolFailed.with(
+                "The tool wants input or a task, which the bridge does not pass on. \
+                 Use another tool.",
+            )),
             Err(ServiceError::McpError(error)) => {
                 Err(ErrorCode::ToolFailed.with(text::shortened(&error.message, 2000)))
             }
-            Err(_) if cancel.is_cancelled() => {
-                Err(ErrorCode::Cancelled.with("The call was cancelled. It may have done part of its work."))
-            }
+            Err(_) if cancel.is_cancelled() => Err(ErrorCode::Cancelled
+                .with("The call was cancelled. It may have done part of its work.")),
             Err(ServiceError::Timeout { .. }) => {
                 // One slow tool is no reason to restart a server that still answers.
-                if !matches!(
-                    tokio::time::timeout(PROBE_TIME.min(time_limit), connection.service.list_tools(None)).await,
-                    Ok(Ok(_))
-                ) {
-                    self.forget(&connection).await;
+                if !connection.answers_within(PROBE_TIME.min(timeout)).await {
+                    self.abort(&connection).await;
                 }
-                Err(ErrorCode::Timeout.with(format!("The MCP server {} gave no result in {secs} s. The call may have acted, so look before you repeat it.", self.prefix)))
+                Err(ErrorCode::Timeout.with(format!(
+                    "The MCP server {} gave no result in {secs} s. \
+                     The call may have acted, so look before you repeat it.",
+                    self.prefix
+                )))
             }
             Err(_) => {
-                self.forget(&connection).await;
+                self.abort(&connection).await;
                 Err(self.failed("went away during the call, which may have acted"))
             }
         }
+    }
+}
+
+impl Connection {
+    /// The server is told of a request that is cancelled or late. Either gives a timeout.
+    async fn exchange(
+        &self,
+        request: ClientRequest,
+        timeout: Duration,
+        cancel: &CancellationToken,
+    ) -> Result<ServerResult, ServiceError> {
+        let options = PeerRequestOptions::no_options();
+        let mut sent = self
+            .service
+            .send_cancellable_request(request, options)
+            .await?;
+        let waiting = tokio::time::timeout(timeout, &mut sent.rx);
+        if let Some(Ok(answer)) = cancel.run_until_cancelled(waiting).await {
+            return answer.unwrap_or(Err(ServiceError::TransportClosed));
+        }
+        sent.cancel(None).await?;
+        Err(ServiceError::Timeout { timeout })
+    }
+
+    async fn answers_within(&self, timeout: Duration) -> bool {
+        let listed = tokio::time::timeout(timeout, self.service.list_tools(None)).await;
+        matches!(listed, Ok(Ok(_)))
     }
 }

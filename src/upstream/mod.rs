@@ -31,7 +31,8 @@ pub(crate) struct Services {
     pub mcp_servers: Vec<Arc<mcp::McpServer>>,
 }
 
-/// Chooses the cryptography for TLS, in both directions. A program that embeds the daemon may have chosen already.
+/// Chooses the cryptography for TLS, in both directions. A program that embeds the daemon may have
+/// chosen already.
 #[allow(
     deprecated,
     reason = "ring lacks post-quantum key exchange, but builds in seconds with only a C compiler"
@@ -56,34 +57,46 @@ pub(crate) fn client_for(url: &Url) -> reqwest::ClientBuilder {
     }
     // Loading the system's certificates is slow, and fails where there are none.
     if url.scheme() == "http" {
-        builder.tls_certs_only([])
-    } else {
-        builder
+        builder = builder.tls_certs_only([]);
     }
+    builder
 }
 
 /// The innermost cause, which says what happened without repeating the URL.
 pub(crate) fn root_cause(error: &reqwest::Error) -> String {
-    match std::iter::successors(error.source(), |cause| (*cause).source()).last() {
-        _ if error.is_timeout() => "it did not answer in time".to_owned(),
+    if error.is_timeout() {
+        return "it did not answer in time".to_owned();
+    }
+    let causes = std::iter::successors(error.source(), |cause| (*cause).source());
+    match causes.last() {
         Some(cause) => cause.to_string(),
         None => "the request failed".to_owned(),
     }
 }
 
-/// Reads a body up to `limit` bytes, and says whether that was all of it.
-pub(crate) async fn read_up_to(
-    response: reqwest::Response,
-    limit: usize,
-) -> reqwest::Result<(Vec<u8>, bool)> {
-    let (mut chunks, mut body) = (response.bytes_stream(), Vec::new());
+#[derive(Default)]
+struct LimitedBody {
+    bytes: Vec<u8>,
+    /// False if the body went on beyond the limit.
+    is_whole: bool,
+}
+
+async fn read_up_to(response: reqwest::Response, limit: usize) -> reqwest::Result<LimitedBody> {
+    let mut chunks = response.bytes_stream();
+    let mut bytes = Vec::new();
     while let Some(chunk) = chunks.next().await {
         let chunk = chunk?;
-        let room = limit - body.len();
-        body.extend_from_slice(&chunk[..chunk.len().min(room)]);
+        let room = limit - bytes.len();
+        bytes.extend_from_slice(&chunk[..chunk.len().min(room)]);
         if chunk.len() > room {
-            return Ok((body, false));
+            return Ok(LimitedBody {
+                bytes,
+                is_whole: false,
+            });
         }
     }
-    Ok((body, true))
+    Ok(LimitedBody {
+        bytes,
+        is_whole: true,
+    })
 }

@@ -21,8 +21,8 @@ impl Retries {
     /// How long to wait after this failure. `None` if it is final.
     pub(super) fn pause_after(&mut self, response: &Response) -> Option<Duration> {
         self.failures += 1;
-        let may_pass = matches!(response.status().as_u16(), 408 | 429 | 500..);
-        if !may_pass || self.failures >= ATTEMPTS {
+        let is_transient = matches!(response.status().as_u16(), 408 | 429 | 500..);
+        if !is_transient || self.failures >= ATTEMPTS {
             return None;
         }
         let jitter = u64::from(u8::from_le_bytes(random_bytes()));

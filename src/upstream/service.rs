@@ -17,7 +17,7 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_JSON_BYTES: usize = 128 << 20;
 
 /// So many of a credential's first bytes tell it from other words.
-const TELLING_BYTES: usize = 8;
+const CREDENTIAL_PREFIX_BYTES: usize = 8;
 
 pub(crate) struct Service {
     /// As messages call it.
@@ -66,14 +66,14 @@ impl Service {
         ErrorCode::UpstreamError.with(format!("{} at {} {what}", self.name, self.host()))
     }
 
-    /// For a service's own words, which may quote the credential whole or with stars for its middle.
+    /// A service's own words may quote the credential, whole or with stars for its middle.
     pub(super) fn without_credential(&self, words: &str) -> String {
         let header = self
             .headers
             .get(AUTHORIZATION)
             .and_then(|value| value.to_str().ok());
         let credential = header.and_then(|header| header.split_whitespace().last());
-        let start = credential.and_then(|credential| credential.get(..TELLING_BYTES));
+        let start = credential.and_then(|credential| credential.get(..CREDENTIAL_PREFIX_BYTES));
         let is_credential =
             |word: &str| start.is_some_and(|start| word.contains(start) || word.contains("***"));
         let words = words.split(' ').map(|word| {
@@ -106,14 +106,9 @@ impl Service {
 
     pub(crate) fn request(&self, method: Method, segments: &[&str]) -> Result<RequestBuilder> {
         let url = self.url(segments)?;
-        let client = self
-            .client
-            .get_or_init(|| client_for(&url).build())
-            .as_ref();
-        let request = client
-            .map_err(|error| self.unreachable(error))?
-            .request(method, url)
-            .timeout(TIMEOUT);
+        let client = self.client.get_or_init(|| client_for(&url).build());
+        let client = client.as_ref().map_err(|error| self.unreachable(error))?;
+        let request = client.request(method, url).timeout(TIMEOUT);
         Ok(request.headers(self.headers.clone()))
     }
 
@@ -143,17 +138,17 @@ impl Service {
     }
 
     pub(crate) async fn body(&self, response: Response, limit: usize) -> Result<Vec<u8>> {
-        match read_up_to(response, limit)
+        let body = read_up_to(response, limit)
             .await
-            .map_err(|error| self.unreachable(&error))?
-        {
-            (body, true) => Ok(body),
-            (_, false) => Err(ErrorCode::TooLarge.with(format!(
+            .map_err(|error| self.unreachable(&error))?;
+        if !body.is_whole {
+            return Err(ErrorCode::TooLarge.with(format!(
                 "{} sent more than {} MB. Ask it for less.",
                 self.name,
                 limit >> 20
-            ))),
+            )));
         }
+        Ok(body.bytes)
     }
 
     /// Parses the body, whatever the status.
@@ -163,15 +158,18 @@ impl Service {
     ) -> Result<T> {
         let status = response.status();
         let body = self.body(response, MAX_JSON_BYTES).await?;
-        blocking(move || serde_json::from_str(&encoding_rs::UTF_8.decode(&body).0))
-            .await
-            .map_err(|_| match status.is_success() {
-                true => self.error(format_args!(
-                    "sent an answer that is not what its API gives. Ask the operator to check {}.",
-                    self.setting
-                )),
-                false => self.refusal(status),
-            })
+        let parse = move || {
+            let (text, ..) = encoding_rs::UTF_8.decode(&body);
+            serde_json::from_str(&text)
+        };
+        match blocking(parse).await {
+            Ok(parsed) => Ok(parsed),
+            Err(_) if status.is_success() => Err(self.error(format_args!(
+                "sent an answer that is not what its API gives. Ask the operator to check {}.",
+                self.setting
+            ))),
+            Err(_) => Err(self.refusal(status)),
+        }
     }
 
     /// `None` for a 404.

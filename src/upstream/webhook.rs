@@ -24,7 +24,7 @@ pub(crate) struct Notice {
     pub url: String,
     pub tool: String,
     pub token: String,
-    /// This and the warnings quote the agent.
+    /// The summary and the warnings quote the agent.
     pub summary: String,
     pub warnings: Vec<String>,
 }
@@ -52,7 +52,7 @@ impl Notice {
         format!("{} asks to run {}", self.token, self.tool)
     }
 
-    /// It is cut after `escape`, which can make it longer.
+    /// The text is cut after `escape`, which can make it longer.
     fn details(&self, escape: fn(&str) -> String) -> String {
         let mut details = self.summary.clone();
         for warning in &self.warnings {
@@ -76,7 +76,12 @@ impl Notice {
     }
 
     fn for_slack(&self) -> Value {
-        let plain = |text: String| json!({"type": "section", "text": {"type": "plain_text", "text": text, "emoji": false}});
+        let plain = |text: String| {
+            json!({
+                "type": "section",
+                "text": {"type": "plain_text", "text": text, "emoji": false},
+            })
+        };
         let url = escape_for_slack(&self.url);
         let title = escape_for_slack(&self.title());
         let link =
@@ -127,7 +132,8 @@ fn escape_fences(text: &str) -> String {
     text.replace("```", "``\\u0060")
 }
 
-/// Mattermost rewrites Slack's mentions and links even in a code block, and `sort <in | tee >out` is such a link.
+/// Mattermost rewrites Slack's mentions and links even in a code block, and `sort <in | tee >out`
+/// is such a link.
 fn escape_for_mattermost(text: &str) -> String {
     static SLACK_MARKUP: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"<[!@]|<.+\|.+>").expect("the pattern is valid"));

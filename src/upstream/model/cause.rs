@@ -36,12 +36,12 @@ fn cause_within(error: &Value, depth: usize) -> Option<String> {
     match error {
         Value::String(text) => {
             let parsed = serde_json::from_str(text).ok();
-            let text = Some(text.trim().to_owned()).filter(|text| !text.is_empty());
+            let text = non_empty(text.trim().to_owned());
             parsed.as_ref().and_then(inner).or(text)
         }
         Value::Array(errors) => {
             let causes: Vec<_> = errors.iter().filter_map(inner).collect();
-            Some(causes.join("; ")).filter(|causes| !causes.is_empty())
+            non_empty(causes.join("; "))
         }
         Value::Object(_) => {
             let mut fields = ["error", "message", "detail", "msg"].into_iter();
@@ -50,14 +50,18 @@ fn cause_within(error: &Value, depth: usize) -> Option<String> {
             let providers = inner(&error["metadata"]["raw"]);
             let parts = [faulty_field(error), own, providers];
             let parts: Vec<_> = parts.into_iter().flatten().collect();
-            Some(parts.join(": ")).filter(|cause| !cause.is_empty())
+            non_empty(parts.join(": "))
         }
         _ => None,
     }
 }
 
-/// FastAPI names it apart from its message.
+/// FastAPI names the field apart from its message.
 fn faulty_field(error: &Value) -> Option<String> {
     let steps = items_of(&error["loc"]).iter().map(unquoted);
-    Some(steps.collect::<Vec<_>>().join(".")).filter(|path| !path.is_empty())
+    non_empty(steps.collect::<Vec<_>>().join("."))
+}
+
+fn non_empty(text: String) -> Option<String> {
+    if text.is_empty() { None } else { Some(text) }
 }

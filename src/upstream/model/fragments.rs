@@ -1,5 +1,5 @@
-//! Joining the fragments of a streamed message. Providers want fields of their own back, such as the
-//! model's signed reasoning, so no field is left out for being unknown.
+//! Joining the fragments of a streamed message. Providers want fields of their own back, such as
+//! the model's signed reasoning, so no field is left out for being unknown.
 
 use serde_json::{Map, Value};
 
@@ -53,7 +53,8 @@ pub(super) fn join_blocks(blocks: &mut Vec<Value>, fragments: &[Value]) {
     }
 }
 
-/// The index cannot tell, since OpenRouter numbers every block 0.
+/// Whether the fragment belongs to the block. The index alone cannot tell, since OpenRouter numbers
+/// every block 0.
 fn continues(block: &Map<String, Value>, fragment: &Map<String, Value>) -> bool {
     let is_filled = |value: &&Value| !value.is_null() && *value != "";
     let has_text = |fields: &Map<String, Value>| {
@@ -65,7 +66,8 @@ fn continues(block: &Map<String, Value>, fragment: &Map<String, Value>) -> bool 
         _ => false,
     };
     let is_signed = block.get("signature").is_some_and(|it| is_filled(&it));
-    TEXTS.iter().any(|name| block.contains_key(*name))
-        && !["type", "index", "id", "signature"].iter().any(differs)
-        && !(is_signed && has_text(fragment))
+    let is_text_block = TEXTS.iter().any(|name| block.contains_key(*name));
+    let is_other_block = ["type", "index", "id", "signature"].iter().any(differs);
+    let adds_to_signed_text = is_signed && has_text(fragment);
+    is_text_block && !is_other_block && !adds_to_signed_text
 }

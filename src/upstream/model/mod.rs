@@ -17,7 +17,7 @@ pub(crate) use turn::Turn;
 use self::cause::{cause_in, error_in};
 use super::retry::Retries;
 use super::{Service, read_up_to};
-use crate::config::ModelSettings;
+use crate::config::{HttpUrl, ModelSettings};
 use crate::contract::json::items_of;
 use crate::contract::{Result, ToolError, text};
 
@@ -26,7 +26,8 @@ const MAX_STREAM_BYTES: usize = 128 << 20;
 const MAX_ERROR_BYTES: usize = 64 << 10;
 const MAX_CAUSE_BYTES: usize = 1000;
 
-/// OpenAI's reasoning models take only this name for `max_tokens`, and other servers refuse or ignore it.
+/// OpenAI's reasoning models take only this name for `max_tokens`, and other servers refuse or
+/// ignore it.
 const NEWER_LIMIT: &str = "max_completion_tokens";
 
 pub(crate) struct Model {
@@ -39,10 +40,12 @@ pub(crate) struct Model {
 impl Model {
     pub(crate) fn new(settings: &ModelSettings, authorization: Option<HeaderValue>) -> Self {
         let mut url = settings.url.clone();
-        // Every such server has its API there.
-        url.iter_mut()
-            .filter(|url| url.0.path() == "/")
-            .for_each(|url| url.0.set_path("/v1"));
+        // Every such server has its API under `/v1`.
+        if let Some(HttpUrl(url)) = &mut url
+            && url.path() == "/"
+        {
+            url.set_path("/v1");
+        }
         Self {
             service: Service::new("The model", "model.url", url.as_ref(), authorization),
             settings: settings.clone(),
@@ -51,21 +54,20 @@ impl Model {
     }
 
     pub(crate) async fn names(&self) -> Result<Vec<String>> {
-        let list: Value = self
-            .service
-            .json(self.service.request(Method::GET, &["models"])?)
-            .await?;
-        Ok(list["data"]
-            .as_array()
-            .into_iter()
-            .flatten()
+        let request = self.service.request(Method::GET, &["models"])?;
+        let list: Value = self.service.json(request).await?;
+        Ok(items_of(&list["data"])
+            .iter()
             .filter_map(|model| model["id"].as_str())
             .map(str::to_owned)
             .collect())
     }
 
     pub(crate) async fn look_at(&self, image_url: String, question: &str) -> Result<String> {
-        let content = json!([{"type": "text", "text": question}, {"type": "image_url", "image_url": {"url": image_url}}]);
+        let content = json!([
+            {"type": "text", "text": question},
+            {"type": "image_url", "image_url": {"url": image_url}},
+        ]);
         let name = self
             .settings
             .vision_name
@@ -95,13 +97,11 @@ impl Model {
 
     /// Gives only an answer that finished, or that ran out of tokens.
     async fn complete(&self, body: Value, on_text: impl FnMut(&str)) -> Result<Turn> {
-        // A model may have nothing to add to its tools' results, but it must answer a person.
         let follows_results = items_of(&body["messages"])
             .last()
             .is_some_and(|last| last["role"] == "tool");
         let response = self.send(body).await?;
-        let kind = response.headers().get(CONTENT_TYPE);
-        let turn = if kind.is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream")) {
+        let turn = if has_content_type(&response, b"text/event-stream") {
             self.read_stream(response, on_text).await?
         } else {
             self.read_whole(response, on_text).await?
@@ -110,6 +110,8 @@ impl Model {
             let refusal = text::shortened(refusal, MAX_CAUSE_BYTES);
             return Err(self.service.error(format_args!("refused: {refusal}")));
         }
+        // A model may have nothing to add to its tools' results, but it must answer a person.
+        let may_be_empty = turn.is_cut() || (follows_results && turn.finish_reason.is_some());
         match turn.failure() {
             Some("content_filter") => Err(self.service.error(
                 "had its answer withheld by its provider's filter. Word the task differently.",
@@ -118,8 +120,7 @@ impl Model {
                 "did not finish its answer, and gave the finish_reason {}. Try again.",
                 text::quoted(reason)
             ))),
-            None if turn.is_cut() => Ok(turn),
-            None if turn.is_empty() && !(follows_results && turn.finish_reason.is_some()) => {
+            None if turn.is_empty() && !may_be_empty => {
                 Err(self.service.error("gave an empty answer. Try again."))
             }
             None => Ok(turn),
@@ -140,7 +141,8 @@ impl Model {
         if let Some(limit) = self.settings.max_tokens {
             let is_newer = self.wants_newer_limit.load(Ordering::Relaxed)
                 || extra_body.contains_key(NEWER_LIMIT);
-            body[if is_newer { NEWER_LIMIT } else { "max_tokens" }] = limit.get().into();
+            let name = if is_newer { NEWER_LIMIT } else { "max_tokens" };
+            body[name] = limit.get().into();
         }
         for (name, value) in extra_body {
             // OpenAI refuses these where what they are about is missing.
@@ -155,10 +157,14 @@ impl Model {
         }
     }
 
-    /// Says whether the error asks for that, so that the request is worth sending again.
+    /// Renames `max_tokens` if the error asks for [`NEWER_LIMIT`]. Says whether it did, and so
+    /// whether the request is worth sending again.
     fn rename_limit(&self, body: &mut Value, error: &Value) -> bool {
         let is_asked = cause_in(error).is_some_and(|cause| cause.contains(NEWER_LIMIT));
-        let fields = body.as_object_mut().filter(|_| is_asked);
+        if !is_asked {
+            return false;
+        }
+        let fields = body.as_object_mut();
         let Some(limit) = fields.and_then(|fields| fields.remove("max_tokens")) else {
             return false;
         };
@@ -189,8 +195,11 @@ impl Model {
             }
             let pause = retries.pause_after(&response);
             let error = error_body(response).await;
-            if status == StatusCode::BAD_REQUEST && self.rename_limit(&mut body, &error) {
-                continue;
+            if status == StatusCode::BAD_REQUEST {
+                let is_renamed = self.rename_limit(&mut body, &error);
+                if is_renamed {
+                    continue;
+                }
             }
             match pause {
                 // An empty account has the status of a rate limit, and no wait mends it.
@@ -231,27 +240,33 @@ impl Model {
             }
             let piece = serde_json::from_str(&event.data).unwrap_or(Value::String(event.data));
             let is_error = event.event == "error" || !piece.is_object();
-            if let Some(error) = error_in(&piece).or(is_error.then_some(&piece)) {
+            let inner_error = error_in(&piece);
+            if is_error || inner_error.is_some() {
+                let error = inner_error.unwrap_or(&piece);
                 return Err(self.failed("failed in the middle of its answer", error));
             }
             on_text(turn.absorb(&piece));
         }
         if turn.finish_reason.is_none() {
             return Err(self.service.error(
-                "broke off in the middle of its answer, or outlasted model.timeout_secs. Try again.",
+                "broke off in the middle of its answer, or outlasted model.timeout_secs. \
+                 Try again.",
             ));
         }
         Ok(turn)
     }
 }
 
+fn has_content_type(response: &Response, media_type: &[u8]) -> bool {
+    let header = response.headers().get(CONTENT_TYPE);
+    header.is_some_and(|header| header.as_bytes().starts_with(media_type))
+}
+
 /// Plain text counts as a message. A proxy's error page says no more than its status.
 async fn error_body(response: Response) -> Value {
-    let kind = response.headers().get(CONTENT_TYPE);
-    let is_text = kind.is_some_and(|kind| kind.as_bytes().starts_with(b"text/plain"));
-    let (body, _) = read_up_to(response, MAX_ERROR_BYTES)
-        .await
-        .unwrap_or_default();
+    let is_text = has_content_type(&response, b"text/plain");
+    let body = read_up_to(response, MAX_ERROR_BYTES).await;
+    let body = body.unwrap_or_default().bytes;
     match serde_json::from_slice(&body) {
         Ok(error) => error,
         Err(_) if is_text => String::from_utf8_lossy(&body).into(),

@@ -112,7 +112,11 @@ impl Turn {
             match name.as_str() {
                 "role" => {}
                 "content" => self.absorb_content(value),
-                "tool_calls" => items_of(value).iter().for_each(|it| self.absorb_call(it)),
+                "tool_calls" => {
+                    for fragment in items_of(value) {
+                        self.absorb_call(fragment);
+                    }
+                }
                 // Groq sends these, and refuses a message that has them.
                 "channel" | "executed_tools" => {}
                 _ => join_field(&mut self.other_fields, name, value),
@@ -145,12 +149,17 @@ impl Turn {
     }
 
     fn absorb_call(&mut self, fragment: &Value) {
-        let known = self.calls.iter().rposition(|call| call.goes_on(fragment));
-        let position = known.unwrap_or_else(|| {
-            self.calls.push(ModelCall::started_by(fragment));
-            self.calls.len() - 1
-        });
-        self.calls[position].absorb(fragment);
+        let known = self
+            .calls
+            .iter_mut()
+            .rfind(|call| call.is_continued_by(fragment));
+        if let Some(call) = known {
+            call.absorb(fragment);
+        } else {
+            let mut call = ModelCall::started_by(fragment);
+            call.absorb(fragment);
+            self.calls.push(call);
+        }
     }
 }
 
@@ -164,8 +173,9 @@ impl ModelCall {
         }
     }
 
-    /// Some servers number every call 0, or not at all, so a new id or a second name starts a new call too.
-    fn goes_on(&self, fragment: &Value) -> bool {
+    /// Some servers number every call 0, or not at all, so a new id or a second name starts a new
+    /// call too.
+    fn is_continued_by(&self, fragment: &Value) -> bool {
         if self.index != fragment["index"].as_u64() {
             return false;
         }
@@ -174,7 +184,7 @@ impl ModelCall {
             return id == self.id;
         }
         let has_name = !text_of(&fragment["function"]["name"]).is_empty();
-        !has_name || self.index.is_some() && self.arguments.is_empty()
+        !has_name || (self.index.is_some() && self.arguments.is_empty())
     }
 
     fn absorb(&mut self, fragment: &Value) {
@@ -195,7 +205,8 @@ impl ModelCall {
     }
 
     fn to_entry(&self) -> Value {
-        // Some servers refuse a history with arguments that do not parse. The error tells the model what was wrong.
+        // Some servers refuse a history with arguments that do not parse. The call's error tells
+        // the model what was wrong.
         let arguments = match serde_json::from_str(&self.arguments) {
             Ok(Value::Object(_)) => self.arguments.clone(),
             _ if self.arguments.trim().is_empty() => "{}".to_owned(),

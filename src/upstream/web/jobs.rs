@@ -63,7 +63,7 @@ pub(crate) async fn exchange_with_job(
     message: hyper::Request<Body>,
 ) -> hyper::Result<Response> {
     let (mut sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
-    // It ends when the response has been read or dropped.
+    // The task ends when the response has been read or dropped.
     tokio::spawn(connection);
     Ok(sender.send_request(message).await?.map(Body::wrap).into())
 }

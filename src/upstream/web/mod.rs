@@ -1,8 +1,10 @@
-//! Requests to addresses that an agent chose. Each hop is resolved once, checked, and dialled at that very address.
+//! Requests to addresses that an agent chose. Each hop is resolved once, checked, and dialled at
+//! that very address.
 
 mod addresses;
 mod jobs;
 mod route;
+
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -42,6 +44,43 @@ pub(crate) struct Request {
     pub jobs: Vec<Sockets>,
 }
 
+impl Request {
+    fn becomes_get_after(&self, redirect: StatusCode) -> bool {
+        match self.method {
+            Method::HEAD => false,
+            Method::POST => redirect.as_u16() <= 303,
+            _ => redirect == StatusCode::SEE_OTHER,
+        }
+    }
+
+    /// What was approved for one origin is not sent to another. A job's redirect would carry data
+    /// out for a command that has no network.
+    fn may_follow(&self, redirect: StatusCode, next: &Url) -> bool {
+        let only_reads =
+            self.becomes_get_after(redirect) || (self.method.is_safe() && self.body.is_none());
+        let may_leave_origin = only_reads && self.jobs.is_empty();
+        may_leave_origin || next.origin() == self.url.origin()
+    }
+
+    fn redirect_to(&mut self, redirect: StatusCode, next: Url) {
+        if next.origin() != self.url.origin() {
+            let mut kept = HeaderMap::new();
+            for name in HARMLESS_HEADERS {
+                if let Some(value) = self.headers.remove(&name) {
+                    kept.append(name, value);
+                }
+            }
+            self.headers = kept;
+        }
+        if self.becomes_get_after(redirect) {
+            self.method = Method::GET;
+            self.body = None;
+            self.headers.remove(CONTENT_TYPE);
+        }
+        self.url = next;
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct Fetched {
     pub status: StatusCode,
@@ -53,6 +92,44 @@ pub(crate) struct Fetched {
     pub refresh: Option<String>,
     pub body: Vec<u8>,
     pub is_whole: bool,
+}
+
+impl Fetched {
+    async fn read(
+        response: Response,
+        url: Url,
+        location: Option<Url>,
+        limit: usize,
+    ) -> Result<Self> {
+        let status = response.status();
+        let content_type = header_text(&response, CONTENT_TYPE).unwrap_or_default();
+        let refresh = header_text(&response, REFRESH);
+        let body = read_up_to(response, limit)
+            .await
+            .map_err(|error| failed(&url, root_cause(&error)))?;
+        Ok(Self {
+            status,
+            url,
+            content_type,
+            location: location.map(String::from),
+            refresh,
+            body: body.bytes,
+            is_whole: body.is_whole,
+        })
+    }
+}
+
+fn header_text(response: &Response, name: HeaderName) -> Option<String> {
+    let value = response.headers().get(name)?;
+    Some(String::from_utf8_lossy(value.as_bytes()).into_owned())
+}
+
+/// `None` unless the response is a redirect with a valid `Location`.
+fn redirect_target(response: &Response, base: &Url) -> Option<Url> {
+    if !matches!(response.status().as_u16(), 301..=303 | 307 | 308) {
+        return None;
+    }
+    base.join(&header_text(response, LOCATION)?).ok()
 }
 
 pub(crate) fn host_of(url: &Url) -> String {
@@ -103,54 +180,54 @@ impl Web {
         Ok(())
     }
 
+    /// A client that can reach the URL only by this route.
+    fn client(&self, url: &Url, route: Route<'_>) -> Result<reqwest::Client> {
+        // A proxy from the environment would dial an address that was never checked.
+        let builder = client_builder().no_proxy();
+        let builder = match route {
+            Route::Direct(addresses) => {
+                builder.resolve_to_addrs(url.host_str().unwrap_or_default(), &addresses)
+            }
+            Route::Proxy(proxy) => {
+                let proxy = reqwest::Proxy::all(proxy.url().clone());
+                builder.proxy(proxy.map_err(ToolError::internal)?)
+            }
+        };
+        let builder = if url.scheme() == "https" {
+            let tls = self
+                .tls
+                .get_or_init(rustls::ClientConfig::with_platform_verifier);
+            builder.tls_backend_preconfigured(tls.clone().map_err(|error| failed(url, error))?)
+        } else {
+            builder.tls_certs_only([])
+        };
+        builder
+            .build()
+            .map_err(|error| failed(url, root_cause(&error)))
+    }
+
     async fn send(&self, request: &Request) -> Result<Response> {
-        let Request {
-            method,
-            url,
-            headers,
-            body,
-            jobs,
-        } = request;
-        if !jobs.is_empty() {
+        if !request.jobs.is_empty() {
             return jobs::send(request).await;
         }
+        let url = &request.url;
         if !matches!(url.scheme(), "http" | "https") {
             return Err(ErrorCode::AccessDenied.with(format!(
                 "{} is no http or https URL, so it was not fetched.",
                 text::quoted(url.as_str())
             )));
         }
-        // A proxy from the environment would dial an address that was never checked.
-        let builder = client_builder().no_proxy();
         let route = self.route(url).await;
         let route = route.map_err(|error| error.for_fetch(url))?;
         let is_proxied = matches!(route, Route::Proxy(_));
-        let builder = match route {
-            Route::Direct(addresses) => {
-                builder.resolve_to_addrs(url.host_str().unwrap_or_default(), &addresses)
-            }
-            Route::Proxy(proxy) => builder
-                .proxy(reqwest::Proxy::all(proxy.url().clone()).map_err(ToolError::internal)?),
-        };
-        let builder = match url.scheme() {
-            "https" => builder.tls_backend_preconfigured(
-                self.tls
-                    .get_or_init(rustls::ClientConfig::with_platform_verifier)
-                    .clone()
-                    .map_err(|error| failed(url, error))?,
-            ),
-            _ => builder.tls_certs_only([]),
-        };
-        let client = builder
-            .build()
-            .map_err(|error| failed(url, root_cause(&error)))?;
-        let request = body.iter().fold(
-            client
-                .request(method.clone(), url.clone())
-                .headers(headers.clone()),
-            |request, body| request.body(body.clone()),
-        );
-        let response = request.send().await.map_err(|error| {
+        let client = self.client(url, route)?;
+        let mut outgoing = client
+            .request(request.method.clone(), url.clone())
+            .headers(request.headers.clone());
+        if let Some(body) = &request.body {
+            outgoing = outgoing.body(body.clone());
+        }
+        let response = outgoing.send().await.map_err(|error| {
             if is_proxied && error.is_connect() {
                 no_connection_by_proxy(url, &root_cause(&error))
             } else {
@@ -173,15 +250,14 @@ impl Web {
         may_contact: impl Fn(&str) -> bool,
     ) -> Result<Fetched> {
         let secs = self.settings.timeout_secs;
-        let late = |_| {
-            ErrorCode::Timeout.with(format!("The answer was not whole within {secs} s (web.timeout_secs). The server may have acted on the request all the same."))
-        };
-        tokio::time::timeout(
-            Duration::from_secs(secs.get().into()),
-            self.follow(request, limit, may_contact),
-        )
-        .await
-        .map_err(late)?
+        let time_limit = Duration::from_secs(secs.get().into());
+        match tokio::time::timeout(time_limit, self.follow(request, limit, may_contact)).await {
+            Ok(fetched) => fetched,
+            Err(_) => Err(ErrorCode::Timeout.with(format!(
+                "The answer was not whole within {secs} s (web.timeout_secs). \
+                 The server may have acted on the request all the same."
+            ))),
+        }
     }
 
     async fn follow(
@@ -202,65 +278,24 @@ impl Web {
             }
         };
         for hop in 0..=MAX_REDIRECTS {
-            let response = self
-                .send(&request)
-                .await
-                .map_err(|error| if hop > 0 { after_acting(error) } else { error })?;
-            let header = |name| {
-                response
-                    .headers()
-                    .get(name)
-                    .map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned())
+            let response = match self.send(&request).await {
+                Ok(response) => response,
+                Err(error) if hop == 0 => return Err(error),
+                Err(error) => return Err(after_acting(error)),
             };
-            let (status, content_type) =
-                (response.status(), header(CONTENT_TYPE).unwrap_or_default());
-            let refresh = header(REFRESH);
-            let next = header(LOCATION)
-                .filter(|_| matches!(status.as_u16(), 301..=303 | 307 | 308))
-                .and_then(|location| request.url.join(&location).ok());
-            let becomes_get = request.method != Method::HEAD
-                && (status == 303 || (request.method == Method::POST && status.as_u16() < 303));
-            let only_reads = becomes_get || (request.method.is_safe() && request.body.is_none());
-            // What was approved for one origin is not sent to another. A job's redirect would
-            // carry data out for a command that has no network.
-            let may_leave_origin = only_reads && request.jobs.is_empty();
-            match next {
-                Some(next) if may_leave_origin || next.origin() == request.url.origin() => {
-                    if !may_contact(&host_of(&next)) {
-                        let next = text::quoted(next.as_str());
-                        return Err(after_acting(ErrorCode::AccessDenied.with(format!(
-                            "It redirects to {next}, which the grant does not cover. Fetch that URL to ask for it."
-                        ))));
-                    }
-                    if next.origin() != request.url.origin() {
-                        request.headers = HARMLESS_HEADERS
-                            .into_iter()
-                            .filter_map(|name| {
-                                request.headers.remove(&name).map(|value| (name, value))
-                            })
-                            .collect();
-                    }
-                    if becomes_get {
-                        (request.method, request.body) = (Method::GET, None);
-                        request.headers.remove(CONTENT_TYPE);
-                    }
-                    request.url = next;
-                }
-                next => {
-                    let (body, is_whole) = read_up_to(response, limit)
-                        .await
-                        .map_err(|error| failed(&request.url, root_cause(&error)))?;
-                    return Ok(Fetched {
-                        status,
-                        url: request.url,
-                        content_type,
-                        location: next.map(String::from),
-                        refresh,
-                        body,
-                        is_whole,
-                    });
-                }
+            let status = response.status();
+            let next = match redirect_target(&response, &request.url) {
+                Some(next) if request.may_follow(status, &next) => next,
+                unfollowed => return Fetched::read(response, request.url, unfollowed, limit).await,
+            };
+            if !may_contact(&host_of(&next)) {
+                let next = text::quoted(next.as_str());
+                return Err(after_acting(ErrorCode::AccessDenied.with(format!(
+                    "It redirects to {next}, which the grant does not cover. \
+                     Fetch that URL to ask for it."
+                ))));
             }
+            request.redirect_to(status, next);
         }
         Err(failed(
             &request.url,

@@ -1,4 +1,5 @@
-//! Where a connection to an agent's host goes: to addresses that were checked, or to the operator's proxy.
+//! Where a connection to an agent's host goes: to addresses that were checked, or to the operator's
+//! proxy.
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -72,7 +73,7 @@ pub(crate) struct Dialled<'a> {
 }
 
 impl Web {
-    /// Whether it is refused for certain, with no question to a name server.
+    /// Whether the URL is refused for certain, with no question to a name server.
     pub(crate) async fn is_plainly_private(&self, url: &Url) -> bool {
         let is_name = url.domain().is_some_and(|name| name != "localhost");
         !is_name && matches!(self.route(url).await, Err(DialError::Private))
@@ -85,25 +86,26 @@ impl Web {
     }
 
     pub(crate) async fn dial(&self, url: &Url) -> Result<Dialled<'_>, DialError> {
-        let proxy = match self.route(url).await? {
-            Route::Proxy(proxy) => proxy,
+        match self.route(url).await? {
             Route::Direct(addresses) => {
-                let stream = connect(addresses).await;
-                let stream =
-                    stream.map_err(|error| DialError::Unreachable(error.kind().to_string()))?;
-                return Ok(Dialled {
+                let stream = connect(addresses)
+                    .await
+                    .map_err(|error| DialError::Unreachable(error.kind().to_string()))?;
+                Ok(Dialled {
                     stream,
                     proxy: None,
-                });
+                })
             }
-        };
-        let stream = dial_proxy(proxy).await.map_err(|error| {
-            DialError::Proxy(format!("web.proxy could not be reached ({error})"))
-        })?;
-        Ok(Dialled {
-            stream,
-            proxy: Some(proxy),
-        })
+            Route::Proxy(proxy) => {
+                let stream = dial_proxy(proxy).await.map_err(|error| {
+                    DialError::Proxy(format!("web.proxy could not be reached ({error})"))
+                })?;
+                Ok(Dialled {
+                    stream,
+                    proxy: Some(proxy),
+                })
+            }
+        }
     }
 
     pub(super) async fn route(&self, url: &Url) -> Result<Route<'_>, DialError> {
@@ -122,17 +124,19 @@ impl Web {
         if allowed.is_empty() {
             return Err(DialError::Private);
         }
-        match proxy {
-            // A proxy on another machine has another `localhost`, and another local network.
-            Some(proxy) if is_loopback(proxy.url()) || !allowed.iter().any(is_listed) => {
-                // The proxy picks an address itself, so a public name must have no private one.
-                if allowed.len() < found.len() && !allowed.iter().any(is_listed) {
-                    return Err(DialError::Private);
-                }
-                Ok(Route::Proxy(proxy))
-            }
-            _ => Ok(Route::Direct(allowed)),
+        let Some(proxy) = proxy else {
+            return Ok(Route::Direct(allowed));
+        };
+        let has_listed = allowed.iter().any(is_listed);
+        // A proxy on another machine has another `localhost`, and another local network.
+        if has_listed && !is_loopback(proxy.url()) {
+            return Ok(Route::Direct(allowed));
         }
+        // The proxy picks an address itself, so a public name must have no private one.
+        if !has_listed && allowed.len() < found.len() {
+            return Err(DialError::Private);
+        }
+        Ok(Route::Proxy(proxy))
     }
 
     fn is_listed(&self, url: &Url, address: SocketAddr) -> bool {
@@ -147,7 +151,8 @@ impl Web {
     }
 }
 
-/// The addresses that a URL of `localhost` stands for, and none for any other. Servers often print `0.0.0.0`.
+/// The addresses that a URL of `localhost` stands for, and none for any other. Servers often print
+/// `0.0.0.0`, so that counts too.
 pub(crate) fn loopback_addresses(url: &Url) -> Vec<SocketAddr> {
     let addresses: Vec<IpAddr> = match url.host() {
         Some(Host::Domain("localhost")) => {
@@ -190,7 +195,10 @@ async fn connect(addresses: Vec<SocketAddr>) -> io::Result<TcpStream> {
         attempts.extend(untried.next().map(TcpStream::connect));
         tokio::select! {
             attempt = attempts.next() => match attempt {
-                Some(Ok(stream)) => return stream.set_nodelay(true).map(|()| stream),
+                Some(Ok(stream)) => {
+                    stream.set_nodelay(true)?;
+                    return Ok(stream);
+                }
                 Some(Err(error)) => last_error = error,
                 None => return Err(last_error),
             },

@@ -1,12 +1,11 @@
 //! `toolbooth approvals`, `approve` and `deny`
 
 use std::collections::HashSet;
-use std::io::IsTerminal;
 
 use futures_util::StreamExt;
 use serde_json::{Value, json};
-use tokio::io::{AsyncBufReadExt, BufReader};
 
+use super::prompt::Prompt;
 use super::{Remote, Result, grants, output};
 use crate::contract::{Effect, text};
 use crate::registry::PendingApproval;
@@ -36,20 +35,16 @@ fn describe(approval: &PendingApproval) -> String {
         format!("  {}", preview.summary),
     ];
     // A diff tells all of a file change. For the rest, the arguments are what will run.
-    if preview.diff.is_none()
-        && !approval
-            .effects
-            .iter()
-            .all(|effect| matches!(effect, Effect::Write { .. }))
-    {
+    let only_writes = approval
+        .effects
+        .iter()
+        .all(|effect| matches!(effect, Effect::Write { .. }));
+    if preview.diff.is_none() && !only_writes {
         lines.push(format!("  {}", approval.arguments));
     }
-    lines.extend(
-        preview
-            .warnings
-            .iter()
-            .map(|warning| format!("  ! {warning}")),
-    );
+    for warning in &preview.warnings {
+        lines.push(format!("  ! {warning}"));
+    }
     lines
         .iter()
         .map(|line| text::visible_line(line) + "\n")
@@ -61,11 +56,10 @@ fn in_full(approval: &PendingApproval) -> String {
 }
 
 pub(super) async fn list(remote: &Remote) -> Result {
-    remote.show(&pending(&remote.operator()?).await?, |list| {
-        match &list.approvals[..] {
-            [] => "No call is waiting.".to_owned(),
-            approvals => approvals.iter().map(in_full).collect::<Vec<_>>().join("\n"),
-        }
+    let list = pending(&remote.operator()?).await?;
+    remote.show(&list, |list| match &list.approvals[..] {
+        [] => "No call is waiting.".to_owned(),
+        approvals => approvals.iter().map(in_full).collect::<Vec<_>>().join("\n"),
     })
 }
 
@@ -125,96 +119,77 @@ pub(super) async fn deny(remote: &Remote, id: &str, reason: Option<String>) -> R
     })
 }
 
-/// The person at the terminal.
-pub(super) struct Decider(());
+#[derive(PartialEq, Eq)]
+pub(super) enum Answer {
+    Decided,
+    Skipped,
+}
 
-impl Decider {
-    pub(super) fn if_on_terminal() -> Option<Self> {
-        (std::io::stdin().is_terminal() && std::io::stderr().is_terminal()).then_some(Self(()))
+/// Shows the approval to the person, and sends their decision to the daemon.
+pub(super) async fn decide(
+    prompt: &Prompt,
+    daemon: &DaemonClient,
+    approval: &PendingApproval,
+) -> Result<Answer> {
+    let diff = approval.preview.diff.as_deref().unwrap_or_default();
+    eprint!(
+        "\n{}{}",
+        describe(approval),
+        output::coloured_diff(diff, true)
+    );
+    let mut always = "";
+    if let Some(covers) = &approval.suggested_grant_covers {
+        eprintln!("  Always allow: {}", text::visible_line(covers));
+        always = "[a] always allow, ";
     }
-
-    pub(super) async fn ask(&self, question: &str) -> Result<String> {
-        // What was typed before the question is no answer to it.
-        rustix::termios::tcflush(std::io::stdin(), rustix::termios::QueueSelector::IFlush)?;
-
-        eprint!("{question} ");
-        Ok(BufReader::new(tokio::io::stdin())
-            .lines()
-            .next_line()
-            .await?
-            .ok_or("the input was closed")?
-            .trim()
-            .to_owned())
+    let mut lasting = "";
+    if let Some(covers) = &approval.lasting_grant_covers {
+        eprintln!("  Allow from now on: {}", text::visible_line(covers));
+        lasting = "[l] allow from now on, ";
     }
-
-    /// Says whether a decision was made.
-    pub(super) async fn decide(
-        &self,
-        daemon: &DaemonClient,
-        approval: &PendingApproval,
-    ) -> Result<bool> {
-        eprint!(
-            "\n{}{}",
-            describe(approval),
-            output::coloured_diff(approval.preview.diff.as_deref().unwrap_or_default(), true)
-        );
-        let suggested = approval.suggested_grant.as_ref();
-        let mut always = "";
-        if let Some(covers) = &approval.suggested_grant_covers {
-            eprintln!("  Always allow: {}", text::visible_line(covers));
-            always = "[a] always allow, ";
+    let question = format!("[y] approve once, {always}{lasting}[n] deny, [s] skip:");
+    let sent: crate::contract::Result<Value> = loop {
+        match prompt.ask(&question).await?.to_lowercase().as_str() {
+            "y" | "yes" => {
+                let route = ["v1", "approvals", &approval.id, "approve"];
+                break daemon.post(&route, &json!({})).await;
+            }
+            "a" if approval.suggested_grant.is_some() => {
+                break daemon
+                    .post(&["v1", "grants"], &approval.suggested_grant)
+                    .await;
+            }
+            "l" if approval.lasting_grant.is_some() => {
+                break daemon
+                    .post(&["v1", "grants"], &approval.lasting_grant)
+                    .await;
+            }
+            "n" | "no" => {
+                let reason = Some(prompt.ask("A reason for the agent, or none:").await?);
+                let route = ["v1", "approvals", &approval.id, "deny"];
+                break daemon.post(&route, &Denial { reason }).await;
+            }
+            "s" => return Ok(Answer::Skipped),
+            _ => {}
         }
-        let mut lastingly = "";
-        if let Some(covers) = &approval.lasting_grant_covers {
-            eprintln!("  Allow from now on: {}", text::visible_line(covers));
-            lastingly = "[l] allow from now on, ";
-        }
-        let question = format!("[y] approve once, {always}{lastingly}[n] deny, [s] skip:");
-        let sent: crate::contract::Result<Value> = loop {
-            break match (
-                self.ask(&question).await?.to_lowercase().as_str(),
-                suggested,
-            ) {
-                ("y" | "yes", _) => {
-                    daemon
-                        .post(&["v1", "approvals", &approval.id, "approve"], &json!({}))
-                        .await
-                }
-                ("a", Some(rule)) => daemon.post(&["v1", "grants"], rule).await,
-                ("l", _) if approval.lasting_grant.is_some() => {
-                    daemon
-                        .post(&["v1", "grants"], &approval.lasting_grant)
-                        .await
-                }
-                ("n" | "no", _) => {
-                    let reason = Some(self.ask("A reason for the agent, or none:").await?);
-                    daemon
-                        .post(
-                            &["v1", "approvals", &approval.id, "deny"],
-                            &Denial { reason },
-                        )
-                        .await
-                }
-                ("s", _) => return Ok(false),
-                _ => continue,
-            };
-        };
-        // It may have been decided elsewhere meanwhile.
-        eprintln!(
-            "{}",
-            sent.map_or_else(
-                |error| text::visible_line(&error.detail),
-                |reply| reply["note"].as_str().unwrap_or("Done.").to_owned()
-            )
-        );
-        Ok(true)
+    };
+    match sent {
+        Ok(reply) => eprintln!("{}", reply["note"].as_str().unwrap_or("Done.")),
+        // The call may have been decided elsewhere meanwhile, which is no reason to stop.
+        Err(error) => eprintln!("{}", text::visible_line(&error.detail)),
     }
+    Ok(Answer::Decided)
 }
 
 pub(super) async fn watch(remote: &Remote) -> Result {
     let mut daemon = remote.operator()?;
-    let (mut events, mut seen) = (daemon.events().await?, HashSet::new());
-    let decider = Decider::if_on_terminal().filter(|_| !remote.json);
+    let mut events = daemon.events().await?;
+    let mut seen = HashSet::new();
+    let prompt = if remote.json {
+        None
+    } else {
+        Prompt::if_on_terminal()
+    };
     eprintln!("Watching. Calls that need approval are held while this runs.");
     loop {
         let waiting = pending(&daemon)
@@ -222,18 +197,18 @@ pub(super) async fn watch(remote: &Remote) -> Result {
             .map(|list| list.approvals)
             .unwrap_or_default();
         seen.retain(|id| waiting.iter().any(|approval| approval.id == *id));
-        if let Some(approval) = waiting
-            .iter()
-            .find(|approval| seen.insert(approval.id.clone()))
-        {
-            match &decider {
-                Some(decider) => drop(decider.decide(&daemon, approval).await?),
-                None => remote.show(approval, in_full)?,
+        let unseen = waiting.iter().find(|approval| !seen.contains(&approval.id));
+        if let Some(approval) = unseen {
+            seen.insert(approval.id.clone());
+            if let Some(prompt) = &prompt {
+                decide(prompt, &daemon, approval).await?;
+            } else {
+                remote.show(approval, in_full)?;
             }
             continue;
         }
-        let mut requests = events.by_ref().filter(|(name, _)| {
-            std::future::ready(name == "approval_requested" || name == "lagged")
+        let mut requests = events.by_ref().filter(|event| {
+            std::future::ready(event.name == "approval_requested" || event.name == "lagged")
         });
         if requests.next().await.is_none() {
             (daemon, events) = remote.reconnect().await?;

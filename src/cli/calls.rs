@@ -9,6 +9,7 @@ use super::{Remote, Result, output};
 use crate::contract::{Time, text};
 use crate::server::routes::calls::{CallDetail, CallList, CallQuery};
 use crate::store::CallRecord;
+use crate::upstream::daemon::{DaemonClient, Event};
 
 #[derive(clap::Args)]
 pub(super) struct Selection {
@@ -24,9 +25,11 @@ pub(super) struct Selection {
 }
 
 fn parse_since(when: &str) -> Result<Time, String> {
-    when.parse().or_else(|_| {
-        output::parse_secs(when).map(|secs| Time::now().minus(Duration::from_secs(secs.into())))
-    })
+    if let Ok(time) = when.parse() {
+        return Ok(time);
+    }
+    let secs = output::parse_secs(when)?;
+    Ok(Time::now().minus(Duration::from_secs(secs.into())))
 }
 
 #[derive(clap::Args)]
@@ -60,10 +63,16 @@ pub(super) struct CallsArgs {
 
 fn outcome_of(call: &CallRecord) -> String {
     let command = &call.command;
+    if call.is_error() {
+        return call.outcome.clone();
+    }
+    if command.timed_out {
+        return "timed out".to_owned();
+    }
+    if command.killed {
+        return "killed".to_owned();
+    }
     match command.exit_code {
-        _ if call.is_error() => call.outcome.clone(),
-        _ if command.timed_out => "timed out".to_owned(),
-        _ if command.killed => "killed".to_owned(),
         Some(code) if code != 0 => format!("exit {code}"),
         _ => call.outcome.clone(),
     }
@@ -121,19 +130,31 @@ pub(super) async fn list(remote: &Remote, args: CallsArgs) -> Result {
     let page: CallList = daemon
         .json(daemon.request(Method::GET, &["v1", "calls"]).query(&query))
         .await?;
-    if !args.follow {
-        let header = ["TIME", "CALL", "TOKEN", "TOOL", "OUTCOME", "ARGUMENTS"];
-        return remote.show(&page, |page| {
-            output::table(header, page.calls.iter().rev().map(row), "No call matches.")
-        });
+    if args.follow {
+        return follow(remote, &daemon, &query, &page.calls).await;
     }
+    let header = ["TIME", "CALL", "TOKEN", "TOOL", "OUTCOME", "ARGUMENTS"];
+    remote.show(&page, |page| {
+        output::table(header, page.calls.iter().rev().map(row), "No call matches.")
+    })
+}
+
+/// Prints the `earlier` calls, which come newest first, and then each call as it ends.
+async fn follow(
+    remote: &Remote,
+    daemon: &DaemonClient,
+    query: &CallQuery,
+    earlier: &[CallRecord],
+) -> Result {
     let print =
         |call: &CallRecord| remote.show(call, |call| text::visible_line(&row(call).join("  ")));
     let mut events = daemon.events().await?;
-    page.calls.iter().rev().try_for_each(print)?;
+    for call in earlier.iter().rev() {
+        print(call)?;
+    }
     loop {
-        let Some((name, data)) = events.next().await else {
-            events = remote.reconnect().await?.1;
+        let Some(Event { name, data }) = events.next().await else {
+            (_, events) = remote.reconnect().await?;
             continue;
         };
         let call: CallRecord = match name.as_str() {
@@ -153,22 +174,20 @@ pub(super) async fn list(remote: &Remote, args: CallsArgs) -> Result {
             }
             _ => continue,
         };
-        if is_wanted(&query, &call) {
+        if is_wanted(query, &call) {
             print(&call)?;
         }
     }
 }
 
 fn is_wanted(query: &CallQuery, call: &CallRecord) -> bool {
-    let texts = [
-        (&query.tool, Some(&call.tool)),
-        (&query.token, Some(&call.token)),
-        (&query.session, call.session.as_ref()),
-        (&query.outcome, Some(&call.outcome)),
-    ];
-    texts
-        .iter()
-        .all(|(wanted, found)| wanted.is_none() || wanted.as_ref() == *found)
+    let fits = |wanted: &Option<String>, found: Option<&String>| {
+        wanted.is_none() || wanted.as_ref() == found
+    };
+    fits(&query.tool, Some(&call.tool))
+        && fits(&query.token, Some(&call.token))
+        && fits(&query.session, call.session.as_ref())
+        && fits(&query.outcome, Some(&call.outcome))
         && query.changed.is_none_or(|changed| changed == call.changed)
         && query
             .failed

@@ -32,24 +32,32 @@ pub(super) async fn console(remote: &Remote, ConsoleArgs { pair }: ConsoleArgs) 
         return Ok(());
     }
     if pair {
-        let code = qrcode::QrCode::new(&pairing.url)?;
-        // Most terminals are dark, and a scanner wants dark modules on light.
-        output::line(
-            &code
-                .render()
-                .dark_color(Dense1x2::Light)
-                .light_color(Dense1x2::Dark)
-                .build(),
-        )?;
-        if is_loopback(&pairing.url.parse()?) {
-            eprintln!(
-                "A phone cannot reach this address. Set server.public_url to one that it can, with TLS or through a VPN."
-            );
-        }
-    } else if let Err(error) =
-        host::open_on_desktop(&remote.workspace(), pairing.url.as_ref()).await
-    {
-        eprintln!("No browser could be opened ({error}), so open the link yourself.");
+        print_qr_code(&pairing.url)?;
+    } else {
+        open_in_browser(remote, &pairing.url).await;
     }
     Ok(())
+}
+
+fn print_qr_code(url: &str) -> Result {
+    // Most terminals are dark, and a scanner wants dark modules on light.
+    let picture = qrcode::QrCode::new(url)?
+        .render()
+        .dark_color(Dense1x2::Light)
+        .light_color(Dense1x2::Dark)
+        .build();
+    output::line(&picture)?;
+    if is_loopback(&url.parse()?) {
+        eprintln!(
+            "A phone cannot reach this address. \
+             Set server.public_url to one that it can, with TLS or through a VPN."
+        );
+    }
+    Ok(())
+}
+
+pub(super) async fn open_in_browser(remote: &Remote, url: &str) {
+    if let Err(error) = host::open_on_desktop(&remote.workspace(), url.as_ref()).await {
+        eprintln!("No browser could be opened ({error}), so open the link yourself.");
+    }
 }

@@ -66,7 +66,7 @@ pub(super) async fn diff(remote: &Remote, args: DiffArgs) -> Result {
     Ok(())
 }
 
-/// A slip in a name must not pass for a quiet night.
+/// A mistyped token or conversation must not look like one that changed nothing.
 async fn check_names(daemon: &DaemonClient, query: &ReviewQuery) -> Result {
     if query.token.is_none() && query.session.is_none() {
         return Ok(());
@@ -121,12 +121,13 @@ fn print_page(page: &Review, path: Option<&str>, is_stat: bool) -> Result {
 }
 
 fn print_lines(lines: &[String]) -> Result {
-    lines
-        .iter()
-        .try_for_each(|line| output::line(&text::visible_line(line)))
+    for line in lines {
+        output::line(&text::visible_line(line))?;
+    }
+    Ok(())
 }
 
-fn describe_summary(summary: &Summary, path: Option<&str>) -> Vec<String> {
+fn describe_counts(summary: &Summary, path: Option<&str>) -> String {
     let counts = [
         (summary.created, "created"),
         (summary.modified, "modified"),
@@ -140,11 +141,15 @@ fn describe_summary(summary: &Summary, path: Option<&str>) -> Vec<String> {
     let place = path
         .map(|path| format!(" at or below {path}"))
         .unwrap_or_default();
-    let mut lines = vec![if counts.is_empty() {
+    if counts.is_empty() {
         format!("No file{place} is changed.")
     } else {
         format!("Files{place}: {}.", counts.join(", "))
-    }];
+    }
+}
+
+fn describe_summary(summary: &Summary, path: Option<&str>) -> Vec<String> {
+    let mut lines = vec![describe_counts(summary, path)];
     for call in &summary.not_undoable {
         let arguments = call.arguments.to_string();
         let arguments = text::shortened(&arguments, 200);
@@ -152,12 +157,9 @@ fn describe_summary(summary: &Summary, path: Option<&str>) -> Vec<String> {
             "! Cannot be undone: {} {arguments}. {}",
             call.tool, call.reason
         ));
-        lines.extend(
-            call.paths
-                .iter()
-                .take(PATHS_OF_CALL)
-                .map(|path| format!("    {path}")),
-        );
+        for path in call.paths.iter().take(PATHS_OF_CALL) {
+            lines.push(format!("    {path}"));
+        }
         if call.paths.len() > PATHS_OF_CALL {
             lines.push("    and more".to_owned());
         }

@@ -19,35 +19,30 @@ pub(super) async fn doctor(remote: &Remote, args: &DaemonArgs) -> Result {
         }
     };
     drop(spinner);
-    let width = findings
-        .iter()
-        .map(|finding| finding.subject.len())
-        .max()
-        .unwrap_or_default();
-    let describe = |Finding {
-                        subject,
-                        verdict,
-                        detail,
-                    }: &Finding| {
-        let mark = match verdict {
+    remote.show(&json!({"findings": findings}), |_| describe(&findings))?;
+    let is_fault = |finding: &&Finding| finding.verdict == Verdict::Fault;
+    let faults = findings.iter().filter(is_fault).count();
+    if faults > 0 {
+        return Err(format!("{faults} of {} checks failed", findings.len()).into());
+    }
+    Ok(())
+}
+
+fn describe(findings: &[Finding]) -> String {
+    /// The mark's column, and the two gaps.
+    const BESIDE_SUBJECT: usize = 5 + 2 + 2;
+    let subject_widths = findings.iter().map(|finding| finding.subject.len());
+    let width = subject_widths.max().unwrap_or_default();
+    let indented_break = format!("\n{}", " ".repeat(width + BESIDE_SUBJECT));
+    let row = |finding: &Finding| {
+        let mark = match finding.verdict {
             Verdict::Ok => "ok",
             Verdict::Warning => "note",
             Verdict::Fault => "FAULT",
         };
-        format!(
-            "{mark:5}  {subject:width$}  {}",
-            detail.replace('\n', &format!("\n{}", " ".repeat(width + 9)))
-        )
+        let subject = &finding.subject;
+        let detail = finding.detail.replace('\n', &indented_break);
+        format!("{mark:5}  {subject:width$}  {detail}")
     };
-    remote.show(&json!({"findings": findings}), |_| {
-        findings.iter().map(describe).collect::<Vec<_>>().join("\n")
-    })?;
-    match findings
-        .iter()
-        .filter(|finding| finding.verdict == Verdict::Fault)
-        .count()
-    {
-        0 => Ok(()),
-        faults => Err(format!("{faults} of {} checks failed", findings.len()).into()),
-    }
+    findings.iter().map(row).collect::<Vec<_>>().join("\n")
 }

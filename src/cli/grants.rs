@@ -28,7 +28,7 @@ pub(super) struct GrantArgs {
     #[arg(long = "path", value_name = "GLOB")]
     paths: Option<Vec<String>>,
     /// Only plain commands that start so, such as "cargo test"
-    #[arg(long, value_name = "WORDS", value_parser = |words: &str| ArgvPrefix::try_from(words.to_owned()))]
+    #[arg(long, value_name = "WORDS", value_parser = parse_prefix)]
     command_prefix: Option<ArgvPrefix>,
     /// The prefix is the whole command, with no further arguments
     #[arg(long, requires = "command_prefix")]
@@ -43,7 +43,13 @@ pub(super) struct GrantArgs {
     #[arg(long = "method", value_name = "METHOD")]
     methods: Option<Vec<String>>,
     /// Also commands that ask for the full network. With "=hosts", --host names hosts that commands may reach
-    #[arg(long, value_name = "KIND", num_args = 0..=1, require_equals = true, default_missing_value = "full")]
+    #[arg(
+        long,
+        value_name = "KIND",
+        num_args = 0..=1,
+        require_equals = true,
+        default_missing_value = "full"
+    )]
     network: Option<Network>,
     /// Only calls that can be undone
     #[arg(long)]
@@ -56,8 +62,13 @@ enum Network {
     Full,
 }
 
+fn parse_prefix(words: &str) -> Result<ArgvPrefix, String> {
+    ArgvPrefix::try_from(words.to_owned())
+}
+
 pub(super) async fn grant(remote: &Remote, mut args: GrantArgs) -> Result {
-    // `--network` may stand before a tool's name, so in `--network hosts` the word is parsed as one.
+    // `--network` may stand before a tool's name, so in `--network hosts` clap takes `hosts` for a
+    // tool.
     if args.network == Some(Network::Full)
         && args.hosts.is_some()
         && args.tools.iter().any(|tool| tool == "hosts")
@@ -65,11 +76,12 @@ pub(super) async fn grant(remote: &Remote, mut args: GrantArgs) -> Result {
         args.tools.retain(|tool| tool != "hosts");
         args.network = Some(Network::Hosts);
     }
-    // It would read as a limit, and be none: any grant of a command lets it run on `hosts`.
+    // Alone, `--network=hosts` would read as a limit, and be none: any grant of a command lets the
+    // command run on `hosts`.
     if args.network == Some(Network::Hosts) && args.hosts.is_none() {
         return Err(
             "--network=hosts needs --host, to name what commands may reach. \
-                    To let commands run unasked, leave out --network"
+             To let commands run unasked, leave out --network"
                 .into(),
         );
     }
@@ -129,26 +141,17 @@ pub(super) async fn revoke(remote: &Remote, id: &str) -> Result {
 }
 
 pub(super) async fn set_paused(remote: &Remote, paused: bool) -> Result {
-    let (daemon, change) = (
-        remote.operator()?,
-        PolicyChange {
-            paused: Some(paused),
-            ..PolicyChange::default()
-        },
-    );
-    let policy: Policy = daemon
-        .json(
-            daemon
-                .request(Method::PATCH, &["v1", "policy"])
-                .json(&change),
-        )
-        .await?;
-    remote.show(&policy, |policy| {
-        if policy.paused {
-            "Paused. \"toolbooth resume\" ends the pause."
-        } else {
-            "Resumed."
-        }
-        .to_owned()
-    })
+    let daemon = remote.operator()?;
+    let change = PolicyChange {
+        paused: Some(paused),
+        ..PolicyChange::default()
+    };
+    let request = daemon.request(Method::PATCH, &["v1", "policy"]);
+    let policy: Policy = daemon.json(request.json(&change)).await?;
+    let message = if policy.paused {
+        "Paused. \"toolbooth resume\" ends the pause."
+    } else {
+        "Resumed."
+    };
+    remote.show(&policy, |_| message.to_owned())
 }

@@ -1,7 +1,7 @@
 //! `toolbooth init`
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::Path;
 
 use super::settings::{DaemonArgs, SettingsArgs};
 use super::{Result, output};
@@ -9,54 +9,21 @@ use crate::config::Settings;
 
 const EXAMPLE: &str = include_str!("../../config/toolbooth.toml");
 
+/// A key of the example file that a flag can set.
+struct Override {
+    table: &'static str,
+    key: &'static str,
+    value: Option<String>,
+}
+
 pub(super) fn init(settings: &SettingsArgs, args: &DaemonArgs) -> Result {
     let file = settings
         .config
         .clone()
         .or_else(Settings::default_file)
         .ok_or("there is no home folder; pass --config")?;
-    let absolute = |path: &Option<PathBuf>| {
-        path.as_ref()
-            .map(|path| std::path::absolute(path).map(|path| path.display().to_string()))
-            .transpose()
-    };
-    let given = [
-        (
-            "[server]",
-            "listen",
-            args.listen.map(|address| address.to_string()),
-        ),
-        ("[server]", "data_dir", absolute(&settings.data_dir)?),
-        ("[workspace]", "root", absolute(&args.workspace)?),
-        (
-            "[approvals]",
-            "mode",
-            args.mode.map(|mode| mode.to_string()),
-        ),
-        (
-            "[comfyui]",
-            "url",
-            args.comfyui_url.as_ref().map(|url| url.0.to_string()),
-        ),
-    ];
-    let (mut table, mut text) = ("", String::new());
-    for line in EXAMPLE.lines() {
-        table = if line.starts_with('[') { line } else { table };
-        let set = given
-            .iter()
-            .find(|(owner, key, _)| *owner == table && line.starts_with(&format!("#{key} =")));
-        text += &match set {
-            Some((_, key, Some(value))) => {
-                format!("{key} = {}\n", toml::Value::from(value.as_str()))
-            }
-            _ => format!("{line}\n"),
-        };
-    }
-    let write = || {
-        file.parent().map_or(Ok(()), std::fs::create_dir_all)?;
-        std::fs::File::create_new(&file)?.write_all(text.as_bytes())
-    };
-    write().map_err(|error| match error.kind() {
+    let text = example_with(&overrides(settings, args)?);
+    write_new(&file, &text).map_err(|error| match error.kind() {
         std::io::ErrorKind::AlreadyExists => {
             format!("{} exists already, and was left as it is", file.display())
         }
@@ -66,4 +33,66 @@ pub(super) fn init(settings: &SettingsArgs, args: &DaemonArgs) -> Result {
         "Wrote {}. Edit it, then run \"toolbooth doctor\" and \"toolbooth serve\".",
         file.display()
     ))
+}
+
+fn overrides(settings: &SettingsArgs, args: &DaemonArgs) -> Result<[Override; 5]> {
+    Ok([
+        Override {
+            table: "[server]",
+            key: "listen",
+            value: args.listen.map(|address| address.to_string()),
+        },
+        Override {
+            table: "[server]",
+            key: "data_dir",
+            value: settings.data_dir.as_deref().map(absolute).transpose()?,
+        },
+        Override {
+            table: "[workspace]",
+            key: "root",
+            value: args.workspace.as_deref().map(absolute).transpose()?,
+        },
+        Override {
+            table: "[approvals]",
+            key: "mode",
+            value: args.mode.map(|mode| mode.to_string()),
+        },
+        Override {
+            table: "[comfyui]",
+            key: "url",
+            value: args.comfyui_url.as_ref().map(|url| url.0.to_string()),
+        },
+    ])
+}
+
+fn absolute(path: &Path) -> std::io::Result<String> {
+    Ok(std::path::absolute(path)?.display().to_string())
+}
+
+/// Each value takes the place of its key's commented line.
+fn example_with(overrides: &[Override]) -> String {
+    let mut table = "";
+    let mut text = String::new();
+    for line in EXAMPLE.lines() {
+        if line.starts_with('[') {
+            table = line;
+        }
+        let is_for_line =
+            |it: &&Override| it.table == table && line.starts_with(&format!("#{} =", it.key));
+        if let Some(Override { key, value, .. }) = overrides.iter().find(is_for_line)
+            && let Some(value) = value
+        {
+            text += &format!("{key} = {}\n", toml::Value::from(value.as_str()));
+        } else {
+            text += &format!("{line}\n");
+        }
+    }
+    text
+}
+
+fn write_new(file: &Path, text: &str) -> std::io::Result<()> {
+    if let Some(folder) = file.parent() {
+        std::fs::create_dir_all(folder)?;
+    }
+    std::fs::File::create_new(file)?.write_all(text.as_bytes())
 }

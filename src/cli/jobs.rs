@@ -5,9 +5,9 @@ use std::io::Write;
 use reqwest::Method;
 use serde_json::json;
 
+use super::console::open_in_browser;
 use super::{Remote, Result, output};
 use crate::contract::text;
-use crate::sandbox::host;
 use crate::server::routes::jobs::{Forward, JobList, JobQuery};
 use crate::tools::{JobDetail, JobInfo};
 use crate::upstream::daemon::DaemonClient;
@@ -51,8 +51,10 @@ pub(super) async fn run(remote: &Remote, command: Option<JobCommand>) -> Result 
 }
 
 fn state_of(job: &JobInfo) -> String {
+    if job.running {
+        return "running".to_owned();
+    }
     match job.exit_code {
-        _ if job.running => "running".to_owned(),
         Some(code) => format!("exit {code}"),
         None => "stopped".to_owned(),
     }
@@ -161,11 +163,8 @@ async fn open(
         eprintln!(
             "That address is on the daemon's machine. From another, forward its port with ssh -L."
         );
-    } else if !no_browser
-        && !remote.json
-        && let Err(error) = host::open_on_desktop(&remote.workspace(), forward.url.as_ref()).await
-    {
-        eprintln!("No browser could be opened ({error}), so open the link yourself.");
+    } else if !no_browser && !remote.json {
+        open_in_browser(remote, &forward.url).await;
     }
     Ok(())
 }

@@ -5,16 +5,22 @@
 use std::collections::HashMap;
 use std::num::NonZeroU32;
 
-use futures_util::future::{AbortHandle, abortable};
+use futures_util::future::{AbortHandle, Aborted, abortable};
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use parking_lot::Mutex;
-use reqwest::Method;
+use reqwest::header::HeaderValue;
+use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 
 use super::{Remote, Result, output};
 use crate::contract::{Replies, random_id};
-use crate::upstream::daemon::events_of;
+use crate::upstream::daemon::{DaemonClient, events_of};
+
+// JSON-RPC's error codes.
+const PARSE_ERROR: i32 = -32700;
+const INVALID_REQUEST: i32 = -32600;
+const INTERNAL_ERROR: i32 = -32603;
 
 /// They become the query of each request.
 #[derive(clap::Args, serde::Serialize)]
@@ -45,10 +51,8 @@ pub(super) async fn bridge(remote: &Remote, args: McpArgs) -> Result {
         revision: Mutex::default(),
         under_way: Mutex::default(),
     };
-    let (mut lines, mut requests) = (
-        BufReader::new(tokio::io::stdin()).split(b'\n'),
-        FuturesUnordered::new(),
-    );
+    let mut lines = BufReader::new(tokio::io::stdin()).split(b'\n');
+    let mut requests = FuturesUnordered::new();
     loop {
         tokio::select! {
             line = lines.next_segment() => match line? {
@@ -65,11 +69,9 @@ pub(super) async fn bridge(remote: &Remote, args: McpArgs) -> Result {
     Ok(())
 }
 
-fn fail(id: &Value, code: i32, message: String) -> Result {
-    output::line(
-        &json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}})
-            .to_string(),
-    )
+fn print_error(id: &Value, code: i32, message: &str) -> Result {
+    let reply = json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}});
+    output::line(&reply.to_string())
 }
 
 impl Bridge<'_> {
@@ -77,32 +79,25 @@ impl Bridge<'_> {
         let message: Value = match crate::contract::json::parse(&line) {
             Ok(message) => message,
             Err(cause) => {
-                return fail(
-                    &Value::Null,
-                    -32700,
-                    format!("The line is not JSON: {cause}."),
-                );
+                let detail = format!("The line is not JSON: {cause}.");
+                return print_error(&Value::Null, PARSE_ERROR, &detail);
             }
         };
-        // Closing a request's stream cancels it under every revision.
         if message["method"] == "notifications/cancelled" {
-            self.under_way
-                .lock()
-                .get(&message["params"]["requestId"].to_string())
-                .inspect(|request| request.abort());
+            self.cancel(&message["params"]["requestId"]);
         }
-        if !["method", "result", "error"]
+        let is_json_rpc = ["method", "result", "error"]
             .iter()
-            .any(|field| message.get(field).is_some())
-        {
-            return fail(
-                &message["id"],
-                -32600,
-                "Send one JSON-RPC message on each line.".to_owned(),
-            );
+            .any(|field| message.get(field).is_some());
+        if !is_json_rpc {
+            let detail = "Send one JSON-RPC message on each line.";
+            return print_error(&message["id"], INVALID_REQUEST, detail);
         }
-        // The daemon keeps no session, so it has no use for the other notifications.
-        let Some(id) = message.get("id").filter(|_| message["method"].is_string()) else {
+        // The daemon keeps no session, so it has no use for responses or other notifications.
+        if !message["method"].is_string() {
+            return Ok(());
+        }
+        let Some(id) = message.get("id") else {
             return Ok(());
         };
         let (forwarding, handle) = abortable(self.forward(&message));
@@ -110,74 +105,86 @@ impl Bridge<'_> {
         let result = forwarding.await;
         self.under_way.lock().remove(&id.to_string());
         match result {
-            Ok(Err(error)) => fail(id, -32603, error.to_string()),
-            _ => Ok(()),
+            Ok(Err(error)) => print_error(id, INTERNAL_ERROR, &error.to_string()),
+            Ok(Ok(())) | Err(Aborted) => Ok(()),
         }
     }
 
-    async fn forward(&self, message: &Value) -> Result {
-        let (daemon, params) = (self.remote.agent()?, &message["params"]);
-        let revision = params["_meta"]["io.modelcontextprotocol/protocolVersion"]
-            .as_str()
-            .map(str::to_owned);
-        let revision = revision.or_else(|| {
-            self.revision
-                .lock()
-                .clone()
-                .filter(|_| message["method"] != "initialize")
-        });
+    /// Closing a request's stream cancels the request under every revision.
+    fn cancel(&self, id: &Value) {
+        if let Some(request) = self.under_way.lock().get(&id.to_string()) {
+            request.abort();
+        }
+    }
+
+    fn revision_for(&self, message: &Value) -> Option<String> {
+        let meta = &message["params"]["_meta"];
+        if let Some(named) = meta["io.modelcontextprotocol/protocolVersion"].as_str() {
+            return Some(named.to_owned());
+        }
+        if message["method"] == "initialize" {
+            return None;
+        }
+        self.revision.lock().clone()
+    }
+
+    fn request(&self, daemon: &DaemonClient, message: &Value) -> RequestBuilder {
+        let revision = self.revision_for(message);
         let headers = [
             ("accept", Some("application/json, text/event-stream")),
             ("x-session-id", Some(&self.session)),
             ("mcp-protocol-version", revision.as_deref()),
             ("mcp-method", message["method"].as_str()),
-            ("mcp-name", params["name"].as_str()),
+            ("mcp-name", message["params"]["name"].as_str()),
         ];
-        let headers = headers.into_iter().filter_map(|(name, value)| {
-            Some((
-                name,
-                value.filter(|value| {
-                    reqwest::header::HeaderValue::from_str(value).is_ok() && value.is_ascii()
-                })?,
-            ))
-        });
-        let request = headers.fold(
-            daemon.request(Method::POST, &["mcp"]).query(&self.args),
-            |request, (name, value)| request.header(name, value),
-        );
-        let response = request
-            .json(message)
-            .send()
-            .await
-            .map_err(|error| daemon.unreachable(&error))?;
-        let mut replies = match response
+        let mut request = daemon.request(Method::POST, &["mcp"]).query(&self.args);
+        for (name, value) in headers {
+            if let Some(value) = value
+                && value.is_ascii()
+                && HeaderValue::from_str(value).is_ok()
+            {
+                request = request.header(name, value);
+            }
+        }
+        request.json(message)
+    }
+
+    async fn forward(&self, message: &Value) -> Result {
+        let daemon = self.remote.agent()?;
+        let unreachable = |error| daemon.unreachable(&error);
+        let request = self.request(&daemon, message);
+        let response = request.send().await.map_err(unreachable)?;
+        let is_stream = response
             .headers()
             .get("content-type")
-            .is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"))
-        {
-            true => events_of(response).map(|(_, reply)| reply).boxed(),
-            false => {
-                let body = response
-                    .text()
-                    .await
-                    .map_err(|error| daemon.unreachable(&error))?;
-                let mut reply: Value = serde_json::from_str(&body).unwrap_or_default();
-                if reply.get("jsonrpc").is_none() {
-                    return Err(reply["detail"].as_str().unwrap_or(&body).into());
-                }
-                reply["id"] = message["id"].clone();
-                futures_util::stream::iter([reply]).boxed()
-            }
+            .is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"));
+        let mut replies = if is_stream {
+            events_of(response).map(|event| event.data).boxed()
+        } else {
+            let body = response.text().await.map_err(unreachable)?;
+            let reply = single_reply(&body, &message["id"])?;
+            futures_util::stream::iter([reply]).boxed()
         };
         while let Some(reply) = replies.next().await {
             if let Some(revision) = reply["result"]["protocolVersion"].as_str() {
                 *self.revision.lock() = Some(revision.to_owned());
             }
             output::line(&reply.to_string())?;
+            // Only the answer has no method, and it comes last.
             if reply.get("method").is_none() {
                 return Ok(());
             }
         }
         Err("the daemon stopped before it answered".into())
     }
+}
+
+/// A body that is not JSON-RPC, such as the refusal of a token, becomes an error.
+fn single_reply(body: &str, id: &Value) -> Result<Value> {
+    let mut reply: Value = serde_json::from_str(body).unwrap_or_default();
+    if reply.get("jsonrpc").is_none() {
+        return Err(reply["detail"].as_str().unwrap_or(body).into());
+    }
+    reply["id"] = id.clone();
+    Ok(reply)
 }

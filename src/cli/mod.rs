@@ -1,4 +1,5 @@
-//! The command line. Apart from `serve`, `init`, `doctor` and `service`, the commands are clients of the daemon.
+//! The command line. Apart from `serve`, `init`, `doctor` and `service`, the commands are clients
+//! of the daemon.
 
 mod approvals;
 mod audit;
@@ -13,6 +14,7 @@ mod jobs;
 mod mcp;
 mod mode;
 mod output;
+mod prompt;
 mod remote;
 mod run;
 mod serve;
@@ -36,7 +38,8 @@ type Result<T = (), E = Box<dyn std::error::Error + Send + Sync>> = std::result:
 #[command(
     version,
     about,
-    after_help = "Client commands take their token from TOOLBOOTH_TOKEN, or else from the data directory."
+    after_help = "Client commands take their token from TOOLBOOTH_TOKEN, \
+                  or else from the data directory."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -117,7 +120,8 @@ enum Command {
 }
 
 async fn dispatch(Cli { command, remote }: Cli) -> Result {
-    let (remote, settings) = (&remote, &remote.settings);
+    let remote = &remote;
+    let settings = &remote.settings;
     match command {
         Command::Serve(args) => serve::serve(settings, args).await,
         Command::Init(args) => init::init(settings, &args),
@@ -153,22 +157,25 @@ async fn dispatch(Cli { command, remote }: Cli) -> Result {
     }
 }
 
+fn run_to_end(cli: Cli) -> Result {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let result = runtime.block_on(dispatch(cli));
+    // Work that is stuck in a system call must not keep the process alive.
+    runtime.shutdown_background();
+    result
+}
+
 /// The whole of the `toolbooth` program.
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
-    let run = || -> Result {
-        let runtime = tokio::runtime::Runtime::new()?;
-        let result = runtime.block_on(dispatch(cli));
-        // Work that is stuck in a system call must not keep the process alive.
-        runtime.shutdown_background();
-        result
+    let Err(error) = run_to_end(Cli::parse()) else {
+        return ExitCode::SUCCESS;
     };
-    let is_closed_pipe = |error: &std::io::Error| error.kind() == std::io::ErrorKind::BrokenPipe;
-    match run() {
-        Err(error) if !error.downcast_ref().is_some_and(is_closed_pipe) => {
-            eprintln!("toolbooth: {}", text::visible(&error.to_string()));
-            ExitCode::FAILURE
-        }
-        _ => ExitCode::SUCCESS,
+    // A reader such as `head` has had enough.
+    if let Some(error) = error.downcast_ref::<std::io::Error>()
+        && error.kind() == std::io::ErrorKind::BrokenPipe
+    {
+        return ExitCode::SUCCESS;
     }
+    eprintln!("toolbooth: {}", text::visible(&error.to_string()));
+    ExitCode::FAILURE
 }

@@ -3,7 +3,7 @@
 use reqwest::Method;
 use serde_json::json;
 
-use super::approvals::Decider;
+use super::prompt::Prompt;
 use super::{Remote, Result, output};
 use crate::contract::Mode;
 use crate::policy::{Policy, PolicyChange};
@@ -31,21 +31,8 @@ pub(super) async fn run(remote: &Remote, args: ModeArgs) -> Result {
         confirm_auto(&daemon, args.yes).await?;
     }
     let is_switch = args.mode.is_some() || args.unset;
-    match &args.token {
-        Some(name) if is_switch => {
-            let request = daemon.request(Method::PATCH, &["v1", "tokens", name]);
-            let change = TokenChange { mode: args.mode };
-            daemon.json::<TokenInfo>(request.json(&change)).await?;
-        }
-        None if is_switch => {
-            let request = daemon.request(Method::PATCH, &["v1", "policy"]);
-            let change = PolicyChange {
-                mode: args.mode,
-                ..PolicyChange::default()
-            };
-            daemon.json::<Policy>(request.json(&change)).await?;
-        }
-        _ => {}
+    if is_switch {
+        switch(&daemon, args.token.as_deref(), args.mode).await?;
     }
     let policy: Policy = daemon.get(&["v1", "policy"]).await?;
     let TokenList { mut tokens } = daemon.get(&["v1", "tokens"]).await?;
@@ -53,6 +40,23 @@ pub(super) async fn run(remote: &Remote, args: ModeArgs) -> Result {
     let report = json!({"mode": policy.mode, "tokens": tokens});
     let is_temporary = is_switch && args.token.is_none();
     remote.show(&report, |_| describe(policy.mode, &tokens, is_temporary))
+}
+
+/// Switches the named token, or else the daemon.
+async fn switch(daemon: &DaemonClient, token: Option<&str>, mode: Option<Mode>) -> Result {
+    if let Some(name) = token {
+        let request = daemon.request(Method::PATCH, &["v1", "tokens", name]);
+        let change = TokenChange { mode };
+        daemon.json::<TokenInfo>(request.json(&change)).await?;
+    } else {
+        let request = daemon.request(Method::PATCH, &["v1", "policy"]);
+        let change = PolicyChange {
+            mode,
+            ..PolicyChange::default()
+        };
+        daemon.json::<Policy>(request.json(&change)).await?;
+    }
+    Ok(())
 }
 
 /// Says where auto mode protects less here, and fails unless the operator accepts that.
@@ -66,10 +70,10 @@ pub(super) async fn confirm_auto(daemon: &DaemonClient, is_confirmed: bool) -> R
     if is_confirmed {
         return Ok(());
     }
-    let Some(decider) = Decider::if_on_terminal() else {
+    let Some(prompt) = Prompt::if_on_terminal() else {
         return Err("nothing was changed. To turn it on all the same, pass --yes".into());
     };
-    let answer = decider.ask("Turn it on? [y/N]").await?;
+    let answer = prompt.ask("Turn it on? [y/N]").await?;
     if !matches!(answer.to_lowercase().as_str(), "y" | "yes") {
         return Err("nothing was changed".into());
     }

@@ -1,4 +1,5 @@
-//! Printing. Much of what is printed is an agent's text, so all of it is made harmless to a terminal here.
+//! Printing. Much of what is printed is an agent's text, so all of it is made harmless to a
+//! terminal here.
 
 use std::io::Write;
 use std::sync::LazyLock;
@@ -33,9 +34,9 @@ pub(super) fn table<const N: usize>(
         rows.into_iter()
             .map(|row| row.map(|cell| text::visible_line(&cell))),
     );
-    table
-        .column_iter_mut()
-        .for_each(|column| _ = column.set_padding((0, 2)));
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
     if table.is_empty() {
         if_empty.to_owned()
     } else {
@@ -43,13 +44,13 @@ pub(super) fn table<const N: usize>(
     }
 }
 
-/// Harmless already, and coloured if it goes to a terminal.
+/// The diff made harmless, and coloured if it goes to a terminal.
 pub(super) fn coloured_diff(diff: &str, is_terminal: bool) -> String {
     let is_coloured = is_terminal && std::env::var_os("NO_COLOR").is_none();
-    let paint = |line: &str| match line.chars().next().filter(|_| is_coloured) {
-        Some('+') => format!("\x1b[32m{line}\x1b[0m\n"),
-        Some('-') => format!("\x1b[31m{line}\x1b[0m\n"),
-        Some('@') => format!("\x1b[36m{line}\x1b[0m\n"),
+    let paint = |line: &str| match line.chars().next() {
+        Some('+') if is_coloured => format!("\x1b[32m{line}\x1b[0m\n"),
+        Some('-') if is_coloured => format!("\x1b[31m{line}\x1b[0m\n"),
+        Some('@') if is_coloured => format!("\x1b[36m{line}\x1b[0m\n"),
         _ => format!("{line}\n"),
     };
     text::visible(&without_uniform_crlf(diff))
@@ -80,7 +81,7 @@ pub(super) async fn without_spinners<T>(work: impl Future<Output = T>) -> T {
     result
 }
 
-/// It draws only on a terminal, and clears itself when dropped.
+/// The spinner draws only on a terminal, and clears itself when dropped.
 pub(super) fn spinner(message: &str) -> ProgressBar {
     let style = ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}")
         .expect("the template is valid");

@@ -1,5 +1,6 @@
 //! How a client command finds the daemon, and which token it uses.
 
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Serialize;
@@ -52,23 +53,14 @@ impl Remote {
         })?;
         let secret = match given.or_else(|| role.in_environment()) {
             Some(secret) => secret,
-            None => DataDir::read_line(&folder, &role.file())?.ok_or_else(|| {
-                format!(
-                    "{} has no {}. Set TOOLBOOTH_TOKEN",
-                    folder.display(),
-                    role.file()
-                )
-            })?,
+            None => secret_in_data_dir(&folder, role)?,
         };
-        Ok(DaemonClient::new(
-            daemon.url.parse()?,
-            secret,
-            daemon.certificate,
-        )?)
+        let url = daemon.url.parse()?;
+        Ok(DaemonClient::new(url, secret, daemon.certificate)?)
     }
 
     /// The local daemon's workspace, where no program that this command starts may come from.
-    pub(super) fn workspace(&self) -> std::path::PathBuf {
+    pub(super) fn workspace(&self) -> PathBuf {
         let daemon = self
             .settings
             .data_dir()
@@ -99,10 +91,19 @@ impl Remote {
         reply: &T,
         describe: impl FnOnce(&T) -> String,
     ) -> Result {
-        output::line(&if self.json {
+        let text = if self.json {
             serde_json::to_string(reply)?
         } else {
             describe(reply)
-        })
+        };
+        output::line(&text)
+    }
+}
+
+fn secret_in_data_dir(folder: &Path, role: BuiltIn) -> Result<String> {
+    let file = role.file();
+    match DataDir::read_line(folder, &file)? {
+        Some(secret) => Ok(secret),
+        None => Err(format!("{} has no {}. Set TOOLBOOTH_TOKEN", folder.display(), file).into()),
     }
 }

@@ -3,14 +3,15 @@
 use std::io::Write;
 
 use futures_util::StreamExt;
-use reqwest::Method;
+use reqwest::{Method, RequestBuilder};
 
-use super::approvals::{self, Decider};
+use super::approvals::{self, Answer};
+use super::prompt::Prompt;
 use super::{Remote, Result, output};
 use crate::agent::{RunEvent, RunOutcome, Termination};
 use crate::contract::{random_id, text};
 use crate::server::routes::runs::RunRequest;
-use crate::upstream::daemon::{DaemonClient, events_of};
+use crate::upstream::daemon::{DaemonClient, Event, events_of};
 
 #[derive(clap::Args)]
 pub(super) struct RunArgs {
@@ -26,36 +27,33 @@ pub(super) struct RunArgs {
 /// Shows a run until it ends or needs approval.
 async fn follow(
     daemon: &DaemonClient,
-    request: reqwest::RequestBuilder,
+    request: RequestBuilder,
     is_quiet: bool,
 ) -> Result<RunOutcome> {
     let mut spinner = Some(output::spinner("Thinking"));
-    let (mut events, mut is_mid_line) = (events_of(daemon.send(request).await?), false);
-    while let Some((_, event)) = events.next().await {
-        let event: RunEvent = serde_json::from_value(event)?;
+    let mut events = events_of(daemon.send(request).await?);
+    let mut is_mid_line = false;
+    while let Some(Event { data, .. }) = events.next().await {
+        let event: RunEvent = serde_json::from_value(data)?;
         drop(spinner.take());
-        if !matches!(event, RunEvent::Text { .. }) && std::mem::take(&mut is_mid_line) {
+        if is_mid_line && !matches!(event, RunEvent::Text { .. }) {
+            is_mid_line = false;
             output::line("")?;
         }
         match event {
             RunEvent::Text { .. } if is_quiet => {}
             RunEvent::Text { text } => {
-                std::io::stdout()
-                    .write_all(text::visible(&text).as_bytes())
-                    .and_then(|()| std::io::stdout().flush())?;
+                let mut stdout = std::io::stdout();
+                stdout.write_all(text::visible(&text).as_bytes())?;
+                stdout.flush()?;
                 is_mid_line = !text.ends_with('\n');
             }
             RunEvent::ToolCall { tool, .. } => spinner = Some(output::spinner(&tool)),
             RunEvent::ToolResult(call) => {
-                eprintln!(
-                    "{}",
-                    text::visible_line(&format!(
-                        "  {} {} -> {}",
-                        call.tool,
-                        text::shortened(&call.arguments.to_string(), 80),
-                        call.outcome
-                    ))
-                );
+                let arguments = call.arguments.to_string();
+                let arguments = text::shortened(&arguments, 80);
+                let line = format!("  {} {} -> {}", call.tool, arguments, call.outcome);
+                eprintln!("{}", text::visible_line(&line));
                 spinner = Some(output::spinner("Thinking"));
             }
             RunEvent::Done(outcome) => return Ok(outcome),
@@ -65,81 +63,116 @@ async fn follow(
     Err("the daemon stopped during the run".into())
 }
 
-/// Does nothing if that call no longer waits.
-async fn ask(decider: &Decider, operator: &DaemonClient, id: Option<&str>) -> Result {
-    match approvals::pending(operator)
-        .await?
-        .approvals
-        .iter()
-        .find(|approval| Some(approval.id.as_str()) == id)
-    {
-        Some(approval) if !output::without_spinners(decider.decide(operator, approval)).await? => {
-            Err(format!("{} was skipped, so the run was stopped", approval.id).into())
+/// The person at the terminal, with the operator's token to decide by.
+struct Approver {
+    prompt: Prompt,
+    operator: DaemonClient,
+}
+
+impl Approver {
+    /// `None` without a terminal, or without a token that may see approvals.
+    async fn if_present(remote: &Remote) -> Option<Self> {
+        let prompt = Prompt::if_on_terminal()?;
+        let operator = remote.operator().ok()?;
+        approvals::pending(&operator).await.ok()?;
+        Some(Self { prompt, operator })
+    }
+
+    /// Does nothing if that call no longer waits.
+    async fn ask(&self, id: Option<&str>) -> Result {
+        let waiting = approvals::pending(&self.operator).await?.approvals;
+        let Some(approval) = waiting.iter().find(|it| Some(it.id.as_str()) == id) else {
+            return Ok(());
+        };
+        let deciding = approvals::decide(&self.prompt, &self.operator, approval);
+        if output::without_spinners(deciding).await? == Answer::Skipped {
+            return Err(format!("{} was skipped, so the run was stopped", approval.id).into());
         }
-        _ => Ok(()),
+        Ok(())
+    }
+
+    /// Asks as soon as a call of the session waits, also where the daemon holds that call.
+    async fn ask_during(
+        &self,
+        session: &str,
+        run: impl Future<Output = Result<RunOutcome>>,
+    ) -> Result<RunOutcome> {
+        let mut events = self.operator.events().await?;
+        let mut run = std::pin::pin!(run);
+        loop {
+            let event = tokio::select! {
+                outcome = &mut run => return outcome,
+                Some(event) = events.next() => event,
+            };
+            if event.name == "approval_requested" && event.data["session"] == session {
+                self.ask(event.data["id"].as_str()).await?;
+            }
+        }
     }
 }
 
-pub(super) async fn run(
-    remote: &Remote,
-    RunArgs {
-        task,
-        max_iterations,
-        session,
-    }: RunArgs,
-) -> Result {
-    let (daemon, session) = (remote.agent()?, session.unwrap_or_else(|| random_id("run")));
-    let decider = match (Decider::if_on_terminal(), remote.operator()) {
-        (Some(decider), Ok(operator)) if approvals::pending(&operator).await.is_ok() => {
-            Some((decider, operator))
-        }
-        _ => None,
+pub(super) async fn run(remote: &Remote, args: RunArgs) -> Result {
+    let daemon = remote.agent()?;
+    let session = args.session.unwrap_or_else(|| random_id("run"));
+    let outcome = run_task(remote, &daemon, &session, args.task, args.max_iterations).await?;
+    if remote.json {
+        output::line(&serde_json::to_string(&outcome)?)?;
+    }
+    let failure = match outcome.termination {
+        Termination::Completed => return Ok(()),
+        Termination::NeedsApproval => format!(
+            "needs_approval ({}): run it on a terminal, keep the console open, or grant the tool",
+            outcome.approval_id.unwrap_or_default()
+        ),
+        other => format!(
+            "the run ended as {}. \
+             To take back its file changes: toolbooth undo --session {session}",
+            serde_json::json!(other)
+        ),
     };
+    Err(failure.into())
+}
+
+/// Starts the run again each time that it stops for an approval which the person then decides.
+async fn run_task(
+    remote: &Remote,
+    daemon: &DaemonClient,
+    session: &str,
+    task: String,
+    max_iterations: u32,
+) -> Result<RunOutcome> {
+    let approver = Approver::if_present(remote).await;
     let mut body = RunRequest {
         prompt: Some(task),
         max_iterations: Some(max_iterations),
         stream: true,
         ..RunRequest::default()
     };
-    let (mut calls, mut iterations) = (Vec::new(), 0);
-    let outcome = loop {
+    let mut calls = Vec::new();
+    let mut iterations = 0;
+    loop {
         let request = daemon
             .request(Method::POST, &["v1", "agent", "runs"])
-            .header("x-session-id", &session)
+            .header("x-session-id", session)
             .json(&body);
-        let mut outcome = match &decider {
-            // The question is asked as soon as the call waits, also where the daemon holds it.
-            Some((decider, operator)) => {
-                let (mut events, mut running) = (
-                    operator.events().await?,
-                    std::pin::pin!(follow(&daemon, request, remote.json)),
-                );
-                loop {
-                    let (name, event) = tokio::select! { outcome = &mut running => break outcome?, Some(event) = events.next() => event };
-                    if name == "approval_requested" && event["session"] == session {
-                        ask(decider, operator, event["id"].as_str()).await?;
-                    }
-                }
-            }
-            None => follow(&daemon, request, remote.json).await?,
+        let following = follow(daemon, request, remote.json);
+        let mut outcome = match &approver {
+            Some(approver) => approver.ask_during(session, following).await?,
+            None => following.await?,
         };
         calls.append(&mut outcome.tool_calls);
         iterations += outcome.iterations;
-        // The person took longer than the daemon holds a call, or the call was waiting already.
-        match decider
-            .as_ref()
-            .filter(|_| outcome.termination == Termination::NeedsApproval)
+        if let Some(approver) = &approver
+            && outcome.termination == Termination::NeedsApproval
         {
-            Some((decider, operator)) => {
-                ask(decider, operator, outcome.approval_id.as_deref()).await?
-            }
-            None => {
-                break RunOutcome {
-                    tool_calls: calls,
-                    iterations,
-                    ..outcome
-                };
-            }
+            // The person took longer than the daemon holds a call, or the call was waiting already.
+            approver.ask(outcome.approval_id.as_deref()).await?;
+        } else {
+            return Ok(RunOutcome {
+                tool_calls: calls,
+                iterations,
+                ..outcome
+            });
         }
         body = RunRequest {
             prompt: None,
@@ -147,21 +180,5 @@ pub(super) async fn run(
             max_iterations: Some(max_iterations.saturating_sub(iterations).max(1)),
             ..body
         };
-    };
-    if remote.json {
-        output::line(&serde_json::to_string(&outcome)?)?;
-    }
-    match outcome.termination {
-        Termination::Completed => Ok(()),
-        Termination::NeedsApproval => Err(format!(
-            "needs_approval ({}): run it on a terminal, keep the console open, or grant the tool",
-            outcome.approval_id.unwrap_or_default()
-        )
-        .into()),
-        other => Err(format!(
-            "the run ended as {}. To take back its file changes: toolbooth undo --session {session}",
-            serde_json::json!(other)
-        )
-        .into()),
     }
 }

@@ -1,6 +1,7 @@
 //! `toolbooth serve`
 
 use std::io::{IsTerminal, Write};
+use std::path::Path;
 
 use sd_notify::NotifyState;
 use tokio::signal::unix::{SignalKind, signal};
@@ -41,7 +42,7 @@ enum LogFormat {
     Json,
 }
 
-pub(super) async fn serve(settings: &SettingsArgs, args: ServeArgs) -> Result {
+fn start_logging(args: &ServeArgs) -> Result {
     let filter = EnvFilter::try_new(&args.log).map_err(|error| format!("--log: {error}"))?;
     let logs = tracing_subscriber::fmt()
         .with_env_filter(filter)
@@ -54,12 +55,19 @@ pub(super) async fn serve(settings: &SettingsArgs, args: ServeArgs) -> Result {
             .init(),
         LogFormat::Json => logs.json().flatten_event(true).init(),
     }
-    let (mut interrupt, mut terminate) = (
-        signal(SignalKind::interrupt())?,
-        signal(SignalKind::terminate())?,
-    );
-    let mut signalled =
-        async || tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} };
+    Ok(())
+}
+
+pub(super) async fn serve(settings: &SettingsArgs, args: ServeArgs) -> Result {
+    start_logging(&args)?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut signalled = async || {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    };
 
     crate::sandbox::system::allow_many_open_files();
     let daemon = Daemon::builder(settings.load(&args.daemon)?)
@@ -77,9 +85,9 @@ pub(super) async fn serve(settings: &SettingsArgs, args: ServeArgs) -> Result {
     }
 }
 
-/// Tokens are shown only on a terminal, so that they end up in no service's log.
 fn welcome(daemon: &Daemon, settings: &SettingsArgs) -> Result<String> {
-    let (url, folder) = (daemon.url(), daemon.data_dir());
+    let url = daemon.url();
+    let folder = daemon.data_dir();
     let mut text = format!(
         "toolbooth {} is listening on {url}\n\n",
         env!("CARGO_PKG_VERSION")
@@ -110,20 +118,27 @@ fn welcome(daemon: &Daemon, settings: &SettingsArgs) -> Result<String> {
         (BuiltIn::Agent, "Agent token   "),
         (BuiltIn::Operator, "Operator token"),
     ] {
-        let shown = match (
-            built_in.in_environment(),
-            DataDir::read_line(folder, &built_in.file())?,
-        ) {
-            (None, Some(secret)) if std::io::stdout().is_terminal() => secret,
-            (None, _) => format!("in {}", folder.join(built_in.file()).display()),
-            (Some(_), _) => format!("from {}", built_in.variable()),
-        };
+        let shown = token_or_its_place(built_in, folder)?;
         text += &format!("  {label}  {shown}\n");
     }
     let program = settings.own_command()?;
-    Ok(text
-        + &format!(
-            "\nGive the agent token to your frontend, and keep the operator token for approving. Next:\n\n  \
-         {program} console\n  {program} connect open-webui     (or claude-desktop, cursor, curl, ...)\n\n"
-        ))
+    text += &format!(
+        "\nGive the agent token to your frontend, and keep the operator token for approving. \
+         Next:\n\n  \
+         {program} console\n  \
+         {program} connect open-webui     (or claude-desktop, cursor, curl, ...)\n\n"
+    );
+    Ok(text)
+}
+
+/// Tokens are shown only on a terminal, so that they end up in no service's log.
+fn token_or_its_place(built_in: BuiltIn, folder: &Path) -> Result<String> {
+    let stored = DataDir::read_line(folder, &built_in.file())?;
+    if built_in.in_environment().is_some() {
+        return Ok(format!("from {}", built_in.variable()));
+    }
+    Ok(match stored {
+        Some(secret) if std::io::stdout().is_terminal() => secret,
+        _ => format!("in {}", folder.join(built_in.file()).display()),
+    })
 }

@@ -1,5 +1,7 @@
 //! `toolbooth service`
 
+use std::path::Path;
+
 use super::settings::{DaemonArgs, SettingsArgs};
 use super::{Result, output};
 use crate::config::Settings;
@@ -38,26 +40,34 @@ pub(super) fn run(
     let root = root
         .canonicalize()
         .map_err(|error| format!("the workspace {}: {error}", root.display()))?;
-    let flags = [
-        (
-            "--workspace",
-            daemon.workspace.map(|_| root.display().to_string()),
-        ),
-        ("--listen", daemon.listen.map(|address| address.to_string())),
-        ("--mode", daemon.mode.map(|mode| mode.to_string())),
-        (
-            "--comfyui-url",
-            daemon.comfyui_url.map(|url| url.0.to_string()),
-        ),
-    ];
+    let unit = user_unit(&serve_argv(settings, &daemon, &root)?);
+    if print {
+        return output::line(&unit);
+    }
+    install(&unit)
+}
+
+/// The command that serves with the flags that were given.
+fn serve_argv(settings: &SettingsArgs, daemon: &DaemonArgs, root: &Path) -> Result<Vec<String>> {
     let mut argv = settings.own_argv()?;
     argv.push("serve".to_owned());
-    argv.extend(
-        flags
-            .into_iter()
-            .filter_map(|(flag, value)| Some([flag.to_owned(), value?]))
-            .flatten(),
-    );
+    let mut add_flag = |flag: &str, value: String| argv.extend([flag.to_owned(), value]);
+    if daemon.workspace.is_some() {
+        add_flag("--workspace", root.display().to_string());
+    }
+    if let Some(address) = daemon.listen {
+        add_flag("--listen", address.to_string());
+    }
+    if let Some(mode) = daemon.mode {
+        add_flag("--mode", mode.to_string());
+    }
+    if let Some(url) = &daemon.comfyui_url {
+        add_flag("--comfyui-url", url.0.to_string());
+    }
+    Ok(argv)
+}
+
+fn user_unit(argv: &[String]) -> String {
     let words: Vec<_> = argv
         .iter()
         .map(|word| quoted(word).replace('$', "$$"))
@@ -73,15 +83,15 @@ pub(super) fn run(
         words.join(" ")
     );
     for name in ["PATH", "XDG_CONFIG_HOME", "XDG_DATA_HOME"] {
-        unit.extend(
-            std::env::var(name)
-                .map(|value| format!("Environment={}\n", quoted(&format!("{name}={value}")))),
-        );
+        if let Ok(value) = std::env::var(name) {
+            unit += &format!("Environment={}\n", quoted(&format!("{name}={value}")));
+        }
     }
     unit += "\n[Install]\nWantedBy=default.target\n";
-    if print {
-        return output::line(&unit);
-    }
+    unit
+}
+
+fn install(unit: &str) -> Result {
     let folder = Settings::config_home()
         .ok_or("there is no home folder to put the unit in")?
         .join("systemd/user");
@@ -90,7 +100,10 @@ pub(super) fn run(
         .and_then(|()| std::fs::write(&file, unit))
         .map_err(|error| format!("{}: {error}", file.display()))?;
     output::line(&format!(
-        "Wrote {}. Next:\n\n  systemctl --user daemon-reload\n  systemctl --user enable --now toolbooth\n  loginctl enable-linger     (to keep it running while you are logged out)",
+        "Wrote {}. Next:\n\n  \
+         systemctl --user daemon-reload\n  \
+         systemctl --user enable --now toolbooth\n  \
+         loginctl enable-linger     (to keep it running while you are logged out)",
         file.display()
     ))
 }

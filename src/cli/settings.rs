@@ -1,10 +1,12 @@
-//! From flags, the environment and the file to settings. A flag beats the environment, which beats the file.
+//! From flags, the environment and the file to settings. A flag beats the environment, which beats
+//! the file.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use crate::config::{HttpUrl, Settings, SettingsError};
 use crate::contract::Mode;
+use crate::sandbox::host;
 
 #[derive(clap::Args)]
 pub(super) struct SettingsArgs {
@@ -48,16 +50,13 @@ impl SettingsArgs {
         Ok(argv)
     }
 
-    /// The same, as a person would type it.
+    /// [`Self::own_argv`], as a person would type it.
     pub(super) fn own_command(&self) -> super::Result<String> {
         let mut argv = self.own_argv()?;
-        let on_path = crate::sandbox::host::find_in(
-            std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()),
-            "toolbooth",
-        );
-        if on_path
-            .and_then(|path| path.canonicalize().ok())
-            .is_some_and(|path| *path == *argv[0])
+        let search_path = std::env::var_os("PATH").unwrap_or_default();
+        if let Some(found) = host::find_in(std::env::split_paths(&search_path), "toolbooth")
+            && let Ok(found) = found.canonicalize()
+            && *found == *argv[0]
         {
             "toolbooth".clone_into(&mut argv[0]);
         }

@@ -3,13 +3,15 @@
 use std::io::{IsTerminal, Read};
 
 use futures_util::StreamExt;
+use indicatif::ProgressBar;
 use reqwest::Method;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Remote, Result, output};
-use crate::contract::{ErrorCode, text};
+use crate::contract::{ErrorCode, ToolError, text};
 use crate::server::routes::tools::{CallReply, ToolSummary};
+use crate::upstream::daemon::{DaemonClient, Event};
 
 pub(super) async fn list(remote: &Remote) -> Result {
     #[derive(Serialize, Deserialize)]
@@ -52,77 +54,77 @@ pub(super) struct CallArgs {
     wait: Option<u32>,
 }
 
-pub(super) async fn call(
-    remote: &Remote,
-    CallArgs {
-        name,
-        arguments,
-        session,
-        wait,
-    }: CallArgs,
-) -> Result {
-    let (daemon, mut body) = (remote.agent()?, arguments.into_bytes());
+pub(super) async fn call(remote: &Remote, args: CallArgs) -> Result {
+    let daemon = remote.agent()?;
+    let mut body = args.arguments.into_bytes();
     if body == b"-" {
         body.clear();
         std::io::stdin().read_to_end(&mut body)?;
     }
-    let headers = [
-        ("x-session-id", session),
-        ("prefer", wait.map(|secs| format!("wait={secs}"))),
-    ];
-    let request = daemon
-        .request(Method::POST, &["v1", "tools", &name, "call"])
+    let mut request = daemon
+        .request(Method::POST, &["v1", "tools", &args.name, "call"])
         .body(body);
-    let request = headers
-        .into_iter()
-        .filter_map(|(name, value)| Some((name, value?)))
-        .fold(request, |request, (name, value)| {
-            request.header(name, value)
-        });
+    if let Some(session) = args.session {
+        request = request.header("x-session-id", session);
+    }
+    if let Some(secs) = args.wait {
+        request = request.header("prefer", format!("wait={secs}"));
+    }
 
-    let spinner = output::spinner(&name);
-    let follow = async {
-        if let Some(Ok(mut events)) = futures_util::future::OptionFuture::from(
-            std::io::stderr().is_terminal().then(|| daemon.events()),
-        )
-        .await
-        {
-            while let Some((_, event)) = events.next().await {
-                let waiting = event["approval_id"]
-                    .as_str()
-                    .map(|id| format!("Waiting for: toolbooth approve {id}"));
-                let progress = event["message"]
-                    .as_str()
-                    .and_then(|message| message.lines().last())
-                    .map(str::to_owned);
-                waiting
-                    .or(progress)
-                    .filter(|_| event["tool"] == name)
-                    .inspect(|message| spinner.set_message(text::visible_line(message)));
-            }
-        }
+    let spinner = output::spinner(&args.name);
+    let showing_progress = async {
+        show_progress(&daemon, &args.name, &spinner).await;
         std::future::pending().await
     };
-    let reply = tokio::select! { reply = daemon.json::<CallReply>(request) => reply, never = follow => never };
-    drop(spinner);
-    let error = match reply {
-        Ok(reply) => {
-            return remote.show(&reply, |reply| {
-                reply
-                    .output
-                    .as_str()
-                    .map_or_else(|| format!("{:#}", reply.output), str::to_owned)
-            });
-        }
-        Err(error) => error,
+    let reply = tokio::select! {
+        reply = daemon.json::<CallReply>(request) => reply,
+        never = showing_progress => never,
     };
+    drop(spinner);
+    match reply {
+        Ok(reply) => remote.show(&reply, |reply| match reply.output.as_str() {
+            Some(text) => text.to_owned(),
+            None => format!("{:#}", reply.output),
+        }),
+        Err(error) => fail_with(remote, error),
+    }
+}
+
+/// Keeps the spinner's message current with the tool's events, for as long as they come.
+async fn show_progress(daemon: &DaemonClient, tool: &str, spinner: &ProgressBar) {
+    if !std::io::stderr().is_terminal() {
+        return;
+    }
+    let Ok(mut events) = daemon.events().await else {
+        return;
+    };
+    while let Some(Event { data, .. }) = events.next().await {
+        if data["tool"] != tool {
+            continue;
+        }
+        if let Some(id) = data["approval_id"].as_str() {
+            let waiting = format!("Waiting for: toolbooth approve {id}");
+            spinner.set_message(text::visible_line(&waiting));
+        } else if let Some(message) = data["message"].as_str()
+            && let Some(last_line) = message.lines().last()
+        {
+            spinner.set_message(text::visible_line(last_line));
+        }
+    }
+}
+
+fn fail_with(remote: &Remote, error: ToolError) -> Result {
     if remote.json {
         output::line(&json!(error).to_string())?;
     }
-    Err(match error.approval_id.as_ref().filter(|_| error.code == ErrorCode::ApprovalRequired) {
-        Some(id) => {
-            format!("approval_required: nothing was done. Run \"toolbooth approve {id}\", then this call again").into()
-        }
-        None => error.into(),
-    })
+    if error.code == ErrorCode::ApprovalRequired
+        && let Some(id) = &error.approval_id
+    {
+        let advice = format!(
+            "approval_required: nothing was done. \
+             Run \"toolbooth approve {id}\", then this call again"
+        );
+        return Err(advice.into());
+    }
+    Err(error.into())
 }

@@ -63,7 +63,7 @@ pub(super) async fn undo(remote: &Remote, args: UndoArgs) -> Result {
 }
 
 fn describe(report: &UndoReport) -> String {
-    let left = |paths: &[String]| {
+    let not_restored = |paths: &[String]| {
         paths
             .iter()
             .map(|path| format!("  not restored: {path}"))
@@ -79,7 +79,7 @@ fn describe(report: &UndoReport) -> String {
             "Conflict in {}: {}",
             conflict.call_id, conflict.reason
         ));
-        lines.extend(left(&conflict.paths));
+        lines.extend(not_restored(&conflict.paths));
     }
     if !report.tied_paths.is_empty() {
         let words = report.tied_paths.iter().flat_map(|path| ["--path", path]);
@@ -95,7 +95,7 @@ fn describe(report: &UndoReport) -> String {
             "Not undone: {} {arguments}. {}",
             call.tool, call.reason
         ));
-        lines.extend(left(&call.paths));
+        lines.extend(not_restored(&call.paths));
     }
     lines.extend(report.notes.iter().cloned());
     lines.push(closing(report));

@@ -18,9 +18,16 @@ pub(crate) struct DaemonClient {
     pub secret: String,
 }
 
-/// Each event's name and data. It ends when the connection does.
-pub(crate) type Events = BoxStream<'static, (String, Value)>;
+/// A server-sent event.
+pub(crate) struct Event {
+    pub name: String,
+    pub data: Value,
+}
 
+/// The stream ends when the connection does.
+pub(crate) type Events = BoxStream<'static, Event>;
+
+/// An event whose data is not JSON is left out.
 pub(crate) fn events_of(response: Response) -> Events {
     let events = response
         .bytes_stream()
@@ -28,9 +35,11 @@ pub(crate) fn events_of(response: Response) -> Events {
         .take_while(|event| std::future::ready(event.is_ok()));
     events
         .filter_map(async |event| {
-            event
-                .ok()
-                .and_then(|event| Some((event.event, serde_json::from_str(&event.data).ok()?)))
+            let event = event.ok()?;
+            Some(Event {
+                name: event.event,
+                data: serde_json::from_str(&event.data).ok()?,
+            })
         })
         .boxed()
 }
@@ -38,10 +47,10 @@ pub(crate) fn events_of(response: Response) -> Events {
 impl DaemonClient {
     /// With `certificate`, the daemon must have the one with that fingerprint.
     pub(crate) fn new(url: Url, secret: String, certificate: Option<String>) -> Result<Self> {
-        let builder = client_for(&url);
-        let builder = certificate.into_iter().fold(builder, |builder, pin| {
-            builder.tls_backend_preconfigured(pinned::trusting_only(pin))
-        });
+        let mut builder = client_for(&url);
+        if let Some(fingerprint) = certificate {
+            builder = builder.tls_backend_preconfigured(pinned::trusting_only(fingerprint));
+        }
         let http = builder
             .build()
             .map_err(|error| ErrorCode::Unavailable.with(root_cause(&error)))?;
@@ -79,18 +88,18 @@ impl DaemonClient {
         if status.is_success() {
             return Ok(response);
         }
-        let foreign = |_| {
+        let not_toolbooth = |_| {
             ErrorCode::UpstreamError.with(format!(
                 "{} answered {status}. Is that toolbooth's address?",
                 self.url()
             ))
         };
-        Err(response.json().await.unwrap_or_else(foreign))
+        Err(response.json().await.unwrap_or_else(not_toolbooth))
     }
 
     pub(crate) async fn json<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
-        self.send(request)
-            .await?
+        let response = self.send(request).await?;
+        response
             .json()
             .await
             .map_err(|error| self.unreachable(&error))

@@ -1,8 +1,9 @@
 //! The settings of the coding clients, as a shell script that writes them and a launcher.
 //!
-//! These clients have a shell and an editor of their own, which nothing would confine. The launcher starts
-//! one with those off and with no prompts of its own, and leaves its ordinary use as it is. It starts it in a
-//! folder that agents cannot write, since each client runs hooks or plugins that it finds in its folder.
+//! These clients have a shell and an editor of their own, which nothing would confine. The launcher
+//! starts a client with those off and with no prompts of its own, and leaves its ordinary use as it
+//! is. The client starts in a folder that agents cannot write, since each client runs hooks or
+//! plugins that it finds in its folder.
 
 use std::path::Path;
 
@@ -11,7 +12,8 @@ use serde_json::json;
 use super::{Facts, token_variables};
 use crate::cli::Result;
 
-/// Gemini CLI cuts a reply at 64 KiB, whatever its settings say. The others' limits are raised above this.
+/// Gemini CLI cuts a reply at 64 KiB, whatever its settings say. The other clients' limits are
+/// raised above this size.
 pub(super) const PAGE_KB: usize = 60;
 const CLIENT_LIMIT_BYTES: usize = 2 * 1024 * PAGE_KB;
 /// Above any usual `server.hold_secs`.
@@ -42,8 +44,8 @@ fn claude_code(bridge: &[String]) -> Recipe {
         settings: format!("{:#}", json!({"mcpServers": {"toolbooth": server}})),
         start: "# A session that is started from the agent view would get all of its tools back.\n\
                 export CLAUDE_CODE_DISABLE_AGENT_VIEW=1\n\
-                exec claude --tools= --setting-sources=user --strict-mcp-config --mcp-config=mcp.json \
-                --allowedTools=mcp__toolbooth",
+                exec claude --tools= --setting-sources=user --strict-mcp-config \
+                --mcp-config=mcp.json --allowedTools=mcp__toolbooth",
     }
 }
 

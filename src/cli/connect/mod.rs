@@ -15,6 +15,7 @@ use super::settings::DaemonArgs;
 use super::{Remote, Result};
 use crate::config::Settings;
 use crate::store::BuiltIn;
+use crate::upstream::daemon::DaemonClient;
 
 #[derive(clap::Args)]
 pub(super) struct ConnectArgs {
@@ -59,7 +60,8 @@ impl Frontend {
     }
 }
 
-/// Those that name the agent's token. Some clients pass on no such variable unless they are told to.
+/// The variables that can hold the agent's token. Some clients pass on no such variable unless they
+/// are told to.
 fn token_variables() -> [String; 2] {
     ["TOOLBOOTH_TOKEN".to_owned(), BuiltIn::Agent.variable()]
 }
@@ -67,8 +69,9 @@ fn token_variables() -> [String; 2] {
 struct Facts {
     url: String,
     data_dir: PathBuf,
-    /// The agent token as a person finds it, and as a shell does.
+    /// The agent token itself on a terminal, and elsewhere the place where a person finds it.
     token: String,
+    /// A shell expression that gives the agent token.
     token_in_shell: String,
     /// This program, with the flags that lead it to the same daemon.
     program: Vec<String>,
@@ -76,24 +79,29 @@ struct Facts {
     bridge: Vec<String>,
 }
 
+/// The address that was named, or else the running daemon's, or else the one that it would take.
+fn daemon_url(remote: &Remote, settings: &Settings, running: Option<&DaemonClient>) -> String {
+    let server = &settings.server;
+    if let Some(named) = remote.url.as_ref().or(server.public_url.as_ref()) {
+        return named.0.as_str().trim_end_matches('/').to_owned();
+    }
+    if let Some(daemon) = running {
+        return daemon.url().to_owned();
+    }
+    let scheme = if server.tls_cert.is_some() {
+        "https"
+    } else {
+        "http"
+    };
+    format!("{scheme}://{}", server.listen)
+}
+
 impl Facts {
     fn gather(remote: &Remote, settings: &Settings, frontend: Frontend) -> Result<Self> {
-        let daemon = remote.agent();
+        let daemon = remote.agent().ok();
         let data_dir = std::path::absolute(settings.data_dir()?)?;
         let file = data_dir.join(BuiltIn::Agent.file()).display().to_string();
-        let named = remote
-            .url
-            .as_ref()
-            .or(settings.server.public_url.as_ref())
-            .map(|url| url.0.as_str().trim_end_matches('/').to_owned());
-        let scheme = if settings.server.tls_cert.is_some() {
-            "https"
-        } else {
-            "http"
-        };
-        let url = named
-            .or(daemon.as_ref().ok().map(|daemon| daemon.url().to_owned()))
-            .unwrap_or(format!("{scheme}://{}", settings.server.listen));
+        let url = daemon_url(remote, settings, daemon.as_ref());
         let variable = token_variables()
             .into_iter()
             .find(|name| std::env::var_os(name).is_some());
@@ -104,17 +112,14 @@ impl Facts {
                 format!("$(cat {})", shlex::try_quote(&file)?),
             ),
         };
-        let token = daemon
-            .ok()
-            .filter(|_| std::io::stdout().is_terminal())
-            .map_or(place, |daemon| daemon.secret);
+        let token = match daemon {
+            Some(daemon) if std::io::stdout().is_terminal() => daemon.secret,
+            _ => place,
+        };
         let mut program = remote.settings.own_argv()?;
-        program.extend(
-            remote
-                .url
-                .iter()
-                .flat_map(|url| ["--url".to_owned(), url.0.to_string()]),
-        );
+        if let Some(url) = &remote.url {
+            program.extend(["--url".to_owned(), url.0.to_string()]);
+        }
         let mut bridge = program.clone();
         bridge.push("mcp".to_owned());
         bridge.extend(frontend.bridge_options());

@@ -6,7 +6,8 @@ use regex::{Captures, Regex};
 use serde_json::{Map, Value, json};
 
 use super::Runner;
-use super::planning::{Invocation, Request};
+use super::invocation::Invocation;
+use super::planning::Request;
 use super::reply::CommandOutput;
 use super::shell::CommandLine;
 use crate::config::{CustomToolSettings, ParameterKind, SettingsError};

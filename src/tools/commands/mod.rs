@@ -1,4 +1,19 @@
 //! Commands, the jobs that they become, and tools that the operator declares as commands.
+//!
+//! Each layer imports only from itself and from those below it.
+//!
+//! | Layer | Modules |
+//! |---|---|
+//! | The tools | `run_shell_command`, `custom`, `job_tools`, `user_shell`, `preview` |
+//! | The operator's view of jobs | `overview` |
+//! | From a tool's request to a plan | `planning` |
+//! | Admitting commands, and answering their calls | `runner` |
+//! | What is shown of a job, and typed into it | `reply`, `plain`, `dock`, `keys` |
+//! | A command from its start to its end | `job` |
+//! | Starting its process, and explaining its failure | `running`, `hints` |
+//! | What surrounds the process | `watch`, `git_guard`, `network`, `output`, `changes` |
+//! | What is to be run | `invocation`, `shell`, `reveal` |
+//! | Bounding lists | `eviction` |
 
 mod changes;
 mod custom;
@@ -6,8 +21,10 @@ mod dock;
 mod eviction;
 mod git_guard;
 mod hints;
+mod invocation;
 mod job;
 mod job_tools;
+mod keys;
 mod network;
 mod output;
 mod overview;
@@ -26,9 +43,10 @@ mod watch;
 use std::sync::Arc;
 
 pub(crate) use dock::DockCommand;
+pub(crate) use job::ShellMessage;
 pub(crate) use overview::{JobDetail, JobInfo};
 pub(crate) use runner::Runner;
-pub(crate) use user_shell::{Attachment, ShellMessage, UserShell};
+pub(crate) use user_shell::{Attachment, UserShell};
 
 use crate::config::{CustomToolSettings, SettingsError};
 use crate::contract::{AnyTool, GrantLimit, Permission, ToolForm, ToolSpec};
@@ -60,7 +78,7 @@ pub(crate) fn custom_tools(
         .collect()
 }
 
-/// These tools answer by the call's deadline, so their own time-out is only beyond the longest wait.
+/// Command tools answer by the call's deadline, so their time-out only has to outlast any wait.
 fn command_tool(name: &str, description: &str) -> ToolSpec {
     ToolSpec::new(name, description)
         .category("commands")

@@ -62,14 +62,14 @@ impl Runner {
     /// Oldest first.
     pub(crate) async fn overview(&self) -> Vec<JobInfo> {
         let mut infos = Vec::new();
-        for job in self.all_jobs() {
+        for job in self.jobs.all() {
             infos.push(AnyJob(job).info().await);
         }
         infos
     }
 
     pub(crate) fn any_job(&self, id: &str) -> Result<AnyJob> {
-        let found = self.all_jobs().into_iter().find(|job| job.id == id);
+        let found = self.jobs.all().into_iter().find(|job| job.id == id);
         found.map(AnyJob).ok_or_else(|| {
             ErrorCode::NotFound.with(format!(
                 "There is no job {}. GET /v1/jobs lists them.",

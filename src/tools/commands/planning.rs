@@ -1,16 +1,17 @@
 //! Turning what a tool wants run into a plan that the registry can judge.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::invocation::Invocation;
 use super::reveal;
 use super::runner::Runner;
 use super::shell::CommandLine;
 use crate::contract::{
-    Call, CommandEffect, Effect, ErrorCode, NetChange, NetworkAccess, Permission, Plan, Result,
-    blocking, text,
+    Call, CommandEffect, Effect, ErrorCode, NetworkAccess, Permission, Plan, Result, blocking, text,
 };
-use crate::sandbox::commands::{Access, CommandSandbox, CommandSpec, Conversation, Tier};
+use crate::sandbox::commands::{Access, CommandSpec, Conversation, Tier};
 use crate::sandbox::files::{LastLink, View};
 
 const LISTED_TIME_LIMIT: Duration = Duration::from_secs(10);
@@ -27,80 +28,10 @@ pub(super) struct Request<'a> {
     pub terminal: bool,
     pub network: NetworkAccess,
     pub may_write: bool,
+    /// It is in `commands.allow`, so it runs unasked and read-only.
     pub is_listed: bool,
     pub undo: bool,
     pub reveal: Vec<String>,
-}
-
-/// A command that is ready to start.
-pub(super) struct Invocation {
-    pub view: View,
-    pub spec: CommandSpec,
-    pub effect: CommandEffect,
-    pub line: CommandLine,
-    pub time_limit: Duration,
-    pub is_listed: bool,
-    pub stdin: Option<String>,
-    pub background: bool,
-    pub warnings: Vec<String>,
-    /// Why what it changes cannot be undone.
-    pub not_undoable: Option<String>,
-}
-
-impl Invocation {
-    /// What is known of its change where no gate watches it.
-    pub(super) fn unwatched_change(&self) -> NetChange {
-        let unknown = |why| format!("{why} The changes are not listed.");
-        NetChange {
-            not_undoable: self.not_undoable.as_ref().map(unknown),
-            is_complete: self.not_undoable.is_none(),
-            ..NetChange::default()
-        }
-    }
-
-    fn summary(&self) -> String {
-        let place = match self.effect.cwd.as_str() {
-            "." => "the workspace",
-            folder => folder,
-        };
-        let secs = self.time_limit.as_secs();
-        let mut summary = format!("Run {} in {place} for up to {secs} s", self.line.text);
-        if self.spec.terminal {
-            summary += ", on a terminal";
-        }
-        if let Some(input) = &self.stdin {
-            summary += &format!(
-                ", with {} bytes of input: {}",
-                input.len(),
-                text::quoted(input)
-            );
-        }
-        summary
-    }
-
-    fn find_warnings(&self, sandbox: &CommandSandbox, tier: &Tier) -> Vec<String> {
-        let mut warnings = Vec::new();
-        match self.spec.network {
-            NetworkAccess::None => {}
-            NetworkAccess::Hosts => {
-                warnings.push("It can send all that it reads to the hosts that you allow.");
-                warnings.extend(sandbox.proxy_gap());
-            }
-            NetworkAccess::Full => warnings.push(
-                "It has the network, local services included, and can send out all that it reads.",
-            ),
-        }
-        let is_weak = match tier {
-            Tier::Bubblewrap(_) => false,
-            Tier::Landlock(_) => self.spec.access == Access::ReadWrite,
-            Tier::None => true,
-        };
-        if is_weak {
-            warnings.extend(tier.gaps().first());
-        }
-        warnings.extend(self.not_undoable.as_deref());
-        warnings.into_iter().map(str::to_owned).collect()
-    }
 }
 
 /// Adds what the registry weighs of a command, and so also of input to it.
@@ -125,7 +56,8 @@ fn asking_if_revealing<P>(plan: Plan<P>, effect: &CommandEffect) -> Plan<P> {
         .map(|path| text::quoted(path))
         .collect();
     plan.always_asking(format!(
-        "It can read the secrets in {}. They are masked in its output, but it can copy or encode them.",
+        "It can read the secrets in {}. They are masked in its output, but it can copy or encode \
+         them.",
         files.join(", ")
     ))
 }
@@ -141,6 +73,34 @@ fn access_of(call: &Call, request: &Request<'_>) -> Access {
     }
 }
 
+/// The denied files that the command is to be shown.
+async fn locate_revealed(view: &View, asked: Vec<String>, access: Access) -> Result<Vec<PathBuf>> {
+    if asked.is_empty() {
+        return Ok(Vec::new());
+    }
+    if access == Access::Hidden {
+        return Err(ErrorCode::AccessDenied
+            .with("reveal needs the read permission, which this token lacks."));
+    }
+    let view = view.clone();
+    blocking(move || reveal::locate(&view, &asked)).await
+}
+
+/// The conversation whose temporary folder the command gets.
+///
+/// A listed command could only read that folder. Unless its line names the folder, it gets an
+/// empty one to write in.
+fn conversation_of(call: &Call, line: &CommandLine, is_listed: bool) -> Option<Conversation> {
+    let is_in_line = |name: &&str| line.text.contains(name);
+    if is_listed && !["TMPDIR", "/tmp"].iter().any(is_in_line) {
+        return None;
+    }
+    Some(Conversation {
+        token: call.context.token.identity(),
+        session: call.context.session.clone(),
+    })
+}
+
 impl Runner {
     pub(super) async fn plan(&self, call: &Call, request: Request<'_>) -> Result<Plan<Invocation>> {
         let tier = self.sandbox.usable_tier()?;
@@ -148,9 +108,31 @@ impl Runner {
             && let Some(why) = tier.why_no_proxy()
         {
             return Err(ErrorCode::Unavailable.with(format!(
-                "network \"hosts\" does not work here, because {why}. Call again with network \"full\"."
+                "network \"hosts\" does not work here, because {why}. Call again with network \
+                 \"full\"."
             )));
         }
+        let mut invocation = self.invocation_for(call, request, tier).await?;
+
+        let summary = invocation.summary();
+        let warnings = invocation.find_warnings(&self.sandbox, tier);
+        invocation.warnings.clone_from(&warnings);
+        let effect = invocation.effect.clone();
+        let is_listed = invocation.is_listed;
+        let mut plan = with_risks(Plan::new(invocation), effect, &warnings);
+        if is_listed {
+            plan = plan.exempt("commands.allow");
+        }
+        Ok(plan.summary(summary))
+    }
+
+    /// Checks the request, and decides what the command may do. The warnings are left empty.
+    async fn invocation_for(
+        &self,
+        call: &Call,
+        request: Request<'_>,
+        tier: &Tier,
+    ) -> Result<Invocation> {
         let time_limit = self.time_limit(&request)?;
         let cwd = request.cwd.unwrap_or(".").to_owned();
         let (view, folder) = self
@@ -162,20 +144,16 @@ impl Runner {
             .await?;
         let folder = folder.folder()?;
         let access = access_of(call, &request);
-        let revealed = if request.reveal.is_empty() {
-            Vec::new()
-        } else if access == Access::Hidden {
-            return Err(ErrorCode::AccessDenied
-                .with("reveal needs the read permission, which this token lacks."));
-        } else {
-            let view = view.clone();
-            blocking(move || reveal::locate(&view, &request.reveal)).await?
-        };
+        let revealed = locate_revealed(&view, request.reveal, access).await?;
 
         let is_online = request.network != NetworkAccess::None;
         let is_confined = !matches!(tier, Tier::None);
         let can_write = access == Access::ReadWrite || (!is_confined && !request.is_listed);
-        let not_undoable = self.why_not_undoable(request.undo).filter(|_| can_write);
+        let not_undoable = if can_write {
+            self.why_not_undoable(request.undo)
+        } else {
+            None
+        };
         let read_only = access != Access::ReadWrite && !is_online && is_confined;
         let line = request.line;
         let effect = CommandEffect {
@@ -192,17 +170,8 @@ impl Runner {
                 .map(|path| path.to_string_lossy().into_owned())
                 .collect(),
         };
-        // A listed command could only read that folder, so it gets an empty one to write in unless it looks there.
-        let needs_folder = !request.is_listed
-            || ["TMPDIR", "/tmp"]
-                .iter()
-                .any(|name| line.text.contains(name));
-        let conversation = needs_folder.then(|| Conversation {
-            token: call.context.token.identity(),
-            session: call.context.session.clone(),
-        });
         let spec = CommandSpec {
-            conversation,
+            conversation: conversation_of(call, &line, request.is_listed),
             argv: line.argv.clone(),
             as_line: line.for_shell(),
             cwd: folder.real().to_owned(),
@@ -217,10 +186,10 @@ impl Runner {
             own_repositories: Arc::default(),
             revealed,
         };
-        let mut invocation = Invocation {
+        Ok(Invocation {
             view,
             spec,
-            effect: effect.clone(),
+            effect,
             line,
             time_limit,
             is_listed: request.is_listed,
@@ -228,16 +197,7 @@ impl Runner {
             background: request.background,
             warnings: Vec::new(),
             not_undoable,
-        };
-
-        let summary = invocation.summary();
-        let warnings = invocation.find_warnings(&self.sandbox, tier);
-        invocation.warnings.clone_from(&warnings);
-        let mut plan = with_risks(Plan::new(invocation), effect, &warnings);
-        if request.is_listed {
-            plan = plan.exempt("commands.allow");
-        }
-        Ok(plan.summary(summary))
+        })
     }
 
     fn time_limit(&self, request: &Request<'_>) -> Result<Duration> {

@@ -61,7 +61,7 @@ impl Runner {
     /// Each port of the token's jobs and shells, with the command that has it.
     pub(crate) async fn listening(&self, token: &Arc<Token>) -> Vec<(u16, String)> {
         let mut ports = Vec::new();
-        for job in self.jobs_and_shells_of(token) {
+        for job in self.jobs.jobs_and_shells_of(token) {
             ports.extend(
                 job.ports()
                     .await
@@ -84,7 +84,7 @@ impl Runner {
         let failed = |cause: &dyn std::fmt::Display| {
             ErrorCode::UpstreamError.with(format!("Port {port} gave no HTTP reply: {cause}."))
         };
-        let jobs = self.jobs_and_shells_of(token);
+        let jobs = self.jobs.jobs_and_shells_of(token);
         let sockets = jobs
             .iter()
             .find(|job| job.id == job_id)
@@ -100,7 +100,7 @@ impl Runner {
     }
 
     async fn job_on_port(&self, token: &Arc<Token>, port: u16) -> Result<Arc<Job>> {
-        for job in self.jobs_and_shells_of(token) {
+        for job in self.jobs.jobs_and_shells_of(token) {
             if job.ports().await.contains(&port) {
                 return Ok(job);
             }

@@ -7,7 +7,8 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::Runner;
-use super::planning::{Invocation, Request};
+use super::invocation::Invocation;
+use super::planning::Request;
 use super::reply::CommandOutput;
 use super::shell::CommandLine;
 use crate::config::Unlisted;

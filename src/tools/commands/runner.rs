@@ -3,25 +3,19 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use tokio::io::AsyncWriteExt;
 use tokio_util::task::TaskTracker;
 
 use super::dock::Dock;
-use super::eviction::keep_latest;
-use super::git_guard::OwnRepositories;
-use super::job::{End, Job};
-use super::job_tools::typed;
-use super::network::{Loopbacks, MAX_CONNECTIONS};
+use super::invocation::Invocation;
+use super::job::{End, Job, JobList};
+use super::keys::typed;
 use super::output::{Limits, Output};
-use super::planning::Invocation;
 use super::reply::CommandOutput;
 use super::reveal::RevealedFiles;
-use super::running::Running;
-use super::user_shell::MAX_SHELLS;
+use super::running::Launcher;
 use crate::contract::{
-    Call, CommandEnd, ErrorCode, JobEnd, Origin, PerTokenLimit, Permit, Result, Token, blocking,
-    text,
+    Call, CommandEnd, ErrorCode, JobEnd, Origin, PerTokenLimit, Permit, Result, blocking, text,
 };
 use crate::sandbox::commands::{CommandSandbox, Sockets};
 use crate::tools::Workspace;
@@ -31,21 +25,26 @@ use crate::upstream::web::Web;
 const TERMINAL_START_TIME: Duration = Duration::from_secs(2);
 /// A command that is waited for seldom becomes a job, so it is refused only well past the limit.
 const COMMANDS_FOR_EACH_JOB: usize = 2;
-const ENDED_JOBS_KEPT_FOR: Duration = Duration::from_secs(3600);
-/// The registry keeps less of each stream. The rest lets it mask a secret that its cut would split.
+/// The open shells of one token, or of one user of a `per_user` token.
+const MAX_SHELLS: usize = 16;
+/// More of each stream than the registry keeps, so that it can mask a secret that its cut splits.
 const PRINTED_FOR_RECORD: usize = 32 << 10;
 
 /// Sends a command its input.
 async fn feed(job: &Job, text: Option<String>, stays_open: bool) {
     let mut input = job.input.lock().await;
-    if let Some((pipe, text)) = input.as_mut().zip(text) {
+    if let Some(pipe) = input.as_mut()
+        && let Some(text) = text
+    {
         // A command need not read its input.
         tokio::select! {
             _ = pipe.write_all(text.as_bytes()) => {}
             () = job.ended() => {}
         }
     }
-    input.take_if(|_| !stays_open);
+    if !stays_open {
+        *input = None;
+    }
 }
 
 async fn describe_end(job: &Job, end: &End) -> CommandEnd {
@@ -70,23 +69,41 @@ async fn report_end(call: &Call, job: &Job) {
     }
 }
 
+/// Waits until there is an answer to give, or the call's deadline. A cancelled call stops the job.
+async fn await_answer(call: &Call, job: &Job) -> Result<()> {
+    let answered = async {
+        if job.is_terminal {
+            job.settled([0, 0], 0, TERMINAL_START_TIME).await;
+        } else {
+            job.ended().await;
+        }
+    };
+    tokio::select! {
+        () = answered => return Ok(()),
+        () = tokio::time::sleep_until(call.deadline.into()) => return Ok(()),
+        () = call.cancel.cancelled() => {}
+    }
+    job.stop.cancel();
+    job.ended().await;
+    report_end(call, job).await;
+    Err(ErrorCode::Cancelled.with(format!(
+        "The call was cancelled, so the command was stopped. It may have done part of its work, \
+         as call {}.",
+        call.id
+    )))
+}
+
 pub(crate) struct Runner {
-    pub sandbox: CommandSandbox,
+    pub sandbox: Arc<CommandSandbox>,
+    launcher: Launcher,
     pub(super) workspace: Workspace,
-    pub(super) own_repositories: Arc<OwnRepositories>,
-    pub(super) loopbacks: Loopbacks,
-    pub(super) web: Arc<Web>,
-    /// Through the proxies of a token's commands.
-    pub(super) connections: PerTokenLimit,
     /// `undo.commands`.
     pub(super) keeps_changes: bool,
-    /// Commands that outlived their call, oldest first.
-    jobs: Mutex<Vec<Arc<Job>>>,
+    pub(super) jobs: JobList,
     /// A token's background jobs start one at a time, so that each one counts all before it.
     starting_job: PerTokenLimit,
-    /// Any command can become a job, so all of a token's count towards this.
+    /// Any command can become a job, so all of a token's commands count towards this limit.
     running_commands: PerTokenLimit,
-
     user_shells: PerTokenLimit,
     pub dock: Dock,
     tasks: TaskTracker,
@@ -100,17 +117,15 @@ impl Runner {
         keeps_changes: bool,
     ) -> Self {
         let max_jobs = sandbox.settings.max_jobs.get() as usize;
+        let sandbox = Arc::new(sandbox);
         Self {
-            starting_job: PerTokenLimit::new(1),
-            running_commands: PerTokenLimit::new(COMMANDS_FOR_EACH_JOB * max_jobs),
-            own_repositories: Arc::new(OwnRepositories::new(&workspace.journal)),
-            loopbacks: Loopbacks::default(),
-            web,
-            connections: PerTokenLimit::new(MAX_CONNECTIONS),
-            keeps_changes,
+            launcher: Launcher::new(Arc::clone(&sandbox), workspace.clone(), web),
             sandbox,
             workspace,
-            jobs: Mutex::default(),
+            keeps_changes,
+            jobs: JobList::new(max_jobs),
+            starting_job: PerTokenLimit::new(1),
+            running_commands: PerTokenLimit::new(COMMANDS_FOR_EACH_JOB * max_jobs),
             user_shells: PerTokenLimit::new(MAX_SHELLS),
             dock: Dock::default(),
             tasks: TaskTracker::new(),
@@ -133,33 +148,15 @@ impl Runner {
         let permit = self.admit(call, stays_open).await?;
         let job = self.start(call, invocation, stays_open, permit).await?;
         if stays_open {
-            self.keep(Arc::clone(&job));
+            self.jobs.add(Arc::clone(&job));
         }
         drop(starting);
 
         if !background {
-            let answered = async {
-                if job.is_terminal {
-                    job.settled([0, 0], 0, TERMINAL_START_TIME).await;
-                } else {
-                    job.ended().await;
-                }
-            };
-            tokio::select! {
-                () = answered => {}
-                () = tokio::time::sleep_until(call.deadline.into()) => {}
-                () = call.cancel.cancelled() => {
-                    job.stop.cancel();
-                    job.ended().await;
-                    report_end(call, &job).await;
-                    return Err(ErrorCode::Cancelled.with(format!(
-                        "The call was cancelled, so the command was stopped. It may have done part of its work, as call {}.",
-                        call.id
-                    )));
-                }
-            }
+            await_answer(call, &job).await?;
         }
-        let mut output = CommandOutput::of(&job, background.then_some([0, 0]), call).await;
+        let from = background.then_some([0, 0]);
+        let mut output = CommandOutput::of(&job, from, call).await;
         output.background = background;
         report_end(call, &job).await;
         if output.job_id.is_some() {
@@ -173,32 +170,29 @@ impl Runner {
             output.add_note("It goes on as a job. Follow it with read_job, from cursor.");
         }
         if !stays_open && (output.job_id.is_some() || output.truncated) {
-            self.keep(job);
+            self.jobs.add(job);
         }
         Ok(output)
     }
 
-    /// It counts towards no limit on the model's jobs, so the person always has a way in.
+    /// A shell counts towards no limit on the model's jobs, so the person always has a way in.
     pub(super) async fn start_user_shell(
         self: &Arc<Self>,
         call: &Call,
         invocation: Invocation,
     ) -> Result<Arc<Job>> {
-        let permit = self
-            .user_shells
-            .take_if_free(&call.context)
-            .ok_or_else(|| {
-                ErrorCode::RateLimited.with(format!(
-                    "{MAX_SHELLS} shells are open, which is the limit. Close one."
-                ))
-            })?;
+        let Some(permit) = self.user_shells.take_if_free(&call.context) else {
+            return Err(ErrorCode::RateLimited.with(format!(
+                "{MAX_SHELLS} shells are open, which is the limit. Close one."
+            )));
+        };
         let job = self.start(call, invocation, true, permit).await?;
-        self.keep(Arc::clone(&job));
+        self.jobs.add(Arc::clone(&job));
         self.record_end(call, &job);
         Ok(job)
     }
 
-    /// With `stays_open`, it is a job from the start, and takes more input later.
+    /// With `stays_open`, the command is a job from the start, and takes more input later.
     async fn start(
         self: &Arc<Self>,
         call: &Call,
@@ -210,16 +204,20 @@ impl Runner {
         let starting = call.clone();
         let start = move || {
             let output = runner.output_of(&invocation);
-            Running::start(runner, invocation, &starting).map(|running| (running, output))
+            let started = runner.launcher.start(invocation, &starting);
+            started.map(|running| (running, output))
         };
         let (mut running, mut output) = blocking(start).await?;
 
         let mut stdin = running.stdin.take();
-        if running.oversight.spec.terminal {
+        if running.supervision.spec.terminal {
             stdin = stdin.as_deref().map(typed);
         }
-        let pipe = running.process.child.stdin.take();
-        let pipe = pipe.filter(|_| stays_open || stdin.is_some());
+        let mut pipe = running.process.child.stdin.take();
+        if !stays_open && stdin.is_none() {
+            // Closing the pipe tells the command that no input will come.
+            pipe = None;
+        }
         let is_shown_in_dock = call.context.origin == Origin::OpenWebuiModel;
         let tail = is_shown_in_dock.then(Arc::default);
         output.tail.clone_from(&tail);
@@ -227,13 +225,14 @@ impl Runner {
         if let Some(tail) = tail {
             self.dock.add(&job, tail);
         }
+        let runner = Arc::clone(self);
         let own_job = Arc::clone(&job);
         let observer = Arc::clone(&call.observer);
         self.tasks.spawn(async move {
-            let watch = running.oversight.watch.clone();
+            let watch = running.supervision.watch.clone();
             tokio::join!(
                 feed(&own_job, stdin, stays_open),
-                own_job.run(running, &*observer)
+                own_job.run(running, &*observer, &runner.jobs)
             );
             drop(permit);
             if let Some(watch) = watch {
@@ -256,8 +255,8 @@ impl Runner {
     /// Refuses a token that has too many jobs. A command waits for those that are merely running.
     async fn admit(&self, call: &Call, background: bool) -> Result<Permit> {
         let too_many = || {
-            let detail = "This token has too many jobs running (commands.max_jobs). \
-                          End one with stop_job, or wait for one.";
+            let detail = "This token has too many jobs running (commands.max_jobs). End one with \
+                stop_job, or wait for one.";
             ErrorCode::RateLimited
                 .with(detail)
                 .retry_after(Duration::from_secs(5))
@@ -268,13 +267,7 @@ impl Runner {
         } else {
             COMMANDS_FOR_EACH_JOB * max_jobs
         };
-        if self
-            .jobs_of(call)
-            .iter()
-            .filter(|job| job.is_running())
-            .count()
-            >= most
-        {
+        if self.jobs.count_running(&call.context.token) >= most {
             return Err(too_many());
         }
         tokio::select! {
@@ -287,8 +280,10 @@ impl Runner {
         }
     }
 
+    /// Tells the log of the job's end, whenever that comes.
     fn record_end(&self, call: &Call, job: &Arc<Job>) {
-        let (job, observer) = (Arc::clone(job), Arc::clone(&call.observer));
+        let job = Arc::clone(job);
+        let observer = Arc::clone(&call.observer);
         self.tasks.spawn(async move {
             job.ended().await;
             let Some(end) = job.end() else { return };
@@ -301,46 +296,9 @@ impl Runner {
         });
     }
 
-    /// Of a token's ended jobs, as many are kept as it may have running.
-    fn keep(&self, job: Arc<Job>) {
-        let mut jobs = self.jobs.lock();
-        let is_ended_sibling = |other: &Arc<Job>| {
-            Arc::ptr_eq(&other.chat.token, &job.chat.token)
-                && other.is_user_shell() == job.is_user_shell()
-                && !other.is_running()
-        };
-        let max_jobs = self.sandbox.settings.max_jobs.get() as usize;
-        keep_latest(&mut jobs, max_jobs, is_ended_sibling);
-        jobs.push(job);
-    }
-
-    pub(super) fn jobs_of(&self, call: &Call) -> Vec<Arc<Job>> {
-        self.jobs_of_token(&call.context.token)
-    }
-
-    /// The person's shells are not among them, so no job tool reaches one.
-    fn jobs_of_token(&self, token: &Arc<Token>) -> Vec<Arc<Job>> {
-        let mut jobs = self.jobs_and_shells_of(token);
-        jobs.retain(|job| !job.is_user_shell());
-        jobs
-    }
-
-    pub(super) fn jobs_and_shells_of(&self, token: &Arc<Token>) -> Vec<Arc<Job>> {
-        self.jobs
-            .lock()
-            .iter()
-            .filter(|job| Arc::ptr_eq(&job.chat.token, token))
-            .cloned()
-            .collect()
-    }
-
-    pub(super) fn all_jobs(&self) -> Vec<Arc<Job>> {
-        self.jobs.lock().clone()
-    }
-
     /// The sockets of the token's running jobs, if one of them listens on this port. Otherwise none.
     pub(crate) async fn jobs_behind(&self, call: &Call, port: u16) -> Vec<Sockets> {
-        let jobs = self.jobs_of(call);
+        let jobs = self.jobs.jobs_of(&call.context.token);
         for job in &jobs {
             if job.ports().await.contains(&port) {
                 return jobs.iter().filter_map(|job| job.sockets()).collect();
@@ -349,36 +307,20 @@ impl Runner {
         Vec::new()
     }
 
-    /// The ports that the token's jobs listen on, on its private loopback.
-    pub(super) async fn private_ports_of(&self, token: &Arc<Token>) -> Vec<u16> {
-        let mut ports = Vec::new();
-        for job in self.jobs_of_token(token) {
-            if let Some(sockets) = job.sockets().filter(Sockets::is_private) {
-                ports.extend(sockets.ports().await);
-            }
-        }
-        ports
-    }
-
     pub(super) fn job(&self, call: &Call, id: &str) -> Result<Arc<Job>> {
-        self.jobs_of(call)
-            .into_iter()
-            .find(|job| job.id == id.trim())
-            .ok_or_else(|| {
-                ErrorCode::NotFound.with(format!(
-                    "This token has no job {}. read_job with no job_id lists those that it has.",
-                    text::quoted(id)
-                ))
-            })
+        let jobs = self.jobs.jobs_of(&call.context.token);
+        let found = jobs.into_iter().find(|job| job.id == id.trim());
+        found.ok_or_else(|| {
+            ErrorCode::NotFound.with(format!(
+                "This token has no job {}. read_job with no job_id lists those that it has.",
+                text::quoted(id)
+            ))
+        })
     }
 
     /// Drops old jobs and the homes of tokens that are gone. `live` are the identities of the others.
     pub(crate) async fn tidy(self: &Arc<Self>, live: Vec<String>) {
-        self.jobs.lock().retain(|job| {
-            job.end().is_none_or(|end| {
-                end.at.elapsed() < ENDED_JOBS_KEPT_FOR && job.chat.token.is_live()
-            })
-        });
+        self.jobs.tidy();
         self.dock.tidy();
         let runner = Arc::clone(self);
         blocking(move || runner.sandbox.tidy(&live)).await;

@@ -20,6 +20,13 @@ pub(super) struct Watch {
     guard: Arc<Mutex<GitGuard>>,
 }
 
+/// What an ended command has done to the workspace.
+pub(super) struct Outcome {
+    pub change: NetChange,
+    /// What was refused, taken out or noticed among git's hooks and config.
+    pub git_notes: Vec<String>,
+}
+
 impl Watch {
     pub(super) fn new(capture: Arc<Capture>, masks: &Masks, guard: GitGuard) -> Self {
         let mut secrets = PathMap::default();
@@ -33,17 +40,16 @@ impl Watch {
         }
     }
 
+    /// Also follows a rename of a folder that holds denied files, to learn their new names.
     fn touches_secret(&self, operation: &Operation) -> bool {
         let mut secrets = self.secrets.lock();
-        if operation
-            .paths()
-            .flat_map(Path::ancestors)
-            .any(|place| secrets.get(place).is_some())
-        {
+        let mut places = operation.paths().flat_map(Path::ancestors);
+        if places.any(|place| secrets.get(place).is_some()) {
             return true;
         }
         if let Operation::Rename { from, to, .. } = operation
-            && let Some((from, to)) = from.path.as_deref().zip(to.path.as_deref())
+            && let Some(from) = &from.path
+            && let Some(to) = &to.path
         {
             secrets.copy_tree(from, to);
         }
@@ -57,11 +63,14 @@ impl Watch {
         }
     }
 
-    /// For when the command has ended. Gives its change, and what the git guard has to say.
-    pub(super) fn finish(&self) -> (NetChange, Vec<String>) {
+    /// For when the command has ended.
+    pub(super) fn finish(&self) -> Outcome {
         self.review_git();
         let notes = std::mem::take(&mut self.guard.lock().notes);
-        (self.capture.finish(), notes.into_iter().collect())
+        Outcome {
+            change: self.capture.finish(),
+            git_notes: notes.into_iter().collect(),
+        }
     }
 
     fn judge(&self, call: &HeldCall<'_>) -> Result<Verdict, NotKept> {

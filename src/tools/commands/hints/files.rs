@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Circumstances, Text};
+use super::{HintContext, Text};
 use crate::contract::text;
 use crate::sandbox::commands::{Access, Sight};
 use crate::sandbox::files::joined;
@@ -45,7 +45,7 @@ fn words_of<'a>(lines: &[&'a str]) -> Vec<&'a str> {
         .collect()
 }
 
-impl Circumstances<'_> {
+impl HintContext<'_> {
     pub(super) fn file_cause(&self, errors: &Text<'_>) -> Option<String> {
         let refused = words_of(&errors.lines_that_say(&[REFUSED, READ_ONLY, MASKED].concat()));
         let missing = words_of(&errors.lines_that_say(MISSING));

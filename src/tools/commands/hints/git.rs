@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Circumstances, Text};
+use super::{HintContext, Text};
 use crate::contract::{NetworkAccess, text};
 use crate::sandbox::commands::{Applies, LEFT_OUT_HOST};
 use crate::tools::commands::shell::SimpleCommand;
@@ -60,7 +60,7 @@ fn where_it_applies(applies: Applies) -> Option<&'static str> {
     }
 }
 
-impl Circumstances<'_> {
+impl HintContext<'_> {
     fn git_commands(&self) -> impl Iterator<Item = (&str, Vec<&str>)> {
         self.invocation.line.commands().iter().filter_map(git_words)
     }

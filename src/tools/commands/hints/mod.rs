@@ -7,7 +7,7 @@ mod files;
 mod git;
 mod network;
 
-use super::planning::Invocation;
+use super::invocation::Invocation;
 use crate::sandbox::commands::{CommandSandbox, GitUse, LeftOut, Masks, Tier};
 
 const NO_MEMORY: &[&str] = &[
@@ -63,7 +63,7 @@ impl<'a> Text<'a> {
     }
 }
 
-pub(super) struct Circumstances<'a> {
+pub(super) struct HintContext<'a> {
     pub invocation: &'a Invocation,
     pub sandbox: &'a CommandSandbox,
     pub masks: &'a Masks,
@@ -94,7 +94,7 @@ pub(super) fn may_apply(invocation: &Invocation, exit_code: i32, stderr: &str) -
         || invocation.spec.git_use != GitUse::None
 }
 
-impl Circumstances<'_> {
+impl HintContext<'_> {
     /// This blocks.
     pub(super) fn notes(&self) -> Vec<String> {
         let errors = self.errors();

@@ -2,7 +2,7 @@
 
 use std::net::Ipv4Addr;
 
-use super::{Circumstances, Text};
+use super::{HintContext, Text};
 use crate::contract::NetworkAccess;
 use crate::sandbox::commands::{Tier, UNIX_SOCKETS_ABI};
 use crate::sandbox::tcp_table;
@@ -72,7 +72,7 @@ const NO_LOOPBACK: &str = "Under Landlock, commands have no loopback of their ow
 const TOKENS_PORT: &str = "A job of this token listens on that port, but on the token's own loopback, \
     which network \"full\" does not reach. Call again with no network, or with \"hosts\".";
 
-impl Circumstances<'_> {
+impl HintContext<'_> {
     pub(super) fn network_cause(&self, errors: &Text<'_>) -> Option<&'static str> {
         if let Some(cause) = self.unix_socket_cause(errors) {
             return Some(cause);

@@ -4,13 +4,21 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::{End, Job};
-use crate::config::megabytes;
+use crate::config::{CommandSettings, megabytes};
 use crate::contract::Observer;
 use crate::sandbox::commands::Usage;
+use crate::tools::commands::invocation::Invocation;
 use crate::tools::commands::running::Running;
 
 /// How often totals are checked and output is reported.
 const TICK: Duration = Duration::from_millis(200);
+
+const STOPPED: &str = "It was stopped before it finished.";
+const STOPPED_BY_OPERATOR: &str =
+    "The operator stopped it. Ask the user before you start it again.";
+const TOKEN_ENDED: &str = "It was stopped, because its token ended.";
+const MASK_LOST: &str =
+    "It was killed, because a denied file was replaced and could not be hidden from it again.";
 
 /// Why the daemon ends a command.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,60 +44,38 @@ impl End {
 
 impl Job {
     /// Resolves when the command has ended, by itself or at a limit.
-    pub(super) async fn watch(
+    pub(super) async fn enforce_limits(
         &self,
         running: &mut Running,
         observer: &dyn Observer,
         reported: &mut [u64; 2],
     ) -> End {
-        let oversight = Arc::clone(&running.oversight);
-        let invocation = &oversight.invocation;
-        let limits = &oversight.runner.sandbox.settings;
-        let secs = invocation.time_limit.as_secs();
+        let supervision = Arc::clone(&running.supervision);
+        let invocation = &supervision.invocation;
+        let limits = &supervision.sandbox.settings;
         let deadline = tokio::time::Instant::from_std(self.started + invocation.time_limit);
         let (note, cause) = loop {
             tokio::select! {
-                // A command that has finished has not timed out, even if a slow tick let its limit pass.
+                // A finished command has not timed out, even if a slow tick let its limit pass.
                 biased;
                 exit_code = running.process.child.wait() => return End::natural(exit_code),
                 () = tokio::time::sleep_until(deadline) => {
-                    let note = if invocation.is_listed {
-                        format!("It was stopped after {secs} s. Commands of commands.allow get 10 s at most.")
-                    } else {
-                        format!("It was stopped at its time limit of {secs} s. For longer work, raise timeout_secs.")
-                    };
-                    break (note, Cause::TimeLimit);
+                    break (time_limit_note(invocation), Cause::TimeLimit);
                 }
-                () = self.stop.cancelled() => break ("It was stopped before it finished.".to_owned(), Cause::Stop),
+                () = self.stop.cancelled() => break (STOPPED.to_owned(), Cause::Stop),
                 () = self.stop_for_operator.cancelled() => {
-                    break ("The operator stopped it. Ask the user before you start it again.".to_owned(), Cause::Stop);
+                    break (STOPPED_BY_OPERATOR.to_owned(), Cause::Stop);
                 }
-                () = self.chat.token.ended() => break ("It was stopped, because its token ended.".to_owned(), Cause::TokenEnded),
+                () = self.chat.token.ended() => break (TOKEN_ENDED.to_owned(), Cause::TokenEnded),
                 () = tokio::time::sleep(TICK) => {}
             }
-            self.report(observer, reported).await;
+            self.report_progress(observer, reported).await;
             if !running.keep_guarded().await {
-                let note = "It was killed, because a denied file was replaced and could not be hidden from it again.";
-                break (note.to_owned(), Cause::OtherLimit);
+                break (MASK_LOST.to_owned(), Cause::OtherLimit);
             }
-            let Usage { processes, memory } = running.process.usage().await;
-            if processes > limits.max_processes.get() as usize {
-                break (
-                    format!(
-                        "It was killed for having over {} processes (commands.max_processes).",
-                        limits.max_processes
-                    ),
-                    Cause::OtherLimit,
-                );
-            }
-            if memory > megabytes(limits.max_memory_mb) {
-                break (
-                    format!(
-                        "It was killed for using over {} MB (commands.max_memory_mb).",
-                        limits.max_memory_mb
-                    ),
-                    Cause::OtherLimit,
-                );
+            let usage = running.process.usage().await;
+            if let Some(note) = excess_note(usage, limits) {
+                break (note, Cause::OtherLimit);
             }
         };
         if matches!(cause, Cause::TimeLimit | Cause::Stop) {
@@ -107,4 +93,32 @@ impl Job {
             at: Instant::now(),
         }
     }
+}
+
+fn time_limit_note(invocation: &Invocation) -> String {
+    let secs = invocation.time_limit.as_secs();
+    if invocation.is_listed {
+        format!("It was stopped after {secs} s. Commands of commands.allow get 10 s at most.")
+    } else {
+        format!(
+            "It was stopped at its time limit of {secs} s. For longer work, raise timeout_secs."
+        )
+    }
+}
+
+/// `None` while the command is within its limits on processes and memory.
+fn excess_note(usage: Usage, limits: &CommandSettings) -> Option<String> {
+    if usage.processes > limits.max_processes.get() as usize {
+        return Some(format!(
+            "It was killed for having over {} processes (commands.max_processes).",
+            limits.max_processes
+        ));
+    }
+    if usage.memory > megabytes(limits.max_memory_mb) {
+        return Some(format!(
+            "It was killed for using over {} MB (commands.max_memory_mb).",
+            limits.max_memory_mb
+        ));
+    }
+    None
 }

@@ -1,13 +1,11 @@
 //! The tools that follow and steer a job.
 
-mod keys;
 mod read_job;
 mod stop_job;
 mod write_job;
 
 use std::time::{Duration, Instant};
 
-pub(super) use keys::{Keystrokes, typed};
 pub(super) use read_job::ReadJob;
 pub(super) use stop_job::StopJob;
 pub(super) use write_job::WriteJob;

@@ -60,15 +60,21 @@ impl Tool for ReadJob {
 
     async fn run(&self, call: &Call, input: Input) -> Result<Output> {
         let Some(id) = input.job_id.filter(|id| !id.is_empty()) else {
-            let jobs = self.0.jobs_of(call).into_iter().map(|job| {
-                let (end, command) = (job.end(), text::shortened(&job.command, 200).into_owned());
-                Listed {
-                    job_id: job.id.clone(),
-                    command,
-                    running: end.is_none(),
-                    exit_code: end.and_then(|end| end.exit_code),
-                }
-            });
+            let jobs = self
+                .0
+                .jobs
+                .jobs_of(&call.context.token)
+                .into_iter()
+                .map(|job| {
+                    let (end, command) =
+                        (job.end(), text::shortened(&job.command, 200).into_owned());
+                    Listed {
+                        job_id: job.id.clone(),
+                        command,
+                        running: end.is_none(),
+                        exit_code: end.and_then(|end| end.exit_code),
+                    }
+                });
             return Ok(Output {
                 job: None,
                 jobs: Some(jobs.collect()),

@@ -7,10 +7,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::keys::{self, Keystrokes};
 use crate::contract::{Call, CommandEffect, ErrorCode, Plan, Result, Tool, ToolSpec};
 use crate::tools::commands::Runner;
 use crate::tools::commands::job::Job;
+use crate::tools::commands::keys::{self, Keystrokes};
 use crate::tools::commands::planning::with_risks;
 use crate::tools::commands::reply::CommandOutput;
 

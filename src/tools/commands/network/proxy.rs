@@ -22,8 +22,6 @@ use crate::contract::{
 };
 use crate::sandbox::commands::{Loopback, ProxyAddress, Sockets, listen_on};
 use crate::sandbox::tcp_table;
-use crate::tools::commands::Runner;
-use crate::tools::commands::planning::Invocation;
 use crate::upstream::web::{Web, host_of, loopback_addresses};
 
 /// For each token.
@@ -33,6 +31,7 @@ const HEAD_TIME: Duration = Duration::from_secs(30);
 /// It listens, so that the command can be told its address, and does not answer yet.
 pub(in crate::tools::commands) struct UnstartedProxy {
     listener: TcpListener,
+    web: Arc<Web>,
     pub address: ProxyAddress,
 }
 
@@ -57,7 +56,7 @@ pub(super) struct Shared {
 
 impl UnstartedProxy {
     /// This blocks.
-    pub(crate) fn bind(loopback: Option<&Loopback>, web: &Web) -> io::Result<Self> {
+    pub(crate) fn bind(loopback: Option<&Loopback>, web: &Arc<Web>) -> io::Result<Self> {
         let listener = listen_on(loopback)?;
         let address = ProxyAddress {
             port: listener.local_addr()?.port(),
@@ -65,28 +64,29 @@ impl UnstartedProxy {
             // Only through the proxy does `localhost` also lead to the machine's listed ports.
             bypasses_loopback: loopback.is_some() && !web.allows_a_local_port(),
         };
-        Ok(Self { listener, address })
+        Ok(Self {
+            listener,
+            web: Arc::clone(web),
+            address,
+        })
     }
 
+    /// `sockets` are the command's, and `connections` is the limit that all proxies share.
     pub(crate) fn start(
         self,
-        runner: &Runner,
-        invocation: &Invocation,
         call: &Call,
+        command: AskingCommand,
         sockets: Sockets,
+        connections: &PerTokenLimit,
     ) -> Proxy {
         let shared = Arc::new(Shared {
-            web: Arc::clone(&runner.web),
+            web: self.web,
             observer: Arc::clone(&call.observer),
-            command: AskingCommand::new(
-                &invocation.line.text,
-                &invocation.effect,
-                invocation.stdin.as_deref(),
-            ),
+            command,
             context: Arc::clone(&call.context),
             credential: blake3::hash(self.address.credential.as_bytes()),
             sockets,
-            connections: runner.connections.clone(),
+            connections: connections.clone(),
             traffic: Arc::default(),
         });
         // A pause cuts the network at once, while the command still has a second to end in.

@@ -3,7 +3,6 @@
 mod open;
 mod read_user_terminal;
 mod send_user_terminal_input;
-mod wire;
 
 use std::num::NonZeroU16;
 use std::sync::Arc;
@@ -13,15 +12,11 @@ use tokio::sync::mpsc;
 pub(super) use self::open::OpenShell;
 pub(super) use self::read_user_terminal::ReadUserTerminal;
 pub(super) use self::send_user_terminal_input::SendUserTerminalInput;
-pub(crate) use self::wire::ShellMessage;
-pub(super) use self::wire::Wire;
 use super::Runner;
-use super::job::Job;
+use super::job::{Job, ShellMessage};
 use super::output::Output;
 use crate::contract::{ErrorCode, Result, ToolContext};
 
-/// Of one token, or of one user of a `per_user` token.
-pub(super) const MAX_SHELLS: usize = 16;
 /// Each cell of the model's copy of the screen takes memory.
 const MAX_CELLS_ON_SIDE: NonZeroU16 = NonZeroU16::new(500).expect("it is not zero");
 
@@ -43,7 +38,7 @@ impl Runner {
 
     /// The newest that is open in the caller's chat.
     fn open_shell(&self, caller: &ToolContext) -> Result<Arc<Job>> {
-        let is_open = |job: &Arc<Job>| job.wire.as_ref().is_some_and(Wire::is_attached);
+        let is_open = |job: &Arc<Job>| job.is_attached_to_browser();
         self.shells_of(caller).rfind(is_open).ok_or_else(|| {
             ErrorCode::NotFound.with(
                 "The user has no shell open in this chat. Use run_command, or ask them to open one.",
@@ -52,7 +47,7 @@ impl Runner {
     }
 
     fn shells_of(&self, caller: &ToolContext) -> impl DoubleEndedIterator<Item = Arc<Job>> {
-        let jobs = self.all_jobs().into_iter();
+        let jobs = self.jobs.all().into_iter();
         jobs.filter(|job| job.is_user_shell() && job.is_running() && job.chat.is_of(caller))
     }
 }
@@ -62,7 +57,7 @@ impl UserShell {
     pub(crate) fn attach(&self) -> Option<Attachment> {
         Some(Attachment {
             job: Arc::clone(&self.0),
-            output: self.0.wire.as_ref()?.attach()?,
+            output: self.0.browser.as_ref()?.attach()?,
         })
     }
 
@@ -80,8 +75,8 @@ impl UserShell {
             }
         };
         self.0.with_output(resize_copy).await;
-        if let Some(wire) = &self.0.wire {
-            wire.resize(rows.get(), columns.get());
+        if let Some(browser) = &self.0.browser {
+            browser.resize(rows.get(), columns.get());
         }
     }
 
@@ -102,7 +97,7 @@ impl Attachment {
 
     /// What the person should know before typing, such as that no change can be undone.
     pub(crate) fn warning(&self) -> Option<&str> {
-        self.job.wire.as_ref()?.not_undoable.as_deref()
+        self.job.browser.as_ref()?.not_undoable.as_deref()
     }
 
     /// Why the daemon ended the shell.

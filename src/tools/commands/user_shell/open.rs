@@ -6,12 +6,12 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::Wire;
 use crate::config::Unlisted;
 use crate::contract::{Call, ErrorCode, NetworkAccess, Permission, Plan, Result, Tool, ToolSpec};
 use crate::sandbox::commands::{Conversation, GitUse, Tier};
 use crate::tools::NoArguments;
-use crate::tools::commands::planning::{Invocation, Request};
+use crate::tools::commands::invocation::Invocation;
+use crate::tools::commands::planning::Request;
 use crate::tools::commands::shell::CommandLine;
 use crate::tools::commands::{Runner, command_tool};
 
@@ -93,7 +93,7 @@ impl Tool for OpenShell {
         let id = job.id.clone();
         tokio::spawn(async move {
             let has_ended = tokio::time::timeout(ATTACH_TIME, job.ended()).await.is_ok();
-            if !has_ended && !job.wire.as_ref().is_some_and(Wire::is_attached) {
+            if !has_ended && !job.is_attached_to_browser() {
                 job.stop.cancel();
             }
         });

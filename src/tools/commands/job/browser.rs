@@ -18,20 +18,18 @@ pub(crate) enum ShellMessage {
     Notice(String),
 }
 
-pub(in crate::tools::commands) struct Wire {
-    pub(super) not_undoable: Option<String>,
+pub(in crate::tools::commands) struct BrowserTerminal {
+    /// Why what the shell changes cannot be undone.
+    pub not_undoable: Option<String>,
     /// `None` once the shell has ended, since a machine has only so many terminals.
     terminal: Mutex<Option<OwnedFd>>,
     output: mpsc::Sender<ShellMessage>,
-    /// Until a socket takes it.
+    /// The other end of `output`, until a socket takes it.
     unattached: Mutex<Option<mpsc::Receiver<ShellMessage>>>,
 }
 
-impl Wire {
-    pub(in crate::tools::commands) fn new(
-        terminal: Option<OwnedFd>,
-        not_undoable: Option<String>,
-    ) -> Self {
+impl BrowserTerminal {
+    pub(super) fn new(terminal: Option<OwnedFd>, not_undoable: Option<String>) -> Self {
         let (output, receiver) = mpsc::channel(BACKLOG);
         Self {
             not_undoable,
@@ -41,15 +39,15 @@ impl Wire {
         }
     }
 
-    pub(in crate::tools::commands) async fn show(&self, bytes: &[u8]) {
+    pub(super) async fn show(&self, bytes: &[u8]) {
         if !bytes.is_empty() {
             // With the socket gone, the shell is about to end.
             drop(self.output.send(ShellMessage::Output(bytes.to_vec())).await);
         }
     }
 
-    /// It never waits for the browser. While that is behind, the notice is left for the next time.
-    pub(in crate::tools::commands) async fn notify(
+    /// Never waits for the browser. While the browser is behind, the notice is left for later.
+    pub(super) async fn notify(
         &self,
         take_notice: impl FnOnce() -> Option<String> + Send + 'static,
     ) {
@@ -60,19 +58,19 @@ impl Wire {
         }
     }
 
-    pub(in crate::tools::commands) fn release_terminal(&self) {
+    pub(super) fn release_terminal(&self) {
         self.terminal.lock().take();
     }
 
-    pub(super) fn attach(&self) -> Option<mpsc::Receiver<ShellMessage>> {
+    pub(in crate::tools::commands) fn attach(&self) -> Option<mpsc::Receiver<ShellMessage>> {
         self.unattached.lock().take()
     }
 
-    pub(super) fn is_attached(&self) -> bool {
+    pub(in crate::tools::commands) fn is_attached(&self) -> bool {
         self.unattached.lock().is_none() && !self.output.is_closed()
     }
 
-    pub(super) fn resize(&self, rows: u16, columns: u16) {
+    pub(in crate::tools::commands) fn resize(&self, rows: u16, columns: u16) {
         if let Some(terminal) = &*self.terminal.lock()
             && let Err(error) = resize_terminal(terminal, rows, columns)
         {

@@ -1,7 +1,8 @@
 //! What a keyboard sends to a terminal.
 
+use super::job::Job;
+use super::output::Output;
 use crate::contract::{ErrorCode, Result, text};
-use crate::tools::commands::job::Job;
 
 const NAMED: &[(&str, &str)] = &[
     ("enter", "\r"),
@@ -22,18 +23,18 @@ const ARROWS: [(&str, char); 4] = [("up", 'A'), ("down", 'B'), ("right", 'C'), (
 pub(super) const END_OF_INPUT: char = '\x04';
 
 /// Text, and then named keys.
-pub(in crate::tools::commands) struct Keystrokes<'a> {
+pub(super) struct Keystrokes<'a> {
     pub text: &'a str,
     pub keys: &'a [String],
 }
 
 impl Keystrokes<'_> {
-    pub(in crate::tools::commands) async fn for_terminal(&self, job: &Job) -> Result<String> {
-        let cursor_mode = job.with_output(|output| {
+    pub(super) async fn for_terminal(&self, job: &Job) -> Result<String> {
+        let read_cursor_mode = |output: &mut Output| {
             let terminal = output.terminal.as_ref();
             terminal.is_some_and(|terminal| terminal.has_application_cursor())
-        });
-        let has_application_cursor = cursor_mode.await;
+        };
+        let has_application_cursor = job.with_output(read_cursor_mode).await;
         let mut codes = typed(self.text);
         for key in self.keys {
             codes += &code_of(key, has_application_cursor)?;
@@ -42,7 +43,7 @@ impl Keystrokes<'_> {
     }
 
     /// For the person who approves.
-    pub(in crate::tools::commands) fn in_words(&self) -> String {
+    pub(super) fn in_words(&self) -> String {
         let mut words = text::quoted(self.text);
         if !self.keys.is_empty() {
             words += &format!(" and the keys {}", text::quoted(&self.keys.join(" ")));
@@ -52,7 +53,7 @@ impl Keystrokes<'_> {
 }
 
 /// The Enter key sends `\r`, and a program that reads single keys waits for just that.
-pub(in crate::tools::commands) fn typed(text: &str) -> String {
+pub(super) fn typed(text: &str) -> String {
     text.replace("\r\n", "\r").replace('\n', "\r")
 }
 
@@ -74,8 +75,8 @@ fn code_of(key: &str, has_application_cursor: bool) -> Result<String> {
         return Ok(char::from(letter & 0x1f).into());
     }
     Err(ErrorCode::InvalidArguments.with(format!(
-        "{} is no key. Use one character, Ctrl-A to Ctrl-Z, Enter, Tab, Escape, Space, Backspace, Delete, \
-         Up, Down, Left, Right, Home, End, PageUp or PageDown. Text goes in input.",
+        "{} is no key. Use one character, Ctrl-A to Ctrl-Z, Enter, Tab, Escape, Space, Backspace, \
+         Delete, Up, Down, Left, Right, Home, End, PageUp or PageDown. Text goes in input.",
         text::quoted(key)
     )))
 }

@@ -1,13 +1,23 @@
-//! Whether a connection goes out: by the grants as they are now, the operator, and the rules on addresses.
+//! Whether a connection goes out: by the grants as they are now, the operator, and the rules on
+//! addresses.
+
+use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
 use super::connection::Connection;
 use super::exchange::Server;
-use super::proxy::Shared;
 use super::request::Request;
 use super::traffic::{Host, Obstacle};
-use crate::contract::HostVerdict;
+use crate::contract::{AskingCommand, HostVerdict, Observer};
+use crate::upstream::web::Web;
+
+/// Judges and records the hosts that one command asks for.
+pub(super) struct Admission {
+    pub web: Arc<Web>,
+    pub observer: Arc<dyn Observer>,
+    pub command: AskingCommand,
+}
 
 pub(super) struct Admitted<'a> {
     pub server: Server<'a>,
@@ -15,8 +25,9 @@ pub(super) struct Admitted<'a> {
     pub withdrawn: BoxFuture<'static, ()>,
 }
 
-impl Shared {
-    /// A name is looked up only once it is allowed, since the question alone could carry a secret out.
+impl Admission {
+    /// A name is looked up only once it is allowed, since the question alone could carry a secret
+    /// out.
     pub(super) async fn admit(
         &self,
         client: &Connection,
@@ -30,8 +41,8 @@ impl Shared {
         let record = || self.observer.record_hosts(vec![host.record()]);
         let recorded = host.is_on_record.get_or_try_init(record).await;
         recorded.map_err(|_| Obstacle::Unrecorded)?;
-        let open = async { Server::prepare(self.web.dial(&request.target).await?, request).await };
-        let server = open.await?;
+        let dialled = self.web.dial(&request.target).await?;
+        let server = Server::prepare(dialled, request).await?;
         Ok(Admitted { server, withdrawn })
     }
 
@@ -68,7 +79,7 @@ impl Shared {
                     self.note_obstacle(host, pending.clone());
                     tokio::select! {
                         biased;
-                        // Its request must not be sent after all, beside the one that it retries with.
+                        // A client that gave up may retry, so its request must not go out too.
                         () = client.abandoned() => return Err(pending),
                         () = hold => {}
                     }
@@ -77,9 +88,10 @@ impl Shared {
         }
     }
 
-    /// Nothing waits for this record, since nothing has gone out.
+    /// Nothing waits for the obstacle's record, since nothing has gone out.
     pub(super) fn note_obstacle(&self, host: &Host, obstacle: Obstacle) {
-        if host.note_obstacle(obstacle) && !host.is_on_record.initialized() {
+        let has_changed_record = host.note_obstacle(obstacle);
+        if has_changed_record && !host.is_on_record.initialized() {
             drop(self.observer.record_hosts(vec![host.record()]));
         }
     }

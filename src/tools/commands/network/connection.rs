@@ -9,6 +9,8 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+/// At once, through all of a token's proxies, or through one forward.
+pub(in crate::tools::commands) const MAX_CONNECTIONS: usize = 512;
 pub(super) const MAX_HEAD_BYTES: usize = 64 * 1024;
 pub(super) const MAX_HEADERS: usize = 256;
 const BUFFER_BYTES: usize = 32 * 1024;
@@ -22,7 +24,8 @@ pub(super) struct Connection {
     pub writer: Writer,
 }
 
-/// Dropping it before `finish` resets the connection, or the peer could take a cut stream for a whole one.
+/// Dropping it before `finish` resets the connection, or the peer could take a cut stream for a
+/// whole one.
 pub(super) struct Writer {
     half: OwnedWriteHalf,
     is_finished: bool,
@@ -46,7 +49,8 @@ impl Writer {
 impl Drop for Writer {
     fn drop(&mut self) {
         if !self.is_finished {
-            // A zero linger would act too late, since tokio ends the stream before it closes the socket.
+            // A zero linger would act too late, since tokio ends the stream before it closes the
+            // socket.
             let _ = rustix::net::connect_unspec(self.socket());
         }
     }
@@ -66,7 +70,8 @@ impl Connection {
 
     /// Resolves when the peer has left, even if what it sent is still unread.
     pub(super) async fn abandoned(&self) {
-        // The socket is not registered for urgent data, so only the stream's end meets this interest.
+        // The socket is not registered for urgent data, so only the stream's end meets this
+        // interest.
         drop(self.writer.socket().ready(Interest::PRIORITY).await);
     }
 
@@ -102,7 +107,7 @@ pub(super) async fn accept_until<F>(
     while let Some(accepted) = closing.run_until_cancelled(listener.accept()).await {
         match accepted {
             Ok((stream, _)) => {
-                drop(tasks.spawn(closing.clone().run_until_cancelled_owned(serve(stream))))
+                tasks.spawn(closing.clone().run_until_cancelled_owned(serve(stream)));
             }
             // The daemon may be out of file descriptors for a moment.
             Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
@@ -156,10 +161,8 @@ const HOP_BY_HOP: [&str; 6] = [
 pub(super) fn end_to_end<'a>(headers: impl Iterator<Item = &'a httparse::Header<'a>>) -> Vec<u8> {
     let mut lines = Vec::new();
     for header in headers {
-        if !HOP_BY_HOP
-            .iter()
-            .any(|name| header.name.eq_ignore_ascii_case(name))
-        {
+        let is_named = |name: &&str| header.name.eq_ignore_ascii_case(name);
+        if !HOP_BY_HOP.iter().any(is_named) {
             lines.extend([header.name.as_bytes(), b": ", header.value, b"\r\n"].concat());
         }
     }

@@ -21,8 +21,11 @@ use crate::upstream::web::{DialError, Dialled, host_of};
 /// How long `web.proxy` may take to open a tunnel.
 const TUNNEL_TIME: Duration = Duration::from_secs(30);
 
+const SWITCHING_PROTOCOLS: u16 = 101;
 const LOGIN_WANTED: u16 = 407;
 pub(super) const BAD_GATEWAY: &str = "502 Bad Gateway";
+
+const TUNNEL_OPENED: &[u8] = b"HTTP/1.1 200 Connection established\r\n\r\n";
 
 /// The last lines of a head.
 const THEN_CLOSE: &[u8] = b"Connection: close\r\n\r\n";
@@ -79,10 +82,7 @@ impl<'a> Server<'a> {
         counts: &ByteCounts,
     ) -> io::Result<Option<Refused>> {
         let Some(plain) = &request.plain else {
-            client
-                .writer
-                .write_all(b"HTTP/1.1 200 Connection established\r\n\r\n")
-                .await?;
+            client.writer.write_all(TUNNEL_OPENED).await?;
             tunnel(client, self.connection, counts).await?;
             return Ok(None);
         };
@@ -90,16 +90,15 @@ impl<'a> Server<'a> {
         let mut server = self.connection;
         write_counted(&mut server.writer, &head, &counts.sent).await?;
         let upload = async {
-            // A server may answer, and stop reading, before the body is whole.
-            if send_body(
+            let sent = send_body(
                 &mut client.reader,
                 &mut server.writer,
                 plain.body,
                 &counts.sent,
             )
-            .await
-            .is_ok()
-            {
+            .await;
+            // A server may answer, and stop reading, before the body is whole.
+            if sent.is_ok() {
                 // What follows the body was not judged.
                 drop(discard(&mut client.reader).await);
             }
@@ -145,10 +144,11 @@ impl<'a> Server<'a> {
             minor_version,
             ..
         } = plain;
-        let origin = self
-            .proxy
-            .map(|_| format!("http://{authority}"))
-            .unwrap_or_default();
+        let origin = if self.proxy.is_some() {
+            format!("http://{authority}")
+        } else {
+            String::new()
+        };
         let login = self.proxy.map(login_line).unwrap_or_default();
         let start = format!(
             "{method} {origin}{path} HTTP/1.{minor_version}\r\nHost: {authority}\r\n{login}"
@@ -163,10 +163,10 @@ impl<'a> Server<'a> {
 }
 
 fn login_line(proxy: &ProxyUrl) -> String {
-    let line = proxy
-        .authorization()
-        .map(|value| format!("Proxy-Authorization: {value}\r\n"));
-    line.unwrap_or_default()
+    match proxy.authorization() {
+        Some(value) => format!("Proxy-Authorization: {value}\r\n"),
+        None => String::new(),
+    }
 }
 
 /// Gives the proxy's status.
@@ -181,8 +181,8 @@ async fn open_tunnel(
     );
     connection.writer.write_all(head.as_bytes()).await?;
     let head = read_head(&mut connection.reader).await?;
-    let (status, _) = passed_on(&head).ok_or(io::ErrorKind::InvalidData)?;
-    Ok(status)
+    let response = ResponseHead::parse(&head).ok_or(io::ErrorKind::InvalidData)?;
+    Ok(response.status)
 }
 
 async fn write_counted(to: &mut Writer, bytes: &[u8], count: &AtomicU64) -> io::Result<()> {
@@ -199,7 +199,8 @@ async fn send_body(
     if let Body::Length(length) = body {
         return relay(from, to, length, count).await;
     }
-    // The framing is written anew, so that the server cannot read it otherwise. Trailers are dropped.
+    // The framing is written anew, so that the server cannot read it otherwise.
+    // Trailers are dropped.
     loop {
         let mut lines = Vec::new();
         let size = httparse::parse_chunk_size(append_line(from, &mut lines).await?);
@@ -218,9 +219,9 @@ async fn send_body(
 
 enum Response {
     Relayed,
-    /// The server has agreed to one, and the client has been told.
+    /// The server has agreed to a WebSocket, and the client has been told.
     WebSocket,
-    /// It is not passed on, since the client would take it for a refusal of its own credential.
+    /// A 407 is not passed on, since the client would take it for a refusal of its own credential.
     LoginWanted,
     NotHttp,
 }
@@ -234,13 +235,13 @@ async fn relay_response(
     loop {
         let head = read_head(from).await.unwrap_or_default();
         count.fetch_add(head.len() as u64, Ordering::Relaxed);
-        let Some((status, lines)) = passed_on(&head) else {
+        let Some(ResponseHead { status, lines }) = ResponseHead::parse(&head) else {
             return Ok(Response::NotHttp);
         };
         if status == LOGIN_WANTED {
             return Ok(Response::LoginWanted);
         }
-        if status == 101 && request.opens_websocket {
+        if status == SWITCHING_PROTOCOLS && request.opens_websocket {
             to.write_all(&[&lines[..], THEN_WEBSOCKET].concat()).await?;
             return Ok(Response::WebSocket);
         }
@@ -254,20 +255,26 @@ async fn relay_response(
     }
 }
 
-/// A response's status, and the lines of its head that the client gets.
-fn passed_on(head: &[u8]) -> Option<(u16, Vec<u8>)> {
-    let mut headers = vec![httparse::EMPTY_HEADER; MAX_HEADERS];
-    let mut response = httparse::Response::new(&mut headers);
-    response
-        .parse(head)
-        .ok()
-        .filter(httparse::Status::is_complete)?;
-    let status = response.code?;
-    let mut lines = format!(
-        "HTTP/1.{} {status} {}\r\n",
-        response.version?, response.reason?
-    )
-    .into_bytes();
-    lines.extend(end_to_end(response.headers.iter()));
-    Some((status, lines))
+struct ResponseHead {
+    status: u16,
+    /// The lines that the client gets, without the empty one at the end.
+    lines: Vec<u8>,
+}
+
+impl ResponseHead {
+    fn parse(head: &[u8]) -> Option<Self> {
+        let mut headers = vec![httparse::EMPTY_HEADER; MAX_HEADERS];
+        let mut response = httparse::Response::new(&mut headers);
+        if response.parse(head).ok()?.is_partial() {
+            return None;
+        }
+        let status = response.code?;
+        let mut lines = format!(
+            "HTTP/1.{} {status} {}\r\n",
+            response.version?, response.reason?
+        )
+        .into_bytes();
+        lines.extend(end_to_end(response.headers.iter()));
+        Some(Self { status, lines })
+    }
 }

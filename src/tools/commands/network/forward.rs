@@ -11,12 +11,12 @@ use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
 use tokio_util::task::TaskTracker;
 
-use super::connection::{Connection, MAX_HEADERS, accept_until, read_head};
-use super::proxy::MAX_CONNECTIONS;
+use super::connection::{Connection, MAX_CONNECTIONS, MAX_HEADERS, accept_until, read_head};
 use super::relay::{ByteCounts, tunnel};
 use crate::sandbox::commands::{Sockets, listen_on};
 
-/// For servers that want a name. Browsers resolve it themselves, and no other site has cookies there.
+/// For servers that want a name.
+/// Browsers resolve it themselves, and no other site has cookies there.
 const OWN_NAME: &str = "toolbooth-job.localhost";
 /// A browser's first packet is longer.
 const SHORTEST_REQUEST: usize = 16;

@@ -10,7 +10,8 @@ use tokio_util::sync::CancellationToken;
 use crate::contract::{Call, Result, Token};
 use crate::sandbox::commands::{CommandSandbox, Loopback};
 
-/// A loopback that no command uses is kept for at most this long, since making one takes milliseconds.
+/// A loopback that no command uses is kept for at most this long, since making one takes
+/// milliseconds.
 const KEPT_FOR: Duration = Duration::from_secs(60);
 
 /// By the token's identity.
@@ -18,7 +19,7 @@ const KEPT_FOR: Duration = Duration::from_secs(60);
 pub(in crate::tools::commands) struct Loopbacks(Mutex<HashMap<String, Weak<Loopback>>>);
 
 impl Loopbacks {
-    /// `None` if the tier has none. This blocks.
+    /// The loopback of the call's token. `None` if the tier has none. This blocks.
     pub(crate) fn of(
         &self,
         call: &Call,

@@ -21,7 +21,8 @@ mod relay;
 mod request;
 mod traffic;
 
+pub(super) use self::connection::MAX_CONNECTIONS;
 pub(super) use self::forward::forward;
 pub(super) use self::loopbacks::Loopbacks;
-pub(super) use self::proxy::{MAX_CONNECTIONS, Proxy, UnstartedProxy};
+pub(super) use self::proxy::{Proxy, UnstartedProxy};
 pub(super) use self::traffic::{BlockedHost, Traffic};

@@ -11,24 +11,21 @@ use tokio_util::sync::DropGuard;
 use tokio_util::task::TaskTracker;
 use url::Url;
 
-use super::admission::Admitted;
+use super::admission::{Admission, Admitted};
 use super::connection::{Connection, accept_until, read_head};
 use super::exchange::{Refused, Server};
 use super::relay::ByteCounts;
 use super::request::Request;
 use super::traffic::{Fault, Host, Obstacle, Traffic};
-use crate::contract::{
-    AskingCommand, Call, Observer, PerTokenLimit, ToolContext, blocking, random_bytes,
-};
+use crate::contract::{AskingCommand, Call, PerTokenLimit, ToolContext, blocking, random_bytes};
 use crate::sandbox::commands::{Loopback, ProxyAddress, Sockets, listen_on};
 use crate::sandbox::tcp_table;
 use crate::upstream::web::{Web, host_of, loopback_addresses};
 
-/// For each token.
-pub(in crate::tools::commands) const MAX_CONNECTIONS: usize = 512;
+/// How long a client may take to send the head of its request.
 const HEAD_TIME: Duration = Duration::from_secs(30);
 
-/// It listens, so that the command can be told its address, and does not answer yet.
+/// A proxy that listens, so that the command can be told its address, but does not answer yet.
 pub(in crate::tools::commands) struct UnstartedProxy {
     listener: TcpListener,
     web: Arc<Web>,
@@ -37,15 +34,14 @@ pub(in crate::tools::commands) struct UnstartedProxy {
 
 /// Dropping it closes its port and all its connections.
 pub(in crate::tools::commands) struct Proxy {
-    shared: Arc<Shared>,
+    handler: Arc<Handler>,
     closer: DropGuard,
     tasks: TaskTracker,
 }
 
-pub(super) struct Shared {
-    pub web: Arc<Web>,
-    pub observer: Arc<dyn Observer>,
-    pub command: AskingCommand,
+/// Serves the connections of one proxy.
+struct Handler {
+    admission: Admission,
     context: Arc<ToolContext>,
     /// Hashes compare in constant time.
     credential: blake3::Hash,
@@ -79,10 +75,12 @@ impl UnstartedProxy {
         sockets: Sockets,
         connections: &PerTokenLimit,
     ) -> Proxy {
-        let shared = Arc::new(Shared {
-            web: self.web,
-            observer: Arc::clone(&call.observer),
-            command,
+        let handler = Arc::new(Handler {
+            admission: Admission {
+                web: self.web,
+                observer: Arc::clone(&call.observer),
+                command,
+            },
             context: Arc::clone(&call.context),
             credential: blake3::hash(self.address.credential.as_bytes()),
             sockets,
@@ -92,7 +90,7 @@ impl UnstartedProxy {
         // A pause cuts the network at once, while the command still has a second to end in.
         let closing = call.halt.child_token();
         let tasks = TaskTracker::new();
-        let serving = Arc::clone(&shared);
+        let serving = Arc::clone(&handler);
         let serve = move |stream| Arc::clone(&serving).serve(stream);
         tasks.spawn(accept_until(
             closing.clone(),
@@ -101,7 +99,7 @@ impl UnstartedProxy {
             serve,
         ));
         Proxy {
-            shared,
+            handler,
             closer: closing.drop_guard(),
             tasks,
         }
@@ -110,23 +108,23 @@ impl UnstartedProxy {
 
 impl Proxy {
     pub(crate) fn traffic(&self) -> Arc<Traffic> {
-        Arc::clone(&self.shared.traffic)
+        Arc::clone(&self.handler.traffic)
     }
 
-    /// Closes it, and records each host with its bytes.
+    /// Closes the proxy, and records each host with its bytes.
     pub(crate) async fn finish(self) {
         drop(self.closer);
         self.tasks.close();
         self.tasks.wait().await;
-        let hosts = self.shared.traffic.records();
+        let hosts = self.handler.traffic.records();
         if !hosts.is_empty() {
             // The log's failure shows in the next call.
-            drop(self.shared.observer.record_hosts(hosts).await);
+            drop(self.handler.admission.observer.record_hosts(hosts).await);
         }
     }
 }
 
-impl Shared {
+impl Handler {
     async fn serve(self: Arc<Self>, stream: TcpStream) -> io::Result<()> {
         let Some(_permit) = self.connections.take_if_free(&self.context) else {
             // With no answer, since one could keep the socket open beyond the limit.
@@ -140,7 +138,7 @@ impl Shared {
             return client.answer(fault.status(), &fault.explained()).await;
         }
         let request = match tokio::time::timeout(HEAD_TIME, read_head(&mut client.reader)).await? {
-            Ok(head) => Request::parse(&head).and_then(|request| self.logged_in(request)),
+            Ok(head) => Request::parse(&head).and_then(|request| self.authenticate(request)),
             Err(error) if error.kind() == io::ErrorKind::FileTooLarge => Err(Fault::HeadTooLarge),
             Err(error) => return Err(error),
         };
@@ -150,7 +148,7 @@ impl Shared {
         }
     }
 
-    fn logged_in(&self, request: Request) -> Result<Request, Fault> {
+    fn authenticate(&self, request: Request) -> Result<Request, Fault> {
         if request.credential.as_deref().map(blake3::hash) != Some(self.credential) {
             return Err(Fault::NoCredential);
         }
@@ -165,28 +163,31 @@ impl Shared {
 
     async fn pass_on(&self, client: Connection, request: &Request) -> io::Result<()> {
         if let Some(stream) = self.on_private_loopback(&request.target).await {
-            return Server::direct(stream)
-                .serve(client, request, &ByteCounts::default())
-                .await
-                .map(drop);
+            let unrecorded = ByteCounts::default();
+            Server::direct(stream)
+                .serve(client, request, &unrecorded)
+                .await?;
+            return Ok(());
         }
         if let Some(port) = self.closed_local_port(&request.target).await {
             self.traffic.note_closed_port(port);
-            // A reset is the nearest thing to a refused connection, which a loop that waits for a server expects.
+            // A reset is the nearest thing to a refused connection, which a loop that waits for a
+            // server expects.
             return Ok(());
         }
         let host = match self.traffic.host(host_of(&request.target)) {
             Ok(host) => host,
             Err(fault) => return self.refuse(client, fault).await,
         };
-        let Admitted { server, withdrawn } = match self.admit(&client, request, &host).await {
-            Ok(admitted) => admitted,
-            Err(obstacle) => return self.turn_away(client, &host, obstacle).await,
-        };
+        let Admitted { server, withdrawn } =
+            match self.admission.admit(&client, request, &host).await {
+                Ok(admitted) => admitted,
+                Err(obstacle) => return self.turn_away(client, &host, obstacle).await,
+            };
         host.note_connection();
         tokio::select! {
             biased;
-            () = withdrawn => self.note_obstacle(&host, Obstacle::Withdrawn),
+            () = withdrawn => self.admission.note_obstacle(&host, Obstacle::Withdrawn),
             served = server.serve(client, request, &host.bytes) => {
                 if let Some(Refused { client, error }) = served? {
                     self.turn_away(client, &host, error.into()).await?;
@@ -202,7 +203,7 @@ impl Shared {
         host: &Host,
         obstacle: Obstacle,
     ) -> io::Result<()> {
-        self.note_obstacle(host, obstacle.clone());
+        self.admission.note_obstacle(host, obstacle.clone());
         client
             .answer(obstacle.status(), &obstacle.explained(&host.name))
             .await
@@ -219,11 +220,12 @@ impl Shared {
         None
     }
 
-    /// The port, if the command means a server of its token's that is not up, and none of the machine's.
+    /// The port, if the command means a server of its token's that is not up, and none of the
+    /// machine's.
     async fn closed_local_port(&self, target: &Url) -> Option<u16> {
         let port = loopback_addresses(target).first()?.port();
         let is_closed = self.sockets.is_private()
-            && self.web.is_plainly_private(target).await
+            && self.admission.web.is_plainly_private(target).await
             && !blocking(tcp_table::listening_ports).await.contains(&port);
         is_closed.then_some(port)
     }

@@ -29,23 +29,21 @@ pub(super) struct ByteCounts {
     pub received: AtomicU64,
 }
 
-/// Both ways, until both sides are done.
+/// Relays both ways, until both sides are done.
 pub(super) async fn tunnel(
     mut client: Connection,
     mut server: Connection,
     counts: &ByteCounts,
 ) -> io::Result<()> {
     let upload = async {
-        // A server that has stopped reading may still have an answer on its way.
-        drop(
-            relay(
-                &mut client.reader,
-                &mut server.writer,
-                u64::MAX,
-                &counts.sent,
-            )
-            .await,
+        let sending = relay(
+            &mut client.reader,
+            &mut server.writer,
+            u64::MAX,
+            &counts.sent,
         );
+        // A server that has stopped reading may still have an answer on its way.
+        drop(sending.await);
         drop(server.writer.finish().await);
         Ok(())
     };
@@ -115,7 +113,8 @@ impl Pipe {
         })
     }
 
-    /// Gives how many bytes it has moved. The pipe is emptied each time, so only a socket can block.
+    /// Gives how many bytes it has moved.
+    /// The pipe is emptied each time, so only a socket can block.
     async fn splice_while_busy(
         &self,
         from: &TcpStream,
@@ -130,6 +129,7 @@ impl Pipe {
             let fill = || Ok(splice(from, None, &self.writer, None, wanted, flags)?);
             let filled =
                 tokio::time::timeout(IDLE_TIME, from.async_io(Interest::READABLE, fill)).await;
+            // A quiet stream counts as an ended one, so that the pipe is given back.
             let mut in_pipe = filled.unwrap_or(Ok(0))?;
             if in_pipe == 0 {
                 break;

@@ -53,10 +53,7 @@ impl Request {
         let target = parsed.path.unwrap_or_default();
         let credential = credential_in(parsed.headers);
         if method == "CONNECT" {
-            let has_port = target
-                .rsplit_once(':')
-                .is_some_and(|(_, port)| port.parse::<u16>().is_ok());
-            if !has_port {
+            if !has_port(target) {
                 return Err(Fault::Malformed);
             }
             return Ok(Self {
@@ -93,7 +90,14 @@ impl Request {
     }
 }
 
-/// Gives one spelling for each host. A name has no character that a person or a grant could misread.
+fn has_port(authority: &str) -> bool {
+    authority
+        .rsplit_once(':')
+        .is_some_and(|(_, port)| port.parse::<u16>().is_ok())
+}
+
+/// Gives one spelling for each host.
+/// A name has no character that a person or a grant could misread.
 fn parse_authority(authority: &str) -> Result<Url, Fault> {
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b".-_:[]".contains(&byte);
     if !authority.bytes().all(is_plain) {
@@ -177,7 +181,8 @@ mod tests {
 
     #[test]
     fn the_path_is_kept_and_the_proxys_headers_are_not() {
-        let head = "GET http://a.test/x/../%2f?q HTTP/1.1\r\nHost: b.test\r\nProxy-Authorization: Basic YTpi\r\nAccept: */*";
+        let head = "GET http://a.test/x/../%2f?q HTTP/1.1\r\nHost: b.test\r\n\
+                    Proxy-Authorization: Basic YTpi\r\nAccept: */*";
         let request = parse(head).unwrap();
         assert_eq!(request.credential.unwrap(), b"a:b");
         let plain = request.plain.unwrap();

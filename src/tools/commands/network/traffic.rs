@@ -87,9 +87,9 @@ impl Obstacle {
         }
     }
 
-    /// As a record names it. `None` if the host itself was allowed.
+    /// The rule that refused the host, as a record names it. `None` if the host itself was allowed.
     pub(super) fn rule(&self) -> Option<String> {
-        Some(match self {
+        let rule = match self {
             Self::Pending(_)
             | Self::ApprovedLate { .. }
             | Self::Lapsed { .. }
@@ -101,7 +101,8 @@ impl Obstacle {
             Self::Private => "private_address".to_owned(),
             Self::Unrecorded => "audit_log".to_owned(),
             Self::Unreachable(_) | Self::Proxy(_) => return None,
-        })
+        };
+        Some(rule)
     }
 }
 
@@ -118,7 +119,7 @@ pub(super) struct Host {
     /// As `name:port`.
     pub name: String,
     pub bytes: ByteCounts,
-    /// Set once the log says that it was allowed.
+    /// Set once the log says that the host was allowed.
     pub is_on_record: OnceCell<()>,
     state: Mutex<HostState>,
 }
@@ -143,14 +144,20 @@ impl Host {
         self.state.lock().connections += 1;
     }
 
-    /// Says whether the host's record has changed. One that was reached stays on record as allowed.
+    /// Says whether the host's record has changed.
+    /// A host that was reached stays on record as allowed.
     pub(super) fn note_obstacle(&self, obstacle: Obstacle) -> bool {
         let mut state = self.state.lock();
-        let rule = obstacle.rule().filter(|_| state.connections == 0);
+        let rule = obstacle.rule();
         state.obstacle = Some(obstacle);
-        let Some(rule) = rule.filter(|rule| state.allowed || *rule != state.decided_by) else {
+        let Some(rule) = rule else {
             return false;
         };
+        let was_reached = state.connections > 0;
+        let is_already_refused = !state.allowed && rule == state.decided_by;
+        if was_reached || is_already_refused {
+            return false;
+        }
         state.allowed = false;
         state.decided_by = rule;
         true
@@ -250,7 +257,8 @@ impl Traffic {
         self.obstacles().into_iter().filter_map(late).collect()
     }
 
-    /// As many as fit in `budget` bytes of JSON, and at least one. Those that were asked for come first.
+    /// As many as fit in `budget` bytes of JSON, and at least one.
+    /// Those that were asked for come first.
     pub(crate) fn blocked_hosts(&self, budget: usize) -> Vec<BlockedHost> {
         let mut obstacles = self.obstacles();
         obstacles.retain(|(_, obstacle)| obstacle.rule().is_some());

@@ -1,6 +1,7 @@
 //! Finding a denied program among a line's commands, and among those that they are told to start.
 
-use super::script::{Script, SimpleCommand};
+use super::command::SimpleCommand;
+use super::script::Script;
 use crate::config::ArgvPrefix;
 
 /// Each runs the command that follows its own options.
@@ -18,6 +19,8 @@ const FIND_ACTIONS: [&str; 4] = ["-exec", "-execdir", "-ok", "-okdir"];
 const MAX_INNER: usize = 1000;
 /// How much text that is given to another shell is parsed, in all.
 const MAX_INNER_BYTES: usize = 1 << 20;
+/// How far commands that start other commands are followed.
+const MAX_DEPTH: usize = 16;
 
 type Words = [Option<String>];
 
@@ -46,7 +49,6 @@ fn without_folder(program: &str) -> &str {
 
 impl<'a> Search<'a> {
     fn in_command(&mut self, words: &Words, depth: usize) -> Option<&'a ArgvPrefix> {
-        const MAX_DEPTH: usize = 16;
         let (program, arguments) = words.split_first()?;
         let program = without_folder(program.as_deref()?);
         let is_match = |prefix: &&ArgvPrefix| {
@@ -113,9 +115,11 @@ fn line_given_to(program: &str, arguments: &Words) -> Option<String> {
         "eval" | "watch" => Some(words.collect::<Vec<_>>().join(" ")),
         "trap" => words.find(|word| *word != "--").map(str::to_owned),
         _ if SHELLS.contains(&program) => {
-            words.find(|word| {
+            // The line is the first word after `-c` that is no option.
+            let takes_line = |word: &&str| {
                 word.starts_with('-') && !word.starts_with("--") && word.contains('c')
-            })?;
+            };
+            words.find(takes_line)?;
             words.find(|word| !word.starts_with('-')).map(str::to_owned)
         }
         _ => None,

@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 use tree_sitter::Node;
 
+use super::command::SimpleCommand;
 use super::programs;
-use super::script::SimpleCommand;
 use super::words::{literal, text};
 
 const ALWAYS_INERT: &[&str] = &[
@@ -71,7 +71,7 @@ pub(super) fn is_inert(node: Node<'_>, children: &[Node<'_>], line: &str) -> boo
     let first = children.first().map(Node::kind);
     match node.kind() {
         _ if !node.is_named() => true,
-        // There it would set a variable for the program.
+        // An assignment before a command would set a variable for the program.
         "command" => children
             .iter()
             .all(|part| part.kind() != "variable_assignment"),

@@ -1,9 +1,10 @@
 //! What a command line would run, for the allow list, the deny list and grants.
 //!
-//! `script` parses a line into its commands, with `words` for their text. `soundness` says whether
-//! bash reads it the same way, and `inert` whether it does anything besides running them.
-//! `programs` knows the few programs that matter here, and `denial` searches for a denied one.
+//! `script` parses a line into each `command`, with `words` for their text. `soundness` says
+//! whether bash reads the line the same way, and `inert` whether it does anything besides running
+//! them. `programs` knows the few programs that matter here, and `denial` finds a denied one.
 
+mod command;
 mod denial;
 mod inert;
 mod programs;
@@ -13,8 +14,8 @@ mod soundness;
 mod tests;
 mod words;
 
+pub(super) use self::command::SimpleCommand;
 use self::script::Script;
-pub(super) use self::script::SimpleCommand;
 use crate::config::ArgvPrefix;
 use crate::contract::{CommandPart, ErrorCode, Result, ToolError};
 use crate::sandbox::commands::{Dialect, GitUse, Shell};
@@ -46,7 +47,8 @@ impl CommandLine {
         })
     }
 
-    /// `is_exported` says whether commands get a variable of that name. For a long line this blocks.
+    /// `is_exported` says whether commands get a variable of that name.
+    /// For a long line this blocks.
     pub(super) fn parse(
         line: &str,
         shell: &Shell,
@@ -71,10 +73,13 @@ impl CommandLine {
                 ..Self::of_words(argv)?
             });
         }
-        script.is_understood &= shell.dialect != Dialect::Posix || !script.needs_bash;
-        script.is_inert &= script.is_understood
-            && shell.dialect != Dialect::Other
-            && !script.assigned.iter().any(|name| is_exported(name));
+        if shell.dialect == Dialect::Posix && script.needs_bash {
+            script.is_understood = false;
+        }
+        let sets_exported = || script.assigned.iter().any(|name| is_exported(name));
+        if !script.is_understood || shell.dialect == Dialect::Other || sets_exported() {
+            script.is_inert = false;
+        }
         Ok(Self {
             argv: shell.running(&text),
             is_shell: true,
@@ -93,7 +98,7 @@ impl CommandLine {
         &self.script.commands
     }
 
-    /// If not, it may run more than [`CommandLine::commands`] has.
+    /// A line that is not understood may run more than [`CommandLine::commands`] has.
     pub(super) fn is_understood(&self) -> bool {
         self.script.is_understood
     }
@@ -104,7 +109,8 @@ impl CommandLine {
         self.script.is_inert && self.commands().iter().all(is_listed)
     }
 
-    /// The commands that grants must cover. There are none if no grant for a command can cover the line.
+    /// The commands that grants must cover.
+    /// There are none if no grant for a command can cover the line.
     ///
     /// A listed command would share a granted one's right to write. So it goes without a grant only
     /// if it merely prints or filters, as the `tail` in `cargo test | tail` does.
@@ -123,12 +129,12 @@ impl CommandLine {
     /// Whether it runs git, and whether anything else in it could read a file.
     pub(super) fn use_of_git(&self) -> GitUse {
         let is_git = |command: &SimpleCommand| command.is("git");
-        let is_blind = |command: &SimpleCommand| {
+        let reads_only_by_git = |command: &SimpleCommand| {
             is_git(command) || command.is("cd") || programs::only_prints(command)
         };
         if !self.commands().iter().any(is_git) {
             GitUse::None
-        } else if !self.script.reads_files && self.commands().iter().all(is_blind) {
+        } else if !self.script.reads_files && self.commands().iter().all(reads_only_by_git) {
             GitUse::Alone
         } else {
             GitUse::AmongOthers

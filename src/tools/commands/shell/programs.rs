@@ -1,12 +1,12 @@
 //! What is known of bash's builtins, and of the few programs that only print or filter text.
 
-use super::script::SimpleCommand;
+use super::command::SimpleCommand;
 
 /// Bash's builtins and keywords, but for those that are programs too, such as `echo`.
-const BUILTINS: &str = ". : alias bg bind break builtin caller cd command compgen complete compopt \
-    continue coproc declare dirs disown enable eval exec exit export fc fg getopts hash help history \
-    jobs kill let local logout mapfile popd pushd read readarray readonly return set shift shopt source \
-    suspend time times trap type typeset ulimit umask unalias unset wait";
+const BUILTINS: &str = ". : alias bg bind break builtin caller cd command compgen complete \
+    compopt continue coproc declare dirs disown enable eval exec exit export fc fg getopts hash \
+    help history jobs kill let local logout mapfile popd pushd read readarray readonly return set \
+    shift shopt source suspend time times trap type typeset ulimit umask unalias unset wait";
 
 /// These set no variable that a later command goes by, and run no text as code.
 const HARMLESS_BUILTINS: [&str; 7] = [":", "break", "cd", "continue", "exit", "kill", "type"];
@@ -63,19 +63,18 @@ pub(super) fn only_prints(command: &SimpleCommand) -> bool {
         "uniq" => ("cdiu", 0),
         _ => return false,
     };
-    let mut left = operands;
+    let mut operands_left = operands;
     let mut takes_number = false;
     for word in command.arguments() {
         let Some(word) = word.as_deref() else {
             return false;
         };
         let is_number = word.trim_start_matches('+').parse::<u32>().is_ok();
-        let is_value = std::mem::take(&mut takes_number) && is_number;
+        let is_value = takes_number && is_number;
+        takes_number = false;
         if let Some(letters) = word.strip_prefix('-') {
-            if !letters
-                .chars()
-                .all(|c| c.is_ascii_digit() || options.contains(c))
-            {
+            let takes_no_file = |letter: char| letter.is_ascii_digit() || options.contains(letter);
+            if !letters.chars().all(takes_no_file) {
                 return false;
             }
             takes_number = matches!(
@@ -83,10 +82,10 @@ pub(super) fn only_prints(command: &SimpleCommand) -> bool {
                 ("head" | "tail", "c" | "n") | ("grep", "A" | "B" | "C" | "m")
             );
         } else if !is_value {
-            if left == 0 {
+            if operands_left == 0 {
                 return false;
             }
-            left -= 1;
+            operands_left -= 1;
         }
     }
     true

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
 
+use super::command::SimpleCommand;
+use super::words::is_redirection;
 use super::{inert, programs, soundness, words};
-use crate::config::ArgvPrefix;
-use crate::contract::CommandPart;
 
 /// A line that passes one of these limits counts as not understood. Each `&&` adds a level.
 const MAX_DEPTH: usize = 400;
@@ -36,55 +36,13 @@ pub(super) struct Script {
     is_bare: bool,
 }
 
-#[derive(Clone, Debug, Default)]
-pub(in crate::tools::commands) struct SimpleCommand {
-    /// `None` stands for what the shell expands, to any number of words.
-    pub words: Vec<Option<String>>,
-    /// It reads from a pipe, a file or a here-document.
-    pub is_fed: bool,
-}
-
 /// What a node has from those above it.
 #[derive(Clone, Copy, Default)]
 struct Position<'a> {
     depth: usize,
-    /// The kind of the nearest one that is no concatenation.
+    /// The kind of the nearest node above that is no concatenation.
     within: &'a str,
     is_fed: bool,
-}
-
-impl SimpleCommand {
-    pub(crate) fn program(&self) -> Option<&str> {
-        self.words.first()?.as_deref()
-    }
-
-    pub(crate) fn is(&self, program: &str) -> bool {
-        self.program() == Some(program)
-    }
-
-    pub(crate) fn arguments(&self) -> &[Option<String>] {
-        self.words.get(1..).unwrap_or_default()
-    }
-
-    /// Its words up to the first that is expanded.
-    pub(crate) fn known_words(&self) -> impl Iterator<Item = &str> {
-        self.words.iter().map_while(Option::as_deref)
-    }
-
-    pub(super) fn is_among(&self, prefixes: &[ArgvPrefix]) -> bool {
-        prefixes.iter().any(|prefix| {
-            let start = self.known_words().take(prefix.words().len());
-            start.eq(prefix.words())
-        })
-    }
-
-    pub(super) fn to_part(&self) -> CommandPart {
-        CommandPart {
-            argv: self.known_words().map(str::to_owned).collect(),
-            is_whole: self.words.iter().all(Option::is_some),
-            is_fed: self.is_fed,
-        }
-    }
 }
 
 impl Script {
@@ -101,7 +59,7 @@ impl Script {
         }
     }
 
-    /// Of a line that does not parse, it still has the commands that can be made out.
+    /// A line that does not parse still gives the commands that can be made out.
     pub(super) fn parse(line: &str) -> Self {
         let Some(tree) = syntax_tree(line) else {
             return Self::default();
@@ -129,7 +87,8 @@ impl Script {
         command.words.iter().cloned().collect()
     }
 
-    /// Gives the place of the last command at this level, to which words after a redirection belong.
+    /// Gives the place of the last command at this level, to which words after a redirection
+    /// belong.
     fn visit(&mut self, node: Node<'_>, line: &str, position: Position<'_>) -> Option<usize> {
         if position.depth > MAX_DEPTH {
             self.is_understood = false;
@@ -147,15 +106,16 @@ impl Script {
             below.within = node.kind();
         }
         let mut last = self.add_command(node, &children, line, below.is_fed);
+        let ends_with_last_command = matches!(
+            node.kind(),
+            "list" | "pipeline" | "negated_command" | "redirected_statement"
+        );
         for child in children {
             below.is_fed |= matches!(child.kind(), "|" | "|&" | ">(");
             let inner = self.visit(child, line, below);
             if is_redirection(child) {
                 self.add_words_after(child, last, line);
-            } else if matches!(
-                node.kind(),
-                "list" | "pipeline" | "negated_command" | "redirected_statement"
-            ) {
+            } else if ends_with_last_command {
                 last = inner.or(last);
             }
         }
@@ -243,22 +203,22 @@ fn syntax_tree(line: &str) -> Option<Tree> {
     let options = ParseOptions::new().progress_callback(&mut check_time);
     let mut read = |offset: usize, _| line.as_bytes().get(offset..).unwrap_or_default();
     PARSER.with_borrow_mut(|parser| {
-        // Otherwise it would go on with a line that ran out of time.
+        // Otherwise the parser would go on with a line that ran out of time.
         parser.reset();
         parser.parse_with_options(&mut read, None, Some(options))
     })
 }
 
+/// Whether the line is one command and its words.
 fn is_bare(top: Node<'_>) -> bool {
-    let Some(command) = top.child(0).filter(|_| top.child_count() == 1) else {
+    if top.child_count() != 1 {
+        return false;
+    }
+    let Some(command) = top.child(0) else {
         return false;
     };
     let is_word = |part: Node<'_>| !is_redirection(part) && part.kind() != "variable_assignment";
     command.kind() == "command" && command.children(&mut command.walk()).all(is_word)
-}
-
-pub(super) fn is_redirection(node: Node<'_>) -> bool {
-    node.kind().ends_with("_redirect")
 }
 
 fn has_part(node: Node<'_>, kinds: &[&str]) -> bool {

@@ -1,12 +1,11 @@
 //! Whether bash reads a line as the grammar does.
 //!
-//! The grammar is made for editors, so it skips what it has no use for. Each check here closes a way
-//! in which the two are known to differ. `tests` compares them on random lines.
+//! The grammar is made for editors, so it skips what it has no use for. Each check here closes a
+//! way in which the two are known to differ. `tests` compares them on random lines.
 
 use tree_sitter::Node;
 
-use super::script::is_redirection;
-use super::words::{text, unescaped};
+use super::words::{is_redirection, text, unescaped};
 
 /// The grammar takes these for programs where it misreads what is around them.
 const KEYWORDS: &[&str] = &[
@@ -60,20 +59,20 @@ pub(super) fn is_sound(node: Node<'_>, children: &[Node<'_>], within: &str, line
     is_sound_itself && (node.kind() == "heredoc_body" || has_sound_gaps(node, children, line))
 }
 
-/// Bash runs one in a pattern too, where the grammar sees only text.
+/// Bash runs a process substitution in a pattern too, where the grammar sees only text.
 fn has_process_substitution(source: &str) -> bool {
     let joined = source.replace("\\\n", "");
     joined.contains("<(") || joined.contains(">(")
 }
 
-/// The grammar pairs it with a `}`, at which bash ends the expansion.
+/// The grammar pairs a plain `{` with a `}`, at which bash ends the expansion.
 fn has_plain_brace(expansion: &str) -> bool {
     expansion
         .match_indices('{')
         .any(|(at, _)| !expansion[..at].ends_with('$'))
 }
 
-/// Otherwise, as in `2x=1`, bash finds a program's name.
+/// Bash takes an assignment that starts with no name, such as `2x=1`, for a program.
 fn starts_with_name(assignment: &str) -> bool {
     let rest = assignment.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_');
     assignment.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
@@ -169,11 +168,13 @@ fn ends_at_its_first_quote(string: &str) -> bool {
 
 fn is_sound_here_document(parts: &[Node<'_>], line: &str) -> bool {
     let part = |kind| parts.iter().find(|part| part.kind() == kind).copied();
-    let (Some(start), Some(body), Some(end)) = (
-        part("heredoc_start"),
-        part("heredoc_body"),
-        part("heredoc_end"),
-    ) else {
+    let Some(start) = part("heredoc_start") else {
+        return false;
+    };
+    let Some(body) = part("heredoc_body") else {
+        return false;
+    };
+    let Some(end) = part("heredoc_end") else {
         return false;
     };
     let opening = text(start, line);
@@ -197,19 +198,23 @@ fn is_sound_here_document(parts: &[Node<'_>], line: &str) -> bool {
         lines.replace("\\\n", "")
     };
     let indent: &[char] = if part("<<-").is_some() { &['\t'] } else { &[] };
-    let mut from_delimiter = lines
-        .split('\n')
-        .skip_while(|line| line.trim_start_matches(indent) != delimiter);
-    let ends_there = from_delimiter.next().is_some() && from_delimiter.next().is_none();
     let after = &line[end.end_byte()..];
     is_name
         && is_closed_quote
         && line[start.end_byte()..].starts_with([' ', '\t', '\n'])
         && !line[..first].ends_with("\\\n")
         && skipped.is_some_and(|skipped| skipped.trim().is_empty())
-        && ends_there
+        && ends_at_first_delimiter(&lines, delimiter, indent)
         && (after.is_empty() || after.starts_with('\n'))
         && (is_quoted || expands_only_as_parsed(body, line))
+}
+
+/// Whether the last of the lines is the delimiter, and no earlier one is.
+fn ends_at_first_delimiter(lines: &str, delimiter: &str, indent: &[char]) -> bool {
+    let from_delimiter = lines
+        .split('\n')
+        .skip_while(|line| line.trim_start_matches(indent) != delimiter);
+    from_delimiter.count() == 1
 }
 
 fn expands_only_as_parsed(body: Node<'_>, line: &str) -> bool {

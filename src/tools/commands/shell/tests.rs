@@ -368,18 +368,18 @@ fn bash_runs_nothing_unlisted_or_denied_in_a_line_that_passes() {
         if line.is_among(&listed) {
             listed_lines += 1;
             let found = surprises(folder, &line.text);
-            wrong.extend(
-                found
-                    .first()
-                    .map(|what| format!("{text:?} is listed: {what}")),
-            );
+            if let Some(what) = found.first() {
+                wrong.push(format!("{text:?} is listed: {what}"));
+            }
         } else if line.is_understood()
             && line.denied_by(&denied).is_none()
             && has_fixed_names(&line)
         {
             let found = surprises(folder, &line.text);
             let ran_denied = found.iter().any(|what| what.contains("<bad>"));
-            wrong.extend(ran_denied.then(|| format!("{text:?} passes the deny list")));
+            if ran_denied {
+                wrong.push(format!("{text:?} passes the deny list"));
+            }
         }
     }
     wrong.sort();

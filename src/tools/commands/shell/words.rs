@@ -6,6 +6,11 @@ pub(super) fn text<'a>(node: Node<'_>, line: &'a str) -> &'a str {
     line.get(node.byte_range()).unwrap_or_default()
 }
 
+/// A redirection stands among the words of a command, but is none of them.
+pub(super) fn is_redirection(node: Node<'_>) -> bool {
+    node.kind().ends_with("_redirect")
+}
+
 /// The characters that no backslash protects, with their places.
 pub(super) fn unescaped(text: &str) -> impl Iterator<Item = (usize, char)> {
     let mut characters = text.char_indices();
@@ -19,7 +24,8 @@ pub(super) fn unescaped(text: &str) -> impl Iterator<Item = (usize, char)> {
     })
 }
 
-/// Without its quotes. `None` if it has a variable, a substitution, a glob, braces or a tilde.
+/// The word without its quotes.
+/// `None` if it has a variable, a substitution, a glob, braces or a tilde.
 pub(super) fn literal(word: Node<'_>, line: &str) -> Option<String> {
     let whole = text(word, line);
     let may_list = whole.contains(',') || whole.contains("..");

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
 
-use super::{GitGuard, Refusal, is_off_limits};
+use super::{GitGuard, Refusal, off_limits};
 use crate::contract::{Step, text};
 use crate::sandbox::commands::{Operation, Target, Verdict};
 use crate::sandbox::files::git::Control;
@@ -64,19 +64,16 @@ impl GitGuard {
         turn: &mut Turn<'_>,
     ) -> Result<Verdict, Refusal> {
         let root = &self.view.root;
-        let (lock_path, path) = lock
-            .path
-            .as_deref()
-            .zip(config.path.as_deref())
-            .ok_or_else(is_off_limits)?;
-        let new_text = root.read_control(lock_path).ok_or_else(is_off_limits)?;
+        let lock_path = lock.path.as_deref().ok_or_else(off_limits)?;
+        let path = config.path.as_deref().ok_or_else(off_limits)?;
+        let new_text = root.read_control(lock_path).ok_or_else(off_limits)?;
         let old_text = root.read_control(path).unwrap_or_default();
         let old = root.git_config(path, &old_text);
         let new = root.git_config(path, &new_text);
         if let Some(key) = new.first_risky_change(&old) {
             return Err(format!(
-                "would change {key}, and commands may change only settings that are known to run no program. \
-                 Pass it with git -c, or ask the operator"
+                "would change {key}, and commands may change only settings that are known to run \
+                 no program. Pass it with git -c, or ask the operator"
             ));
         }
         if !is_persons || !self.has_mounts || !config.exists() {
@@ -86,10 +83,11 @@ impl GitGuard {
         }
         let written = overwrite(root, config.clone(), &new_text, turn)
             .and_then(|()| remove(root, lock.clone(), turn));
-        Ok(written.map_or_else(Verdict::Fail, |()| Verdict::Done))
+        Ok(verdict_of(written))
     }
 
-    /// The command cannot replace or remove an index that a copy is mounted over, so it is done for it.
+    /// The command cannot replace or remove an index that a copy is mounted over, so the daemon
+    /// does that in its place.
     pub(super) fn change_covered_index(
         &self,
         operation: &Operation,
@@ -114,10 +112,11 @@ impl GitGuard {
             } => remove(self.root(), target.clone(), turn),
             _ => return None,
         };
-        Some(done.map_or_else(Verdict::Fail, |()| Verdict::Done))
+        Some(verdict_of(done))
     }
 
-    /// Judges the controls that were written in place. Before the end, one that is still open is judged again later.
+    /// Judges the controls that were written in place.
+    /// Before the end, one that is still open is judged again later.
     pub(in crate::tools::commands) fn review(&mut self, turn: &mut Turn<'_>) {
         for (path, unchecked) in self.unchecked.take_tree(Path::new("")) {
             let open = self.root().open_file(&path);
@@ -135,14 +134,16 @@ impl GitGuard {
 
     fn take_out_threat(&mut self, path: &Path, unchecked: &Unchecked, turn: &mut Turn<'_>) {
         let root = &self.view.root;
-        let Some(found) = root
-            .inspect(path)
-            .ok()
-            .filter(|found| found.node.size() > 0)
-        else {
+        let Ok(found) = root.inspect(path) else {
             return;
         };
-        if self.control_at(path) != Some((unchecked.control, false)) {
+        if found.node.size() == 0 {
+            return;
+        }
+        let is_still_own_control = self
+            .control_at(path)
+            .is_some_and(|now| now.control == unchecked.control && !now.is_persons);
+        if !is_still_own_control {
             return;
         }
         let target = Target::new(Some(PathBuf::from(path)), found);
@@ -154,21 +155,31 @@ impl GitGuard {
                 let Some(key) = new.added_to(&old).into_iter().next() else {
                     return;
                 };
-                (
-                    format!("{key} in {shown}"),
-                    overwrite(root, target, &new.without_added(&old), turn),
-                )
+                let result = overwrite(root, target, &new.without_added(&old), turn);
+                (format!("{key} in {shown}"), result)
             }
             Some(text) if root.is_harmless_control(path, unchecked.control, &text) => return,
             _ => (shown, remove(root, target, turn)),
         };
-        self.note(match result {
-            Ok(()) => format!("{what} could make git run a program as the operator, so it was taken out."),
+        let note = match result {
+            Ok(()) => {
+                format!("{what} could make git run a program as the operator, so it was taken out.")
+            }
             Err(errno) => format!(
-                "{what} could make git run a program as the operator, and could not be taken out ({}). Tell the operator.",
+                "{what} could make git run a program as the operator, and could not be taken out \
+                 ({}). Tell the operator.",
                 errno.kind()
             ),
-        });
+        };
+        self.note(note);
+    }
+}
+
+/// The answer to a held call that the daemon has carried out in the command's place.
+fn verdict_of(result: Result<(), Errno>) -> Verdict {
+    match result {
+        Ok(()) => Verdict::Done,
+        Err(errno) => Verdict::Fail(errno),
     }
 }
 

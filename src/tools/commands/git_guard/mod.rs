@@ -3,6 +3,8 @@
 //! It acts only on calls that the gate holds, so it never touches what the person made. Most such
 //! calls are refused. A control that is written in place can be judged only afterwards, and then
 //! only what offends is taken out.
+//!
+//! A "control" is a file or folder that can make git run a program, such as a hook or a config.
 
 mod contents;
 mod own_repositories;
@@ -26,6 +28,9 @@ const MAX_NOTES: usize = 5;
 /// The clock that stamps files lags by up to this much.
 const CLOCK_TICK: Duration = Duration::from_millis(10);
 
+const MARKS_REPOSITORY: &str =
+    "marks the operator's git repository as one, and so keeps git's hooks and config guarded";
+
 pub(super) struct GitGuard {
     view: View,
     masks: Arc<Masks>,
@@ -41,7 +46,14 @@ pub(super) struct GitGuard {
 /// Why a call is refused, in words that follow the path.
 type Refusal = String;
 
-fn is_off_limits() -> Refusal {
+/// A control that was found at a path.
+struct OwnedControl {
+    control: Control,
+    /// It belongs to a repository of the person's, and not to one that the token has made.
+    is_persons: bool,
+}
+
+fn off_limits() -> Refusal {
     "is among git's hooks and config, which can run programs as the operator".to_owned()
 }
 
@@ -74,9 +86,9 @@ impl GitGuard {
             return verdict;
         }
         let (target, source) = operation.targets();
+        let is_link = matches!(operation, Operation::Link { .. });
         if let Some(from) = source.and_then(|source| source.path.as_deref())
-            && let Err(refusal) =
-                self.check_leaving(from, matches!(operation, Operation::Link { .. }))
+            && let Err(refusal) = self.check_leaving(from, is_link)
         {
             return self.refuse(from, &refusal);
         }
@@ -87,7 +99,7 @@ impl GitGuard {
             Operation::Rename {
                 from, to, swaps, ..
             } => self.check_rename(from, to, *swaps, turn),
-            // That fails unless it is empty, and git tries it when it cleans.
+            // Removing a `.git` folder fails unless it is empty, and git tries that when it cleans.
             Operation::Remove {
                 is_folder: true, ..
             } if git::is_dot_git(path) => Ok(Verdict::Continue),
@@ -131,11 +143,13 @@ impl GitGuard {
 
     /// A repository is the token's own if its command gave a new folder its `HEAD`.
     fn note_new_repository(&self, target: &Target) {
-        let head = target
-            .path
-            .as_deref()
-            .filter(|path| !target.exists() && path.ends_with("HEAD"));
-        let Some(folder) = head.and_then(Path::parent) else {
+        let Some(path) = &target.path else {
+            return;
+        };
+        if target.exists() || !path.ends_with("HEAD") {
+            return;
+        }
+        let Some(folder) = path.parent() else {
             return;
         };
         let is_ref = folder.ends_with("logs") || folder.iter().any(|name| name == "refs");
@@ -152,14 +166,19 @@ impl GitGuard {
         }
     }
 
-    /// The control at `path`, and whether it is the person's.
-    fn control_at(&self, path: &Path) -> Option<(Control, bool)> {
+    fn control_at(&self, path: &Path) -> Option<OwnedControl> {
         if git::is_dot_git(path) {
             let is_persons = self.masks.is_read_only(path) || self.is_persons_folder(path);
-            return Some((Control::GitFile, is_persons));
+            return Some(OwnedControl {
+                control: Control::GitFile,
+                is_persons,
+            });
         }
         let (git_dir, control) = self.root().git_control(path)?;
-        Some((control, self.is_persons(git_dir)))
+        Some(OwnedControl {
+            control,
+            is_persons: self.is_persons(git_dir),
+        })
     }
 
     fn is_persons_folder(&self, dot_git: &Path) -> bool {
@@ -169,21 +188,21 @@ impl GitGuard {
     /// For what is removed, moved away, or given a second name, through which it could be written.
     fn check_leaving(&self, path: &Path, is_link: bool) -> Result<(), Refusal> {
         if !is_link
-            && self
-                .root()
-                .git_dir_known_by(path)
-                .is_some_and(|git_dir| self.is_persons(git_dir))
+            && let Some(git_dir) = self.root().git_dir_known_by(path)
+            && self.is_persons(git_dir)
         {
-            return Err("marks the operator's git repository as one, and so keeps git's hooks and config guarded".to_owned());
+            return Err(MARKS_REPOSITORY.to_owned());
         }
-        match self.control_at(path) {
-            Some((_, is_persons)) if is_persons || (is_link && !git::is_sample_hook(path)) => {
-                Err(is_off_limits())
-            }
-            _ => Ok(()),
+        let Some(found) = self.control_at(path) else {
+            return Ok(());
+        };
+        if found.is_persons || (is_link && !git::is_sample_hook(path)) {
+            return Err(off_limits());
         }
+        Ok(())
     }
 
+    /// Refuses the last missing part of a git directory that holds a threat already.
     fn check_completion(&self, path: &Path) -> Result<(), Refusal> {
         let completed = self.root().git_dir_completed_by(path);
         if completed.is_some_and(|folder| !self.root().git_threats(folder, folder).is_empty()) {
@@ -200,7 +219,11 @@ impl GitGuard {
         if !target.exists() {
             self.check_completion(path)?;
         }
-        let Some((control, is_persons)) = self.control_at(path) else {
+        let Some(OwnedControl {
+            control,
+            is_persons,
+        }) = self.control_at(path)
+        else {
             return Ok(());
         };
         let is_harmless = match (operation, control) {
@@ -218,7 +241,7 @@ impl GitGuard {
         if is_harmless {
             Ok(())
         } else {
-            Err(is_off_limits())
+            Err(off_limits())
         }
     }
 
@@ -231,10 +254,10 @@ impl GitGuard {
     ) -> Result<Verdict, Refusal> {
         let path = to.path.as_deref().unwrap_or(Path::new(""));
         self.check_completion(path)?;
-        let control = self.control_at(path);
+        let replaced = self.control_at(path);
         let Some(source) = from.path.as_deref() else {
-            // `mv` then copies it, as it does from another file system, and each file passes here.
-            let is_plain = control.is_none() && !from.may_hold_repository();
+            // On `XDEV`, `mv` copies as from another file system, so each file meets the guard.
+            let is_plain = replaced.is_none() && !from.may_hold_repository();
             return Ok(if is_plain {
                 Verdict::Continue
             } else {
@@ -242,36 +265,38 @@ impl GitGuard {
             });
         };
         if swaps {
-            let is_plain = control.is_none() && self.control_at(source).is_none();
+            let is_plain = replaced.is_none() && self.control_at(source).is_none();
             self.check_completion(source)?;
             self.follow_move(path, source);
             self.follow_move(source, path);
             return if is_plain {
                 Ok(Verdict::Continue)
             } else {
-                Err(is_off_limits())
+                Err(off_limits())
             };
         }
         self.follow_move(source, path);
-        let is_harmless = match control {
-            None => true,
-            Some((Control::Config, is_persons))
-                if from.found.node.is_file() && !from.has_other_names =>
-            {
-                return self.replace_config(from, to, is_persons, turn);
-            }
-            Some((_, true)) => false,
-            Some((Control::GitFile, _)) if from.is_folder() => {
-                self.root().git_threats(source, path).is_empty()
-            }
-            Some((control, _)) => {
-                !from.has_other_names && self.root().is_harmless_as(source, path, control)
-            }
+        let Some(OwnedControl {
+            control,
+            is_persons,
+        }) = replaced
+        else {
+            return Ok(Verdict::Continue);
+        };
+        if control == Control::Config && from.found.node.is_file() && !from.has_other_names {
+            return self.replace_config(from, to, is_persons, turn);
+        }
+        let is_harmless = if is_persons {
+            false
+        } else if control == Control::GitFile && from.is_folder() {
+            self.root().git_threats(source, path).is_empty()
+        } else {
+            !from.has_other_names && self.root().is_harmless_as(source, path, control)
         };
         if is_harmless {
             Ok(Verdict::Continue)
         } else {
-            Err(is_off_limits())
+            Err(off_limits())
         }
     }
 }

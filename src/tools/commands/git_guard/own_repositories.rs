@@ -32,11 +32,12 @@ impl OwnRepositories {
     }
 
     pub(in crate::tools::commands) fn add(&self, token: &str, fingerprint: String) {
-        if let Err(error) = self
-            .journal
-            .note_folder(FolderFact::RepositoryOf(token), &fingerprint)
-        {
-            tracing::warn!(%error, "after a restart, a token's new repository will count as the operator's");
+        let fact = FolderFact::RepositoryOf(token);
+        if let Err(error) = self.journal.note_folder(fact, &fingerprint) {
+            tracing::warn!(
+                %error,
+                "after a restart, a token's new repository will count as the operator's"
+            );
         }
         if let Some(own) = self.loaded.lock().get_mut(token) {
             Arc::make_mut(own).insert(fingerprint);

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use super::{HintContext, Text};
+use super::HintContext;
+use super::printed::Printed;
 use crate::contract::{NetworkAccess, text};
 use crate::sandbox::commands::{Applies, LEFT_OUT_HOST};
 use crate::tools::commands::shell::SimpleCommand;
@@ -37,21 +38,77 @@ const FAILED_TO_SIGN: &[&str] = &[
     "user.signingkey",
 ];
 
-/// The subcommand, and the words that follow it.
-fn git_words(command: &SimpleCommand) -> Option<(&str, Vec<&str>)> {
-    let mut words = command
-        .is("git")
-        .then(|| command.arguments().iter().flatten())?;
-    loop {
-        let word = words.next()?.as_str();
-        if OPTIONS_WITH_VALUE.contains(&word) {
-            words.next();
-        } else if !word.starts_with('-') {
-            return Some((word, words.map(String::as_str).collect()));
+const CREDENTIALS_NOTE: &str = "Commands get none of the operator's credentials or SSH keys. Ask \
+    the operator to run this, or to pass a token with commands.env.";
+const PACKAGE_CREDENTIALS_NOTE: &str = "Commands get the operator's mirrors and proxies without \
+    their credentials. The operator can pass one with commands.env.";
+const MIRROR_NOTE: &str = "The address of the operator's mirror seems to hold a credential, so \
+    commands do not get it. The operator can pass it with commands.env.";
+const DENIED_FILE_NOTE: &str = "Git could not update a file on the deny list, which commands may \
+    not change, and may have stopped halfway. Take this call back with undo_change, and ask the \
+    operator to run it, or to lift the file with \"!\" in workspace.deny.";
+const SIGNING_NOTE: &str =
+    "Commands get no signing keys. Pass --no-gpg-sign, or ask the operator to sign.";
+const ALIAS_NOTE: &str = "That alias of the operator's runs a shell or holds a credential, so \
+    commands do not get it. Use git's own commands.";
+const FILTER_NOTE: &str = "A filter of the operator's needs a program or a credential that \
+    commands lack, so git stopped rather than store the file unfiltered. The operator can show a \
+    program with commands.read_paths.";
+const TEMPLATE_NOTE: &str = "The operator's template for repositories (init.templateDir) was not \
+    used, since commands may not add hooks.";
+const GLOBAL_CONFIG_NOTE: &str = "The operator's git settings apply, but are not in this token's \
+    --global file. Read them without --global.";
+
+/// One run of git in a command line.
+struct GitCommand<'a> {
+    subcommand: &'a str,
+    /// The words after the subcommand, but for those that the shell expands.
+    words: Vec<&'a str>,
+}
+
+impl<'a> GitCommand<'a> {
+    fn of(command: &'a SimpleCommand) -> Option<Self> {
+        if !command.is("git") {
+            return None;
         }
+        let mut words = command.arguments().iter().flatten().map(String::as_str);
+        loop {
+            let word = words.next()?;
+            if OPTIONS_WITH_VALUE.contains(&word) {
+                words.next();
+            } else if !word.starts_with('-') {
+                return Some(Self {
+                    subcommand: word,
+                    words: words.collect(),
+                });
+            }
+        }
+    }
+
+    fn has_any(&self, options: &[&str]) -> bool {
+        self.words.iter().any(|word| options.contains(word))
+    }
+
+    fn makes_commit(&self) -> bool {
+        MAKE_COMMITS.contains(&self.subcommand)
+            && !self.has_any(&["--abort", "--dry-run", "--no-commit", "--squash"])
+    }
+
+    fn makes_tag(&self) -> bool {
+        self.subcommand == "tag"
+            && !self.words.is_empty()
+            && !self.has_any(&["-l", "--list", "-d", "--contains"])
+    }
+
+    fn reads_global_config(&self) -> bool {
+        let is_operand = |word: &&&str| !word.starts_with('-') && **word != "get";
+        // A second operand would be a value to set.
+        let operands = self.words.iter().filter(is_operand).count();
+        self.subcommand == "config" && self.has_any(&["--global"]) && operands < 2
     }
 }
 
+/// The words that a note puts after a setting of the operator's. `None` if it never applies.
 fn where_it_applies(applies: Applies) -> Option<&'static str> {
     match applies {
         Applies::Never => None,
@@ -61,35 +118,45 @@ fn where_it_applies(applies: Applies) -> Option<&'static str> {
 }
 
 impl HintContext<'_> {
-    fn git_commands(&self) -> impl Iterator<Item = (&str, Vec<&str>)> {
-        self.invocation.line.commands().iter().filter_map(git_words)
+    fn git_commands(&self) -> impl Iterator<Item = GitCommand<'_>> {
+        self.invocation
+            .line
+            .commands()
+            .iter()
+            .filter_map(GitCommand::of)
     }
 
-    pub(super) fn git_cause(&self, errors: &Text<'_>) -> Option<String> {
+    fn runs_git(&self, subcommands: &[&str]) -> bool {
+        self.git_commands()
+            .any(|git| subcommands.contains(&git.subcommand))
+    }
+
+    fn runs_left_out_alias(&self) -> bool {
+        let aliases = &self.left_out.git_aliases;
+        self.git_commands()
+            .any(|git| aliases.iter().any(|alias| alias == git.subcommand))
+    }
+
+    pub(super) fn git_cause(&self, errors: &Printed<'_>) -> Option<String> {
         let is_online = self.invocation.spec.network != NetworkAccess::None;
-        let mut subcommands = self.git_commands().map(|(subcommand, _)| subcommand);
-        let alias =
-            subcommands.find(|name| self.left_out.git_aliases.iter().any(|alias| alias == name));
         let note = if is_online && errors.says(GIT_LACKS_CREDENTIALS) {
-            "Commands get none of the operator's credentials or SSH keys. Ask the operator to run this, or to pass a token with commands.env."
+            CREDENTIALS_NOTE
         } else if is_online && self.left_out.package_credentials && errors.says(UNAUTHORIZED) {
-            "Commands get the operator's mirrors and proxies without their credentials. The operator can pass one with commands.env."
+            PACKAGE_CREDENTIALS_NOTE
         } else if errors.says(&[LEFT_OUT_HOST]) {
-            "The address of the operator's mirror seems to hold a credential, so commands do not get it. The operator can pass it with commands.env."
+            MIRROR_NOTE
         } else if self.could_not_update_secret(errors) {
-            "Git could not update a file on the deny list, which commands may not change, and may have stopped halfway. \
-             Take this call back with undo_change, and ask the operator to run it, or to lift the file with \"!\" in workspace.deny."
+            DENIED_FILE_NOTE
         } else if errors.says(FAILED_TO_SIGN)
             && errors.says(&["failed to write commit object", "unable to sign the tag"])
         {
-            "Commands get no signing keys. Pass --no-gpg-sign, or ask the operator to sign."
-        } else if alias.is_some() && errors.says(&["is not a git command"]) {
-            "That alias of the operator's runs a shell or holds a credential, so commands do not get it. Use git's own commands."
+            SIGNING_NOTE
+        } else if self.runs_left_out_alias() && errors.says(&["is not a git command"]) {
+            ALIAS_NOTE
         } else if errors.says(&["clean filter", "smudge filter", "external filter"])
             && errors.says(&["not found", "permission denied", "'false'"])
         {
-            "A filter of the operator's needs a program or a credential that commands lack, so git stopped \
-             rather than store the file unfiltered. The operator can show a program with commands.read_paths."
+            FILTER_NOTE
         } else if errors.says(&[
             "not a git repository",
             "read-only file system",
@@ -103,7 +170,7 @@ impl HintContext<'_> {
         Some(note.to_owned())
     }
 
-    fn could_not_update_secret(&self, errors: &Text<'_>) -> bool {
+    fn could_not_update_secret(&self, errors: &Printed<'_>) -> bool {
         let lines = errors.lines_that_say(&["unable to unlink"]);
         let mut named = lines
             .iter()
@@ -115,51 +182,34 @@ impl HintContext<'_> {
         })
     }
 
-    fn repository_outside(&self, errors: &Text<'_>) -> Option<String> {
+    fn repository_outside(&self, errors: &Printed<'_>) -> Option<String> {
         let outside = self
             .sandbox
             .repository_outside(&self.invocation.view, &self.invocation.spec.cwd)?;
         let lines = errors.lines_that_say(&["not a git repository", ".git", "index.lock"]);
-        if lines.is_empty()
-            || (self.git_commands().next().is_none() && !errors.says(&["not a git repository"]))
-        {
+        let is_about_git =
+            self.git_commands().next().is_some() || errors.says(&["not a git repository"]);
+        if lines.is_empty() || !is_about_git {
             return None;
         }
         let shown = text::quoted(&outside.to_string_lossy());
         Some(format!(
-            "This folder belongs to a git repository in {shown}, outside the workspace. Do not run git init. \
-             For git to read it, the operator can add that folder to commands.read_paths. To commit, the workspace must hold it."
+            "This folder belongs to a git repository in {shown}, outside the workspace. Do not \
+             run git init. For git to read it, the operator can add that folder to \
+             commands.read_paths. To commit, the workspace must hold it."
         ))
     }
 
     /// What was different although nothing failed.
     pub(super) fn git_differences(&self) -> Vec<String> {
         let output = [self.stdout, self.stderr].join("\n");
-        let runs = |subcommands: &[&str], has: &dyn Fn(&[&str]) -> bool| {
-            self.git_commands()
-                .any(|(subcommand, words)| subcommands.contains(&subcommand) && has(&words))
-        };
-        let has_any =
-            |words: &[&str], options: &[&str]| words.iter().any(|word| options.contains(word));
         let has_succeeded = self.exit_code == 0;
         let commits = has_succeeded
-            && !Text::new(&output).says(MADE_NO_COMMIT)
-            && runs(MAKE_COMMITS, &|words| {
-                !has_any(words, &["--abort", "--dry-run", "--no-commit", "--squash"])
-            });
-        let tags = has_succeeded
-            && runs(&["tag"], &|words| {
-                !words.is_empty() && !has_any(words, &["-l", "--list", "-d", "--contains"])
-            });
-        let pushes = has_succeeded && runs(&["push"], &|_| true);
-        let reads_global = runs(&["config"], &|words| {
-            has_any(words, &["--global"])
-                && words
-                    .iter()
-                    .filter(|word| !word.starts_with('-') && **word != "get")
-                    .count()
-                    < 2
-        });
+            && !Printed::new(&output).says(MADE_NO_COMMIT)
+            && self.git_commands().any(|git| git.makes_commit());
+        let tags = has_succeeded && self.git_commands().any(|git| git.makes_tag());
+        let pushes = has_succeeded && self.runs_git(&["push"]);
+        let shows_diff = self.runs_git(&["diff"]) && !self.stdout.is_empty();
 
         let mut notes = Vec::new();
         let left_out = self.left_out;
@@ -167,37 +217,41 @@ impl HintContext<'_> {
             (commits, left_out.commit_signing, "commits"),
             (tags, left_out.tag_signing, "tags"),
         ] {
-            if let Some(place) = where_it_applies(applies).filter(|_| is_made) {
-                notes.push(format!("The operator signs {what}{place}. Commands get no signing keys, so this one is unsigned."));
+            if is_made && let Some(place) = where_it_applies(applies) {
+                notes.push(format!(
+                    "The operator signs {what}{place}. Commands get no signing keys, so this one \
+                     is unsigned."
+                ));
             }
         }
-        if let Some(place) = where_it_applies(left_out.hooks).filter(|_| commits || pushes) {
+        if (commits || pushes)
+            && let Some(place) = where_it_applies(left_out.hooks)
+        {
             notes.push(format!(
-                "The operator has hooks from outside the workspace{place} (core.hooksPath), which did not run. commands.read_paths can show them."
+                "The operator has hooks from outside the workspace{place} (core.hooksPath), which \
+                 did not run. commands.read_paths can show them."
             ));
         }
-        if let Some(place) = where_it_applies(left_out.diff_program)
-            .filter(|_| runs(&["diff"], &|_| !self.stdout.is_empty()))
-        {
+        if shows_diff && let Some(place) = where_it_applies(left_out.diff_program) {
             notes.push(format!(
                 "This is git's own diff. The operator uses another program{place} (diff.external)."
             ));
         }
-        let makes_repository = has_succeeded && runs(&["init", "clone"], &|_| true);
+        let makes_repository = has_succeeded && self.runs_git(&["init", "clone"]);
         if makes_repository && left_out.repository_template != Applies::Never {
-            notes.push("The operator's template for repositories (init.templateDir) was not used, since commands may not add hooks.".to_owned());
+            notes.push(TEMPLATE_NOTE.to_owned());
         }
         if let Some(path) = self.masks.changed_for_git.first()
-            && runs(TAKE_CHANGES, &|_| true)
+            && self.runs_git(TAKE_CHANGES)
         {
             notes.push(format!(
-                "{} is on the deny list, and the operator has changed it. Under Landlock git sees that, \
-                 so keep it out of commits and stashes by naming the paths that you mean.",
+                "{} is on the deny list, and the operator has changed it. Under Landlock git sees \
+                 that, so keep it out of commits and stashes by naming the paths that you mean.",
                 text::quoted(&self.invocation.view.show(path))
             ));
         }
-        if reads_global {
-            notes.push("The operator's git settings apply, but are not in this token's --global file. Read them without --global.".to_owned());
+        if self.git_commands().any(|git| git.reads_global_config()) {
+            notes.push(GLOBAL_CONFIG_NOTE.to_owned());
         }
         notes
     }

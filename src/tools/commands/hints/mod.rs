@@ -6,7 +6,9 @@
 mod files;
 mod git;
 mod network;
+mod printed;
 
+use self::printed::Printed;
 use super::invocation::Invocation;
 use crate::sandbox::commands::{CommandSandbox, GitUse, LeftOut, Masks, Tier};
 
@@ -29,40 +31,15 @@ const NO_TERMINAL: &[&str] = &[
 ];
 const NO_PTY: &[&str] = &["out of pty devices", "/dev/ptmx", "openpty", "forkpty"];
 
-/// What a command has printed, for finding words in.
-struct Text<'a> {
-    original: &'a str,
-    lower: String,
-}
+const MEMORY_NOTE: &str = "Memory is limited by commands.max_memory_mb.";
+const TERMINAL_NOTE: &str =
+    "The command had no terminal or editor. If it needs one, call again with terminal true.";
+const PTY_NOTE: &str = "Under Landlock a program cannot open a terminal of its own. Pass terminal \
+    true, or ask the operator for the bubblewrap sandbox.";
+const PRIVILEGES_NOTE: &str =
+    "Commands cannot gain privileges. Install into the workspace or $HOME, or ask the operator.";
 
-impl<'a> Text<'a> {
-    fn new(original: &'a str) -> Self {
-        Self {
-            original,
-            lower: original.to_lowercase(),
-        }
-    }
-
-    /// As whole words, so that `enotfound` is not found in `FileNotFoundError`.
-    fn says(&self, phrases: &[&str]) -> bool {
-        let is_word = |character: char| character.is_alphanumeric();
-        phrases.iter().any(|phrase| {
-            self.lower.match_indices(phrase).any(|(start, _)| {
-                let joins_before =
-                    phrase.starts_with(is_word) && self.lower[..start].ends_with(is_word);
-                let joins_after = phrase.ends_with(is_word)
-                    && self.lower[start + phrase.len()..].starts_with(is_word);
-                !joins_before && !joins_after
-            })
-        })
-    }
-
-    fn lines_that_say(&self, phrases: &[&str]) -> Vec<&'a str> {
-        let lines = self.original.lines();
-        lines.filter(|line| Text::new(line).says(phrases)).collect()
-    }
-}
-
+/// What is known of a command that has ended.
 pub(super) struct HintContext<'a> {
     pub invocation: &'a Invocation,
     pub sandbox: &'a CommandSandbox,
@@ -80,7 +57,7 @@ pub(super) struct HintContext<'a> {
     pub stderr: &'a str,
 }
 
-/// Whether its errors go where its other output goes.
+/// Whether the command's errors go where its other output goes.
 fn mixes_streams(invocation: &Invocation) -> bool {
     let line = &invocation.line.text;
     invocation.spec.terminal || line.contains("2>&1") || line.contains("|&")
@@ -98,7 +75,7 @@ impl HintContext<'_> {
     /// This blocks.
     pub(super) fn notes(&self) -> Vec<String> {
         let errors = self.errors();
-        let errors = Text::new(&errors);
+        let errors = Printed::new(&errors);
         let mut notes = Vec::from_iter(self.cause(&errors));
         notes.extend(self.git_differences());
         notes
@@ -117,43 +94,52 @@ impl HintContext<'_> {
         matches!(self.sandbox.tier, Ok(Tier::Landlock(_)))
     }
 
-    fn cause(&self, errors: &Text<'_>) -> Option<String> {
+    fn is_confined(&self) -> bool {
+        !matches!(self.sandbox.tier, Ok(Tier::None))
+    }
+
+    fn cause(&self, errors: &Printed<'_>) -> Option<String> {
         if self.is_explained || errors.original.trim().is_empty() {
             return None;
         }
-        let general = self
-            .limit(errors)
-            .map(str::to_owned)
-            .or_else(|| self.git_cause(errors));
-        if general.is_some() || matches!(self.sandbox.tier, Ok(Tier::None)) {
-            return general;
+        if let Some(note) = self.limit_cause(errors) {
+            return Some(note.to_owned());
         }
-        let network = self.network_cause(errors).map(str::to_owned);
-        network.or_else(|| self.file_cause(errors))
+        if let Some(note) = self.git_cause(errors) {
+            return Some(note);
+        }
+        if !self.is_confined() {
+            return None;
+        }
+        if let Some(note) = self.network_cause(errors) {
+            return Some(note.to_owned());
+        }
+        self.file_cause(errors)
     }
 
-    fn limit(&self, errors: &Text<'_>) -> Option<&'static str> {
+    fn limit_cause(&self, errors: &Printed<'_>) -> Option<&'static str> {
         let has_failed = self.exit_code != 0;
-        let is_confined = !matches!(self.sandbox.tier, Ok(Tier::None));
         // A test that fails may print these words too, and it does so on standard output.
         let reported = if mixes_streams(self.invocation) {
             errors
         } else {
-            &Text::new(self.stderr)
+            &Printed::new(self.stderr)
         };
-        Some(if has_failed && reported.says(NO_MEMORY) {
-            "Memory is limited by commands.max_memory_mb."
-        } else if has_failed && !self.invocation.spec.terminal && errors.says(NO_TERMINAL) {
-            "The command had no terminal or editor. If it needs one, call again with terminal true."
-        } else if has_failed && self.is_landlock() && errors.says(NO_PTY) {
-            "Under Landlock a program cannot open a terminal of its own. Pass terminal true, or ask the operator for the bubblewrap sandbox."
-        } else if is_confined
+        if has_failed && reported.says(NO_MEMORY) {
+            return Some(MEMORY_NOTE);
+        }
+        if has_failed && !self.invocation.spec.terminal && errors.says(NO_TERMINAL) {
+            return Some(TERMINAL_NOTE);
+        }
+        if has_failed && self.is_landlock() && errors.says(NO_PTY) {
+            return Some(PTY_NOTE);
+        }
+        if self.is_confined()
             && errors.says(&["sudo"])
             && errors.says(&["no new privileges", "setuid"])
         {
-            "Commands cannot gain privileges. Install into the workspace or $HOME, or ask the operator."
-        } else {
-            return None;
-        })
+            return Some(PRIVILEGES_NOTE);
+        }
+        None
     }
 }

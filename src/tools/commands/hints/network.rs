@@ -2,7 +2,8 @@
 
 use std::net::Ipv4Addr;
 
-use super::{HintContext, Text};
+use super::HintContext;
+use super::printed::Printed;
 use crate::contract::NetworkAccess;
 use crate::sandbox::commands::{Tier, UNIX_SOCKETS_ABI};
 use crate::sandbox::tcp_table;
@@ -61,26 +62,36 @@ const UNIX_SOCKETS: &[&str] = &[
     "unix",
 ];
 
-const OFFLINE: &str =
+const OFFLINE_NOTE: &str =
     "The command had no network. If it needs one, call again with network \"hosts\".";
-const IGNORED_PROXY: &str = "With network \"hosts\" the only way out is the proxy in HTTPS_PROXY, and this program \
-    did not use it. Give it that proxy, or call again with network \"full\".";
-const MACHINES_PORT: &str = "That port is open on the machine, whose own services the command cannot reach. \
-    Call again with network \"full\", or with \"hosts\" if the operator lists it in web.allow_private_hosts.";
-const NO_LOOPBACK: &str = "Under Landlock, commands have no loopback of their own. To serve or reach a local port, \
-    call again with network \"full\", or ask the operator for the bubblewrap sandbox.";
-const TOKENS_PORT: &str = "A job of this token listens on that port, but on the token's own loopback, \
-    which network \"full\" does not reach. Call again with no network, or with \"hosts\".";
+const IGNORED_PROXY_NOTE: &str = "With network \"hosts\" the only way out is the proxy in \
+    HTTPS_PROXY, and this program did not use it. Give it that proxy, or call again with network \
+    \"full\".";
+const MACHINES_PORT_NOTE: &str = "That port is open on the machine, whose own services the \
+    command cannot reach. Call again with network \"full\", or with \"hosts\" if the operator \
+    lists it in web.allow_private_hosts.";
+const NO_LOOPBACK_NOTE: &str = "Under Landlock, commands have no loopback of their own. To serve \
+    or reach a local port, call again with network \"full\", or ask the operator for the \
+    bubblewrap sandbox.";
+const TOKENS_PORT_NOTE: &str = "A job of this token listens on that port, but on the token's own \
+    loopback, which network \"full\" does not reach. Call again with no network, or with \
+    \"hosts\".";
+const NO_UNIX_SOCKETS_NOTE: &str = "This kernel's Landlock cannot confine unix sockets, so \
+    commands get none. They work under bubblewrap (commands.sandbox), or from Landlock ABI 9.";
+const NO_LISTENING_NOTE: &str = "Under Landlock, a command with network \"hosts\" cannot listen \
+    on any socket. Run this part with no network.";
+const UNIX_SOCKET_OUTSIDE_NOTE: &str =
+    "Under Landlock, commands reach unix sockets only in $TMPDIR and $HOME (commands.sandbox).";
 
 impl HintContext<'_> {
-    pub(super) fn network_cause(&self, errors: &Text<'_>) -> Option<&'static str> {
+    pub(super) fn network_cause(&self, errors: &Printed<'_>) -> Option<&'static str> {
         if let Some(cause) = self.unix_socket_cause(errors) {
             return Some(cause);
         }
         let no_way_out = match self.invocation.spec.network {
-            NetworkAccess::None => OFFLINE,
-            NetworkAccess::Hosts => IGNORED_PROXY,
-            NetworkAccess::Full => return self.missed_job(errors).then_some(TOKENS_PORT),
+            NetworkAccess::None => OFFLINE_NOTE,
+            NetworkAccess::Hosts => IGNORED_PROXY_NOTE,
+            NetworkAccess::Full => return self.missed_job(errors).then_some(TOKENS_PORT_NOTE),
         };
         if errors.says(NO_NETWORK) {
             return Some(no_way_out);
@@ -88,24 +99,28 @@ impl HintContext<'_> {
         // Landlock and its filter refuse what a private loopback would merely not answer.
         let is_held_to_proxy = self.invocation.spec.network == NetworkAccess::Hosts;
         let is_refused = errors.says(FORBIDDEN) || (is_held_to_proxy && errors.says(REFUSED));
-        let command = Text::new(&self.invocation.line.text);
+        let command = Printed::new(&self.invocation.line.text);
         let is_of_socket = errors.says(SOCKETS) || command.says(&["socket"]);
         let is_stopped = self.is_landlock() && is_refused && is_of_socket;
         if !is_stopped && !errors.says(NO_ANSWER) {
             return None;
         }
         let is_local = self.names_localhost(errors);
-        // Unless it is told to bypass the proxy there, only a program that ignores it gets no answer.
+        // Unless `localhost` bypasses the proxy, only a program that ignores it gets no answer.
         let machines_port = if is_held_to_proxy && !self.bypasses_loopback {
-            IGNORED_PROXY
+            IGNORED_PROXY_NOTE
         } else {
-            MACHINES_PORT
+            MACHINES_PORT_NOTE
         };
         if is_local && self.names_open_port(errors) {
             return Some(machines_port);
         }
         if self.is_landlock() {
-            return Some(if is_local { NO_LOOPBACK } else { no_way_out });
+            return Some(if is_local {
+                NO_LOOPBACK_NOTE
+            } else {
+                no_way_out
+            });
         }
         // curl says no more than this of an address that it has no route to.
         if !is_local && names_address(errors) {
@@ -115,49 +130,42 @@ impl HintContext<'_> {
         self.names_open_port(errors).then_some(machines_port)
     }
 
-    fn unix_socket_cause(&self, errors: &Text<'_>) -> Option<&'static str> {
+    fn unix_socket_cause(&self, errors: &Printed<'_>) -> Option<&'static str> {
         let Ok(Tier::Landlock(abi)) = self.sandbox.tier else {
             return None;
         };
-        let command = Text::new(&self.invocation.line.text);
+        let command = Printed::new(&self.invocation.line.text);
         if !errors.says(UNIX_SOCKETS) && !command.says(&["af_unix"]) {
             return None;
         }
         let is_forbidden = errors.says(FORBIDDEN) && errors.says(SOCKETS);
         if is_forbidden && abi < UNIX_SOCKETS_ABI {
-            return Some(
-                "This kernel's Landlock cannot confine unix sockets, so commands get none. \
-                 They work under bubblewrap (commands.sandbox), or from Landlock ABI 9.",
-            );
+            return Some(NO_UNIX_SOCKETS_NOTE);
         }
         if is_forbidden && self.invocation.spec.network == NetworkAccess::Hosts {
-            return Some(
-                "Under Landlock, a command with network \"hosts\" cannot listen on any socket. Run this part with no network.",
-            );
+            return Some(NO_LISTENING_NOTE);
         }
         if abi >= UNIX_SOCKETS_ABI && errors.says(REFUSED) && errors.says(&["connect"]) {
-            return Some(
-                "Under Landlock, commands reach unix sockets only in $TMPDIR and $HOME (commands.sandbox).",
-            );
+            return Some(UNIX_SOCKET_OUTSIDE_NOTE);
         }
         None
     }
 
-    fn missed_job(&self, errors: &Text<'_>) -> bool {
+    fn missed_job(&self, errors: &Printed<'_>) -> bool {
         self.names_localhost(errors)
             && errors.says(NO_ANSWER)
             && self.names_port_among(self.unreachable_job_ports, errors)
     }
 
-    fn names_localhost(&self, errors: &Text<'_>) -> bool {
-        errors.says(LOCAL) || Text::new(&self.invocation.line.text).says(LOCAL)
+    fn names_localhost(&self, errors: &Printed<'_>) -> bool {
+        errors.says(LOCAL) || Printed::new(&self.invocation.line.text).says(LOCAL)
     }
 
-    fn names_open_port(&self, errors: &Text<'_>) -> bool {
+    fn names_open_port(&self, errors: &Printed<'_>) -> bool {
         self.names_port_among(&tcp_table::listening_ports(), errors)
     }
 
-    fn names_port_among(&self, open: &[u16], errors: &Text<'_>) -> bool {
+    fn names_port_among(&self, open: &[u16], errors: &Printed<'_>) -> bool {
         let texts = [errors.original, &self.invocation.line.text];
         let words = texts
             .iter()
@@ -166,7 +174,7 @@ impl HintContext<'_> {
     }
 }
 
-fn names_address(errors: &Text<'_>) -> bool {
+fn names_address(errors: &Printed<'_>) -> bool {
     let lines = errors.lines_that_say(NO_ANSWER);
     let words = lines.iter().flat_map(|line| line.split([' ', ':']));
     words

@@ -2,6 +2,7 @@
 //!
 //! Bytes are decoded, or pass through `terminal`. `redaction` masks revealed values, `store` keeps
 //! the text, and `stream` chooses what fits a reply, with `frames` for progress bars.
+//! `tail` keeps the latest of both streams for the dock.
 
 mod frames;
 mod redaction;
@@ -60,11 +61,8 @@ impl Output {
             Some(terminal) => waiting.push_str(&terminal.process(bytes)),
             None => {
                 let decoder = &mut self.decoders[index];
-                waiting.reserve(
-                    decoder
-                        .max_utf8_buffer_length(bytes.len())
-                        .unwrap_or_default(),
-                );
+                let longest = decoder.max_utf8_buffer_length(bytes.len());
+                waiting.reserve(longest.unwrap_or_default());
                 let _ = decoder.decode_to_string(bytes, waiting, is_last);
             }
         }
@@ -80,7 +78,7 @@ impl Output {
         terminal.map(Terminal::take_answers).unwrap_or_default()
     }
 
-    /// They grow with each new output. A terminal's second one counts its raw bytes, since its
+    /// The length of each stream. A terminal's second length counts its raw bytes, since its
     /// screen can change while its transcript does not.
     pub(super) fn lengths(&self) -> [u64; 2] {
         let second = match &self.terminal {

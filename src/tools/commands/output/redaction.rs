@@ -1,6 +1,7 @@
 //! Masking known values in text that arrives in pieces.
 
 use std::collections::BTreeSet;
+use std::ops::Bound::{Excluded, Unbounded};
 
 use aho_corasick::{AhoCorasick, MatchKind};
 
@@ -51,7 +52,8 @@ impl Redactor {
         }
     }
 
-    /// Takes text from `waiting`. Unless `is_last`, an end that may be the start of a value stays there.
+    /// Takes text from `waiting`.
+    /// Unless `is_last`, an end that may be the start of a value stays there.
     pub(super) fn take_masked(&self, waiting: &mut String, is_last: bool) -> String {
         let Some(searcher) = &self.searcher else {
             return std::mem::take(waiting);
@@ -75,8 +77,8 @@ impl Redactor {
         masked
     }
 
+    /// Where the longest end of `text` starts that more text could make into a value.
     fn start_of_open_value(&self, text: &str) -> usize {
-        use std::ops::Bound::{Excluded, Unbounded};
         let begins_value = |start: &usize| {
             text.get(*start..).is_some_and(|end| {
                 let mut later = self.values.range::<str, _>((Excluded(end), Unbounded));

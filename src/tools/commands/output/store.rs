@@ -29,6 +29,12 @@ pub(super) struct Store {
     tail: String,
 }
 
+/// Text, and the position in the stream at which it starts.
+pub(super) struct Span {
+    pub start: u64,
+    pub text: String,
+}
+
 impl Store {
     pub(super) fn new(limits: Limits) -> Self {
         Self {
@@ -86,8 +92,8 @@ impl Store {
         file.write_all(&self.tail.as_bytes()[..length])
     }
 
-    /// The whole characters in a range that the gap does not divide, and where the first one starts.
-    pub(super) fn read(&self, range: Range<u64>) -> (u64, String) {
+    /// The whole characters in a range that the gap does not divide.
+    pub(super) fn read(&self, range: Range<u64>) -> Span {
         let head_end = self.head.len() as u64;
         let gap = self.gap();
         let within = |part: Range<u64>| {
@@ -110,6 +116,9 @@ impl Store {
         let skipped = bytes.iter().take_while(is_continuation).count();
         let text = bytes[skipped..].utf8_chunks().next();
         let text = text.map_or("", |chunk| chunk.valid());
-        (range.start + skipped as u64, text.to_owned())
+        Span {
+            start: range.start + skipped as u64,
+            text: text.to_owned(),
+        }
     }
 }

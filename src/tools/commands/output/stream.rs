@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::frames;
-use super::store::{Limits, Store};
+use super::store::{Limits, Span, Store};
 use crate::contract::{json, text};
 
 /// A part of a stream. Positions count bytes of text from the stream's start.
@@ -21,7 +21,7 @@ pub(in crate::tools::commands) struct Excerpt {
 
 pub(in crate::tools::commands) struct Stream {
     pub(super) store: Store,
-    /// Otherwise text that fits is exact.
+    /// Frames of progress bars are left out even of text that would fit with them.
     always_collapses: bool,
 }
 
@@ -70,7 +70,8 @@ impl Stream {
         }
     }
 
-    /// All of it or, where that does not fit, its start and its end, since errors tend to be at the end.
+    /// All of it or, where that does not fit, its start and its end, since errors tend to be at the
+    /// end.
     pub(in crate::tools::commands) fn summary(&self, budget: usize) -> Excerpt {
         let whole = self.next(0, budget);
         if whole.end == self.len() {
@@ -84,13 +85,13 @@ impl Stream {
         };
         let start = self.start_of(0..first_end, budget / 3);
         let last_start = if gap.is_empty() { start.end } else { gap.end };
-        let (end_start, end) = self.end_of(last_start..self.len(), budget - budget / 3);
-        let dropped = end_start - start.end;
+        let last = self.end_of(last_start..self.len(), budget - budget / 3);
+        let dropped = last.start - start.end;
         Excerpt {
-            text: [start.text.as_str(), &cut_mark(dropped), &end].concat(),
+            text: [start.text.as_str(), &cut_mark(dropped), &last.text].concat(),
             dropped,
             cut_at: Some(start.end),
-            is_collapsed: start.is_collapsed || end_start + (end.len() as u64) < self.len(),
+            is_collapsed: start.is_collapsed || last.start + (last.text.len() as u64) < self.len(),
             end: self.len(),
         }
     }
@@ -102,7 +103,7 @@ impl Stream {
         if !gap.is_empty() {
             start = start.max(gap.end);
         }
-        self.store.read(start..self.len()).1
+        self.store.read(start..self.len()).text
     }
 
     fn exact(&self, range: Range<u64>, budget: usize) -> Option<Excerpt> {
@@ -110,7 +111,7 @@ impl Stream {
             return None;
         }
         let end = range.end;
-        let (_, text) = self.store.read(range);
+        let text = self.store.read(range).text;
         let fits = text::json_prefix(&text, budget).len() == text.len();
         fits.then(|| Excerpt {
             text,
@@ -123,7 +124,7 @@ impl Stream {
     fn start_of(&self, range: Range<u64>, budget: usize) -> Excerpt {
         for size in window_sizes(budget) {
             let window_end = range.end.min(range.start + size);
-            let (start, raw) = self.store.read(range.start..window_end);
+            let Span { start, text: raw } = self.store.read(range.start..window_end);
             let collapsed = frames::collapsed(&raw);
             let fitting = text::json_prefix(&collapsed, budget);
             if fitting.len() < collapsed.len() || window_end == range.end {
@@ -139,19 +140,25 @@ impl Stream {
         Excerpt::default()
     }
 
-    /// The end of a range, collapsed, and where that starts.
-    fn end_of(&self, range: Range<u64>, budget: usize) -> (u64, String) {
+    /// The end of a range, collapsed.
+    fn end_of(&self, range: Range<u64>, budget: usize) -> Span {
         for size in window_sizes(budget) {
             let window_start = range.start.max(range.end.saturating_sub(size));
-            let (start, raw) = self.store.read(window_start..range.end);
+            let Span { start, text: raw } = self.store.read(window_start..range.end);
             let collapsed = frames::collapsed(&raw);
             let fitting = text::json_suffix(&collapsed, budget);
             if fitting.len() < collapsed.len() || window_start == range.start {
                 let skipped = frames::position_in(&raw, collapsed.len() - fitting.len());
-                return (start + skipped as u64, fitting.to_owned());
+                return Span {
+                    start: start + skipped as u64,
+                    text: fitting.to_owned(),
+                };
             }
         }
-        (range.end, String::new())
+        Span {
+            start: range.end,
+            text: String::new(),
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::num::NonZeroU16;
 
 use crate::sandbox::commands::{TERMINAL_COLUMNS, TERMINAL_ROWS};
 
-/// It ends any escape sequence.
+/// The byte that ends any escape sequence.
 const CANCEL: u8 = 0x18;
 /// The parsers hold an escape sequence in memory until it ends.
 const MAX_SEQUENCE_BYTES: usize = 64 * 1024;
@@ -58,6 +58,7 @@ struct Transcript {
     is_full_screen: bool,
     /// A `\r` has come, and no `\n` yet.
     is_at_line_start: bool,
+    /// A character was printed, or an escape sequence has ended, since this was last cleared.
     has_progressed: bool,
 }
 
@@ -67,9 +68,10 @@ impl vte::Perform for Transcript {
         if self.is_full_screen {
             return;
         }
-        if std::mem::take(&mut self.is_at_line_start) && character != '\n' {
+        if self.is_at_line_start && character != '\n' {
             self.text.push('\r');
         }
+        self.is_at_line_start = false;
         self.text.push(character);
     }
 
@@ -147,7 +149,8 @@ impl Terminal {
         contents.lines().map(trimmed).collect::<Vec<_>>().join("\n")
     }
 
-    /// Whether it looks as if the program waits for a key: it fills the screen, or has left a line open.
+    /// Whether it looks as if the program waits for a key: it fills the screen, or has left a line
+    /// open.
     pub(in crate::tools::commands) fn shows_prompt(&self) -> bool {
         let screen = self.emulator.screen();
         let (_, column) = screen.cursor_position();

@@ -12,7 +12,8 @@ use crate::sandbox::files::{Kind, Root, Stamp, View, explain, git};
 const MAX_FILE_BYTES: u64 = 1 << 20;
 const MAX_FILES: usize = 32;
 
-/// Gives each file by the name that was asked for, and by its real one if that differs. This blocks.
+/// Gives each file by the name that was asked for, and by its real one if that differs.
+/// This blocks.
 pub(super) fn locate(view: &View, asked: &[String]) -> Result<Vec<PathBuf>> {
     if asked.len() > MAX_FILES {
         return Err(
@@ -84,25 +85,37 @@ fn locate_one(view: &View, asked: &str) -> Result<[PathBuf; 2]> {
     }
     // Masks know a link by the real path of its folder.
     let folder = named.parent().and_then(|folder| root.real_path_of(folder));
-    let link = folder.zip(named.file_name());
-    let link = link.map_or(named.clone(), |(folder, name)| folder.join(name));
+    let link = match folder.zip(named.file_name()) {
+        Some((folder, name)) => folder.join(name),
+        None => named.clone(),
+    };
     Ok([link, real])
 }
 
 /// Follows the files while the command runs, since the person may edit one.
 pub(super) struct RevealedFiles {
     root: Arc<Root>,
-    /// Each with its stamp when it was last read.
-    files: Vec<(PathBuf, Option<Stamp>)>,
+    files: Vec<RevealedFile>,
+    /// The values that were read, and that `new_values` has not given yet.
     unreported: Vec<String>,
+}
+
+struct RevealedFile {
+    path: PathBuf,
+    /// From when the file was last read.
+    stamp: Option<Stamp>,
 }
 
 impl RevealedFiles {
     /// With any paths, this blocks.
     pub(super) fn read(root: &Arc<Root>, paths: &[PathBuf]) -> Self {
+        let unread = |path: &PathBuf| RevealedFile {
+            path: path.clone(),
+            stamp: None,
+        };
         let mut revealed = Self {
             root: Arc::clone(root),
-            files: paths.iter().map(|path| (path.clone(), None)).collect(),
+            files: paths.iter().map(unread).collect(),
             unreported: Vec::new(),
         };
         revealed.read_changed();
@@ -112,20 +125,25 @@ impl RevealedFiles {
     /// The values that were not given before, if there are any.
     pub(super) fn new_values(&mut self) -> Option<Vec<String>> {
         self.read_changed();
-        Some(std::mem::take(&mut self.unreported)).filter(|values| !values.is_empty())
+        if self.unreported.is_empty() {
+            return None;
+        }
+        Some(std::mem::take(&mut self.unreported))
     }
 
     fn read_changed(&mut self) {
-        for (path, known) in &mut self.files {
-            let real = self.root.real_path_of(path);
+        for file in &mut self.files {
+            let real = self.root.real_path_of(&file.path);
             let Some(open) = real.and_then(|real| self.root.open_file(&real).ok()) else {
                 continue;
             };
-            let is_known = known.is_some_and(|known| known.is_untouched(&open.stamp));
+            let is_known = file
+                .stamp
+                .is_some_and(|known| known.is_untouched(&open.stamp));
             if is_known || open.stamp.size() > MAX_FILE_BYTES {
                 continue;
             }
-            *known = Some(open.stamp);
+            file.stamp = Some(open.stamp);
             let bytes = open.read_all().unwrap_or_default();
             let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
             self.unreported.extend(values::values_in(&text));

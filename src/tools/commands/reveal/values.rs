@@ -28,9 +28,11 @@ pub(super) fn values_in(text: &str) -> Vec<String> {
     let mut values = Vec::new();
     match serde_json::from_str(text) {
         Ok(document @ (Value::Object(_) | Value::Array(_))) => add_json(&document, &mut values),
-        _ => text
-            .lines()
-            .for_each(|line| add_line(line.trim(), &mut values)),
+        _ => {
+            for line in text.lines() {
+                add_line(line.trim(), &mut values);
+            }
+        }
     }
     for parts in PART.captures_iter(text) {
         let part = parts.iter().skip(1).flatten();
@@ -74,18 +76,13 @@ fn add_line(line: &str, values: &mut Vec<String>) {
     add_text(bare, values);
     // Loaders differ in what they take for an escape, and for the start of a comment.
     if bare.contains('\\') {
-        add_text(
-            &ESCAPE.replace_all(&bare.replace("\\n", "\n"), "$1"),
-            values,
-        );
+        let with_line_breaks = bare.replace("\\n", "\n");
+        add_text(&ESCAPE.replace_all(&with_line_breaks, "$1"), values);
     }
-    if bare.len() < value.len() && value.starts_with(['"', '\'', '`']) {
-        return;
+    let is_quoted = bare.len() < value.len() && value.starts_with(['"', '\'', '`']);
+    if !is_quoted && let Some((before_comment, _)) = bare.split_once('#') {
+        values.push(before_comment.trim_end().to_owned());
     }
-    values.extend(
-        bare.split_once('#')
-            .map(|(before, _)| before.trim_end().to_owned()),
-    );
 }
 
 /// Without its quotes, or the comment after it.

@@ -108,8 +108,8 @@ pub(super) fn loss_notice(lost: &Refused, view: &View) -> String {
 fn refusal_note(refused: &Refused, view: &View) -> String {
     let what = writes_in_words(refused, view);
     format!(
-        "Auto mode refused {what} with \"Operation not permitted\", because {}. \
-         Reading still works. If a change is meant, run a command with undo: false, which asks the operator.",
+        "Auto mode refused {what} with \"Operation not permitted\", because {}. Reading still \
+         works. If a change is meant, run a command with undo: false, which asks the operator.",
         refused.cause
     )
 }

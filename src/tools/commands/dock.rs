@@ -1,4 +1,5 @@
-//! The model's recent commands, for the dock in Open WebUI. Short ones are among them, which are never jobs.
+//! The model's recent commands, for the dock in Open WebUI.
+//! Short ones are among them, which are never jobs.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,7 +23,7 @@ const MAX_COMMAND_BYTES: usize = 2000;
 pub(crate) struct Dock(Mutex<Vec<Arc<DockCommand>>>);
 
 pub(crate) struct DockCommand {
-    /// Its job's, if it becomes one.
+    /// The job's id, should the command become a job.
     pub id: String,
     pub command: String,
     call_id: CallId,
@@ -59,7 +60,10 @@ impl Dock {
 
     pub(crate) fn started_by(&self, call_id: CallId) -> Option<Arc<DockCommand>> {
         let commands = self.0.lock();
-        commands.iter().rfind(|it| it.call_id == call_id).cloned()
+        commands
+            .iter()
+            .rfind(|command| command.call_id == call_id)
+            .cloned()
     }
 
     pub(super) fn tidy(&self) {

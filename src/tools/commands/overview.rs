@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use super::job::Job;
 use super::job_tools::parse_cursor;
 use super::network::forward;
-use super::reply::Shown;
+use super::reply::OutputPage;
 use super::runner::Runner;
 use crate::contract::{CallId, ErrorCode, NetworkAccess, Result, Time, ToolError, text};
 
@@ -106,18 +106,19 @@ impl AnyJob {
         if let Some(seen) = from {
             drop(tokio::time::timeout(wait, job.more_output(seen)).await);
         }
-        // The end is read first, so that a job that is reported as ended has all of its output here.
+        // The end is read first, so that a job that is reported as ended has all of its output
+        // here.
         let info = self.info().await;
-        let shown = job
-            .with_output(move |output| Shown::of(output, from, MAX_OUTPUT_BYTES))
+        let page = job
+            .with_output(move |output| OutputPage::of(output, from, MAX_OUTPUT_BYTES))
             .await;
         Ok(JobDetail {
             job: info,
-            stdout: shown.stdout.text,
-            stderr: shown.stderr.text,
-            screen: shown.screen,
-            cursor: shown.cursor,
-            has_more: shown.has_more,
+            stdout: page.stdout.text,
+            stderr: page.stderr.text,
+            screen: page.screen,
+            cursor: page.cursor,
+            has_more: page.has_more,
             note: job.end().and_then(|end| end.note),
         })
     }
@@ -127,7 +128,7 @@ impl AnyJob {
         self.0.ended().await;
     }
 
-    /// It fails unless the job listens on this port.
+    /// Fails unless the job listens on this port.
     pub(crate) async fn check_port(&self, port: u16) -> Result<()> {
         let ports = self.0.ports().await;
         if ports.contains(&port) {

@@ -26,27 +26,20 @@ pub(super) fn command(output: &Value) -> PlainText {
     remark_on_changes(&mut plain, output);
     let note = text_of(&output["note"]);
     plain.remark(note);
-    // The note names only the first host of each kind of trouble.
-    for blocked in items_of(&output["blocked_hosts"]) {
-        let host = text_of(&blocked["host"]);
-        match blocked["approval_id"].as_str() {
-            Some(id) if !note.contains(id) => plain.remark(format!("blocked {host} ({id})")),
-            None if !note.contains(host) => plain.remark(format!("blocked {host}")),
-            _ => {}
-        }
-    }
+    remark_on_blocked_hosts(&mut plain, output, note);
     if plain.is_empty() {
         plain.remark("exit 0");
     }
     plain
 }
 
-/// A program that only prints leaves its screen as the end of its transcript.
+/// Whether the screen shows more than the transcript. A program that only prints leaves its screen
+/// as the end of its transcript.
 fn adds_to(screen: &str, transcript: &str) -> bool {
     let backwards = |text: &str| -> Vec<char> {
         text.chars()
             .rev()
-            .filter(|it| !it.is_whitespace())
+            .filter(|character| !character.is_whitespace())
             .collect()
     };
     let screen = backwards(screen);
@@ -57,12 +50,16 @@ fn adds_to(screen: &str, transcript: &str) -> bool {
 
 fn remark_on_state(plain: &mut PlainText, output: &Value) {
     let is_running = output["running"] == true;
-    match output["exit_code"].as_i64() {
-        _ if is_running => plain.remark("running"),
-        _ if output["timed_out"] == true => plain.remark("timed out"),
-        None => plain.remark("stopped"),
-        Some(0) if output["job_id"].is_null() => {}
-        Some(code) => plain.remark(format!("exit {code}")),
+    if is_running {
+        plain.remark("running");
+    } else if output["timed_out"] == true {
+        plain.remark("timed out");
+    } else {
+        match output["exit_code"].as_i64() {
+            None => plain.remark("stopped"),
+            Some(0) if output["job_id"].is_null() => {}
+            Some(code) => plain.remark(format!("exit {code}")),
+        }
     }
     let has_more = output["next_cursor"].is_string();
     if is_running || has_more {
@@ -78,6 +75,18 @@ fn remark_on_state(plain: &mut PlainText, output: &Value) {
     }
 }
 
+/// The note names only the first host of each kind of trouble, so the others are named here.
+fn remark_on_blocked_hosts(plain: &mut PlainText, output: &Value, note: &str) {
+    for blocked in items_of(&output["blocked_hosts"]) {
+        let host = text_of(&blocked["host"]);
+        match blocked["approval_id"].as_str() {
+            Some(id) if !note.contains(id) => plain.remark(format!("blocked {host} ({id})")),
+            None if !note.contains(host) => plain.remark(format!("blocked {host}")),
+            _ => {}
+        }
+    }
+}
+
 fn remark_on_changes(plain: &mut PlainText, output: &Value) {
     let changes = &output["changes"];
     let count_of = |kind: &str| changes[kind].as_u64().unwrap_or_default();
@@ -88,18 +97,23 @@ fn remark_on_changes(plain: &mut PlainText, output: &Value) {
             .find(|kind| count_of(kind) == count);
         let verb = only_kind.unwrap_or("changed");
         let paths = items_of(&changes["paths"]);
-        let names: Vec<_> = paths.iter().map(|it| name_of(&it["path"])).collect();
+        let names: Vec<_> = paths
+            .iter()
+            .map(|changed| name_of(&changed["path"]))
+            .collect();
         let names = names.join(", ");
         let room = ROOM_FOR_NAMES + plain.len() / OUTPUT_BYTES_FOR_EACH_MORE;
         let deleted = count_of("deleted");
-        plain.remark(match count {
-            _ if only_kind.is_none() && deleted > 0 => {
-                format!("deleted {deleted}, changed {}", count - deleted)
-            }
-            _ if paths.len() as u64 == count && names.len() <= room => format!("{verb} {names}"),
-            1 => format!("{verb} 1 file"),
-            _ => format!("{verb} {count} files"),
-        });
+        let remark = if only_kind.is_none() && deleted > 0 {
+            format!("deleted {deleted}, changed {}", count - deleted)
+        } else if paths.len() as u64 == count && names.len() <= room {
+            format!("{verb} {names}")
+        } else if count == 1 {
+            format!("{verb} 1 file")
+        } else {
+            format!("{verb} {count} files")
+        };
+        plain.remark(remark);
         plain.remark_on_undo(output);
     }
     if changes["undoable"] == false {

@@ -15,7 +15,8 @@ use crate::sandbox::commands::{Access, CommandSpec, Conversation, Tier};
 use crate::sandbox::files::{LastLink, View};
 
 const LISTED_TIME_LIMIT: Duration = Duration::from_secs(10);
-/// In auto mode, a command asks unless the journal has this much room. It takes more as it needs it.
+/// In auto mode, a command asks unless the journal has this much room.
+/// It takes more as it needs it.
 const LEAST_ROOM_BYTES: u64 = 64 << 10;
 
 /// What a tool wants run.

@@ -62,18 +62,15 @@ impl Runner {
     pub(crate) async fn listening(&self, token: &Arc<Token>) -> Vec<(u16, String)> {
         let mut ports = Vec::new();
         for job in self.jobs.jobs_and_shells_of(token) {
-            ports.extend(
-                job.ports()
-                    .await
-                    .into_iter()
-                    .map(|port| (port, job.command.clone())),
-            );
+            for port in job.ports().await {
+                ports.push((port, job.command.clone()));
+            }
         }
         ports.sort();
         ports
     }
 
-    /// It reaches only a socket of this job or shell of the token's, and never the machine's.
+    /// Reaches only a socket of the token's job or shell with this id, and never the machine's.
     pub(crate) async fn send_to_port(
         &self,
         token: &Arc<Token>,

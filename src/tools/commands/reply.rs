@@ -10,6 +10,8 @@ use super::output::{Excerpt, Output, STDERR, STDOUT};
 use crate::contract::{Call, json, text};
 
 const MAX_PORTS: usize = 64;
+const ONLY_LAST_FRAMES: &str = "Of lines that were redrawn, only the last frame is shown. \
+    To see all, pipe through tr '\\r' '\\n'.";
 
 #[derive(Serialize, JsonSchema)]
 pub(super) struct CommandOutput {
@@ -54,8 +56,8 @@ pub(super) struct CommandOutput {
     ports: Option<Vec<u16>>,
 }
 
-/// What fits a reply.
-pub(super) struct Shown {
+/// The part of a job's output that fits one reply.
+pub(super) struct OutputPage {
     pub stdout: Excerpt,
     pub stderr: Excerpt,
     pub screen: Option<String>,
@@ -63,7 +65,7 @@ pub(super) struct Shown {
     pub has_more: bool,
 }
 
-impl Shown {
+impl OutputPage {
     pub(super) fn of(output: &Output, from: Option<[u64; 2]>, budget: usize) -> Self {
         let screen = output.screen();
         let screen = screen.map(|screen| text::json_suffix(&screen, budget / 2).to_owned());
@@ -81,6 +83,7 @@ impl Shown {
         let stdout = excerpt(STDOUT, left_by(&excerpt(STDERR, budget / 2)));
         let stderr = excerpt(STDERR, left_by(&stdout));
         let lengths = output.lengths();
+        // A terminal has no standard error. Its second position counts raw bytes.
         let second = if screen.is_some() {
             lengths[STDERR]
         } else {
@@ -101,14 +104,13 @@ impl Shown {
         if streams.iter().any(|stream| stream.cut_at.is_some()) {
             let [stdout, stderr] = streams.map(|stream| stream.cut_at.unwrap_or(stream.end));
             notes.push(format!(
-                "read_job with job_id \"{}\" and cursor \"{stdout}_{stderr}\" pages through what was left out.",
+                "read_job with job_id \"{}\" and cursor \"{stdout}_{stderr}\" pages through what \
+                 was left out.",
                 job.id
             ));
         }
         if !job.is_terminal && streams.iter().any(|stream| stream.is_collapsed) {
-            notes.push(
-                r"Of lines that were redrawn, only the last frame is shown. To see all, pipe through tr '\r' '\n'.".to_owned(),
-            );
+            notes.push(ONLY_LAST_FRAMES.to_owned());
         }
         notes
     }
@@ -117,29 +119,31 @@ impl Shown {
 impl CommandOutput {
     /// With `from`, the output that comes next. Without, the start and the end of all of it.
     pub(super) async fn of(job: &Job, from: Option<[u64; 2]>, call: &Call) -> Self {
-        // The end is read first, so that a job that is reported as ended has all of its output here.
+        // The end is read first, so that a job that is reported as ended has all of its output
+        // here.
         let (end, changes) = job.state().await;
         let changes = changes.within(call.output_budget() / 16);
         let command = text::shortened(&job.command, call.output_budget() / 16).into_owned();
-        let budget = call.output_budget() - call.output_budget() / 8;
         let traffic = job.traffic.as_ref();
         let blocked_hosts = traffic.map(|traffic| traffic.blocked_hosts(call.output_budget() / 8));
         let mut notes = job.network_notes();
         notes.extend(changes.refusal.clone());
         let mut ports = job.ports().await;
         ports.truncate(MAX_PORTS);
-        let budget = budget.saturating_sub(json::len(&(&changes, &blocked_hosts, &notes, &ports)));
-        let shown = job
-            .with_output(move |output| Shown::of(output, from, budget))
+        // The output gets what these fields leave, less an eighth for all the others.
+        let taken = json::len(&(&changes, &blocked_hosts, &notes, &ports));
+        let budget = (call.output_budget() - call.output_budget() / 8).saturating_sub(taken);
+        let page = job
+            .with_output(move |output| OutputPage::of(output, from, budget))
             .await;
-        notes.extend(shown.notes(job));
-        let Shown {
+        notes.extend(page.notes(job));
+        let OutputPage {
             stdout,
             stderr,
             screen,
             cursor,
             has_more,
-        } = shown;
+        } = page;
         let dropped_bytes = stdout.dropped + stderr.dropped;
         let is_job = end.is_none() || from.is_some() || job.is_terminal;
         let mut reply = Self {

@@ -11,8 +11,10 @@ use super::invocation::Invocation;
 use super::planning::Request;
 use super::reply::CommandOutput;
 use super::shell::CommandLine;
-use crate::config::Unlisted;
-use crate::contract::{Call, ErrorCode, NetworkAccess, Plan, Result, Tool, ToolSpec, blocking};
+use crate::config::{ArgvPrefix, Unlisted};
+use crate::contract::{
+    Call, ErrorCode, NetworkAccess, Plan, Result, Tool, ToolError, ToolSpec, blocking,
+};
 
 /// A longer line is parsed off the async threads.
 const SHORT_LINE_BYTES: usize = 256;
@@ -54,8 +56,17 @@ fn yes() -> bool {
     true
 }
 
+fn only_listed_error(listed: &[ArgvPrefix]) -> ToolError {
+    let allowed: Vec<_> = listed.iter().map(ToString::to_string).collect();
+    ErrorCode::CommandNotAllowed.with(format!(
+        "Only these commands may run, with no network and no redirection to a file \
+         (commands.allow): {}.",
+        allowed.join(", ")
+    ))
+}
+
 impl RunShellCommand {
-    /// Gives the line, unless the deny list has a program of it.
+    /// Parses the line, and refuses it if it runs a program of the deny list.
     async fn read_line(&self, command: String, args: Vec<String>) -> Result<CommandLine> {
         if !args.is_empty() && command.trim().contains(' ') && !command.contains('/') {
             return Err(ErrorCode::InvalidArguments.with(
@@ -94,19 +105,34 @@ impl Tool for RunShellCommand {
     fn spec(&self) -> ToolSpec {
         super::command_tool(
             "run_shell_command",
-            "Run a command in a sandbox that holds the workspace and the installed programs. Each call starts afresh, \
-             and what it leaves running is ended. A command that takes long goes on as a job. \
-             The reply tells of the files that it changed, and undo_change takes them back.",
+            "Run a command in a sandbox that holds the workspace and the installed programs. Each \
+             call starts afresh, and what it leaves running is ended. A command that takes long \
+             goes on as a job. The reply tells of the files that it changed, and undo_change \
+             takes them back.",
         )
         .text_form(super::plain::command)
         .example(json!({"command": "cargo test", "cwd": "backend"}))
-        .error(ErrorCode::CommandNotAllowed, "It is in `commands.deny`, or it is not listed and `commands.unlisted` is `deny`.")
-        .error(ErrorCode::AccessDenied, "`cwd` is outside the workspace or on the deny list, or `reveal` names what is never shown.")
-        .error(ErrorCode::Unavailable, "No sandbox works on this machine, or it cannot hold a command to the proxy.")
-        .error(ErrorCode::RateLimited, "The token has `commands.max_jobs` jobs running.")
+        .error(
+            ErrorCode::CommandNotAllowed,
+            "It is in `commands.deny`, or it is not listed and `commands.unlisted` is `deny`.",
+        )
+        .error(
+            ErrorCode::AccessDenied,
+            "`cwd` is outside the workspace or on the deny list, or `reveal` names what is never \
+             shown.",
+        )
+        .error(
+            ErrorCode::Unavailable,
+            "No sandbox works on this machine, or it cannot hold a command to the proxy.",
+        )
+        .error(
+            ErrorCode::RateLimited,
+            "The token has `commands.max_jobs` jobs running.",
+        )
         .security(
-            "Commands in `commands.allow` run unasked, read-only and offline, for 10 s. What the others change is [journalled](undo.md#commands). \
-             [Security](security.md) says what each sandbox tier stops.",
+            "Commands in `commands.allow` run unasked, read-only and offline, for 10 s. What the \
+             others change is [journalled](undo.md#commands). [Security](security.md) says what \
+             each sandbox tier stops.",
         )
     }
 
@@ -131,11 +157,7 @@ impl Tool for RunShellCommand {
         let is_listed =
             network == NetworkAccess::None && !has_keys && line.is_among(&settings.allow);
         if !is_listed && settings.unlisted == Unlisted::Deny {
-            let allowed: Vec<_> = settings.allow.iter().map(ToString::to_string).collect();
-            return Err(ErrorCode::CommandNotAllowed.with(format!(
-                "Only these commands may run, with no network and no redirection to a file (commands.allow): {}.",
-                allowed.join(", ")
-            )));
+            return Err(only_listed_error(&settings.allow));
         }
         let parts = if has_keys {
             Vec::new()

@@ -132,7 +132,8 @@ impl Runner {
         }
     }
 
-    /// Answers when the command ends or its terminal falls quiet or, at the latest, by the call's deadline.
+    /// Answers when the command ends or its terminal falls quiet or, at the latest, by the call's
+    /// deadline.
     pub(super) async fn run(
         self: &Arc<Self>,
         call: &Call,
@@ -296,7 +297,8 @@ impl Runner {
         });
     }
 
-    /// The sockets of the token's running jobs, if one of them listens on this port. Otherwise none.
+    /// The sockets of the token's running jobs, if one of them listens on this port.
+    /// Otherwise none.
     pub(crate) async fn jobs_behind(&self, call: &Call, port: u16) -> Vec<Sockets> {
         let jobs = self.jobs.jobs_of(&call.context.token);
         for job in &jobs {
@@ -318,7 +320,8 @@ impl Runner {
         })
     }
 
-    /// Drops old jobs and the homes of tokens that are gone. `live` are the identities of the others.
+    /// Drops old jobs and the homes of tokens that are gone.
+    /// `live` are the identities of the others.
     pub(crate) async fn tidy(self: &Arc<Self>, live: Vec<String>) {
         self.jobs.tidy();
         self.dock.tidy();

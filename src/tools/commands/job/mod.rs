@@ -269,7 +269,8 @@ impl Job {
 
     /// Resolves when a terminal's program seems to have answered what was typed at `from`.
     ///
-    /// The first `echo_bytes` of the transcript are no answer. For one to begin, it waits `patience`.
+    /// The first `echo_bytes` of the transcript are no answer.
+    /// For one to begin, it waits `patience`.
     pub(super) async fn settled(&self, from: [u64; 2], echo_bytes: u64, patience: Duration) {
         let shows_prompt = |output: &mut Output| {
             output

@@ -25,19 +25,17 @@ fn job_tool(name: &str, description: &str) -> ToolSpec {
 
 /// A position in each of the two streams.
 pub(super) fn parse_cursor(cursor: Option<&str>) -> Result<Option<[u64; 2]>> {
-    let parse = |cursor: &str| {
-        cursor
-            .split_once('_')
-            .and_then(|(out, err)| Some([out.parse().ok()?, err.parse().ok()?]))
+    let Some(cursor) = cursor.filter(|cursor| !cursor.is_empty()) else {
+        return Ok(None);
     };
-    let invalid = || {
-        ErrorCode::InvalidArguments
-            .with("cursor is not one that a job gave. Pass it exactly, or leave it out.")
-    };
-    cursor
-        .filter(|cursor| !cursor.is_empty())
-        .map(|cursor| parse(cursor).ok_or_else(invalid))
-        .transpose()
+    if let Some((stdout, stderr)) = cursor.split_once('_')
+        && let Ok(stdout) = stdout.parse()
+        && let Ok(stderr) = stderr.parse()
+    {
+        return Ok(Some([stdout, stderr]));
+    }
+    Err(ErrorCode::InvalidArguments
+        .with("cursor is not one that a job gave. Pass it exactly, or leave it out."))
 }
 
 pub(super) async fn send_input(job: &Job, text: &str, closes: bool, call: &Call) -> Result<()> {
@@ -61,11 +59,8 @@ async fn await_output(job: &Job, seen: [u64; 2], wait_secs: u32, call: &Call) {
         within_call(call, job.settled(seen, 0, wait)).await;
     } else {
         let until = Instant::now() + wait;
-        within_call(
-            call,
-            tokio::time::timeout_at(until.into(), job.more_output(seen)),
-        )
-        .await;
+        let more_output = tokio::time::timeout_at(until.into(), job.more_output(seen));
+        within_call(call, more_output).await;
     }
 }
 

@@ -8,7 +8,10 @@ use serde_json::json;
 
 use crate::contract::{Approval, Call, Plan, Result, Tool, ToolSpec, text};
 use crate::tools::commands::Runner;
+use crate::tools::commands::job::Job;
 use crate::tools::commands::reply::CommandOutput;
+
+const LISTED_COMMAND_BYTES: usize = 200;
 
 pub(in crate::tools::commands) struct ReadJob(pub Arc<Runner>);
 
@@ -40,18 +43,36 @@ struct Listed {
     exit_code: Option<i32>,
 }
 
+impl Listed {
+    fn of(job: &Job) -> Self {
+        let end = job.end();
+        Self {
+            job_id: job.id.clone(),
+            command: text::shortened(&job.command, LISTED_COMMAND_BYTES).into_owned(),
+            running: end.is_none(),
+            exit_code: end.and_then(|end| end.exit_code),
+        }
+    }
+}
+
 impl Tool for ReadJob {
     type Input = Input;
     type Output = Output;
     type Prepared = Input;
 
     fn spec(&self) -> ToolSpec {
-        super::job_tool("read_job", "Get a job's output, and see whether it still runs. With no job_id, list your jobs.")
-            .approval(Approval::Never)
-            .polls()
-            .only_looks()
-            .example(json!({"job_id": "job_5d41402abc4b", "cursor": "120_0", "wait_secs": 20}))
-            .security("A token reaches only its own jobs. Long output is [kept up to a limit](commands.md#output).")
+        super::job_tool(
+            "read_job",
+            "Get a job's output, and see whether it still runs. With no job_id, list your jobs.",
+        )
+        .approval(Approval::Never)
+        .polls()
+        .only_looks()
+        .example(json!({"job_id": "job_5d41402abc4b", "cursor": "120_0", "wait_secs": 20}))
+        .security(
+            "A token reaches only its own jobs. \
+             Long output is [kept up to a limit](commands.md#output).",
+        )
     }
 
     async fn plan(&self, _: &Call, input: Input) -> Result<Plan<Input>> {
@@ -60,30 +81,15 @@ impl Tool for ReadJob {
 
     async fn run(&self, call: &Call, input: Input) -> Result<Output> {
         let Some(id) = input.job_id.filter(|id| !id.is_empty()) else {
-            let jobs = self
-                .0
-                .jobs
-                .jobs_of(&call.context.token)
-                .into_iter()
-                .map(|job| {
-                    let (end, command) =
-                        (job.end(), text::shortened(&job.command, 200).into_owned());
-                    Listed {
-                        job_id: job.id.clone(),
-                        command,
-                        running: end.is_none(),
-                        exit_code: end.and_then(|end| end.exit_code),
-                    }
-                });
+            let jobs = self.0.jobs.jobs_of(&call.context.token);
+            let listed = jobs.iter().map(|job| Listed::of(job));
             return Ok(Output {
                 job: None,
-                jobs: Some(jobs.collect()),
+                jobs: Some(listed.collect()),
             });
         };
-        let (job, from) = (
-            self.0.job(call, &id)?,
-            super::parse_cursor(input.cursor.as_deref())?.unwrap_or_default(),
-        );
+        let job = self.0.job(call, &id)?;
+        let from = super::parse_cursor(input.cursor.as_deref())?.unwrap_or_default();
         super::await_output(&job, from, input.wait_secs, call).await;
         Ok(Output {
             job: Some(CommandOutput::of(&job, Some(from), call).await),

@@ -49,7 +49,8 @@ impl Input {
         if !job.is_terminal {
             if !self.keys.is_empty() {
                 return Err(ErrorCode::InvalidArguments.with(
-                    "keys are for a job that was started with terminal. Send this one input, or end it with stop_job.",
+                    "keys are for a job that was started with terminal. Send this one input, or \
+                     end it with stop_job.",
                 ));
             }
             return Ok(self.input.clone());
@@ -62,20 +63,38 @@ impl Input {
     }
 }
 
+pub(in crate::tools::commands) struct Prepared {
+    job: Arc<Job>,
+    input: Input,
+}
+
 impl Tool for WriteJob {
     type Input = Input;
     type Output = CommandOutput;
-    type Prepared = (Arc<Job>, Input);
+    type Prepared = Prepared;
 
     fn spec(&self) -> ToolSpec {
-        super::job_tool("write_job", "Send text to a job's standard input, or type on its terminal.")
-            .example(json!({"job_id": "job_5d41402abc4b", "input": "print(1 + 1)\n", "wait_secs": 5}))
-            .error(ErrorCode::Conflict, "The job has ended, or its input is closed.")
-            .error(ErrorCode::Timeout, "The job does not read its input.")
-            .security("Input to a shell or an interpreter is a new command, so it asks as one does, and no command prefix covers it.")
+        super::job_tool(
+            "write_job",
+            "Send text to a job's standard input, or type on its terminal.",
+        )
+        .example(json!({
+            "job_id": "job_5d41402abc4b",
+            "input": "print(1 + 1)\n",
+            "wait_secs": 5,
+        }))
+        .error(
+            ErrorCode::Conflict,
+            "The job has ended, or its input is closed.",
+        )
+        .error(ErrorCode::Timeout, "The job does not read its input.")
+        .security(
+            "Input to a shell or an interpreter is a new command, so it asks as one does, and no \
+             command prefix covers it.",
+        )
     }
 
-    async fn plan(&self, call: &Call, input: Input) -> Result<Plan<Self::Prepared>> {
+    async fn plan(&self, call: &Call, input: Input) -> Result<Plan<Prepared>> {
         let job = self.0.job(call, &input.job_id)?;
         let effect = CommandEffect {
             shell: true,
@@ -85,18 +104,23 @@ impl Tool for WriteJob {
         input.text_for(&job).await?;
         let sent = input.keystrokes().in_words();
         let summary = format!("Send {sent} to the running {}", job.command);
-        let plan = Plan::new((Arc::clone(&job), input));
+        let plan = Plan::new(Prepared {
+            job: Arc::clone(&job),
+            input,
+        });
         Ok(with_risks(plan, effect, &job.warnings).summary(summary))
     }
 
-    async fn run(&self, call: &Call, (job, input): Self::Prepared) -> Result<CommandOutput> {
+    async fn run(&self, call: &Call, Prepared { job, input }: Prepared) -> Result<CommandOutput> {
         let from = super::parse_cursor(input.cursor.as_deref())?.unwrap_or_else(|| job.lengths());
         let text = input.text_for(&job).await?;
         if call.is_by_auto_mode {
             job.enter_auto_mode().await;
         }
         let typed_at = job.lengths();
-        super::send_input(&job, &text, input.close && !job.is_terminal, call).await?;
+        // A terminal's input is ended by the Ctrl-D in the text.
+        let closes_pipe = input.close && !job.is_terminal;
+        super::send_input(&job, &text, closes_pipe, call).await?;
         if job.is_terminal {
             let patience = Duration::from_secs(input.wait_secs.into());
             super::within_call(call, job.settled(typed_at, text.len() as u64, patience)).await;

@@ -30,18 +30,19 @@ pub(crate) struct Attachment {
 }
 
 impl Runner {
-    /// `None` if it has ended, or is another token's, user's or chat's.
+    /// `None` if the shell has ended, or is another token's, user's or chat's.
     pub(crate) fn user_shell(&self, caller: &ToolContext, id: &str) -> Option<UserShell> {
         let found = self.shells_of(caller).find(|job| job.id == id);
         found.map(UserShell)
     }
 
-    /// The newest that is open in the caller's chat.
+    /// The newest shell that is open in the caller's chat.
     fn open_shell(&self, caller: &ToolContext) -> Result<Arc<Job>> {
         let is_open = |job: &Arc<Job>| job.is_attached_to_browser();
         self.shells_of(caller).rfind(is_open).ok_or_else(|| {
             ErrorCode::NotFound.with(
-                "The user has no shell open in this chat. Use run_command, or ask them to open one.",
+                "The user has no shell open in this chat. Use run_command, or ask them to open \
+                 one.",
             )
         })
     }
@@ -53,7 +54,7 @@ impl Runner {
 }
 
 impl UserShell {
-    /// `None` if another socket has it.
+    /// `None` if another socket has the shell.
     pub(crate) fn attach(&self) -> Option<Attachment> {
         Some(Attachment {
             job: Arc::clone(&self.0),
@@ -103,7 +104,10 @@ impl Attachment {
     /// Why the daemon ended the shell.
     pub(crate) fn reason_for_end(&self) -> Option<String> {
         let end = self.job.end()?;
-        end.note.filter(|_| end.exit_code.is_none())
+        if end.exit_code.is_some() {
+            return None;
+        }
+        end.note
     }
 }
 

@@ -11,6 +11,7 @@ use crate::contract::{Call, ErrorCode, NetworkAccess, Permission, Plan, Result, 
 use crate::sandbox::commands::{Conversation, GitUse, Tier};
 use crate::tools::NoArguments;
 use crate::tools::commands::invocation::Invocation;
+use crate::tools::commands::job::Job;
 use crate::tools::commands::planning::Request;
 use crate::tools::commands::shell::CommandLine;
 use crate::tools::commands::{Runner, command_tool};
@@ -91,12 +92,14 @@ impl Tool for OpenShell {
     async fn run(&self, call: &Call, invocation: Invocation) -> Result<Output> {
         let job = self.0.start_user_shell(call, invocation).await?;
         let id = job.id.clone();
-        tokio::spawn(async move {
-            let has_ended = tokio::time::timeout(ATTACH_TIME, job.ended()).await.is_ok();
-            if !has_ended && !job.is_attached_to_browser() {
-                job.stop.cancel();
-            }
-        });
+        tokio::spawn(stop_unless_attached(job));
         Ok(Output { id })
+    }
+}
+
+async fn stop_unless_attached(job: Arc<Job>) {
+    let has_ended = tokio::time::timeout(ATTACH_TIME, job.ended()).await.is_ok();
+    if !has_ended && !job.is_attached_to_browser() {
+        job.stop.cancel();
     }
 }

@@ -28,14 +28,20 @@ pub(in crate::tools::commands) struct Input {
     keys: Vec<String>,
 }
 
+pub(in crate::tools::commands) struct Prepared {
+    job: Arc<Job>,
+    /// The text and the keys, as a terminal receives them.
+    typed: String,
+}
+
 impl Tool for SendUserTerminalInput {
     type Input = Input;
     type Output = ShellView;
-    type Prepared = (Arc<Job>, String);
+    type Prepared = Prepared;
 
     fn spec(&self) -> ToolSpec {
-        let description = "Type into the user's own shell in this chat. Read it first. Each call needs \
-                           approval, so do your own work with run_shell_command.";
+        let description = "Type into the user's own shell in this chat. Read it first. Each call \
+            needs approval, so do your own work with run_shell_command.";
         command_tool("send_user_terminal_input", description)
             .for_open_webui()
             .grant_limits(&[])
@@ -43,7 +49,7 @@ impl Tool for SendUserTerminalInput {
             .example(json!({"input": "git status\n"}))
     }
 
-    async fn plan(&self, call: &Call, input: Input) -> Result<Plan<Self::Prepared>> {
+    async fn plan(&self, call: &Call, input: Input) -> Result<Plan<Prepared>> {
         let job = self.0.open_shell(&call.context)?;
         let keystrokes = Keystrokes {
             text: &input.input,
@@ -56,19 +62,23 @@ impl Tool for SendUserTerminalInput {
             shell: true,
             ..job.effect.clone()
         };
-        let plan = Plan::new((Arc::clone(&job), typed))
+        let prepared = Prepared {
+            job: Arc::clone(&job),
+            typed,
+        };
+        let plan = Plan::new(prepared)
             .summary(format!(
                 "Type {} into the user's own shell",
                 keystrokes.in_words()
             ))
-            // The level alone would not do, since the settings can lower it.
+            // `Approval::Always` alone would not do, since the settings can lower it.
             .always_asking(where_it_lands(&line))
             // After half a command of the person's, the same input would mean something else.
             .based_on(format!("{} {line:?}", job.id));
         Ok(with_risks(plan, effect, &job.warnings))
     }
 
-    async fn run(&self, call: &Call, (job, typed): Self::Prepared) -> Result<ShellView> {
+    async fn run(&self, call: &Call, Prepared { job, typed }: Prepared) -> Result<ShellView> {
         let typed_at = job.lengths();
         send_input(&job, &typed, false, call).await?;
         let answered = job.settled(typed_at, typed.len() as u64, Duration::ZERO);

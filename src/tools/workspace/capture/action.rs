@@ -11,7 +11,7 @@ use crate::contract::{Inode, Node, raw_path};
 use crate::sandbox::commands::{Caller, Operation};
 use crate::sandbox::files::Root;
 
-/// The longest that another thread's call on the same paths waits for one.
+/// The longest that a pending call holds up another thread's call on the same paths.
 const MAX_WAIT: Duration = Duration::from_millis(500);
 /// A thread that has run for this long is past an open, and past a call that failed.
 const CALL_TIME: Duration = Duration::from_millis(1);
@@ -49,7 +49,8 @@ pub(super) enum Action {
         /// What goes the other way, if the two are swapped.
         other: Option<(Node, Inode)>,
     },
-    /// It changes nothing at this path, but would act otherwise if another thread changed that first.
+    /// It changes nothing at this path, but would act otherwise if another thread changed that
+    /// first.
     Idle(#[serde(with = "raw_path")] PathBuf),
 }
 
@@ -66,9 +67,13 @@ impl Action {
         std::iter::once(first.as_path()).chain(second)
     }
 
-    /// Whether the disk can show that it has been made.
-    pub(super) fn shows(&self) -> bool {
+    /// Whether the disk can show that the action has been made.
+    pub(super) fn shows_on_disk(&self) -> bool {
         !matches!(self, Self::Write(_) | Self::Idle(_))
+    }
+
+    pub(super) fn is_write_to(&self, path: &Path) -> bool {
+        matches!(self, Self::Write(open) if open == path)
     }
 
     pub(super) fn is_made(&self, root: &Root) -> bool {
@@ -100,7 +105,7 @@ pub(super) struct Pending {
     pub caller: Caller,
     pub action: Action,
     since: Instant,
-    /// How long its thread had run when that was first looked at.
+    /// How long the caller's thread had run when `is_over` first asked.
     run_time: OnceCell<Duration>,
 }
 
@@ -114,14 +119,14 @@ impl Pending {
         }
     }
 
-    /// Whether there is no more reason to look for it.
+    /// Whether there is no more reason to wait for the action.
     pub(super) fn is_over(&self) -> bool {
         let has_run_on = || {
             let now = self.caller.run_time().unwrap_or_default();
             now > *self.run_time.get_or_init(|| now) + CALL_TIME
         };
         self.caller.has_returned()
-            || (!self.action.shows() && (self.since.elapsed() > MAX_WAIT || has_run_on()))
+            || (!self.action.shows_on_disk() && (self.since.elapsed() > MAX_WAIT || has_run_on()))
     }
 
     /// Whether `next` must wait, since it is not known yet which of the two comes first.
@@ -134,8 +139,9 @@ impl Pending {
             Action::Idle(_) => !next.is_idle() && own.starts_with(path),
             _ => own.starts_with(path) || path.starts_with(own),
         };
-        let redirects =
-            |own: &Path| self.action.shows() && next.links().any(|link| link.starts_with(own));
+        let redirects = |own: &Path| {
+            self.action.shows_on_disk() && next.links().any(|link| link.starts_with(own))
+        };
         let overlaps = |own: &Path| next.paths().any(|path| depends(own, path)) || redirects(own);
         self.action.paths().any(overlaps) && self.since.elapsed() < MAX_WAIT
     }

@@ -12,7 +12,7 @@ use crate::sandbox::files::{FileEvent, Found};
 
 impl Recorder {
     /// `is_over` says of a call that it has returned, whether or not it has done anything.
-    /// This says whether any file was written or closed.
+    /// The result says whether any file was written or closed.
     pub(super) fn catch_up(&mut self, is_over: impl Fn(&Pending) -> bool) -> bool {
         // An event names a file as it is called after the renames that came before it.
         let events = self.watch.events();
@@ -22,16 +22,16 @@ impl Recorder {
             let is_made = pending.action.is_made(&self.root);
             if !is_made && !is_over {
                 self.pending.push(pending);
-            } else if pending.action.shows() {
+            } else if pending.action.shows_on_disk() {
                 self.add_line(&Line::Ended(pending.caller.thread));
                 self.conclude(pending.action, is_made);
             }
         }
-        let has_news = !events.is_empty();
+        let has_events = !events.is_empty();
         for event in events {
             self.note_event(event);
         }
-        has_news
+        has_events
     }
 
     pub(super) fn conclude(&mut self, action: Action, is_made: bool) {
@@ -56,23 +56,23 @@ impl Recorder {
                 node,
                 inode,
                 other: None,
-            } => self.note_move(&from, &to, (node, inode)),
+            } => self.note_move(&from, &to, node, inode),
             Action::Move {
                 from,
                 to,
                 node,
                 inode,
-                other: Some(other),
+                other: Some((other_node, other_inode)),
             } => {
                 let aside = Step::swap_name(&from);
-                self.note_move(&from, &aside, (node.clone(), inode));
-                self.note_move(&to, &from, other);
-                self.note_move(&aside, &to, (node, inode));
+                self.note_move(&from, &aside, node.clone(), inode);
+                self.note_move(&to, &from, other_node, other_inode);
+                self.note_move(&aside, &to, node, inode);
             }
         }
     }
 
-    fn note_move(&mut self, from: &Path, to: &Path, (node, inode): (Node, Inode)) {
+    fn note_move(&mut self, from: &Path, to: &Path, node: Node, inode: Inode) {
         if node.is_folder() {
             self.watch.follow_move(from, to);
             self.hard_links.follow_move(from, to);
@@ -89,8 +89,10 @@ impl Recorder {
 
     /// Only the mode is taken from the disk, where the person may have written since.
     fn adopt_mode(&mut self, path: &Path) {
-        let stamp = self.root.inspect(path).ok().and_then(|found| found.stamp);
-        let Some((entry, stamp)) = self.ledger.entries.get(path).zip(stamp) else {
+        let Some(stamp) = self.stamp_at(path) else {
+            return;
+        };
+        let Some(entry) = self.ledger.entries.get(path) else {
             return;
         };
         let mode = stamp.attributes().mode;
@@ -119,9 +121,7 @@ impl Recorder {
         for (path, found) in arrived {
             // The command may have a file open under the name that it came from.
             let state = if found.node.is_file() {
-                let is_watched = path
-                    .parent()
-                    .is_some_and(|folder| self.watch.add(&self.root, folder));
+                let is_watched = self.watch_folder_of(&path);
                 State::Open(Writers::of(found.stamp, is_watched.then_some(1)))
             } else {
                 State::known(found.node, None)
@@ -135,19 +135,15 @@ impl Recorder {
             FileEvent::Written => {}
             FileEvent::Closed(path) => self.note_close(&path),
             FileEvent::MovedHere(path) => {
-                if !self.own_renames.remove(&path) {
+                let is_own = self.own_renames.remove(&path);
+                if !is_own {
                     self.note_other_writer(&path);
                 }
             }
             FileEvent::Missed => {
                 self.own_renames.clear();
                 for path in self.paths_where(|now| matches!(now, State::Open(_))) {
-                    if let Some(State::Open(writers)) = self
-                        .ledger
-                        .entries
-                        .get_mut(&path)
-                        .map(|entry| &mut entry.now)
-                    {
+                    if let Some(writers) = self.ledger.writers_mut(&path) {
                         writers.count = None;
                     }
                 }
@@ -169,9 +165,8 @@ impl Recorder {
             Some(count) => {
                 *count -= 1;
                 if *count == 0 && writers.is_count_whole {
-                    self.pending.retain(
-                        |pending| !matches!(&pending.action, Action::Write(open) if open == path),
-                    );
+                    self.pending
+                        .retain(|pending| !pending.action.is_write_to(path));
                     self.close(path);
                 }
             }
@@ -201,12 +196,12 @@ impl Recorder {
     }
 
     pub(super) fn is_reopened(&self, path: &Path) -> bool {
-        let now = self.ledger.entries.get(path).map(|entry| &entry.now);
+        let now = self.ledger.state_of(path);
         matches!(now, Some(State::Open(writers)) if writers.is_reopened)
     }
 
     /// Ends the path's entry if someone else has changed what is there. The next one starts afresh.
-    pub(super) fn look_again(&mut self, path: &Path, found: &Found) {
+    pub(super) fn check_for_outside_change(&mut self, path: &Path, found: &Found) {
         // The command is back at the file, so a writer that is still there is not its last close.
         if self.is_reopened(path) && self.has_writer(path) == Some(true) {
             self.note_other_writer(path);
@@ -214,8 +209,27 @@ impl Recorder {
         let Some(entry) = self.ledger.entries.get(path) else {
             return;
         };
-        let is_as_left = match &entry.now {
-            State::Open(writers) => !writers.share(found.stamp),
+        if self.is_as_left(path, &entry.now, found) {
+            return;
+        }
+        let unsettled: Vec<_> = self
+            .ledger
+            .entries
+            .tree(path)
+            .filter(|(_, entry)| !entry.now.is_settled())
+            .map(|(path, _)| path.to_owned())
+            .collect();
+        for path in unsettled {
+            self.close(&path);
+            self.settle_now(&path);
+        }
+        self.apply(Event::Interrupted(path.to_owned()));
+    }
+
+    /// Whether what was `found` at the path is the `state` in which the command left it.
+    fn is_as_left(&self, path: &Path, state: &State, found: &Found) -> bool {
+        match state {
+            State::Open(writers) => !writers.is_shared_with_other(found.stamp),
             State::Closed(closed) => {
                 !closed.is_shared && found.stamp.is_some_and(|now| closed.is_like(&now))
             }
@@ -229,22 +243,6 @@ impl Recorder {
             State::Known(known) => {
                 known.node.matches(&found.node) && known.node.mode() == found.node.mode()
             }
-        };
-        if is_as_left {
-            return;
         }
-        let unsettled = self
-            .ledger
-            .entries
-            .tree(path)
-            .filter(|(_, entry)| !entry.now.is_settled());
-        for path in unsettled
-            .map(|(path, _)| path.to_owned())
-            .collect::<Vec<_>>()
-        {
-            self.close(&path);
-            self.settle_now(&path);
-        }
-        self.apply(Event::Interrupted(path.to_owned()));
     }
 }

@@ -1,32 +1,31 @@
 //! What the recorder does while a call is held: it keeps what the call is about to destroy.
 
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use rustix::io::Errno;
-use tokio_util::sync::CancellationToken;
 
 use super::action::{Action, Pending};
-use super::entry::{Original, State, Writers};
-use super::ledger::Event;
+use super::entry::{State, Writers};
+use super::keeping::Need;
 use super::log::Line;
 use super::recorder::Recorder;
-use super::refusal::Refusal;
-use super::settling::staged_in;
-use crate::contract::{Kept, Node, stream};
 use crate::sandbox::commands::{Caller, Operation, Target};
 use crate::sandbox::files::{Found, has_writer};
 
 /// A file up to this size is kept whole also for an append, which costs no more than hashing it.
 const SMALL_FILE_BYTES: u64 = 4096;
 
-/// What an undo will need of a file.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Need {
-    Whole,
-    /// The present contents stay, so their length and their hash are enough.
-    Length,
+/// One end of a rename, with its path in the workspace.
+struct Side<'a> {
+    path: &'a Path,
+    target: &'a Target,
+}
+
+impl<'a> Side<'a> {
+    fn new(path: &'a Path, target: &'a Target) -> Self {
+        Self { path, target }
+    }
 }
 
 impl Recorder {
@@ -51,18 +50,13 @@ impl Recorder {
         }
         actions.extend(operation.links().map(|link| Action::Idle(link.to_owned())));
         for action in actions {
-            if action.shows() {
+            if action.shows_on_disk() {
                 self.add_line(&Line::Begun(caller.thread, &action));
             }
             self.pending.push(Pending::new(caller, action));
         }
         self.write_log();
         !is_refused
-    }
-
-    fn refuse(&mut self, cause: Refusal, path: &Path) {
-        self.must_refuse = true;
-        self.refusals.add(cause, Some(path));
     }
 
     fn prepare(&mut self, operation: &Operation) -> Vec<Action> {
@@ -78,9 +72,9 @@ impl Recorder {
                 } else {
                     Need::Whole
                 };
-                return self.prepare_write(target, need, (*is_for_writing).into());
+                return self.prepare_write(target, need, *is_for_writing);
             }
-            Operation::Truncate(target) => return self.prepare_write(target, Need::Whole, 0),
+            Operation::Truncate(target) => return self.prepare_write(target, Need::Whole, false),
             Operation::SetMode(target) => return self.prepare_mode(target),
             Operation::Remove { target, .. } => self.prepare_removal(target),
             Operation::MakeFolder(target) => self.prepare_arrival(target, true, false),
@@ -102,8 +96,8 @@ impl Recorder {
         if !target.found.node.is_file() && !is_folder {
             self.judge_marker(path);
         }
-        self.covers(path, is_folder, target.exists())
-            .then_some(path)
+        let is_covered = self.covers(path, is_folder, target.exists());
+        is_covered.then_some(path)
     }
 
     /// Each name at which a change to the target shows, and is kept.
@@ -131,8 +125,8 @@ impl Recorder {
         }
     }
 
-    /// `opens` is 1 if a close will follow.
-    fn prepare_write(&mut self, target: &Target, need: Need, opens: u32) -> Vec<Action> {
+    /// With `will_close`, the call opens the file for writing, so a close will be reported.
+    fn prepare_write(&mut self, target: &Target, need: Need, will_close: bool) -> Vec<Action> {
         let mut actions = Vec::new();
         for (path, found) in self.covered_names(target) {
             let is_small = found.node.size() <= SMALL_FILE_BYTES;
@@ -140,37 +134,19 @@ impl Recorder {
             if self.must_refuse {
                 break;
             }
-            let is_watched = path
-                .parent()
-                .is_some_and(|folder| self.watch.add(&self.root, folder));
-            let mut writers = match self.ledger.entries.get(&path).map(|entry| &entry.now) {
-                Some(State::Open(writers)) => *writers,
-                now => {
-                    // A close is reported a moment before the kernel stops counting that writer.
-                    let was_just_closed = matches!(now, Some(State::Closed(_)));
-                    Writers {
-                        is_count_whole: true,
-                        is_shared: found.node.is_file()
-                            && !was_just_closed
-                            && self.has_writer(&path) == Some(true),
-                        ..Writers::of(found.stamp, Some(0))
-                    }
-                }
-            };
+            let is_watched = self.watch_folder_of(&path);
+            let mut writers = self.writers_before_open(&path, &found);
             // A close is reported only for the name that was opened.
-            let opens = if target.path.as_ref() == Some(&path) {
-                opens
-            } else {
-                0
-            };
+            let is_counted = will_close && target.path.as_ref() == Some(&path);
             // Someone else's close could otherwise merge with the command's, and go unnoticed.
-            if is_watched && opens > 0 && found.node.is_file() {
+            if is_watched && is_counted && found.node.is_file() {
                 self.watch.separate_closes(&self.root, &path);
             }
-            writers.count = writers
-                .count
-                .filter(|_| is_watched)
-                .map(|count| count + opens);
+            if !is_watched {
+                writers.count = None;
+            } else if is_counted && let Some(count) = &mut writers.count {
+                *count += 1;
+            }
             writers.is_count_whole &= !target.has_other_names;
             writers.is_reopened = false;
             writers.since = Instant::now();
@@ -180,7 +156,24 @@ impl Recorder {
         actions
     }
 
-    /// `None` where the kernel does not tell.
+    /// Who has the file open for writing, without the held call.
+    fn writers_before_open(&self, path: &Path, found: &Found) -> Writers {
+        let state = self.ledger.state_of(path);
+        if let Some(State::Open(writers)) = state {
+            return *writers;
+        }
+        // A close is reported a moment before the kernel stops counting that writer.
+        let was_just_closed = matches!(state, Some(State::Closed(_)));
+        let is_shared =
+            found.node.is_file() && !was_just_closed && self.has_writer(path) == Some(true);
+        Writers {
+            is_count_whole: true,
+            is_shared,
+            ..Writers::of(found.stamp, Some(0))
+        }
+    }
+
+    /// Whether anyone has the file open for writing. `None` where the kernel does not tell.
     pub(super) fn has_writer(&self, path: &Path) -> Option<bool> {
         match self.root.open_file(path) {
             Ok(open) => has_writer(&open.file),
@@ -194,7 +187,7 @@ impl Recorder {
         for (path, found) in self.covered_names(target) {
             self.touch(&path, &found, Need::Length);
             // The mode of an open file is taken when it is closed.
-            if let Some(State::Open(_)) = self.ledger.entries.get(&path).map(|entry| &entry.now) {
+            if let Some(State::Open(_)) = self.ledger.state_of(&path) {
                 actions.push(Action::Write(path));
             } else {
                 let old_mode = found.node.mode();
@@ -209,9 +202,10 @@ impl Recorder {
         if target.is_folder() {
             self.skipped.forget(target.path.as_deref()?);
         }
-        self.touch(covered?, &target.found, Need::Whole);
+        let path = covered?;
+        self.touch(path, &target.found, Need::Whole);
         Some(Action::Remove {
-            path: covered?.to_owned(),
+            path: path.to_owned(),
             inode: target.found.stamp?.inode(),
             is_folder: target.is_folder(),
         })
@@ -245,16 +239,17 @@ impl Recorder {
         if from.path.as_deref().is_some_and(is_marked) && !swaps {
             return self.prepare_marked_move(from, to);
         }
-        let actions = match (source, self.covered(to, is_folder)) {
+        let destination = self.covered(to, is_folder);
+        let action = match (source, destination) {
             (Some(source), Some(destination)) => {
-                self.prepare_move((source, from), (destination, to), swaps)
+                self.prepare_move(Side::new(source, from), Side::new(destination, to), swaps)
             }
             (None, Some(destination)) => match from.path.as_deref() {
-                // All that is in it can be had again by moving it back.
+                // All that is in a skipped folder can be had again by moving it back.
                 Some(source)
                     if is_folder && !swaps && self.skipped_folder(source, true) == Some(source) =>
                 {
-                    self.prepare_move((source, from), (destination, to), false)
+                    self.prepare_move(Side::new(source, from), Side::new(destination, to), false)
                 }
                 _ => self.prepare_exchange(destination, to),
             },
@@ -266,14 +261,14 @@ impl Recorder {
             (None, None) => None,
         };
         if is_folder || to.is_folder() {
-            if !matches!(actions, Some(Action::Move { .. })) {
+            if !matches!(action, Some(Action::Move { .. })) {
                 self.hard_links.note_new_tree();
             }
             for path in from.path.iter().chain(&to.path) {
                 self.skipped.forget(path);
             }
         }
-        Vec::from_iter(actions)
+        Vec::from_iter(action)
     }
 
     /// Whether a skipped tree starts here, by its marker.
@@ -284,10 +279,17 @@ impl Recorder {
 
     /// The marker goes along, so the folder is skipped under its new name too.
     fn prepare_marked_move(&mut self, from: &Target, to: &Target) -> Vec<Action> {
-        let (Some(source), Some(destination)) = (&from.path, &to.path) else {
+        let Some(source) = &from.path else {
             return Vec::new();
         };
-        let removal = to.exists().then(|| self.prepare_removal(to)).flatten();
+        let Some(destination) = &to.path else {
+            return Vec::new();
+        };
+        let removal = if to.exists() {
+            self.prepare_removal(to)
+        } else {
+            None
+        };
         self.skipped.forget(source);
         self.skipped.forget(destination);
         // cargo and pytest make theirs under a temporary name, which is of no interest.
@@ -299,29 +301,24 @@ impl Recorder {
         Vec::from_iter(removal)
     }
 
-    fn prepare_move(
-        &mut self,
-        from: (&Path, &Target),
-        to: (&Path, &Target),
-        swaps: bool,
-    ) -> Option<Action> {
+    fn prepare_move(&mut self, from: Side<'_>, to: Side<'_>, swaps: bool) -> Option<Action> {
         let describe =
             |target: &Target| Some((target.found.node.clone(), target.found.stamp?.inode()));
-        let (node, inode) = describe(from.1)?;
-        self.look_again(from.0, &from.1.found);
-        self.expect_rename(to.0);
+        let (node, inode) = describe(from.target)?;
+        self.check_for_outside_change(from.path, &from.target.found);
+        self.expect_rename(to.path);
         if swaps {
-            self.look_again(to.0, &to.1.found);
-            self.expect_rename(from.0);
+            self.check_for_outside_change(to.path, &to.target.found);
+            self.expect_rename(from.path);
         } else {
-            self.touch(to.0, &to.1.found, Need::Whole);
+            self.touch(to.path, &to.target.found, Need::Whole);
         }
         Some(Action::Move {
-            from: from.0.to_owned(),
-            to: to.0.to_owned(),
+            from: from.path.to_owned(),
+            to: to.path.to_owned(),
             node,
             inode,
-            other: describe(to.1).filter(|_| swaps),
+            other: if swaps { describe(to.target) } else { None },
         })
     }
 
@@ -332,112 +329,11 @@ impl Recorder {
         self.prepare_arrival(target, target.is_folder(), true)
     }
 
+    /// Keeps the watch's report of the rename from being taken for someone else's.
     fn expect_rename(&mut self, to: &Path) {
-        if to
-            .parent()
-            .is_some_and(|folder| self.watch.add(&self.root, folder))
-        {
+        let is_watched = self.watch_folder_of(to);
+        if is_watched {
             self.own_renames.insert(to.to_owned());
         }
-    }
-
-    fn keep_contents_of(&mut self, folder: &Path) {
-        for (path, found) in self.covered_below(folder) {
-            self.touch(&path, &found, Need::Whole);
-            if self.must_refuse {
-                return;
-            }
-        }
-    }
-
-    /// Each folder comes before what it holds.
-    pub(super) fn covered_below(&mut self, top: &Path) -> Vec<(PathBuf, Found)> {
-        let mut covered = Vec::new();
-        let mut folders = vec![top.to_owned()];
-        while let Some(folder) = folders.pop() {
-            let names = self.root.names_in(&folder);
-            if names == Err(Errno::ACCESS) && self.is_strict {
-                self.refuse(Refusal::Unreadable, &folder);
-            } else if names == Err(Errno::ACCESS) {
-                self.losses.add(Refusal::Unreadable, Some(&folder));
-                self.note_unseen("It moved a folder that the daemon may not read.");
-            }
-            for path in names
-                .unwrap_or_default()
-                .iter()
-                .map(|name| folder.join(name))
-            {
-                let found = self.root.inspect(&path).unwrap_or(Found::ABSENT);
-                if found.node == Node::Absent || !self.covers(&path, found.node.is_folder(), true) {
-                    continue;
-                }
-                if found.node.is_folder() {
-                    folders.push(path.clone());
-                }
-                covered.push((path, found));
-            }
-        }
-        covered
-    }
-
-    /// Gives the path an entry that has what an undo will need. What cannot be kept is named in the
-    /// reply, and the command goes on. Where the recorder is strict, the call is refused instead.
-    fn touch(&mut self, path: &Path, found: &Found, need: Need) {
-        self.look_again(path, found);
-        let Some(entry) = self.ledger.entries.get(path) else {
-            let mut original = Original::of(found);
-            if found.node.is_file()
-                && let Some(log) = &mut self.log
-            {
-                log.begin();
-                match self.keep(path, &mut original, need) {
-                    Ok(()) => {}
-                    Err(error) if self.is_strict => return self.refuse(Refusal::of(&error), path),
-                    Err(error) => self.losses.add(Refusal::of(&error), Some(path)),
-                }
-            }
-            return self.apply(Event::Found(path.to_owned(), original, found.stamp));
-        };
-        if entry.before.kept == Kept::Prefix && need == Need::Whole {
-            let mut original = entry.before.clone();
-            let kept = match self.keep(path, &mut original, need) {
-                Ok(()) => original.kept,
-                Err(error) if self.is_strict => return self.refuse(Refusal::of(&error), path),
-                Err(error) => {
-                    self.losses.add(Refusal::of(&error), Some(path));
-                    Kept::Nothing
-                }
-            };
-            self.apply(Event::Kept(path.to_owned(), kept));
-        } else if self.is_strict
-            && entry.before.node.is_file()
-            && entry.before.kept == Kept::Nothing
-        {
-            // The job touched it with the operator's approval, before unasked input came.
-            self.refuse(Refusal::TooLarge, path);
-        }
-    }
-
-    /// If `original` has a hash already, the start of the file must still have it.
-    fn keep(&mut self, path: &Path, original: &mut Original, need: Need) -> io::Result<()> {
-        let mut file = self.root.open_file(path)?.file;
-        let size = original.node.size();
-        if need == Need::Whole && self.is_strict {
-            self.pack.reserve(size)?;
-        }
-        let (kept, hash) = match need {
-            Need::Whole => self.pack.keep(&file, size)?,
-            Need::Length => (
-                Kept::Prefix,
-                stream::hash((&file).take(size), &CancellationToken::new())?,
-            ),
-        };
-        if original.node.hash().is_some_and(|earlier| earlier != hash) {
-            return Err(io::ErrorKind::InvalidData.into());
-        }
-        original.node = original.node.clone().with_hash(Some(hash));
-        original.kept = kept;
-        original.staged = staged_in(path, &mut file);
-        Ok(())
     }
 }

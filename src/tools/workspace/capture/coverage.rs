@@ -4,41 +4,8 @@ use std::path::{Path, PathBuf};
 
 use super::ledger::Event;
 use super::recorder::Recorder;
-use crate::contract::PathMap;
-use crate::sandbox::files::{Root, is_marker};
+use crate::sandbox::files::is_marker;
 use crate::tools::workspace::markers::disown_marker;
-
-/// What was found out about each folder. The first answer stands, so that a folder stays skipped
-/// while the command removes it, marker and all.
-#[derive(Default)]
-pub(super) struct SkippedFolders(PathMap<bool>);
-
-impl SkippedFolders {
-    /// The outermost skipped folder at or above `folder`, below `base`.
-    fn find<'a>(&mut self, root: &Root, base: &Path, folder: &'a Path) -> Option<&'a Path> {
-        // Only a folder with none above it is ever asked about.
-        if self.0.get(folder) == Some(&false) {
-            return None;
-        }
-        let below_base = |above: &&Path| above.as_os_str().len() > base.as_os_str().len();
-        let above: Vec<_> = folder.ancestors().take_while(below_base).collect();
-        above
-            .into_iter()
-            .rev()
-            .find(|folder| match self.0.get(folder) {
-                Some(is_skipped) => *is_skipped,
-                None => {
-                    let is_skipped = root.is_skipped(folder);
-                    self.0.insert(folder.to_path_buf(), is_skipped);
-                    is_skipped
-                }
-            })
-    }
-
-    pub(super) fn forget(&mut self, top: &Path) {
-        self.0.take_tree(top);
-    }
-}
 
 impl Recorder {
     pub(super) fn skipped_folder<'a>(
@@ -50,7 +17,8 @@ impl Recorder {
         self.skipped.find(&self.root, &self.base, folder)
     }
 
-    /// Whether a change at `path` is kept. If it lies in a skipped folder, that is named as touched.
+    /// Whether a change at `path` is kept.
+    /// If it lies in a skipped folder, that is named as touched.
     pub(super) fn covers(&mut self, path: &Path, is_folder: bool, exists: bool) -> bool {
         if let Some(folder) = self.skipped_folder(path, is_folder) {
             self.note_skipped(folder);
@@ -65,7 +33,8 @@ impl Recorder {
         let is_temporary = name.starts_with(b"tmp_") || name.starts_with(b".tmp-");
         let is_loose = name.iter().all(u8::is_ascii_hexdigit);
         let is_pack = name.starts_with(b"pack-") && !name.ends_with(b".keep");
-        if !is_temporary && (exists || !(is_loose || is_pack)) {
+        let is_new_object = !exists && (is_loose || is_pack);
+        if !is_temporary && !is_new_object {
             return false;
         }
         let objects = self
@@ -77,10 +46,10 @@ impl Recorder {
 
     /// If the new file at `path` is a marker, decides whether it counts.
     pub(super) fn judge_marker(&mut self, path: &Path) {
-        let Some(folder) = path
-            .parent()
-            .filter(|_| path.file_name().is_some_and(is_marker))
-        else {
+        if !path.file_name().is_some_and(is_marker) {
+            return;
+        }
+        let Some(folder) = path.parent() else {
             return;
         };
         if self.skipped_folder(path, false).is_some() {
@@ -95,8 +64,7 @@ impl Recorder {
         let may_count = folder != self.base && !has_emptied && self.root.may_be_marked(folder);
         if may_count && self.holds_only_new(folder) {
             self.apply(Event::Forgot(folder.to_owned()));
-            self.skipped.forget(folder);
-            self.skipped.0.insert(folder.to_owned(), true);
+            self.skipped.mark(folder);
             self.newly_marked.insert(folder.to_owned());
         } else {
             disown_marker(&self.root, &self.journal, path);
@@ -108,11 +76,10 @@ impl Recorder {
         while let Some(folder) = folders.pop() {
             for name in self.root.names_in(&folder).unwrap_or_default() {
                 let path = folder.join(name);
-                if !self.ledger.is_new(&path) && !self.root.is_skipped_by_name(&path) {
-                    return false;
-                }
                 if self.ledger.is_new(&path) {
                     folders.push(path);
+                } else if !self.root.is_skipped_by_name(&path) {
+                    return false;
                 }
             }
         }

@@ -111,7 +111,7 @@ impl Writers {
     }
 
     /// Whether someone else has had a hand in the file that is at the path now.
-    pub(super) fn share(&self, now: Option<Stamp>) -> bool {
+    pub(super) fn is_shared_with_other(&self, now: Option<Stamp>) -> bool {
         let now = now.map(|stamp| stamp.inode().number);
         self.is_shared || (self.inode.is_some() && self.inode != now)
     }
@@ -119,7 +119,7 @@ impl Writers {
     pub(super) fn closed(&self, stamp: Stamp) -> Closed {
         Closed {
             stamp,
-            is_shared: self.share(Some(stamp)),
+            is_shared: self.is_shared_with_other(Some(stamp)),
             was_counted: self.is_count_whole && self.count.is_some(),
             since: Instant::now(),
         }

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::entry::{Entry, Original, State};
-use super::steps::{self, MadeStep};
+use super::entry::{Entry, Original, State, Writers};
+use super::steps::{self, MadeStep, Settled};
 use crate::contract::{Inode, Kept, Node, PathMap, Step, raw_path};
 use crate::sandbox::files::Stamp;
 
@@ -70,22 +70,22 @@ impl Ledger {
                 node,
                 inode,
             } => self.rename(&from, &to, node, inode),
-            Event::Forgot(folder) => {
-                let taken = self.entries.take_tree(&folder);
-                for (path, entry) in taken.into_iter().filter(|(_, entry)| !entry.is_new()) {
-                    self.entries.insert(path, entry);
-                }
-            }
+            Event::Forgot(folder) => self.forget_new(&folder),
             Event::Interrupted(path) => self.cut(self.around(&path)),
-            Event::Cut(busy) => {
-                let is_busy = |path: &Path| busy.iter().any(|Busy(top)| path.starts_with(top));
-                let all = self.entries.iter().map(|(path, _)| path);
-                self.cut(
-                    all.filter(|path| !is_busy(path))
-                        .map(Path::to_owned)
-                        .collect(),
-                );
-            }
+            Event::Cut(busy) => self.cut_all_but(&busy),
+        }
+    }
+
+    /// The state in which the command has left the path so far.
+    pub(super) fn state_of(&self, path: &Path) -> Option<&State> {
+        Some(&self.entries.get(path)?.now)
+    }
+
+    /// `None` unless the command may have the file open.
+    pub(super) fn writers_mut(&mut self, path: &Path) -> Option<&mut Writers> {
+        match &mut self.entries.get_mut(path)?.now {
+            State::Open(writers) => Some(writers),
+            _ => None,
         }
     }
 
@@ -94,12 +94,13 @@ impl Ledger {
         self.entries.get(path).is_some_and(Entry::is_new)
     }
 
+    /// The entries that are not settled.
     /// The cost follows their number, and not that of all entries.
     pub(super) fn unsettled(&self) -> impl Iterator<Item = (&Path, &State)> {
         let found = self
             .unsettled
             .iter()
-            .filter_map(|(path, ())| Some((path, &self.entries.get(path)?.now)));
+            .filter_map(|(path, ())| Some((path, self.state_of(path)?)));
         found.filter(|(_, now)| !now.is_settled())
     }
 
@@ -119,7 +120,16 @@ impl Ledger {
         }
     }
 
-    /// Gives what was there.
+    /// Drops the entries of what the command has made in the folder.
+    fn forget_new(&mut self, folder: &Path) {
+        for (path, entry) in self.entries.take_tree(folder) {
+            if !entry.is_new() {
+                self.entries.insert(path, entry);
+            }
+        }
+    }
+
+    /// Notes that nothing is at or below `top` any more. Gives what was there.
     fn empty_tree(&mut self, top: &Path) -> Vec<(PathBuf, State)> {
         let mut taken = Vec::new();
         for (path, Entry { before, now }) in self.entries.take_tree(top) {
@@ -179,6 +189,13 @@ impl Ledger {
         path.ancestors().chain(below).map(Path::to_owned).collect()
     }
 
+    fn cut_all_but(&mut self, busy: &[Busy]) {
+        let is_busy = |path: &Path| busy.iter().any(|Busy(top)| path.starts_with(top));
+        let all = self.entries.iter().map(|(path, _)| path);
+        let idle = all.filter(|path| !is_busy(path)).map(Path::to_owned);
+        self.cut(idle.collect());
+    }
+
     /// Turns the settled entries at these paths into steps.
     fn cut(&mut self, mut paths: Vec<PathBuf>) {
         paths.sort_unstable_by(|one, other| one.as_os_str().cmp(other.as_os_str()));
@@ -188,7 +205,11 @@ impl Ledger {
                 Some(Entry {
                     before,
                     now: State::Known(after),
-                }) => settled.push((path, before, after)),
+                }) => settled.push(Settled {
+                    path,
+                    before,
+                    after,
+                }),
                 Some(unsettled) => self.entries.insert(path, unsettled),
                 None => {}
             }

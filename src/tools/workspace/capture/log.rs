@@ -17,12 +17,11 @@ use crate::store::{Author, Journal};
 #[derive(Serialize, Deserialize)]
 pub(super) struct Header {
     pub author: Author,
-
     /// How many of the command's steps came before those that this log gives.
     pub earlier_steps: usize,
 }
 
-/// It is written from references, and read as owned values.
+/// A line is written from references, and read as owned values.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Line<E, A, G> {
     Event(E),
@@ -77,7 +76,7 @@ impl Log {
         self.file.is_some() || self.has_failed
     }
 
-    /// It must be there before the pack is, or a crash would leave a pack that nothing names.
+    /// The log must be there before the pack is, or a crash would leave a pack that nothing names.
     pub(super) fn begin(&mut self) {
         if !self.has_begun() {
             self.add(&Line::Gaps(&Gaps::default()));
@@ -86,7 +85,8 @@ impl Log {
     }
 
     pub(super) fn add(&mut self, line: &NewLine<'_>) {
-        self.has_failed |= serde_json::to_writer(&mut self.unwritten, line).is_err();
+        let written = serde_json::to_writer(&mut self.unwritten, line);
+        self.has_failed |= written.is_err();
         self.unwritten.push(b'\n');
     }
 
@@ -115,11 +115,8 @@ impl Log {
         start.push(b'\n');
         start.extend(&self.unwritten);
         let fill = |file: &mut File| file.write_all(&start);
-        self.file = Some(
-            self.journal
-                .contents
-                .create_log(self.header.author.call_id, fill)?,
-        );
+        let call = self.header.author.call_id;
+        self.file = Some(self.journal.contents.create_log(call, fill)?);
         Ok(())
     }
 

@@ -2,14 +2,25 @@
 //!
 //! While a call is held, `before` keeps what it would destroy in the `pack`, and the `log` makes
 //! that safe from a crash. `after` finds out what the call did, and `settling` takes a file's state
-//! once its writers are done. All of it goes into the `ledger`, which comes to `steps`. Those become
-//! rows when the command ends, or sooner if another call needs them. All of this blocks.
+//! once its writers are done. All of it goes into the `ledger`, which comes to `steps`. Those
+//! become rows when the command ends, or sooner if another call needs them. All of this blocks.
+//!
+//! | To learn | Read |
+//! |---|---|
+//! | What one command's record holds | `recorder` |
+//! | What a held call is about to do | `before`, `action` |
+//! | How old contents are put aside, or a call is refused | `keeping`, `pack`, `refusal` |
+//! | Which paths are kept | `coverage`, `skipped`, `names` |
+//! | What a call did, and what others did | `after`, `settling` |
+//! | How changes become steps | `ledger`, `entry`, `steps` |
+//! | What happens after a crash | `log`, `recovery` |
 
 mod action;
 mod after;
 mod before;
 mod coverage;
 mod entry;
+mod keeping;
 mod ledger;
 mod log;
 mod names;
@@ -18,6 +29,7 @@ mod recorder;
 mod recovery;
 mod refusal;
 mod settling;
+mod skipped;
 mod steps;
 
 use std::path::{Path, PathBuf};
@@ -39,7 +51,8 @@ use crate::sandbox::commands::{Caller, HeldCall, Operation};
 use crate::sandbox::files::{Root, View};
 use crate::store::Author;
 
-/// How often a command's files are looked at between its held calls, while it is at work and while it is quiet.
+/// How often a command's files are looked at between its held calls, while it is at work and while
+/// it is quiet.
 const BUSY_TICK: Duration = Duration::from_millis(5);
 const QUIET_TICK: Duration = Duration::from_millis(50);
 /// What a power cut can lose.
@@ -47,13 +60,13 @@ const SYNC_EVERY: Duration = Duration::from_secs(1);
 /// While a held call waits for another thread's.
 const POLL: Duration = Duration::from_micros(50);
 
-const UNSEEN: &str = "One of its programs could not be looked into, or worked over 4,096 bytes deep, \
-    so the journal lacks what that changed.";
+const UNSEEN: &str = "One of its programs could not be looked into, or worked over 4,096 bytes \
+    deep, so the journal lacks what that changed.";
 
 /// The record of one running command.
 pub(crate) struct Capture {
     root: Arc<Root>,
-    /// Those of all running commands.
+    /// The records of all running commands.
     all: Arc<Captures>,
     shared: Mutex<Shared>,
     /// Wakes the thread that settles files.
@@ -100,33 +113,28 @@ impl Capture {
         std::mem::take(&mut self.shared.lock().recorder.losses).report()
     }
 
+    /// The loop of the thread that settles files, until the command ends.
     fn keep_settling(&self) {
         let mut shared = self.shared.lock();
         while !shared.has_ended {
-            let has_news =
-                self.settle(&mut shared, false) | std::mem::take(&mut shared.has_new_calls);
+            let has_events = self.settle(&mut shared, false);
+            let has_new_calls = std::mem::take(&mut shared.has_new_calls);
             if shared.recorder.is_full() {
                 self.settle(&mut shared, true);
                 shared.recorder.flush();
             }
-            if shared
-                .unsynced_since
-                .take_if(|since| since.elapsed() > SYNC_EVERY)
-                .is_some()
-            {
-                let journal = Arc::clone(&shared.recorder.journal);
-                let call = shared.recorder.author.call_id;
-                MutexGuard::unlocked(&mut shared, || drop(journal.sync_command(call)));
-            }
+            sync_if_due(&mut shared);
             let recorder = &shared.recorder;
-            let is_busy = has_news
+            let is_busy = has_events
+                || has_new_calls
                 || !recorder.pending.is_empty()
                 || recorder.has_any(|now| matches!(now, State::Closed(_)));
             let has_open_files = recorder.has_any(|now| !now.is_settled());
             shared.is_settler_parked = !is_busy;
             if shared.has_ended {
                 return;
-            } else if is_busy {
+            }
+            if is_busy {
                 self.has_work.wait_for(&mut shared, BUSY_TICK);
             } else if has_open_files || shared.unsynced_since.is_some() {
                 self.has_work.wait_for(&mut shared, QUIET_TICK);
@@ -139,8 +147,8 @@ impl Capture {
 
     /// Hashes closed files, while held calls go on. Says whether any file was written or closed.
     fn settle(&self, shared: &mut MutexGuard<'_, Shared>, at_once: bool) -> bool {
-        let has_news = shared.recorder.catch_up(Pending::is_over);
-        if has_news && let Some(log) = &shared.recorder.log {
+        let has_events = shared.recorder.catch_up(Pending::is_over);
+        if has_events && let Some(log) = &shared.recorder.log {
             log.touch();
         }
         shared.recorder.close_unused();
@@ -149,10 +157,11 @@ impl Capture {
             shared.recorder.settle(batch, hashes);
         }
         shared.recorder.write_log();
-        has_news
+        has_events
     }
 
-    /// Makes rows of what the command is done with. Gives the files that it has changed and still writes.
+    /// Makes rows of what the command is done with.
+    /// Gives the files that it has changed and still writes.
     fn flush(&self) -> Vec<PathBuf> {
         let mut shared = self.shared.lock();
         self.settle(&mut shared, true);
@@ -178,12 +187,16 @@ impl Capture {
         recorder.net_change()
     }
 
-    /// It waits for the disk, so it comes after the reply.
+    /// Waits for the disk, so it is called after the reply.
     pub(crate) fn make_durable(&self) {
         let mut shared = self.shared.lock();
         let recorder = &mut shared.recorder;
-        // Otherwise the log stays, and the next start tries again.
-        if recorder.log.as_ref().is_none_or(|log| !log.has_begun()) || !recorder.flush() {
+        if !recorder.log.as_ref().is_some_and(Log::has_begun) {
+            return;
+        }
+        let is_in_rows = recorder.flush();
+        if !is_in_rows {
+            // The log stays, and the next start tries again.
             return;
         }
         let journal = Arc::clone(&recorder.journal);
@@ -193,6 +206,20 @@ impl Capture {
             tracing::warn!(%error, %call, "a command's changes could not be synced");
         }
     }
+}
+
+/// Syncs the command's record once a change has waited for [`SYNC_EVERY`]. Held calls go on.
+fn sync_if_due(shared: &mut MutexGuard<'_, Shared>) {
+    let is_due = shared
+        .unsynced_since
+        .is_some_and(|since| since.elapsed() > SYNC_EVERY);
+    if !is_due {
+        return;
+    }
+    shared.unsynced_since = None;
+    let journal = Arc::clone(&shared.recorder.journal);
+    let call = shared.recorder.author.call_id;
+    MutexGuard::unlocked(shared, || drop(journal.sync_command(call)));
 }
 
 /// The held call must fail, since the journal cannot keep what it would destroy.
@@ -232,11 +259,8 @@ impl Turn<'_> {
                     return Ok(None);
                 }
             };
-            if !recorder
-                .pending
-                .iter()
-                .any(|pending| pending.holds_up(&operation))
-            {
+            let holds_up = |pending: &Pending| pending.holds_up(&operation);
+            if !recorder.pending.iter().any(holds_up) {
                 return Ok(Some(operation));
             }
             let waiting = recorder.pending.len();
@@ -268,7 +292,7 @@ impl Turn<'_> {
         self.capture.settler.call_once(|| {
             let capture = Arc::clone(self.capture);
             let builder = std::thread::Builder::new().name("settler".to_owned());
-            // Without it, files are settled when the command ends.
+            // Without the thread, files are settled when the command ends.
             drop(builder.spawn(move || capture.keep_settling()));
         });
     }
@@ -308,12 +332,15 @@ impl Captures {
 
     /// For an undo. Gives the files that running commands have changed and still write.
     pub(crate) fn flush_all(&self) -> Vec<(Author, Vec<PathBuf>)> {
-        let flush = |capture: Arc<Capture>| {
+        let mut still_written = Vec::new();
+        for capture in self.live(None) {
             let open = capture.flush();
-            let recorder = &capture.shared.lock().recorder;
-            (recorder.keeps_contents() && !open.is_empty()).then(|| (recorder.author.clone(), open))
-        };
-        self.live(None).into_iter().filter_map(flush).collect()
+            let shared = capture.shared.lock();
+            if shared.recorder.keeps_contents() && !open.is_empty() {
+                still_written.push((shared.recorder.author.clone(), open));
+            }
+        }
+        still_written
     }
 }
 

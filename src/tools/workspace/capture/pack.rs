@@ -30,11 +30,11 @@ pub(super) struct Pack {
     length: u64,
     /// How many more bytes the call may keep.
     room: u64,
-    /// How many it keeps now.
+    /// How many bytes the call keeps now.
     kept: u64,
     /// In auto mode, the part of the token's limit that is set aside for what is not in rows yet.
     reservation: Reservation,
-    /// How much of that is taken.
+    /// How much of the reservation is taken.
     reserved_in_use: u64,
 }
 
@@ -61,15 +61,26 @@ impl Pack {
     pub(super) fn reserve(&mut self, size: u64) -> io::Result<()> {
         self.check_size(size)?;
         let missing = (self.reserved_in_use + size).saturating_sub(self.reservation.bytes());
-        let mut grow = |bytes| self.reservation.grow(bytes).map_err(io::Error::other);
-        if missing > 0 && !grow(missing.max(RESERVED_AT_ONCE))? && !grow(missing)? {
-            return Err(io::ErrorKind::QuotaExceeded.into());
+        if missing > 0 {
+            self.grow_reservation(missing)?;
         }
         self.reserved_in_use += size;
         Ok(())
     }
 
-    /// Keeps room only for `pending`. The rest is in rows, which the journal counts itself, or was given back.
+    /// Asks for a whole piece first, and failing that for just what is missing.
+    fn grow_reservation(&mut self, missing: u64) -> io::Result<()> {
+        for bytes in [missing.max(RESERVED_AT_ONCE), missing] {
+            let has_grown = self.reservation.grow(bytes).map_err(io::Error::other)?;
+            if has_grown {
+                return Ok(());
+            }
+        }
+        Err(io::ErrorKind::QuotaExceeded.into())
+    }
+
+    /// Keeps room only for `pending`.
+    /// The rest is in rows, which the journal counts itself, or was given back.
     pub(super) fn shrink_reservation<'a>(&mut self, pending: impl Iterator<Item = &'a Original>) {
         let packed = pending.filter(|original| matches!(original.kept, Kept::Packed(_)));
         self.reserved_in_use = packed.map(|original| original.node.size()).sum();
@@ -123,7 +134,10 @@ impl Pack {
 
     /// Gives back the space of contents that no step needs.
     pub(super) fn release(&mut self, original: &Original) {
-        let (Some(pack), Kept::Packed(slot)) = (&self.file, original.kept) else {
+        let Some(pack) = &self.file else {
+            return;
+        };
+        let Kept::Packed(slot) = original.kept else {
             return;
         };
         let size = original.node.size();

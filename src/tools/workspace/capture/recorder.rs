@@ -1,24 +1,25 @@
 //! The state of one command's record, and writing it to the journal.
 //!
-//! Its other methods are in `before` (a call is held), `after` (it has been made), `settling` (a
-//! file is closed and hashed) and `coverage` (what is kept at all).
+//! The recorder's other methods are in `before` (a call is held), `keeping` (old contents are put
+//! aside), `after` (the call has been made), `settling` (a file is closed and hashed) and
+//! `coverage` (what is kept at all).
 
 use std::borrow::Cow;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::action::Pending;
-use super::coverage::SkippedFolders;
+use super::action::{Action, Pending};
 use super::entry::State;
 use super::ledger::{Busy, Event, Ledger};
 use super::log::{Line, Log, NewLine};
 use super::names::HardLinks;
 use super::pack::Pack;
 use super::refusal::Refusals;
+use super::skipped::SkippedFolders;
 use super::steps::MadeStep;
 use crate::contract::{Gaps, NetChange, Node, text};
-use crate::sandbox::files::{FolderWatch, Root};
+use crate::sandbox::files::{FolderWatch, Root, Stamp};
 use crate::store::{Author, Journal, StoreError};
 use crate::tools::workspace::Net;
 
@@ -26,7 +27,7 @@ use crate::tools::workspace::Net;
 const MAX_ENTRIES: usize = 20_000;
 const MAX_LOG_BYTES: usize = 32 << 20;
 
-/// In a running command's net change, it stands for a file that differs from any other.
+/// Stands for an open file in a running command's net change. It differs from any other file.
 const STILL_WRITTEN: Node = Node::File {
     hash: None,
     size: u64::MAX,
@@ -34,8 +35,9 @@ const STILL_WRITTEN: Node = Node::File {
 };
 
 const NOT_WANTED: &str = "Nothing was kept, since undo was off for this command.";
-const NOT_KEPT: &str = "Some of what it changed was not kept: a file was too large for the journal \
-    (undo.max_change_mb) or could not be read or saved, or it was a pipe or a socket. See not_kept.";
+const NOT_KEPT: &str = "Some of what it changed was not kept: a file was too large for the \
+    journal (undo.max_change_mb) or could not be read or saved, or it was a pipe or a socket. See \
+    not_kept.";
 const NOT_WRITTEN: &str =
     "The journal could not be written. Ask the operator to run toolbooth doctor.";
 const EVICTED: &str = "Its earlier changes have left the journal (undo.max_size_mb).";
@@ -63,13 +65,14 @@ pub(super) struct Recorder {
     /// Something that the held call would destroy could not be kept.
     pub must_refuse: bool,
     pub refusals: Refusals,
-    /// What a strict recorder would have refused, since [`super::Capture::take_losses`] last gave it.
+    /// What a strict recorder would have refused, since [`super::Capture::take_losses`] last gave
+    /// it.
     pub losses: Refusals,
     pub gaps: Gaps,
     stored_gaps: Gaps,
     /// How many steps are rows.
     pub written: usize,
-    /// What those come to.
+    /// What the steps that are rows come to.
     tally: Tally,
     has_failed: bool,
 }
@@ -117,6 +120,7 @@ impl Recorder {
         self.ledger.apply(event);
     }
 
+    /// Records the state in which the command has left the path.
     pub(super) fn leave(&mut self, path: &Path, state: State) {
         self.apply(Event::Left(path.to_owned(), state));
     }
@@ -158,11 +162,31 @@ impl Recorder {
         self.gaps.add(gaps);
     }
 
+    /// The paths that calls under way may be removing, replacing or moving, or giving a new mode.
+    pub(super) fn paths_being_changed(&self) -> impl Iterator<Item = &Path> {
+        let actions = self.pending.iter().map(|pending| &pending.action);
+        actions
+            .filter(|action| action.shows_on_disk())
+            .flat_map(Action::paths)
+    }
+
+    /// Watches the folder that holds the path. Says whether that works.
+    pub(super) fn watch_folder_of(&mut self, path: &Path) -> bool {
+        match path.parent() {
+            Some(folder) => self.watch.add(&self.root, folder),
+            None => false,
+        }
+    }
+
+    /// The stamp of what is at the path now.
+    pub(super) fn stamp_at(&self, path: &Path) -> Option<Stamp> {
+        self.root.inspect(path).ok()?.stamp
+    }
+
     /// Whether something that is not a row yet lies at, above or below the path.
     pub(super) fn has_touched(&self, path: &Path) -> bool {
         let Ledger { entries, steps, .. } = &self.ledger;
-        let pending = self.pending.iter().filter(|pending| pending.action.shows());
-        let mut others = pending.flat_map(|pending| pending.action.paths());
+        let mut others = self.paths_being_changed();
         !steps.is_empty()
             || path.ancestors().any(|place| entries.get(place).is_some())
             || entries.below(path).next().is_some()
@@ -182,9 +206,11 @@ impl Recorder {
     /// Makes rows of all that is settled. Says whether the journal took them.
     pub(super) fn flush(&mut self) -> bool {
         if self.ledger.entries.len() > 0 {
-            let busy = self.pending.iter().filter(|pending| pending.action.shows());
-            let busy = busy.flat_map(|pending| pending.action.paths());
-            self.apply(Event::Cut(busy.map(|path| Busy(path.to_owned())).collect()));
+            let busy = self
+                .paths_being_changed()
+                .map(|path| Busy(path.to_owned()))
+                .collect();
+            self.apply(Event::Cut(busy));
         }
         self.write_log();
         for original in std::mem::take(&mut self.ledger.unneeded) {
@@ -194,19 +220,18 @@ impl Recorder {
         let stored = self.store(&mut count);
         self.skip_steps(count);
         self.has_failed = stored.is_err();
-        if !self.has_failed {
-            let entries = self.ledger.entries.iter();
-            self.pack
-                .shrink_reservation(entries.map(|(_, entry)| &entry.before));
+        if let Err(error) = stored {
+            let call = self.author.call_id;
+            tracing::warn!(%error, %call, "a command's changes could not be journalled");
+            return false;
         }
-        match stored {
-            Ok(()) if self.is_log_full() => self.restart_log(),
-            Ok(()) => {}
-            Err(error) => {
-                tracing::warn!(%error, call = %self.author.call_id, "a command's changes could not be journalled")
-            }
+        let entries = self.ledger.entries.iter();
+        self.pack
+            .shrink_reservation(entries.map(|(_, entry)| &entry.before));
+        if self.is_log_full() {
+            self.restart_log();
         }
-        !self.has_failed
+        true
     }
 
     /// The ledger's first steps are rows already.
@@ -238,17 +263,16 @@ impl Recorder {
         let mut log = Log::new(&self.journal, self.author.clone(), self.written);
         log.add(&Line::Gaps(&self.gaps));
         for (path, entry) in self.ledger.entries.iter() {
-            log.add(&Line::Event(&Event::Found(
-                path.to_owned(),
-                entry.before.clone(),
-                None,
-            )));
-            log.add(&Line::Event(&Event::Left(
-                path.to_owned(),
-                entry.now.clone(),
-            )));
+            let found = Event::Found(path.to_owned(), entry.before.clone(), None);
+            log.add(&Line::Event(&found));
+            let left = Event::Left(path.to_owned(), entry.now.clone());
+            log.add(&Line::Event(&left));
         }
-        for pending in self.pending.iter().filter(|pending| pending.action.shows()) {
+        for pending in self
+            .pending
+            .iter()
+            .filter(|pending| pending.action.shows_on_disk())
+        {
             log.add(&Line::Begun(pending.caller.thread, &pending.action));
         }
         log.write();
@@ -294,7 +318,8 @@ impl Recorder {
         } else if let Some(path) = &tally.first_in_doubt {
             let name = text::quoted(&path.file_name().unwrap_or_default().to_string_lossy());
             &format!(
-                "Someone else may have written to {name} too, so an undo is a conflict until that file is moved away."
+                "Someone else may have written to {name} too, so an undo is a conflict until that \
+                 file is moved away."
             )
         } else if is_evicted() {
             EVICTED

@@ -17,7 +17,13 @@ use crate::store::{Author, Journal, StoreError};
 /// changed later may have been changed by the person.
 const LAST_MOMENT: Duration = Duration::from_millis(25);
 
-/// Gives each such command, with the paths that it changed.
+/// An action that the log shows as begun, and not as ended.
+struct Unfinished {
+    thread: u32,
+    action: Action,
+}
+
+/// Gives each command that a crash cut short, with the paths that it changed.
 pub(in crate::tools::workspace) fn recover(
     root: &Arc<Root>,
     journal: &Arc<Journal>,
@@ -43,26 +49,36 @@ pub(in crate::tools::workspace) fn recover(
             other if other != journal.workspace() => continue,
             Some(_) => {}
         }
-        let mut recorder = Recorder::new(root, journal, author.clone(), Path::new(""), None);
-        let unfinished = replay(&mut recorder, &mut reader)?;
-        recorder.skip_steps(
-            journal
-                .count_steps(author.call_id)?
-                .saturating_sub(header.earlier_steps),
-        );
-        // What is decided now goes into the log too, so that a second crash changes nothing.
-        let end = reader.stream_position()?;
-        let mut file = reader.into_inner();
-        file.set_len(end)?;
-        file.seek(SeekFrom::Start(end))?;
-        recorder.log = Some(Log::resume(journal, header, file));
-        settle_all(&mut recorder, unfinished, crashed + LAST_MOMENT);
-        if recorder.flush() {
-            journal.end_command(author.call_id)?;
-        }
-        recovered.push((author, recorder.net_change().all_paths().cloned().collect()));
+        let paths = finish_record(root, journal, header, reader, crashed)?;
+        recovered.push((author, paths));
     }
     Ok(recovered)
+}
+
+/// Plays the rest of a log and makes rows of it. Gives the paths that the command changed.
+fn finish_record(
+    root: &Arc<Root>,
+    journal: &Arc<Journal>,
+    header: Header,
+    mut reader: BufReader<File>,
+    crashed: SystemTime,
+) -> Result<Vec<PathBuf>, StoreError> {
+    let call = header.author.call_id;
+    let mut recorder = Recorder::new(root, journal, header.author.clone(), Path::new(""), None);
+    let unfinished = replay(&mut recorder, &mut reader)?;
+    let stored_steps = journal.count_steps(call)?;
+    recorder.skip_steps(stored_steps.saturating_sub(header.earlier_steps));
+    // What is decided now goes into the log too, so that a second crash changes nothing.
+    let end = reader.stream_position()?;
+    let mut file = reader.into_inner();
+    file.set_len(end)?;
+    file.seek(SeekFrom::Start(end))?;
+    recorder.log = Some(Log::resume(journal, header, file));
+    settle_all(&mut recorder, unfinished, crashed + LAST_MOMENT);
+    if recorder.flush() {
+        journal.end_command(call)?;
+    }
+    Ok(recorder.net_change().all_paths().cloned().collect())
 }
 
 /// `None` at the end, and at a line that was cut off. The reader then stays before it.
@@ -80,15 +96,15 @@ fn next_line<T: serde::de::DeserializeOwned>(
     Ok(value)
 }
 
-/// Gives the actions that were under way, with their threads.
-fn replay(recorder: &mut Recorder, reader: &mut BufReader<File>) -> io::Result<Vec<(u32, Action)>> {
-    let mut unfinished: Vec<(u32, Action)> = Vec::new();
+/// Gives the actions that were under way.
+fn replay(recorder: &mut Recorder, reader: &mut BufReader<File>) -> io::Result<Vec<Unfinished>> {
+    let mut unfinished: Vec<Unfinished> = Vec::new();
     while let Some(line) = next_line::<StoredLine>(reader)? {
         match line {
             Line::Event(event) => recorder.ledger.apply(event),
-            Line::Begun(thread, action) => unfinished.push((thread, action)),
+            Line::Begun(thread, action) => unfinished.push(Unfinished { thread, action }),
             Line::Ended(thread) => {
-                if let Some(index) = unfinished.iter().position(|(begun, _)| *begun == thread) {
+                if let Some(index) = unfinished.iter().position(|begun| begun.thread == thread) {
                     unfinished.remove(index);
                 }
             }
@@ -98,8 +114,8 @@ fn replay(recorder: &mut Recorder, reader: &mut BufReader<File>) -> io::Result<V
     Ok(unfinished)
 }
 
-fn settle_all(recorder: &mut Recorder, unfinished: Vec<(u32, Action)>, last_moment: SystemTime) {
-    for (thread, action) in unfinished {
+fn settle_all(recorder: &mut Recorder, unfinished: Vec<Unfinished>, last_moment: SystemTime) {
+    for Unfinished { thread, action } in unfinished {
         recorder.add_line(&Line::Ended(thread));
         let is_made = action.is_made(&recorder.root);
         recorder.conclude(action, is_made);
@@ -109,12 +125,8 @@ fn settle_all(recorder: &mut Recorder, unfinished: Vec<(u32, Action)>, last_mome
             recorder.note_other_writer(&path);
         }
         recorder.close(&path);
-        let stamp = recorder
-            .root
-            .inspect(&path)
-            .ok()
-            .and_then(|found| found.stamp);
-        let now = recorder.ledger.entries.get(&path).map(|entry| &entry.now);
+        let stamp = recorder.stamp_at(&path);
+        let now = recorder.ledger.state_of(&path);
         if let Some(State::Closed(closed)) = now
             && stamp.is_none_or(|stamp| stamp.changed_at() > last_moment)
         {

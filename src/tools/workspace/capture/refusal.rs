@@ -1,4 +1,5 @@
-//! What the recorder could not keep. The gate refuses that to a command that only auto mode let through.
+//! What the recorder could not keep.
+//! The gate refuses that to a command that only auto mode let through.
 
 use std::collections::BTreeSet;
 use std::io;

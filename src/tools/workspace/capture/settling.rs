@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use blake3::{Hash, Hasher};
 
-use super::action::Action;
 use super::entry::{Closed, Known, State};
 use super::ledger::Event;
 use super::recorder::Recorder;
@@ -81,16 +80,16 @@ impl Hashing {
 
 impl Recorder {
     /// Whether a rename or the like may be changing the path right now.
-    fn is_in_flux(&self, path: &Path) -> bool {
-        let mut showing = self.pending.iter().filter(|pending| pending.action.shows());
-        showing.any(|pending| pending.action.paths().any(|top| path.starts_with(top)))
+    fn is_being_changed(&self, path: &Path) -> bool {
+        self.paths_being_changed().any(|top| path.starts_with(top))
     }
 
+    /// Whether an entry that is not settled has such a state.
     pub(super) fn has_any(&self, is_wanted: impl Fn(&State) -> bool) -> bool {
         self.ledger.unsettled().any(|(_, now)| is_wanted(now))
     }
 
-    /// Of the entries that are not settled.
+    /// The paths of the entries that are not settled, and have such a state.
     pub(super) fn paths_where(&self, is_wanted: impl Fn(&State) -> bool) -> Vec<PathBuf> {
         let wanted = self.ledger.unsettled().filter(|(_, now)| is_wanted(now));
         wanted.map(|(path, _)| path.to_owned()).collect()
@@ -100,7 +99,7 @@ impl Recorder {
     pub(super) fn unsettled_changes(&self) -> Vec<PathBuf> {
         let mut paths = self.paths_where(|now| !now.is_settled());
         paths.retain(|path| {
-            let stamp = self.root.inspect(path).ok().and_then(|found| found.stamp);
+            let stamp = self.stamp_at(path);
             let entry = self.ledger.entries.get(path);
             stamp
                 .zip(entry)
@@ -117,7 +116,7 @@ impl Recorder {
         let State::Open(writers) = entry.now else {
             return;
         };
-        if self.is_in_flux(path) {
+        if self.is_being_changed(path) {
             return;
         }
         let state = match self.root.inspect(path) {
@@ -135,42 +134,7 @@ impl Recorder {
     /// Closes what no close was counted for: a failed open, a link, or a file that is not watched.
     pub(super) fn close_unused(&mut self) {
         let mut unused = self.paths_where(|now| matches!(now, State::Open(_)));
-        unused.retain(|path| {
-            let is_in_flux = self.is_in_flux(path);
-            let Some(State::Open(writers)) = self
-                .ledger
-                .entries
-                .get_mut(path)
-                .map(|entry| &mut entry.now)
-            else {
-                return false;
-            };
-            if is_in_flux {
-                return false;
-            }
-            if writers.inode.is_none() {
-                writers.inode = self
-                    .root
-                    .quick_stamp(path)
-                    .ok()
-                    .map(|stamp| stamp.inode().number);
-            }
-            let writers = *writers;
-            if writers.count.is_some_and(|count| count > 0) {
-                self.watch.separate_closes(&self.root, path);
-                if writers.is_count_whole && writers.since.elapsed() < REST {
-                    return false;
-                }
-            }
-            let mut actions = self.pending.iter().map(|pending| &pending.action);
-            let is_opening =
-                actions.any(|action| matches!(action, Action::Write(open) if open == path));
-            let has_no_opens = writers.count == Some(0);
-            !is_opening
-                && self
-                    .has_writer(path)
-                    .map_or(has_no_opens, |has_writer| !has_writer)
-        });
+        unused.retain(|path| self.probe_is_unused(path));
         if unused.is_empty() {
             return;
         }
@@ -178,6 +142,40 @@ impl Recorder {
         self.catch_up(|_| false);
         for path in unused {
             self.close(&path);
+        }
+    }
+
+    /// Whether a file that counts as open has no writer left. On the way, this learns a new file's
+    /// inode, and has the watch keep further closes apart.
+    fn probe_is_unused(&mut self, path: &Path) -> bool {
+        if self.is_being_changed(path) {
+            return false;
+        }
+        let Some(writers) = self.ledger.writers_mut(path) else {
+            return false;
+        };
+        if writers.inode.is_none()
+            && let Ok(stamp) = self.root.quick_stamp(path)
+        {
+            writers.inode = Some(stamp.inode().number);
+        }
+        let writers = *writers;
+        if writers.count.is_some_and(|count| count > 0) {
+            self.watch.separate_closes(&self.root, path);
+            if writers.is_count_whole && writers.since.elapsed() < REST {
+                return false;
+            }
+        }
+        let is_opening = self
+            .pending
+            .iter()
+            .any(|pending| pending.action.is_write_to(path));
+        if is_opening {
+            return false;
+        }
+        match self.has_writer(path) {
+            Some(has_writer) => !has_writer,
+            None => writers.count == Some(0),
         }
     }
 
@@ -190,11 +188,14 @@ impl Recorder {
             _ => false,
         };
         let paths = self.paths_where(is_due);
-        paths.iter().filter_map(|path| self.hashing(path)).collect()
+        paths
+            .iter()
+            .filter_map(|path| self.prepare_hashing(path))
+            .collect()
     }
 
-    /// A file that no undo could restore is settled here, unread.
-    fn hashing(&mut self, path: &Path) -> Option<Hashing> {
+    /// The work of hashing a closed file. One that no undo could restore is settled here, unread.
+    fn prepare_hashing(&mut self, path: &Path) -> Option<Hashing> {
         let entry = self.ledger.entries.get(path)?;
         let State::Closed(closed) = entry.now else {
             return None;
@@ -216,7 +217,8 @@ impl Recorder {
         })
     }
 
-    /// Takes each hash as what the command has left, unless someone else has had the file open since.
+    /// Takes each hash as what the command has left, unless someone else has had the file open
+    /// since.
     pub(super) fn settle(&mut self, batch: &[Hashing], hashes: Vec<io::Result<Hashed>>) {
         // Whoever wrote before the hash either still has the file open, or has a close in the
         // queue. The queue is read second, or a writer could leave between the two looks.
@@ -240,15 +242,14 @@ impl Recorder {
 
     /// Whether the entry is still as it was when its hash was asked for.
     fn is_current(&self, hashing: &Hashing) -> bool {
-        let entry = self.ledger.entries.get(&hashing.path);
-        let now = entry.map(|entry| &entry.now);
+        let now = self.ledger.state_of(&hashing.path);
         matches!(now, Some(State::Closed(now)) if now.since == hashing.closed.since)
     }
 
     fn reopen_if_in_use(&mut self, hashing: &Hashing, file: &File) {
         let Hashing { path, closed, .. } = hashing;
         // Asking takes a lease, which must not meet an open that the command has begun since.
-        if closed.is_shared || !self.is_current(hashing) || self.is_in_flux(path) {
+        if closed.is_shared || !self.is_current(hashing) || self.is_being_changed(path) {
             return;
         }
         if has_writer(file) == Some(true) {
@@ -275,20 +276,19 @@ impl Recorder {
 
     /// For a closed file that cannot wait. It goes by what is known of other writers so far.
     pub(super) fn settle_now(&mut self, path: &Path) {
-        if let Some(hashing) = self.hashing(path) {
+        if let Some(hashing) = self.prepare_hashing(path) {
             let hashed = hashing.run(&self.root);
             self.adopt(&hashing, hashed.ok());
         }
     }
 
+    /// Settles a closed file by its hash, which is `None` if the file could not be read as it was.
     fn adopt(&mut self, hashing: &Hashing, hashed: Option<Hashed>) {
         let path = &hashing.path;
-        let Some(entry) = self
-            .ledger
-            .entries
-            .get(path)
-            .filter(|_| !self.is_in_flux(path))
-        else {
+        if self.is_being_changed(path) {
+            return;
+        }
+        let Some(entry) = self.ledger.entries.get(path) else {
             return;
         };
         let State::Closed(closed) = &entry.now else {

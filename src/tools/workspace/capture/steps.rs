@@ -11,6 +11,13 @@ use crate::store::NewStep;
 /// An undo needs these bits on a folder in order to change what is in it.
 const OWNER_MAY_ALL: u32 = 0o700;
 
+/// A path that the command is done with.
+pub(super) struct Settled {
+    pub path: PathBuf,
+    pub before: Original,
+    pub after: Known,
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct MadeStep {
     pub step: Step,
@@ -33,7 +40,7 @@ impl MadeStep {
     }
 
     pub(super) fn moving(from: &Path, to: &Path, node: Node, inode: Inode) -> Self {
-        let inode = Some(inode).filter(|_| node.is_folder());
+        let inode = node.is_folder().then_some(inode);
         let step = Step::Move {
             from: from.to_owned(),
             to: to.to_owned(),
@@ -99,15 +106,16 @@ fn opened(node: &Node) -> Node {
 ///
 /// The order is: open up read-only folders, remove, make and rewrite, set the folders' modes.
 /// Backwards that works as well, so a read-only folder can be filled again, or emptied.
-pub(super) fn emit(
-    settled: Vec<(PathBuf, Original, Known)>,
-    steps: &mut Vec<MadeStep>,
-    unneeded: &mut Vec<Original>,
-) {
+pub(super) fn emit(settled: Vec<Settled>, steps: &mut Vec<MadeStep>, unneeded: &mut Vec<Original>) {
     let mut removals = Vec::new();
     let mut writes = Vec::new();
     let mut closings = Vec::new();
-    for (path, before, after) in settled {
+    for Settled {
+        path,
+        before,
+        after,
+    } in settled
+    {
         let is_unchanged = before.node.is_same_as(&after.node);
         let open_before = opened(&before.node);
         let mut open_after = opened(&after.node);

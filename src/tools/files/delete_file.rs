@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::move_file::refuse_link_to_denied;
+use super::deny_checks::refuse_link_to_denied;
 use crate::contract::{
     Call, Effect, ErrorCode, Node, Plan, Result, Step, Tool, ToolSpec, WorkspacePath, blocking,
     stream,

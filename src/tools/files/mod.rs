@@ -1,6 +1,7 @@
 //! The file tools.
 
 mod delete_file;
+mod deny_checks;
 mod download;
 mod edit_file;
 mod glob;
@@ -63,8 +64,14 @@ pub(super) fn tools(equipment: &Equipment<'_>) -> Vec<AnyTool> {
         AnyTool::new(edit_file::EditFile(workspace.clone())),
         AnyTool::new(move_file::MoveFile(workspace.clone())),
         AnyTool::new(delete_file::DeleteFile(workspace.clone())),
-        AnyTool::new(undo::UndoChange(workspace.clone(), calls.clone())),
-        AnyTool::new(undo::UndoCalls(workspace.clone(), calls.clone())),
+        AnyTool::new(undo::UndoChange {
+            workspace: workspace.clone(),
+            calls: calls.clone(),
+        }),
+        AnyTool::new(undo::UndoCalls {
+            workspace: workspace.clone(),
+            calls: calls.clone(),
+        }),
         AnyTool::new(search_files::SearchFiles(workspace.clone(), limit.clone())).with_form(
             ToolForm::FindNames,
             sidebar::FindNames(workspace.clone(), limit.clone()),

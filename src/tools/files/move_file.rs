@@ -1,13 +1,12 @@
 //! `move_file`
 
-use std::path::Path;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::contract::{Call, Effect, ErrorCode, Plan, Result, Tool, ToolSpec, blocking, text};
-use crate::sandbox::files::{Entry, Findings, Kind, LastLink, Skip, View, Walk, explain};
+use super::deny_checks::{check_move_against_deny_list, refuse_link_to_denied};
+use crate::contract::{Call, Effect, ErrorCode, Plan, Result, Tool, ToolSpec, blocking};
+use crate::sandbox::files::{Kind, LastLink, explain};
 use crate::tools::workspace::PlannedStep;
 use crate::tools::{Change, Workspace};
 
@@ -79,7 +78,7 @@ impl Tool for MoveFile {
                 .inspect_contents(from.real(), |size| size <= max_journalled, &call.cancel)
                 .map_err(|error| explain(&from, error))?;
             if recursive {
-                check_contents_keep_their_standing(&view, &call, from.real(), to.real())?;
+                check_move_against_deny_list(&view, &call, from.real(), to.real())?;
             } else {
                 refuse_link_to_denied(&view, from.real())?;
             }
@@ -114,59 +113,7 @@ impl Tool for MoveFile {
     }
 
     async fn run(&self, call: &Call, (change, output): Self::Prepared) -> Result<Output> {
-        change.commit(&self.0.journal, call).await.map(|_| output)
+        change.commit(&self.0.journal, call).await?;
+        Ok(output)
     }
-}
-
-/// A link that leads where the caller may not go is hidden from listings, so it cannot be touched either.
-pub(super) fn refuse_link_to_denied(view: &View, path: &Path) -> Result<()> {
-    match view.follow(path) {
-        Err(error) if error.code == ErrorCode::AccessDenied => Err(ErrorCode::AccessDenied.with(format!(
-            "{} is a link to something that is denied or outside the workspace. Ask the operator to change it.",
-            text::quoted(&view.show(path))
-        ))),
-        _ => Ok(()),
-    }
-}
-
-/// Patterns such as `config/secret.json` depend on where a folder is. Moving it must not reveal a file,
-/// nor plant one under a denied name.
-pub(super) fn check_contents_keep_their_standing(
-    view: &View,
-    call: &Call,
-    from: &Path,
-    to: &Path,
-) -> Result<()> {
-    let visit = |entry: &Entry<'_>, findings: &mut Findings<()>| {
-        let moved = to.join(entry.path.strip_prefix(from).unwrap_or(entry.path));
-        let root = &view.root;
-        let reveals_key =
-            entry.denied && root.is_key_in_skipped(&moved) && !root.is_key_in_skipped(entry.path);
-        if reveals_key || entry.denied != root.denies(&moved, entry.kind == Kind::Directory) {
-            findings.push(0, (), 0);
-        }
-    };
-    let walk = Walk {
-        max_items: 1,
-        ..Walk::everything(&view.root, from, &call.cancel)
-    };
-    let walked = walk
-        .run(|| visit)
-        .map_err(|errno| explain(&view.show(from), errno))?;
-    let cause = if !walked.items.is_empty() {
-        "would take something in it off the deny list, or onto it"
-    } else if walked.timed_out
-        || walked
-            .skipped
-            .iter()
-            .any(|(_, reason)| *reason == Skip::Unreadable)
-    {
-        "is not safe, since not all of it can be checked against the deny list"
-    } else {
-        return Ok(());
-    };
-    Err(ErrorCode::AccessDenied.with(format!(
-        "Moving {} {cause}. Move its files one by one.",
-        text::quoted(&view.show(from))
-    )))
 }

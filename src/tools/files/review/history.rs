@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use crate::contract::Result;
 use crate::store::{ChangeFilter, StoredStep};
 use crate::tools::Workspace;
-use crate::tools::files::undo::selection::{Selection, Unit, Wanted};
+use crate::tools::files::undo::selection::{Selection, Wanted};
+use crate::tools::files::undo::unit::Unit;
 use crate::tools::workspace::Row;
 
 /// A step, and the change that it is part of.

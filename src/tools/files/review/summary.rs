@@ -13,7 +13,7 @@ use crate::contract::review::{Conversation, Summary};
 use crate::contract::undo::NotUndoable;
 use crate::sandbox::files::{Root, git};
 use crate::store::StoredStep;
-use crate::tools::files::undo::selection::{Barrier, Unit};
+use crate::tools::files::undo::unit::{Barrier, Unit};
 use crate::tools::workspace::Row;
 
 /// For each list of the summary, and for the paths of each call in it.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
-use super::selection::Unit;
+use super::unit::Unit;
 use crate::contract::Step;
 use crate::store::StoredStep;
 
@@ -75,16 +75,17 @@ fn played_steps(units: &[Unit], cancelled: &HashSet<i64>) -> HashSet<i64> {
 
 /// A step that is played, or one of an undo that cancels out.
 #[derive(Clone, Copy)]
-struct Mark {
+struct Event {
     id: i64,
     /// For one that cancels out, the oldest step that it took back.
     cancels_from: Option<i64>,
 }
 
+/// What happened at each path.
 #[derive(Default)]
 struct History {
-    at: BTreeMap<PathBuf, Vec<Mark>>,
-    folders_moved_from: BTreeMap<PathBuf, Vec<Mark>>,
+    at: BTreeMap<PathBuf, Vec<Event>>,
+    folders_moved_from: BTreeMap<PathBuf, Vec<Event>>,
 }
 
 impl History {
@@ -103,18 +104,18 @@ impl History {
             } else {
                 continue;
             };
-            let mark = Mark {
+            let event = Event {
                 id: stored.id,
                 cancels_from,
             };
             for path in stored.step.paths() {
-                history.at.entry(path.to_owned()).or_default().push(mark);
+                history.at.entry(path.to_owned()).or_default().push(event);
             }
             if let Step::Move { from, node, .. } = &stored.step
                 && node.is_folder()
             {
-                let marks = history.folders_moved_from.entry(from.clone()).or_default();
-                marks.push(mark);
+                let events = history.folders_moved_from.entry(from.clone()).or_default();
+                events.push(event);
             }
         }
         history
@@ -126,26 +127,28 @@ impl History {
         let Some(&oldest) = undoing.reverses.iter().min() else {
             return false;
         };
-        let is_between = |mark: &Mark| {
-            let cancels_within = mark.cancels_from.is_some_and(|first| first >= oldest);
-            (oldest..undoing.id).contains(&mark.id) && !cancels_within
+        let is_between = |event: &Event| {
+            let cancels_within = event.cancels_from.is_some_and(|first| first >= oldest);
+            (oldest..undoing.id).contains(&event.id) && !cancels_within
         };
         undoing.step.paths().any(|path| {
             let mut moves_above = path
                 .ancestors()
                 .filter_map(|folder| self.folders_moved_from.get(folder))
                 .flatten();
-            let mut carried_along = self.below(path).filter(|mark| mark.cancels_from.is_none());
+            let mut carried_along = self
+                .below(path)
+                .filter(|event| event.cancels_from.is_none());
             self.at.get(path).into_iter().flatten().any(is_between)
                 || moves_above.any(is_between)
                 || (undoing.step.moves_folder() && carried_along.any(is_between))
         })
     }
 
-    fn below<'a>(&'a self, folder: &'a Path) -> impl Iterator<Item = &'a Mark> {
+    fn below<'a>(&'a self, folder: &'a Path) -> impl Iterator<Item = &'a Event> {
         self.at
             .range::<Path, _>((Bound::Excluded(folder), Bound::Unbounded))
             .take_while(move |(path, _)| path.starts_with(folder))
-            .flat_map(|(_, marks)| marks)
+            .flat_map(|(_, events)| events)
     }
 }

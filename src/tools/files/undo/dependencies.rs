@@ -7,13 +7,14 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
-use super::selection::{Barrier, Unit};
-use super::verbs::take_below;
+use super::subtree::take_below;
+use super::unit::{Barrier, Unit};
 use crate::contract::{Node, Step};
 use crate::store::StoredStep;
 
 /// Units are known by their place in the selection.
 pub(super) struct Dependencies {
+    /// For each unit, those that must stay if it does.
     blocks: Vec<BTreeSet<usize>>,
 }
 
@@ -66,15 +67,16 @@ impl Dependencies {
         }
     }
 
-    /// Calls `skip` for all that depends on `unit`, directly or not. `skip` says whether that is news.
+    /// Calls `skip` for all that depends on `unit`, directly or not. `skip` says whether the unit
+    /// is newly skipped.
     pub(super) fn spread(&self, unit: usize, mut skip: impl FnMut(usize) -> bool) {
         let mut pending = vec![unit];
         while let Some(skipped) = pending.pop() {
-            pending.extend(
-                self.blocks[skipped]
-                    .iter()
-                    .filter(|blocked| skip(**blocked)),
-            );
+            for &blocked in &self.blocks[skipped] {
+                if skip(blocked) {
+                    pending.push(blocked);
+                }
+            }
         }
     }
 }
@@ -120,11 +122,8 @@ impl<'a> Builder<'a> {
                 self.block(moved.unit, unit);
             }
             // One damaged file must not cost the whole folder its way back.
-            if !self.units[unit]
-                .barrier
-                .as_ref()
-                .is_some_and(Barrier::is_for_single_files)
-            {
+            let barrier = self.units[unit].barrier.as_ref();
+            if !barrier.is_some_and(Barrier::is_for_single_files) {
                 self.block(unit, moved.unit);
             }
         }

@@ -38,38 +38,50 @@ pub(super) fn ref_in_use<'a>(
     steps: &[&'a StoredStep],
     mut is_untouched: impl FnMut(&Path) -> bool,
 ) -> Option<&'a Path> {
-    steps.iter().find_map(|stored| {
-        let Step::Replace {
+    for stored in steps {
+        if let Step::Replace {
             path,
             before: Node::Absent,
             after: Node::File { .. },
         } = &stored.step
-        else {
-            return None;
-        };
-        let refs = path.ancestors().filter(|folder| folder.ends_with("refs"));
-        let git_dir = refs
-            .filter_map(Path::parent)
-            .find(|folder| root.is_git_dir(folder))?;
-        let name = path
-            .strip_prefix(git_dir)
-            .ok()?
-            .as_os_str()
-            .as_encoded_bytes();
-        let line_end = [b" ", name, b"\n"].concat();
-        let changed_at = |path: &Path| Some(root.inspect(path).ok()?.stamp?.changed_at());
-        let made = changed_at(path);
-        let user = git_dir.join(if made.is_some() {
-            "HEAD"
-        } else {
-            "packed-refs"
-        });
-        let names_it = |text: Vec<u8>| memchr::memmem::find(&text, &line_end).is_some();
-        let is_in_use = is_untouched(&user)
-            && changed_at(&user) > made
-            && root.read_control(&user).is_some_and(names_it);
-        is_in_use.then_some(path.as_path())
-    })
+            && let Some(git_dir) = git_dir_of_ref(root, path)
+            && is_ref_in_use(root, git_dir, path, &mut is_untouched)
+        {
+            return Some(path);
+        }
+    }
+    None
+}
+
+/// `None` if `path` is no ref.
+fn git_dir_of_ref<'a>(root: &Root, path: &'a Path) -> Option<&'a Path> {
+    path.ancestors()
+        .filter(|folder| folder.ends_with("refs"))
+        .filter_map(Path::parent)
+        .find(|folder| root.is_git_dir(folder))
+}
+
+fn is_ref_in_use(
+    root: &Root,
+    git_dir: &Path,
+    ref_path: &Path,
+    mut is_untouched: impl FnMut(&Path) -> bool,
+) -> bool {
+    let Ok(name) = ref_path.strip_prefix(git_dir) else {
+        return false;
+    };
+    let line_end = [b" ", name.as_os_str().as_encoded_bytes(), b"\n"].concat();
+    let names_ref = |text: Vec<u8>| memchr::memmem::find(&text, &line_end).is_some();
+    let changed_at = |path: &Path| Some(root.inspect(path).ok()?.stamp?.changed_at());
+    let ref_changed_at = changed_at(ref_path);
+    // Packing a ref removes its own file.
+    let referrer = match ref_changed_at {
+        Some(_) => git_dir.join("HEAD"),
+        None => git_dir.join("packed-refs"),
+    };
+    is_untouched(&referrer)
+        && changed_at(&referrer) > ref_changed_at
+        && root.read_control(&referrer).is_some_and(names_ref)
 }
 
 /// Whether taking the step back would give git a program to run.
@@ -89,6 +101,8 @@ pub(super) fn would_arm(root: &Root, journal: &Journal, stored: &StoredStep) -> 
         None if git::is_dot_git(path) => Control::GitFile,
         None => return false,
     };
-    !old_contents(journal, stored)
-        .is_some_and(|text| root.is_harmless_control(path, control, &text))
+    match old_contents(journal, stored) {
+        Some(text) => !root.is_harmless_control(path, control, &text),
+        None => true,
+    }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
-use super::verbs::take_below;
+use super::subtree::take_below;
 use crate::contract::{Call, FileTime, Node, Step};
 use crate::sandbox::files::{Entry, Findings, Kind, View, Walk};
 use crate::tools::workspace::PlannedStep;
@@ -21,7 +21,7 @@ struct Identity {
 /// The names of one file.
 #[derive(Default)]
 struct Names {
-    /// How many it had.
+    /// How many names the file had.
     had: u64,
     /// How many the undo brings back.
     revived: u64,
@@ -69,7 +69,8 @@ impl Sources {
     }
 }
 
-/// Gives the files that had other names, and come back as copies.
+/// Makes steps link to another name of their file, where there is one. Gives the files that had
+/// other names, and come back as copies.
 pub(super) fn relink(view: &View, call: &Call, steps: &mut [PlannedStep]) -> Vec<PathBuf> {
     let files = linked_files(steps);
     let mut sources = Sources::default();
@@ -85,17 +86,19 @@ pub(super) fn relink(view: &View, call: &Call, steps: &mut [PlannedStep]) -> Vec
     for planned in steps {
         sources.play(&planned.step);
         let path = planned.step.target();
-        let linked = revived_file(planned).and_then(|(identity, _)| files.get_key_value(&identity));
-        let Some((identity, names)) = linked else {
+        let Some(revived) = revived_file(planned) else {
+            continue;
+        };
+        let Some(names) = files.get(&revived.identity) else {
             continue;
         };
         planned.keeps_time &= !names.is_rewritten;
-        planned.link_to = sources.names.get(identity).cloned();
+        planned.link_to = sources.names.get(&revived.identity).cloned();
         if planned.link_to.is_none() {
             if !names.are_all_revived() {
                 copies.push(path.to_owned());
             }
-            sources.insert(*identity, path.to_owned());
+            sources.insert(revived.identity, path.to_owned());
         }
     }
     copies.sort();
@@ -104,16 +107,17 @@ pub(super) fn relink(view: &View, call: &Call, steps: &mut [PlannedStep]) -> Vec
 
 /// The files with several names, of which the steps bring some back.
 fn linked_files(steps: &[PlannedStep]) -> HashMap<Identity, Names> {
-    let revived = steps.iter().filter_map(revived_file);
     let mut files: HashMap<Identity, Names> = HashMap::new();
-    for (identity, links) in revived.filter(|(_, links)| *links > 1) {
-        let names = files.entry(identity).or_default();
-        names.had = names.had.max(links);
+    for revived in steps.iter().filter_map(revived_file) {
+        if revived.links > 1 {
+            let names = files.entry(revived.identity).or_default();
+            names.had = names.had.max(revived.links);
+        }
     }
     // The last name to be deleted was a file with one link by then.
     for planned in steps {
-        if let Some((identity, _)) = revived_file(planned)
-            && let Some(names) = files.get_mut(&identity)
+        if let Some(revived) = revived_file(planned)
+            && let Some(names) = files.get_mut(&revived.identity)
         {
             names.revived += 1;
             names.is_rewritten |= !planned.keeps_time;
@@ -122,8 +126,14 @@ fn linked_files(steps: &[PlannedStep]) -> HashMap<Identity, Names> {
     files
 }
 
-/// The file that a step brings back, and how many names it had.
-fn revived_file(planned: &PlannedStep) -> Option<(Identity, u64)> {
+/// A file that a step brings back.
+struct RevivedFile {
+    identity: Identity,
+    /// How many names the file had when this one was deleted.
+    links: u64,
+}
+
+fn revived_file(planned: &PlannedStep) -> Option<RevivedFile> {
     let Step::Replace {
         after:
             Node::File {
@@ -143,7 +153,10 @@ fn revived_file(planned: &PlannedStep) -> Option<(Identity, u64)> {
         size,
         mode: attributes.mode,
     };
-    Some((identity, inode.links))
+    Some(RevivedFile {
+        identity,
+        links: inode.links,
+    })
 }
 
 /// Names that these files still have in the caller's workspace.

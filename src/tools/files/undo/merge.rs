@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
-use super::verbs::take_below;
+use super::subtree::take_below;
 use crate::contract::{Node, Step};
 use crate::sandbox::files::{Kind, Root};
 use crate::tools::workspace::{Piece, PlannedStep};
@@ -22,6 +22,7 @@ pub(super) fn merge(steps: &mut Vec<PlannedStep>) {
             continue;
         }
         let first = *open.entry(step.target().to_owned()).or_insert(index);
+        // The two are not disjoint when this step is the first on its file.
         if let Ok([first, next]) = steps.get_disjoint_mut([first, index]) {
             join(first, next);
             is_joined[index] = true;

@@ -1,11 +1,18 @@
 //! Undo: the agent's tool, and the operator's route. An undo is a change like any other, so it can
 //! be undone.
 //!
-//! `reversal` plans one. It takes the steps from the journal (`selection`, `path_filter`,
-//! `cancelling`), plays them backwards on a picture of the workspace (`rehearsal`, `picture`,
-//! `later`, `git`), leaves out what cannot be played and all that depends on it (`dependencies`),
-//! and turns the rest into a change (`merge`, `hard_links`). `ties` names what else must go back with a path.
+//! - `undo_change` and `undo_calls` are the two tools. `reversal` plans an undo for both.
+//! - `selection` reads the steps from the journal and groups them as in `unit`. `path_filter` and
+//!   `cancelling` narrow the selection, and `unsound` sets aside what cannot come back.
+//! - `rehearsal` plays the steps backwards on a `picture` of the workspace, with the help of
+//!   `later` and `git`.
+//! - `skips` leaves out what cannot be played, and all that `dependencies` says rests on that.
+//! - `merge` and `hard_links` turn the remaining steps into a change.
+//! - For the report, `actions` says what happens at each path, `preview` makes the diff, `ties`
+//!   names what else must go back with a path, and `unjournalled` finds what the journal lacks.
+//! - `subtree` is a helper for maps of paths.
 
+mod actions;
 mod cancelling;
 mod dependencies;
 mod git;
@@ -18,11 +25,14 @@ mod preview;
 mod rehearsal;
 mod reversal;
 pub(super) mod selection;
+mod skips;
+mod subtree;
 mod ties;
 mod undo_calls;
 mod undo_change;
+pub(super) mod unit;
 pub(super) mod unjournalled;
-mod verbs;
+mod unsound;
 
 pub(super) use undo_calls::UndoCalls;
 pub(super) use undo_change::UndoChange;

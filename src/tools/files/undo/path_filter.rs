@@ -7,7 +7,7 @@ use crate::contract::{Node, Step};
 use crate::store::StoredStep;
 use crate::tools::workspace::Net;
 
-/// It is given the changes newest first.
+/// The filter must be given the changes newest first.
 pub(super) struct PathFilter {
     /// The asked paths, by the names that they have now. Empty for all.
     asked: HashMap<PathBuf, PathBuf>,
@@ -35,17 +35,7 @@ impl PathFilter {
     /// Adds what a review lists under the asked paths, by the net change of all the chosen steps.
     pub(super) fn widen(&mut self, net: &Net<i64>) {
         for as_asked in self.unmatched.clone() {
-            let mut path = as_asked.clone();
-            // A name that is not UTF-8 can be asked for only as it is shown.
-            if as_asked
-                .to_string_lossy()
-                .contains(char::REPLACEMENT_CHARACTER)
-            {
-                let mut names = net.rows().into_iter().map(|(name, _)| name);
-                path = names
-                    .find(|name| name.to_string_lossy() == as_asked.to_string_lossy())
-                    .unwrap_or(path);
-            }
+            let mut path = real_name(net, &as_asked);
             if net.removed_elsewhere(&path).next().is_some() {
                 self.unmatched.remove(&as_asked);
                 // The way back to its path leads through that folder's, so all of that comes back.
@@ -103,7 +93,7 @@ impl PathFilter {
     /// Another workspace's moves say nothing about the names in this one.
     pub(super) fn narrow_foreign(&mut self, steps: &mut Vec<StoredStep>) {
         if !self.asked.is_empty() {
-            steps.retain(|stored| self.touches_asked(&stored.step));
+            steps.retain(|stored| self.match_asked(&stored.step));
         }
     }
 
@@ -118,15 +108,19 @@ impl PathFilter {
             _ => None,
         };
         // The followed file came to that name later, in a way that the chosen calls do not show.
-        if let Some(path) = emptied.filter(|_| is_plain(stored)) {
+        if let Some(path) = emptied
+            && is_outside_undos(stored)
+        {
             self.followed.remove(path);
         }
-        self.touches_asked(&stored.step)
+        let is_asked = self.match_asked(&stored.step);
+        is_asked
             || self.removed_elsewhere.contains(&stored.id)
             || stored.step.paths().any(|path| self.is_followed(path))
     }
 
-    fn touches_asked(&mut self, step: &Step) -> bool {
+    /// Says whether the step touches an asked path, and takes any such path off `unmatched`.
+    fn match_asked(&mut self, step: &Step) -> bool {
         let places = step.paths().flat_map(Path::ancestors);
         let mut is_asked = false;
         for as_asked in places.filter_map(|place| self.asked.get(place)) {
@@ -150,7 +144,7 @@ impl PathFilter {
                 path,
                 before: Node::Absent,
                 ..
-            } if is_plain(stored) => {
+            } if is_outside_undos(stored) => {
                 self.followed.remove(path);
             }
             _ => {}
@@ -173,12 +167,31 @@ impl PathFilter {
     }
 }
 
+/// A name that is not UTF-8 can be asked for only as it is shown.
+fn real_name(net: &Net<i64>, as_asked: &Path) -> PathBuf {
+    let shown = as_asked.to_string_lossy();
+    if shown.contains(char::REPLACEMENT_CHARACTER) {
+        for (name, _) in net.rows() {
+            if name.to_string_lossy() == shown {
+                return name;
+            }
+        }
+    }
+    as_asked.to_owned()
+}
+
 /// Moves of folders that stay in force. Older steps must use the new names.
 #[derive(Default)]
 struct StandingMoves {
     /// By where each came from: its age, and where it went. The newest has the age 0.
     by_source: HashMap<PathBuf, Vec<(usize, PathBuf)>>,
     count: usize,
+}
+
+struct StandingMove<'a> {
+    age: usize,
+    from: &'a Path,
+    to: &'a Path,
 }
 
 impl StandingMoves {
@@ -190,33 +203,38 @@ impl StandingMoves {
         self.count += 1;
     }
 
-    /// The oldest move of a folder at or above `path` that is newer than `age`: its age, and both its ends.
-    fn next(&self, path: &Path, age: usize) -> Option<(usize, &Path, &Path)> {
+    /// The oldest move of a folder at or above `path` that is newer than `age`.
+    fn next(&self, path: &Path, age: usize) -> Option<StandingMove<'_>> {
         let candidates = path.ancestors().filter_map(|folder| {
             let (from, moves) = self.by_source.get_key_value(folder)?;
             let newer = &moves[..moves.partition_point(|(other, _)| *other < age)];
             let (age, to) = newer.last()?;
-            Some((*age, from.as_path(), to.as_path()))
+            Some(StandingMove {
+                age: *age,
+                from,
+                to,
+            })
         });
-        candidates.max()
+        candidates.max_by_key(|candidate| candidate.age)
     }
 
-    /// Says whether `path` is itself a folder that one of the moves took.
+    /// Gives `path` its present name. Says whether it is itself a folder that one of the moves took.
     fn rename(&self, path: &mut PathBuf) -> bool {
         let mut is_moved_itself = false;
         let mut age = self.count;
-        while let Some((next_age, from, to)) = self.next(path, age) {
-            is_moved_itself |= path == from;
-            if let Some(moved) = Step::moved_path(path, from, to) {
+        while let Some(next) = self.next(path, age) {
+            is_moved_itself |= path == next.from;
+            if let Some(moved) = Step::moved_path(path, next.from, next.to) {
                 *path = moved;
             }
-            age = next_age;
+            age = next.age;
         }
         is_moved_itself
     }
 }
 
-/// A file that an undo brings back is the one that was there before, and not a new one.
-fn is_plain(stored: &StoredStep) -> bool {
+/// Whether the step is neither undone nor part of an undo. A file that an undo brings back
+/// is the one that was there before, and not a new one.
+fn is_outside_undos(stored: &StoredStep) -> bool {
     !stored.undone && stored.reverses.is_empty()
 }

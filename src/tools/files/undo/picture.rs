@@ -54,7 +54,7 @@ pub(super) struct Picture<'a> {
     top: Entry,
     /// The files that were hashed, by their place on the disk.
     hashed: HashMap<PathBuf, Found>,
-    /// Those since the last [`Picture::commit`].
+    /// The edits since the last [`Picture::commit`].
     edits: Vec<Edit>,
 }
 
@@ -92,18 +92,20 @@ impl<'a> Picture<'a> {
         }
     }
 
+    /// Adds the entries on the way to `path` that are not in memory yet.
     fn entry(&mut self, path: &Path) -> &mut Entry {
-        path.iter().fold(&mut self.top, |entry, name| {
-            let Entry {
-                state, children, ..
-            } = entry;
-            children
+        let mut entry = &mut self.top;
+        for name in path {
+            let untouched_child = || match &entry.state {
+                State::OnDisk(folder) => Entry::new(State::OnDisk(folder.join(name))),
+                State::Made(..) => Entry::absent(),
+            };
+            entry = entry
+                .children
                 .entry(name.to_owned())
-                .or_insert_with(|| match state {
-                    State::OnDisk(folder) => Entry::new(State::OnDisk(folder.join(name))),
-                    State::Made(..) => Entry::absent(),
-                })
-        })
+                .or_insert_with(untouched_child);
+        }
+        entry
     }
 
     pub(super) fn set(&mut self, path: &Path, node: Node) {

@@ -21,29 +21,30 @@ pub(super) fn diff(root: &Root, journal: &Journal, steps: &[PlannedStep]) -> Opt
     let mut diff = String::new();
     let mut files = 0;
     for (index, planned) in steps.iter().enumerate() {
-        if let Step::Replace {
+        let Step::Replace {
             path,
             before,
             after,
         } = &planned.step
-            && is_small(before)
-            && is_small(after)
-            && !root.denies(path, false)
-        {
-            let place = place_on_disk(path, &steps[..index]);
-            // A command can make files with denied names, and the person may have put secrets in them.
-            if root.denies(&place, false) {
-                continue;
-            }
-            if files == PREVIEWED_FILES {
-                diff += CUT_MARK;
-                break;
-            }
-            diff.extend(file_diff(root, journal, planned, &place));
-            files += 1;
+        else {
+            continue;
+        };
+        if !is_small(before) || !is_small(after) || root.denies(path, false) {
+            continue;
         }
+        let place = place_on_disk(path, &steps[..index]);
+        // A command can make files with denied names, and the person may have put secrets in them.
+        if root.denies(&place, false) {
+            continue;
+        }
+        if files == PREVIEWED_FILES {
+            diff += CUT_MARK;
+            break;
+        }
+        diff.extend(file_diff(root, journal, planned, &place));
+        files += 1;
     }
-    Some(diff).filter(|diff| !diff.is_empty())
+    if diff.is_empty() { None } else { Some(diff) }
 }
 
 /// Where a file is now that the `earlier` steps will have moved to `path`.

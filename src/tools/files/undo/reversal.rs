@@ -4,15 +4,16 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::dependencies::Dependencies;
 use super::later::LaterSteps;
-use super::rehearsal::{Obstacle, Outcome, Rehearsal};
-use super::selection::{Barrier, Selection, Unit, Wanted};
-use super::{hard_links, merge, preview, ties, verbs};
+use super::rehearsal::{Outcome, Rehearsal};
+use super::selection::{Selection, Wanted};
+use super::skips::{self, Skip, Skipped};
+use super::unit::Unit;
+use super::{actions, hard_links, merge, preview, ties, unsound};
 use crate::contract::undo::UndoStep;
 use crate::contract::{Call, Effect, ErrorCode, Plan, Result, WorkspacePath, blocking, json, text};
 use crate::sandbox::files::{LastLink, PathLock, View};
-use crate::store::{Author, ChangeFilter, ContentsHold, Journal};
+use crate::store::{ChangeFilter, ContentsHold, Journal};
 use crate::tools::workspace::PlannedStep;
 use crate::tools::{Change, Workspace};
 
@@ -37,28 +38,6 @@ pub(in crate::tools::files) struct Reversal {
     pub fingerprint: blake3::Hash,
 }
 
-/// A change, or a part of one, that is left as it is.
-pub(in crate::tools::files) struct Skipped {
-    pub call_id: String,
-    pub paths: Vec<String>,
-    pub cause: Cause,
-}
-
-pub(in crate::tools::files) enum Cause {
-    /// It, or a change that it depends on, would overwrite later work.
-    Conflict(Obstacle),
-    /// It, or a change that it depends on, cannot be undone at all. This is the reason.
-    NotUndoable(String),
-}
-
-/// Why a unit is not played.
-enum Skip {
-    Barred(Barrier),
-    Conflict(Obstacle),
-    /// It depends on this unit, which is barred or in conflict.
-    DependsOn(usize),
-}
-
 /// What cannot be undone is left out of the plan. The caller decides whether to go on without it.
 pub(super) async fn plan(
     workspace: &Workspace,
@@ -71,7 +50,9 @@ pub(super) async fn plan(
     let captures = Arc::clone(&workspace.captures);
     let prepare = move |view: View| {
         let paths = resolve_paths(&view, paths)?;
-        Ok((view, paths, captures.flush_all(), journal.hold_contents()?))
+        let open_files = captures.flush_all();
+        let hold = journal.hold_contents()?;
+        Ok((view, paths, open_files, hold))
     };
     let (view, paths, open_files, hold) = workspace.with_view(call, prepare).await?;
     let wanted = Wanted {
@@ -79,7 +60,7 @@ pub(super) async fn plan(
         paths,
         force,
     };
-    let in_use = still_written(&view, &wanted, open_files);
+    let in_use = skips::still_written(&view, &wanted, open_files);
     let (selection, lock) = select_and_lock(&workspace.journal, &view, wanted.clone()).await?;
     if let Some(path) = selection.unmatched.first()
         && in_use.is_empty()
@@ -94,8 +75,7 @@ pub(super) async fn plan(
     let call = call.clone();
     let plan_and_find_ties = move || -> Result<_> {
         let mut plan = plan_locked(&journal, view.clone(), &call, selection, lock, hold)?;
-        let is_conflict = |skipped: &Skipped| matches!(skipped.cause, Cause::Conflict(_));
-        if !wanted.paths.is_empty() && plan.prepared.skipped.iter().any(is_conflict) {
+        if !wanted.paths.is_empty() && plan.prepared.skipped.iter().any(Skipped::is_conflict) {
             let all = Selection::read(&journal, &wanted.with_all_paths())?;
             let tied = ties::tied_to(&all, &wanted.paths);
             plan.prepared.tied_paths = tied.iter().map(|path| view.show(path)).collect();
@@ -105,42 +85,6 @@ pub(super) async fn plan(
     let mut plan = blocking(plan_and_find_ties).await?;
     plan.prepared.skipped.extend(in_use);
     Ok(plan)
-}
-
-/// What a running command still writes has no step yet, and must not be passed over in silence.
-fn still_written(
-    view: &View,
-    wanted: &Wanted,
-    open_files: Vec<(Author, Vec<PathBuf>)>,
-) -> Vec<Skipped> {
-    let is_wanted = |path: &&PathBuf| {
-        wanted.paths.is_empty() || wanted.paths.iter().any(|top| path.starts_with(top))
-    };
-    let mut skipped = Vec::new();
-    for (author, paths) in open_files {
-        let paths: Vec<_> = paths
-            .iter()
-            .filter(is_wanted)
-            .map(|path| view.show(path))
-            .collect();
-        let Some(path) = paths
-            .first()
-            .cloned()
-            .filter(|_| wanted.changes.admits(&author))
-        else {
-            continue;
-        };
-        let cause = ErrorCode::Conflict.with(format!(
-            "{} is still being written by that command. Stop its job first.",
-            text::quoted(&path)
-        ));
-        skipped.push(Skipped {
-            call_id: author.call_id.to_string(),
-            paths,
-            cause: Cause::Conflict(Obstacle { path, cause }),
-        });
-    }
-    skipped
 }
 
 fn resolve_paths(view: &View, paths: Option<Vec<String>>) -> Result<Vec<PathBuf>> {
@@ -193,25 +137,25 @@ fn plan_locked(
     journal: &Journal,
     view: View,
     call: &Call,
-    mut selection: Selection,
+    selection: Selection,
     lock: PathLock,
     hold: ContentsHold,
 ) -> Result<Plan<Reversal>> {
-    selection.set_aside_unsound(&view.root, journal, call)?;
     let Selection {
         units,
         calls: journalled,
         gaps,
         ..
     } = selection;
-    let rehearsal = Rehearsal::new(&view, call, journal, LaterSteps::new(journal, &units));
-    let (rehearsal, skips) = rehearse(rehearsal, call, &units);
+    let units = unsound::set_aside(units, &view.root, journal, call)?;
+    let mut rehearsal = Rehearsal::new(&view, call, journal, LaterSteps::new(journal, &units));
+    let skips = skips::rehearse(&mut rehearsal, call, &units);
     let Outcome {
         mut steps,
         folders_in_use,
         indexes_left,
     } = rehearsal.finish();
-    let mut skipped = describe_skips(&view, call, &units, &skips);
+    let mut skipped = skips::describe(&view, call, &units, &skips);
     let reversed = first_paths_by_call(&view, &units, &skips);
     drop(units);
 
@@ -242,29 +186,28 @@ fn plan_locked(
             &indexes_left,
         ),
     ];
-    let unseen = gaps.into_iter().filter_map(|(call_id, gaps)| {
-        Some(Skipped {
-            call_id,
-            paths: Vec::new(),
-            cause: Cause::NotUndoable(gaps.unseen?),
-        })
-    });
-    skipped.extend(unseen);
+    for (call_id, gaps) in gaps {
+        if let Some(reason) = gaps.unseen {
+            skipped.push(Skipped::unseen(call_id, reason));
+        }
+    }
+
     let fingerprint = fingerprint(&steps);
-    let actions = verbs::actions(&view, steps.iter().map(|planned| &planned.step));
-    let touched = verbs::touched(steps.iter().map(|planned| &planned.step));
-    let restored: Vec<_> = touched.iter().map(|(path, _)| view.show(path)).collect();
-    let summary = match &restored[..] {
-        [only] => format!("Undo the changes to {only}"),
-        all => format!("Undo the changes to {} paths", all.len()),
-    };
+    let actions = actions::describe(&view, steps.iter().map(|planned| &planned.step));
+    let touched = actions::touched(steps.iter().map(|planned| &planned.step));
+    let restored: Vec<_> = touched
+        .iter()
+        .map(|touched| view.show(touched.path))
+        .collect();
     let mut plan = Plan::new(())
-        .summary(summary)
+        .summary(summary(&restored))
         .based_on(fingerprint.to_string())
         .diff(preview::diff(&view.root, journal, &steps));
-    for (path, recursive) in touched {
-        let path = WorkspacePath::show(path, Path::new(""));
-        plan = plan.effect(Effect::Write { path, recursive });
+    for touched in touched {
+        plan = plan.effect(Effect::Write {
+            path: WorkspacePath::show(touched.path, Path::new("")),
+            recursive: touched.is_moved_folder,
+        });
     }
     let change = Change::new(view, lock, steps, journal.max_change()).holding(hold);
     Ok(plan.footprint(change.footprint()).map(|()| Reversal {
@@ -280,6 +223,13 @@ fn plan_locked(
     }))
 }
 
+fn summary(restored: &[String]) -> String {
+    match restored {
+        [only] => format!("Undo the changes to {only}"),
+        all => format!("Undo the changes to {} paths", all.len()),
+    }
+}
+
 fn first_paths_by_call(
     view: &View,
     units: &[Unit],
@@ -293,122 +243,14 @@ fn first_paths_by_call(
         let paths = by_call.entry(unit.call_id.clone()).or_default();
         let steps = unit.steps.iter().filter(|stored| !stored.undone);
         let room = PATHS_IN_NOTE - paths.len();
-        paths.extend(
-            steps
-                .take(room)
-                .map(|stored| view.show(stored.step.target())),
-        );
+        for stored in steps.take(room) {
+            paths.push(view.show(stored.step.target()));
+        }
     }
     by_call
 }
 
-/// Plays all that can be played. Gives the rehearsal, and for each unit why it was left out.
-fn rehearse<'a>(
-    mut rehearsal: Rehearsal<'a>,
-    call: &Call,
-    units: &[Unit],
-) -> (Rehearsal<'a>, Vec<Option<Skip>>) {
-    let dependencies = Dependencies::of(units);
-    let mut skips: Vec<_> = units
-        .iter()
-        .map(|unit| unit.barrier.clone().map(Skip::Barred))
-        .collect();
-    for (index, unit) in units.iter().enumerate() {
-        if unit.barrier.is_some() {
-            skip_dependents(&dependencies, &mut skips, index);
-        }
-    }
-    loop {
-        let mut revived: HashSet<i64> = HashSet::new();
-        let mut is_settled = true;
-        for (index, unit) in units.iter().enumerate() {
-            if skips[index].is_some() {
-                continue;
-            }
-            let steps = unit.steps.iter();
-            let steps: Vec<_> = steps
-                .filter(|stored| !stored.undone || revived.contains(&stored.id))
-                .collect();
-            match rehearsal.reverse(&steps, unit.by_command || unit.is_undo) {
-                Ok(()) => revived.extend(steps.iter().flat_map(|stored| &stored.reverses)),
-                Err(obstacle) => {
-                    skips[index] = Some(Skip::Conflict(obstacle));
-                    let newest = skip_dependents(&dependencies, &mut skips, index);
-                    is_settled &= newest == index;
-                }
-            }
-        }
-        if is_settled || call.is_cancelled() {
-            return (rehearsal, skips);
-        }
-        // A unit that was played has been skipped since.
-        rehearsal = rehearsal.restart();
-    }
-}
-
-/// Gives the newest unit that is skipped by this, which may be `cause` itself.
-fn skip_dependents(dependencies: &Dependencies, skips: &mut [Option<Skip>], cause: usize) -> usize {
-    let mut newest = cause;
-    dependencies.spread(cause, |dependent| {
-        if skips[dependent].is_some() {
-            return false;
-        }
-        skips[dependent] = Some(Skip::DependsOn(cause));
-        newest = newest.min(dependent);
-        true
-    });
-    newest
-}
-
-fn describe_skips(
-    view: &View,
-    call: &Call,
-    units: &[Unit],
-    skips: &[Option<Skip>],
-) -> Vec<Skipped> {
-    let is_operator = call.context.token.is_operator();
-    let own_cause = |index: usize| match skips[index].as_ref()? {
-        Skip::Barred(barrier) => Some(Cause::NotUndoable(barrier.reason(is_operator))),
-        Skip::Conflict(obstacle) => Some(Cause::Conflict(obstacle.clone())),
-        Skip::DependsOn(_) => None,
-    };
-    let cause = |index: usize| {
-        let Some(Skip::DependsOn(other)) = skips[index] else {
-            return own_cause(index);
-        };
-        let mut cause = own_cause(other)?;
-        let reason = match &mut cause {
-            Cause::Conflict(obstacle) => &mut obstacle.cause.detail,
-            Cause::NotUndoable(reason) => reason,
-        };
-        *reason = format!(
-            "It depends on call {}, which stays: {reason}",
-            units[other].call_id
-        );
-        Some(cause)
-    };
-    let mut skipped = Vec::new();
-    for (index, unit) in units.iter().enumerate() {
-        let is_in_conflict = matches!(skips[index], Some(Skip::Conflict(_)));
-        let Some(cause) = cause(index).filter(|_| is_in_conflict || !unit.is_undone) else {
-            continue;
-        };
-        let touched = verbs::touched(unit.steps.iter().map(|stored| &stored.step));
-        let paths: Vec<_> = touched
-            .into_iter()
-            .map(|(path, _)| view.show(path))
-            .collect();
-        if !paths.is_empty() {
-            skipped.push(Skipped {
-                call_id: unit.call_id.clone(),
-                paths,
-                cause,
-            });
-        }
-    }
-    skipped
-}
-
+/// A sentence that names the first few of `paths`. `None` if there are none.
 fn note(view: &View, words: &str, paths: &[PathBuf]) -> Option<String> {
     if paths.is_empty() {
         return None;

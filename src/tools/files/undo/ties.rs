@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use super::selection::Selection;
 use crate::contract::{Node, PathMap, Step};
 
-/// Without those at or below `asked`, and with none below another.
+/// The paths that are tied to `asked`. None lies at or below an asked path, or below another.
 pub(super) fn tied_to(all: &Selection, asked: &[PathBuf]) -> Vec<PathBuf> {
     let mut ties = ties_in(all);
     let mut reached = PathMap::default();
@@ -16,10 +16,9 @@ pub(super) fn tied_to(all: &Selection, asked: &[PathBuf]) -> Vec<PathBuf> {
     while let Some(path) = pending.pop() {
         let mut found = ties.take_tree(&path);
         for folder in path.ancestors().skip(1) {
-            found.extend(
-                ties.remove(folder)
-                    .map(|others| (folder.to_owned(), others)),
-            );
+            if let Some(others) = ties.remove(folder) {
+                found.push((folder.to_owned(), others));
+            }
         }
         for (place, others) in found {
             pending.extend(others);

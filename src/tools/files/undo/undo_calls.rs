@@ -8,7 +8,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
 
-use super::reversal::{self, Cause, PATHS_IN_NOTE, Reversal};
+use super::reversal::{self, PATHS_IN_NOTE, Reversal};
+use super::skips::Cause;
 use super::unjournalled;
 use crate::contract::undo::{self, Conflict, NotUndoable, UndoReport, UndoRequest};
 use crate::contract::{
@@ -17,7 +18,10 @@ use crate::contract::{
 use crate::store::{CallQueries, CallRecord, ChangeFilter};
 use crate::tools::{Change, Workspace};
 
-pub(in crate::tools::files) struct UndoCalls(pub Workspace, pub CallQueries);
+pub(in crate::tools::files) struct UndoCalls {
+    pub workspace: Workspace,
+    pub calls: CallQueries,
+}
 
 #[derive(Serialize, JsonSchema)]
 #[serde(transparent)]
@@ -44,7 +48,7 @@ impl Tool for UndoCalls {
         let filter = filter_of(&request)?;
         let named_call = self.named_call(&filter).await?;
         let planning = reversal::plan(
-            &self.0,
+            &self.workspace,
             call,
             filter.clone(),
             request.paths.clone(),
@@ -55,15 +59,15 @@ impl Tool for UndoCalls {
             intent,
         } = planning.await?;
 
-        let (conflicts, mut not_undoable) = self.sort_skipped(&mut reversal).await?;
+        let (conflicts, mut not_undoable) = self.split_skipped_by_cause(&mut reversal).await?;
         // Named paths are checked against the disk, so what else ran has no bearing on them.
         if request.paths.is_none() {
             let is_idle =
                 conflicts.is_empty() && not_undoable.is_empty() && reversal.change.is_empty();
-            not_undoable.extend(
-                self.outside_journal(&filter, named_call, &reversal, is_idle)
-                    .await?,
-            );
+            let outside = self
+                .outside_journal(&filter, named_call, &reversal, is_idle)
+                .await?;
+            not_undoable.extend(outside);
         }
         if filter.call_id.is_none() {
             let warning = self.warning_of_own_work(&reversal).await?;
@@ -77,6 +81,11 @@ impl Tool for UndoCalls {
         }
         let what_stays = (is_blocked, &conflicts, &not_undoable);
         let plan = json::hash(&(reversal.fingerprint.as_bytes(), what_stays));
+        let diff = if request.dry_run && !is_blocked {
+            intent.preview.diff.clone()
+        } else {
+            None
+        };
         let report = UndoReport {
             call_id: call.id,
             dry_run: request.dry_run,
@@ -84,11 +93,7 @@ impl Tool for UndoCalls {
             redoable: is_blocked || reversal.change.is_undoable(),
             restored: reversal.restored,
             steps: reversal.steps,
-            diff: intent
-                .preview
-                .diff
-                .clone()
-                .filter(|_| request.dry_run && !is_blocked),
+            diff,
             conflicts,
             tied_paths: reversal.tied_paths,
             not_undoable,
@@ -113,7 +118,7 @@ impl Tool for UndoCalls {
 
     async fn run(&self, call: &Call, (change, report): Self::Prepared) -> Result<Output> {
         if let Some(change) = change {
-            change.commit(&self.0.journal, call).await?;
+            change.commit(&self.workspace.journal, call).await?;
         }
         Ok(Output(report))
     }
@@ -142,12 +147,15 @@ impl UndoCalls {
         let Some(id) = filter.call_id else {
             return Ok(None);
         };
-        Ok(self.1.get(id).await?.map(|(record, _)| record))
+        Ok(self.calls.get(id).await?.map(|(record, _)| record))
     }
 
     /// In Open WebUI, the person's clicks and shell are part of the model's conversation.
     async fn warning_of_own_work(&self, reversal: &Reversal) -> Result<Option<String>> {
-        let mut own_calls = self.1.get_many(reversal.reversed.keys().collect()).await?;
+        let mut own_calls = self
+            .calls
+            .get_many(reversal.reversed.keys().collect())
+            .await?;
         own_calls.retain(|call| call.via == Origin::OpenWebuiPage.door());
         let paths_of = |call: &CallRecord| reversal.reversed.get(&call.call_id.to_string());
         let paths: BTreeSet<_> = own_calls.iter().filter_map(paths_of).flatten().collect();
@@ -165,7 +173,7 @@ impl UndoCalls {
         )))
     }
 
-    async fn sort_skipped(
+    async fn split_skipped_by_cause(
         &self,
         reversal: &mut Reversal,
     ) -> Result<(Vec<Conflict>, Vec<NotUndoable>)> {
@@ -181,7 +189,7 @@ impl UndoCalls {
                 }),
                 Cause::NotUndoable(reason) => {
                     // The log may have dropped the call before the journal did.
-                    let record = self.1.get(skipped.call_id.parse()?).await?;
+                    let record = self.calls.get(skipped.call_id.parse()?).await?;
                     let (tool, arguments) = record
                         .map(|(call, _)| (call.tool, call.arguments))
                         .unwrap_or_default();
@@ -206,10 +214,11 @@ impl UndoCalls {
         reversal: &Reversal,
         is_idle: bool,
     ) -> Result<Vec<NotUndoable>> {
-        let journal = Arc::clone(&self.0.journal);
+        let journal = Arc::clone(&self.workspace.journal);
         let markers_since = blocking(move || journal.markers_since()).await?;
         let Some(id) = filter.call_id else {
-            return unjournalled::find(&self.1, filter, &reversal.journalled, markers_since).await;
+            return unjournalled::find(&self.calls, filter, &reversal.journalled, markers_since)
+                .await;
         };
         if !is_idle {
             return Ok(Vec::new());
@@ -219,12 +228,10 @@ impl UndoCalls {
         })?;
         let reason = if reversal.journalled.is_empty() {
             let nothing = "The journal has nothing of it: it changed no file, or it is too old.";
-            unjournalled::reason(&self.1, &record, markers_since)
-                .await?
-                .unwrap_or(nothing)
-                .to_owned()
+            let reason = unjournalled::reason(&self.calls, &record, markers_since).await?;
+            reason.unwrap_or(nothing).to_owned()
         } else {
-            let journal = Arc::clone(&self.0.journal);
+            let journal = Arc::clone(&self.workspace.journal);
             match blocking(move || journal.undoer_of(id)).await? {
                 Some(undoer) => format!("It was already undone by {undoer}."),
                 None => "Nothing of it is left to undo.".to_owned(),

@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::reversal::{self, Cause, Reversal};
+use super::reversal::{self, Reversal};
+use super::skips::Cause;
 use crate::contract::undo::{self, UndoStep};
 use crate::contract::{
     Call, CallId, ErrorCode, Origin, Plan, Result, Tool, ToolError, ToolSpec, blocking,
@@ -17,7 +18,10 @@ use crate::tools::{Change, Workspace};
 
 pub(super) const NAME: &str = "undo_change";
 
-pub(in crate::tools::files) struct UndoChange(pub Workspace, pub CallQueries);
+pub(in crate::tools::files) struct UndoChange {
+    pub workspace: Workspace,
+    pub calls: CallQueries,
+}
 
 #[derive(Deserialize, JsonSchema)]
 pub(in crate::tools::files) struct Input {
@@ -74,9 +78,9 @@ impl Tool for UndoChange {
     }
 
     async fn plan(&self, call: &Call, input: Input) -> Result<Plan<Self::Prepared>> {
-        let id = self.find_call(call, input.call_id.trim()).await?;
+        let id = self.resolve_call_id(call, input.call_id.trim()).await?;
         if call.context.origin == Origin::OpenWebuiModel {
-            self.refuse_persons_own(call, id).await?;
+            self.refuse_users_own_change(call, id).await?;
         }
         let token = &call.context.token;
         let filter = ChangeFilter {
@@ -91,26 +95,28 @@ impl Tool for UndoChange {
         let Plan {
             prepared: reversal,
             intent,
-        } = reversal::plan(&self.0, call, filter, paths, false).await?;
+        } = reversal::plan(&self.workspace, call, filter, paths, false).await?;
 
         let mut not_restored = Vec::new();
         let mut reasons = Vec::new();
         for skipped in reversal.skipped {
             match skipped.cause {
-                Cause::Conflict(obstacle) => return Err(in_the_way(obstacle.cause)),
+                Cause::Conflict(obstacle) => return Err(conflict_error(obstacle.cause)),
                 Cause::NotUndoable(reason) => reasons.push(reason),
             }
             not_restored.extend(skipped.paths);
         }
         reasons.dedup();
         if reversal.change.is_empty() {
-            return Err(match reasons.first().or(reversal.notes.first()) {
-                Some(reason) => {
+            if let Some(reason) = reasons.first().or(reversal.notes.first()) {
+                return Err(
                     ErrorCode::Conflict.with(format!("That call cannot be undone. {reason}"))
-                }
-                None if reversal.journalled.is_empty() => self.not_journalled(call, id).await?,
-                None => self.already_undone(id).await?,
-            });
+                );
+            }
+            if reversal.journalled.is_empty() {
+                return Err(self.not_journalled(call, id).await?);
+            }
+            return Err(self.already_undone(id).await?);
         }
         if !reversal.change.is_undoable() {
             return Err(ErrorCode::Conflict.with(
@@ -121,13 +127,13 @@ impl Tool for UndoChange {
         let plan = undo::plan_id(reversal.fingerprint);
         Reversal::check_expected(expected_plan.as_deref(), &plan)?;
 
-        let dry_run = input.dry_run.then_some(plain::DRY_RUN_NOTE);
+        let dry_run_note = input.dry_run.then_some(plain::DRY_RUN_NOTE);
         let remarks = reasons.iter().chain(&reversal.notes).map(String::as_str);
         let output = Output {
             restored: reversal.restored,
             steps: reversal.steps,
             not_restored,
-            note: crate::tools::files::note(dry_run.into_iter().chain(remarks)),
+            note: crate::tools::files::note(dry_run_note.into_iter().chain(remarks)),
             plan,
             call_id: call.id.to_string(),
         };
@@ -142,21 +148,25 @@ impl Tool for UndoChange {
 
     async fn run(&self, call: &Call, (change, output): Self::Prepared) -> Result<Output> {
         if let Some(change) = change {
-            change.commit(&self.0.journal, call).await?;
+            change.commit(&self.workspace.journal, call).await?;
         }
         Ok(output)
     }
 }
 
-fn in_the_way(cause: ToolError) -> ToolError {
+fn conflict_error(cause: ToolError) -> ToolError {
     let advice = "Nothing was restored. Undo the later change first, or edit the file.";
     cause.code.with(format!("{} {advice}", cause.detail))
 }
 
 impl UndoChange {
-    async fn find_call(&self, call: &Call, id: &str) -> Result<CallId> {
+    /// A model may give the short form of an id.
+    async fn resolve_call_id(&self, call: &Call, id: &str) -> Result<CallId> {
         if CallId::is_short_form(id)
-            && let Some(whole) = self.1.id_of_change(call.context.token_name(), id).await?
+            && let Some(whole) = self
+                .calls
+                .id_of_change(call.context.token_name(), id)
+                .await?
         {
             return whole.parse();
         }
@@ -164,8 +174,8 @@ impl UndoChange {
     }
 
     /// In Open WebUI, the person's clicks and shell are recorded under the model's token.
-    async fn refuse_persons_own(&self, call: &Call, id: CallId) -> Result<()> {
-        if let Some((record, _)) = self.1.get(id).await?
+    async fn refuse_users_own_change(&self, call: &Call, id: CallId) -> Result<()> {
+        if let Some((record, _)) = self.calls.get(id).await?
             && call.context.token.owns(&record.token, record.time)
             && record.via == Origin::OpenWebuiPage.door()
         {
@@ -176,7 +186,7 @@ impl UndoChange {
     }
 
     async fn already_undone(&self, id: CallId) -> Result<ToolError> {
-        let journal = Arc::clone(&self.0.journal);
+        let journal = Arc::clone(&self.workspace.journal);
         let detail = match blocking(move || journal.undoer_of(id)).await? {
             Some(undoer) => {
                 format!("That call was already undone by {undoer}. To redo it, undo that call.")
@@ -187,7 +197,7 @@ impl UndoChange {
     }
 
     async fn not_journalled(&self, call: &Call, id: CallId) -> Result<ToolError> {
-        let record = self.1.get(id).await?.map(|(record, _)| record);
+        let record = self.calls.get(id).await?.map(|(record, _)| record);
         let token = &call.context.token;
         let detail = match record.filter(|record| token.owns(&record.token, record.time)) {
             Some(record) => format!(

@@ -11,29 +11,31 @@ use crate::contract::{Attributes, Node};
 use crate::tools::workspace::PlannedStep;
 
 impl Rehearsal<'_> {
-    /// A folder that a call made stays if others have put something in it, or in its place.
-    pub(super) fn may_remove(&mut self, folder: &Path) -> Result<bool, Obstacle> {
+    /// Says whether a folder that a call made can go. It stays if others have put something in it,
+    /// or in its place.
+    pub(super) fn prepare_removal(&mut self, folder: &Path) -> Result<bool, Obstacle> {
         match self.look(folder, &[])?.node {
-            Node::Absent => Ok(true),
-            Node::Folder(_) => {
-                let names = self.names_in(folder)?;
-                if names == ["objects"] && self.was_git_dir(folder) {
-                    // Later commands' objects are not journalled, and nothing is left that names them.
-                    self.remove_tree(&folder.join("objects"))?;
-                } else if names
-                    .iter()
-                    .any(|name| name == "refs" || name == "worktrees")
-                    && self.was_git_dir(folder)
-                {
-                    return Err(self.conflict(folder, "got further branches or work trees"));
-                } else if !names.is_empty() {
-                    self.outcome.folders_in_use.push(folder.to_owned());
-                    return Ok(false);
-                }
-                Ok(true)
-            }
-            _ => Ok(false),
+            Node::Absent => return Ok(true),
+            Node::Folder(_) => {}
+            _ => return Ok(false),
         }
+        let names = self.names_in(folder)?;
+        if names.is_empty() {
+            return Ok(true);
+        }
+        if names == ["objects"] && self.was_git_dir(folder) {
+            // Later commands' objects are not journalled, and nothing is left that names them.
+            self.remove_tree(&folder.join("objects"))?;
+            return Ok(true);
+        }
+        let has_branches = names
+            .iter()
+            .any(|name| name == "refs" || name == "worktrees");
+        if has_branches && self.was_git_dir(folder) {
+            return Err(self.conflict(folder, "got further branches or work trees"));
+        }
+        self.outcome.folders_in_use.push(folder.to_owned());
+        Ok(false)
     }
 
     fn was_git_dir(&mut self, folder: &Path) -> bool {
@@ -86,12 +88,12 @@ impl Rehearsal<'_> {
     ) -> Result<Option<PlannedStep>, Obstacle> {
         self.check_change(folder, true)?;
         let found = self.look(folder, &[])?;
-        let Some(mode) = wanted
-            .mode()
-            .filter(|mode| found.node.mode() != Some(*mode))
-        else {
+        let Some(mode) = wanted.mode() else {
             return Ok(None);
         };
+        if found.node.mode() == Some(mode) {
+            return Ok(None);
+        }
         if !found.node.is_folder() || found.node.mode() != expected.mode() {
             return Err(self.changed(folder, &found.node, expected));
         }
@@ -160,7 +162,9 @@ impl Rehearsal<'_> {
         };
         match self.look(folder, &[])?.node {
             Node::Folder(Some(Attributes { mode, uid, .. }))
-                if self.is_commands && errno == Errno::ACCESS && uid == geteuid().as_raw() =>
+                if self.may_be_by_command
+                    && errno == Errno::ACCESS
+                    && uid == geteuid().as_raw() =>
             {
                 self.opened.push((folder.to_owned(), mode));
                 self.set_mode(folder, mode | libc::S_IWUSR)

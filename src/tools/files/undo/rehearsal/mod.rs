@@ -11,7 +11,7 @@ use super::picture::Picture;
 use crate::contract::{Call, ErrorCode, Inode, Kept, Node, Step, ToolError, text};
 use crate::sandbox::files::{Found, View, explain, git};
 use crate::store::{Journal, StoredStep};
-use crate::tools::files::move_file::check_contents_keep_their_standing;
+use crate::tools::files::deny_checks::check_move_against_deny_list;
 use crate::tools::workspace::{Piece, PlannedStep};
 
 /// Why a step cannot be played.
@@ -38,9 +38,9 @@ pub(super) struct Rehearsal<'a> {
     picture: Picture<'a>,
     /// The step that is being played may lie on a denied path.
     reaches_denied: bool,
-    /// It may be a command's.
-    is_commands: bool,
-    /// The read-only folders that were opened up for that step, with their modes.
+    /// The change that is being played is a command's, or an undo that may have reversed one.
+    may_be_by_command: bool,
+    /// The read-only folders that were made writable for the current step, with their modes.
     opened: Vec<(PathBuf, u32)>,
     outcome: Outcome,
 }
@@ -59,16 +59,15 @@ impl<'a> Rehearsal<'a> {
             later,
             picture: Picture::new(&view.root, &call.cancel),
             reaches_denied: false,
-            is_commands: false,
+            may_be_by_command: false,
             opened: Vec::new(),
             outcome: Outcome::default(),
         }
     }
 
-    pub(super) fn restart(mut self) -> Self {
+    pub(super) fn restart(&mut self) {
         self.picture.reset();
         self.outcome = Outcome::default();
-        self
     }
 
     pub(super) fn finish(mut self) -> Outcome {
@@ -89,14 +88,14 @@ impl<'a> Rehearsal<'a> {
     pub(super) fn reverse(
         &mut self,
         steps: &[&StoredStep],
-        may_be_commands: bool,
+        may_be_by_command: bool,
     ) -> Result<(), Obstacle> {
         let steps_before = self.outcome.steps.len();
         let folders_before = self.outcome.folders_in_use.len();
         let indexes_before = self.outcome.indexes_left.len();
         self.outcome.steps.reserve(steps.len());
         self.picture.expect_edits(steps.len());
-        self.is_commands = may_be_commands;
+        self.may_be_by_command = may_be_by_command;
         let played = self.reverse_all(steps);
         if played.is_err() {
             self.outcome.steps.truncate(steps_before);
@@ -113,7 +112,7 @@ impl<'a> Rehearsal<'a> {
         let is_first = |stored: &&StoredStep| self.picture.is_untouched(stored.step.target());
         let first: Vec<_> = steps.iter().copied().filter(is_first).collect();
         for stored in steps.iter().rev() {
-            self.reaches_denied = self.is_commands && self.may_reach_denied(&stored.step);
+            self.reaches_denied = self.may_be_by_command && self.may_reach_denied(&stored.step);
             self.opened.clear();
             self.reverse_step(stored)?;
             while let Some((folder, mode)) = self.opened.pop() {
@@ -150,14 +149,14 @@ impl<'a> Rehearsal<'a> {
             } if before.is_folder() && after.is_folder() => {
                 self.restore_mode(path, after, before)?
             }
-            Step::Replace { path, .. } if step.makes_folder() && !self.may_remove(path)? => {
-                return Ok(());
-            }
             Step::Replace {
                 path,
                 before,
                 after,
             } => {
+                if step.makes_folder() && !self.prepare_removal(path)? {
+                    return Ok(());
+                }
                 let contents = old_contents(stored.kept, before, after);
                 let planned = if stored.is_on_git_index() {
                     self.replace_index(stored, before)?
@@ -201,7 +200,7 @@ impl<'a> Rehearsal<'a> {
         is_touched.map_err(|cause| self.obstacle(stored.step.target(), cause))
     }
 
-    /// Editors rewrite git's index all day, so it is never a conflict. `None` when it is left.
+    /// Editors rewrite git's index all day, so it is never a conflict. `None` when the index stays.
     fn replace_index(
         &mut self,
         stored: &StoredStep,
@@ -213,8 +212,10 @@ impl<'a> Rehearsal<'a> {
         if found.node.matches(wanted) || found.node.is_folder() {
             return Ok(None);
         }
-        let staged = stored.staged.as_deref().zip(self.picture.staged(path));
-        if staged.is_some_and(|(by_call, now)| *by_call != now) {
+        let staged_now = self.picture.staged(path);
+        if let Some(staged_by_call) = stored.staged.as_deref()
+            && staged_now.is_some_and(|now| now != *staged_by_call)
+        {
             self.outcome.indexes_left.push(path.to_owned());
             return Ok(None);
         }
@@ -232,21 +233,10 @@ impl<'a> Rehearsal<'a> {
         wanted: &Node,
     ) -> Result<Option<PlannedStep>, Obstacle> {
         self.check_change(path, expected.is_folder() || wanted.is_folder())?;
-        if self.is_commands && *expected == Node::Absent && !wanted.is_folder() {
+        if self.may_be_by_command && *expected == Node::Absent && !wanted.is_folder() {
             self.clear_skipped(path)?;
         }
-        let found = match self.picture.look(path, &[expected, wanted]) {
-            // A mode that closes the file can be taken back unread, since its contents stay.
-            Err(error)
-                if error.kind() == io::ErrorKind::PermissionDenied
-                    && expected.hash() == wanted.hash() =>
-            {
-                let mut unread = self.look(path, &[])?;
-                unread.node = unread.node.with_hash(expected.hash());
-                unread
-            }
-            found => found.map_err(|error| self.unreadable(path, error))?,
-        };
+        let found = self.look_for_either(path, expected, wanted)?;
         if found.node.matches(wanted) {
             return Ok(None);
         }
@@ -262,7 +252,26 @@ impl<'a> Rehearsal<'a> {
         Ok(Some(PlannedStep::replace(path, found, wanted.clone())))
     }
 
-    /// `None` when it is back already. `inode` tells the folder that was moved from any other.
+    fn look_for_either(
+        &mut self,
+        path: &Path,
+        expected: &Node,
+        wanted: &Node,
+    ) -> Result<Found, Obstacle> {
+        let error = match self.picture.look(path, &[expected, wanted]) {
+            Ok(found) => return Ok(found),
+            Err(error) => error,
+        };
+        // A mode that closes the file can be taken back unread, since its contents stay.
+        if error.kind() == io::ErrorKind::PermissionDenied && expected.hash() == wanted.hash() {
+            let mut unread = self.look(path, &[])?;
+            unread.node = unread.node.with_hash(expected.hash());
+            return Ok(unread);
+        }
+        Err(self.unreadable(path, error))
+    }
+
+    /// `None` when what was moved is back already. `inode` tells the folder that was moved from any other.
     fn relocate(
         &mut self,
         from: &Path,
@@ -273,7 +282,7 @@ impl<'a> Rehearsal<'a> {
         self.check_change(from, expected.is_folder())?;
         self.check_change(to, expected.is_folder())?;
         let source = self.look(from, &[expected])?;
-        if self.is_commands && source.node.matches(expected) {
+        if self.may_be_by_command && source.node.matches(expected) {
             self.clear_skipped(to)?;
         }
         let target = self.look(to, &[expected])?;
@@ -293,7 +302,7 @@ impl<'a> Rehearsal<'a> {
             && expected.is_folder()
             && !self.reaches_denied
         {
-            check_contents_keep_their_standing(self.view, self.call, &folder, to)
+            check_move_against_deny_list(self.view, self.call, &folder, to)
                 .map_err(|cause| self.obstacle(from, cause))?;
         }
         self.prepare_parent(from)?;

@@ -1,30 +1,22 @@
 //! What a run of steps comes to, path by path, in the words of an undo's report.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
+use super::subtree::take_below;
 use crate::contract::undo::{Action, UndoStep};
 use crate::contract::{Node, Step};
 use crate::sandbox::files::View;
 
-/// Removes all that lies strictly below `folder` from the map, and gives it.
-pub(super) fn take_below<T>(map: &mut BTreeMap<PathBuf, T>, folder: &Path) -> Vec<(PathBuf, T)> {
-    let following = map.range::<Path, _>((Bound::Excluded(folder), Bound::Unbounded));
-    let below: Vec<_> = following
-        .map(|(path, _)| path)
-        .take_while(|path| path.starts_with(folder))
-        .cloned()
-        .collect();
-    below
-        .iter()
-        .filter_map(|path| map.remove_entry(path))
-        .collect()
+pub(super) struct TouchedPath<'a> {
+    pub path: &'a Path,
+    /// A whole folder is moved to this path, or away from it.
+    pub is_moved_folder: bool,
 }
 
-/// The paths that steps touch, in order, each with whether a whole folder is moved there or away.
-/// A folder that is made or removed along with what it holds is not named by itself.
-pub(super) fn touched<'a>(steps: impl Iterator<Item = &'a Step>) -> Vec<(&'a Path, bool)> {
+/// The paths that steps touch, in order. A folder that is made or removed along with what it holds
+/// is not named by itself.
+pub(super) fn touched<'a>(steps: impl Iterator<Item = &'a Step>) -> Vec<TouchedPath<'a>> {
     let mut all: BTreeMap<&Path, bool> = BTreeMap::new();
     for step in steps.filter(|step| !matches!(step, Step::Unchanged { .. })) {
         for path in step.paths() {
@@ -36,7 +28,10 @@ pub(super) fn touched<'a>(steps: impl Iterator<Item = &'a Step>) -> Vec<(&'a Pat
     while let Some((path, is_moved_folder)) = all.next() {
         let holds_next = all.peek().is_some_and(|(next, _)| next.starts_with(path));
         if is_moved_folder || !holds_next {
-            named.push((path, is_moved_folder));
+            named.push(TouchedPath {
+                path,
+                is_moved_folder,
+            });
         }
     }
     named
@@ -58,13 +53,16 @@ struct NetChange {
     removed: BTreeMap<PathBuf, bool>,
 }
 
-pub(super) fn actions<'a>(view: &View, steps: impl Iterator<Item = &'a Step>) -> Vec<UndoStep> {
+/// What the steps come to at each path, in the order of the paths.
+pub(super) fn describe<'a>(view: &View, steps: impl Iterator<Item = &'a Step>) -> Vec<UndoStep> {
     let mut net = NetChange::default();
-    steps.for_each(|step| net.add(step));
-
+    for step in steps {
+        net.add(step);
+    }
     net.note_arrivals(|path| matches!(view.root.kind(path), Ok(Some(_))));
 
     let mut rows = BTreeMap::new();
+    // Folders that are only made or removed. A row for something in one says enough.
     let mut plain_folders = BTreeSet::new();
     for (path, is_folder) in &net.removed {
         rows.insert(path, (Action::Removed, None));
@@ -167,11 +165,10 @@ impl NetChange {
             folders.find_map(|folder| Step::moved_path(origin, folder, destinations.get(folder)?))
         };
         let mut arrivals = Vec::new();
-        for path in self
-            .removed
-            .keys()
-            .filter(|path| !self.standing.contains_key(*path))
-        {
+        for path in self.removed.keys() {
+            if self.standing.contains_key(path) {
+                continue;
+            }
             let origin = self.origin_of_untouched(path);
             let has_arrived = destination_of(&origin).as_ref() == Some(path)
                 && !self.removed.contains_key(&origin)
@@ -200,7 +197,7 @@ impl NetChange {
         })
     }
 
-    /// It may have come along in a folder that was moved.
+    /// What no step has touched may still have come along in a folder that was moved.
     fn origin_of_untouched(&self, path: &Path) -> PathBuf {
         let moved_along = path.ancestors().find_map(|folder| {
             Step::moved_path(path, folder, self.standing.get(folder)?.origin.as_ref()?)

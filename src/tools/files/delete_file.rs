@@ -4,7 +4,6 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use rustix::io::Errno;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -48,13 +47,25 @@ impl Tool for DeleteFile {
     type Prepared = (Change, Output);
 
     fn spec(&self) -> ToolSpec {
-        super::changing_tool("delete_file", "Delete a file or folder. undo_change brings it back, unless it is very large.")
-            .text_form(super::plain::deleted)
-            .example(json!({"path": "old-notes", "recursive": true}))
-            .error(ErrorCode::NotFound, "The path does not exist.")
-            .error(ErrorCode::Conflict, "The folder is not empty and `recursive` is not set.")
-            .error(ErrorCode::TooLarge, format!("The folder holds more than {MAX_ENTRIES} entries."))
-            .security("A folder that holds a denied file is not deleted. The preview warns when the contents are over `undo.max_change_mb`.")
+        super::changing_tool(
+            "delete_file",
+            "Delete a file or folder. undo_change brings it back, unless it is very large.",
+        )
+        .text_form(super::plain::deleted)
+        .example(json!({"path": "old-notes", "recursive": true}))
+        .error(ErrorCode::NotFound, "The path does not exist.")
+        .error(
+            ErrorCode::Conflict,
+            "The folder is not empty and `recursive` is not set.",
+        )
+        .error(
+            ErrorCode::TooLarge,
+            format!("The folder holds more than {MAX_ENTRIES} entries."),
+        )
+        .security(
+            "A folder that holds a denied file is not deleted. \
+             The preview warns when the contents are over `undo.max_change_mb`.",
+        )
     }
 
     async fn plan(&self, call: &Call, input: Input) -> Result<Plan<Self::Prepared>> {
@@ -66,19 +77,8 @@ impl Tool for DeleteFile {
             let path = view.check_exists(place)?.path;
             view.check_change(path.real(), is_folder)?;
             refuse_link_to_denied(&view, path.real())?;
-            let mut doomed = vec![path.real().to_owned()];
-            if is_folder {
-                doomed.extend(contents(&view, &call, &path, input.recursive)?);
-            }
-            let mut steps = Vec::with_capacity(doomed.len());
-            let mut basis = blake3::Hasher::new();
-            for path in doomed.into_iter().rev() {
-                let step = removal(&view, &call, &path)
-                    .map_err(|error| explain(&view.show(&path), error))?;
-                let version = step.seen.map(|stamp| stamp.version());
-                basis.update(version.unwrap_or_default().as_bytes());
-                steps.push(step);
-            }
+            let steps = removals(&view, &call, &path, is_folder, input.recursive)?;
+            let basis = hash_of_versions(&steps);
             let bytes: u64 = steps.iter().map(PlannedStep::old_size).sum();
             if bytes <= max_journalled {
                 check_readable(&view, &steps)?;
@@ -107,7 +107,7 @@ impl Tool for DeleteFile {
                 .footprint(footprint)
                 .summary(summary)
                 .diff(diff)
-                .based_on(basis.finalize().to_string());
+                .based_on(basis.to_string());
             if has_special {
                 return Ok(plan.warning("Pipes, sockets and devices do not come back with undo."));
             }
@@ -117,8 +117,38 @@ impl Tool for DeleteFile {
     }
 
     async fn run(&self, call: &Call, (change, output): Self::Prepared) -> Result<Output> {
-        change.commit(&self.0.journal, call).await.map(|_| output)
+        change.commit(&self.0.journal, call).await?;
+        Ok(output)
     }
+}
+
+/// The steps that delete `top`, each folder after its contents.
+fn removals(
+    view: &View,
+    call: &Call,
+    top: &WorkspacePath,
+    is_folder: bool,
+    recursive: bool,
+) -> Result<Vec<PlannedStep>> {
+    let mut paths = vec![top.real().to_owned()];
+    if is_folder {
+        paths.extend(contents(view, call, top, recursive)?);
+    }
+    let mut steps = Vec::with_capacity(paths.len());
+    for path in paths.into_iter().rev() {
+        let step = removal(view, call, &path).map_err(|error| explain(&view.show(&path), error))?;
+        steps.push(step);
+    }
+    Ok(steps)
+}
+
+/// Changes if anything that the steps delete does.
+fn hash_of_versions(steps: &[PlannedStep]) -> blake3::Hash {
+    let mut hasher = blake3::Hasher::new();
+    for stamp in steps.iter().filter_map(|step| step.seen) {
+        hasher.update(stamp.version().as_bytes());
+    }
+    hasher.finalize()
 }
 
 /// All below a folder, each folder before its contents.
@@ -128,6 +158,7 @@ fn contents(
     folder: &WorkspacePath,
     recursive: bool,
 ) -> Result<Vec<PathBuf>> {
+    // A denied entry is found as `None`.
     let visit = |entry: &Entry<'_>, findings: &mut Findings<Option<PathBuf>>| {
         findings.push(0, (!entry.denied).then(|| entry.path.to_owned()), 0);
     };
@@ -142,7 +173,8 @@ fn contents(
     }
     let Some(entries) = walked.items.into_iter().collect::<Option<Vec<_>>>() else {
         return Err(ErrorCode::AccessDenied.with(format!(
-            "{folder} holds something on the deny list. Delete the rest one by one, or ask the operator."
+            "{folder} holds something on the deny list. Delete the rest one by one, or ask the \
+             operator."
         )));
     };
     if !recursive && !entries.is_empty() {
@@ -188,8 +220,11 @@ fn check_readable(view: &View, steps: &[PlannedStep]) -> Result<()> {
 }
 
 fn removed_text(view: &View, path: &WorkspacePath, is_folder: bool) -> Option<String> {
-    let is_file = !is_folder && view.root.kind(path.real()) == Ok(Some(Kind::RegularFile));
-    let open = is_file.then(|| view.root.open_file(path.real()))?.ok()?;
-    let file = TextFile::decode(&read_whole(&view.root, &open, path).ok()?, None, path).ok()?;
+    if is_folder || view.root.kind(path.real()) != Ok(Some(Kind::RegularFile)) {
+        return None;
+    }
+    let open = view.root.open_file(path.real()).ok()?;
+    let bytes = read_whole(&view.root, &open, path).ok()?;
+    let file = TextFile::decode(&bytes, None, path).ok()?;
     Some(unified_diff(&path.to_string(), Some(&file.text), None))
 }

@@ -10,7 +10,8 @@ pub(super) fn leads_to_denied(view: &View, link: &Path) -> bool {
         .is_err_and(|error| error.code == ErrorCode::AccessDenied)
 }
 
-/// A link that leads where the caller may not go is hidden from listings, so it cannot be touched either.
+/// A link that leads where the caller may not go is hidden from listings, so it cannot be touched
+/// either.
 pub(super) fn refuse_link_to_denied(view: &View, path: &Path) -> Result<()> {
     if leads_to_denied(view, path) {
         return Err(ErrorCode::AccessDenied.with(format!(
@@ -22,8 +23,8 @@ pub(super) fn refuse_link_to_denied(view: &View, path: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Patterns such as `config/secret.json` depend on where a folder is. Moving it must not reveal a file,
-/// nor plant one under a denied name.
+/// Patterns such as `config/secret.json` depend on where a folder is. Moving it must not reveal a
+/// file, nor plant one under a denied name.
 pub(super) fn check_move_against_deny_list(
     view: &View,
     call: &Call,

@@ -33,8 +33,8 @@ impl PathGlob {
         }
         let mut wanted = Vec::new();
         let mut unwanted = Vec::new();
-        for (glob, is_inverted) in globs_in(pattern) {
-            let glob = anchored(glob);
+        for Glob { text, is_inverted } in globs_in(pattern) {
+            let glob = anchored(text);
             if is_inverted {
                 // Leaving a folder out leaves out all that it holds.
                 unwanted.push(format!("{glob}/**"));
@@ -44,23 +44,32 @@ impl PathGlob {
             }
         }
         let set = |globs: &[String]| set_of(globs, false).map_err(|error| invalid(error.kind()));
+        let wanted = if wanted.is_empty() {
+            None
+        } else {
+            Some(set(&wanted)?)
+        };
         Ok(Self {
-            wanted: (!wanted.is_empty()).then(|| set(&wanted)).transpose()?,
+            wanted,
             unwanted: set(&unwanted)?,
             pattern: pattern.to_owned(),
         })
     }
 
-    /// One that forgives the usual slips: case, a path that starts further down or names the `start`
-    /// folder again, a folder in place of its files, and a space or a bar between globs. It serves to
-    /// explain an empty result.
+    /// A glob that forgives the usual slips: case, a path that starts further down or names the
+    /// `start` folder again, a folder in place of its files, and a space or a bar between globs. It
+    /// serves to explain an empty result.
     pub(super) fn loosened(&self, start: &str) -> Option<Self> {
         self.wanted.as_ref()?;
         let mut globs = Vec::new();
-        for (glob, _) in globs_in(&self.pattern)
-            .into_iter()
-            .filter(|(_, is_inverted)| !is_inverted)
+        for Glob {
+            text: glob,
+            is_inverted,
+        } in globs_in(&self.pattern)
         {
+            if is_inverted {
+                continue;
+            }
             let pieces = glob
                 .split([' ', '|', ';'])
                 .filter(|piece| piece.starts_with("*."));
@@ -82,10 +91,11 @@ impl PathGlob {
     }
 
     pub(super) fn matches(&self, path: &Path) -> bool {
-        self.wanted
-            .as_ref()
-            .is_none_or(|wanted| is_in(wanted, path))
-            && !is_in(&self.unwanted, path)
+        let is_wanted = match &self.wanted {
+            Some(wanted) => is_in(wanted, path),
+            None => true,
+        };
+        is_wanted && !is_in(&self.unwanted, path)
     }
 }
 
@@ -104,13 +114,34 @@ fn is_in(globs: &GlobSet, path: &Path) -> bool {
     globs.is_match(&*plain) || globs.is_match(plain.replace(|it: char| !it.is_ascii(), "\u{7f}"))
 }
 
-/// Each with whether it is inverted. The whole is one too, since a name can hold a comma.
-fn globs_in(pattern: &str) -> Vec<(&str, bool)> {
+/// One of the globs of a pattern.
+struct Glob<'a> {
+    /// Without its `!`.
+    text: &'a str,
+    is_inverted: bool,
+}
+
+/// The whole pattern is one of the globs too, since a name can hold a comma.
+fn globs_in(pattern: &str) -> Vec<Glob<'_>> {
+    let pieces = split_at_commas(pattern);
+    let is_inverted = |glob: &&str| glob.starts_with('!');
+    // In `!*.md,*.txt`, the one sign is meant for all.
+    let inverts_all = is_inverted(&pattern) && !pieces.iter().skip(1).any(is_inverted);
+    let all = pieces.into_iter().chain([pattern]);
+    all.map(|glob| Glob {
+        text: glob.strip_prefix('!').unwrap_or(glob),
+        is_inverted: inverts_all || is_inverted(&glob),
+    })
+    .collect()
+}
+
+/// A comma that is escaped, or within brackets or braces, separates nothing.
+fn split_at_commas(pattern: &str) -> Vec<&str> {
     let mut depth = 0_usize;
     let mut is_escaped = false;
     let is_separator = |character: char| {
         match character {
-            _ if std::mem::take(&mut is_escaped) => {}
+            _ if is_escaped => is_escaped = false,
             '\\' => is_escaped = true,
             '{' | '[' => depth += 1,
             '}' | ']' => depth = depth.saturating_sub(1),
@@ -120,18 +151,10 @@ fn globs_in(pattern: &str) -> Vec<(&str, bool)> {
         false
     };
     let pieces = pattern.split(is_separator).map(str::trim);
-    let pieces: Vec<_> = pieces.filter(|piece| !piece.is_empty()).collect();
-    let is_inverted = |glob: &&str| glob.starts_with('!');
-    // In `!*.md,*.txt`, the one sign is meant for all.
-    let inverts_all = is_inverted(&pattern) && !pieces.iter().skip(1).any(is_inverted);
-    let all = pieces.into_iter().chain([pattern]);
-    all.map(|glob| match glob.strip_prefix('!') {
-        Some(rest) => (rest, true),
-        None => (glob, inverts_all),
-    })
-    .collect()
+    pieces.filter(|piece| !piece.is_empty()).collect()
 }
 
+/// The glob as it is matched against a whole path from the start of the walk.
 fn anchored(glob: &str) -> String {
     let glob = if !glob.contains('/') {
         format!("**/{glob}")
@@ -147,38 +170,49 @@ fn anchored(glob: &str) -> String {
 
 /// A glob is sound if any reading of it is.
 fn set_of(globs: &[String], ignores_case: bool) -> Result<GlobSet, globset::Error> {
+    let build = |reading: &str| {
+        GlobBuilder::new(reading)
+            .literal_separator(true)
+            .case_insensitive(ignores_case)
+            .build()
+    };
     let mut built = Vec::new();
     for glob in globs {
-        let build = |reading: &Cow<'_, str>| {
-            let mut builder = GlobBuilder::new(reading);
-            builder
-                .literal_separator(true)
-                .case_insensitive(ignores_case)
-                .build()
-        };
-        let mut readings = vec![Cow::from(glob), with_literal_brackets(glob).into()];
-        if glob.contains('{') && glob.contains('}') {
-            readings.push(
-                readings[1]
-                    .replace("{{", "\\{\\{")
-                    .replace("}}", "\\}\\}")
-                    .into(),
-            );
-            readings.push(escaped(glob, &['{', '}', '[', ']']).into());
-        }
-        let plain = readings
-            .iter()
-            .map(|it| look_alikes::plain(it).into_owned().into());
-        readings.extend(plain.collect::<Vec<_>>());
-        readings.sort();
-        readings.dedup();
-        let count = built.len();
-        built.extend(readings.iter().flat_map(build));
-        if built.len() == count {
-            build(&glob.into())?;
+        let built_before = built.len();
+        built.extend(
+            readings_of(glob)
+                .iter()
+                .filter_map(|reading| build(reading).ok()),
+        );
+        if built.len() == built_before {
+            // The error to report is that of the glob as it was typed.
+            build(glob)?;
         }
     }
     GlobSet::new(built)
+}
+
+/// What a glob may mean: its brackets and braces as syntax or as themselves, and each of those
+/// with look-alike characters made plain.
+fn readings_of(glob: &str) -> Vec<Cow<'_, str>> {
+    let mut readings = vec![Cow::from(glob)];
+    let literal_brackets = with_literal_brackets(glob);
+    if glob.contains('{') && glob.contains('}') {
+        let literal_double_braces = literal_brackets
+            .replace("{{", "\\{\\{")
+            .replace("}}", "\\}\\}");
+        readings.push(literal_double_braces.into());
+        readings.push(escaped(glob, &['{', '}', '[', ']']).into());
+    }
+    readings.push(literal_brackets.into());
+    let plain: Vec<_> = readings
+        .iter()
+        .map(|reading| Cow::Owned(look_alikes::plain(reading).into_owned()))
+        .collect();
+    readings.extend(plain);
+    readings.sort();
+    readings.dedup();
+    readings
 }
 
 fn escaped(text: &str, special: &[char]) -> String {
@@ -215,7 +249,7 @@ fn with_literal_brackets(glob: &str) -> String {
     reading + rest
 }
 
-/// With what stands before and after them. `[[...slug]]` is one pair.
+/// Splits the text before and after its first pair of brackets. `[[...slug]]` is one pair.
 fn first_brackets(text: &str) -> Option<(&str, &str, &str)> {
     let (before, rest) = text.split_at(text.find('[')?);
     let after = rest[rest.find(']')?..].trim_start_matches(']');

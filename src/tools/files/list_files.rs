@@ -4,8 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::deny_checks::leads_to_denied;
 use super::listing::{Listing, Paging};
-use crate::contract::{Call, ErrorCode, Plan, Result, Tool, ToolSpec, blocking, json};
+use crate::contract::{Call, Plan, Result, Tool, ToolSpec, blocking, json};
 use crate::sandbox::files::{Entry, Findings, Kind, View, explain};
 use crate::tools::Workspace;
 
@@ -59,10 +60,17 @@ impl Tool for ListFiles {
     type Prepared = (Listing, usize);
 
     fn spec(&self) -> ToolSpec {
-        super::reading_tool("list_files", "List a folder of the workspace. Folders that .gitignore names are shown but not entered.")
-            .text_form(super::plain::folder)
-            .example(json!({"path": "src", "depth": 2}))
-            .security("Denied files are left out, and so are links that lead to them or out of the workspace. No link is entered.")
+        super::reading_tool(
+            "list_files",
+            "List a folder of the workspace. Folders that .gitignore names are shown but not \
+             entered.",
+        )
+        .text_form(super::plain::folder)
+        .example(json!({"path": "src", "depth": 2}))
+        .security(
+            "Denied files are left out, and so are links that lead to them or out of the \
+             workspace. No link is entered.",
+        )
     }
 
     async fn plan(&self, call: &Call, input: Input) -> Result<Plan<Self::Prepared>> {
@@ -106,13 +114,7 @@ fn describe(view: &View, entry: &Entry<'_>) -> Option<Listed> {
     let (r#type, size) = match entry.kind {
         Kind::RegularFile => ("file", entry.size()?),
         Kind::Directory => ("directory", 0),
-        Kind::Symlink
-            if view
-                .follow(entry.path)
-                .is_err_and(|error| error.code == ErrorCode::AccessDenied) =>
-        {
-            return None;
-        }
+        Kind::Symlink if leads_to_denied(view, entry.path) => return None,
         Kind::Symlink => ("symlink", 0),
         _ => ("other", 0),
     };

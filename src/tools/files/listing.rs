@@ -1,6 +1,9 @@
-//! What `list_files`, `search_files` and `search` share: paging, globs, and saying what was left out.
+//! What `list_files`, `search_files` and `search` share: paging, globs, and saying what was left
+//! out.
 
-use std::path::Path;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -48,13 +51,10 @@ impl Listing {
         include_ignored: bool,
         cursor: Option<&str>,
     ) -> Result<Plan<Self>> {
-        let from = cursor.filter(|cursor| !cursor.is_empty()).map(|cursor| {
-            Position::from_cursor(cursor).ok_or_else(|| {
-                ErrorCode::InvalidArguments
-                    .with("cursor is not one that this tool gave. Pass next_cursor exactly, or leave it out.")
-            })
-        });
-        let from = from.transpose()?;
+        let from = match cursor {
+            None | Some("") => None,
+            Some(cursor) => Some(parse_cursor(cursor)?),
+        };
         let (view, place) = workspace.locate_existing(call, path.unwrap_or(".")).await?;
         let start = place.path;
         Ok(Plan::new(()).reads_below(&start).map(|()| Self {
@@ -79,21 +79,20 @@ impl Listing {
 
     /// A walked path from the start on, which is what globs are matched against.
     pub(super) fn below_start<'a>(&self, path: &'a Path) -> &'a Path {
-        use std::os::unix::ffi::OsStrExt;
-        let start = self.start.real().as_os_str().len();
-        match path
-            .as_os_str()
-            .as_bytes()
-            .get(start + usize::from(start > 0)..)
-        {
-            Some(rest) => std::ffi::OsStr::from_bytes(rest).as_ref(),
+        let start_length = self.start.real().as_os_str().len();
+        let slash_length = usize::from(start_length > 0);
+        let bytes = path.as_os_str().as_bytes();
+        match bytes.get(start_length + slash_length..) {
+            Some(rest) => Path::new(OsStr::from_bytes(rest)),
+            // The walk began at this very file.
             None => path.file_name().map_or(path, Path::new),
         }
     }
 
     /// For an empty result: says if the glob matches no file, and names one that it nearly matches.
     pub(super) fn explain_glob(&self, call: &Call, glob: &PathGlob) -> Option<String> {
-        let near = self.first_file(call, &glob.loosened(&self.start.file_name())?)?;
+        let loosened = glob.loosened(&self.start.file_name())?;
+        let near = self.first_file(call, &loosened)?;
         Some(format!(
             "The glob matches no file, but {} comes close. Case counts, a glob with \"/\" is \
              matched from path on, and commas separate globs.",
@@ -116,45 +115,65 @@ impl Listing {
     }
 
     pub(super) fn page<T>(&self, call: &Call, walked: Walked<T>) -> (Vec<T>, Paging) {
-        let ignored = walked
+        let skipped = self.name_skipped(call, &walked.skipped);
+        let has_ignored = walked
             .skipped
             .iter()
             .any(|(_, reason)| matches!(reason, Skip::IgnoredFolder | Skip::IgnoredFile));
-        let mut room = Some(call.output_budget() / SKIPPED_SHARE);
-        let skipped = walked.skipped.iter().map(|(path, reason)| Skipped {
-            path: self.view.show(path),
-            reason: *reason,
-        });
-        let skipped: Vec<_> = skipped
-            .take_while(|entry| {
-                room = room.and_then(|room| room.checked_sub(json::len(entry)));
-                room.is_some()
-            })
-            .collect();
-        let sentences = [
-            walked
-                .timed_out
-                .then_some("Time ran out, so these results are partial."),
-            walked.next.is_some().then_some(
-                "There is more: call again with next_cursor as cursor, or narrow the call.",
-            ),
-            ignored.then_some(
-                "What .gitignore names was left out; set include_ignored to look there too.",
-            ),
-            (walked.more_skipped || room.is_none()).then_some("More was skipped than is named."),
-        ];
-        let next_cursor = walked.next.as_ref().map(Position::to_cursor);
-        let note = super::note(sentences.into_iter().flatten());
-        (
-            walked.items,
-            Paging {
-                truncated: next_cursor.is_some(),
-                next_cursor,
-                skipped,
-                note,
-            },
-        )
+        let mut sentences = Vec::new();
+        if walked.timed_out {
+            sentences.push("Time ran out, so these results are partial.");
+        }
+        if walked.next.is_some() {
+            sentences
+                .push("There is more: call again with next_cursor as cursor, or narrow the call.");
+        }
+        if has_ignored {
+            sentences
+                .push("What .gitignore names was left out; set include_ignored to look there too.");
+        }
+        if walked.more_skipped || skipped.len() < walked.skipped.len() {
+            sentences.push("More was skipped than is named.");
+        }
+        let paging = Paging {
+            truncated: walked.next.is_some(),
+            next_cursor: walked.next.as_ref().map(Position::to_cursor),
+            skipped,
+            note: super::note(sentences),
+        };
+        (walked.items, paging)
     }
+
+    /// As many of the skipped paths as fit in their share of the reply.
+    fn name_skipped(&self, call: &Call, skipped: &[(PathBuf, Skip)]) -> Vec<Skipped> {
+        let mut room = call.output_budget() / SKIPPED_SHARE;
+        let mut named = Vec::new();
+        for (path, reason) in skipped {
+            let entry = Skipped {
+                path: self.view.show(path),
+                reason: *reason,
+            };
+            let bytes = json::len(&entry);
+            if bytes > room {
+                break;
+            }
+            room -= bytes;
+            named.push(entry);
+        }
+        named
+    }
+}
+
+fn parse_cursor(cursor: &str) -> Result<Position> {
+    Position::from_cursor(cursor).ok_or_else(|| {
+        ErrorCode::InvalidArguments.with(
+            "cursor is not one that this tool gave. Pass next_cursor exactly, or leave it out.",
+        )
+    })
+}
+
+pub(super) fn default_max_results() -> usize {
+    100
 }
 
 impl Paging {

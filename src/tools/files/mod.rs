@@ -1,10 +1,15 @@
-//! The file tools.
+//! The file tools, each in a file of its name, and `undo`, `review` and `sidebar`.
+//!
+//! `download` and `upload` are the raw forms of reading and writing, and `uploads` keeps the
+//! bodies. The tools share `listing` (walks and paging), `glob`, `query` and `line_search`
+//! (matching), `deny_checks`, and `plain` (text replies).
 
 mod delete_file;
 mod deny_checks;
 mod download;
 mod edit_file;
 mod glob;
+mod line_search;
 mod list_files;
 mod listing;
 mod move_file;
@@ -33,53 +38,65 @@ use crate::contract::{
     ToolSpec, WorkspacePath,
 };
 
-/// One search keeps every core busy, so a token's further ones wait, instead of crowding out other tokens.
-/// It is more than one so that a quick search need not wait for a slow one.
-const SEARCHES_OF_A_TOKEN: usize = 4;
+/// One search keeps every core busy, so a token's further ones wait, instead of crowding out other
+/// tokens. It is more than one so that a quick search need not wait for a slow one.
+const SEARCHES_PER_TOKEN: usize = 4;
 
 pub(super) fn tools(equipment: &Equipment<'_>) -> Vec<AnyTool> {
-    let workspace = equipment.workspace;
-    let calls = &equipment.store.calls;
-    let documents = Arc::clone(equipment.documents);
-    let uploads = Arc::clone(equipment.uploads);
-    let limit = PerTokenLimit::new(SEARCHES_OF_A_TOKEN);
+    let workspace = || equipment.workspace.clone();
+    let documents = || Arc::clone(equipment.documents);
+    let calls = || equipment.store.calls.clone();
+    let search_limit = PerTokenLimit::new(SEARCHES_PER_TOKEN);
+
+    let compare = sidebar::Compare {
+        workspace: workspace(),
+        documents: documents(),
+    };
+    let upload = upload::Upload {
+        workspace: workspace(),
+        uploads: Arc::clone(equipment.uploads),
+    };
+    let search_files = search_files::SearchFiles {
+        workspace: workspace(),
+        limit: search_limit.clone(),
+    };
+    let find_names = sidebar::FindNames {
+        workspace: workspace(),
+        limit: search_limit.clone(),
+    };
+    let search = search::Search {
+        workspace: workspace(),
+        limit: search_limit.clone(),
+    };
+    let find_matches = sidebar::FindMatches {
+        workspace: workspace(),
+        limit: search_limit,
+    };
     vec![
-        AnyTool::new(list_files::ListFiles(workspace.clone()))
-            .with_form(ToolForm::ListFolder, sidebar::ListFolder(workspace.clone())),
-        AnyTool::new(read_file::ReadFile(
-            workspace.clone(),
-            Arc::clone(&documents),
-        ))
-        .with_form(ToolForm::Raw, download::Download(workspace.clone()))
-        .with_form(ToolForm::WholeText, sidebar::WholeText(workspace.clone()))
-        .with_form(
-            ToolForm::Compare,
-            sidebar::Compare(workspace.clone(), documents),
-        )
-        .with_form(ToolForm::Archive, sidebar::ChooseArchive(workspace.clone()))
-        .with_form(ToolForm::Skills, sidebar::Skills(workspace.clone())),
-        AnyTool::new(write_file::WriteFile(workspace.clone()))
-            .with_form(ToolForm::Raw, upload::Upload(workspace.clone(), uploads))
-            .with_form(ToolForm::MakeFolder, sidebar::MakeFolder(workspace.clone())),
-        AnyTool::new(edit_file::EditFile(workspace.clone())),
-        AnyTool::new(move_file::MoveFile(workspace.clone())),
-        AnyTool::new(delete_file::DeleteFile(workspace.clone())),
+        AnyTool::new(list_files::ListFiles(workspace()))
+            .with_form(ToolForm::ListFolder, sidebar::ListFolder(workspace())),
+        AnyTool::new(read_file::ReadFile(workspace(), documents()))
+            .with_form(ToolForm::Raw, download::Download(workspace()))
+            .with_form(ToolForm::WholeText, sidebar::WholeText(workspace()))
+            .with_form(ToolForm::Compare, compare)
+            .with_form(ToolForm::Archive, sidebar::ChooseArchive(workspace()))
+            .with_form(ToolForm::Skills, sidebar::Skills(workspace())),
+        AnyTool::new(write_file::WriteFile(workspace()))
+            .with_form(ToolForm::Raw, upload)
+            .with_form(ToolForm::MakeFolder, sidebar::MakeFolder(workspace())),
+        AnyTool::new(edit_file::EditFile(workspace())),
+        AnyTool::new(move_file::MoveFile(workspace())),
+        AnyTool::new(delete_file::DeleteFile(workspace())),
         AnyTool::new(undo::UndoChange {
-            workspace: workspace.clone(),
-            calls: calls.clone(),
+            workspace: workspace(),
+            calls: calls(),
         }),
         AnyTool::new(undo::UndoCalls {
-            workspace: workspace.clone(),
-            calls: calls.clone(),
+            workspace: workspace(),
+            calls: calls(),
         }),
-        AnyTool::new(search_files::SearchFiles(workspace.clone(), limit.clone())).with_form(
-            ToolForm::FindNames,
-            sidebar::FindNames(workspace.clone(), limit.clone()),
-        ),
-        AnyTool::new(search::Search(workspace.clone(), limit.clone())).with_form(
-            ToolForm::FindMatches,
-            sidebar::FindMatches(workspace.clone(), limit),
-        ),
+        AnyTool::new(search_files).with_form(ToolForm::FindNames, find_names),
+        AnyTool::new(search).with_form(ToolForm::FindMatches, find_matches),
     ]
 }
 
@@ -98,7 +115,7 @@ fn reading_tool(name: &str, description: &str) -> ToolSpec {
         .error(ErrorCode::NotFound, "The path does not exist.")
 }
 
-/// Its time-out is long because a change that is dropped halfway is worse than a slow one.
+/// The time-out is long because a change that is dropped halfway is worse than a slow one.
 fn changing_tool(name: &str, description: &str) -> ToolSpec {
     ToolSpec::new(name, description)
         .category("files")
@@ -115,12 +132,14 @@ fn changing_tool(name: &str, description: &str) -> ToolSpec {
 fn document_error(path: &WorkspacePath) -> ToolError {
     ErrorCode::NotText.with(format!(
         "{} is a document. read_file gives a conversion of it, which cannot be written back, so \
-         nothing was changed. Change it with a command and a library for its format, or write a new file.",
+         nothing was changed. Change it with a command and a library for its format, \
+         or write a new file.",
         path.quoted()
     ))
 }
 
 /// Sentences for a reply's `note`.
 fn note<'a>(sentences: impl IntoIterator<Item = &'a str>) -> Option<String> {
-    Some(sentences.into_iter().collect::<Vec<_>>().join(" ")).filter(|note| !note.is_empty())
+    let note = Vec::from_iter(sentences).join(" ");
+    if note.is_empty() { None } else { Some(note) }
 }

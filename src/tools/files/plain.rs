@@ -1,11 +1,12 @@
-//! The file tools' outputs as plain text: a file as it is, and listings as `ls` and `grep` print them.
+//! The file tools' outputs as plain text: a file as it is, and listings as `ls` and `grep` print
+//! them.
 
 use serde_json::Value;
 
 use crate::contract::json::{items_of, text_of};
 use crate::contract::plain::{PlainText, name_of};
 
-/// The note of a dry run of `undo_change` starts so.
+/// How the note of a dry run of `undo_change` starts. No other part of the output tells a dry run.
 pub(super) const DRY_RUN_NOTE: &str = "This was a dry run: nothing was changed.";
 
 pub(super) fn file(output: &Value) -> PlainText {
@@ -106,10 +107,12 @@ pub(super) fn written(output: &Value) -> PlainText {
 
 /// Only a dry run, which has no `call_id`, is asked for its diff.
 pub(super) fn edited(output: &Value) -> PlainText {
-    let mut plain = match output["replacements"].as_u64() {
-        _ if output["call_id"].is_null() => PlainText::new(text_of(&output["diff"])),
-        Some(count @ 2..) => PlainText::new(format!("Edited {count} places.")),
-        _ => PlainText::new("Edited."),
+    let mut plain = if output["call_id"].is_null() {
+        PlainText::new(text_of(&output["diff"]))
+    } else if let Some(count @ 2..) = output["replacements"].as_u64() {
+        PlainText::new(format!("Edited {count} places."))
+    } else {
+        PlainText::new("Edited.")
     };
     plain.remark(text_of(&output["note"]));
     plain.remark_on_undo(output);

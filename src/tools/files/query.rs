@@ -60,11 +60,10 @@ impl Query {
             return vec![regex::escape(&self.text)];
         }
         let plain = look_alikes::plain(&self.text);
-        let typeset = LIGATURES
-            .iter()
-            .fold(plain.to_string(), |text, (letters, ligature)| {
-                text.replace(letters, ligature)
-            });
+        let mut typeset = plain.to_string();
+        for (letters, ligature) in LIGATURES {
+            typeset = typeset.replace(letters, ligature);
+        }
         let mut forms = vec![self.text.clone(), plain.into_owned(), typeset];
         forms.dedup();
         forms
@@ -106,6 +105,7 @@ impl Query {
     }
 }
 
+/// A pattern for the character, and for those that look the same.
 fn or_look_alike(character: char) -> String {
     /// From a sign of ASCII to its wide form, as Chinese and Japanese have it.
     const TO_FULL_WIDTH: u32 = 0xfee0;

@@ -1,35 +1,31 @@
 //! `search`
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use grep_matcher::{LineTerminator, Matcher};
+use grep_matcher::Matcher;
 use grep_regex::RegexMatcher;
-use grep_searcher::{
-    BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkContextKind, SinkMatch,
-};
+use grep_searcher::{Searcher, Sink, SinkContext, SinkContextKind, SinkMatch};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::glob::PathGlob;
-use super::listing::{Listing, Paging};
+use super::line_search::{SHOWN_LINE_BYTES, line_searcher, until_deadline, window};
+use super::listing::{Listing, Paging, default_max_results};
 use super::query::Query;
-use super::search_files::default_max_results;
 use crate::contract::{
     Call, ErrorCode, PerTokenLimit, Permit, Plan, Result, Tool, ToolSpec, blocking, json,
 };
 use crate::sandbox::files::{Entry, Findings, Kind, Skip, View, Walk, explain};
 use crate::tools::Workspace;
 
-/// A longer line is shown as a window around its match.
-const SHOWN_LINE_BYTES: usize = 400;
-/// A line must be in memory to be searched.
-const MAX_LINE_BYTES: usize = 64 << 20;
-
-pub(super) struct Search(pub Workspace, pub PerTokenLimit);
+pub(super) struct Search {
+    pub workspace: Workspace,
+    pub limit: PerTokenLimit,
+}
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Input {
@@ -115,14 +111,12 @@ impl Tool for Search {
     }
 
     async fn plan(&self, call: &Call, input: Input) -> Result<Plan<Self::Prepared>> {
-        let glob = input
-            .glob
-            .as_deref()
-            .filter(|glob| !glob.is_empty())
-            .map(|glob| PathGlob::new("glob", glob))
-            .transpose()?;
+        let glob = match input.glob.as_deref() {
+            None | Some("") => None,
+            Some(glob) => Some(PathGlob::new("glob", glob)?),
+        };
         let plan = Listing::plan(
-            &self.0,
+            &self.workspace,
             call,
             input.path.as_deref(),
             input.include_ignored,
@@ -135,7 +129,7 @@ impl Tool for Search {
             ignores_case: input.ignore_case,
         };
         // A long query's matcher takes megabytes, so it too waits for the permit.
-        let permit = self.1.take(&call.context).await?;
+        let permit = self.limit.take(&call.context).await?;
         let prepared = blocking(move || {
             Result::<_>::Ok(Prepared {
                 matcher: query.matcher()?,
@@ -150,53 +144,56 @@ impl Tool for Search {
         Ok(plan.map(|listing| (listing, prepared)))
     }
 
-    async fn run(&self, call: &Call, (listing, query): Self::Prepared) -> Result<Output> {
+    async fn run(&self, call: &Call, (listing, prepared): Self::Prepared) -> Result<Output> {
         let call = call.clone();
-        blocking(move || {
-            let (walk, listing, query) =
-                (&listing.walk(&call, query.max_results), &listing, &query);
-            let walked = walk.run(|| {
-                let mut searcher = line_searcher(query.context);
-                // A clone has its own cache, which the threads would otherwise fight over.
-                let matcher = query.matcher.clone();
-                move |entry: &Entry<'_>, findings: &mut Findings<Match>| {
-                    let is_wanted = || {
-                        query
-                            .glob
-                            .as_ref()
-                            .is_none_or(|glob| glob.matches(listing.below_start(entry.path)))
-                    };
-                    if entry.kind == Kind::RegularFile && is_wanted() {
-                        let collector = Collector {
-                            view: &listing.view,
-                            entry,
-                            matcher: &matcher,
-                            findings,
-                            open: None,
-                            before: Vec::new(),
-                        };
-                        collector.search(&mut searcher, walk);
-                    }
-                }
-            });
-            let walked = walked.map_err(|errno| explain(&listing.start, errno))?;
-            let binary_files = walked.binary_files;
-            let (matches, mut paging) = listing.page(&call, walked);
-            if matches.is_empty() && !paging.is_cut() {
-                let notes = query.explain_empty(&call, listing, binary_files);
-                notes.iter().for_each(|note| paging.add_note(note));
-            }
-            Ok(Output {
-                matches,
-                binary_files: (binary_files > 0).then_some(binary_files),
-                paging,
-            })
-        })
-        .await
+        blocking(move || prepared.search(&call, &listing)).await
     }
 }
 
 impl Prepared {
+    /// This blocks.
+    fn search(&self, call: &Call, listing: &Listing) -> Result<Output> {
+        let walk = &listing.walk(call, self.max_results);
+        let walked = walk.run(|| {
+            let mut searcher = line_searcher(self.context);
+            // A clone has its own cache, which the threads would otherwise fight over.
+            let matcher = self.matcher.clone();
+            move |entry: &Entry<'_>, findings: &mut Findings<Match>| {
+                if entry.kind == Kind::RegularFile && self.is_wanted(listing, entry.path) {
+                    let collector = Collector {
+                        view: &listing.view,
+                        entry,
+                        matcher: &matcher,
+                        findings,
+                        open: None,
+                        before: Vec::new(),
+                    };
+                    collector.search(&mut searcher, walk);
+                }
+            }
+        });
+        let walked = walked.map_err(|errno| explain(&listing.start, errno))?;
+        let binary_files = walked.binary_files;
+        let (matches, mut paging) = listing.page(call, walked);
+        if matches.is_empty() && !paging.is_cut() {
+            for note in self.explain_empty(call, listing, binary_files) {
+                paging.add_note(&note);
+            }
+        }
+        Ok(Output {
+            matches,
+            binary_files: (binary_files > 0).then_some(binary_files),
+            paging,
+        })
+    }
+
+    fn is_wanted(&self, listing: &Listing, path: &Path) -> bool {
+        match &self.glob {
+            Some(glob) => glob.matches(listing.below_start(path)),
+            None => true,
+        }
+    }
+
     fn explain_empty(&self, call: &Call, listing: &Listing, binary_files: usize) -> Vec<String> {
         if let Some(glob) = &self.glob
             && listing.is_from_start()
@@ -213,30 +210,6 @@ impl Prepared {
             );
         }
         notes.into_iter().map(str::to_owned).collect()
-    }
-}
-
-/// It gives up on a binary file.
-pub(super) fn line_searcher(context: usize) -> Searcher {
-    SearcherBuilder::new()
-        .line_terminator(LineTerminator::crlf())
-        .binary_detection(BinaryDetection::quit(0))
-        .heap_limit(Some(MAX_LINE_BYTES))
-        .before_context(context)
-        .after_context(context)
-        .build()
-}
-
-/// Stops a search in the middle of a large file.
-pub(super) struct UntilDeadline<'a, R>(pub R, pub &'a Walk<'a>);
-
-impl<R: Read> Read for UntilDeadline<'_, R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.1.is_out_of_time() {
-            Err(io::ErrorKind::TimedOut.into())
-        } else {
-            self.0.read(buffer)
-        }
     }
 }
 
@@ -260,8 +233,7 @@ impl Collector<'_> {
         if is_pdf(self.entry.path, &open.file) {
             return self.findings.skip(Skip::Binary);
         }
-        // Knowing the size saves the last read of each file, which would only find its end.
-        let reader = UntilDeadline(open.file.take(open.stamp.size()), walk);
+        let reader = until_deadline(open, walk);
         let result = searcher.search_reader(self.matcher, reader, &mut self);
         self.close_match();
         match result {
@@ -272,38 +244,45 @@ impl Collector<'_> {
         }
     }
 
+    fn shown_line(&self, line: &[u8]) -> String {
+        // Only a long line is cut, so only there does the place of the match matter.
+        if line.len() > SHOWN_LINE_BYTES
+            && let Ok(Some(found)) = self.matcher.find(line)
+        {
+            return window(line, found.start());
+        }
+        window(line, 0)
+    }
+
     /// Says whether the page has room for more.
     fn close_match(&mut self) -> bool {
-        self.open.take().is_none_or(|found| {
-            let (line, bytes) = (found.line, json::len(&found) + 1);
-            self.findings.push(line, found, bytes)
-        })
+        let Some(found) = self.open.take() else {
+            return true;
+        };
+        let bytes = json::len(&found) + 1;
+        self.findings.push(found.line, found, bytes)
     }
 }
 
 fn is_pdf(path: &Path, file: &File) -> bool {
-    let is_named_so = path
-        .extension()
-        .is_some_and(|it| it.eq_ignore_ascii_case("pdf"));
+    let extension = path.extension().unwrap_or_default();
+    if !extension.eq_ignore_ascii_case("pdf") {
+        return false;
+    }
     let mut start = [0; 5];
-    is_named_so && file.read_exact_at(&mut start, 0).is_ok() && start == *b"%PDF-"
+    let read = file.read_exact_at(&mut start, 0);
+    read.is_ok() && start == *b"%PDF-"
 }
 
 impl Sink for Collector<'_> {
     type Error = io::Error;
 
     fn matched(&mut self, _: &Searcher, found: &SinkMatch<'_>) -> io::Result<bool> {
-        let (line, before) = (
-            found.line_number().unwrap_or_default(),
-            std::mem::take(&mut self.before),
-        );
+        let line = found.line_number().unwrap_or_default();
+        let before = std::mem::take(&mut self.before);
         let has_room = self.close_match();
         if has_room && line >= self.findings.first_line {
-            let bytes = found.bytes();
-            let at = (bytes.len() > SHOWN_LINE_BYTES)
-                .then(|| self.matcher.find(bytes).ok().flatten())
-                .flatten();
-            let text = window(bytes, at.map_or(0, |at| at.start()));
+            let text = self.shown_line(found.bytes());
             self.open = Some(Match {
                 path: self.view.show(self.entry.path),
                 line,
@@ -328,30 +307,4 @@ impl Sink for Collector<'_> {
         self.findings.skip(Skip::Binary);
         Ok(false)
     }
-}
-
-/// The part of a line around byte `at`. It is only shown, so bytes that are not UTF-8 become `�`.
-pub(super) fn window(line: &[u8], at: usize) -> String {
-    let line = line
-        .strip_suffix(b"\n")
-        .map_or(line, |line| line.strip_suffix(b"\r").unwrap_or(line));
-    let boundary = |at: usize| {
-        (at..line.len())
-            .take(4)
-            .find(|at| line[*at] & 0xc0 != 0x80)
-            .unwrap_or(at.min(line.len()))
-    };
-    let start = if line.len() > SHOWN_LINE_BYTES {
-        boundary(at.saturating_sub(SHOWN_LINE_BYTES / 3))
-    } else {
-        0
-    };
-    let end = boundary(start + SHOWN_LINE_BYTES);
-    let mark = |is_cut| if is_cut { "…" } else { "" };
-    format!(
-        "{}{}{}",
-        mark(start > 0),
-        String::from_utf8_lossy(&line[start..end]),
-        mark(end < line.len())
-    )
 }

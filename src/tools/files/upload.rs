@@ -9,7 +9,10 @@ use super::uploads::{UploadBody, Uploads};
 use crate::contract::{Call, ErrorCode, Plan, Result, Tool, ToolError, ToolSpec};
 use crate::tools::{Change, Workspace};
 
-pub(super) struct Upload(pub Workspace, pub Arc<Uploads>);
+pub(super) struct Upload {
+    pub workspace: Workspace,
+    pub uploads: Arc<Uploads>,
+}
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Input {
@@ -45,6 +48,7 @@ pub(super) struct Output {
 impl Tool for Upload {
     type Input = Input;
     type Output = Output;
+    /// `None` in the plan that is made before the body is read.
     type Prepared = Option<(Change, Arc<UploadBody>, Output)>;
 
     fn spec(&self) -> ToolSpec {
@@ -52,7 +56,7 @@ impl Tool for Upload {
     }
 
     async fn plan(&self, call: &Call, input: Input) -> Result<Plan<Self::Prepared>> {
-        let Self(workspace, uploads) = self;
+        let Self { workspace, uploads } = self;
         let existing = workspace
             .open_for_rewrite(call, &input.path, input.expected_version)
             .await?;
@@ -89,7 +93,7 @@ impl Tool for Upload {
     }
 
     async fn run(&self, call: &Call, prepared: Self::Prepared) -> Result<Output> {
-        let Self(workspace, uploads) = self;
+        let Self { workspace, uploads } = self;
         let (change, body, output) =
             prepared.ok_or_else(|| ToolError::internal("an upload ran with no body"))?;
         let written = change.commit(&workspace.journal, call).await;

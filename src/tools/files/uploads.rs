@@ -16,7 +16,7 @@ use crate::config::{Settings, megabytes};
 use crate::contract::{ErrorCode, PerTokenLimit, Result, Token, ToolContext, blocking};
 use crate::sandbox::files::explain;
 
-/// Further ones wait.
+/// For each token. Further uploads wait.
 const RECEIVED_AT_ONCE: usize = 4;
 /// What is written in one trip to a blocking thread.
 const BATCH_BYTES: usize = 1 << 20;
@@ -112,12 +112,12 @@ impl Uploads {
         hash: &str,
     ) -> Result<Arc<UploadBody>> {
         let bodies = self.bodies.lock();
-        let is_it = |body: &&Arc<UploadBody>| {
+        let is_wanted = |body: &&Arc<UploadBody>| {
             Arc::ptr_eq(&body.token, &caller.token)
                 && body.path == path
                 && body.hash.to_hex() == *hash
         };
-        bodies.iter().find(is_it).cloned().ok_or_else(|| {
+        bodies.iter().find(is_wanted).cloned().ok_or_else(|| {
             ErrorCode::Unavailable.with("The upload's bytes are no longer kept. Send it again.")
         })
     }
@@ -148,9 +148,14 @@ impl Uploads {
     }
 
     async fn remove(&self, mut is_unwanted: impl FnMut(&UploadBody) -> bool) {
-        let is_free =
-            |body: &mut Arc<UploadBody>| is_unwanted(body) && Arc::strong_count(body) == 1;
-        let removed: Vec<_> = self.bodies.lock().extract_if(.., is_free).collect();
+        let can_go = |body: &mut Arc<UploadBody>| {
+            // `is_unwanted` may keep totals, so it must see the bodies that are held too.
+            if !is_unwanted(body) {
+                return false;
+            }
+            Arc::strong_count(body) == 1
+        };
+        let removed: Vec<_> = self.bodies.lock().extract_if(.., can_go).collect();
         if !removed.is_empty() {
             // Freeing a gigabyte takes the kernel a while.
             blocking(move || drop(removed)).await;

@@ -1,4 +1,5 @@
-//! What the audit log adds to a review: the calls behind the changes, the hosts, and what the journal never had.
+//! What the audit log adds to a review: the calls behind the changes, the hosts, and what the
+//! journal never had.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
@@ -33,12 +34,8 @@ pub(super) async fn describe_calls(
         command: command_of(&record.arguments),
         tool: record.tool,
     };
-    Ok(calls
-        .get_many(ids)
-        .await?
-        .into_iter()
-        .map(describe)
-        .collect())
+    let records = calls.get_many(ids).await?;
+    Ok(records.into_iter().map(describe).collect())
 }
 
 fn command_of(arguments: &Value) -> Option<String> {
@@ -59,13 +56,13 @@ pub(super) async fn add_to_summary(
     markers_since: Time,
     summary: &mut Summary,
 ) -> Result<()> {
-    let Reach {
+    let NetworkUse {
         hosts,
         proxied_calls,
-    } = Reach::read(calls, changes).await?;
+    } = NetworkUse::read(calls, changes).await?;
     summary.hosts = hosts.into_values().collect();
     let mut outside = unjournalled::find(calls, changes, journalled, markers_since).await?;
-    // Their hosts are listed, which says more.
+    // The hosts of proxied calls are listed, which says more than that they had the network.
     outside.retain(|call| {
         call.reason != unjournalled::HAD_NETWORK || !proxied_calls.contains(&call.call_id)
     });
@@ -75,15 +72,18 @@ pub(super) async fn add_to_summary(
         .not_undoable
         .sort_by(|one, other| other.call_id.cmp(&one.call_id));
 
-    summary.truncated = cut(&mut summary.not_undoable)
-        | cut(&mut summary.skipped_folders)
-        | cut(&mut summary.git_config)
-        | cut(&mut summary.git_refs)
-        | cut(&mut summary.hosts)
-        | cut(&mut summary.being_written)
-        | cut(&mut summary.conversations);
+    let were_cut = [
+        cut(&mut summary.not_undoable),
+        cut(&mut summary.skipped_folders),
+        cut(&mut summary.git_config),
+        cut(&mut summary.git_refs),
+        cut(&mut summary.hosts),
+        cut(&mut summary.being_written),
+        cut(&mut summary.conversations),
+    ];
+    summary.truncated = were_cut.contains(&true);
     for call in &mut summary.not_undoable {
-        complete(calls, call, journalled).await?;
+        complete_from_log(calls, call, journalled).await?;
     }
     Ok(())
 }
@@ -95,7 +95,7 @@ fn cut<T>(list: &mut Vec<T>) -> bool {
     is_long
 }
 
-async fn complete(
+async fn complete_from_log(
     calls: &CallQueries,
     call: &mut NotUndoable,
     journalled: &HashSet<String>,
@@ -113,24 +113,24 @@ async fn complete(
 }
 
 #[derive(Default)]
-struct Reach {
+struct NetworkUse {
     hosts: BTreeMap<String, ReachedHost>,
     /// Commands on `network: "hosts"`.
     proxied_calls: HashSet<String>,
 }
 
-impl Reach {
+impl NetworkUse {
     async fn read(calls: &CallQueries, changes: &ChangeFilter) -> Result<Self> {
         let filter = CallFilter {
             names_hosts: true,
             ..CallFilter::like(changes)
         };
-        let mut reach = Self::default();
+        let mut network_use = Self::default();
         let mut records = std::pin::pin!(calls.all(filter));
         while let Some(record) = records.try_next().await? {
-            reach.add(calls, &record).await?;
+            network_use.add(calls, &record).await?;
         }
-        Ok(reach)
+        Ok(network_use)
     }
 
     async fn add(&mut self, calls: &CallQueries, record: &CallRecord) -> Result<()> {
@@ -139,11 +139,14 @@ impl Reach {
             .any(|code| code.to_string() == record.outcome);
         for effect in record.effects.iter().flatten() {
             match effect {
-                Effect::Network { host, .. } => self.note_call(host).reached |= !was_refused,
+                Effect::Network { host, .. } => {
+                    let host = self.count_call(host);
+                    host.reached |= !was_refused;
+                }
                 Effect::Command(command) if command.network == NetworkAccess::Hosts => {
                     self.proxied_calls.insert(record.call_id.to_string());
                     for tried in calls.hosts(record.call_id).await? {
-                        let host = self.note_call(&tried.host);
+                        let host = self.count_call(&tried.host);
                         host.reached |= tried.allowed;
                         host.bytes_sent += tried.bytes_sent;
                         host.bytes_received += tried.bytes_received;
@@ -155,7 +158,7 @@ impl Reach {
         Ok(())
     }
 
-    fn note_call(&mut self, host: &str) -> &mut ReachedHost {
+    fn count_call(&mut self, host: &str) -> &mut ReachedHost {
         let entry = self.hosts.entry(host.to_owned()).or_default();
         host.clone_into(&mut entry.host);
         entry.calls += 1;

@@ -19,8 +19,40 @@ pub(super) const MAX_BYTES: u64 = 4 << 20;
 pub(super) struct Versions<'a> {
     pub root: &'a Root,
     journal: &'a Journal,
-    /// Where commands have kept what they destroyed, from the step with this id on. Read when needed.
-    packed: Option<(i64, HashMap<Hash, PackSlot>)>,
+    /// Read when needed.
+    packed: Option<PackIndex>,
+}
+
+/// Where commands have kept what they destroyed.
+struct PackIndex {
+    /// The id of the oldest step that the index covers.
+    first_step: i64,
+    slots: HashMap<Hash, PackSlot>,
+}
+
+impl PackIndex {
+    fn read(journal: &Journal, first_step: i64) -> Self {
+        let filter = ChangeFilter {
+            since_step: Some(first_step),
+            ..ChangeFilter::default()
+        };
+        let mut slots = HashMap::new();
+        // A journal that cannot be read leaves the file with no diff, and a note.
+        drop(journal.for_each_change(&filter, |change| {
+            if change.loss.is_some() {
+                return;
+            }
+            for stored in &change.steps {
+                if let Kept::Packed(slot) = stored.kept
+                    && let Step::Replace { before, .. } = &stored.step
+                    && let Some(hash) = before.hash()
+                {
+                    slots.insert(hash, slot);
+                }
+            }
+        }));
+        Self { first_step, slots }
+    }
 }
 
 fn read(file: io::Result<impl Read>, length: u64) -> Option<Vec<u8>> {
@@ -42,7 +74,7 @@ impl<'a> Versions<'a> {
         }
     }
 
-    /// `None` if it is no file, or too large.
+    /// `None` if `path` is no file, or too large a one.
     pub(super) fn on_disk(&self, path: &Path) -> Option<Vec<u8>> {
         let open = self.root.open_file(path).ok()?;
         if open.stamp.size() > MAX_BYTES {
@@ -51,7 +83,8 @@ impl<'a> Versions<'a> {
         read(Ok(open.file), MAX_BYTES)
     }
 
-    /// What the step `last` left, now that the file has other contents. A later call may have kept it.
+    /// What the step `last` left, now that the file has other contents. A later call may have kept
+    /// it.
     pub(super) fn superseded(
         &mut self,
         node: &Node,
@@ -59,43 +92,33 @@ impl<'a> Versions<'a> {
         now: Option<&[u8]>,
     ) -> Option<Vec<u8>> {
         let hash = node.hash()?;
-        let is_right = |bytes: &Vec<u8>| is_contents_of(node, bytes);
-        let start = now.and_then(|now| now.get(..node.size() as usize));
-        start
-            .map(<[u8]>::to_vec)
-            .filter(is_right)
-            .or_else(|| read(self.journal.contents.read(&hash), node.size()))
-            .or_else(|| {
-                let slot = self.packed_since(last).get(&hash).copied()?;
-                read(self.journal.contents.read_packed(slot), node.size())
-            })
-            .filter(is_right)
+        // If the file was only appended to, it still starts with those contents.
+        if let Some(start) = now.and_then(|now| now.get(..node.size() as usize))
+            && is_contents_of(node, start)
+        {
+            return Some(start.to_vec());
+        }
+        let kept = match read(self.journal.contents.read(&hash), node.size()) {
+            Some(kept) => kept,
+            None => {
+                let slot = *self.packed_since(last).slots.get(&hash)?;
+                read(self.journal.contents.read_packed(slot), node.size())?
+            }
+        };
+        is_contents_of(node, &kept).then_some(kept)
     }
 
-    fn packed_since(&mut self, step: i64) -> &HashMap<Hash, PackSlot> {
-        self.packed.take_if(|(first, _)| *first > step);
-        let journal = self.journal;
-        let read_all = || {
-            // Reaching back twice as far keeps the number of readings small.
-            let first = step / 2;
-            let filter = ChangeFilter {
-                since_step: Some(first),
-                ..ChangeFilter::default()
-            };
-            let mut slots = HashMap::new();
-            // A journal that cannot be read leaves the file with no diff, and a note.
-            drop(journal.for_each_change(&filter, |change| {
-                for stored in change.steps.iter().filter(|_| change.loss.is_none()) {
-                    if let (Kept::Packed(slot), Step::Replace { before, .. }) =
-                        (stored.kept, &stored.step)
-                    {
-                        slots.extend(before.hash().map(|hash| (hash, slot)));
-                    }
-                }
-            }));
-            (first, slots)
-        };
-        &self.packed.get_or_insert_with(read_all).1
+    fn packed_since(&mut self, step: i64) -> &PackIndex {
+        if self
+            .packed
+            .as_ref()
+            .is_some_and(|index| index.first_step > step)
+        {
+            self.packed = None;
+        }
+        // Reaching back twice as far keeps the number of readings small.
+        self.packed
+            .get_or_insert_with(|| PackIndex::read(self.journal, step / 2))
     }
 
     /// The contents before the first of `marks`. `after` is what the last one left.
@@ -130,10 +153,8 @@ impl<'a> Versions<'a> {
         for (start, hash) in tails.into_iter().rev() {
             if start < node.size() {
                 bytes.truncate(start as usize);
-                bytes.extend(read(
-                    self.journal.contents.read(&hash),
-                    node.size() - start,
-                )?);
+                let tail = read(self.journal.contents.read(&hash), node.size() - start)?;
+                bytes.extend(tail);
             }
         }
         bytes.truncate(node.size() as usize);
@@ -147,8 +168,9 @@ pub(super) fn is_as_left(root: &Root, path: &Path, node: &Node, on_disk: Option<
     match on_disk {
         Some(bytes) if node.hash().is_some() => is_contents_of(node, bytes),
         // Hashing a large file would hold up the page, so its size must do.
-        _ => root
-            .inspect(path)
-            .map_or(*node == Node::Absent, |found| found.node.matches(node)),
+        _ => match root.inspect(path) {
+            Ok(found) => found.node.matches(node),
+            Err(_) => *node == Node::Absent,
+        },
     }
 }

@@ -14,7 +14,8 @@ use crate::tools::workspace::Row;
 
 const MAX_CALLS: usize = 20;
 
-const SHARED: &str = "Someone else changed it between these calls. The diff may hold their edit, or show it being lost.";
+const SHARED: &str = "Someone else changed it between these calls. \
+                      The diff may hold their edit, or show it being lost.";
 const CHANGED_SINCE: &str = "It has been changed since, by you or by another call.";
 const AS_IT_IS_NOW: &str = "The diff leads to the file as it is now.";
 
@@ -34,17 +35,20 @@ pub(super) fn describe(
         notes.push("It took the place of what was here. Any diff is against that.".to_owned());
     }
     notes.extend(note_on_kind(row.before, row.after));
-    let diff = diff_of(path, row, versions, &mut notes).unwrap_or_else(|why| {
-        notes.push(why);
-        None
-    });
+    let diff = match diff_of(path, row, versions, &mut notes) {
+        Ok(diff) => diff,
+        Err(why_not) => {
+            notes.push(why_not);
+            None
+        }
+    };
     if diff.as_ref().is_some_and(|diff| diff.is_cut) {
         notes.push("The diff is cut short.".to_owned());
     }
     let mut calls = calls_of(row);
     let call_count = calls.len();
     calls.drain(..call_count.saturating_sub(MAX_CALLS));
-    let standing = if *row.after == Node::Absent {
+    let node = if *row.after == Node::Absent {
         row.before
     } else {
         row.after
@@ -53,7 +57,7 @@ pub(super) fn describe(
         path: shown(path),
         change: row.change,
         from: row.from.map(shown),
-        is_folder: standing.is_folder(),
+        is_folder: node.is_folder(),
         added: diff.as_ref().map_or(0, |diff| diff.added),
         removed: diff.as_ref().map_or(0, |diff| diff.removed),
         diff: diff.map(|diff| diff.text),
@@ -101,10 +105,12 @@ fn note_on_kind(before: &Node, after: &Node) -> Option<String> {
 }
 
 fn sizes(row: &FileChange<'_>) -> String {
-    match (row.before.is_file(), row.after.is_file()) {
-        (true, true) => format!("from {} to {} bytes", row.before.size(), row.after.size()),
-        (true, false) => format!("{} bytes", row.before.size()),
-        (false, _) => format!("{} bytes", row.after.size()),
+    if !row.before.is_file() {
+        format!("{} bytes", row.after.size())
+    } else if !row.after.is_file() {
+        format!("{} bytes", row.before.size())
+    } else {
+        format!("from {} to {} bytes", row.before.size(), row.after.size())
     }
 }
 
@@ -122,9 +128,7 @@ fn diff_of(
     } else if !is_untouched {
         notes.push(CHANGED_SINCE.to_owned());
     }
-    let is_only_moved = row.displaced.is_empty() && row.before == row.after;
-    let has_same_hash = row.before.hash().is_some() && row.before.hash() == row.after.hash();
-    if is_only_moved || has_same_hash || !(row.before.is_file() || row.after.is_file()) {
+    if !has_changed_contents(row) {
         return Ok(None);
     }
     let is_secret = |path: &Path| versions.root.denies(path, false) && !git::is_in_dot_git(path);
@@ -135,34 +139,67 @@ fn diff_of(
         return Err(format!("It is too large for a diff: {}.", sizes(row)));
     }
 
-    let mut new = on_disk.filter(|_| row.after.is_file());
-    if row.after.is_file() && !is_untouched {
-        let last = row.marks.last().map_or(0, |mark| mark.stored.id);
-        match versions.superseded(row.after, last, new.as_deref()) {
-            Some(left) => new = Some(left),
-            None if new.is_some() => notes.push(AS_IT_IS_NOW.to_owned()),
-            None => return Err("What the calls left in it is not known any more.".to_owned()),
-        }
-    }
-    if row.after.is_file() && new.is_none() {
-        return Err("It cannot be read.".to_owned());
-    }
-    let mut old = None;
-    if row.before.is_file() {
-        let marks = if row.displaced.is_empty() {
-            row.marks
-        } else {
-            row.displaced
-        };
-        old = versions.original(row.before, marks, new.as_deref());
-        if old.is_none() {
-            return Err(format!(
-                "Its old contents are not in the journal: {}.",
-                sizes(row)
-            ));
-        }
-    }
+    let new = if !row.after.is_file() {
+        None
+    } else if is_untouched {
+        Some(on_disk.ok_or("It cannot be read.")?)
+    } else {
+        Some(superseded_contents(row, on_disk, versions, notes)?)
+    };
+    let old = if row.before.is_file() {
+        Some(old_contents(row, new.as_deref(), versions)?)
+    } else {
+        None
+    };
+    text_diff(path, row, old, new).map(Some)
+}
 
+fn has_changed_contents(row: &FileChange<'_>) -> bool {
+    let is_file = row.before.is_file() || row.after.is_file();
+    let is_only_moved = row.displaced.is_empty() && row.before == row.after;
+    let has_same_hash = row.before.hash().is_some() && row.before.hash() == row.after.hash();
+    is_file && !is_only_moved && !has_same_hash
+}
+
+/// The new side of a file that has changed since: what the calls left, or else what is there now.
+fn superseded_contents(
+    row: &FileChange<'_>,
+    on_disk: Option<Vec<u8>>,
+    versions: &mut Versions<'_>,
+    notes: &mut Vec<String>,
+) -> Result<Vec<u8>, String> {
+    let last = row.marks.last().map_or(0, |mark| mark.stored.id);
+    if let Some(left) = versions.superseded(row.after, last, on_disk.as_deref()) {
+        return Ok(left);
+    }
+    let Some(on_disk) = on_disk else {
+        return Err("What the calls left in it is not known any more.".to_owned());
+    };
+    notes.push(AS_IT_IS_NOW.to_owned());
+    Ok(on_disk)
+}
+
+fn old_contents(
+    row: &FileChange<'_>,
+    new: Option<&[u8]>,
+    versions: &Versions<'_>,
+) -> Result<Vec<u8>, String> {
+    let marks = if row.displaced.is_empty() {
+        row.marks
+    } else {
+        row.displaced
+    };
+    versions
+        .original(row.before, marks, new)
+        .ok_or_else(|| format!("Its old contents are not in the journal: {}.", sizes(row)))
+}
+
+fn text_diff(
+    path: &Path,
+    row: &FileChange<'_>,
+    old: Option<Vec<u8>>,
+    new: Option<Vec<u8>>,
+) -> Result<FileDiff, String> {
     let not_text = |_| format!("It is not text: {}.", sizes(row));
     let name = WorkspacePath::checked(path.to_owned(), Path::new(""));
     let decode = |bytes: Vec<u8>| TextFile::decode(&bytes, None, &name).map(|file| file.text);
@@ -174,12 +211,12 @@ fn diff_of(
     if old.iter().chain(&new).all(String::is_empty) {
         return Err("It is empty.".to_owned());
     }
-    let old_path = row
-        .from
-        .filter(|_| row.displaced.is_empty())
-        .unwrap_or(path);
-    Ok(Some(FileDiff::between(
+    let old_path = match row.from {
+        Some(from) if row.displaced.is_empty() => from,
+        _ => path,
+    };
+    Ok(FileDiff::between(
         (&shown(old_path), old.as_deref()),
         (&shown(path), new.as_deref()),
-    )))
+    ))
 }

@@ -1,8 +1,9 @@
 //! The operator's review: the net change of many calls.
 //!
-//! It reads the very steps that an undo of the same choice would take back, so what was undone is not
-//! in it. `history` has those steps, `contents` rebuilds both sides of a file, and `file` describes its
-//! change. `summary` and `audit` give what stands at the top, from the journal and from the log.
+//! It reads the very steps that an undo of the same choice would take back, so what was undone is
+//! not in it. `history` has those steps, `contents` rebuilds both sides of a file, and `file`
+//! describes its change. `summary` and `audit` give what stands at the top, from the journal and
+//! from the log.
 
 mod audit;
 mod contents;
@@ -50,17 +51,14 @@ impl Page {
         if query.limit == Some(0) {
             return Err(ErrorCode::InvalidRequest.with("limit must be at least 1."));
         }
-        let cursor = query.cursor.as_deref().filter(|cursor| !cursor.is_empty());
-        let after = cursor
-            .map(|cursor| BASE64_URL_SAFE_NO_PAD.decode(cursor))
-            .transpose()
-            .map_err(|_| {
-                ErrorCode::InvalidRequest.with("cursor must be the next of an earlier page.")
-            })?;
+        let after = match query.cursor.as_deref() {
+            None | Some("") => None,
+            Some(cursor) => Some(parse_cursor(cursor)?),
+        };
         let below = Path::new(query.path.as_deref().unwrap_or_default());
         Ok(Self {
             below: below.strip_prefix(".").unwrap_or(below).to_owned(),
-            after: after.map(OsString::from_vec),
+            after,
             limit: query.limit.unwrap_or(DEFAULT_PAGE).min(MAX_PAGE) as usize,
         })
     }
@@ -91,6 +89,15 @@ impl Page {
     }
 }
 
+fn parse_cursor(cursor: &str) -> Result<OsString> {
+    match BASE64_URL_SAFE_NO_PAD.decode(cursor) {
+        Ok(path) => Ok(OsString::from_vec(path)),
+        Err(_) => {
+            Err(ErrorCode::InvalidRequest.with("cursor must be the next of an earlier page."))
+        }
+    }
+}
+
 fn shown(path: &Path) -> String {
     WorkspacePath::show(path, Path::new(""))
 }
@@ -109,11 +116,8 @@ impl Reviewer {
         let read = move || -> Result<_> {
             let history = History::read(&workspace, changes)?;
             let review = from_journal(&workspace, &history, &page);
-            Ok((
-                review,
-                history.selection.calls,
-                workspace.journal.markers_since()?,
-            ))
+            let markers_since = workspace.journal.markers_since()?;
+            Ok((review, history.selection.calls, markers_since))
         };
         let (mut review, journalled, markers_since) = blocking(read).await?;
 
@@ -136,7 +140,7 @@ impl Reviewer {
 fn from_journal(workspace: &Workspace, history: &History, page: &Page) -> Review {
     let net = history.selection.net(|unit, stored| Mark { unit, stored });
     let mut versions = Versions::new(workspace);
-    let mut rows = summary::Sorted::of(&workspace.root, net.rows());
+    let mut rows = summary::Sections::of(&workspace.root, net.rows());
     rows.files.retain(|(path, row)| {
         path.starts_with(&page.below) || row.from.is_some_and(|from| from.starts_with(&page.below))
     });

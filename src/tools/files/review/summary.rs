@@ -21,7 +21,7 @@ pub(super) const MAX_ENTRIES: usize = 200;
 
 /// The net change, sorted by where the review shows it.
 #[derive(Default)]
-pub(super) struct Sorted<'a> {
+pub(super) struct Sections<'a> {
     pub files: Vec<FileRow<'a>>,
     git_config: Vec<FileRow<'a>>,
     git_refs: Vec<String>,
@@ -29,62 +29,83 @@ pub(super) struct Sorted<'a> {
     skipped_folders: BTreeSet<String>,
 }
 
-impl<'a> Sorted<'a> {
+impl<'a> Sections<'a> {
     /// This blocks.
     pub(super) fn of(root: &Root, rows: Vec<FileRow<'a>>) -> Self {
-        let mut sorted = Self::default();
-        let mut is_skipped: HashMap<PathBuf, bool> = HashMap::new();
+        let mut sections = Self::default();
+        let mut known_folders = HashMap::new();
         for (path, row) in rows {
             if git::is_in_dot_git(&path) {
-                let is_folder = row.before.is_folder() || row.after.is_folder();
-                if is_folder || git::is_sample_hook(&path) {
-                    continue;
-                } else if is_ref(&path) {
-                    sorted.git_refs.push(shown(&path));
-                } else if is_config(&path) {
-                    sorted.git_config.push((path, row));
-                }
+                sections.add_git_row(path, row);
                 continue;
             }
-            let above = path.ancestors().skip(1);
-            let skipped = above
-                .filter(|folder| !folder.as_os_str().is_empty())
-                .filter(|folder| match is_skipped.get(*folder) {
-                    Some(known) => *known,
-                    None => *is_skipped
-                        .entry(folder.into())
-                        .or_insert(root.is_skipped(folder)),
-                })
-                .last();
-            match skipped {
+            match outermost_skipped_folder(root, &path, &mut known_folders) {
                 Some(folder) if belongs_to_skipped(root, folder, &row) => {
-                    sorted.skipped_folders.insert(shown(folder));
+                    sections.skipped_folders.insert(shown(folder));
                 }
-                _ => sorted.files.push((path, row)),
+                _ => sections.files.push((path, row)),
             }
         }
-        sorted
+        sections
+    }
+
+    /// Of git's own files, only refs and config are shown.
+    fn add_git_row(&mut self, path: PathBuf, row: Row<'a, Mark<'a>>) {
+        let is_folder = row.before.is_folder() || row.after.is_folder();
+        if is_folder || git::is_sample_hook(&path) {
+            return;
+        }
+        if is_ref(&path) {
+            self.git_refs.push(shown(&path));
+        } else if is_config(&path) {
+            self.git_config.push((path, row));
+        }
     }
 }
 
-/// Otherwise it came from outside the folder, or may be from before that had its marker. Leaving
-/// it out would then hide the loss of someone's work.
+/// `known` remembers for each folder whether it is skipped.
+fn outermost_skipped_folder<'a>(
+    root: &Root,
+    path: &'a Path,
+    known: &mut HashMap<PathBuf, bool>,
+) -> Option<&'a Path> {
+    let mut outermost = None;
+    for folder in path.ancestors().skip(1) {
+        if folder.as_os_str().is_empty() {
+            continue;
+        }
+        let is_skipped = match known.get(folder) {
+            Some(is_skipped) => *is_skipped,
+            None => {
+                let is_skipped = root.is_skipped(folder);
+                known.insert(folder.to_owned(), is_skipped);
+                is_skipped
+            }
+        };
+        if is_skipped {
+            outermost = Some(folder);
+        }
+    }
+    outermost
+}
+
+/// A file does not belong to a skipped folder if it came from outside, or may be from before the
+/// folder had its marker. Leaving such a file out would hide the loss of someone's work.
 fn belongs_to_skipped(root: &Root, folder: &Path, row: &Row<'_, Mark<'_>>) -> bool {
     let stayed_inside = row.from.is_none_or(|from| from.starts_with(folder));
     row.change == PathChange::Created || (stayed_inside && root.is_skipped_by_name(folder))
 }
 
-fn has_part(path: &Path, name: &str) -> bool {
-    let in_git = path
-        .iter()
-        .skip_while(|part| !git::is_dot_git(part.as_ref()));
-    in_git.into_iter().any(|part| part == name)
+fn has_part_in_git(path: &Path, name: &str) -> bool {
+    path.iter()
+        .skip_while(|part| !git::is_dot_git(part.as_ref()))
+        .any(|part| part == name)
 }
 
 fn is_ref(path: &Path) -> bool {
     let is_named_so =
-        has_part(path, "refs") || path.ends_with("HEAD") || path.ends_with("packed-refs");
-    is_named_so && !has_part(path, "logs")
+        has_part_in_git(path, "refs") || path.ends_with("HEAD") || path.ends_with("packed-refs");
+    is_named_so && !has_part_in_git(path, "logs")
 }
 
 /// By name, since the repository may be gone.
@@ -95,12 +116,17 @@ fn is_config(path: &Path) -> bool {
         "info/exclude",
         "info/attributes",
     ];
-    let is_named_so = names.iter().any(|name| path.ends_with(name)) || has_part(path, "hooks");
-    is_named_so && !has_part(path, "logs")
+    let is_named_so =
+        names.iter().any(|name| path.ends_with(name)) || has_part_in_git(path, "hooks");
+    is_named_so && !has_part_in_git(path, "logs")
 }
 
 /// This blocks.
-pub(super) fn of(history: &History, mut rows: Sorted<'_>, versions: &mut Versions<'_>) -> Summary {
+pub(super) fn of(
+    history: &History,
+    mut rows: Sections<'_>,
+    versions: &mut Versions<'_>,
+) -> Summary {
     let count = |change| {
         rows.files
             .iter()
@@ -137,10 +163,10 @@ pub(super) fn of(history: &History, mut rows: Sorted<'_>, versions: &mut Version
     }
     for (call_id, gaps) in &history.selection.gaps {
         rows.skipped_folders.extend(gaps.skipped.iter().cloned());
-        let unseen = gaps.unseen.clone();
-        summary
-            .not_undoable
-            .extend(unseen.map(|reason| not_undoable(call_id, reason, Vec::new())));
+        if let Some(reason) = &gaps.unseen {
+            let unseen = not_undoable(call_id, reason.clone(), Vec::new());
+            summary.not_undoable.push(unseen);
+        }
     }
     summary.skipped_folders = rows.skipped_folders.into_iter().collect();
     summary
@@ -158,21 +184,35 @@ fn not_undoable(call_id: &str, reason: String, paths: Vec<String>) -> NotUndoabl
 }
 
 fn losses_of(unit: &Unit) -> Vec<NotUndoable> {
-    let loss = |barrier: &Barrier, is_lost: &dyn Fn(&StoredStep) -> bool| {
-        let lost = unit.steps.iter().filter(|stored| is_lost(stored));
-        let paths: BTreeSet<_> = lost.map(|stored| stored.step.target()).collect();
-        let paths: Vec<_> = paths.into_iter().take(MAX_ENTRIES).map(shown).collect();
-        (!paths.is_empty()).then(|| not_undoable(&unit.call_id, barrier.reason(true), paths))
-    };
     match &unit.barrier {
         Some(_) if unit.is_undone => Vec::new(),
-        Some(barrier) => Vec::from_iter(loss(barrier, &|_| true)),
+        Some(barrier) => Vec::from_iter(loss(unit, barrier, |_| true)),
         None => {
-            let not_kept = loss(&Barrier::NotKept, &|stored| {
-                !stored.kept.suffices_for(&stored.step)
-            });
-            let special = loss(&Barrier::Special, &|stored| stored.step.deletes_special());
+            let is_not_kept = |stored: &StoredStep| !stored.kept.suffices_for(&stored.step);
+            let is_special = |stored: &StoredStep| stored.step.deletes_special();
+            let not_kept = loss(unit, &Barrier::NotKept, is_not_kept);
+            let special = loss(unit, &Barrier::Special, is_special);
             not_kept.into_iter().chain(special).collect()
         }
     }
+}
+
+/// `None` if none of the unit's steps is lost.
+fn loss(
+    unit: &Unit,
+    barrier: &Barrier,
+    is_lost: impl Fn(&StoredStep) -> bool,
+) -> Option<NotUndoable> {
+    let lost = unit.steps.iter().filter(|stored| is_lost(stored));
+    let paths: BTreeSet<_> = lost.map(|stored| stored.step.target()).collect();
+    if paths.is_empty() {
+        return None;
+    }
+    let paths = paths.into_iter().take(MAX_ENTRIES).map(shown).collect();
+    let is_operator = true;
+    Some(not_undoable(
+        &unit.call_id,
+        barrier.reason(is_operator),
+        paths,
+    ))
 }

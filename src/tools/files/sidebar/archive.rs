@@ -1,5 +1,5 @@
-//! `read_file` for a download of folders. The call decides and is recorded, and the route then sends
-//! a zip of the paths that the call names.
+//! `read_file` for a download of folders. The call decides and is recorded, and the route then
+//! sends a zip of the paths that the call names.
 
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
@@ -115,13 +115,9 @@ impl Archive {
             members.extend(members_from(view, &top, room, cancel)?);
             tops.push(top);
         }
-        let above = folder_above(&tops);
+        let shared_depth = folder_above(&tops).components().count();
         for member in &mut members {
-            member.name = member
-                .name
-                .components()
-                .skip(above.components().count())
-                .collect();
+            member.name = member.name.components().skip(shared_depth).collect();
         }
         members.retain(|member| member.name.file_name().is_some());
         Ok(Self {
@@ -130,14 +126,15 @@ impl Archive {
         })
     }
 
-    /// If it fails, what was written is not to be used.
+    /// If this fails, what was written is not to be used.
     pub(crate) fn write_to(&self, sink: impl Write) -> io::Result<()> {
         let mut zip = ZipWriter::new_stream(sink);
         let now = local_time(Timestamp::now().as_second()).unwrap_or_default();
         for member in &self.members {
             let name = member.name.to_string_lossy();
             let Some(source) = &member.source else {
-                // In a stream, `add_directory` announces a data descriptor and writes none, which unzip refuses.
+                // In a stream, `add_directory` announces a data descriptor and writes none, which
+                // unzip refuses.
                 let options = SimpleFileOptions::default()
                     .unix_permissions(0o755)
                     .last_modified_time(now);
@@ -145,7 +142,7 @@ impl Archive {
                 continue;
             };
             let open = match self.root.open_file(source) {
-                // It was deleted since the walk.
+                // The file was deleted since the walk.
                 Err(Errno::NOENT) => continue,
                 opened => opened?,
             };
@@ -196,7 +193,7 @@ fn members_from(
     Ok(walked.items)
 }
 
-/// The deepest folder that holds all of them, so that no two get one name.
+/// The deepest folder that holds all of `tops`, so that no two members get one name.
 fn folder_above(tops: &[PathBuf]) -> &Path {
     let holds_all = |folder: &&Path| {
         tops.iter()

@@ -15,7 +15,10 @@ use crate::tools::text::{TextFile, only_crlf};
 use crate::tools::workspace::too_large;
 use crate::tools::{Documents, Workspace};
 
-pub(in crate::tools::files) struct Compare(pub Workspace, pub Arc<Documents>);
+pub(in crate::tools::files) struct Compare {
+    pub workspace: Workspace,
+    pub documents: Arc<Documents>,
+}
 
 #[derive(Deserialize, JsonSchema)]
 pub(in crate::tools::files) struct Input {
@@ -40,24 +43,38 @@ struct Side {
     notices: Vec<&'static str>,
 }
 
+pub(in crate::tools::files) struct Prepared {
+    original: WorkspacePath,
+    revised: WorkspacePath,
+    ignore_whitespace: bool,
+}
+
 impl Tool for Compare {
     type Input = Input;
     type Output = Output;
-    type Prepared = (WorkspacePath, WorkspacePath, bool);
+    type Prepared = Prepared;
 
     fn spec(&self) -> ToolSpec {
         reading_tool("read_file", "Compare two files for the sidebar.")
     }
 
     async fn plan(&self, call: &Call, input: Input) -> Result<Plan<Self::Prepared>> {
-        let original = self.0.existing_file(call, &input.original).await?;
-        let revised = self.0.existing_file(call, &input.revised).await?;
+        let original = self.workspace.existing_file(call, &input.original).await?;
+        let revised = self.workspace.existing_file(call, &input.revised).await?;
         let plan = Plan::new(()).reads(&original).reads(&revised);
-        Ok(plan.map(|()| (original, revised, input.ignore_whitespace)))
+        Ok(plan.map(|()| Prepared {
+            original,
+            revised,
+            ignore_whitespace: input.ignore_whitespace,
+        }))
     }
 
     async fn run(&self, call: &Call, prepared: Self::Prepared) -> Result<Output> {
-        let (original, revised, ignore_whitespace) = prepared;
+        let Prepared {
+            original,
+            revised,
+            ignore_whitespace,
+        } = prepared;
         let (original, old) = self.read(call, original).await?;
         let (mut revised, new) = self.read(call, revised).await?;
         if only_crlf(&old) != only_crlf(&new) {
@@ -76,7 +93,10 @@ impl Tool for Compare {
 
 impl Compare {
     async fn read(&self, call: &Call, path: WorkspacePath) -> Result<(Side, String)> {
-        let Self(workspace, documents) = self;
+        let Self {
+            workspace,
+            documents,
+        } = self;
         let mut side = Side {
             name: path.file_name().into_owned(),
             path: workspace.root.absolute(path.real()).display().to_string(),

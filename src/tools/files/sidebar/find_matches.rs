@@ -1,6 +1,5 @@
-//! `search` for the sidebar's search box: files whose name or contents hold the text, a page at a time.
-
-use std::io::Read;
+//! `search` for the sidebar's search box: files whose name or contents hold the text, a page at a
+//! time.
 
 use grep_matcher::Matcher;
 use grep_regex::RegexMatcher;
@@ -13,14 +12,17 @@ use super::tree_search::{Found, TreeSearch};
 use crate::contract::{Call, PerTokenLimit, Plan, Result, Tool, ToolSpec, blocking};
 use crate::sandbox::files::{Entry, Findings, Kind, Walk, explain};
 use crate::tools::Workspace;
+use crate::tools::files::line_search::{line_searcher, until_deadline, window};
 use crate::tools::files::query::Query;
 use crate::tools::files::reading_tool;
-use crate::tools::files::search::{UntilDeadline, line_searcher, window};
 
-const FILES_ON_PAGE: usize = 100;
-const LINES_OF_FILE: usize = 3;
+const FILES_PER_PAGE: usize = 100;
+const LINES_PER_FILE: usize = 3;
 
-pub(in crate::tools::files) struct FindMatches(pub Workspace, pub PerTokenLimit);
+pub(in crate::tools::files) struct FindMatches {
+    pub workspace: Workspace,
+    pub limit: PerTokenLimit,
+}
 
 #[derive(Deserialize, JsonSchema)]
 pub(in crate::tools::files) struct Input {
@@ -67,7 +69,8 @@ impl Tool for FindMatches {
     }
 
     async fn plan(&self, call: &Call, input: Input) -> Result<Plan<Finder>> {
-        let plan = TreeSearch::plan(&self.0, &self.1, call, &input.path, input.show_hidden).await?;
+        let Self { workspace, limit } = self;
+        let plan = TreeSearch::plan(workspace, limit, call, &input.path, input.show_hidden).await?;
         Ok(plan.map(|search| Finder { search, input }))
     }
 
@@ -85,14 +88,14 @@ impl Finder {
             ignores_case: true,
         };
         let matcher = query.matcher()?;
-        let end = self.input.offset.saturating_add(FILES_ON_PAGE);
+        let end = self.input.offset.saturating_add(FILES_PER_PAGE);
         let walk = &self.search.listing.walk(call, end);
         let walked = walk.run(|| {
             let mut searcher = line_searcher(0);
             // A clone has its own cache, which the threads would otherwise fight over.
             let matcher = matcher.clone();
             move |entry: &Entry<'_>, findings: &mut Findings<FileMatch>| {
-                if let Some(found) = self.judge(entry, &matcher, &mut searcher, walk) {
+                if let Some(found) = self.match_entry(entry, &matcher, &mut searcher, walk) {
                     findings.push(0, found, 0);
                 }
             }
@@ -105,7 +108,7 @@ impl Finder {
         })
     }
 
-    fn judge(
+    fn match_entry(
         &self,
         entry: &Entry<'_>,
         matcher: &RegexMatcher,
@@ -120,10 +123,10 @@ impl Finder {
         if entry.kind == Kind::RegularFile
             && let Ok(open) = entry.open()
         {
-            let reader = UntilDeadline(open.file.take(open.stamp.size()), walk);
+            let reader = until_deadline(open, walk);
             let sink = Bytes(|line, bytes: &[u8]| {
                 content_matches.extend(LineMatch::of(matcher, line, bytes));
-                Ok(content_matches.len() < LINES_OF_FILE)
+                Ok(content_matches.len() < LINES_PER_FILE)
             });
             // A file that cannot be searched to its end is still found by its name.
             drop(searcher.search_reader(matcher, reader, sink));
@@ -141,7 +144,10 @@ impl Finder {
 
 impl LineMatch {
     fn of(matcher: &RegexMatcher, line: u64, bytes: &[u8]) -> Option<Self> {
-        let start = matcher.find(bytes).ok()??.start();
+        let Ok(Some(found)) = matcher.find(bytes) else {
+            return None;
+        };
+        let start = found.start();
         let before = String::from_utf8_lossy(&bytes[..start]);
         Some(Self {
             line,

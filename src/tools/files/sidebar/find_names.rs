@@ -1,4 +1,5 @@
-//! `search_files` for the sidebar's @-mentions: files and folders by a part of their name, or by a glob.
+//! `search_files` for the sidebar's @-mentions: files and folders by a part of their name, or by a
+//! glob.
 
 use std::path::Path;
 
@@ -6,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
-use super::EntryType;
+use super::row::EntryType;
 use super::tree_search::{Found, TreeSearch};
 use crate::contract::{Call, PerTokenLimit, Plan, Result, Tool, ToolSpec, blocking};
 use crate::sandbox::files::{Entry, Findings, explain};
@@ -19,7 +20,10 @@ const MAX_RESULTS: usize = 1000;
 /// The best are chosen from this many.
 const MAX_CANDIDATES: usize = 20_000;
 
-pub(in crate::tools::files) struct FindNames(pub Workspace, pub PerTokenLimit);
+pub(in crate::tools::files) struct FindNames {
+    pub workspace: Workspace,
+    pub limit: PerTokenLimit,
+}
 
 #[derive(Deserialize, JsonSchema)]
 pub(in crate::tools::files) struct Input {
@@ -49,9 +53,9 @@ pub(in crate::tools::files) struct Output {
     results: Vec<Found>,
 }
 
-/// The best comes first.
+/// Where a name matches the query. The best comes first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Fit {
+enum Rank {
     WholeName,
     StartOfName,
     Elsewhere,
@@ -73,10 +77,13 @@ impl Tool for FindNames {
     }
 
     async fn plan(&self, call: &Call, mut input: Input) -> Result<Plan<Finder>> {
-        let pattern = input.pattern.as_deref();
-        let glob = pattern.map(|it| PathGlob::new("pattern", it)).transpose()?;
+        let glob = match &input.pattern {
+            Some(pattern) => Some(PathGlob::new("pattern", pattern)?),
+            None => None,
+        };
         input.query = folded(input.query.trim());
-        let plan = TreeSearch::plan(&self.0, &self.1, call, &input.path, input.show_hidden).await?;
+        let Self { workspace, limit } = self;
+        let plan = TreeSearch::plan(workspace, limit, call, &input.path, input.show_hidden).await?;
         Ok(plan.map(|search| Finder {
             search,
             input,
@@ -96,15 +103,15 @@ impl Finder {
         let limit = self.input.limit.min(MAX_RESULTS);
         let is_ranked = !self.input.query.is_empty();
         let candidates = if is_ranked { MAX_CANDIDATES } else { limit };
-        let visit = |entry: &Entry<'_>, findings: &mut Findings<(Fit, Found)>| {
-            if let Some(found) = self.judge(entry) {
+        let visit = |entry: &Entry<'_>, findings: &mut Findings<(Rank, Found)>| {
+            if let Some(found) = self.match_entry(entry) {
                 findings.push(0, found, 0);
             }
         };
         let walked = self.search.listing.walk(call, candidates).run(|| visit);
         let mut found = walked.map_err(|errno| explain(start, errno))?.items;
         if is_ranked {
-            found.sort_by_key(|(fit, found)| (*fit, found.relative_path.len()));
+            found.sort_by_key(|(rank, found)| (*rank, found.relative_path.len()));
         }
         Ok(Output {
             path: view.show_absolute(start.real()),
@@ -116,34 +123,34 @@ impl Finder {
         })
     }
 
-    fn judge(&self, entry: &Entry<'_>) -> Option<(Fit, Found)> {
+    fn match_entry(&self, entry: &Entry<'_>) -> Option<(Rank, Found)> {
         if self.search.hides(entry) {
             return None;
         }
-        let fit = self.fit(self.search.listing.below_start(entry.path))?;
+        let rank = self.rank(self.search.listing.below_start(entry.path))?;
         let found = self.search.describe(entry)?;
         let is_wanted = match self.input.r#type {
             Wanted::Any => true,
             Wanted::File => found.row.r#type == EntryType::File,
             Wanted::Directory => found.row.r#type == EntryType::Directory,
         };
-        is_wanted.then_some((fit, found))
+        is_wanted.then_some((rank, found))
     }
 
-    fn fit(&self, relative: &Path) -> Option<Fit> {
+    fn rank(&self, relative: &Path) -> Option<Rank> {
         if let Some(glob) = &self.glob {
-            return glob.matches(relative).then_some(Fit::Elsewhere);
+            return glob.matches(relative).then_some(Rank::Elsewhere);
         }
         let query = &self.input.query;
         if query.contains('/') {
             let path = folded(&relative.to_string_lossy());
-            return path.contains(query).then_some(Fit::Elsewhere);
+            return path.contains(query).then_some(Rank::Elsewhere);
         }
         let name = folded(&relative.file_name()?.to_string_lossy());
         match name.find(query)? {
-            0 if name == *query => Some(Fit::WholeName),
-            0 => Some(Fit::StartOfName),
-            _ => Some(Fit::Elsewhere),
+            0 if name == *query => Some(Rank::WholeName),
+            0 => Some(Rank::StartOfName),
+            _ => Some(Rank::Elsewhere),
         }
     }
 }

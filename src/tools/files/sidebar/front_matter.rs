@@ -1,6 +1,7 @@
 //! The block between two `---` lines at the start of a `SKILL.md`.
 //!
-//! It looks like YAML, but people write `description: Use it for: PDFs`, which a YAML parser refuses.
+//! It looks like YAML, but people write `description: Use it for: PDFs`, which a YAML parser
+//! refuses.
 
 pub(super) struct FrontMatter<'a> {
     block: &'a str,
@@ -44,9 +45,8 @@ impl<'a> FrontMatter<'a> {
 }
 
 fn unquoted(value: String) -> String {
-    if let Some(inner) = value
-        .strip_prefix('\'')
-        .and_then(|it| it.strip_suffix('\''))
+    if let Some(rest) = value.strip_prefix('\'')
+        && let Some(inner) = rest.strip_suffix('\'')
     {
         return inner.replace("''", "'");
     }
@@ -67,7 +67,8 @@ mod tests {
             "description: 'Use it for: Bob''s PDFs'",
             "description: >-\n  Use it for:\n\n  Bob's PDFs\nlicense: MIT",
             "description:\r\n  Use it for:\r\n  Bob's PDFs\r",
-            "metadata:\n  description: other\ndescriptions: no\ndescription: Use it for: Bob's PDFs",
+            "metadata:\n  description: other\ndescriptions: no\n\
+             description: Use it for: Bob's PDFs",
         ] {
             let text = format!("---\n{block}\n---\nBody\n---\nMore");
             let matter = FrontMatter::of(&text).unwrap();

@@ -1,4 +1,5 @@
-//! The difference between two texts, as the sidebar draws it: lines in hunks, with the changed words marked.
+//! The difference between two texts, as the sidebar draws it: lines in hunks, with the changed
+//! words marked.
 
 use std::borrow::Cow;
 use std::time::{Duration, Instant};
@@ -111,14 +112,14 @@ impl Texts<'_> {
             for index in old.clone() {
                 lines.push(Line {
                     old_number: Some(index + 1),
-                    ..self.changed("removed", self.old[index], partners.next())
+                    ..self.changed("removed", self.old[index], partners.next().copied())
                 });
             }
             let mut partners = self.old[old].iter();
             for index in new {
                 lines.push(Line {
                     new_number: Some(index + 1),
-                    ..self.changed("added", self.new[index], partners.next())
+                    ..self.changed("added", self.new[index], partners.next().copied())
                 });
             }
         }
@@ -144,11 +145,13 @@ impl Texts<'_> {
         }
     }
 
-    fn changed(&self, r#type: &'static str, content: &str, partner: Option<&&str>) -> Line {
-        let is_short = |partner: &&&str| partner.len().max(content.len()) <= MAX_MARKED_LINE_BYTES;
-        let segments = match partner.filter(is_short) {
-            Some(partner) => self.words_not_in(partner, content),
-            None => vec![Segment {
+    fn changed(&self, r#type: &'static str, content: &str, partner: Option<&str>) -> Line {
+        let is_short = |line: &str| line.len() <= MAX_MARKED_LINE_BYTES;
+        let segments = match partner {
+            Some(partner) if is_short(partner) && is_short(content) => {
+                self.words_not_in(partner, content)
+            }
+            _ => vec![Segment {
                 text: content.to_owned(),
                 changed: true,
             }],
@@ -169,11 +172,12 @@ impl Texts<'_> {
             .deadline(self.deadline)
             .diff_words(partner, line);
         let mut segments = Vec::<Segment>::new();
-        for word in words
-            .iter_all_changes()
-            .filter(|word| word.tag() != ChangeTag::Delete)
-        {
-            let changed = word.tag() == ChangeTag::Insert;
+        for word in words.iter_all_changes() {
+            let changed = match word.tag() {
+                ChangeTag::Delete => continue,
+                ChangeTag::Insert => true,
+                ChangeTag::Equal => false,
+            };
             match segments.last_mut() {
                 Some(last) if last.changed == changed => last.text += word.value(),
                 _ => segments.push(Segment {

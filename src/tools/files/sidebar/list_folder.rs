@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Row;
+use super::row::Row;
 use crate::contract::{Call, ErrorCode, Permission, Plan, Result, Tool, ToolSpec, blocking};
 use crate::sandbox::files::{Entry, Findings, Kind, explain};
 use crate::tools::Workspace;
@@ -73,7 +73,8 @@ fn list(call: &Call, listing: &Listing) -> Result<Output> {
     // The page picks a free name for an attachment from this list, so a part of it will not do.
     if walked.next.is_some() {
         return Err(ErrorCode::TooLarge.with(format!(
-            "{} holds over {MAX_ENTRIES} entries, which is too many for the sidebar. Use the shell.",
+            "{} holds over {MAX_ENTRIES} entries, which is too many for the sidebar. \
+             Use the shell.",
             start.quoted()
         )));
     }

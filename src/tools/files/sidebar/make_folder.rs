@@ -64,6 +64,7 @@ impl Tool for MakeFolder {
     }
 
     async fn run(&self, call: &Call, (change, output): Self::Prepared) -> Result<Output> {
-        change.commit(&self.0.journal, call).await.map(|_| output)
+        change.commit(&self.0.journal, call).await?;
+        Ok(output)
     }
 }

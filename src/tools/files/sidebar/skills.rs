@@ -95,14 +95,12 @@ impl Tool for Skills {
             let Some(name) = input.name else {
                 return Ok(Output::All(summaries(skills)));
             };
-            let skill = skills
-                .find(|skill| skill.summary.name == name)
-                .ok_or_else(|| {
-                    ErrorCode::NotFound.with(format!(
-                        "There is no skill {}. /skills lists them.",
-                        text::quoted(&name)
-                    ))
-                })?;
+            let Some(skill) = skills.find(|skill| skill.summary.name == name) else {
+                return Err(ErrorCode::NotFound.with(format!(
+                    "There is no skill {}. /skills lists them.",
+                    text::quoted(&name)
+                )));
+            };
             Ok(Output::One {
                 resources: resources(&view, &call, &skill.folder)?,
                 summary: skill.summary,

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::Row;
+use super::row::Row;
 use crate::contract::{Call, PerTokenLimit, Permit, Plan, Result};
 use crate::sandbox::files::Entry;
 use crate::tools::Workspace;

@@ -95,7 +95,8 @@ impl History {
         cancelled: &HashSet<i64>,
     ) -> Self {
         let mut history = Self::default();
-        // Making a folder is in nobody's way, and stays in force for as long as the folder is in use.
+        // Making a folder is in nobody's way, and stays in force for as long as the folder is in
+        // use.
         for stored in steps.filter(|stored| !stored.step.makes_folder()) {
             let cancels_from = if played.contains(&stored.id) {
                 None

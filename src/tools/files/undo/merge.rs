@@ -1,4 +1,5 @@
-//! Joining the steps on one file, so that an undo writes the file once and keeps only what is there now.
+//! Joining the steps on one file, so that an undo writes the file once and keeps only what is there
+//! now.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;

@@ -15,7 +15,8 @@ pub(super) struct PathFilter {
     /// The names that the asked files had at this point of the history. Before a file came to
     /// such a name, the name was another file's.
     followed: HashSet<PathBuf>,
-    /// The steps on asked files that were moved and then removed. Going backwards, no name leads to those.
+    /// The steps on asked files that were moved and then removed. Going backwards, no name leads to
+    /// those.
     removed_elsewhere: HashSet<i64>,
     standing_moves: StandingMoves,
 }
@@ -218,7 +219,8 @@ impl StandingMoves {
         candidates.max_by_key(|candidate| candidate.age)
     }
 
-    /// Gives `path` its present name. Says whether it is itself a folder that one of the moves took.
+    /// Gives `path` its present name. Says whether it is itself a folder that one of the moves
+    /// took.
     fn rename(&self, path: &mut PathBuf) -> bool {
         let mut is_moved_itself = false;
         let mut age = self.count;

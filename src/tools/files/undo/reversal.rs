@@ -94,7 +94,8 @@ fn resolve_paths(view: &View, paths: Option<Vec<String>>) -> Result<Vec<PathBuf>
     }
     let resolve = |path: &String| match view.resolve(path, LastLink::Keep) {
         Ok(place) => Ok(place.path.real().to_owned()),
-        // A command can change `.git`, make files with denied names, and put a file where a folder was.
+        // A command can change `.git`, make files with denied names, and put a file where a folder
+        // was.
         Err(error) if matches!(error.code, ErrorCode::AccessDenied | ErrorCode::NotFound) => {
             view.named(path)
         }

@@ -120,7 +120,8 @@ impl Selection {
         net
     }
 
-    /// A folder that was merely made is left out. It may hold other calls' work, and goes only if empty.
+    /// A folder that was merely made is left out. It may hold other calls' work, and goes only if
+    /// empty.
     pub(super) fn paths_to_lock(&self) -> impl Iterator<Item = &Path> {
         self.units
             .iter()

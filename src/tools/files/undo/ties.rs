@@ -1,7 +1,7 @@
 //! The paths whose changes are tied to those of an undo's paths.
 //!
-//! After `mv a b` and a new `a`, neither file can go back alone. An undo never takes back more than it
-//! was asked to for that, so its report names what to ask for.
+//! After `mv a b` and a new `a`, neither file can go back alone. An undo never takes back more than
+//! it was asked to for that, so its report names what to ask for.
 
 use std::path::{Path, PathBuf};
 
@@ -44,7 +44,8 @@ pub(super) fn tied_to(all: &Selection, asked: &[PathBuf]) -> Vec<PathBuf> {
         .collect()
 }
 
-/// Each end of a move leads to the other. A file that came or went may stand in the way of a folder.
+/// Each end of a move leads to the other. A file that came or went may stand in the way of a
+/// folder.
 fn ties_in(all: &Selection) -> PathMap<Vec<PathBuf>> {
     let mut ties: PathMap<Vec<PathBuf>> = PathMap::default();
     let mut tie = |path: &Path, other: Option<&PathBuf>| {

@@ -60,8 +60,8 @@ impl Tool for UndoChange {
     type Prepared = (Option<Change>, Output);
 
     fn spec(&self) -> ToolSpec {
-        let description = "Reverse one of your earlier file changes, or all that a command changed. \
-                           Undo later changes to the same file first.";
+        let description = "Reverse one of your earlier file changes, or all that a command \
+                           changed. Undo later changes to the same file first.";
         crate::tools::files::changing_tool(NAME, description)
             .text_form(plain::undone)
             .example(json!({"call_id": "0194f1a2-7c3e-7b10-8a55-3f2d9c6e1b07"}))
@@ -201,8 +201,8 @@ impl UndoChange {
         let token = &call.context.token;
         let detail = match record.filter(|record| token.owns(&record.token, record.time)) {
             Some(record) => format!(
-                "The journal has nothing of that {} call: it changed no file, it ran with undo off, \
-                 or it is too old.",
+                "The journal has nothing of that {} call: it changed no file, it ran with undo \
+                 off, or it is too old.",
                 record.tool
             ),
             None => "This token made no call with that id. \

@@ -43,7 +43,8 @@ impl Rehearsal<'_> {
         place.is_some_and(|place| self.view.root.is_git_dir(&place))
     }
 
-    /// Clears a path that the undo needs, if only skipped folders are there, such as a `__pycache__`.
+    /// Clears a path that the undo needs, if only skipped folders are there, such as a
+    /// `__pycache__`.
     pub(super) fn clear_skipped(&mut self, top: &Path) -> Result<(), Obstacle> {
         let mut pending = vec![top.to_owned()];
         while let Some(path) = pending.pop() {

@@ -1,4 +1,5 @@
-//! Plays steps on a picture of the workspace, so that every conflict is known before anything changes.
+//! Plays steps on a picture of the workspace, so that every conflict is known before anything
+//! changes.
 
 mod folders;
 
@@ -271,7 +272,8 @@ impl<'a> Rehearsal<'a> {
         Err(self.unreadable(path, error))
     }
 
-    /// `None` when what was moved is back already. `inode` tells the folder that was moved from any other.
+    /// `None` when what was moved is back already. `inode` tells the folder that was moved from any
+    /// other.
     fn relocate(
         &mut self,
         from: &Path,

@@ -13,7 +13,7 @@ use crate::contract::Result;
 use crate::documents::Signature;
 
 const KEPT_FOR: Duration = Duration::from_secs(1800);
-/// Each holds a file descriptor.
+/// Each document holds a file descriptor.
 const MAX_DOCUMENTS: usize = 64;
 /// Of Markdown, which is on the disk.
 const MAX_BYTES: u64 = 1 << 30;
@@ -73,6 +73,7 @@ impl Cache {
         let mut bytes = 0;
         self.0.lock().retain(|entry| {
             let Some(document) = entry.slot.get() else {
+                // An empty slot stays only while a call is converting into it.
                 return Arc::strong_count(&entry.slot) > 1;
             };
             count += 1;

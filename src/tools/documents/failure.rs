@@ -46,7 +46,9 @@ impl Documents {
         };
         let cause_of = |cause: &str| text::visible_line(&text::shortened(cause, 200));
         match (failure, subject) {
-            (Failure::NotADocument, Subject::File(path)) => not_text(path, encoding_rs::UTF_8, true),
+            (Failure::NotADocument, Subject::File(path)) => {
+                not_text(path, encoding_rs::UTF_8, true)
+            }
             (Failure::NotADocument, Subject::Answer) => {
                 ErrorCode::NotText.with(format!("{name} is binary. {otherwise}."))
             }
@@ -62,7 +64,8 @@ impl Documents {
                 cause_of(&cause)
             )),
             (Failure::OutOfMemory, _) => ErrorCode::TooLarge.with(format!(
-                "{name} needs over {} MB of memory to convert (documents.max_memory_mb). {otherwise}.",
+                "{name} needs over {} MB of memory to convert (documents.max_memory_mb). \
+                 {otherwise}.",
                 settings.max_memory_mb
             )),
             (Failure::TooMuchText, _) => ErrorCode::TooLarge.with(format!(

@@ -1,4 +1,7 @@
 //! Documents and pages, as the tools get them from the helper's parsers.
+//!
+//! `cache` keeps conversions, `selection` picks the pages or the sheet that a call asks for,
+//! `overview` describes them in a reply, and `failure` words what went wrong.
 
 mod cache;
 mod failure;
@@ -24,7 +27,7 @@ use crate::sandbox::commands::{Caps, Converted, Converter};
 use crate::sandbox::files::{OpenFile, explain};
 
 /// More than one, so that a slow document does not hold up a quick one.
-const CONVERSIONS_OF_A_TOKEN: usize = 4;
+const CONVERSIONS_PER_TOKEN: usize = 4;
 
 pub(crate) struct Documents {
     converter: Arc<Converter>,
@@ -52,7 +55,7 @@ impl Documents {
         Self {
             converter: Arc::new(Converter::new(folder)),
             settings,
-            limit: PerTokenLimit::new(CONVERSIONS_OF_A_TOKEN),
+            limit: PerTokenLimit::new(CONVERSIONS_PER_TOKEN),
             cache: Cache::default(),
         }
     }

@@ -43,7 +43,7 @@ impl Overview {
 }
 
 impl Selection<'_> {
-    /// Gives it with the sentences for the reply's note. `budget` is the reply's.
+    /// Gives the overview, and the sentences for the reply's note. `budget` is the reply's.
     pub(crate) fn overview(&self, budget: usize) -> (Overview, Vec<String>) {
         let format = self.contents.format;
         let parts = &self.contents.parts;
@@ -90,10 +90,14 @@ impl Selection<'_> {
 }
 
 fn as_many_as_fit<T: Serialize>(items: impl Iterator<Item = T>, room: usize) -> Vec<T> {
+    let mut fitting = Vec::new();
     let mut used = 0;
-    let fits = |item: &T| {
-        used += json::len(item) + 1;
-        used <= room
-    };
-    items.take_while(fits).collect()
+    for item in items {
+        used += json::len(&item) + 1;
+        if used > room {
+            break;
+        }
+        fitting.push(item);
+    }
+    fitting
 }

@@ -92,7 +92,8 @@ impl<'a> Selection<'a> {
             Choice::Sheet(name) if format.has_sheets() => {
                 vec![sheet_index(name, &contents.parts, subject)?]
             }
-            Choice::SheetAt(index) => Vec::from_iter((*index < count).then_some(*index)),
+            Choice::SheetAt(index) if *index < count => vec![*index],
+            Choice::SheetAt(_) => Vec::new(),
             _ => {
                 let advice = if format.has_pages() {
                     "has pages and no sheets. Use pages"
@@ -149,7 +150,7 @@ impl<'a> Selection<'a> {
         flawed.map(|(number, _)| number).collect()
     }
 
-    /// Where its Markdown lies.
+    /// Where the selected parts lie in the Markdown.
     pub(crate) fn spans(&self) -> Vec<Range<u64>> {
         let parts = &self.contents.parts;
         let span = |run: &[usize]| parts[run[0]].bytes.start..parts[run[run.len() - 1]].bytes.end;
@@ -161,12 +162,16 @@ impl<'a> Selection<'a> {
 
     /// Puts the choice before a cursor into the Markdown, so that the cursor is enough to go on.
     pub(crate) fn cursor_prefix(&self) -> String {
-        let numbers: Vec<_> = self.parts().map(|(number, _)| number).collect();
-        match self.indexes[..] {
-            _ if self.is_whole => "w~".to_owned(),
-            [index] if self.contents.format.has_sheets() => format!("s{index}~"),
-            _ => format!("p{}~", ranges(&numbers)),
+        if self.is_whole {
+            return "w~".to_owned();
         }
+        if let [index] = self.indexes[..]
+            && self.contents.format.has_sheets()
+        {
+            return format!("s{index}~");
+        }
+        let numbers: Vec<_> = self.parts().map(|(number, _)| number).collect();
+        format!("p{}~", ranges(&numbers))
     }
 }
 
@@ -188,7 +193,8 @@ pub(super) fn pages_in_words(numbers: &[usize]) -> String {
 fn page_indexes(pages: &str, count: usize, subject: Subject<'_>) -> Result<Vec<usize>> {
     let ranges = parse_ranges(pages).ok_or_else(|| {
         ErrorCode::InvalidArguments.with(format!(
-            "pages {} is no list of pages. Write it like \"3\", \"3-5\" or \"1,4,9-\", counting from 1.",
+            "pages {} is no list of pages. Write it like \"3\", \"3-5\" or \"1,4,9-\", counting \
+             from 1.",
             text::quoted(pages)
         ))
     })?;
@@ -223,32 +229,33 @@ fn parse_ranges(pages: &str) -> Option<Vec<RangeInclusive<usize>>> {
 }
 
 fn sheet_index(asked: &str, sheets: &[Part], subject: Subject<'_>) -> Result<usize> {
+    if let Some(index) = find_sheet(asked, sheets) {
+        return Ok(index);
+    }
+    let names: Vec<_> = sheets
+        .iter()
+        .map(|sheet| text::quoted(&sheet.name))
+        .collect();
+    Err(ErrorCode::InvalidArguments.with(format!(
+        "{} has no sheet {}. Its sheets are {}.",
+        subject.name(),
+        text::quoted(asked),
+        text::shortened(&names.join(", "), 2000)
+    )))
+}
+
+/// By its exact name, or else by a name that looks the same, or else by its number.
+fn find_sheet(asked: &str, sheets: &[Part]) -> Option<usize> {
+    if let Some(index) = sheets.iter().position(|sheet| sheet.name == asked) {
+        return Some(index);
+    }
     let loosely = |name: &str| look_alikes::plain(name).trim().to_lowercase();
-    let by_name = sheets.iter().position(|sheet| sheet.name == asked);
-    let by_loose_name = || {
-        sheets
-            .iter()
-            .position(|sheet| loosely(&sheet.name) == loosely(asked))
-    };
-    let by_number = || {
-        let index = asked.trim().parse::<usize>().ok()?.checked_sub(1)?;
-        (index < sheets.len()).then_some(index)
-    };
-    by_name
-        .or_else(by_loose_name)
-        .or_else(by_number)
-        .ok_or_else(|| {
-            let names: Vec<_> = sheets
-                .iter()
-                .map(|sheet| text::quoted(&sheet.name))
-                .collect();
-            ErrorCode::InvalidArguments.with(format!(
-                "{} has no sheet {}. Its sheets are {}.",
-                subject.name(),
-                text::quoted(asked),
-                text::shortened(&names.join(", "), 2000)
-            ))
-        })
+    let looks_the_same = |sheet: &Part| loosely(&sheet.name) == loosely(asked);
+    if let Some(index) = sheets.iter().position(looks_the_same) {
+        return Some(index);
+    }
+    let number: usize = asked.trim().parse().ok()?;
+    number.checked_sub(1).filter(|index| *index < sheets.len())
 }
 
 #[cfg(test)]

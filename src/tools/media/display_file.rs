@@ -41,8 +41,9 @@ impl Tool for DisplayFile {
     type Prepared = Output;
 
     fn spec(&self) -> ToolSpec {
-        let description = "Show a file to the user. Pass inline: true for a picture, a video or a sound, \
-                           such as a chart or a ComfyUI result. Other files open in the viewer.";
+        let description = "Show a file to the user. Pass inline: true for a picture, a video \
+                           or a sound, such as a chart or a ComfyUI result. \
+                           Other files open in the viewer.";
         ToolSpec::new("display_file", description)
             .category("media")
             .for_open_webui()
@@ -63,10 +64,10 @@ impl Tool for DisplayFile {
 fn plan(view: &View, input: Input) -> Result<Plan<Output>> {
     let (place, note) = match view.resolve_existing(&input.path) {
         Ok(place) => (place.file()?, None),
-        Err(error) if error.code == ErrorCode::NotFound => (
-            view.resolve(&input.path, LastLink::Follow)?,
-            Some(error.detail),
-        ),
+        Err(error) if error.code == ErrorCode::NotFound => {
+            let missing = view.resolve(&input.path, LastLink::Follow)?;
+            (missing, Some(error.detail))
+        }
         Err(error) => return Err(error),
     };
     let exists = note.is_none();

@@ -6,12 +6,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Media, Picture};
+use super::picture::Picture;
+use super::publishing::Media;
 use crate::contract::{Call, ErrorCode, Permission, Plan, Result, Tool, ToolSpec, blocking};
 use crate::tools::Workspace;
 use crate::upstream::model::Model;
 
-pub(super) struct EvaluateLocalImage(pub Workspace, pub Arc<Model>);
+pub(super) struct EvaluateLocalImage {
+    pub workspace: Workspace,
+    pub model: Arc<Model>,
+}
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Input {
@@ -58,33 +62,40 @@ impl Tool for EvaluateLocalImage {
     }
 
     async fn plan(&self, call: &Call, input: Input) -> Result<Plan<Self::Prepared>> {
-        let (picture, host) = (
-            Picture::read(&self.0, call, &input.path).await?,
-            self.1.service.host(),
-        );
+        let picture = read_picture(&self.workspace, call, &input.path).await?;
+        let host = self.model.service.host();
         let question = input
             .question
             .filter(|question| !question.is_empty())
             .unwrap_or("Describe this image in detail.".to_owned());
-        let plan = Plan::new(()).reads(&picture.path).summary(format!(
+        let summary = format!(
             "Send {} to the model at {host}",
             picture.path.in_workspace()
-        ));
-        Ok(plan
+        );
+        let plan = Plan::new(())
+            .reads(&picture.path)
+            .summary(summary)
             .contacts(host)
-            .based_on(blake3::hash(&picture.bytes).to_string())
-            .map(|()| (picture, question)))
+            .based_on(blake3::hash(&picture.bytes).to_string());
+        Ok(plan.map(|()| (picture, question)))
     }
 
     async fn run(&self, call: &Call, (picture, question): Self::Prepared) -> Result<Output> {
-        let (workspace, call, path) = (self.0.clone(), call.clone(), picture.path.clone());
-        let answer = self
-            .1
-            .look_at(blocking(move || picture.data_url()).await?, &question)
-            .await?;
+        let path = picture.path.clone();
+        let data_url = blocking(move || picture.data_url()).await?;
+        let answer = self.model.look_at(data_url, &question).await?;
+        let workspace = self.workspace.clone();
+        let call = call.clone();
+        let media = blocking(move || workspace.publish(&call, &path, None)).await?;
         Ok(Output {
             answer,
-            media: vec![blocking(move || workspace.publish(&call, &path, None)).await?],
+            media: vec![media],
         })
     }
+}
+
+async fn read_picture(workspace: &Workspace, call: &Call, path: &str) -> Result<Picture> {
+    let path = workspace.existing_file(call, path).await?;
+    let workspace = workspace.clone();
+    blocking(move || Picture::of(workspace.read_media(&path)?, path)).await
 }

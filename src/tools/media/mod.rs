@@ -8,7 +8,6 @@ mod publishing;
 
 use std::sync::Arc;
 
-use picture::Picture;
 pub(super) use picture::{image_type, is_for_models};
 pub(super) use publishing::{Media, media_type};
 
@@ -16,14 +15,15 @@ use super::Equipment;
 use crate::contract::AnyTool;
 
 pub(super) fn tools(equipment: &Equipment<'_>) -> [AnyTool; 3] {
-    let (workspace, model) = (equipment.workspace, &equipment.services.model);
+    let workspace = equipment.workspace;
+    let model = &equipment.services.model;
     [
         AnyTool::new(display_file::DisplayFile(workspace.clone())),
         AnyTool::new(publish_media_to_chat::PublishMediaToChat(workspace.clone())),
-        AnyTool::new(evaluate_local_image::EvaluateLocalImage(
-            workspace.clone(),
-            Arc::clone(model),
-        ))
+        AnyTool::new(evaluate_local_image::EvaluateLocalImage {
+            workspace: workspace.clone(),
+            model: Arc::clone(model),
+        })
         .only_with(model.service.setting, model.service.is_set()),
     ]
 }

@@ -7,8 +7,7 @@ use base64::prelude::BASE64_STANDARD;
 use image::codecs::jpeg::JpegEncoder;
 use image::{DynamicImage, ImageDecoder, ImageError, ImageReader};
 
-use crate::contract::{Call, ErrorCode, Result, WorkspacePath, blocking};
-use crate::tools::Workspace;
+use crate::contract::{ErrorCode, Result, WorkspacePath};
 
 /// Models see no more detail than this, and some providers refuse more bytes.
 const MAX_SIDE: u32 = 2048;
@@ -43,23 +42,15 @@ pub(super) fn data_url(mime_type: &str, bytes: &[u8]) -> String {
 }
 
 impl Picture {
-    pub(crate) async fn read(workspace: &Workspace, call: &Call, path: &str) -> Result<Self> {
-        let (path, workspace) = (
-            workspace.existing_file(call, path).await?,
-            workspace.clone(),
-        );
-        blocking(move || Self::of(workspace.read_media(&path)?, path)).await
-    }
-
     pub(super) fn of(bytes: Vec<u8>, path: WorkspacePath) -> Result<Self> {
-        let other = || {
-            ErrorCode::InvalidArguments.with(format!(
+        let Some(mime_type) = image_type(&bytes) else {
+            return Err(ErrorCode::InvalidArguments.with(format!(
                 "{} is not a PNG, JPEG, GIF or WebP image. Convert it with a command.",
                 path.quoted()
-            ))
+            )));
         };
         Ok(Self {
-            mime_type: image_type(&bytes).ok_or_else(other)?,
+            mime_type,
             path,
             bytes,
         })
@@ -77,40 +68,39 @@ impl Picture {
                 self.path.quoted()
             )),
         })?;
-        let (mime_type, bytes) = scaled
-            .as_ref()
-            .map_or((self.mime_type, &self.bytes), |bytes| ("image/jpeg", bytes));
-        Ok(data_url(mime_type, bytes))
+        Ok(match scaled {
+            Some(jpeg) => data_url("image/jpeg", &jpeg),
+            None => data_url(self.mime_type, &self.bytes),
+        })
     }
 
+    /// A JPEG that a model can take. `None` if the image will do as it is.
     fn scaled(&self) -> Result<Option<Vec<u8>>, ImageError> {
         let mut decoder = ImageReader::new(Cursor::new(&self.bytes))
             .with_guessed_format()?
             .into_decoder()?;
-        let ((width, height), orientation) = (decoder.dimensions(), decoder.orientation()?);
+        let (width, height) = decoder.dimensions();
+        let orientation = decoder.orientation()?;
+        let rgba_bytes = u64::from(width) * u64::from(height) * 4;
         let mut limits = image::Limits::default();
         limits.max_alloc = Some(MAX_PIXELS * 4);
-        limits.reserve(
-            decoder
-                .total_bytes()
-                .max(u64::from(width) * u64::from(height) * 4),
-        )?;
+        limits.reserve(decoder.total_bytes().max(rgba_bytes))?;
         // Model servers ignore a photo's orientation, and some cannot read WebP.
         let is_plain = orientation == image::metadata::Orientation::NoTransforms
             && self.mime_type != "image/webp";
         if is_plain && width.max(height) <= MAX_SIDE && self.bytes.len() <= MAX_SENT_BYTES {
             return Ok(None);
         }
-        let _alone = DECODING.lock();
+        let _decoding = DECODING.lock();
         let mut image = DynamicImage::from_decoder(decoder)?
             .thumbnail(MAX_SIDE.min(width), MAX_SIDE.min(height));
         image.apply_orientation(orientation);
         // JPEG has no transparency, and black text on nothing must not become black on black.
-        let mut backed =
+        let mut on_white =
             image::RgbaImage::from_pixel(image.width(), image.height(), [255; 4].into());
-        image::imageops::overlay(&mut backed, &image, 0, 0);
+        image::imageops::overlay(&mut on_white, &image, 0, 0);
         let mut jpeg = Vec::new();
-        DynamicImage::from(backed)
+        DynamicImage::from(on_white)
             .into_rgb8()
             .write_with_encoder(JpegEncoder::new_with_quality(&mut jpeg, 85))?;
         Ok(Some(jpeg))

@@ -1,10 +1,11 @@
 //! `publish_media_to_chat`
 
+use futures_util::future::try_join_all;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::Media;
+use super::publishing::Media;
 use crate::contract::{
     Approval, Call, ErrorCode, Permission, Plan, Result, Tool, ToolSpec, WorkspacePath, blocking,
 };
@@ -33,14 +34,24 @@ impl Tool for PublishMediaToChat {
     type Prepared = (Vec<WorkspacePath>, Option<String>);
 
     fn spec(&self) -> ToolSpec {
-        ToolSpec::new("publish_media_to_chat", "Get links that show workspace files to the user. Put each one's markdown in your answer.")
-            .category("media")
-            .permissions([Permission::Read])
-            .approval(Approval::Never)
-            .example(json!({"paths": ["plots/sales.png"], "caption": "Sales by month"}))
-            .error(ErrorCode::AccessDenied, "A path is outside the workspace or on the deny list.")
-            .error(ErrorCode::TooLarge, "A file is over `media.max_file_mb`.")
-            .security("Whoever has a link and can reach the daemon gets that file, until the link expires or its token is revoked. HTML is only a download, and SVG runs no script.")
+        ToolSpec::new(
+            "publish_media_to_chat",
+            "Get links that show workspace files to the user. \
+             Put each one's markdown in your answer.",
+        )
+        .category("media")
+        .permissions([Permission::Read])
+        .approval(Approval::Never)
+        .example(json!({"paths": ["plots/sales.png"], "caption": "Sales by month"}))
+        .error(
+            ErrorCode::AccessDenied,
+            "A path is outside the workspace or on the deny list.",
+        )
+        .error(ErrorCode::TooLarge, "A file is over `media.max_file_mb`.")
+        .security(
+            "Whoever has a link and can reach the daemon gets that file, until the link expires \
+             or its token is revoked. HTML is only a download, and SVG runs no script.",
+        )
     }
 
     async fn plan(&self, call: &Call, input: Input) -> Result<Plan<Self::Prepared>> {
@@ -48,28 +59,25 @@ impl Tool for PublishMediaToChat {
             return Err(ErrorCode::InvalidArguments
                 .with(format!("paths must hold 1 to {MAX_FILES} files.")));
         }
-        let paths = futures_util::future::try_join_all(
-            input
-                .paths
-                .iter()
-                .map(|path| self.0.existing_file(call, path)),
-        )
-        .await?;
-        Ok(paths
+        let lookups = input
+            .paths
             .iter()
-            .fold(Plan::new(()), Plan::reads)
-            .map(|()| (paths, input.caption.filter(|caption| !caption.is_empty()))))
+            .map(|path| self.0.existing_file(call, path));
+        let paths = try_join_all(lookups).await?;
+        let caption = input.caption.filter(|caption| !caption.is_empty());
+        let plan = paths.iter().fold(Plan::new(()), Plan::reads);
+        Ok(plan.map(|()| (paths, caption)))
     }
 
     async fn run(&self, call: &Call, (paths, caption): Self::Prepared) -> Result<Output> {
-        let (workspace, call) = (self.0.clone(), call.clone());
+        let workspace = self.0.clone();
+        let call = call.clone();
         blocking(move || {
-            Ok(Output {
-                media: paths
-                    .iter()
-                    .map(|path| workspace.publish(&call, path, caption.as_deref()))
-                    .collect::<Result<_>>()?,
-            })
+            let mut media = Vec::new();
+            for path in &paths {
+                media.push(workspace.publish(&call, path, caption.as_deref())?);
+            }
+            Ok(Output { media })
         })
         .await
     }

@@ -6,8 +6,7 @@ use infer::MatcherType;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::Picture;
-use super::picture::data_url;
+use super::picture::{Picture, data_url, image_type};
 use crate::contract::{Call, ErrorCode, Result, WorkspacePath, blocking, text};
 use crate::sandbox::files::{OpenFile, explain};
 use crate::tools::Workspace;
@@ -30,48 +29,73 @@ pub(crate) struct Media {
 /// What is being published.
 struct Source<'a> {
     path: &'a WorkspacePath,
-    /// That of the download.
+    /// The file name that a download gets.
     name: &'a str,
     caption: &'a str,
-    /// Its first bytes, or all of them.
+    /// The source's first bytes, or all of them.
     head: &'a [u8],
 }
 
-/// The kind, the type and the usual ending, by the first bytes. What a browser might run is only ever a download.
-fn classify(head: &[u8], path: &WorkspacePath) -> (&'static str, &'static str, &'static str) {
-    let known = infer::get(head).and_then(|found| {
-        let kind = ["image", "video", "audio"]
-            .into_iter()
-            .find(|kind| found.mime_type().starts_with(kind))?;
-        Some((kind, found.mime_type(), found.extension()))
-    });
-    let is_svg = path
-        .real()
-        .extension()
-        .is_some_and(|ending| ending.eq_ignore_ascii_case("svg"));
-    known.unwrap_or(if is_svg {
-        ("image", "image/svg+xml", "svg")
-    } else {
-        ("file", "application/octet-stream", "bin")
-    })
+struct FileType {
+    media_kind: &'static str,
+    mime_type: &'static str,
+    extension: &'static str,
+}
+
+/// Goes by the first bytes. What a browser might run is only ever a download.
+fn classify(head: &[u8], path: &WorkspacePath) -> FileType {
+    if let Some(found) = infer::get(head) {
+        for media_kind in ["image", "video", "audio"] {
+            if found.mime_type().starts_with(media_kind) {
+                return FileType {
+                    media_kind,
+                    mime_type: found.mime_type(),
+                    extension: found.extension(),
+                };
+            }
+        }
+    }
+    let extension = path.real().extension().unwrap_or_default();
+    if extension.eq_ignore_ascii_case("svg") {
+        return FileType {
+            media_kind: "image",
+            mime_type: "image/svg+xml",
+            extension: "svg",
+        };
+    }
+    FileType {
+        media_kind: "file",
+        mime_type: "application/octet-stream",
+        extension: "bin",
+    }
+}
+
+/// The caption as the text of a Markdown link, which it cannot break out of.
+fn link_label(caption: &str) -> String {
+    let mut label = String::new();
+    for character in text::visible_line(text::prefix(caption, 500)).chars() {
+        if "\\[]<>`".contains(character) {
+            label.push('\\');
+        }
+        label.push(character);
+    }
+    label
 }
 
 /// Refuses all but pictures, video and sound, so that no other file can be sent out as one.
 pub(crate) fn media_type(bytes: &[u8], path: &WorkspacePath) -> Result<infer::Type> {
-    let other = || {
-        ErrorCode::InvalidArguments.with(format!(
-            "{} is no picture, video or sound. Use another file.",
-            path.quoted()
-        ))
-    };
-    infer::get(bytes)
-        .filter(|found| {
-            matches!(
-                found.matcher_type(),
-                MatcherType::Image | MatcherType::Video | MatcherType::Audio
-            )
-        })
-        .ok_or_else(other)
+    if let Some(found) = infer::get(bytes)
+        && matches!(
+            found.matcher_type(),
+            MatcherType::Image | MatcherType::Video | MatcherType::Audio
+        )
+    {
+        return Ok(found);
+    }
+    Err(ErrorCode::InvalidArguments.with(format!(
+        "{} is no picture, video or sound. Use another file.",
+        path.quoted()
+    )))
 }
 
 impl Workspace {
@@ -80,14 +104,15 @@ impl Workspace {
             .root
             .open_file(path.real())
             .map_err(|errno| explain(path, errno))?;
-        match self.media.max_file_size() {
-            limit if open.stamp.size() > limit as u64 => Err(ErrorCode::TooLarge.with(format!(
+        let limit = self.media.max_file_size();
+        if open.stamp.size() > limit as u64 {
+            return Err(ErrorCode::TooLarge.with(format!(
                 "{} is over the limit of {} MB (media.max_file_mb). Use a smaller file.",
                 path.quoted(),
                 limit >> 20
-            ))),
-            _ => Ok(open),
+            )));
         }
+        Ok(open)
     }
 
     /// This blocks.
@@ -121,7 +146,7 @@ impl Workspace {
         };
         let mut media = self.link_to(call, &source, content)?;
         // An image that cannot be decoded still has its link.
-        if call.context.inline_media && super::image_type(&head).is_some() {
+        if call.context.inline_media && image_type(&head).is_some() {
             let picture = self
                 .read_media(path)
                 .and_then(|bytes| Picture::of(bytes, path.clone()));
@@ -160,10 +185,19 @@ impl Workspace {
     /// `rest` is what follows the source's head.
     fn link_to(&self, call: &Call, source: &Source<'_>, rest: impl Read) -> Result<Media> {
         let Source { path, name, .. } = *source;
-        let (media_kind, mime_type, ending) = classify(source.head, path);
+        let FileType {
+            media_kind,
+            mime_type,
+            extension,
+        } = classify(source.head, path);
         let id = self
             .media
-            .publish(&call.context.token, source.head.chain(rest), ending, name)
+            .publish(
+                &call.context.token,
+                source.head.chain(rest),
+                extension,
+                name,
+            )
             .map_err(|error| {
                 ErrorCode::Unavailable.with(format!(
                     "{} could not be published ({}). Tell the operator.",
@@ -176,15 +210,9 @@ impl Workspace {
             self.public_url,
             text::percent_encoded(name)
         );
-        let label = text::visible_line(text::prefix(source.caption, 500));
-        let label: String = label
-            .chars()
-            .flat_map(|c| "\\[]<>`".contains(c).then_some('\\').into_iter().chain([c]))
-            .collect();
-        let markdown = format!(
-            "{}[{label}]({url})",
-            if media_kind == "image" { "!" } else { "" }
-        );
+        let label = link_label(source.caption);
+        let image_mark = if media_kind == "image" { "!" } else { "" };
+        let markdown = format!("{image_mark}[{label}]({url})");
         Ok(Media {
             path: path.to_string(),
             media_kind,
@@ -202,11 +230,10 @@ impl Workspace {
         folder: &str,
         name: &str,
     ) -> Result<Media> {
-        let (workspace, from_top) = (
-            self.clone(),
-            self.path_from_top(call, &format!("{folder}/{name}")),
-        );
-        let (path, call) = (self.existing_file(call, &from_top).await?, call.clone());
+        let from_top = self.path_from_top(call, &format!("{folder}/{name}"));
+        let path = self.existing_file(call, &from_top).await?;
+        let workspace = self.clone();
+        let call = call.clone();
         blocking(move || workspace.publish(&call, &path, None)).await
     }
 }

@@ -1,5 +1,7 @@
 //! Reading what a server answered: as text, as a page in Markdown, or as a document.
 
+use std::fs::File;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,10 +21,10 @@ use crate::upstream::web::Fetched;
 const MAX_TEXT_BYTES: u64 = 16 << 20;
 /// A page gets this much of a processor, and a second more for each megabyte. Real pages take a
 /// tenth of it, and those that are nested without end would take minutes.
-const LEAST_PAGE_TIME: Duration = Duration::from_secs(2);
+const MIN_PAGE_TIME: Duration = Duration::from_secs(2);
 
 /// How the caller wants the answer.
-pub(crate) struct Form {
+pub(crate) struct ReadOptions {
     pub raw: bool,
     pub choice: Choice,
 }
@@ -36,18 +38,18 @@ pub(super) struct Answer<'a> {
 }
 
 impl Answer<'_> {
-    pub(super) async fn read(&self, form: &Form) -> Result<Page> {
+    pub(super) async fn read(&self, options: &ReadOptions) -> Result<Page> {
         let fetched = &self.fetched;
         let kind = fetched.content_type.to_lowercase();
         let is_html = kind.starts_with("text/html") || kind.starts_with("application/xhtml");
         let mut page = if let Some(signature) = signature_of(fetched, &kind) {
-            self.as_document(signature, &form.choice).await?
-        } else if is_html && !(form.raw && charset(fetched).is_some()) {
-            self.as_html(form.raw).await?
+            self.as_document(signature, &options.choice).await?
+        } else if is_html && !(options.raw && charset(fetched).is_some()) {
+            self.as_html(options.raw).await?
         } else {
             self.as_plain_text().await?
         };
-        if form.choice != Choice::Whole && !page.overview.is_document() {
+        if options.choice != Choice::Whole && !page.overview.is_document() {
             page.add_note("The answer is no document, so pages and sheet were not used.");
         }
         if let Some(next) = &fetched.location {
@@ -74,7 +76,7 @@ impl Answer<'_> {
             let is_malformed = is_malformed && fetched.is_whole;
             let is_textual = ["text/", "json", "xml"].iter().any(|it| kind.contains(it));
             if text.contains('\0') || (is_malformed && !is_textual) {
-                return Err(binary(&fetched));
+                return Err(binary_error(&fetched));
             }
             let mut page = Page::of(&fetched, text.into_owned());
             if is_malformed {
@@ -87,17 +89,16 @@ impl Answer<'_> {
 
     async fn as_html(&self, raw: bool) -> Result<Page> {
         let body = &self.fetched.body;
-        let (start, ..) = charset(&self.fetched)
-            .unwrap_or(UTF_8)
-            .decode(head_of(body));
+        let charset = charset(&self.fetched);
+        let (start, ..) = charset.unwrap_or(UTF_8).decode(head_of(body));
         if start.contains('\0') {
-            return Err(binary(&self.fetched));
+            return Err(binary_error(&self.fetched));
         }
         let job = Job::Page {
-            charset: charset(&self.fetched).map(|encoding| encoding.name().to_owned()),
+            charset: charset.map(|encoding| encoding.name().to_owned()),
             raw,
         };
-        let time = LEAST_PAGE_TIME + Duration::from_secs(body.len() as u64 >> 20);
+        let time = MIN_PAGE_TIME + Duration::from_secs(body.len() as u64 >> 20);
         let converted = match self.convert(job, time).await {
             Ok(converted) => converted,
             Err(Failure::OutOfTime) if Instant::now() >= self.deadline => {
@@ -123,10 +124,8 @@ impl Answer<'_> {
     }
 
     fn note_facts(&self, page: &mut Page, facts: &PageFacts) {
-        if let Some(encoding) = facts
-            .malformed_in
-            .as_ref()
-            .filter(|_| self.fetched.is_whole)
+        if let Some(encoding) = &facts.malformed_in
+            && self.fetched.is_whole
         {
             note_malformed(page, encoding);
         }
@@ -152,7 +151,8 @@ impl Answer<'_> {
         }
     }
 
-    /// It is not followed, since a page that has text may refresh to one that is of less use.
+    /// A refresh is not followed, since a page that has text may refresh to one that is of less
+    /// use.
     fn note_refresh(&self, page: &mut Page, refresh: &str) {
         if let Some(url) = refresh_target(refresh).and_then(|target| self.quoted_url(target)) {
             page.add_note(&format!(
@@ -178,7 +178,7 @@ impl Answer<'_> {
         let document = converted
             .and_then(Document::of)
             .map_err(|failure| match failure {
-                Failure::NotADocument => binary(&self.fetched),
+                Failure::NotADocument => binary_error(&self.fetched),
                 failure => self.explain(failure),
             })?;
         let selection = Selection::new(&document.contents, choice, Subject::Answer)?;
@@ -188,7 +188,9 @@ impl Answer<'_> {
             .await?;
         let (overview, notes) = selection.overview(self.call.output_budget());
         page.overview = overview;
-        notes.iter().for_each(|note| page.add_note(note));
+        for note in &notes {
+            page.add_note(note);
+        }
         if let Some(first) = selection.flawed_pages().first() {
             page.add_note(&selection.way_to_picture(*first));
         }
@@ -205,11 +207,7 @@ impl Answer<'_> {
         self.documents.convert(self.call, job, &input, cap).await
     }
 
-    async fn page_from(
-        &self,
-        file: std::fs::File,
-        spans: Vec<std::ops::Range<u64>>,
-    ) -> Result<Page> {
+    async fn page_from(&self, file: File, spans: Vec<Range<u64>>) -> Result<Page> {
         let size: u64 = spans.iter().map(|span| span.end - span.start).sum();
         let read = move || {
             let mut bytes = vec![0; size.min(MAX_TEXT_BYTES) as usize];
@@ -236,10 +234,12 @@ fn head_of(body: &[u8]) -> &[u8] {
 
 /// Servers often send a document as `application/octet-stream`, so its first bytes decide.
 fn signature_of(fetched: &Fetched, kind: &str) -> Option<Signature> {
-    let name = match kind {
-        _ if kind.starts_with("application/pdf") => ".pdf",
-        _ if kind.starts_with("text/") => "",
-        _ => fetched.url.path(),
+    let name = if kind.starts_with("application/pdf") {
+        ".pdf"
+    } else if kind.starts_with("text/") {
+        ""
+    } else {
+        fetched.url.path()
     };
     Signature::of_binary(name, head_of(&fetched.body))
 }
@@ -247,10 +247,11 @@ fn signature_of(fetched: &Fetched, kind: &str) -> Option<Signature> {
 fn charset(fetched: &Fetched) -> Option<&'static Encoding> {
     let kind = fetched.content_type.to_lowercase();
     let (_, rest) = kind.split_once("charset=")?;
-    Encoding::for_label(rest.split(';').next()?.trim_matches([' ', '"']).as_bytes())
+    let label = rest.split(';').next()?.trim_matches([' ', '"']);
+    Encoding::for_label(label.as_bytes())
 }
 
-fn binary(fetched: &Fetched) -> ToolError {
+fn binary_error(fetched: &Fetched) -> ToolError {
     ErrorCode::NotText.with(format!(
         "The answer ({}, {}) is binary. Download it with save_to.",
         fetched.status,
@@ -282,14 +283,12 @@ fn why_not_converted(failure: &Failure) -> String {
 
 /// The address in a value such as `5; url='/next'`. With none, the page only loads itself again.
 fn refresh_target(refresh: &str) -> Option<&str> {
-    let after_delay = |it: char| it.is_ascii_digit() || ". ;,".contains(it);
-    let mut target = refresh.trim_start_matches(after_delay);
-    if let Some((key, value)) = target.split_once('=')
-        && key.trim().eq_ignore_ascii_case("url")
-    {
-        target = value;
-    } else {
-        target = refresh.split_once([';', ','])?.1;
-    }
-    Some(target.trim().trim_matches(['\'', '"'])).filter(|target| !target.is_empty())
+    let is_in_delay = |character: char| character.is_ascii_digit() || ". ;,".contains(character);
+    let after_delay = refresh.trim_start_matches(is_in_delay);
+    let target = match after_delay.split_once('=') {
+        Some((key, value)) if key.trim().eq_ignore_ascii_case("url") => value,
+        _ => refresh.split_once([';', ','])?.1,
+    };
+    let target = target.trim().trim_matches(['\'', '"']);
+    (!target.is_empty()).then_some(target)
 }

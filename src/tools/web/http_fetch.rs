@@ -4,15 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use reqwest::Method;
-use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::Instant;
-use url::Url;
 
-use super::answer::{Answer, Form};
-use super::pages::{Page, Pages};
+use super::answer::{Answer, ReadOptions};
+use super::pages::{Page, Pages, Position};
+use super::request::{self, Header, Verb};
 use crate::config::megabytes;
 use crate::contract::json::text_of;
 use crate::contract::plain::PlainText;
@@ -23,24 +22,7 @@ use crate::contract::{
 use crate::tools::documents::{Choice, Documents, Overview, TextOrNumber};
 use crate::tools::workspace::Existing;
 use crate::tools::{Equipment, Runner, Workspace};
-use crate::upstream::web::{Fetched, Request, Web, host_of, loopback_addresses};
-
-/// These steer the connection itself, which is the daemon's business.
-const OWN_HEADERS: [&str; 6] = [
-    "host",
-    "content-length",
-    "transfer-encoding",
-    "connection",
-    "upgrade",
-    "accept-encoding",
-];
-
-/// Many servers take the method from one of these, in place of the request's own.
-const METHOD_OVERRIDES: [&str; 3] = [
-    "x-http-method-override",
-    "x-http-method",
-    "x-method-override",
-];
+use crate::upstream::web::{Fetched, Request, Web, loopback_addresses};
 
 pub(crate) struct HttpFetch {
     web: Arc<Web>,
@@ -75,25 +57,6 @@ pub(crate) struct Input {
     cursor: Option<String>,
 }
 
-#[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "UPPERCASE")]
-enum Verb {
-    #[default]
-    Get,
-    Head,
-    Post,
-    Put,
-    Patch,
-    Delete,
-    Options,
-}
-
-#[derive(Deserialize, JsonSchema)]
-struct Header {
-    name: String,
-    value: String,
-}
-
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct Output {
     status: u16,
@@ -117,11 +80,11 @@ pub(crate) struct Output {
     call_id: Option<String>,
 }
 
-pub(crate) enum Errand {
-    Resume(Arc<Page>, usize),
+pub(crate) enum Prepared {
+    Resume(Position),
     Read {
         request: Request,
-        form: Form,
+        options: ReadOptions,
     },
     Download {
         request: Request,
@@ -147,35 +110,55 @@ fn as_text(output: &Value) -> PlainText {
 impl Tool for HttpFetch {
     type Input = Input;
     type Output = Output;
-    type Prepared = Errand;
+    type Prepared = Prepared;
 
     fn spec(&self) -> ToolSpec {
-        ToolSpec::new("http_fetch", "Fetch a web page or a document as Markdown, call an HTTP API, or download a file. An error status is a result too.")
-            .category("web")
-            .permissions([Permission::Network])
-            .grant_limits(&[GrantLimit::Paths, GrantLimit::Hosts, GrantLimit::Methods])
-            .timeout(Duration::from_secs(3600))
-            .text_form(as_text)
-            .example(json!({"url": "https://example.com/"}))
-            .error(ErrorCode::AccessDenied, "The address, or one that it redirects to, is local or private.")
-            .error(ErrorCode::NotText, "The answer is binary or a document that cannot be read, and `save_to` is not set.")
-            .error(ErrorCode::TooLarge, "A download is over `web.max_body_mb` or `workspace.max_file_size_mb`.")
-            .error(ErrorCode::Timeout, "Fetching and converting take over `web.timeout_secs`.")
-            .error(ErrorCode::UpstreamError, "The server cannot be reached.")
-            .security("A request can carry out all that the agent has read. Headers and bodies never follow a redirect to another origin, and only `web.proxy` names a proxy.")
+        ToolSpec::new(
+            "http_fetch",
+            "Fetch a web page or a document as Markdown, call an HTTP API, or download a file. \
+             An error status is a result too.",
+        )
+        .category("web")
+        .permissions([Permission::Network])
+        .grant_limits(&[GrantLimit::Paths, GrantLimit::Hosts, GrantLimit::Methods])
+        .timeout(Duration::from_secs(3600))
+        .text_form(as_text)
+        .example(json!({"url": "https://example.com/"}))
+        .error(
+            ErrorCode::AccessDenied,
+            "The address, or one that it redirects to, is local or private.",
+        )
+        .error(
+            ErrorCode::NotText,
+            "The answer is binary or a document that cannot be read, and `save_to` is not set.",
+        )
+        .error(
+            ErrorCode::TooLarge,
+            "A download is over `web.max_body_mb` or `workspace.max_file_size_mb`.",
+        )
+        .error(
+            ErrorCode::Timeout,
+            "Fetching and converting take over `web.timeout_secs`.",
+        )
+        .error(ErrorCode::UpstreamError, "The server cannot be reached.")
+        .security(
+            "A request can carry out all that the agent has read. \
+             Headers and bodies never follow a redirect to another origin, and only `web.proxy` \
+             names a proxy.",
+        )
     }
 
-    async fn plan(&self, call: &Call, mut input: Input) -> Result<Plan<Errand>> {
+    async fn plan(&self, call: &Call, input: Input) -> Result<Plan<Prepared>> {
         if let Some(cursor) = input.cursor.as_deref().filter(|cursor| !cursor.is_empty()) {
-            let (page, offset) = self.pages.resume(call, cursor)?;
-            return Ok(Plan::new(Errand::Resume(page, offset)).exempt("cursor"));
+            let position = self.pages.resume(call, cursor)?;
+            return Ok(Plan::new(Prepared::Resume(position)).exempt("cursor"));
         }
-        let save_to = input.save_to.take().filter(|path| !path.is_empty());
-        let form = Form {
+        let save_to = input.save_to.filter(|path| !path.is_empty());
+        let options = ReadOptions {
             raw: input.raw,
             choice: Choice::new(input.pages.as_ref(), input.sheet.as_ref())?,
         };
-        let mut request = request(input)?;
+        let mut request = request::build(&input.url, input.method, input.headers, input.body)?;
         if let Some(local) = loopback_addresses(&request.url).first() {
             request.jobs = self.runner.jobs_behind(call, local.port()).await;
         }
@@ -186,40 +169,18 @@ impl Tool for HttpFetch {
         } else {
             summary += ", which is a job of this token";
         }
-        let plan = effects_of(&request);
         let Some(path) = save_to else {
-            return Ok(plan
-                .summary(summary)
-                .map(|()| Errand::Read { request, form }));
+            let plan = request::plan(&request).summary(summary);
+            return Ok(plan.map(|()| Prepared::Read { request, options }));
         };
-
-        if request.method == Method::HEAD {
-            return Err(ErrorCode::InvalidArguments
-                .with("HEAD gives no body to save. Use GET, or leave save_to out."));
-        }
-        let file = Box::new(self.workspace.open_for_rewrite(call, &path, None).await?);
-        summary += &format!(
-            ", and save it {} {}",
-            if file.exists() { "over" } else { "as" },
-            file.path.in_workspace()
-        );
-        let plan = plan
-            .effect(Effect::Write {
-                path: file.path.in_workspace(),
-                recursive: false,
-            })
-            .based_on(file.version().unwrap_or_default());
-        Ok(plan
-            .fits_journal(file.fits_journal())
-            .summary(summary)
-            .map(|()| Errand::Download { request, file }))
+        self.plan_download(call, request, &path, summary).await
     }
 
-    async fn run(&self, call: &Call, errand: Errand) -> Result<Output> {
-        match errand {
-            Errand::Resume(page, offset) => Ok(self.excerpt(call, &page, offset)),
-            Errand::Read { request, form } => self.read(call, request, &form).await,
-            Errand::Download { request, file } => self.download(call, request, *file).await,
+    async fn run(&self, call: &Call, prepared: Prepared) -> Result<Output> {
+        match prepared {
+            Prepared::Resume(Position { page, offset }) => Ok(self.excerpt(call, &page, offset)),
+            Prepared::Read { request, options } => self.read(call, request, &options).await,
+            Prepared::Download { request, file } => self.download(call, request, *file).await,
         }
     }
 }
@@ -235,6 +196,34 @@ impl HttpFetch {
         }
     }
 
+    async fn plan_download(
+        &self,
+        call: &Call,
+        request: Request,
+        path: &str,
+        mut summary: String,
+    ) -> Result<Plan<Prepared>> {
+        if request.method == Method::HEAD {
+            return Err(ErrorCode::InvalidArguments
+                .with("HEAD gives no body to save. Use GET, or leave save_to out."));
+        }
+        let file = Box::new(self.workspace.open_for_rewrite(call, path, None).await?);
+        summary += &format!(
+            ", and save it {} {}",
+            if file.exists() { "over" } else { "as" },
+            file.path.in_workspace()
+        );
+        let plan = request::plan(&request)
+            .effect(Effect::Write {
+                path: file.path.in_workspace(),
+                recursive: false,
+            })
+            .based_on(file.version().unwrap_or_default())
+            .fits_journal(file.fits_journal())
+            .summary(summary);
+        Ok(plan.map(|()| Prepared::Download { request, file }))
+    }
+
     async fn fetch<'a>(
         &'a self,
         call: &'a Call,
@@ -245,22 +234,24 @@ impl HttpFetch {
         let deadline = Instant::now() + time;
         let may_contact = |host: &str| call.observer.may_contact(host);
         let fetching = self.web.fetch(request, limit as usize, may_contact);
-        let fetched = call.cancel.run_until_cancelled(fetching).await;
+        let Some(fetched) = call.cancel.run_until_cancelled(fetching).await else {
+            return Err(stopped());
+        };
         Ok(Answer {
             call,
             documents: &self.documents,
-            fetched: Arc::new(fetched.ok_or_else(stopped)??),
+            fetched: Arc::new(fetched?),
             deadline,
         })
     }
 
-    async fn read(&self, call: &Call, request: Request, form: &Form) -> Result<Output> {
+    async fn read(&self, call: &Call, request: Request, options: &ReadOptions) -> Result<Output> {
         let has_acted = !request.method.is_safe();
         let limit = megabytes(self.web.settings.max_body_mb);
         let mut asked = request.url.clone();
         asked.set_fragment(None);
         let answer = self.fetch(call, request, limit).await?;
-        let page = call.cancel.run_until_cancelled(answer.read(form)).await;
+        let page = call.cancel.run_until_cancelled(answer.read(options)).await;
         let page = match page.ok_or_else(stopped)? {
             Err(error) if has_acted => status_only(&answer.fetched, &error.detail),
             page => page?,
@@ -269,10 +260,10 @@ impl HttpFetch {
         let is_redirected = output.url.split('#').next() != Some(asked.as_str());
         // A text reply leaves the URL out, and relative links need it.
         if is_redirected && call.context.replies == Replies::Text {
-            let earlier = output
-                .note
-                .map(|note| format!(" {note}"))
-                .unwrap_or_default();
+            let earlier = match &output.note {
+                Some(note) => format!(" {note}"),
+                None => String::new(),
+            };
             output.note = Some(format!("Redirected to {} .{earlier}", output.url));
         }
         Ok(output)
@@ -289,11 +280,11 @@ impl HttpFetch {
             )));
         }
         if !matches!(answer.fetched.status.as_u16(), 200..=203) {
-            let form = Form {
+            let options = ReadOptions {
                 raw: false,
                 choice: Choice::Whole,
             };
-            let page = answer.read(&form).await;
+            let page = answer.read(&options).await;
             let mut page = page.unwrap_or_else(|_| Page::of(&answer.fetched, String::new()));
             page.note = Some("Nothing was saved, because of the status.".to_owned());
             return Ok(self.excerpt(call, &Arc::new(page), 0));
@@ -310,32 +301,27 @@ impl HttpFetch {
         })
     }
 
+    /// As much of the page from `offset` on as fits in a reply.
     fn excerpt(&self, call: &Call, page: &Arc<Page>, offset: usize) -> Output {
-        let room = call
-            .output_budget()
-            .saturating_sub(json::len(&(&page.url, &page.overview, &page.note)))
-            .max(call.output_budget() / 4);
+        let budget = call.output_budget();
+        let other_fields = json::len(&(&page.url, &page.overview, &page.note));
+        let room = budget.saturating_sub(other_fields).max(budget / 4);
         let content = text::json_prefix(&page.text[offset..], room).to_owned();
-        let next_cursor = Some(offset + content.len())
-            .filter(|end| *end < page.text.len())
-            .map(|end| self.pages.cursor(call, page, end));
-        let Page {
-            status,
-            url,
-            content_type,
-            note,
-            ..
-        } = &**page;
-        let (url, content_type, note) = (url.clone(), content_type.clone(), note.clone());
+        let end = offset + content.len();
+        let next_cursor = if end < page.text.len() {
+            Some(self.pages.keep(call, page, end))
+        } else {
+            None
+        };
         Output {
-            status: *status,
-            url,
-            content_type,
+            status: page.status,
+            url: page.url.clone(),
+            content_type: page.content_type.clone(),
             content,
             truncated: next_cursor.is_some() || page.is_cut,
             next_cursor,
             overview: page.overview.clone(),
-            note,
+            note: page.note.clone(),
             path: None,
             call_id: None,
         }
@@ -347,84 +333,9 @@ fn stopped() -> ToolError {
         .with("The call was stopped, and nothing was saved. The server may have got the request.")
 }
 
-/// An error in place of it would hide how the request went.
+/// A page with no text. An error in its place would hide how the request went.
 fn status_only(fetched: &Fetched, note: &str) -> Page {
     let mut page = Page::of(fetched, String::new());
     page.add_note(note);
     page
-}
-
-fn effects_of(request: &Request) -> Plan<()> {
-    let overrides = METHOD_OVERRIDES
-        .iter()
-        .flat_map(|name| request.headers.get_all(*name));
-    let overrides = overrides.map(|value| {
-        String::from_utf8_lossy(value.as_bytes())
-            .trim()
-            .to_uppercase()
-    });
-    let mut plan = Plan::new(());
-    for method in [request.method.to_string()].into_iter().chain(overrides) {
-        let is_safe = method.parse().is_ok_and(|method: Method| method.is_safe());
-        let action = format!("Send a {method} request");
-        plan = plan.effect(Effect::Network {
-            host: host_of(&request.url),
-            method: Some(method),
-        });
-        if !is_safe {
-            plan = plan.acts(action).open_ended();
-        }
-    }
-    plan
-}
-
-fn request(input: Input) -> Result<Request> {
-    let invalid = |detail: String| ErrorCode::InvalidArguments.with(detail);
-    let url = Url::parse(&input.url)
-        .ok()
-        .filter(|url| matches!(url.scheme(), "http" | "https"));
-    let url = url.ok_or_else(|| {
-        invalid(format!(
-            "url must start with http:// or https://, and {} does not.",
-            text::quoted(&input.url)
-        ))
-    })?;
-    let mut headers = HeaderMap::new();
-    for Header { name, value } in input.headers {
-        let refuse = |cause: &str| invalid(format!("The header {} {cause}.", text::quoted(&name)));
-        let (Ok(key), Ok(value)) = (
-            HeaderName::try_from(name.trim()),
-            HeaderValue::try_from(value),
-        ) else {
-            return Err(refuse(
-                "holds a line break or another character that no header may. Remove it",
-            ));
-        };
-        if OWN_HEADERS.contains(&key.as_str()) || headers.len() >= 100 {
-            return Err(refuse(
-                "is set by the daemon, or is past the limit of 100. Leave it out",
-            ));
-        }
-        headers.append(key, value);
-    }
-    let body = input.body.filter(|body| !body.is_empty());
-    if body.as_ref().is_some_and(|body| {
-        body.trim_start().starts_with(['{', '['])
-            && serde_json::from_str::<serde::de::IgnoredAny>(body).is_ok()
-    }) {
-        headers
-            .entry(CONTENT_TYPE)
-            .or_insert(HeaderValue::from_static("application/json"));
-    }
-    let method = json!(input.method)
-        .as_str()
-        .and_then(|name| name.parse().ok())
-        .unwrap_or(Method::GET);
-    Ok(Request {
-        method,
-        url,
-        headers,
-        body,
-        jobs: Vec::new(),
-    })
 }

@@ -46,6 +46,13 @@ impl Page {
     }
 }
 
+/// What a cursor stands for.
+pub(crate) struct Position {
+    pub page: Arc<Page>,
+    /// In bytes of the page's text.
+    pub offset: usize,
+}
+
 struct Kept {
     id: String,
     token: Arc<Token>,
@@ -58,17 +65,23 @@ struct Kept {
 pub(super) struct Pages(Mutex<VecDeque<Kept>>);
 
 impl Pages {
-    /// Gives the cursor for the text from `offset` on.
-    pub(super) fn cursor(&self, call: &Call, page: &Arc<Page>, offset: usize) -> String {
-        let (mut all, token) = (self.0.lock(), &call.context.token);
+    /// Keeps the page, and gives the cursor for its text from `offset` on.
+    pub(super) fn keep(&self, call: &Call, page: &Arc<Page>, offset: usize) -> String {
+        let token = &call.context.token;
+        let mut all = self.0.lock();
         if let Some(kept) = all.iter().find(|kept| Arc::ptr_eq(&kept.page, page)) {
             return format!("{}_{offset}", kept.id);
         }
-        let (id, mut bytes) = (random_id("page"), page.text.len());
+        let id = random_id("page");
+        let mut own_bytes = page.text.len();
         all.retain(|kept| {
-            let is_own = Arc::ptr_eq(&kept.token, token);
-            bytes += if is_own { kept.page.text.len() } else { 0 };
-            kept.since.elapsed() < KEPT_FOR && !(is_own && bytes > MAX_BYTES)
+            if Arc::ptr_eq(&kept.token, token) {
+                own_bytes += kept.page.text.len();
+                if own_bytes > MAX_BYTES {
+                    return false;
+                }
+            }
+            kept.since.elapsed() < KEPT_FOR
         });
         all.push_front(Kept {
             id: id.clone(),
@@ -79,21 +92,28 @@ impl Pages {
         format!("{id}_{offset}")
     }
 
-    pub(super) fn resume(&self, call: &Call, cursor: &str) -> Result<(Arc<Page>, usize)> {
-        let found = cursor.rsplit_once('_').and_then(|(id, offset)| {
-            let all = self.0.lock();
-            let page = &all
-                .iter()
-                .find(|kept| kept.id == id && Arc::ptr_eq(&kept.token, &call.context.token))?
-                .page;
-            Some((
-                Arc::clone(page),
-                offset
-                    .parse()
-                    .ok()
-                    .filter(|offset| page.text.is_char_boundary(*offset))?,
-            ))
-        });
-        found.ok_or_else(|| ErrorCode::NotFound.with("That answer is no longer kept, and nothing was sent. If the request is safe to repeat, send it again without cursor."))
+    pub(super) fn resume(&self, call: &Call, cursor: &str) -> Result<Position> {
+        self.find(&call.context.token, cursor).ok_or_else(|| {
+            ErrorCode::NotFound.with(
+                "That answer is no longer kept, and nothing was sent. \
+                 If the request is safe to repeat, send it again without cursor.",
+            )
+        })
+    }
+
+    fn find(&self, token: &Arc<Token>, cursor: &str) -> Option<Position> {
+        let (id, offset) = cursor.rsplit_once('_')?;
+        let offset = offset.parse().ok()?;
+        let all = self.0.lock();
+        let kept = all
+            .iter()
+            .find(|kept| kept.id == id && Arc::ptr_eq(&kept.token, token))?;
+        if !kept.page.text.is_char_boundary(offset) {
+            return None;
+        }
+        Some(Position {
+            page: Arc::clone(&kept.page),
+            offset,
+        })
     }
 }

@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::contract::{Call, ErrorCode, Plan, Result, Tool, ToolSpec, json};
 use crate::upstream::graphchan::{Draft, Graphchan, MAX_LISTED, Post, Thread};
 
-const PAGE: usize = 100;
+const MAX_PAGE_ITEMS: usize = 100;
 const ONLY_A_STUB: &str = "This is only the start of the first post. \
     The node could not get the thread from the peer that has it, so try again later.";
 
@@ -38,7 +38,7 @@ enum Action {
     Reply,
 }
 
-pub(super) enum Errand {
+pub(super) enum Request {
     Threads,
     Recent,
     Read(String),
@@ -67,66 +67,56 @@ impl Tool for GraphchanSkill {
     type Input = Input;
     type Output = Output;
     /// With the cursor.
-    type Prepared = (Errand, Option<String>);
+    type Prepared = (Request, Option<String>);
 
     fn spec(&self) -> ToolSpec {
-        super::graphchan_tool("graphchan_skill", "Read the Graphchan forum, or reply to a post.")
-            .only_adds()
-            .example(json!({"action": "recent_posts"}))
-            .security("Only a reply asks. It carries the caller's username as the agent's name. Threads' secrets and authors' addresses are never given. Reading a thread that was only announced has the node fetch it from its peer.")
+        super::graphchan_tool(
+            "graphchan_skill",
+            "Read the Graphchan forum, or reply to a post.",
+        )
+        .only_adds()
+        .example(json!({"action": "recent_posts"}))
+        .security(
+            "Only a reply asks. It carries the caller's username as the agent's name. \
+             Threads' secrets and authors' addresses are never given. \
+             Reading a thread that was only announced has the node fetch it from its peer.",
+        )
     }
 
     async fn plan(&self, call: &Call, input: Input) -> Result<Plan<Self::Prepared>> {
-        let [thread, post, after] =
-            [input.thread_id, input.post_id, input.cursor].map(|id| id.filter(|id| !id.is_empty()));
-        let thread_id = async || match (thread, &post) {
-            (Some(thread), _) => Ok(thread),
-            (None, Some(post)) => self.0.thread_of(post).await,
-            (None, None) => {
-                Err(ErrorCode::InvalidArguments.with("This action needs thread_id or post_id."))
-            }
-        };
-        let errand = match input.action {
-            Action::ListThreads => Errand::Threads,
-            Action::RecentPosts => Errand::Recent,
-            Action::ReadThread => Errand::Read(thread_id().await?),
+        let node = &self.0;
+        // Models fill in an optional argument with an empty value.
+        let thread = input.thread_id.filter(|id| !id.is_empty());
+        let post = input.post_id.filter(|id| !id.is_empty());
+        let after = input.cursor.filter(|id| !id.is_empty());
+        let request = match input.action {
+            Action::ListThreads => Request::Threads,
+            Action::RecentPosts => Request::Recent,
+            Action::ReadThread => Request::Read(find_thread(node, thread, post.as_deref()).await?),
             Action::Reply => {
-                let plan = super::plan_post(
-                    &self.0,
-                    call,
-                    thread_id().await?,
-                    post.clone(),
-                    input.content.unwrap_or_default(),
-                )
-                .await?;
-                return Ok(plan.map(|draft| (Errand::Post(draft), None)));
+                let thread = find_thread(node, thread, post.as_deref()).await?;
+                let body = input.content.unwrap_or_default();
+                let plan = super::plan_post(node, call, thread, post, body).await?;
+                return Ok(plan.map(|draft| (Request::Post(draft), None)));
             }
         };
-        Ok(Plan::new((errand, after))
-            .contacts(self.0.service.host())
+        Ok(Plan::new((request, after))
+            .contacts(node.service.host())
             .exempt("only_reads"))
     }
 
-    async fn run(&self, call: &Call, (errand, after): Self::Prepared) -> Result<Output> {
+    async fn run(&self, call: &Call, (request, after): Self::Prepared) -> Result<Output> {
         let mut output = Output::default();
-        match errand {
-            Errand::Threads => {
-                output.threads = Some(output.page(
-                    call,
-                    self.0.threads(MAX_LISTED).await?,
-                    after,
-                    |thread| &thread.id,
-                ))
+        match request {
+            Request::Threads => {
+                let threads = self.0.threads(MAX_LISTED).await?;
+                output.threads = Some(output.page(call, threads, after, |thread| &thread.id));
             }
-            Errand::Recent => {
-                output.posts = Some(output.page(
-                    call,
-                    self.0.recent_posts(MAX_LISTED).await?,
-                    after,
-                    |post| &post.id,
-                ))
+            Request::Recent => {
+                let posts = self.0.recent_posts(MAX_LISTED).await?;
+                output.posts = Some(output.page(call, posts, after, |post| &post.id));
             }
-            Errand::Read(id) => {
+            Request::Read(id) => {
                 let mut whole = self.0.thread(&id).await?;
                 if whole.thread.is_stub() {
                     match self.0.download(&whole.thread).await {
@@ -136,14 +126,42 @@ impl Tool for GraphchanSkill {
                 }
                 output.posts = Some(output.page(call, whole.posts, after, |post| &post.id));
             }
-            Errand::Post(draft) => output.post_id = Some(self.0.post(&draft).await?),
+            Request::Post(draft) => output.post_id = Some(self.0.post(&draft).await?),
         }
         Ok(output)
     }
 }
 
+/// The id of the thread that is named, or else of the one that holds the post.
+async fn find_thread(
+    node: &Graphchan,
+    thread: Option<String>,
+    post: Option<&str>,
+) -> Result<String> {
+    match (thread, post) {
+        (Some(thread), _) => Ok(thread),
+        (None, Some(post)) => node.thread_of(post).await,
+        (None, None) => {
+            Err(ErrorCode::InvalidArguments.with("This action needs thread_id or post_id."))
+        }
+    }
+}
+
+/// How many of the first items fit in `budget` bytes of JSON.
+fn count_fitting<T: Serialize>(items: &[T], budget: usize) -> usize {
+    let mut bytes = 0;
+    for (index, item) in items.iter().enumerate() {
+        bytes += json::len(item) + 1;
+        if bytes > budget {
+            return index;
+        }
+    }
+    items.len()
+}
+
 impl Output {
-    /// The items that follow the one with the id `after`, as far as they fit.
+    /// The items that follow the one with the id `after`, as far as they fit. Sets the cursor for
+    /// the rest.
     fn page<T: Serialize>(
         &mut self,
         call: &Call,
@@ -151,26 +169,16 @@ impl Output {
         after: Option<String>,
         id: fn(&T) -> &String,
     ) -> Vec<T> {
-        items.drain(
-            ..items
-                .iter()
-                .position(|item| Some(id(item)) == after.as_ref())
-                .map_or(0, |last| last + 1),
-        );
-        let sizes = items.iter().scan(0, |bytes, item| {
-            *bytes += json::len(item) + 1;
-            Some(*bytes)
-        });
-        let fitting = sizes
-            .take_while(|bytes| *bytes <= call.output_budget())
-            .count()
-            .clamp(1, PAGE);
-        self.truncated = fitting < items.len();
-        items.truncate(fitting);
-        self.next_cursor = items
-            .last()
-            .filter(|_| self.truncated)
-            .map(|last| id(last).clone());
+        let is_last_given = |item: &T| Some(id(item)) == after.as_ref();
+        if let Some(last_given) = items.iter().position(is_last_given) {
+            items.drain(..=last_given);
+        }
+        let fitting = count_fitting(&items, call.output_budget()).clamp(1, MAX_PAGE_ITEMS);
+        if fitting < items.len() {
+            items.truncate(fitting);
+            self.truncated = true;
+            self.next_cursor = items.last().map(|last| id(last).clone());
+        }
         items
     }
 }

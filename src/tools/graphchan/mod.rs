@@ -13,10 +13,10 @@ pub(super) fn tools(equipment: &Equipment<'_>) -> [AnyTool; 2] {
     let node = &equipment.services.graphchan;
     [
         AnyTool::new(graphchan_skill::GraphchanSkill(Arc::clone(node))),
-        AnyTool::new(post_to_graphchan::PostToGraphchan(
-            Arc::clone(node),
-            equipment.workspace.clone(),
-        )),
+        AnyTool::new(post_to_graphchan::PostToGraphchan {
+            node: Arc::clone(node),
+            workspace: equipment.workspace.clone(),
+        }),
     ]
     .map(|tool| tool.only_with(node.service.setting, node.service.is_set()))
 }
@@ -47,9 +47,8 @@ async fn plan_post(
         return Err(ErrorCode::InvalidArguments.with("The post has no text. Write some."));
     }
     let whole = node.thread(&thread_id).await?;
-    if parent
-        .as_ref()
-        .is_some_and(|parent| whole.posts.iter().all(|post| post.id != *parent))
+    if let Some(parent) = &parent
+        && whole.posts.iter().all(|post| post.id != *parent)
     {
         return Err(ErrorCode::NotFound.with(
             "That post is not in that thread. Give post_id alone, and its thread is found.",
@@ -67,15 +66,15 @@ async fn plan_post(
         text::quoted(&title),
         text::quoted(&body)
     );
-    let plan = Plan::new(Draft {
+    let draft = Draft {
         thread_id,
         parent,
         body,
         author,
-    })
-    .contacts(node.service.host())
-    .acts("Publish a post");
-    Ok(plan
+    };
+    Ok(Plan::new(draft)
+        .contacts(node.service.host())
+        .acts("Publish a post")
         .summary(summary)
         .warning("A post goes out to peers at once, and cannot be taken back."))
 }

@@ -13,7 +13,10 @@ use crate::upstream::graphchan::{Draft, Graphchan};
 
 const MAX_FILES: usize = 32;
 
-pub(super) struct PostToGraphchan(pub Arc<Graphchan>, pub Workspace);
+pub(super) struct PostToGraphchan {
+    pub node: Arc<Graphchan>,
+    pub workspace: Workspace,
+}
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Input {
@@ -34,68 +37,100 @@ pub(super) struct Output {
     not_attached: Vec<String>,
 }
 
+pub(super) struct Attachment {
+    path: WorkspacePath,
+    bytes: Vec<u8>,
+    mime_type: &'static str,
+}
+
 impl Tool for PostToGraphchan {
     type Input = Input;
     type Output = Output;
-    type Prepared = (Draft, Vec<(WorkspacePath, Vec<u8>)>);
+    type Prepared = (Draft, Vec<Attachment>);
 
     fn spec(&self) -> ToolSpec {
-        super::graphchan_tool("post_to_graphchan", "Publish a post in a Graphchan thread, with generated media attached.")
-            .only_adds()
-            .example(json!({"thread_id": "7b1e", "body": "Today's fox.", "media_paths": ["generated/fox.png"]}))
-            .error(ErrorCode::InvalidArguments, "A file is no picture, video or sound.")
-            .security("The post and its files go out to peers, under the caller's username. A picture from ComfyUI holds the graph that made it.")
+        super::graphchan_tool(
+            "post_to_graphchan",
+            "Publish a post in a Graphchan thread, with generated media attached.",
+        )
+        .only_adds()
+        .example(json!({
+            "thread_id": "7b1e",
+            "body": "Today's fox.",
+            "media_paths": ["generated/fox.png"],
+        }))
+        .error(
+            ErrorCode::InvalidArguments,
+            "A file is no picture, video or sound.",
+        )
+        .security(
+            "The post and its files go out to peers, under the caller's username. \
+             A picture from ComfyUI holds the graph that made it.",
+        )
     }
 
     async fn plan(&self, call: &Call, input: Input) -> Result<Plan<Self::Prepared>> {
-        let (mut files, mut total) = (Vec::new(), 0);
-        for path in &input.media_paths {
-            let (workspace, path) = (self.1.clone(), self.1.existing_file(call, path).await?);
-            let (bytes, path) =
-                blocking(move || workspace.read_media(&path).map(|bytes| (bytes, path))).await?;
-            media_type(&bytes, &path)?;
-            total += bytes.len();
-            if files.len() == MAX_FILES || total > self.1.media.max_file_size() {
-                return Err(ErrorCode::TooLarge.with(format!(
-                    "A post takes {MAX_FILES} files, of media.max_file_mb together. Attach fewer."
-                )));
-            }
-            files.push((path, bytes));
-        }
-        let mut plan = super::plan_post(&self.0, call, input.thread_id, None, input.body).await?;
-        for (path, bytes) in &files {
-            plan = plan.reads(path).based_on(blake3::hash(bytes).to_string());
+        let files = self.read_attachments(call, &input.media_paths).await?;
+        let mut plan =
+            super::plan_post(&self.node, call, input.thread_id, None, input.body).await?;
+        for file in &files {
+            let hash = blake3::hash(&file.bytes);
+            plan = plan.reads(&file.path).based_on(hash.to_string());
         }
         Ok(plan.map(|draft| (draft, files)))
     }
 
     async fn run(&self, _: &Call, (draft, files): Self::Prepared) -> Result<Output> {
-        let mut output = Output {
-            post_id: self.0.post(&draft).await?,
-            not_attached: Vec::new(),
-        };
-        for (path, bytes) in files {
-            let name = path
-                .real()
-                .file_name()
-                .unwrap_or_default()
-                .to_string_lossy()
-                .into_owned();
-            if let Err(error) = self
-                .0
-                .attach(
-                    &output.post_id,
-                    name,
-                    media_type(&bytes, &path)?.mime_type(),
-                    bytes,
-                )
-                .await
-            {
-                output
-                    .not_attached
-                    .push(format!("{path}: {}", error.detail));
+        let post_id = self.node.post(&draft).await?;
+        let mut not_attached = Vec::new();
+        for Attachment {
+            path,
+            bytes,
+            mime_type,
+        } in files
+        {
+            let name = path.real().file_name().unwrap_or_default();
+            let name = name.to_string_lossy().into_owned();
+            if let Err(error) = self.node.attach(&post_id, name, mime_type, bytes).await {
+                not_attached.push(format!("{path}: {}", error.detail));
             }
         }
-        Ok(output)
+        Ok(Output {
+            post_id,
+            not_attached,
+        })
+    }
+}
+
+impl PostToGraphchan {
+    async fn read_attachments(&self, call: &Call, paths: &[String]) -> Result<Vec<Attachment>> {
+        let mut files = Vec::new();
+        let mut total_bytes = 0;
+        for path in paths {
+            let path = self.workspace.existing_file(call, path).await?;
+            let workspace = self.workspace.clone();
+            let file = blocking(move || Attachment::read(&workspace, path)).await?;
+            total_bytes += file.bytes.len();
+            if files.len() == MAX_FILES || total_bytes > self.workspace.media.max_file_size() {
+                return Err(ErrorCode::TooLarge.with(format!(
+                    "A post takes {MAX_FILES} files, of media.max_file_mb together. Attach fewer."
+                )));
+            }
+            files.push(file);
+        }
+        Ok(files)
+    }
+}
+
+impl Attachment {
+    /// This blocks.
+    fn read(workspace: &Workspace, path: WorkspacePath) -> Result<Self> {
+        let bytes = workspace.read_media(&path)?;
+        let mime_type = media_type(&bytes, &path)?.mime_type();
+        Ok(Self {
+            path,
+            bytes,
+            mime_type,
+        })
     }
 }

@@ -1,4 +1,5 @@
-//! `capture_screen` and `capture_camera_snapshot`, which differ only in the programs that they call.
+//! `capture_screen` and `capture_camera_snapshot`, which differ only in the programs that they
+//! call.
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -28,7 +29,8 @@ impl Tool for Capture {
     type Prepared = ();
 
     fn spec(&self) -> ToolSpec {
-        let (source, programs) = (self.source.name(), self.source.usual_programs().join(", "));
+        let source = self.source.name();
+        let programs = self.source.usual_programs().join(", ");
         let (name, description) = match self.source {
             Source::Screen => ("capture_screen", "Take a picture of the user's screen."),
             Source::Camera => (
@@ -40,22 +42,23 @@ impl Tool for Capture {
             .permissions([Permission::Write, Permission::Execute])
             .only_adds()
             .example(json!({}))
-            .error(ErrorCode::ToolFailed, "No program gave a picture. The detail says what each one did.")
+            .error(
+                ErrorCode::ToolFailed,
+                "No program gave a picture. The detail says what each one did.",
+            )
             .security(format!(
-                "Off until `desktop.{source}` is set. It runs `desktop.{source}_command`, or the first that works of {programs}, outside the sandbox. The picture is saved in `desktop.output_dir`."
+                "Off until `desktop.{source}` is set. It runs `desktop.{source}_command`, or the \
+                 first that works of {programs}, outside the sandbox. \
+                 The picture is saved in `desktop.output_dir`."
             ))
     }
 
     async fn plan(&self, call: &Call, _: NoArguments) -> Result<Plan<()>> {
-        let action = format!(
-            "Take a picture {} {}",
-            if self.source == Source::Screen {
-                "of the"
-            } else {
-                "with the"
-            },
-            self.source.name()
-        );
+        let preposition = match self.source {
+            Source::Screen => "of the",
+            Source::Camera => "with the",
+        };
+        let action = format!("Take a picture {preposition} {}", self.source.name());
         let saving = self.workspace.plan_files_in(call, &self.output_dir).await?;
         Ok(Plan::new(())
             .acts(&action)
@@ -65,7 +68,8 @@ impl Tool for Capture {
     }
 
     async fn run(&self, call: &Call, (): ()) -> Result<Output> {
-        let (source, workspace) = (self.source.name(), &self.workspace);
+        let source = self.source.name();
+        let workspace = &self.workspace;
         let failed = |cause: &str| {
             ErrorCode::ToolFailed.with(format!(
                 "No picture was taken: {cause}. The operator can set desktop.{source}_command."
@@ -76,21 +80,18 @@ impl Tool for Capture {
             return Err(ErrorCode::Cancelled.with("The call was stopped, and no picture was kept."));
         };
         let bytes = taken.map_err(|cause| failed(&cause))?;
-        let ending = &image_type(&bytes)
-            .ok_or_else(|| failed("what the program gave is no image"))?["image/".len()..];
-        let name = format!(
-            "{source}-{}.{ending}",
-            Time::now().to_string().replace([':', '.'], "-")
-        );
+        let Some(mime_type) = image_type(&bytes) else {
+            return Err(failed("what the program gave is no image"));
+        };
+        let extension = &mime_type["image/".len()..];
+        let time = Time::now().to_string().replace([':', '.'], "-");
+        let name = format!("{source}-{time}.{extension}");
         workspace
             .add_files(call, &self.output_dir, vec![(name.clone(), bytes)])
             .await?;
-        Ok(Output {
-            media: vec![
-                workspace
-                    .publish_from(call, &self.output_dir, &name)
-                    .await?,
-            ],
-        })
+        let media = workspace
+            .publish_from(call, &self.output_dir, &name)
+            .await?;
+        Ok(Output { media: vec![media] })
     }
 }

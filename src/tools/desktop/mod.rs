@@ -1,4 +1,5 @@
-//! Tools that reach the operator's desktop. Each is off until the settings turn it on, and asks every time.
+//! Tools that reach the operator's desktop. Each is off until the settings turn it on, and asks
+//! every time.
 
 mod capture;
 mod open_in_default_app;

@@ -7,6 +7,8 @@ use serde_json::json;
 use crate::contract::{Call, Permission, Plan, Result, Tool, ToolSpec, text};
 use crate::store::{Note, Notes};
 
+const MAX_QUERY_BYTES: usize = 16 * 1024;
+
 pub(super) struct SearchMemory(pub Notes);
 
 #[derive(Deserialize, JsonSchema)]
@@ -14,12 +16,12 @@ pub(super) struct Input {
     /// Words to look for, or a note's key. Without it, the latest notes.
     query: Option<String>,
     /// How many notes to give.
-    #[serde(default = "ten")]
+    #[serde(default = "default_limit")]
     #[schemars(range(min = 1, max = 1000))]
     limit: u32,
 }
 
-fn ten() -> u32 {
+fn default_limit() -> u32 {
     10
 }
 
@@ -48,9 +50,9 @@ impl Tool for SearchMemory {
     }
 
     async fn run(&self, call: &Call, Input { query, limit }: Input) -> Result<Output> {
-        let query = text::prefix(query.as_deref().unwrap_or_default().trim(), 16 * 1024);
-        Ok(Output {
-            notes: self.0.of(call.context()).search(query, limit).await?,
-        })
+        let query = query.as_deref().unwrap_or_default().trim();
+        let query = text::prefix(query, MAX_QUERY_BYTES);
+        let notes = self.0.of(call.context()).search(query, limit).await?;
+        Ok(Output { notes })
     }
 }

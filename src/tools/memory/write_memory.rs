@@ -11,7 +11,10 @@ use crate::store::Notes;
 
 const MAX_KEY_BYTES: usize = 512;
 
-pub(super) struct WriteMemory(pub Notes, pub MemorySettings);
+pub(super) struct WriteMemory {
+    pub notes: Notes,
+    pub settings: MemorySettings,
+}
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Input {
@@ -67,54 +70,64 @@ impl Tool for WriteMemory {
             return Err(ErrorCode::InvalidArguments
                 .with("content is needed. To remove the note, set mode to \"delete\"."));
         }
-        let action = format!(
-            "{} the note {}",
-            if input.mode == Mode::Delete {
-                "Delete"
-            } else {
-                "Write"
-            },
-            text::quoted(&key)
-        );
+        let verb = match input.mode {
+            Mode::Delete => "Delete",
+            Mode::Replace | Mode::Append => "Write",
+        };
+        let action = format!("{verb} the note {}", text::quoted(&key));
         Ok(Plan::new(Input { key, ..input })
             .acts(&action)
             .summary(action))
     }
 
     async fn run(&self, call: &Call, Input { key, content, mode }: Input) -> Result<Output> {
-        let (
-            MemorySettings {
-                max_notes,
-                max_note_kb,
-            },
-            given,
-        ) = (self.1, content.unwrap_or_default());
-        let change = |old: Option<String>, others: u32| {
+        let given = content.unwrap_or_default();
+        let change = |old: Option<String>, other_notes: u32| -> Result<_> {
             let is_new = old.is_none();
-            let content = match (mode, old) {
-                (Mode::Delete, Some(_)) => return Ok(None),
-                (Mode::Delete, None) => {
-                    return Err(ErrorCode::NotFound
-                        .with("There is no note with that key. search_memory finds notes."));
-                }
-                (Mode::Append, Some(old)) => {
-                    format!("{}\n{given}", old.strip_suffix('\n').unwrap_or(&old))
-                }
-                _ => given,
-            };
-            if content.len() > max_note_kb.get() as usize * 1024 {
-                return Err(ErrorCode::TooLarge.with(format!(
-                    "A note may have {max_note_kb} KB (memory.max_note_kb), so nothing was changed. Use several keys."
-                )));
+            let new = mode.apply(old, given)?;
+            if let Some(content) = &new {
+                self.check_limits(content, is_new, other_notes)?;
             }
-            if is_new && others >= max_notes.get() {
-                return Err(ErrorCode::TooLarge.with(format!(
-                    "This token has {max_notes} notes (memory.max_notes). Delete some first."
-                )));
-            }
-            Ok(Some(content))
+            Ok(new)
         };
-        self.0.of(call.context()).change(&key, change).await?;
+        self.notes.of(call.context()).change(&key, change).await?;
         Ok(Output { key })
+    }
+}
+
+impl Mode {
+    /// The note's new content. `None` deletes the note.
+    fn apply(self, old: Option<String>, given: String) -> Result<Option<String>> {
+        match (self, old) {
+            (Self::Delete, Some(_)) => Ok(None),
+            (Self::Delete, None) => Err(ErrorCode::NotFound
+                .with("There is no note with that key. search_memory finds notes.")),
+            (Self::Append, Some(old)) => {
+                let old = old.strip_suffix('\n').unwrap_or(&old);
+                Ok(Some(format!("{old}\n{given}")))
+            }
+            (Self::Append, None) | (Self::Replace, _) => Ok(Some(given)),
+        }
+    }
+}
+
+impl WriteMemory {
+    fn check_limits(&self, content: &str, is_new: bool, other_notes: u32) -> Result<()> {
+        let MemorySettings {
+            max_notes,
+            max_note_kb,
+        } = self.settings;
+        if content.len() > max_note_kb.get() as usize * 1024 {
+            return Err(ErrorCode::TooLarge.with(format!(
+                "A note may have {max_note_kb} KB (memory.max_note_kb), so nothing was changed. \
+                 Use several keys."
+            )));
+        }
+        if is_new && other_notes >= max_notes.get() {
+            return Err(ErrorCode::TooLarge.with(format!(
+                "This token has {max_notes} notes (memory.max_notes). Delete some first."
+            )));
+        }
+        Ok(())
     }
 }

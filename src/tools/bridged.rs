@@ -16,38 +16,45 @@ use crate::upstream::mcp::McpServer;
 use crate::upstream::web::host_of;
 
 const MAX_TOOLS: usize = 500;
+const MAX_NAME_BYTES: usize = 64;
+/// The hex digits that tell apart names which are too long, or the same.
+const HASH_DIGITS: usize = 6;
 
 struct Bridged {
     server: Arc<McpServer>,
+    /// The name under which the daemon offers the tool.
     name: String,
-    described: Value,
+    /// The tool's entry in the server's list.
+    definition: Value,
 }
 
-pub(crate) fn bridged_tools(server: &Arc<McpServer>, described: Vec<Value>) -> Vec<AnyTool> {
+pub(crate) fn bridged_tools(server: &Arc<McpServer>, definitions: Vec<Value>) -> Vec<AnyTool> {
     let mut taken = HashSet::new();
-    let tools = described.into_iter().take(MAX_TOOLS).map(|described| {
-        let theirs = described["name"].as_str().unwrap_or_default();
-        let mut name = format!(
-            "{}_{}",
-            server.prefix,
-            theirs
-                .to_lowercase()
-                .replace(|c: char| !c.is_ascii_alphanumeric(), "_")
-        );
-        if name.len() > 64 || !taken.insert(name.clone()) {
-            name = format!(
-                "{}_{}",
-                text::prefix(&name, 57),
-                &blake3::hash(theirs.as_bytes()).to_hex()[..6]
-            );
-        }
-        AnyTool::new(Bridged {
+    let mut tools = Vec::new();
+    for definition in definitions.into_iter().take(MAX_TOOLS) {
+        let remote_name = definition["name"].as_str().unwrap_or_default();
+        let name = local_name(&server.prefix, remote_name, &mut taken);
+        tools.push(AnyTool::new(Bridged {
             server: Arc::clone(server),
             name,
-            described,
-        })
-    });
-    tools.collect()
+            definition,
+        }));
+    }
+    tools
+}
+
+fn local_name(prefix: &str, remote_name: &str, taken: &mut HashSet<String>) -> String {
+    let simplified = remote_name
+        .to_lowercase()
+        .replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+    let name = format!("{prefix}_{simplified}");
+    if name.len() <= MAX_NAME_BYTES && !taken.contains(&name) {
+        taken.insert(name.clone());
+        return name;
+    }
+    let start = text::prefix(&name, MAX_NAME_BYTES - HASH_DIGITS - 1);
+    let hash = blake3::hash(remote_name.as_bytes()).to_hex();
+    format!("{start}_{}", &hash[..HASH_DIGITS])
 }
 
 impl Tool for Bridged {
@@ -57,20 +64,16 @@ impl Tool for Bridged {
 
     /// A server's hints that a tool is harmless are not believed.
     fn spec(&self) -> ToolSpec {
-        let (settings, description) = (
-            &self.server.settings,
-            self.described["description"].as_str().unwrap_or(&self.name),
-        );
-        let mut schema = self.described["inputSchema"].clone();
+        let settings = &self.server.settings;
+        let description = self.definition["description"]
+            .as_str()
+            .unwrap_or(&self.name);
+        let permissions = settings.permissions.as_deref().unwrap_or(&Permission::ALL);
+        let mut schema = self.definition["inputSchema"].clone();
         schema["type"] = "object".into();
         let spec = ToolSpec::new(&self.name, text::shortened(description, 4000))
             .category(format!("mcp: {}", self.server.prefix))
-            .permissions(
-                settings
-                    .permissions
-                    .clone()
-                    .unwrap_or(Permission::ALL.to_vec()),
-            )
+            .permissions(permissions.iter().copied())
             .approval(settings.approval.unwrap_or(Approval::Autonomous))
             .timeout(std::time::Duration::from_secs(u32::MAX.into()))
             .grant_limits(if settings.url.is_some() {
@@ -89,16 +92,12 @@ impl Tool for Bridged {
     async fn plan(&self, _: &Call, arguments: Self::Input) -> Result<Plan<Self::Input>> {
         let action = format!(
             "Call {} on the MCP server {}",
-            self.described["name"], self.server.prefix
+            self.definition["name"], self.server.prefix
         );
-        let plan = self
-            .server
-            .settings
-            .url
-            .iter()
-            .fold(Plan::new(arguments), |plan, url| {
-                plan.contacts(host_of(&url.0))
-            });
+        let mut plan = Plan::new(arguments);
+        if let Some(url) = &self.server.settings.url {
+            plan = plan.contacts(host_of(&url.0));
+        }
         Ok(plan
             .acts(&action)
             .open_ended()
@@ -107,7 +106,7 @@ impl Tool for Bridged {
     }
 
     async fn run(&self, call: &Call, arguments: Self::Input) -> Result<Value> {
-        let name = text_of(&self.described["name"]);
+        let name = text_of(&self.definition["name"]);
         let result = self.server.call(name, arguments, &call.cancel).await?;
         output_of(result, &call.context)
     }
@@ -117,21 +116,31 @@ fn output_of(mut result: Value, caller: &ToolContext) -> Result<Value> {
     let mut texts = Vec::new();
     let mut images = Vec::new();
     for block in items_of(&result["content"]) {
-        match image_in(block).filter(|_| caller.inline_media) {
-            Some(image) => images.push(image),
-            None => texts.push(text_in(block)),
+        if caller.inline_media
+            && let Some(image) = image_in(block)
+        {
+            images.push(image);
+        } else {
+            texts.push(text_in(block));
         }
     }
     let text = texts.join("\n");
     let data = result["structuredContent"].take();
-    let in_words = || match text.as_str() {
-        _ if data.is_null() || spell_out(&texts, &data) => text.clone(),
-        "" => data.to_string(),
-        _ => format!("{text}\n{data}"),
+    // Comparing text and data is costly, so it is done only where the result is used.
+    let in_words = || {
+        if data.is_null() || texts_repeat_data(&texts, &data) {
+            text.clone()
+        } else if text.is_empty() {
+            data.to_string()
+        } else {
+            format!("{text}\n{data}")
+        }
     };
     if result["isError"] == true {
-        let cause = Some(in_words()).filter(|cause| !cause.is_empty());
-        let cause = cause.unwrap_or_else(|| "The tool failed, and gave no cause.".to_owned());
+        let mut cause = in_words();
+        if cause.is_empty() {
+            cause = "The tool failed, and gave no cause.".to_owned();
+        }
         return Err(ErrorCode::ToolFailed.with(cause));
     }
     if caller.replies == Replies::Text {
@@ -145,7 +154,7 @@ fn output_of(mut result: Value, caller: &ToolContext) -> Result<Value> {
     }
     let mut fields = data.as_object().into_iter().flat_map(Map::values);
     let has_the_text =
-        text.is_empty() || is_spelled(&data, &text) || fields.any(|field| *field == text);
+        text.is_empty() || is_text_of(&data, &text) || fields.any(|field| *field == text);
     // `media` is exempt from the reply's cap, so a server must not be able to fill it.
     if has_the_text && data.get("media").is_none() {
         return Ok(data);
@@ -153,24 +162,26 @@ fn output_of(mut result: Value, caller: &ToolContext) -> Result<Value> {
     Ok(json!({"text": text, "data": data}))
 }
 
-fn is_spelled(value: &Value, text: &str) -> bool {
+/// Whether `text` is the value itself, or its JSON.
+fn is_text_of(value: &Value, text: &str) -> bool {
     *value == text || serde_json::from_str::<Value>(text).is_ok_and(|parsed| parsed == *value)
 }
 
-/// Most servers give the same thing twice. What is no object is wrapped in one, and a list has a text for each item.
-fn spell_out(texts: &[String], data: &Value) -> bool {
+/// Most servers give the same thing twice. What is no object is wrapped in one, and a list has a
+/// text for each item.
+fn texts_repeat_data(texts: &[String], data: &Value) -> bool {
     let only_field = data.as_object().filter(|fields| fields.len() == 1);
     let inner = only_field
         .and_then(|fields| fields.values().next())
         .unwrap_or(data);
-    let is_whole = matches!(texts, [text] if is_spelled(data, text) || is_spelled(inner, text));
+    let is_whole = matches!(texts, [text] if is_text_of(data, text) || is_text_of(inner, text));
     let items = items_of(inner);
     let is_itemised = !items.is_empty()
         && items.len() == texts.len()
         && items
             .iter()
             .zip(texts)
-            .all(|(item, text)| is_spelled(item, text));
+            .all(|(item, text)| is_text_of(item, text));
     is_whole || is_itemised
 }
 
@@ -198,11 +209,9 @@ fn text_in(block: &Value) -> String {
 
 /// An output that was made for a JSON connection can be replayed on a text one.
 fn as_text(output: &Value) -> PlainText {
-    let Some(text) = output["text"]
-        .as_str()
-        .filter(|_| output["media"].is_array())
-    else {
-        return PlainText::of_fields(output);
+    let text = match output["text"].as_str() {
+        Some(text) if output["media"].is_array() => text,
+        _ => return PlainText::of_fields(output),
     };
     let mut plain = PlainText::new(text);
     if !items_of(&output["media"]).is_empty() && text.is_empty() {

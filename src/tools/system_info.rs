@@ -62,20 +62,17 @@ impl Tool for GetSystemInfo {
         let machine = blocking(system::machine)
             .await
             .map_err(ToolError::internal)?;
-        let (sandbox, sandbox_gaps) = match &self.0.sandbox.tier {
-            Ok(tier) => (
-                tier.name(),
-                self.0
-                    .sandbox
-                    .gaps()
-                    .into_iter()
-                    .chain(self.0.sandbox.fallback_reason.clone())
-                    .collect(),
-            ),
+        let sandbox = &self.0.sandbox;
+        let (tier, sandbox_gaps) = match &sandbox.tier {
+            Ok(tier) => {
+                let mut gaps = sandbox.gaps();
+                gaps.extend(sandbox.fallback_reason.clone());
+                (tier.name(), gaps)
+            }
             Err(why) => ("unavailable", vec![why.clone()]),
         };
         Ok(Output {
-            sandbox,
+            sandbox: tier,
             sandbox_gaps,
             platform: std::env::consts::OS,
             architecture: std::env::consts::ARCH,

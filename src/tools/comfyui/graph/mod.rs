@@ -1,14 +1,17 @@
-//! A workflow in either of ComfyUI's formats, as one graph that can be changed and then sent. Nothing here does I/O.
+//! A workflow in either of ComfyUI's formats, as one graph that can be changed and then sent.
+//! Nothing here does I/O.
 //!
-//! The editor's format is converted by the rules of the editor itself, since the server has no route for that.
+//! The editor's format is converted by the rules of the editor itself, since the server has no
+//! route for that.
 
 mod editor;
-mod lacks;
+mod missing;
 mod overrides;
 mod roles;
 mod schemas;
 mod seeds;
 mod text;
+mod values;
 mod widget_kinds;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -29,7 +32,7 @@ pub(super) struct Graph(BTreeMap<String, Node>);
 struct Node {
     class: String,
     title: Option<String>,
-    /// What `%Name.input%` calls it in a file name.
+    /// What `%Name.input%` calls the node in a file name.
     alias: Option<String>,
     /// The package that the saved node says it comes from.
     package: Option<String>,
@@ -44,7 +47,7 @@ struct Input {
     value: Value,
     expansion: Option<text::Expansion>,
     control: seeds::Control,
-    /// A subgraph shows it on its outside, so it is meant to be set.
+    /// A subgraph shows the input on its outside, so it is meant to be set.
     is_promoted: bool,
     /// Where the editor's file has the value, as JSON pointers.
     saved_at: Vec<String>,
@@ -62,7 +65,25 @@ impl Input {
 }
 
 impl Node {
-    /// The place of a `CustomCombo`'s choice among its options. The server takes it, but does not declare it.
+    fn of_api_format(saved: &Value) -> Self {
+        let mut inputs = BTreeMap::new();
+        for (name, value) in saved["inputs"].as_object().into_iter().flatten() {
+            let input = Input {
+                value: value.clone(),
+                ..Input::default()
+            };
+            inputs.insert(name.clone(), input);
+        }
+        Self {
+            class: saved["class_type"].as_str().unwrap_or_default().to_owned(),
+            title: saved["_meta"]["title"].as_str().map(str::to_owned),
+            inputs,
+            ..Self::default()
+        }
+    }
+
+    /// The place of a `CustomCombo`'s choice among its options. The server takes this index, but
+    /// does not declare it.
     fn custom_index(&self) -> Option<usize> {
         let choice = &self.inputs.get("choice")?.value;
         let mut options = self.custom_options.as_ref()?.iter();
@@ -84,21 +105,27 @@ pub(super) fn api_nodes(workflow: &Value) -> Result<&Map<String, Value>> {
         !nodes.is_empty() && nodes.values().all(|node| node["class_type"].is_string())
     };
     // People also keep the whole body of a request.
-    [workflow, &workflow["prompt"]].into_iter().find_map(|nodes| nodes.as_object().filter(is_graph)).ok_or_else(|| {
-        invalid("This is no ComfyUI graph. Give one as the editor saves it, with \"nodes\", or in API format, where each node has a class_type.")
-    })
+    for candidate in [workflow, &workflow["prompt"]] {
+        if let Some(nodes) = candidate.as_object().filter(is_graph) {
+            return Ok(nodes);
+        }
+    }
+    Err(invalid(
+        "This is no ComfyUI graph. Give one as the editor saves it, with \"nodes\", or in API \
+         format, where each node has a class_type.",
+    ))
 }
 
 /// The classes whose schemas [`Graph::read`] needs.
 pub(super) fn classes_in(workflow: &Value) -> Result<BTreeSet<String>> {
-    match is_editor_format(workflow) {
-        true => Ok(editor::classes_in(workflow)),
-        false => Ok(api_nodes(workflow)?
-            .values()
-            .filter_map(|node| node["class_type"].as_str())
-            .map(str::to_owned)
-            .collect()),
+    if is_editor_format(workflow) {
+        return Ok(editor::classes_in(workflow));
     }
+    Ok(api_nodes(workflow)?
+        .values()
+        .filter_map(|node| node["class_type"].as_str())
+        .map(str::to_owned)
+        .collect())
 }
 
 impl Graph {
@@ -110,32 +137,15 @@ impl Graph {
         };
         graph.refuse_missing_classes(schemas)?;
         graph.refuse_missing_choices(schemas)?;
-        graph.refuse_cycles().map(|()| graph)
+        graph.refuse_cycles()?;
+        Ok(graph)
     }
 
     fn of_api_format(nodes: &Map<String, Value>) -> Self {
-        let node = |node: &Value| Node {
-            class: node["class_type"].as_str().unwrap_or_default().to_owned(),
-            title: node["_meta"]["title"].as_str().map(str::to_owned),
-            inputs: (node["inputs"].as_object().into_iter().flatten())
-                .map(|(name, value)| {
-                    (
-                        name.clone(),
-                        Input {
-                            value: value.clone(),
-                            ..Input::default()
-                        },
-                    )
-                })
-                .collect(),
-            ..Node::default()
-        };
-        Self(
-            nodes
-                .iter()
-                .map(|(id, saved)| (id.clone(), node(saved)))
-                .collect(),
-        )
+        let nodes = nodes
+            .iter()
+            .map(|(id, saved)| (id.clone(), Node::of_api_format(saved)));
+        Self(nodes.collect())
     }
 
     pub(super) fn classes(&self) -> BTreeSet<&str> {
@@ -153,10 +163,9 @@ impl Graph {
                 .filter(|from| self.0.contains_key(*from))
         };
         let mut uses: HashMap<_, usize> = self.0.keys().map(|id| (id.as_str(), 0)).collect();
-        self.0
-            .keys()
-            .flat_map(|id| sources(id))
-            .for_each(|from| *uses.entry(from).or_default() += 1);
+        for from in self.0.keys().flat_map(|id| sources(id)) {
+            *uses.entry(from).or_default() += 1;
+        }
         let mut unused: Vec<_> = uses
             .iter()
             .filter(|(_, count)| **count == 0)
@@ -166,7 +175,9 @@ impl Graph {
             for from in sources(id) {
                 let count = uses.entry(from).or_default();
                 *count -= 1;
-                unused.extend((*count == 0).then_some(from));
+                if *count == 0 {
+                    unused.push(from);
+                }
             }
         }
         let left: Vec<_> = self
@@ -176,16 +187,17 @@ impl Graph {
             .filter(|id| uses[id] > 0)
             .take(20)
             .collect();
-        match left.is_empty() {
-            true => Ok(()),
-            false => Err(invalid(format!(
-                "The links form a cycle, among the nodes {}. Ask the user to remove it.",
-                left.join(", ")
-            ))),
+        if left.is_empty() {
+            return Ok(());
         }
+        Err(invalid(format!(
+            "The links form a cycle, among the nodes {}. Ask the user to remove it.",
+            left.join(", ")
+        )))
     }
 
-    /// The prompt for one run, with what the editor expands in text. `pick` gives a number below the one that it gets.
+    /// The prompt for one run, with what the editor expands in text. `pick(n)` gives a number
+    /// below `n`.
     pub(super) fn to_prompt(
         &self,
         now: jiff::civil::DateTime,
@@ -210,15 +222,16 @@ impl Graph {
             if let Some(index) = node.custom_index() {
                 prompt[id]["inputs"]["index"] = index.into();
             }
-            node.title
-                .iter()
-                .for_each(|title| prompt[id]["_meta"] = json!({"title": title}));
+            if let Some(title) = &node.title {
+                prompt[id]["_meta"] = json!({"title": title});
+            }
         }
         prompt.into()
     }
 
-    /// The editor's file with the values of this run, so that a result opens as it was made. `None` if one of
-    /// them has no place there, as when it replaces a link. The editor then opens the result's prompt.
+    /// The editor's file with the values of this run, so that a result opens as it was made. `None`
+    /// if a value has no place there, as when it replaces a link. The editor then opens the
+    /// result's prompt.
     pub(super) fn as_saved(&self, workflow: &Value) -> Option<Value> {
         let mut saved = workflow.clone();
         let inputs = self.0.values().flat_map(|node| node.inputs.values());
@@ -234,16 +247,15 @@ impl Graph {
         Some(saved)
     }
 
+    /// What `%name.input%` stands for in a file name.
     fn value_named(&self, name: &str, input: &str) -> Option<&Value> {
         let by = |label: fn(&Node) -> &Option<String>| {
             self.0
                 .values()
                 .find(|node| label(node).as_deref() == Some(name))
         };
-        let input = by(|node| &node.alias)
-            .or_else(|| by(|node| &node.title))?
-            .inputs
-            .get(input)?;
+        let node = by(|node| &node.alias).or_else(|| by(|node| &node.title))?;
+        let input = node.inputs.get(input)?;
         input.link().is_none().then_some(&input.value)
     }
 }

@@ -1,4 +1,5 @@
-//! Describing and setting a graph's inputs. ComfyUI ignores a name that it does not know, so names are checked here.
+//! Describing and setting a graph's inputs. ComfyUI ignores a name that it does not know, so names
+//! are checked here.
 
 use std::collections::BTreeSet;
 
@@ -7,12 +8,9 @@ use serde::Serialize;
 use serde_json::{Number, Value};
 
 use super::schemas::Declared;
-use super::widget_kinds::as_sent;
+use super::values::{self, MAX_CHOICES_SHOWN, listed};
 use super::{Graph, Input, Node, Roles, Schemas, Socket, invalid};
-use crate::contract::json::unquoted;
-use crate::contract::{Result, text};
-
-const MAX_CHOICES_SHOWN: usize = 50;
+use crate::contract::{Result, ToolError, text};
 
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct Settable {
@@ -35,13 +33,27 @@ pub(crate) struct Settable {
     max: Option<Number>,
 }
 
-fn names<T: ToString>(names: impl IntoIterator<Item = T>) -> String {
-    names
+/// An input that can be set.
+struct Target<'a> {
+    socket: Socket,
+    node: &'a Node,
+    declared: Declared<'a>,
+}
+
+/// The argument of `comfyui_generate` that sets a socket.
+fn argument_for(socket: &Socket, roles: &Roles) -> Option<&'static str> {
+    let by_argument = [
+        ("prompt", &roles.positive),
+        ("negative_prompt", &roles.negative),
+        ("seed", &roles.seeds),
+        ("width", &roles.widths),
+        ("height", &roles.heights),
+        ("image", &roles.images),
+    ];
+    by_argument
         .into_iter()
-        .take(MAX_CHOICES_SHOWN)
-        .map(|name| name.to_string())
-        .collect::<Vec<_>>()
-        .join(", ")
+        .find(|(_, sockets)| sockets.contains(socket))
+        .map(|(argument, _)| argument)
 }
 
 /// Some widgets only show something.
@@ -62,61 +74,43 @@ impl Graph {
         inputs.find(|input| input.name == socket.input)
     }
 
-    fn declared<'a>(
-        &'a self,
-        schemas: &'a Schemas,
-    ) -> impl Iterator<Item = (Socket, &'a Node, Declared<'a>)> {
+    fn targets<'a>(&'a self, schemas: &'a Schemas) -> impl Iterator<Item = Target<'a>> {
         self.0.iter().flat_map(move |(id, node)| {
             let widgets = schemas.inputs_of(node).into_iter().filter(is_settable);
-            widgets.map(move |input| {
-                (
-                    Socket {
-                        node: id.clone(),
-                        input: input.name.clone(),
-                    },
-                    node,
-                    input,
-                )
+            widgets.map(move |declared| Target {
+                socket: Socket::new(id, &declared.name),
+                node,
+                declared,
             })
         })
     }
 
     pub(crate) fn settable(&self, schemas: &Schemas, roles: &Roles) -> Vec<Settable> {
-        let by_role = [
-            ("prompt", &roles.positive),
-            ("negative_prompt", &roles.negative),
-            ("seed", &roles.seeds),
-            ("width", &roles.widths),
-            ("height", &roles.heights),
-            ("image", &roles.images),
-        ];
-        let unlinked = self.declared(schemas).filter(|(socket, ..)| {
-            self.input(socket)
-                .is_none_or(|input| input.link().is_none())
-        });
-        let mut settable = Vec::from_iter(unlinked.map(|(socket, node, input)| {
-            Settable {
+        let mut settable = Vec::new();
+        for Target {
+            socket,
+            node,
+            declared,
+        } in self.targets(schemas)
+        {
+            let value = match self.input(&socket) {
+                Some(input) if input.link().is_some() => continue,
+                Some(input) => &input.value,
+                None => declared.default(),
+            };
+            let choices = declared.choice_values().take(MAX_CHOICES_SHOWN);
+            settable.push(Settable {
                 name: socket.to_string(),
                 class_type: node.class.clone(),
                 title: node.title.clone(),
-                r#type: input.widget_kind().to_owned(),
-                value: self
-                    .input(&socket)
-                    .map_or(input.default(), |input| &input.value)
-                    .clone(),
-                role: by_role
-                    .iter()
-                    .find(|(_, sockets)| sockets.contains(&socket))
-                    .map(|(role, _)| *role),
-                choices: input
-                    .choice_values()
-                    .take(MAX_CHOICES_SHOWN)
-                    .cloned()
-                    .collect(),
-                min: input.options["min"].as_number().cloned(),
-                max: input.options["max"].as_number().cloned(),
-            }
-        }));
+                r#type: declared.widget_kind().to_owned(),
+                value: value.clone(),
+                role: argument_for(&socket, roles),
+                choices: choices.cloned().collect(),
+                min: declared.options["min"].as_number().cloned(),
+                max: declared.options["max"].as_number().cloned(),
+            });
+        }
         // A reply that is cut keeps what matters most.
         settable.sort_by_key(|input| input.role.is_none());
         settable
@@ -142,51 +136,62 @@ impl Graph {
         name: &str,
         given: Value,
     ) -> Result<Socket> {
-        let find = |label: fn(&Socket, &Node) -> Option<String>| {
-            let fits = |(socket, node, _): &(Socket, &Node, Declared<'_>)| {
-                label(socket, node).is_some_and(|label| name == format!("{label}.{}", socket.input))
-            };
-            Some(self.declared(schemas).filter(fits).collect::<Vec<_>>())
-                .filter(|found| !found.is_empty())
-        };
-        let found = find(|socket, _| Some(socket.node.clone()))
-            .or_else(|| find(|_, node| node.title.clone()))
-            .or_else(|| find(|_, node| Some(node.class.clone())));
-        let (socket, value) = match found.as_deref() {
-            Some([(socket, _, input)]) => (
-                socket.clone(),
-                typed(input, given)
-                    .map_err(|wanted| invalid(format!("{socket} must be {wanted}.")))?,
-            ),
-            Some(several) => {
-                return Err(invalid(format!(
-                    "{} is ambiguous. Name one of: {}.",
-                    text::quoted(name),
-                    names(several.iter().map(|found| &found.0))
-                )));
-            }
-            None => {
-                let all: Vec<_> = self.declared(schemas).map(|(socket, ..)| socket).collect();
-                let of_node: Vec<_> = all
-                    .iter()
-                    .filter(|socket| name.split('.').next() == Some(&socket.node))
-                    .collect();
-                let valid = if of_node.is_empty() {
-                    names(&all)
-                } else {
-                    names(of_node)
-                };
-                return Err(invalid(format!(
-                    "The workflow has no input {}. It has: {valid}. comfyui_describe_workflow tells more.",
-                    text::quoted(name)
-                )));
-            }
-        };
+        let Target {
+            socket, declared, ..
+        } = self.find_target(schemas, name)?;
+        let value = values::parse(&declared, given)
+            .map_err(|wanted| invalid(format!("{socket} must be {wanted}.")))?;
         self.set(&socket, value);
         Ok(socket)
     }
 
-    /// Sets all that a role's argument stands for. Inputs that hold the same now are one prompt, or one image.
+    fn find_target<'a>(&'a self, schemas: &'a Schemas, name: &str) -> Result<Target<'a>> {
+        // What may stand for NODE. The first that matches anything decides.
+        let labels: [fn(&Target<'_>) -> Option<String>; 3] = [
+            |target| Some(target.socket.node.clone()),
+            |target| target.node.title.clone(),
+            |target| Some(target.node.class.clone()),
+        ];
+        for label in labels {
+            let is_named = |target: &Target<'_>| {
+                let input = &target.socket.input;
+                label(target).is_some_and(|label| name == format!("{label}.{input}"))
+            };
+            let mut found: Vec<_> = self.targets(schemas).filter(is_named).collect();
+            if found.len() > 1 {
+                return Err(invalid(format!(
+                    "{} is ambiguous. Name one of: {}.",
+                    text::quoted(name),
+                    listed(found.iter().map(|target| &target.socket))
+                )));
+            }
+            if let Some(target) = found.pop() {
+                return Ok(target);
+            }
+        }
+        Err(self.no_such_input(schemas, name))
+    }
+
+    /// Lists the inputs of the node that `name` starts with, or else all inputs.
+    fn no_such_input(&self, schemas: &Schemas, name: &str) -> ToolError {
+        let all: Vec<_> = self.targets(schemas).map(|target| target.socket).collect();
+        let of_node: Vec<_> = all
+            .iter()
+            .filter(|socket| name.split('.').next() == Some(&socket.node))
+            .collect();
+        let valid = if of_node.is_empty() {
+            listed(&all)
+        } else {
+            listed(of_node)
+        };
+        invalid(format!(
+            "The workflow has no input {}. It has: {valid}. comfyui_describe_workflow tells more.",
+            text::quoted(name)
+        ))
+    }
+
+    /// Sets all that a role's argument stands for. Inputs that hold the same now are one prompt, or
+    /// one image.
     pub(crate) fn set_role(
         &mut self,
         argument: &str,
@@ -196,35 +201,28 @@ impl Graph {
     ) -> Result<()> {
         let held = |socket| {
             self.input(socket)
-                .map(|input| &input.value)
-                .unwrap_or(&Value::Null)
+                .map_or(&Value::Null, |input| &input.value)
         };
-        let Some(first) = sockets
-            .difference(&roles.followers)
-            .next()
-            .or(sockets.first())
-        else {
+        let mut leaders = sockets.difference(&roles.followers);
+        let Some(first) = leaders.next().or(sockets.first()) else {
             return Err(invalid(format!(
-                "This workflow has no place for {argument}. Leave it out, or name an input in inputs; comfyui_describe_workflow lists them."
+                "This workflow has no place for {argument}. Leave it out, or name an input in \
+                 inputs; comfyui_describe_workflow lists them."
             )));
         };
-        if sockets
-            .difference(&roles.followers)
-            .any(|socket| held(socket) != held(first))
-        {
-            let candidates = names(sockets.iter().map(|socket| {
-                format!(
-                    "{socket} (now {})",
-                    text::shortened(&held(socket).to_string(), 60)
-                )
+        if leaders.any(|socket| held(socket) != held(first)) {
+            let candidates = listed(sockets.iter().map(|socket| {
+                let value = held(socket).to_string();
+                format!("{socket} (now {})", text::shortened(&value, 60))
             }));
             return Err(invalid(format!(
-                "{argument} is ambiguous in this workflow: it could be {candidates}. Set the ones that you mean in inputs."
+                "{argument} is ambiguous in this workflow: it could be {candidates}. Set the ones \
+                 that you mean in inputs."
             )));
         }
-        sockets
-            .iter()
-            .for_each(|socket| self.set(socket, value.clone()));
+        for socket in sockets {
+            self.set(socket, value.clone());
+        }
         Ok(())
     }
 
@@ -237,74 +235,15 @@ impl Graph {
         schemas: &Schemas,
         pixels: u32,
     ) -> Result<()> {
-        for input in sockets
-            .iter()
-            .filter_map(|it| self.declared_at(it, schemas))
-        {
-            typed(&input, pixels.into()).map_err(|wanted| {
-                invalid(format!("{argument} must be {wanted} in this workflow."))
-            })?;
+        for socket in sockets {
+            if let Some(input) = self.declared_at(socket, schemas)
+                && let Err(wanted) = values::parse(&input, pixels.into())
+            {
+                return Err(invalid(format!(
+                    "{argument} must be {wanted} in this workflow."
+                )));
+            }
         }
         self.set_role(argument, sockets, roles, &pixels.into())
-    }
-}
-
-/// Reads a value as the input's type, or says what is wanted.
-fn typed(input: &Declared<'_>, given: Value) -> Result<Value, String> {
-    let text = unquoted(&given);
-    let number = || text.trim().parse::<Number>().ok();
-    let value: Value = match input.widget_kind() {
-        "STRING" => text.into(),
-        "BOOLEAN" => text
-            .trim()
-            .to_lowercase()
-            .parse::<bool>()
-            .map_err(|_| "true or false")?
-            .into(),
-        "FLOAT" => number().ok_or("a number")?.into(),
-        "INT" => text
-            .trim()
-            .trim_end_matches(".0")
-            .parse::<Number>()
-            .ok()
-            .filter(|number| !number.is_f64())
-            .ok_or("a whole number")?
-            .into(),
-        kind if input.default().is_object() || input.default().is_array() => {
-            let parsed = serde_json::from_str::<Value>(&text).ok();
-            let parsed = parsed.filter(|value| value.is_object() || value.is_array());
-            as_sent(
-                kind,
-                &parsed.ok_or_else(|| format!("JSON such as {}", input.default()))?,
-            )
-        }
-        // Files that were uploaded to a subfolder, and earlier results, are not among the choices.
-        _ if input.takes_upload() || input.choices.is_empty() => text.into(),
-        _ => {
-            let is_given = |choice: &&Value| {
-                **choice == text
-                    || number().is_some_and(|number| choice.as_f64() == number.as_f64())
-            };
-            return input
-                .choice_values()
-                .find(is_given)
-                .cloned()
-                .ok_or_else(|| format!("one of: {}", names(input.choice_values())));
-        }
-    };
-    let beyond = |bound: &str, side| {
-        value
-            .as_f64()
-            .zip(input.options[bound].as_f64())
-            .is_some_and(|(value, bound)| value.partial_cmp(&bound) == Some(side))
-    };
-    match () {
-        () if beyond("min", std::cmp::Ordering::Less) => {
-            Err(format!("at least {}", input.options["min"]))
-        }
-        () if beyond("max", std::cmp::Ordering::Greater) => {
-            Err(format!("at most {}", input.options["max"]))
-        }
-        () => Ok(value),
     }
 }

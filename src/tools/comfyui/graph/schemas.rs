@@ -16,7 +16,8 @@ pub(super) struct Declared<'a> {
     pub kind: &'a str,
     pub options: &'a Value,
     pub choices: &'a [Value],
-    /// Among the class's own optional inputs. What a dynamic choice brings stands where that choice does.
+    /// Among the class's own optional inputs. What a dynamic choice brings stands where that choice
+    /// does.
     pub is_optional: bool,
 }
 
@@ -27,29 +28,27 @@ fn declared<'a>(groups: &'a Value, order: &'a Value, prefix: &str) -> Vec<Declar
         let Some(specs) = groups[group].as_object() else {
             continue;
         };
-        let ordered: Vec<_> = items_of(&order[group])
+        let mut ordered: Vec<_> = items_of(&order[group])
             .iter()
             .filter_map(|name| specs.get_key_value(name.as_str()?))
             .collect();
-        inputs.extend(
-            if ordered.is_empty() {
-                specs.iter().collect()
+        if ordered.is_empty() {
+            ordered.extend(specs);
+        }
+        for (name, spec) in ordered {
+            let choices = if spec[0].is_array() {
+                &spec[0]
             } else {
-                ordered
-            }
-            .into_iter()
-            .map(|(name, spec)| Declared {
+                &spec[1]["options"]
+            };
+            inputs.push(Declared {
                 name: format!("{prefix}{name}"),
                 kind: spec[0].as_str().unwrap_or("COMBO"),
                 options: &spec[1],
                 is_optional: group == "optional" && prefix.is_empty(),
-                choices: items_of(if spec[0].is_array() {
-                    &spec[0]
-                } else {
-                    &spec[1]["options"]
-                }),
-            }),
-        );
+                choices: items_of(choices),
+            });
+        }
     }
     inputs
 }
@@ -64,17 +63,16 @@ impl Schemas {
     }
 
     pub(super) fn inputs(&self, class: &str) -> Vec<Declared<'_>> {
-        declared(
-            &self.class(class)["input"],
-            &self.class(class)["input_order"],
-            "",
-        )
+        let schema = self.class(class);
+        declared(&schema["input"], &schema["input_order"], "")
     }
 
-    /// Those too that the node's dynamic choices bring along.
+    /// The inputs of the node's class, and those that the node's dynamic choices bring along.
     pub(super) fn inputs_of<'a>(&'a self, node: &'a super::Node) -> Vec<Declared<'a>> {
         let mut inputs = self.inputs(&node.class);
-        if let (Some(options), Some(choice)) = (&node.custom_options, inputs.first_mut()) {
+        if let Some(options) = &node.custom_options
+            && let Some(choice) = inputs.first_mut()
+        {
             choice.choices = options;
         }
         let mut index = 0;
@@ -100,7 +98,7 @@ impl<'a> Declared<'a> {
         widget_kind(self.widget_kind())
     }
 
-    /// Whether the editor keeps a value for it. Others take only a link.
+    /// Whether the editor keeps a value for the input. Other inputs take only a link.
     pub(super) fn is_widget(&self) -> bool {
         self.known_kind().is_some() && !self.is("forceInput")
     }
@@ -140,13 +138,13 @@ impl<'a> Declared<'a> {
 
     /// The inputs that follow a dynamic choice.
     pub(super) fn brought_by(&self, chosen: &Value) -> Vec<Self> {
-        let choice = self
-            .choices
-            .iter()
-            .find(|choice| self.is_dynamic() && choice["key"] == *chosen);
-        choice
-            .map(|choice| declared(&choice["inputs"], &Value::Null, &format!("{}.", self.name)))
-            .unwrap_or_default()
+        if !self.is_dynamic() {
+            return Vec::new();
+        }
+        match self.choices.iter().find(|choice| choice["key"] == *chosen) {
+            Some(choice) => declared(&choice["inputs"], &Value::Null, &format!("{}.", self.name)),
+            None => Vec::new(),
+        }
     }
 
     pub(super) fn default(&self) -> &'a Value {

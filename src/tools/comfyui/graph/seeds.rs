@@ -33,6 +33,7 @@ impl Control {
     }
 }
 
+/// The store counts runs under a hash of this JSON, so a renamed field would restart each count.
 #[derive(Serialize)]
 pub(crate) struct Seed {
     pub socket: Socket,
@@ -52,7 +53,7 @@ pub(crate) struct RunNumber {
 }
 
 impl Seed {
-    /// Whether it goes on from where the last call left it.
+    /// Whether the seed goes on from where the last call left it.
     pub(crate) fn counts(&self) -> bool {
         matches!(self.control, Control::Increment | Control::Decrement)
     }

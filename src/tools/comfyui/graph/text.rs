@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::contract::json::unquoted;
+use crate::contract::text::prefix;
 
 #[derive(Clone, Copy, Debug, Serialize)]
 pub(super) enum Expansion {
@@ -20,12 +21,15 @@ fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("the pattern is valid")
 }
 
+/// Drops comments, and keeps one option of each `{a|b}`.
 pub(super) fn choose(text: &str, pick: &mut impl FnMut(usize) -> usize) -> String {
     static COMMENT: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"(?s:/\*.*?\*/)|//[^\n\r\u{2028}\u{2029}]*"));
-    let (text, mut chosen) = (COMMENT.replace_all(text, ""), String::new());
+    let text = COMMENT.replace_all(text, "");
+    let mut characters = text.chars();
+    let mut chosen = String::new();
     // For each open brace, where its options start in `chosen`.
-    let (mut characters, mut open) = (text.chars(), Vec::<Vec<usize>>::new());
+    let mut open = Vec::<Vec<usize>>::new();
     let mut close = |chosen: &mut String, starts: Vec<usize>| {
         let index = pick(starts.len());
         chosen.truncate(starts.get(index + 1).copied().unwrap_or(chosen.len()));
@@ -40,20 +44,20 @@ pub(super) fn choose(text: &str, pick: &mut impl FnMut(usize) -> usize) -> Strin
             },
             ('{', _) if depth < 100 => open.push(vec![chosen.len()]),
             ('|', Some(starts)) => starts.push(chosen.len()),
-            ('}', Some(_)) => open
-                .pop()
-                .into_iter()
-                .for_each(|starts| close(&mut chosen, starts)),
+            ('}', _) => match open.pop() {
+                Some(starts) => close(&mut chosen, starts),
+                None => chosen.push(character),
+            },
             _ => chosen.push(character),
         }
     }
-    open.into_iter()
-        .rev()
-        .for_each(|starts| close(&mut chosen, starts));
+    for starts in open.into_iter().rev() {
+        close(&mut chosen, starts);
+    }
     chosen
 }
 
-/// What is not known here stays, since the server fills some names itself.
+/// Fills in placeholders. An unknown one stays, since the server fills some names itself.
 pub(super) fn fill<'a>(
     text: &str,
     now: jiff::civil::DateTime,
@@ -73,14 +77,20 @@ pub(super) fn fill<'a>(
         };
         format!("{number:0width$}", width = found[0].len())
     };
-    let placeholder =
-        |found: &Captures| match (found[1].strip_prefix("date:"), found[1].split_once('.')) {
-            (Some(format), _) => DATE_PART.replace_all(format, date_part).into_owned(),
-            (None, Some((node, input))) if let Some(value) = value_of(node, input) => {
-                crate::contract::text::prefix(&unquoted(value), 255)
-                    .replace(|c: char| c.is_control() || r#"/?<>\:*|""#.contains(c), "_")
-            }
-            _ => found[0].to_owned(),
-        };
+    let placeholder = |found: &Captures| {
+        if let Some(format) = found[1].strip_prefix("date:") {
+            return DATE_PART.replace_all(format, date_part).into_owned();
+        }
+        if let Some((node, input)) = found[1].split_once('.')
+            && let Some(value) = value_of(node, input)
+        {
+            return prefix(&unquoted(value), 255).replace(is_unfit_for_file_name, "_");
+        }
+        found[0].to_owned()
+    };
     PLACEHOLDER.replacen(text, 100, placeholder).into_owned()
+}
+
+fn is_unfit_for_file_name(character: char) -> bool {
+    character.is_control() || r#"/?<>\:*|""#.contains(character)
 }

@@ -10,7 +10,8 @@ pub(super) const DYNAMIC_COMBO: &str = "COMFY_DYNAMICCOMBO_V3";
 pub(super) struct WidgetKind {
     /// How many entries of `widgets_values` it takes. The first is its value.
     pub positions: usize,
-    /// Its value where neither the file nor the schema has one. `None` if the server is sent nothing.
+    /// Its value where neither the file nor the schema has one. `None` if the server is sent
+    /// nothing.
     pub blank: Option<Value>,
 }
 
@@ -70,9 +71,11 @@ pub(super) fn as_sent(kind: &str, value: &Value) -> Value {
 }
 
 pub(super) fn as_literal(value: &Value) -> Value {
+    // A bare list would be taken for a link.
+    if value.is_array() {
+        return json!({"__value__": value});
+    }
     match value.as_f64() {
-        // A bare list would be taken for a link.
-        _ if value.is_array() => json!({"__value__": value}),
         // JavaScript writes a schema's 1.0 as 1.
         Some(number) if value.is_f64() && number == f64::from(number as i32) => {
             json!(number as i32)

@@ -17,7 +17,7 @@ impl Pointers {
         pointers
     }
 
-    /// None for a default, which the file does not have.
+    /// Empty for a default, which the file does not have.
     pub(super) fn to(&self, value: &Value) -> Vec<String> {
         self.0
             .get(&std::ptr::from_ref(value))
@@ -29,15 +29,14 @@ impl Pointers {
         for (index, node) in items_of(&graph["nodes"]).iter().enumerate() {
             self.add_node(node, &format!("{at}/nodes/{index}"));
         }
-        for (index, inner) in items_of(&graph["definitions"]["subgraphs"])
-            .iter()
-            .enumerate()
-        {
+        let definitions = items_of(&graph["definitions"]["subgraphs"]);
+        for (index, inner) in definitions.iter().enumerate() {
             self.add_graph(inner, &format!("{at}/definitions/subgraphs/{index}"));
         }
     }
 
-    /// Newer files have each value twice, in one order. Which of the two is read depends on the editor's release.
+    /// Newer files have each value twice, in one order. Which of the two is read depends
+    /// on the editor's release.
     fn add_node(&mut self, node: &Value, at: &str) {
         let positional = values_in(node, at, "widgets_values");
         let named = values_in(node, at, "widgets_values_named");
@@ -52,7 +51,7 @@ impl Pointers {
     }
 }
 
-/// Each with its pointer. The field holds a list, or an object.
+/// Each value with its pointer. The field holds a list, or an object.
 fn values_in<'a>(node: &'a Value, at: &str, field: &str) -> Vec<(&'a Value, String)> {
     let mut values = Vec::new();
     for (position, value) in items_of(&node[field]).iter().enumerate() {

@@ -1,4 +1,6 @@
 //! The graphs that a saved file holds: the top one, and each subgraph's definition.
+//!
+//! Ids are numbers in most files and text in some, so all are read as text.
 
 use std::collections::{HashMap, HashSet};
 
@@ -8,37 +10,49 @@ use super::invalid;
 use crate::contract::Result;
 use crate::contract::json::{items_of, unquoted};
 
-/// Ids are numbers in most files and text in some.
-pub(super) fn key(id: &Value) -> String {
-    unquoted(id)
-}
-
 pub(super) struct Link {
     pub from: String,
     pub slot: usize,
     pub to: String,
 }
 
+impl Link {
+    /// With the link's id. A file has each link as a list, or as an object.
+    fn read(saved: &Value) -> Option<(String, Self)> {
+        let field = |position: usize, name: &str| {
+            if saved.is_array() {
+                unquoted(&saved[position])
+            } else {
+                unquoted(&saved[name])
+            }
+        };
+        let link = Self {
+            from: field(1, "origin_id"),
+            slot: field(2, "origin_slot").parse().ok()?,
+            to: field(3, "target_id"),
+        };
+        Some((field(0, "id"), link))
+    }
+}
+
+/// One graph as the file has it, however often the workflow uses it.
 pub(super) struct Sheet<'a> {
     pub saved: &'a Value,
     pub nodes: &'a [Value],
     /// Each node's id in the prompt, before the ids of the subgraphs around it.
     pub ids: Vec<String>,
-    /// By saved id.
+    /// Each node's index in `nodes`, by its saved id.
     pub positions: HashMap<String, usize>,
     links: HashMap<String, Link>,
 }
 
 /// The top one first, and each definition before those that it holds.
 pub(super) fn graphs_in(graph: &Value) -> Vec<&Value> {
-    [graph]
-        .into_iter()
-        .chain(
-            items_of(&graph["definitions"]["subgraphs"])
-                .iter()
-                .flat_map(graphs_in),
-        )
-        .collect()
+    let mut graphs = vec![graph];
+    for definition in items_of(&graph["definitions"]["subgraphs"]) {
+        graphs.extend(graphs_in(definition));
+    }
+    graphs
 }
 
 pub(super) fn read(workflow: &Value) -> Result<Vec<Sheet<'_>>> {
@@ -46,7 +60,13 @@ pub(super) fn read(workflow: &Value) -> Result<Vec<Sheet<'_>>> {
         .into_iter()
         .map(Sheet::of)
         .collect::<Result<Vec<_>>>()?;
-    // Ids are unique across the whole file. The editor gives a node that repeats one the next free number.
+    renumber_repeated_ids(workflow, &mut sheets);
+    Ok(sheets)
+}
+
+/// Ids are unique across the whole file. The editor gives a node that repeats one the next free
+/// number.
+fn renumber_repeated_ids(workflow: &Value, sheets: &mut [Sheet<'_>]) {
     let taken: HashSet<_> = sheets.iter().flat_map(|sheet| sheet.ids.clone()).collect();
     let mut last = workflow["last_node_id"]
         .as_u64()
@@ -64,40 +84,23 @@ pub(super) fn read(workflow: &Value) -> Result<Vec<Sheet<'_>>> {
         last = last.max(id.parse().unwrap_or_default());
         seen.insert(id.clone());
     }
-    Ok(sheets)
 }
 
 impl<'a> Sheet<'a> {
     fn of(saved: &'a Value) -> Result<Self> {
         let nodes = items_of(&saved["nodes"]);
-        let ids: Vec<_> = nodes.iter().map(|node| key(&node["id"])).collect();
+        let ids: Vec<_> = nodes.iter().map(|node| unquoted(&node["id"])).collect();
         let positions: HashMap<_, _> = ids.iter().cloned().zip(0..).collect();
         let is_whole = |(node, id): (&Value, &String)| {
             !node["id"].is_null() && id.len() <= 64 && node["type"].is_string()
         };
         if positions.len() < nodes.len() || !nodes.iter().zip(&ids).all(is_whole) {
             return Err(invalid(
-                "The workflow is damaged: each node needs a type, and an id of its own. Ask the user to save it again.",
+                "The workflow is damaged: each node needs a type, and an id of its own. Ask the \
+                 user to save it again.",
             ));
         }
-        let links = items_of(&saved["links"]).iter().filter_map(|link| {
-            let field = |position: usize, name: &str| {
-                if link.is_array() {
-                    &link[position]
-                } else {
-                    &link[name]
-                }
-            };
-            let slot = key(field(2, "origin_slot")).parse().ok()?;
-            Some((
-                key(field(0, "id")),
-                Link {
-                    from: key(field(1, "origin_id")),
-                    slot,
-                    to: key(field(3, "target_id")),
-                },
-            ))
-        });
+        let links = items_of(&saved["links"]).iter().filter_map(Link::read);
         Ok(Self {
             saved,
             nodes,
@@ -108,6 +111,6 @@ impl<'a> Sheet<'a> {
     }
 
     pub(super) fn link(&self, id: &Value) -> Option<&Link> {
-        self.links.get(&key(id))
+        self.links.get(&unquoted(id))
     }
 }

@@ -20,8 +20,18 @@ pub(super) struct Widget<'a> {
     pub is_promoted: bool,
 }
 
-/// An input's name and type. A bypassed node passes on what one of these gets.
-pub(super) type Slot<'a> = (String, &'a str);
+/// An input that can take a link. A bypassed node passes on what one of its slots gets.
+pub(super) struct Slot<'a> {
+    pub name: String,
+    pub kind: &'a str,
+}
+
+/// What the editor makes of a node's declared inputs.
+pub(super) struct NodeInputs<'a> {
+    pub widgets: Vec<Widget<'a>>,
+    /// Those that take only a link come first.
+    pub slots: Vec<Slot<'a>>,
+}
 
 /// How many positions the editor's own controls take after the value, such as `randomize`.
 fn controls(input: &Declared<'_>) -> usize {
@@ -30,15 +40,17 @@ fn controls(input: &Declared<'_>) -> usize {
         // The whole name counts, so a seed under a dynamic choice has none.
         None => input.widget_kind() == "INT" && matches!(&*input.name, "seed" | "noise_seed"),
     };
+    if !has_control {
+        return 0;
+    }
     match input.widget_kind() {
-        _ if !has_control => 0,
         // The mode, and a filter.
         "COMBO" => 2,
         _ => 1,
     }
 }
 
-/// A kind that is not known here is an extension's, and takes one.
+/// A kind that is not known here is an extension's, and takes one position.
 fn own_positions(input: &Declared<'_>) -> usize {
     input.known_kind().map_or(1, |kind| kind.positions)
 }
@@ -80,13 +92,16 @@ impl<'a> SavedValues<'a> {
         let mut value = self.take(own_positions(input));
         let mut mode = self.take(controls(input));
         if let Some(named) = self.named {
-            value = named.get(&input.name).filter(|_| own_positions(input) > 0);
+            if own_positions(input) > 0 {
+                value = named.get(&input.name);
+            }
             mode = mode.or(named.get("control_after_generate"));
         }
-        let control = match mode.or(input.options.get("control_after_generate")) {
-            _ if controls(input) == 0 => Control::Fixed,
-            Some(mode) => Control::of(mode),
-            None => Control::Randomize,
+        let control = if controls(input) == 0 {
+            Control::Fixed
+        } else {
+            let mode = mode.or(input.options.get("control_after_generate"));
+            mode.map_or(Control::Randomize, Control::of)
         };
         // A list of choices takes its first one in place of a null.
         let value = value.filter(|value| !value.is_null() || input.choices.is_empty());
@@ -103,56 +118,64 @@ impl<'a> SavedValues<'a> {
 
 /// An extension can bring a kind of widget of its own, which only the saved node tells of.
 fn is_widget_of(node: &Value, input: &Declared<'_>) -> bool {
-    let mut saved = items_of(&node["inputs"]).iter();
+    let is_saved_as_widget =
+        |saved: &Value| saved["name"] == input.name && saved["widget"].is_object();
     input.is_widget()
-        || !input.is("forceInput")
-            && saved.any(|saved| saved["name"] == input.name && saved["widget"].is_object())
+        || (!input.is("forceInput") && items_of(&node["inputs"]).iter().any(is_saved_as_widget))
 }
 
-pub(super) fn read<'a>(
-    node: &'a Value,
-    mut ahead: Vec<Declared<'a>>,
-) -> (Vec<Widget<'a>>, Vec<Slot<'a>>) {
+pub(super) fn read<'a>(node: &'a Value, mut pending: Vec<Declared<'a>>) -> NodeInputs<'a> {
     let named = node["widgets_values_named"].as_object();
     let mut saved = SavedValues {
         named: named.or(node["widgets_values"].as_object()),
-        positional: without_fillers(items_of(&node["widgets_values"]), &ahead).into_iter(),
+        positional: without_fillers(items_of(&node["widgets_values"]), &pending).into_iter(),
     };
-    let has_model_file = ahead
+    let has_model_file = pending
         .iter()
-        .any(|it| it.name == "model_file" && it.is_widget());
+        .any(|input| input.name == "model_file" && input.is_widget());
     let mut has_upload_button = false;
     let mut widgets = Vec::new();
-    let mut sockets = Vec::new();
+    let mut slots = Vec::new();
     let mut widget_slots = Vec::new();
-    ahead.reverse();
-    while let Some(input) = ahead.pop() {
+    pending.reverse();
+    while let Some(input) = pending.pop() {
         if !is_widget_of(node, &input) {
-            match input.kind {
-                "COMFY_AUTOGROW_V3" => {}
-                "COMFY_MATCHTYPE_V3" => sockets.push((input.name, "*")),
-                kind => sockets.push((input.name, kind)),
-            }
+            let kind = match input.kind {
+                "COMFY_AUTOGROW_V3" => continue,
+                "COMFY_MATCHTYPE_V3" => "*",
+                kind => kind,
+            };
+            slots.push(Slot {
+                name: input.name,
+                kind,
+            });
             continue;
         }
         if input.widget_kind() == "LOAD_3D" && has_model_file {
             saved.take(VIEWER_BUTTONS);
         }
-        // That button comes after all of the required inputs.
-        if input.is_optional && std::mem::take(&mut has_upload_button) {
+        // The upload button comes after all of the required inputs.
+        if input.is_optional && has_upload_button {
             saved.take(1);
+            has_upload_button = false;
         }
-        has_upload_button |= !input.is_optional && input.is_file_choice();
+        if !input.is_optional && input.is_file_choice() {
+            has_upload_button = true;
+        }
         let widget = saved.widget(&input);
-        ahead.extend(input.brought_by(widget.value).into_iter().rev());
+        pending.extend(input.brought_by(widget.value).into_iter().rev());
         if !input.is("socketless") {
-            widget_slots.push((input.name.clone(), input.kind));
+            widget_slots.push(Slot {
+                name: input.name.clone(),
+                kind: input.kind,
+            });
         }
         if input.known_kind().is_none_or(|kind| kind.blank.is_some()) {
             widgets.push(widget);
         }
     }
-    (widgets, [sockets, widget_slots].concat())
+    slots.extend(widget_slots);
+    NodeInputs { widgets, slots }
 }
 
 /// The options that a person has typed into a `CustomCombo`. They follow its choice and an index.
@@ -163,8 +186,8 @@ pub(super) fn custom_options(node: &Value) -> Vec<Value> {
             .collect(),
         None => items_of(&node["widgets_values"]).iter().skip(1).collect(),
     };
-    let options = options.into_iter();
     options
+        .into_iter()
         .filter(|option| option.is_string() && *option != "")
         .cloned()
         .collect()

@@ -20,6 +20,15 @@ pub(crate) struct Socket {
     pub input: String,
 }
 
+impl Socket {
+    pub(super) fn new(node: &str, input: &str) -> Self {
+        Self {
+            node: node.to_owned(),
+            input: input.to_owned(),
+        }
+    }
+}
+
 impl fmt::Display for Socket {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}.{}", self.node, self.input)
@@ -42,13 +51,6 @@ pub(crate) struct Roles {
     pub followers: BTreeSet<Socket>,
 }
 
-fn socket(node: &str, input: &str) -> Socket {
-    Socket {
-        node: node.to_owned(),
-        input: input.to_owned(),
-    }
-}
-
 impl Graph {
     pub(super) fn input(&self, socket: &Socket) -> Option<&Input> {
         self.0.get(&socket.node)?.inputs.get(&socket.input)
@@ -68,7 +70,7 @@ impl Graph {
             let add_noise = node.inputs.get("add_noise").map(|input| &input.value);
             let adds_no_noise = add_noise.is_some_and(|value| value == "disable" || value == false);
             for input in schemas.inputs_of(node) {
-                let here = socket(id, &input.name);
+                let here = Socket::new(id, &input.name);
                 let is_linked = self.source_of(&here).is_some();
                 if input.takes_upload() {
                     roles.uploads.insert(here.clone());
@@ -89,12 +91,16 @@ impl Graph {
     fn used(&self, schemas: &Schemas) -> BTreeSet<&str> {
         let is_output = |node: &Node| schemas.class(&node.class)["output_node"] == true;
         let outputs = self.0.iter().filter(|(_, node)| is_output(node));
-        let mut ahead = Vec::from_iter(outputs.map(|(id, _)| id.as_str()));
+        let mut pending = Vec::from_iter(outputs.map(|(id, _)| id.as_str()));
         let mut used = BTreeSet::new();
-        while let Some(id) = ahead.pop() {
-            if let Some(node) = self.0.get(id).filter(|_| used.insert(id)) {
+        while let Some(id) = pending.pop() {
+            let Some(node) = self.0.get(id) else {
+                continue;
+            };
+            let is_new = used.insert(id);
+            if is_new {
                 let links = node.inputs.values().filter_map(Input::link);
-                ahead.extend(links.map(|(from, _)| from));
+                pending.extend(links.map(|(from, _)| from));
             }
         }
         used
@@ -108,14 +114,14 @@ impl Graph {
             };
             let mut names = ["value", "seed", "noise_seed"].into_iter();
             let name = names.find(|name| source.inputs.contains_key(*name));
-            place = socket(from, name.or_else(|| source.only_linked_input())?);
+            place = Socket::new(from, name.or_else(|| source.only_linked_input())?);
         }
         None
     }
 }
 
 impl Node {
-    /// Of a node that works one number out of another, such as by a formula.
+    /// The one input of a node that works one number out of another, such as by a formula.
     fn only_linked_input(&self) -> Option<&str> {
         let mut linked = self
             .inputs

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use serde_json::Value;
 
 use super::super::schemas::Declared;
-use super::{Graph, Roles, Schemas, Socket, socket};
+use super::{Graph, Roles, Schemas, Socket};
 use crate::contract::json::items_of;
 
 const CONDITIONING: &str = "CONDITIONING";
@@ -19,7 +19,7 @@ const FIXED_TEXT_WORDS: [&str; 3] = ["system", "template", "trigger"];
 struct Ends<'a> {
     positive: Vec<Socket>,
     negative: Vec<Socket>,
-    /// Of a guider with two conditions. It is most often the negative text again.
+    /// A guider's second condition, which is most often the negative text again.
     second: Vec<Socket>,
     /// The words that a voice is to say, and the like. They count where there is no prompt.
     plain: Vec<Socket>,
@@ -45,12 +45,13 @@ impl Graph {
         let leaders = self.prompts_behind(first_stage, schemas);
         for texts in [&mut roles.positive, &mut roles.negative] {
             narrow(texts, |text| self.is_promoted(text));
-            let mut encoders = HashSet::new();
+            let mut nodes_seen = HashSet::new();
             for text in texts.iter() {
                 let class = schemas.class(&self.0[&text.node].class);
-                let is_encoders_second =
-                    class["output"][0] == CONDITIONING && !encoders.insert(&text.node);
-                if is_encoders_second || !leaders.contains(text) {
+                let is_of_encoder = class["output"][0] == CONDITIONING;
+                let is_first_of_node = nodes_seen.insert(&text.node);
+                // An encoder's further texts follow its first.
+                if (is_of_encoder && !is_first_of_node) || !leaders.contains(text) {
                     roles.followers.insert(text.clone());
                 }
             }
@@ -64,10 +65,10 @@ impl Graph {
             let class = schemas.class(&node.class);
             let passes_conditioning_on = items_of(&class["output"]).contains(&CONDITIONING.into());
             for input in schemas.inputs_of(node) {
-                let here = socket(id, &input.name);
+                let here = Socket::new(id, &input.name);
                 let source = self.source_of(&here);
                 match (input.kind, input.last_name()) {
-                    ("LATENT", _) if source.is_some_and(|(_, it)| it.class == node.class) => {
+                    ("LATENT", _) if source.is_some_and(|(_, from)| from.class == node.class) => {
                         ends.refiners.insert(id);
                     }
                     (CONDITIONING, _) if passes_conditioning_on => {}
@@ -105,14 +106,14 @@ impl Graph {
         let mut prompts = BTreeSet::new();
         for start in starts {
             let mut pieces = self.texts_behind(vec![start], Reach::AllPieces, schemas);
-            self.keep_the_persons(&mut pieces);
+            self.drop_fixed_pieces(&mut pieces);
             prompts.extend(pieces);
         }
         prompts
     }
 
-    /// Of the pieces that are put together into one prompt, it leaves out the fixed ones.
-    fn keep_the_persons(&self, pieces: &mut BTreeSet<Socket>) {
+    /// Of the pieces that make up one prompt, keeps those that a person is meant to type.
+    fn drop_fixed_pieces(&self, pieces: &mut BTreeSet<Socket>) {
         let title = |piece: &Socket| {
             let title = self.0[&piece.node].title.as_deref();
             title.unwrap_or_default().to_lowercase()
@@ -135,35 +136,36 @@ impl Graph {
 
     fn texts_behind(
         &self,
-        mut ahead: Vec<Socket>,
+        mut pending: Vec<Socket>,
         reach: Reach,
         schemas: &Schemas,
     ) -> BTreeSet<Socket> {
         let mut texts = BTreeSet::new();
         let mut seen = HashSet::new();
-        while let Some(place) = ahead.pop() {
+        while let Some(place) = pending.pop() {
             let Some(input) = self.input(&place) else {
                 continue;
             };
             let Some((from, slot)) = input.link() else {
-                texts.extend(input.value.is_string().then_some(place));
+                if input.value.is_string() {
+                    texts.insert(place);
+                }
+                continue;
+            };
+            let Some(node) = self.0.get(from) else {
                 continue;
             };
             // Zeroed conditioning holds no text, although its link leads to the positive one.
-            let Some(node) = self
-                .0
-                .get(from)
-                .filter(|it| it.class != "ConditioningZeroOut")
-            else {
+            if node.class == "ConditioningZeroOut" {
                 continue;
-            };
+            }
             let class = schemas.class(&node.class);
             if reach == Reach::FirstText && class["output"][slot] == "STRING" {
                 texts.insert(place);
             } else if seen.insert((from, slot)) {
                 let inputs = schemas.inputs_of(node);
                 let carriers = carriers(&class["output_name"][slot], &inputs);
-                ahead.extend(carriers.iter().map(|input| socket(from, &input.name)));
+                pending.extend(carriers.iter().map(|input| Socket::new(from, &input.name)));
             }
         }
         texts
@@ -178,7 +180,7 @@ enum Reach {
     AllPieces,
 }
 
-/// Keeps those that fit, unless none does.
+/// Keeps the texts that fit, unless none does.
 fn narrow(texts: &mut BTreeSet<Socket>, fits: impl Fn(&Socket) -> bool) {
     if texts.iter().any(&fits) {
         texts.retain(fits);
@@ -199,10 +201,11 @@ fn carriers<'a, 'b>(output: &Value, inputs: &'a [Declared<'b>]) -> Vec<&'a Decla
         // A switch passes on one of its inputs.
         &|input| matches!(input.kind, "*" | "COMFY_MATCHTYPE_V3"),
     ];
-    let mut fitting = rules
-        .iter()
-        .map(|rule| inputs.iter().filter(|input| rule(input)).collect());
-    fitting
-        .find(|found: &Vec<_>| !found.is_empty())
-        .unwrap_or_default()
+    for rule in rules {
+        let found: Vec<_> = inputs.iter().filter(|input| rule(input)).collect();
+        if !found.is_empty() {
+            return found;
+        }
+    }
+    Vec::new()
 }

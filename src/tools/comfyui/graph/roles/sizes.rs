@@ -5,30 +5,30 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use serde_json::Value;
 
 use super::super::schemas::Declared;
-use super::{Graph, Input, MAX_HOPS, Roles, Schemas, Socket, socket};
+use super::{Graph, Input, MAX_HOPS, Roles, Schemas, Socket};
 use crate::contract::json::items_of;
 
 /// A node that takes a width and a height.
 struct SizedNode {
     width: Socket,
     height: Socket,
-    part: Part,
+    size_use: SizeUse,
 }
 
 /// What a node does with its size. The first kind that a graph has sets the size of the result.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Part {
+enum SizeUse {
     /// The latent that a sampler fills.
     Canvas,
     /// A hosted model, or a blank picture.
     Maker,
-    /// It scales a picture that it is given.
+    /// A node that scales the picture that it is given.
     Scaler,
     /// A schedule, or a model's shift, which must be told the canvas's size.
     Tuning,
 }
 
-fn part_of(class: &Value, inputs: &[Declared<'_>]) -> Option<Part> {
+fn size_use_of(class: &Value, inputs: &[Declared<'_>]) -> Option<SizeUse> {
     let gives = |kind: &str| {
         items_of(&class["output"])
             .iter()
@@ -46,15 +46,15 @@ fn part_of(class: &Value, inputs: &[Declared<'_>]) -> Option<Part> {
     if is_region {
         None
     } else if gives("LATENT") {
-        Some(Part::Canvas)
+        Some(SizeUse::Canvas)
     } else if gives("SIGMAS") || gives("MODEL") {
-        Some(Part::Tuning)
+        Some(SizeUse::Tuning)
     } else if !gives("IMAGE") && !gives("VIDEO") {
         None
     } else if class["api_node"] == true || !takes_pictures {
-        Some(Part::Maker)
+        Some(SizeUse::Maker)
     } else {
-        Some(Part::Scaler)
+        Some(SizeUse::Scaler)
     }
 }
 
@@ -64,17 +64,17 @@ impl Graph {
             .iter()
             .filter_map(|id| self.sized(id, schemas))
             .collect();
-        let first_part = all.iter().map(|node| node.part).min();
-        let Some(leading) = first_part.filter(|part| *part != Part::Tuning) else {
+        let first_use = all.iter().map(|node| node.size_use).min();
+        let Some(leading) = first_use.filter(|size_use| *size_use != SizeUse::Tuning) else {
             return;
         };
-        let leaders = all.iter().filter(|node| node.part == leading);
+        let leaders = all.iter().filter(|node| node.size_use == leading);
         let leading_sizes: HashSet<_> = leaders.clone().map(|node| self.size_of(node)).collect();
         let later = self.fed_by(leaders.map(|node| node.width.node.as_str()).collect());
         for node in &all {
             let is_alike = leading_sizes.contains(&self.size_of(node));
-            if !is_alike && node.part != Part::Tuning {
-                if node.part == Part::Scaler && later.contains(node.width.node.as_str()) {
+            if !is_alike && node.size_use != SizeUse::Tuning {
+                if node.size_use == SizeUse::Scaler && later.contains(node.width.node.as_str()) {
                     roles.later_scaler.get_or_insert(node.width.node.clone());
                 }
                 continue;
@@ -95,18 +95,18 @@ impl Graph {
     }
 
     /// The nodes that these lead to, however far.
-    fn fed_by<'a>(&'a self, mut ahead: Vec<&'a str>) -> HashSet<&'a str> {
-        let mut takers = HashMap::<_, Vec<_>>::new();
+    fn fed_by<'a>(&'a self, mut pending: Vec<&'a str>) -> HashSet<&'a str> {
+        let mut consumers = HashMap::<_, Vec<_>>::new();
         for (id, node) in &self.0 {
             for (from, _) in node.inputs.values().filter_map(Input::link) {
-                takers.entry(from).or_default().push(id.as_str());
+                consumers.entry(from).or_default().push(id.as_str());
             }
         }
         let mut fed = HashSet::new();
-        while let Some(id) = ahead.pop() {
-            let next = takers.remove(id).unwrap_or_default();
+        while let Some(id) = pending.pop() {
+            let next = consumers.remove(id).unwrap_or_default();
             fed.extend(&next);
-            ahead.extend(next);
+            pending.extend(next);
         }
         fed
     }
@@ -121,24 +121,26 @@ impl Graph {
         let side = |name: &str| {
             let mut numbers = inputs.iter().filter(|input| input.kind == "INT");
             let found = numbers.find(|input| input.last_name() == name)?;
-            Some(socket(id, &found.name))
+            Some(Socket::new(id, &found.name))
         };
         Some(SizedNode {
             width: side("width")?,
             height: side("height")?,
-            part: part_of(schemas.class(&node.class), &inputs)?,
+            size_use: size_use_of(schemas.class(&node.class), &inputs)?,
         })
     }
 
-    /// The furthest number that the side is worked out from, since a canvas can be a fraction of the
-    /// result. With none, the input itself, whose link then gives way.
+    /// The furthest number that the side is worked out from, since a canvas can be a fraction of
+    /// the result. With none, the input itself, whose link then gives way.
     fn origin_of_size(&self, side: &Socket, schemas: &Schemas) -> Socket {
         let mut origin = side.clone();
         let mut place = side.clone();
         let mut is_width = side.input.ends_with("width");
         for _ in 0..MAX_HOPS {
-            let link = self.input(&place).and_then(Input::link);
-            let Some(((from, source), (_, slot))) = self.source_of(&place).zip(link) else {
+            let Some((from, slot)) = self.input(&place).and_then(Input::link) else {
+                break;
+            };
+            let Some(source) = self.0.get(from) else {
                 break;
             };
             // A picture's height can be wired to a width.
@@ -148,13 +150,13 @@ impl Graph {
                 _ => {}
             }
             if source.inputs.len() == 1 && source.inputs.contains_key("value") {
-                origin = socket(from, "value");
+                origin = Socket::new(from, "value");
                 place = origin.clone();
             } else if let Some(sized) = self.sized(from, schemas) {
                 origin = if is_width { sized.width } else { sized.height };
                 place = origin.clone();
             } else if let Some(name) = source.only_linked_input() {
-                place = socket(from, name);
+                place = Socket::new(from, name);
             } else {
                 break;
             }

@@ -37,12 +37,14 @@ impl Graph {
         )))
     }
 
-    /// Such a choice brings inputs that are not known here, so the saved values after it would go astray.
+    /// A dynamic choice that ComfyUI lacks brings unknown inputs, so the saved values after it
+    /// would go astray.
     pub(super) fn refuse_missing_choices(&self, schemas: &Schemas) -> Result<()> {
         for (id, node) in &self.0 {
             for input in schemas.inputs_of(node) {
-                let chosen = node.inputs.get(&input.name).map(|it| &it.value);
-                if let Some(chosen) = chosen.filter(|it| it.is_string())
+                let chosen = node.inputs.get(&input.name).map(|saved| &saved.value);
+                if let Some(chosen) = chosen
+                    && chosen.is_string()
                     && input.is_dynamic()
                     && input.choice_values().all(|choice| choice != chosen)
                 {

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::Studio;
+use super::Backend;
 use super::jobs::{Job, JobIds, Report, Wanted};
 use crate::contract::{Call, ErrorCode, Plan, Result, Tool, ToolSpec};
 
-pub(super) struct Cancel(pub Arc<Studio>);
+pub(super) struct Cancel(pub Arc<Backend>);
 
 impl Tool for Cancel {
     type Input = JobIds;
@@ -30,7 +30,8 @@ impl Tool for Cancel {
     }
 
     async fn plan(&self, call: &Call, input: JobIds) -> Result<Plan<Vec<Job>>> {
-        Ok(Plan::new(self.0.jobs_of(call, input).await?)
+        let jobs = self.0.jobs_of(call, input).await?;
+        Ok(Plan::new(jobs)
             .contacts(self.0.comfyui.service.host())
             .acts("Cancel ComfyUI jobs"))
     }

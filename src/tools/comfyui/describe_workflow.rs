@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::graph::Settable;
-use super::{Loaded, Studio};
+use super::{Backend, Loaded};
 use crate::contract::{Call, ErrorCode, Plan, Result, Tool, ToolSpec, blocking};
 
-pub(super) struct DescribeWorkflow(pub Arc<Studio>);
+pub(super) struct DescribeWorkflow(pub Arc<Backend>);
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Input {
@@ -33,12 +33,19 @@ impl Tool for DescribeWorkflow {
     fn spec(&self) -> ToolSpec {
         super::comfyui_tool(
             "comfyui_describe_workflow",
-            "List the inputs of a saved workflow that comfyui_generate can set, with their values and choices.",
+            "List the inputs of a saved workflow that comfyui_generate can set, with their \
+             values and choices.",
         )
         .example(json!({"workflow": "portrait.json"}))
         .error(ErrorCode::NotFound, "No workflow has that name.")
-        .error(ErrorCode::InvalidArguments, "It needs a node that ComfyUI lacks, or its links form a cycle.")
-        .security("It shows every value that the workflow's nodes hold, so keep keys out of workflows.")
+        .error(
+            ErrorCode::InvalidArguments,
+            "It needs a node that ComfyUI lacks, or its links form a cycle.",
+        )
+        .security(
+            "It shows every value that the workflow's nodes hold, so keep keys out of \
+             workflows.",
+        )
     }
 
     async fn plan(&self, _: &Call, input: Input) -> Result<Plan<String>> {
@@ -46,15 +53,12 @@ impl Tool for DescribeWorkflow {
     }
 
     async fn run(&self, _: &Call, name: String) -> Result<Output> {
-        let (workflow, saved) = self.0.comfyui.workflow(&name).await?;
-        let Loaded {
-            graph,
-            schemas,
-            roles,
-        } = self.0.read_graph(&saved.into()).await?;
+        let saved = self.0.comfyui.workflow(&name).await?;
+        let Loaded { graph, schemas } = self.0.read_graph(&Arc::new(saved.contents)).await?;
+        let inputs = blocking(move || graph.settable(&schemas, &graph.roles(&schemas))).await;
         Ok(Output {
-            workflow,
-            inputs: blocking(move || graph.settable(&schemas, &roles)).await,
+            workflow: saved.name,
+            inputs,
         })
     }
 }

@@ -48,27 +48,27 @@ impl Tool for ListModels {
     }
 
     async fn plan(&self, _: &Call, input: Input) -> Result<Plan<Option<String>>> {
-        Ok(Plan::new(input.kind.filter(|kind| !kind.is_empty())).contacts(self.0.service.host()))
+        let kind = input.kind.filter(|kind| !kind.is_empty());
+        Ok(Plan::new(kind).contacts(self.0.service.host()))
     }
 
     async fn run(&self, _: &Call, wanted: Option<String>) -> Result<Output> {
         let mut kinds = self.0.model_names(None).await?;
-        // That folder holds code.
+        // `custom_nodes` holds code.
         kinds.retain(|kind| kind != "custom_nodes");
         match wanted {
             Some(kind) if kinds.contains(&kind) => kinds = vec![kind],
             Some(kind) => {
-                let (kind, kinds) = (text::quoted(&kind), kinds.join(", "));
+                let kind = text::quoted(&kind);
+                let kinds = kinds.join(", ");
                 return Err(ErrorCode::InvalidArguments.with(format!(
                     "ComfyUI has no models of the kind {kind}. Use one of: {kinds}."
                 )));
             }
             None => kinds.retain(|kind| kind != "configs"),
         }
-        let names = futures_util::future::try_join_all(
-            kinds.iter().map(|kind| self.0.model_names(Some(kind))),
-        )
-        .await?;
+        let requests = kinds.iter().map(|kind| self.0.model_names(Some(kind)));
+        let names = futures_util::future::try_join_all(requests).await?;
         let models = kinds.iter().zip(names).flat_map(|(kind, names)| {
             names.into_iter().map(|name| Model {
                 kind: kind.clone(),

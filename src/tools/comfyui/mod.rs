@@ -1,4 +1,5 @@
-//! The ComfyUI tools.
+//! The ComfyUI tools, each in a file of its own. `graph` reads and changes workflows, and `jobs`
+//! follows what was queued.
 
 mod cancel;
 mod describe_workflow;
@@ -15,16 +16,16 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use self::graph::{Graph, Roles, Schemas};
+use self::graph::{Graph, Schemas};
 use super::{Equipment, Workspace};
 use crate::contract::{
-    AnyTool, Approval, ErrorCode, Permission, Plan, Result, ToolSpec, blocking, json,
+    AnyTool, Approval, ErrorCode, Permission, Plan, Result, ToolSpec, blocking, json, random_bytes,
 };
 use crate::store::ComfyJobs;
 use crate::upstream::comfyui::{ComfyUi, Submission};
 
 /// What these tools work with.
-struct Studio {
+struct Backend {
     comfyui: Arc<ComfyUi>,
     workspace: Workspace,
     jobs: ComfyJobs,
@@ -36,31 +37,28 @@ struct Studio {
 struct Loaded {
     graph: Graph,
     schemas: Schemas,
-    roles: Roles,
 }
 
 pub(super) fn tools(equipment: &Equipment<'_>) -> impl Iterator<Item = AnyTool> {
-    let studio = Arc::new(Studio {
+    let backend = Arc::new(Backend {
         comfyui: Arc::clone(&equipment.services.comfyui),
         workspace: equipment.workspace.clone(),
         jobs: equipment.store.comfy_jobs.clone(),
         output_dir: equipment.settings.comfyui.output_dir.clone(),
     });
     let tools = [
-        AnyTool::new(list_workflows::ListWorkflows(Arc::clone(&studio.comfyui))),
-        AnyTool::new(list_models::ListModels(Arc::clone(&studio.comfyui))),
-        AnyTool::new(describe_workflow::DescribeWorkflow(Arc::clone(&studio))),
-        AnyTool::new(generate::Generate(Arc::clone(&studio))),
-        AnyTool::new(queue_prompt::QueuePrompt(Arc::clone(&studio))),
-        AnyTool::new(get_queue::GetQueue(Arc::clone(&studio.comfyui))),
-        AnyTool::new(get_result::GetResult(Arc::clone(&studio))),
-        AnyTool::new(cancel::Cancel(Arc::clone(&studio))),
+        AnyTool::new(list_workflows::ListWorkflows(Arc::clone(&backend.comfyui))),
+        AnyTool::new(list_models::ListModels(Arc::clone(&backend.comfyui))),
+        AnyTool::new(describe_workflow::DescribeWorkflow(Arc::clone(&backend))),
+        AnyTool::new(generate::Generate(Arc::clone(&backend))),
+        AnyTool::new(queue_prompt::QueuePrompt(Arc::clone(&backend))),
+        AnyTool::new(get_queue::GetQueue(Arc::clone(&backend.comfyui))),
+        AnyTool::new(get_result::GetResult(Arc::clone(&backend))),
+        AnyTool::new(cancel::Cancel(Arc::clone(&backend))),
     ];
     tools.into_iter().map(move |tool| {
-        tool.only_with(
-            studio.comfyui.service.setting,
-            studio.comfyui.service.is_set(),
-        )
+        let service = &backend.comfyui.service;
+        tool.only_with(service.setting, service.is_set())
     })
 }
 
@@ -69,7 +67,7 @@ fn comfyui_tool(name: &str, description: &str) -> ToolSpec {
         .category("comfyui")
         .permissions([Permission::Network])
         .approval(Approval::Never)
-        // Those that wait stop by the call's deadline.
+        // The tools that wait stop by the call's deadline.
         .timeout(std::time::Duration::from_secs(2 * 3600))
         .error(
             ErrorCode::UpstreamError,
@@ -77,23 +75,19 @@ fn comfyui_tool(name: &str, description: &str) -> ToolSpec {
         )
 }
 
-impl Studio {
+impl Backend {
     async fn read_graph(&self, workflow: &Arc<Value>) -> Result<Loaded> {
-        let schemas = Schemas(self.comfyui.schemas(graph::classes_in(workflow)?).await?);
+        let classes = graph::classes_in(workflow)?;
+        let schemas = Schemas(self.comfyui.schemas(classes).await?);
         let workflow = Arc::clone(workflow);
         blocking(move || {
             let graph = Graph::read(&workflow, &schemas)?;
-            let roles = graph.roles(&schemas);
-            Ok(Loaded {
-                graph,
-                schemas,
-                roles,
-            })
+            Ok(Loaded { graph, schemas })
         })
         .await
     }
 
-    /// An approval of this plan holds for this very graph.
+    /// The plan is based on the graph's hash, so an approval holds for no other graph.
     fn plan_to_run(
         &self,
         what: &str,
@@ -118,11 +112,12 @@ fn submission_of(graph: &Graph, saved: &Value) -> Submission {
     let now = jiff::Timestamp::now()
         .to_zoned_datetime(jiff::tz::TimeZone::system())
         .datetime();
-    let mut pick = |count| usize::from_le_bytes(crate::contract::random_bytes()) % count;
-    Submission {
-        prompt: graph.to_prompt(now, &mut pick),
-        workflow: graph::is_editor_format(saved)
-            .then(|| graph.as_saved(saved))
-            .flatten(),
-    }
+    let mut pick = |count| usize::from_le_bytes(random_bytes()) % count;
+    let prompt = graph.to_prompt(now, &mut pick);
+    let workflow = if graph::is_editor_format(saved) {
+        graph.as_saved(saved)
+    } else {
+        None
+    };
+    Submission { prompt, workflow }
 }

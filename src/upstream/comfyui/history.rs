@@ -40,11 +40,9 @@ fn ending(status: &Value) -> Ending {
         (Some("success"), _) => Ending::Success,
         (_, Some(error)) => {
             let field = |name: &str| without_paths(error[name].as_str().unwrap_or_default().trim());
-            let (node, class, kind) = (
-                field("node_id"),
-                field("node_type"),
-                field("exception_type"),
-            );
+            let node = field("node_id");
+            let class = field("node_type");
+            let kind = field("exception_type");
             Ending::Failure(format!(
                 "Node {node} ({class}) failed with {kind}: {}",
                 text::shortened(&field("exception_message"), 1500)
@@ -55,45 +53,49 @@ fn ending(status: &Value) -> Ending {
     }
 }
 
+/// What each of a job's nodes gave.
+fn node_outputs(entry: &Value) -> impl Iterator<Item = &Value> {
+    let by_node = entry["outputs"].as_object();
+    by_node.into_iter().flat_map(|outputs| outputs.values())
+}
+
+fn files(entry: &Value) -> Vec<Output> {
+    let mut files: Vec<_> = node_outputs(entry)
+        .filter_map(Value::as_object)
+        .flat_map(|kinds| kinds.values())
+        .filter_map(Value::as_array)
+        .flatten()
+        .filter_map(|item| Output::deserialize(item).ok())
+        .collect();
+    // Previews count only where nothing was saved.
+    if files.iter().any(|file| file.r#type == "output") {
+        files.retain(|file| file.r#type == "output");
+    }
+    files
+}
+
+fn texts(entry: &Value) -> Vec<String> {
+    node_outputs(entry)
+        .filter_map(|node| node["text"].as_array())
+        .flatten()
+        .filter_map(Value::as_str)
+        .take(20)
+        .map(|whole| text::shortened(whole, 4096).into_owned())
+        .collect()
+}
+
 impl ComfyUi {
     /// `None` for a job that has not ended, or that ComfyUI does not know.
     pub(crate) async fn history(&self, id: &str) -> Result<Option<History>> {
-        let answer: Value = self
-            .service
-            .json(self.service.request(Method::GET, &["history", id])?)
-            .await?;
+        let request = self.service.request(Method::GET, &["history", id])?;
+        let answer: Value = self.service.json(request).await?;
         let Some(entry) = answer.get(id) else {
             return Ok(None);
         };
-        let nodes = || {
-            entry["outputs"]
-                .as_object()
-                .into_iter()
-                .flat_map(|outputs| outputs.values())
-        };
-        let lists = nodes()
-            .filter_map(Value::as_object)
-            .flat_map(|kinds| kinds.values())
-            .filter_map(Value::as_array);
-        let mut files: Vec<_> = lists
-            .flatten()
-            .filter_map(|item| Output::deserialize(item).ok())
-            .collect();
-        // Previews count only where nothing was saved.
-        if files.iter().any(|file| file.r#type == "output") {
-            files.retain(|file| file.r#type == "output");
-        }
-        let texts = nodes()
-            .filter_map(|node| node["text"].as_array())
-            .flatten()
-            .filter_map(Value::as_str);
         Ok(Some(History {
             ending: ending(&entry["status"]),
-            files,
-            texts: texts
-                .take(20)
-                .map(|said| text::shortened(said, 4096).into_owned())
-                .collect(),
+            files: files(entry),
+            texts: texts(entry),
         }))
     }
 
@@ -103,13 +105,15 @@ impl ComfyUi {
             .request(Method::GET, &["view"])?
             .query(output)
             .timeout(super::TRANSFER_TIME);
-        match self.service.send(request).await? {
-            response if response.status() == StatusCode::OK => self.service.body(response, limit).await,
-            response if response.status() == StatusCode::NOT_FOUND => Err(ErrorCode::NotFound.with(format!(
-                "ComfyUI no longer has {}. It makes nothing anew for a graph that it has just run, so change the seed or an input.",
+        let response = self.service.send(request).await?;
+        match response.status() {
+            StatusCode::OK => self.service.body(response, limit).await,
+            StatusCode::NOT_FOUND => Err(ErrorCode::NotFound.with(format!(
+                "ComfyUI no longer has {}. It makes nothing anew for a graph that it has just \
+                 run, so change the seed or an input.",
                 text::quoted(&without_paths(&output.filename))
             ))),
-            response => Err(self.service.refusal(response.status())),
+            status => Err(self.service.refusal(status)),
         }
     }
 }

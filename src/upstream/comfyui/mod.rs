@@ -1,7 +1,7 @@
 //! ComfyUI's HTTP API. Its tracebacks, paths and keys stop here.
 
+mod events;
 mod history;
-mod news;
 mod rejection;
 mod workflows;
 
@@ -9,8 +9,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub(crate) use history::{Ending, Output};
-pub(crate) use news::{Event, News, Progress};
+pub(crate) use events::{Event, Events, Progress};
+pub(crate) use history::{Ending, History, Output};
 pub(crate) use rejection::{NodeErrors, describe};
 use reqwest::header::HeaderValue;
 use reqwest::multipart::{Form, Part};
@@ -63,6 +63,26 @@ pub(crate) struct Submitted {
     pub node_errors: NodeErrors,
 }
 
+/// `[number, prompt_id, graph, extra_data, ...]`. The rest stays unparsed, since `extra_data` can
+/// hold API keys.
+type QueueItem = Vec<Box<RawValue>>;
+
+impl Queued {
+    fn of(item: &QueueItem) -> Option<Self> {
+        Some(Self {
+            number: item.first()?.get().parse().ok()?,
+            prompt_id: serde_json::from_str(item.get(1)?.get()).ok()?,
+        })
+    }
+}
+
+fn in_running_order(items: &[QueueItem]) -> Vec<Queued> {
+    let number = |job: &Queued| job.number.as_f64().unwrap_or_default();
+    let mut jobs: Vec<_> = items.iter().filter_map(Queued::of).collect();
+    jobs.sort_by(|a, b| number(a).total_cmp(&number(b)));
+    jobs
+}
+
 impl ComfyUi {
     pub(crate) fn new(
         settings: &ComfyuiSettings,
@@ -90,26 +110,23 @@ impl ComfyUi {
         &self,
         classes: BTreeSet<String>,
     ) -> Result<HashMap<String, Value>> {
-        // The others are left unparsed, since there can be thousands.
-        let all: HashMap<String, Box<RawValue>> = self
-            .service
-            .json(self.service.request(Method::GET, &["object_info"])?)
-            .await?;
+        let request = self.service.request(Method::GET, &["object_info"])?;
+        // The other classes are left unparsed, since there can be thousands.
+        let all: HashMap<String, Box<RawValue>> = self.service.json(request).await?;
         let wanted = all.into_iter().filter(|(class, _)| classes.contains(class));
         Ok(wanted
             .filter_map(|(class, schema)| Some((class, serde_json::from_str(schema.get()).ok()?)))
             .collect())
     }
 
-    /// The models of one kind or, without it, the kinds.
+    /// The models of one kind or, without `kind`, the kinds.
     pub(crate) async fn model_names(&self, kind: Option<&str>) -> Result<Vec<String>> {
         let path: Vec<_> = ["models"].into_iter().chain(kind).collect();
-        self.service
-            .json(self.service.request(Method::GET, &path)?)
-            .await
+        let request = self.service.request(Method::GET, &path)?;
+        self.service.json(request).await
     }
 
-    /// Gives the name that a loader node knows it by.
+    /// Gives the name that a loader node knows the file by.
     pub(crate) async fn upload(&self, name: String, bytes: Vec<u8>) -> Result<String> {
         #[derive(Deserialize)]
         struct Uploaded {
@@ -133,19 +150,17 @@ impl ComfyUi {
 
     /// Removes those of these jobs that have not started.
     pub(crate) async fn dequeue(&self, ids: &[String]) -> Result<()> {
-        self.tell("queue", json!({"delete": ids})).await
+        self.post("queue", json!({"delete": ids})).await
     }
 
     pub(crate) async fn interrupt(&self, id: &str) -> Result<()> {
-        self.tell("interrupt", json!({"prompt_id": id})).await
+        self.post("interrupt", json!({"prompt_id": id})).await
     }
 
-    async fn tell(&self, route: &str, body: Value) -> Result<()> {
-        let status = self
-            .service
-            .send(self.service.request(Method::POST, &[route])?.json(&body))
-            .await?
-            .status();
+    /// For the routes that answer with only a status.
+    async fn post(&self, route: &str, body: Value) -> Result<()> {
+        let request = self.service.request(Method::POST, &[route])?.json(&body);
+        let status = self.service.send(request).await?.status();
         if status.is_success() {
             Ok(())
         } else {
@@ -154,34 +169,17 @@ impl ComfyUi {
     }
 
     pub(crate) async fn queue(&self) -> Result<Queue> {
-        /// An item is `[number, prompt_id, graph, extra_data, ...]`, and `extra_data` can hold API keys.
         #[derive(Deserialize)]
         struct Raw {
-            queue_running: Vec<Vec<Box<RawValue>>>,
-            queue_pending: Vec<Vec<Box<RawValue>>>,
+            queue_running: Vec<QueueItem>,
+            queue_pending: Vec<QueueItem>,
         }
-        let raw: Raw = self
-            .service
-            .json(self.service.request(Method::GET, &["queue"])?)
-            .await?;
-        let [running, pending] = [raw.queue_running, raw.queue_pending].map(|items| {
-            let job = |item: &Vec<Box<RawValue>>| {
-                let (number, prompt_id) = (item.first()?.get(), item.get(1)?.get());
-                Some(Queued {
-                    number: number.parse().ok()?,
-                    prompt_id: serde_json::from_str(prompt_id).ok()?,
-                })
-            };
-            let mut jobs: Vec<_> = items.iter().filter_map(job).collect();
-            jobs.sort_by(|a, b| {
-                a.number
-                    .as_f64()
-                    .unwrap_or_default()
-                    .total_cmp(&b.number.as_f64().unwrap_or_default())
-            });
-            jobs
-        });
-        Ok(Queue { running, pending })
+        let request = self.service.request(Method::GET, &["queue"])?;
+        let raw: Raw = self.service.json(request).await?;
+        Ok(Queue {
+            running: in_running_order(&raw.queue_running),
+            pending: in_running_order(&raw.queue_pending),
+        })
     }
 
     pub(crate) async fn submit(&self, submission: Submission, call: CallId) -> Result<Submitted> {

@@ -1,24 +1,27 @@
-//! A job from its submission to its end. The queue and the history are the truth; the websocket only adds news.
+//! A job from its submission to its end. The queue and the history are the truth, and the
+//! websocket only adds progress.
 
 mod report;
 
 use std::time::{Duration, Instant};
 
-use futures_util::StreamExt;
+use futures_util::{StreamExt, stream};
 pub(super) use report::{Report, Wanted};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Studio;
+use super::Backend;
 use super::graph::Socket;
 use crate::contract::{Call, CallId, ErrorCode, Result, text};
 use crate::upstream::comfyui::{
-    Ending, Event, News, Output, Progress, Submission, Submitted, describe,
+    Ending, Event, Events, History, Output, Progress, Queue, Queued, Submitted, describe,
 };
 
 const POLL: Duration = Duration::from_millis(500);
-/// How long ComfyUI may be unreachable before a wait ends, and how long a job may take to heed an interrupt.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// How long ComfyUI may be unreachable before a wait ends.
+const MAX_OUTAGE: Duration = Duration::from_secs(10);
+/// How long a job may take to heed an interrupt.
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_IDS: usize = 100;
 
 #[derive(Deserialize, JsonSchema)]
@@ -81,12 +84,47 @@ struct Stored<J> {
     client_id: Option<CallId>,
 }
 
+/// The value that one of a graph's seeds had in a run.
+pub(super) struct UsedSeed {
+    pub socket: Socket,
+    pub value: u64,
+}
+
 impl Job {
     fn is_over(&self) -> bool {
         !matches!(
             self.status,
             Status::Pending | Status::Running | Status::Unknown
         )
+    }
+
+    fn set_status(&mut self, status: Status, error: Option<String>) {
+        self.status = status;
+        self.error = error;
+    }
+
+    /// `None` for a job that has left the queue.
+    fn status_in(&self, queue: &Queue) -> Option<Status> {
+        let is_this_job = |queued: &Queued| queued.prompt_id == self.prompt_id;
+        if queue.running.iter().any(is_this_job) {
+            Some(Status::Running)
+        } else if queue.pending.iter().any(is_this_job) {
+            Some(Status::Pending)
+        } else {
+            None
+        }
+    }
+
+    fn finish(&mut self, history: History) {
+        self.text = history.texts;
+        self.unsaved = history.files;
+        match history.ending {
+            Ending::Success => self.set_status(Status::Completed, None),
+            Ending::Interrupted => {
+                self.set_status(Status::Cancelled, Some("It was interrupted.".to_owned()));
+            }
+            Ending::Failure(cause) => self.set_status(Status::Failed, Some(cause)),
+        }
     }
 }
 
@@ -98,50 +136,54 @@ fn note_progress(jobs: &mut [Job], prompt_id: Option<&str>, progress: Progress) 
     }
 }
 
-impl Studio {
-    pub(super) async fn submit(
+fn summary(statuses: &[Status]) -> String {
+    let count = |wanted| statuses.iter().filter(|status| **status == wanted).count();
+    let running = count(Status::Running);
+    let pending = count(Status::Pending);
+    format!("{running} running, {pending} pending")
+}
+
+impl Backend {
+    /// Stores a job that ComfyUI has just taken, as one of the caller's token.
+    pub(super) async fn record_job(
         &self,
         call: &Call,
-        submission: Submission,
-        seeds: Vec<(Socket, u64)>,
-    ) -> Result<(Submitted, Job)> {
-        let submitted = self.comfyui.submit(submission, call.id()).await?;
-        let seed = seeds.first().map(|(_, seed)| *seed);
-        let differ = seeds.iter().any(|(_, other)| Some(*other) != seed);
-        let job = Job {
+        submitted: &Submitted,
+        seeds: &[UsedSeed],
+    ) -> Result<Job> {
+        let mut job = Job {
             prompt_id: submitted.job.prompt_id.clone(),
-            seed,
-            seeds: seeds
-                .iter()
-                .filter(|_| differ)
-                .map(|(socket, seed)| format!("{socket}={seed}"))
-                .collect(),
+            seed: seeds.first().map(|seed| seed.value),
             warnings: describe(&submitted.node_errors)
                 .map(|fault| format!("An output was dropped. {fault}"))
                 .collect(),
             client_id: Some(call.id()),
             ..Job::default()
         };
-        self.keep(call, &job).await?;
-        Ok((submitted, job))
+        if seeds.iter().any(|seed| Some(seed.value) != job.seed) {
+            job.seeds = seeds
+                .iter()
+                .map(|UsedSeed { socket, value }| format!("{socket}={value}"))
+                .collect();
+        }
+        self.store_job(call, &job).await?;
+        Ok(job)
     }
 
-    async fn keep(&self, call: &Call, job: &Job) -> Result<()> {
+    async fn store_job(&self, call: &Call, job: &Job) -> Result<()> {
         let stored = Stored {
             job,
             client_id: job.client_id,
         };
-        Ok(self
-            .jobs
-            .save(&call.context.token, &job.prompt_id, &stored)
-            .await?)
+        let token = &call.context.token;
+        Ok(self.jobs.save(token, &job.prompt_id, &stored).await?)
     }
 
-    /// Of the job that runs, or else of the next one.
-    pub(super) async fn news_of(&self, jobs: &[Job]) -> Option<News> {
+    /// The events of the job that runs, or else of the next one.
+    pub(super) async fn events_of(&self, jobs: &[Job]) -> Option<Events> {
         let running = jobs.iter().find(|job| job.status == Status::Running);
         let next = running.or_else(|| jobs.iter().find(|job| !job.is_over()))?;
-        self.comfyui.news(next.client_id?).await
+        self.comfyui.events(next.client_id?).await
     }
 
     pub(super) async fn jobs_of(
@@ -177,77 +219,66 @@ impl Studio {
         }
         let queue = self.comfyui.queue().await?;
         for job in jobs.iter_mut().filter(|job| !job.is_over()) {
-            let places = [
-                (Status::Running, &queue.running),
-                (Status::Pending, &queue.pending),
-            ];
-            let queued = places
-                .into_iter()
-                .find(|(_, queued)| queued.iter().any(|other| other.prompt_id == job.prompt_id));
-            if let Some((status, _)) = queued {
-                (job.status, job.error) = (status, None);
+            if let Some(status) = job.status_in(&queue) {
+                job.set_status(status, None);
                 continue;
             }
             job.progress = None;
-            let Some(history) = self.comfyui.history(&job.prompt_id).await? else {
-                let cause = "ComfyUI no longer knows this job: it was deleted from the queue, or ComfyUI restarted. Queue it again if it is still wanted.";
-                (job.status, job.error) = (Status::Lost, Some(cause.to_owned()));
-                continue;
-            };
-            (job.text, job.unsaved) = (history.texts, history.files);
-            (job.status, job.error) = match history.ending {
-                Ending::Success => (Status::Completed, None),
-                Ending::Interrupted => (Status::Cancelled, Some("It was interrupted.".to_owned())),
-                Ending::Failure(cause) => (Status::Failed, Some(cause)),
-            };
+            match self.comfyui.history(&job.prompt_id).await? {
+                Some(history) => job.finish(history),
+                None => {
+                    let cause = "ComfyUI no longer knows this job: it was deleted from the queue, \
+                                 or ComfyUI restarted. Queue it again if it is still wanted.";
+                    job.set_status(Status::Lost, Some(cause.to_owned()));
+                }
+            }
         }
         Ok(())
     }
 
     /// Ends when the jobs do, or in time for the reply.
-    pub(super) async fn wait(&self, call: &Call, jobs: &mut [Job], news: Option<News>) {
+    pub(super) async fn wait(&self, call: &Call, jobs: &mut [Job], events: Option<Events>) {
         let left = call.deadline().saturating_duration_since(Instant::now());
         let until = call.deadline() - (left / 10).min(Duration::from_secs(3));
-        let mut news = futures_util::stream::iter(news)
-            .flatten()
-            .chain(futures_util::stream::pending());
-        let follow = async {
-            let (mut last_heard, mut reported) = (Instant::now(), Vec::new());
-            loop {
-                match self.update(jobs).await {
-                    Ok(()) => last_heard = Instant::now(),
-                    Err(error) => jobs
-                        .iter_mut()
-                        .filter(|job| !job.is_over())
-                        .for_each(|job| {
-                            (job.status, job.error) = (Status::Unknown, Some(error.detail.clone()))
-                        }),
-                }
-                if jobs.iter().all(Job::is_over) || last_heard.elapsed() > PATIENCE {
-                    return;
-                }
-                let states: Vec<_> = jobs.iter().map(|job| job.status).collect();
-                if states != reported {
-                    let count = |wanted| states.iter().filter(|status| **status == wanted).count();
-                    call.progress(format!(
-                        "{} running, {} pending",
-                        count(Status::Running),
-                        count(Status::Pending)
-                    ));
-                    reported = states;
-                }
-                let until_a_job_ends = async {
-                    while let Some(Event::Progress(prompt_id, progress)) = news.next().await {
-                        call.progress(progress.to_string());
-                        note_progress(jobs, prompt_id.as_deref(), progress);
+        let following = tokio::time::timeout_at(until.into(), self.follow(call, jobs, events));
+        call.cancel.run_until_cancelled(following).await;
+    }
+
+    /// Polls until the jobs are over or ComfyUI stays unreachable, and reports their progress.
+    async fn follow(&self, call: &Call, jobs: &mut [Job], events: Option<Events>) {
+        // With no websocket, or one that has closed, each round lasts the whole of `POLL`.
+        let mut events = stream::iter(events).flatten().chain(stream::pending());
+        let mut last_heard = Instant::now();
+        let mut reported = Vec::new();
+        loop {
+            match self.update(jobs).await {
+                Ok(()) => last_heard = Instant::now(),
+                Err(error) => {
+                    for job in jobs.iter_mut().filter(|job| !job.is_over()) {
+                        job.set_status(Status::Unknown, Some(error.detail.clone()));
                     }
-                };
-                drop(tokio::time::timeout(POLL, until_a_job_ends).await);
+                }
             }
-        };
-        call.cancel
-            .run_until_cancelled(tokio::time::timeout_at(until.into(), follow))
-            .await;
+            if jobs.iter().all(Job::is_over) || last_heard.elapsed() > MAX_OUTAGE {
+                return;
+            }
+            let statuses: Vec<_> = jobs.iter().map(|job| job.status).collect();
+            if statuses != reported {
+                call.progress(summary(&statuses));
+                reported = statuses;
+            }
+            let until_a_job_ends = async {
+                while let Some(Event::Progress {
+                    prompt_id,
+                    progress,
+                }) = events.next().await
+                {
+                    call.progress(progress.to_string());
+                    note_progress(jobs, prompt_id.as_deref(), progress);
+                }
+            };
+            drop(tokio::time::timeout(POLL, until_a_job_ends).await);
+        }
     }
 
     /// ComfyUI answers alike whether or not it did anything, so the result is looked up.
@@ -269,12 +300,12 @@ impl Studio {
                 .filter(|job| were_live.contains(&job.prompt_id))
             {
                 match job.status {
-                    Status::Lost => (job.status, job.error) = (Status::Cancelled, None),
+                    Status::Lost => job.set_status(Status::Cancelled, None),
                     Status::Running => self.comfyui.interrupt(&job.prompt_id).await?,
                     _ => {}
                 }
             }
-            if jobs.iter().all(Job::is_over) || started.elapsed() > PATIENCE {
+            if jobs.iter().all(Job::is_over) || started.elapsed() > CANCEL_TIMEOUT {
                 return Ok(());
             }
             tokio::time::sleep(POLL / 2).await;

@@ -1,4 +1,5 @@
-//! ComfyUI's websocket. It is reached by an upgrade of an ordinary request, and so with the same TLS and credentials.
+//! The events on ComfyUI's websocket. The socket is an upgrade of an ordinary request, so it has
+//! the same TLS and credentials.
 
 use std::fmt;
 use std::time::Duration;
@@ -15,11 +16,14 @@ use tokio_tungstenite::tungstenite::protocol::Role;
 use super::ComfyUi;
 use crate::contract::CallId;
 
-pub(crate) type News = BoxStream<'static, Event>;
+pub(crate) type Events = BoxStream<'static, Event>;
 
 pub(crate) enum Event {
-    /// With the job's id, if the server names it.
-    Progress(Option<String>, Progress),
+    Progress {
+        /// Older servers do not name the job.
+        prompt_id: Option<String>,
+        progress: Progress,
+    },
     JobEnded,
 }
 
@@ -57,41 +61,40 @@ impl Event {
             steps: data["max"].as_number().cloned(),
         };
         let prompt_id = data["prompt_id"].as_str().map(str::to_owned);
-        Some(Self::Progress(prompt_id, progress))
+        Some(Self::Progress {
+            prompt_id,
+            progress,
+        })
     }
 }
 
 impl ComfyUi {
-    /// Of the jobs that this call submits, or has submitted. `None` where a proxy passes no websocket.
-    pub(crate) async fn news(&self, call: CallId) -> Option<News> {
+    /// The events of the jobs that `call` submits, or has submitted. `None` where a proxy passes no
+    /// websocket.
+    pub(crate) async fn events(&self, call: CallId) -> Option<Events> {
         let request = self
             .service
             .request(Method::GET, &["ws"])
             .ok()?
             .query(&[("clientId", call)])
-            .version(reqwest::Version::HTTP_11);
-        let request = request
+            .version(reqwest::Version::HTTP_11)
             .header("connection", "Upgrade")
             .header("upgrade", "websocket")
-            .header("sec-websocket-version", "13");
-        let response = request
+            .header("sec-websocket-version", "13")
             .header("sec-websocket-key", generate_key())
-            .timeout(Duration::from_secs(2))
-            .send()
-            .await
-            .ok()?;
-        let connection = Some(response)
-            .filter(|response| response.status() == StatusCode::SWITCHING_PROTOCOLS)?
-            .upgrade()
-            .await
-            .ok()?;
+            .timeout(Duration::from_secs(2));
+        let response = request.send().await.ok()?;
+        if response.status() != StatusCode::SWITCHING_PROTOCOLS {
+            return None;
+        }
+        let connection = response.upgrade().await.ok()?;
         let frames = WebSocketStream::from_raw_socket(connection, Role::Client, None)
             .await
             .take_while(|frame| std::future::ready(frame.is_ok()));
-        let news = frames.filter_map(async |frame| {
+        let events = frames.filter_map(async |frame| {
             let frame = frame.ok().filter(|frame| frame.is_text())?;
             Event::of(&serde_json::from_str(frame.to_text().ok()?).ok()?)
         });
-        Some(news.boxed())
+        Some(events.boxed())
     }
 }

@@ -17,7 +17,12 @@ pub(crate) struct ApprovalList {
 /// List the calls that wait for approval
 ///
 /// For the operator. Oldest first.
-#[utoipa::path(get, path = "/v1/approvals", tag = "approvals", responses((status = OK, description = "The waiting calls", body = ApprovalList)))]
+#[utoipa::path(
+    get,
+    path = "/v1/approvals",
+    tag = "approvals",
+    responses((status = OK, description = "The waiting calls", body = ApprovalList)),
+)]
 pub(crate) async fn list_approvals(operator: Operator) -> Json<ApprovalList> {
     Json(ApprovalList {
         approvals: operator.pending_approvals(),
@@ -53,8 +58,13 @@ impl Decided {
 ///
 /// For the operator. The call runs once, as previewed, when its caller is waiting for it. A host is
 /// allowed to the command that waits for it, or else to that command's next run.
-#[utoipa::path(post, path = "/v1/approvals/{id}/approve", tag = "approvals", params(("id" = String, Path)),
-    responses((status = OK, description = "Approved", body = Decided)))]
+#[utoipa::path(
+    post,
+    path = "/v1/approvals/{id}/approve",
+    tag = "approvals",
+    params(("id" = String, Path)),
+    responses((status = OK, description = "Approved", body = Decided)),
+)]
 pub(crate) async fn approve(operator: Operator, Segment(id): Segment) -> Result<Json<Decided>> {
     let verdict = operator.approve(&id).await?;
     Ok(Json(Decided::of(verdict, true)))
@@ -70,8 +80,14 @@ pub(crate) struct Denial {
 /// Deny one call
 ///
 /// For the operator.
-#[utoipa::path(post, path = "/v1/approvals/{id}/deny", tag = "approvals", params(("id" = String, Path)), request_body = Option<Denial>,
-    responses((status = OK, description = "Denied", body = Decided)))]
+#[utoipa::path(
+    post,
+    path = "/v1/approvals/{id}/deny",
+    tag = "approvals",
+    params(("id" = String, Path)),
+    request_body = Option<Denial>,
+    responses((status = OK, description = "Denied", body = Decided)),
+)]
 pub(crate) async fn deny(
     operator: Operator,
     Segment(id): Segment,

@@ -19,18 +19,24 @@ use crate::store::Verification;
 ///
 /// For the operator. Every record, oldest first, as JSON Lines. A line's `hash` is BLAKE3 of the hash before it
 /// (32 bytes) and the line without its `hash` field.
-#[utoipa::path(get, path = "/v1/audit", tag = "calls",
-    responses((status = OK, description = "The records", content_type = "application/x-ndjson", body = String)))]
+#[utoipa::path(
+    get,
+    path = "/v1/audit",
+    tag = "calls",
+    responses(
+        (
+            status = OK,
+            description = "The records",
+            content_type = "application/x-ndjson",
+            body = String,
+        ),
+    ),
+)]
 pub(crate) async fn export_audit(State(app): State<App>, _: Operator) -> Result<impl IntoResponse> {
-    let lines = app.registry.store.chain.pages().await?.map_ok(|page| {
-        page.iter()
-            .map(|link| link.to_json_line())
-            .collect::<String>()
-    });
-    Ok((
-        [(header::CONTENT_TYPE, "application/x-ndjson")],
-        Body::from_stream(lines),
-    ))
+    let pages = app.registry.store.chain.pages().await?;
+    let lines = pages.map_ok(|page| String::from_iter(page.iter().map(|link| link.to_json_line())));
+    let content_type = [(header::CONTENT_TYPE, "application/x-ndjson")];
+    Ok((content_type, Body::from_stream(lines)))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -44,7 +50,13 @@ pub(crate) struct VerifyQuery {
 /// Check the audit log's hash chain
 ///
 /// For the operator.
-#[utoipa::path(get, path = "/v1/audit/verify", tag = "calls", params(VerifyQuery), responses((status = OK, description = "The result", body = Verification)))]
+#[utoipa::path(
+    get,
+    path = "/v1/audit/verify",
+    tag = "calls",
+    params(VerifyQuery),
+    responses((status = OK, description = "The result", body = Verification)),
+)]
 pub(crate) async fn verify_audit(
     State(app): State<App>,
     _: Operator,

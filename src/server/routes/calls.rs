@@ -57,7 +57,13 @@ pub(crate) struct CallList {
 /// List recorded calls
 ///
 /// Newest first, refused ones included. An agent sees only its own token's.
-#[utoipa::path(get, path = "/v1/calls", tag = "calls", params(CallQuery), responses((status = OK, description = "One page", body = CallList)))]
+#[utoipa::path(
+    get,
+    path = "/v1/calls",
+    tag = "calls",
+    params(CallQuery),
+    responses((status = OK, description = "One page", body = CallList)),
+)]
 pub(crate) async fn list_calls(
     State(app): State<App>,
     Bearer(viewer): Bearer,
@@ -76,15 +82,15 @@ pub(crate) async fn list_calls(
         limit,
         cursor,
     } = query;
-    let limit = Some(limit.unwrap_or(100).min(MAX_PAGE))
-        .filter(|limit| *limit > 0)
-        .ok_or_else(|| Problem::invalid("limit must be at least 1."))?;
+    let limit = limit.unwrap_or(100).min(MAX_PAGE);
+    if limit == 0 {
+        return Err(Problem::invalid("limit must be at least 1."));
+    }
     let before = cursor
         .filter(|cursor| !cursor.is_empty())
         .map(|cursor| cursor.parse())
-        .transpose();
-    let before =
-        before.map_err(|_| Problem::invalid("cursor must be the next of an earlier page."))?;
+        .transpose()
+        .map_err(|_| Problem::invalid("cursor must be the next of an earlier page."))?;
     if !viewer.is_operator() {
         if token.is_some_and(|chosen| !Token::name_covers(&chosen, &viewer.name)) {
             return Ok(Json(CallList {
@@ -100,13 +106,7 @@ pub(crate) async fn list_calls(
             .trim_end_matches('/')
             .to_owned()
     });
-    let search = search.unwrap_or_default();
-    let words: Vec<_> = search.split_whitespace().map(str::to_owned).collect();
-    if words.len() > MAX_WORDS {
-        return Err(Problem::invalid(format!(
-            "search may have {MAX_WORDS} words at most."
-        )));
-    }
+    let words = search_words(&search.unwrap_or_default())?;
     let filter = CallFilter {
         token,
         tool,
@@ -131,6 +131,16 @@ pub(crate) async fn list_calls(
     }))
 }
 
+fn search_words(search: &str) -> Result<Vec<String>> {
+    let words: Vec<_> = search.split_whitespace().map(str::to_owned).collect();
+    if words.len() > MAX_WORDS {
+        return Err(Problem::invalid(format!(
+            "search may have {MAX_WORDS} words at most."
+        )));
+    }
+    Ok(words)
+}
+
 #[derive(Serialize, Deserialize, ToSchema)]
 pub(crate) struct CallDetail {
     #[serde(flatten)]
@@ -153,7 +163,8 @@ pub(crate) async fn get_call(
     Bearer(viewer): Bearer,
     Segment(id): Segment,
 ) -> Result<Json<CallDetail>> {
-    let (store, id) = (&app.registry.store, id.parse()?);
+    let id = id.parse()?;
+    let store = &app.registry.store;
     let found = store
         .calls
         .get(id)

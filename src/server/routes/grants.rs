@@ -22,8 +22,14 @@ pub(crate) struct ToolApproval {
 /// Approve a tool for this run of the daemon
 ///
 /// For the operator. With no body it covers every call of the tool until the daemon stops. A body narrows it.
-#[utoipa::path(post, path = "/v1/agent/tools/{name}/approve", tag = "approvals", params(("name" = String, Path)),
-    request_body = Option<GrantRule>, responses((status = OK, description = "Granted", body = ToolApproval)))]
+#[utoipa::path(
+    post,
+    path = "/v1/agent/tools/{name}/approve",
+    tag = "approvals",
+    params(("name" = String, Path)),
+    request_body = Option<GrantRule>,
+    responses((status = OK, description = "Granted", body = ToolApproval)),
+)]
 pub(crate) async fn approve_tool(
     operator: Operator,
     Segment(tool): Segment,
@@ -34,12 +40,11 @@ pub(crate) async fn approve_tool(
             "The path names the tool. To grant several, use POST /v1/grants.",
         ));
     }
-    let grant = operator
-        .grant(GrantRule {
-            tools: vec![tool.clone()],
-            ..rule
-        })
-        .await?;
+    let rule = GrantRule {
+        tools: vec![tool.clone()],
+        ..rule
+    };
+    let grant = operator.grant(rule).await?;
     Ok(Json(ToolApproval {
         approved: true,
         tool,
@@ -59,16 +64,22 @@ pub(crate) struct ToolRevocation {
 /// Revoke a tool's grants
 ///
 /// For the operator.
-#[utoipa::path(delete, path = "/v1/agent/tools/{name}/approve", tag = "approvals", params(("name" = String, Path)),
-    responses((status = OK, description = "Revoked", body = ToolRevocation)))]
+#[utoipa::path(
+    delete,
+    path = "/v1/agent/tools/{name}/approve",
+    tag = "approvals",
+    params(("name" = String, Path)),
+    responses((status = OK, description = "Revoked", body = ToolRevocation)),
+)]
 pub(crate) async fn revoke_tool(
     operator: Operator,
     Segment(tool): Segment,
 ) -> Result<Json<ToolRevocation>> {
+    let revoked = operator.revoke_tool_grants(&tool).await?;
     Ok(Json(ToolRevocation {
         approved: false,
-        revoked: operator.revoke_tool_grants(&tool).await?,
         tool,
+        revoked,
     }))
 }
 
@@ -132,26 +143,35 @@ pub(crate) struct GrantList {
 /// List the grants
 ///
 /// For the operator.
-#[utoipa::path(get, path = "/v1/grants", tag = "approvals", responses((status = OK, description = "The grants in force", body = GrantList)))]
+#[utoipa::path(
+    get,
+    path = "/v1/grants",
+    tag = "approvals",
+    responses((status = OK, description = "The grants in force", body = GrantList)),
+)]
 pub(crate) async fn list_grants(operator: Operator) -> Json<GrantList> {
+    let grants = operator.grants();
     Json(GrantList {
-        grants: operator
-            .grants()
-            .iter()
-            .map(|grant| GrantInfo::of(grant))
-            .collect(),
+        grants: grants.iter().map(|grant| GrantInfo::of(grant)).collect(),
     })
 }
 
 /// Grant tools
 ///
 /// For the operator. A call is covered only when all of its effects are. Waiting calls that it covers go on.
-#[utoipa::path(post, path = "/v1/grants", tag = "approvals", request_body = GrantRule, responses((status = OK, description = "Granted", body = GrantInfo)))]
+#[utoipa::path(
+    post,
+    path = "/v1/grants",
+    tag = "approvals",
+    request_body = GrantRule,
+    responses((status = OK, description = "Granted", body = GrantInfo)),
+)]
 pub(crate) async fn create_grant(
     operator: Operator,
     JsonBody(rule): JsonBody<GrantRule>,
 ) -> Result<Json<GrantInfo>> {
-    Ok(Json(GrantInfo::of(&*operator.grant(rule).await?)))
+    let grant = operator.grant(rule).await?;
+    Ok(Json(GrantInfo::of(&grant)))
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]

@@ -20,7 +20,13 @@ pub(crate) struct Health {
 ///
 /// It answers 503 while the daemon is stopping, cannot write its audit log, or has lost its journal
 /// or its workspace folder.
-#[utoipa::path(get, path = "/healthz", tag = "daemon", security(()), responses((status = OK, description = "Ready", body = Health)))]
+#[utoipa::path(
+    get,
+    path = "/healthz",
+    tag = "daemon",
+    security(()),
+    responses((status = OK, description = "Ready", body = Health)),
+)]
 pub(crate) async fn health(State(app): State<App>) -> Result<Json<Health>> {
     if app.registry.stopping.is_cancelled() {
         return Err(ErrorCode::Unavailable

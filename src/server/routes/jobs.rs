@@ -24,7 +24,12 @@ pub(crate) struct JobList {
 /// List the jobs
 ///
 /// For the operator. All tokens' jobs, oldest first. One that has ended stays for up to an hour.
-#[utoipa::path(get, path = "/v1/jobs", tag = "jobs", responses((status = OK, description = "The jobs", body = JobList)))]
+#[utoipa::path(
+    get,
+    path = "/v1/jobs",
+    tag = "jobs",
+    responses((status = OK, description = "The jobs", body = JobList)),
+)]
 pub(crate) async fn list_jobs(State(app): State<App>, _: Operator) -> Json<JobList> {
     let mut jobs = app.runner.overview().await;
     for job in &mut jobs {
@@ -89,8 +94,13 @@ pub(crate) struct Forward {
 ///
 /// For the operator. A free port of the machine's loopback leads to the job's until the job ends,
 /// WebSockets included. Every program on the machine can use it.
-#[utoipa::path(post, path = "/v1/jobs/{id}/ports/{port}", tag = "jobs", params(("id" = String, Path), ("port" = u16, Path)),
-    responses((status = OK, description = "Forwarded", body = Forward)))]
+#[utoipa::path(
+    post,
+    path = "/v1/jobs/{id}/ports/{port}",
+    tag = "jobs",
+    params(("id" = String, Path), ("port" = u16, Path)),
+    responses((status = OK, description = "Forwarded", body = Forward)),
+)]
 pub(crate) async fn forward_port(
     State(app): State<App>,
     operator: Operator,

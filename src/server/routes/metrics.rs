@@ -12,8 +12,19 @@ use crate::server::problem::Result;
 /// Give metrics to Prometheus
 ///
 /// Calls, refusals and latencies by tool, and the approvals that wait. A token with no permissions is enough.
-#[utoipa::path(get, path = "/metrics", tag = "daemon",
-    responses((status = OK, description = "The metrics", content_type = "application/openmetrics-text", body = String)))]
+#[utoipa::path(
+    get,
+    path = "/metrics",
+    tag = "daemon",
+    responses(
+        (
+            status = OK,
+            description = "The metrics",
+            content_type = "application/openmetrics-text",
+            body = String,
+        ),
+    ),
+)]
 pub(crate) async fn metrics(
     State(app): State<App>,
     Bearer(token): Bearer,
@@ -24,11 +35,6 @@ pub(crate) async fn metrics(
         return Err(ErrorCode::Forbidden.with(detail).into());
     }
     let text = app.registry.metrics().map_err(ToolError::internal)?;
-    Ok((
-        [(
-            header::CONTENT_TYPE,
-            "application/openmetrics-text; version=1.0.0; charset=utf-8",
-        )],
-        text,
-    ))
+    let kind = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+    Ok(([(header::CONTENT_TYPE, kind)], text))
 }

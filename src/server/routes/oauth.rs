@@ -49,7 +49,8 @@ impl Limit {
     fn admit(&self) -> Result<()> {
         self.0.check().map_err(|_| {
             OAuthErrorCode::SlowDown.with(format!(
-                "This route takes {REQUESTS_PER_MINUTE} such requests a minute. Try again in a moment."
+                "This route takes {REQUESTS_PER_MINUTE} such requests a minute. Try again in a \
+                 moment."
             ))
         })
     }
@@ -166,10 +167,17 @@ pub(crate) async fn describe_authorization_server(Enabled(oauth): Enabled) -> Js
 /// Register an OAuth client
 ///
 /// RFC 7591. It gives no right, and nothing is stored.
-#[utoipa::path(post, path = "/oauth/register", tag = "oauth", security(()), request_body = ClientMetadata, responses(
-    (status = CREATED, description = "Registered", body = RegisteredClient),
-    (status = BAD_REQUEST, description = "Refused", body = OAuthError),
-))]
+#[utoipa::path(
+    post,
+    path = "/oauth/register",
+    tag = "oauth",
+    security(()),
+    request_body = ClientMetadata,
+    responses(
+        (status = CREATED, description = "Registered", body = RegisteredClient),
+        (status = BAD_REQUEST, description = "Refused", body = OAuthError),
+    ),
+)]
 pub(crate) async fn register_client(
     Enabled(oauth): Enabled,
     body: Body,
@@ -184,10 +192,17 @@ pub(crate) async fn register_client(
 /// Ask for the operator's consent
 ///
 /// For the person's browser. A faulty request is never sent back to its `redirect_uri`, which anyone can register.
-#[utoipa::path(get, path = "/oauth/authorize", tag = "oauth", security(()), params(AuthorizationRequest), responses(
-    (status = SEE_OTHER, description = "To the console, where the operator decides"),
-    (status = BAD_REQUEST, description = "Refused", body = OAuthError),
-))]
+#[utoipa::path(
+    get,
+    path = "/oauth/authorize",
+    tag = "oauth",
+    security(()),
+    params(AuthorizationRequest),
+    responses(
+        (status = SEE_OTHER, description = "To the console, where the operator decides"),
+        (status = BAD_REQUEST, description = "Refused", body = OAuthError),
+    ),
+)]
 pub(crate) async fn authorize(
     State(app): State<App>,
     Enabled(oauth): Enabled,
@@ -197,20 +212,24 @@ pub(crate) async fn authorize(
     let query = query.unwrap_or_default();
     oauth.issuer.check_request(&parse_form(query.as_bytes())?)?;
     let query = oauth::escaped_query(Some(&query));
-    Ok(Redirect::to(&format!(
-        "{}/#authorize{query}",
-        app.public_url
-    )))
+    let consent_page = format!("{}/#authorize{query}", app.public_url);
+    Ok(Redirect::to(&consent_page))
 }
 
 /// Trade a code or a refresh token
 ///
 /// Each works once, and a second use revokes the token.
-#[utoipa::path(post, path = "/oauth/token", tag = "oauth", security(()),
-    request_body(content = TokenRequest, content_type = "application/x-www-form-urlencoded"), responses(
-    (status = OK, description = "The tokens", body = IssuedTokens),
-    (status = BAD_REQUEST, description = "Refused", body = OAuthError),
-))]
+#[utoipa::path(
+    post,
+    path = "/oauth/token",
+    tag = "oauth",
+    security(()),
+    request_body(content = TokenRequest, content_type = "application/x-www-form-urlencoded"),
+    responses(
+        (status = OK, description = "The tokens", body = IssuedTokens),
+        (status = BAD_REQUEST, description = "Refused", body = OAuthError),
+    ),
+)]
 pub(crate) async fn exchange_token(
     Enabled(oauth): Enabled,
     headers: HeaderMap,
@@ -233,11 +252,17 @@ pub(crate) async fn exchange_token(
 /// Give up a token
 ///
 /// RFC 7009.
-#[utoipa::path(post, path = "/oauth/revoke", tag = "oauth", security(()),
-    request_body(content = RevocationRequest, content_type = "application/x-www-form-urlencoded"), responses(
-    (status = OK, description = "It is revoked, or was not known"),
-    (status = BAD_REQUEST, description = "Refused", body = OAuthError),
-))]
+#[utoipa::path(
+    post,
+    path = "/oauth/revoke",
+    tag = "oauth",
+    security(()),
+    request_body(content = RevocationRequest, content_type = "application/x-www-form-urlencoded"),
+    responses(
+        (status = OK, description = "It is revoked, or was not known"),
+        (status = BAD_REQUEST, description = "Refused", body = OAuthError),
+    ),
+)]
 pub(crate) async fn give_up_token(Enabled(oauth): Enabled, body: Body) -> Result<()> {
     oauth.revocations.admit()?;
     let request = parse_form(&read_request(body).await?)?;

@@ -24,7 +24,12 @@ pub(crate) struct Pairing {
 /// Make a link that signs a browser in
 ///
 /// For the operator's own token. It works once, within five minutes.
-#[utoipa::path(post, path = "/v1/pairings", tag = "tokens", responses((status = OK, description = "The link", body = Pairing)))]
+#[utoipa::path(
+    post,
+    path = "/v1/pairings",
+    tag = "tokens",
+    responses((status = OK, description = "The link", body = Pairing)),
+)]
 pub(crate) async fn create_pairing(
     State(app): State<App>,
     operator: Operator,
@@ -45,8 +50,14 @@ pub(crate) struct Redemption {
 /// Trade a pairing code for a token
 ///
 /// The token has the operator's role, lasts 30 days, and can be revoked like any other.
-#[utoipa::path(post, path = "/v1/pairings/redeem", tag = "tokens", security(()), request_body = Redemption,
-    responses((status = OK, description = "Signed in", body = CreatedToken)))]
+#[utoipa::path(
+    post,
+    path = "/v1/pairings/redeem",
+    tag = "tokens",
+    security(()),
+    request_body = Redemption,
+    responses((status = OK, description = "Signed in", body = CreatedToken)),
+)]
 pub(crate) async fn redeem_pairing(
     State(app): State<App>,
     JsonBody(redemption): JsonBody<Redemption>,

@@ -12,7 +12,12 @@ use crate::server::problem::Result;
 /// Show the policy
 ///
 /// For the operator.
-#[utoipa::path(get, path = "/v1/policy", tag = "daemon", responses((status = OK, description = "The policy in force", body = Policy)))]
+#[utoipa::path(
+    get,
+    path = "/v1/policy",
+    tag = "daemon",
+    responses((status = OK, description = "The policy in force", body = Policy)),
+)]
 pub(crate) async fn get_policy(State(app): State<App>, _: Operator) -> Json<Policy> {
     Json(app.registry.policy())
 }

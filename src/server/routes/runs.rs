@@ -35,29 +35,38 @@ pub(crate) struct RunRequest {
 ///
 /// Its calls are always autonomous. The run stops when the caller leaves. If the model fails, the problem also has
 /// the fields of a result, so that the run can go on from `messages`.
-#[utoipa::path(post, path = "/v1/agent/runs", tag = "tools", request_body = RunRequest, responses(
-    (status = OK, description = "How the run ended", content((RunOutcome = "application/json"), (String = "text/event-stream"))),
-))]
+#[utoipa::path(
+    post,
+    path = "/v1/agent/runs",
+    tag = "tools",
+    request_body = RunRequest,
+    responses(
+        (
+            status = OK,
+            description = "How the run ended",
+            content((RunOutcome = "application/json"), (String = "text/event-stream")),
+        ),
+    ),
+)]
 pub(crate) async fn run_agent(
     State(app): State<App>,
     caller: Caller,
     body: Body,
 ) -> Result<Response> {
+    let body = read_calls(&app, &caller.context, body).await?;
     let RunRequest {
         prompt,
         mut messages,
         max_iterations,
         stream,
-    } = parse_json(read_calls(&app, &caller.context, body).await?).await?;
-    let max_iterations =
-        Some(max_iterations.unwrap_or(25)).filter(|count| (1..=1000).contains(count));
-    let max_iterations =
-        max_iterations.ok_or_else(|| Problem::invalid("max_iterations must be from 1 to 1000."))?;
-    messages.extend(
-        prompt
-            .filter(|prompt| !prompt.trim().is_empty())
-            .map(|prompt| json!({"role": "user", "content": prompt})),
-    );
+    } = parse_json(body).await?;
+    let max_iterations = max_iterations.unwrap_or(25);
+    if !(1..=1000).contains(&max_iterations) {
+        return Err(Problem::invalid("max_iterations must be from 1 to 1000."));
+    }
+    if let Some(prompt) = prompt.filter(|prompt| !prompt.trim().is_empty()) {
+        messages.push(json!({"role": "user", "content": prompt}));
+    }
     let mut events = app
         .agent
         .start(&caller.context, caller.patience, messages, max_iterations)?;
@@ -68,11 +77,8 @@ pub(crate) async fn run_agent(
                 .event(data["type"].as_str().unwrap_or_default())
                 .json_data(&data)
         });
-        return Ok((
-            [("x-accel-buffering", "no")],
-            Sse::new(events).keep_alive(KeepAlive::new()),
-        )
-            .into_response());
+        let body = Sse::new(events).keep_alive(KeepAlive::new());
+        return Ok(([("x-accel-buffering", "no")], body).into_response());
     }
     while let Some(event) = events.recv().await {
         match event {

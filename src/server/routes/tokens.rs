@@ -54,17 +54,16 @@ pub(crate) struct TokenList {
 /// List the tokens
 ///
 /// For the operator. Their secrets are not stored, so they cannot be shown.
-#[utoipa::path(get, path = "/v1/tokens", tag = "tokens", responses((status = OK, description = "The live tokens", body = TokenList)))]
+#[utoipa::path(
+    get,
+    path = "/v1/tokens",
+    tag = "tokens",
+    responses((status = OK, description = "The live tokens", body = TokenList)),
+)]
 pub(crate) async fn list_tokens(State(app): State<App>, _: Operator) -> Json<TokenList> {
+    let tokens = app.registry.store.tokens.list();
     Json(TokenList {
-        tokens: app
-            .registry
-            .store
-            .tokens
-            .list()
-            .iter()
-            .map(|token| TokenInfo::of(token))
-            .collect(),
+        tokens: tokens.iter().map(|token| TokenInfo::of(token)).collect(),
     })
 }
 
@@ -121,26 +120,14 @@ impl NewToken {
             mode,
             ttl_secs,
         } = self;
-        let workspace = Arc::clone(&app.root);
-        let context = ToolContext::of(Arc::clone(&operator.token));
-        // Links are resolved now and never again, so that no later link can move the token's world.
-        let resolve = move |folder: String| {
-            View::of(&workspace, &context)?
-                .resolve(&folder, LastLink::Follow)?
-                .folder()
-        };
-        let root = blocking(move || root.map(resolve).transpose())
-            .await
-            .map_err(|error| Problem::invalid(format!("root: {}", error.detail)))?;
+        let root = resolve_root(app, operator, root).await?;
         let scope = TokenScope {
             username,
             interactive,
             permissions: permissions.unwrap_or(Permission::ALL.to_vec()),
             allowed_tools,
             disallowed_tools: disallowed_tools.unwrap_or_default(),
-            root: root
-                .map(|folder| folder.in_workspace())
-                .filter(|folder| folder != "."),
+            root,
             inline_media,
             pane,
             per_user,
@@ -148,7 +135,8 @@ impl NewToken {
         let users = scope.users_folder();
         if per_user && !app.root.is_writable(users.as_ref()) {
             return Err(Problem::invalid(format!(
-                "per_user makes folders in {users}, which is not in workspace.writable. Give the token a root that is."
+                "per_user makes folders in {users}, which is not in workspace.writable. Give the \
+                 token a root that is."
             )));
         }
         Ok(TokenSpec {
@@ -158,6 +146,29 @@ impl NewToken {
             ttl: ttl_secs.map(|secs| Duration::from_secs(secs.get().into())),
         })
     }
+}
+
+/// A token's folder, from the workspace root. `None` for the whole workspace.
+///
+/// Links are resolved now and never again, so that no later link can move the token's world.
+async fn resolve_root(
+    app: &App,
+    operator: &Operator,
+    asked: Option<String>,
+) -> Result<Option<String>> {
+    let Some(asked) = asked else {
+        return Ok(None);
+    };
+    let workspace = Arc::clone(&app.root);
+    let context = ToolContext::of(Arc::clone(&operator.token));
+    let resolve = move || {
+        let view = View::of(&workspace, &context)?;
+        view.resolve(&asked, LastLink::Follow)?.folder()
+    };
+    let folder = blocking(resolve)
+        .await
+        .map_err(|error| Problem::invalid(format!("root: {}", error.detail)))?;
+    Ok(Some(folder.in_workspace()).filter(|folder| folder != "."))
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -174,7 +185,13 @@ pub(crate) struct CreatedToken {
 /// Create an agent token
 ///
 /// For the operator.
-#[utoipa::path(post, path = "/v1/tokens", tag = "tokens", request_body = NewToken, responses((status = OK, description = "Created", body = CreatedToken)))]
+#[utoipa::path(
+    post,
+    path = "/v1/tokens",
+    tag = "tokens",
+    request_body = NewToken,
+    responses((status = OK, description = "Created", body = CreatedToken)),
+)]
 pub(crate) async fn create_token(
     State(app): State<App>,
     operator: Operator,
@@ -184,20 +201,21 @@ pub(crate) async fn create_token(
     let (token, secret) = operator.create_token(spec).await?;
     Ok(Json(CreatedToken {
         token: secret.expose_secret().to_owned(),
-        warnings: Vec::from_iter(gap_between_users(&app, &token.scope).map(str::to_owned)),
+        warnings: Vec::from_iter(isolation_warning(&app, &token.scope).map(str::to_owned)),
         info: TokenInfo::of(&token),
     }))
 }
 
-fn gap_between_users(app: &App, scope: &TokenScope) -> Option<&'static str> {
+/// What this machine's sandbox lets one user of a `per_user` token see of another.
+fn isolation_warning(app: &App, scope: &TokenScope) -> Option<&'static str> {
     if !scope.per_user || !scope.permissions.contains(&Permission::Execute) {
         return None;
     }
     match app.runner.sandbox.usable_tier().ok()? {
         Tier::Bubblewrap(_) => None,
         Tier::Landlock(_) => Some(
-            "Under Landlock, a user's commands can see the others' command lines and /dev/shm, and the size \
-             and time of a file whose name they know. bubblewrap hides these.",
+            "Under Landlock, a user's commands can see the others' command lines and /dev/shm, and \
+             the size and time of a file whose name they know. bubblewrap hides these.",
         ),
         Tier::None => {
             Some("With no sandbox, a user's commands can read and change the others' files.")
@@ -217,8 +235,14 @@ pub(crate) struct TokenChange {
 /// Switch a token's mode
 ///
 /// For the operator. It is in force at once, and outlasts a restart.
-#[utoipa::path(patch, path = "/v1/tokens/{name}", tag = "tokens", params(("name" = String, Path)), request_body = TokenChange,
-    responses((status = OK, description = "The token", body = TokenInfo)))]
+#[utoipa::path(
+    patch,
+    path = "/v1/tokens/{name}",
+    tag = "tokens",
+    params(("name" = String, Path)),
+    request_body = TokenChange,
+    responses((status = OK, description = "The token", body = TokenInfo)),
+)]
 pub(crate) async fn change_token(
     operator: Operator,
     Segment(name): Segment,

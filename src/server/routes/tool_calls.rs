@@ -33,8 +33,14 @@ pub(crate) struct ToolResults {
 ///
 /// The body is the assistant's message, or the provider's whole response, with up to 128 calls. Reads run side
 /// by side, and changes in their order. A call that fails gives a result that says so, and the others still run.
-#[utoipa::path(post, path = "/v1/tool-calls", tag = "tools", params(BatchQuery), request_body = Value,
-    responses((status = OK, description = "One result for each call", body = ToolResults)))]
+#[utoipa::path(
+    post,
+    path = "/v1/tool-calls",
+    tag = "tools",
+    params(BatchQuery),
+    request_body = Value,
+    responses((status = OK, description = "One result for each call", body = ToolResults)),
+)]
 pub(crate) async fn run_tool_calls(
     State(app): State<App>,
     caller: Caller,
@@ -45,11 +51,8 @@ pub(crate) async fn run_tool_calls(
     let body = read_calls(&app, &caller.context, body).await?;
     let calls = format.calls(&parse_json(body).await?)?;
     if calls.len() > MAX_CALLS {
-        return Err(ErrorCode::TooLarge
-            .with(format!(
-                "A message may hold {MAX_CALLS} calls. Send them in parts."
-            ))
-            .into());
+        let detail = format!("A message may hold {MAX_CALLS} calls. Send them in parts.");
+        return Err(ErrorCode::TooLarge.with(detail).into());
     }
     let Caller {
         context,

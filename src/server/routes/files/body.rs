@@ -19,7 +19,8 @@ struct Sender {
     sent: Hasher,
 }
 
-/// It fails in place of its last chunk if what was sent is a mix of two versions of the file.
+/// The stream fails in place of its last chunk if what was sent is a mix of two versions of the
+/// file.
 pub(super) fn chunks(open: OpenFile, range: Range<u64>) -> impl Stream<Item = io::Result<Vec<u8>>> {
     let sender = Sender {
         open,

@@ -9,6 +9,7 @@ use axum::extract::State;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use futures_util::{FutureExt, StreamExt};
+use http_range_header::{EndPosition, StartPosition, parse_range_header};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
@@ -28,15 +29,23 @@ use crate::tools::Downloaded;
 /// Its raw bytes, of any size, or one range of them. It is a call of `read_file`, with that tool's scope, and
 /// `Toolbooth-Call-Id` names its record. It is always an attachment, which a browser does not run. The `ETag` is the
 /// file's `version`.
-#[utoipa::path(get, path = "/v1/files/{*path}", tag = "tools",
+#[utoipa::path(
+    get,
+    path = "/v1/files/{*path}",
+    tag = "tools",
     params(
         ("path" = String, Path, description = "From the working directory. It may hold slashes."),
-        ("Range" = Option<String>, Header, description = "Such as `bytes=0-1023`. `If-Range` and `If-Match` take the `ETag`."),
+        (
+            "Range" = Option<String>,
+            Header,
+            description = "Such as `bytes=0-1023`. `If-Range` and `If-Match` take the `ETag`.",
+        ),
     ),
     responses(
         (status = OK, description = "The file", content_type = "*/*"),
         (status = PARTIAL_CONTENT, description = "A range of it", content_type = "*/*"),
-    ))]
+    ),
+)]
 pub(crate) async fn download_file(
     State(app): State<App>,
     caller: Caller,
@@ -73,14 +82,8 @@ impl Download {
         let token = Arc::clone(&caller.context.token);
         let halt = app.registry.halt();
         let arguments = std::future::ready(Ok(arguments)).boxed();
-        let reply = call(
-            app,
-            caller,
-            "read_file".to_owned(),
-            arguments,
-            Form::Download,
-        )
-        .await?;
+        let tool = "read_file".to_owned();
+        let reply = call(app, caller, tool, arguments, Form::Download).await?;
         let Downloaded { path, .. } =
             serde_json::from_value(reply.output).map_err(ToolError::internal)?;
 
@@ -102,7 +105,7 @@ impl Download {
         })
     }
 
-    /// As an attachment, which a browser does not run.
+    /// Sends the file as an attachment, which a browser does not run.
     pub(in crate::server) fn respond(self, headers: &HeaderMap) -> Result<Response, ToolError> {
         let Self {
             open,
@@ -122,7 +125,8 @@ impl Download {
         }
         let Range { start, end } = range.clone().unwrap_or(0..size);
 
-        // A body that ends short of its length breaks the connection, so no client takes it for whole.
+        // A body that ends short of its length breaks the connection, so no client takes it for
+        // whole.
         let stopped = async move {
             tokio::select! {
                 () = halt.cancelled() => {}
@@ -145,10 +149,10 @@ impl Download {
             .header(header::ETAG, tag)
             .header(CALL_ID_HEADER, call_id.to_string());
         if range.is_some() {
-            response = response.status(StatusCode::PARTIAL_CONTENT).header(
-                header::CONTENT_RANGE,
-                format!("bytes {start}-{}/{size}", end - 1),
-            );
+            let sent = format!("bytes {start}-{}/{size}", end - 1);
+            response = response
+                .status(StatusCode::PARTIAL_CONTENT)
+                .header(header::CONTENT_RANGE, sent);
         }
         response
             .body(Body::from_stream(body))
@@ -156,15 +160,13 @@ impl Download {
     }
 }
 
-/// `None` for the whole file, as RFC 9110 allows for several ranges, and demands for a file that has
-/// changed or a header that does not parse. A range beyond the end is empty.
+/// `None` for the whole file, as RFC 9110 allows for several ranges, and demands for a file that
+/// has changed or a header that does not parse. A range beyond the end is empty.
 fn wanted_range(headers: &HeaderMap, tag: &str, size: u64) -> Option<Range<u64>> {
-    use http_range_header::{EndPosition, StartPosition};
     if header_text(headers, header::IF_RANGE).is_some_and(|wanted| wanted != tag) {
         return None;
     }
-    let parsed =
-        http_range_header::parse_range_header(header_text(headers, header::RANGE)?).ok()?;
+    let parsed = parse_range_header(header_text(headers, header::RANGE)?).ok()?;
     let [range] = parsed.ranges[..] else {
         return None;
     };
@@ -179,7 +181,8 @@ fn wanted_range(headers: &HeaderMap, tag: &str, size: u64) -> Option<Range<u64>>
     }
 }
 
-/// A page could make a blob of the bytes and open that, so no type is given that a browser would run.
+/// A page could make a blob of the bytes and open that, so no type is given that a browser would
+/// run.
 fn harmless_type(name: &str) -> HeaderValue {
     let can_run = |kind: &&str| {
         ["html", "xml", "script"]

@@ -25,15 +25,34 @@ use crate::server::{App, Problem};
 /// The body is the file's raw bytes, up to `workspace.max_upload_mb`. It is a call of `write_file`, with that tool's
 /// scope, approval and grants, and it can be undone. Missing folders are made. The file appears whole or not at all.
 /// After an approval, send the request again or call `resume_call`.
-#[utoipa::path(put, path = "/v1/files/{*path}", tag = "tools",
+#[utoipa::path(
+    put,
+    path = "/v1/files/{*path}",
+    tag = "tools",
     params(
         ("path" = String, Path, description = "From the working directory. It may hold slashes."),
-        ("If-Match" = Option<String>, Header, description = "A download's `ETag`. If the file has changed since, the upload is a `conflict`."),
-        ("If-None-Match" = Option<String>, Header, description = "With `*`, an upload to a file that exists is a `conflict`."),
+        (
+            "If-Match" = Option<String>,
+            Header,
+            description = "A download's `ETag`. If the file has changed since, the upload is a \
+                           `conflict`.",
+        ),
+        (
+            "If-None-Match" = Option<String>,
+            Header,
+            description = "With `*`, an upload to a file that exists is a `conflict`.",
+        ),
     ),
     request_body(content = String, content_type = "application/octet-stream"),
-    responses((status = OK, body = CallReply,
-        description = "`output` has the file's `path`, `size`, `version` and `blake3` hash, and a `call_id` if it changed")))]
+    responses(
+        (
+            status = OK,
+            body = CallReply,
+            description = "`output` has the file's `path`, `size`, `version` and `blake3` hash, \
+                           and a `call_id` if it changed",
+        ),
+    ),
+)]
 pub(crate) async fn upload_file(
     State(app): State<App>,
     caller: Caller,
@@ -58,7 +77,7 @@ pub(crate) async fn upload_file(
 pub(in crate::server) struct Upload {
     pub path: String,
     pub arguments: Value,
-    /// The least that the file has.
+    /// The file has at least this many bytes.
     pub declared_size: u64,
     pub chunks: BoxStream<'static, Result<Bytes, ToolError>>,
 }

@@ -10,6 +10,7 @@ use utoipa_swagger_ui::{Config, SwaggerUi};
 use super::auth::AnyUser;
 use super::routes::files;
 use super::{App, Problem};
+use crate::contract::json::items_of;
 use crate::registry::Registered;
 
 #[derive(OpenApi)]
@@ -21,7 +22,8 @@ const CONTEXT_HEADERS: [(&str, &str); 9] = [
     ("X-Session-Id", "A conversation within this token."),
     (
         "X-User-Id",
-        "The frontend's id of its user, which a `per_user` token needs. `X-OpenWebUI-User-Id` is the same.",
+        "The frontend's id of its user, which a `per_user` token needs. `X-OpenWebUI-User-Id` is \
+         the same.",
     ),
     (
         "Toolbooth-Username",
@@ -45,11 +47,13 @@ const CONTEXT_HEADERS: [(&str, &str); 9] = [
     ),
     (
         "Prefer",
-        "`wait=N` holds the call for up to N seconds, at most 3600, in place of `server.hold_secs`.",
+        "`wait=N` holds the call for up to N seconds, at most 3600, in place of \
+         `server.hold_secs`.",
     ),
     (
         "Idempotency-Key",
-        "A call that is sent again with the same key, within a day, gets the first reply and acts once.",
+        "A call that is sent again with the same key, within a day, gets the first reply and acts \
+         once.",
     ),
 ];
 
@@ -66,16 +70,26 @@ pub(super) fn documentation() -> Router<App> {
 pub(super) fn document(description: &str, paths: Value, schemas: Value) -> Value {
     json!({
         "openapi": "3.1.0",
-        "info": {"title": "toolbooth", "description": description, "version": env!("CARGO_PKG_VERSION")},
+        "info": {
+            "title": "toolbooth",
+            "description": description,
+            "version": env!("CARGO_PKG_VERSION"),
+        },
         "security": [{"token": []}],
         "paths": paths,
-        "components": {"schemas": schemas, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
+        "components": {
+            "schemas": schemas,
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+        },
     })
 }
 
 fn problem_response() -> Value {
     let schema = json!({"$ref": "#/components/schemas/Problem"});
-    json!({"description": "A failure. `detail` names the cause and the next step.", "content": {"application/problem+json": {"schema": schema}}})
+    json!({
+        "description": "A failure. `detail` names the cause and the next step.",
+        "content": {"application/problem+json": {"schema": schema}},
+    })
 }
 
 pub(super) fn request_body(tool: &Registered) -> Value {
@@ -86,17 +100,22 @@ pub(super) fn request_body(tool: &Registered) -> Value {
     json!({"required": true, "content": {"application/json": body}})
 }
 
-fn tool_operation(tool: &Registered) -> (String, Value) {
+/// A tool's key and value in a document's `paths`.
+fn path_entry(tool: &Registered) -> (String, Value) {
     let spec = tool.spec();
-    let output = Some(tool.output_schema())
-        .filter(|schema| schema.is_object() && schema.get("$defs").is_none());
+    let schema = tool.output_schema();
+    let output = if schema.is_object() && schema.get("$defs").is_none() {
+        schema
+    } else {
+        &json!({})
+    };
     let reply = json!({
         "type": "object",
         "required": ["call_id", "tool", "output", "duration_ms"],
         "properties": {
             "call_id": {"type": "string"},
             "tool": {"type": "string"},
-            "output": output.unwrap_or(&json!({})),
+            "output": output,
             "duration_ms": {"type": "integer"},
         },
     });
@@ -106,17 +125,39 @@ fn tool_operation(tool: &Registered) -> (String, Value) {
         "description": spec.description,
         "requestBody": request_body(tool),
         "responses": {
-            "200": {"description": "The tool's result", "content": {"application/json": {"schema": reply}}},
+            "200": {
+                "description": "The tool's result",
+                "content": {"application/json": {"schema": reply}},
+            },
             "default": problem_response(),
         },
     });
-    (
-        format!("/v1/tools/{}/call", spec.name),
-        json!({"post": operation}),
-    )
+    let path = format!("/v1/tools/{}/call", spec.name);
+    (path, json!({"post": operation}))
 }
 
-/// It does not depend on the settings, so it tells a stranger nothing about this daemon.
+fn takes_context_headers(path: &str) -> bool {
+    path.starts_with("/v1/tool") || path.starts_with("/v1/files") || path.ends_with("/runs")
+}
+
+fn add_context_headers(operation: &mut Value) {
+    let own = items_of(&operation["parameters"]).iter().cloned();
+    let headers = CONTEXT_HEADERS
+        .iter()
+        .map(|(name, _)| json!({"$ref": format!("#/components/parameters/{name}")}));
+    operation["parameters"] = own.chain(headers).collect();
+}
+
+fn header_parameter(name: &str, description: &str) -> Value {
+    json!({
+        "name": name,
+        "in": "header",
+        "description": description,
+        "schema": {"type": "string"},
+    })
+}
+
+/// The document does not depend on the settings, so it tells a stranger nothing about this daemon.
 fn whole_api(app: &App) -> Value {
     let mut described = json!(Shared::openapi().merge_from(super::api().into_openapi()));
     let mut paths = described["paths"].take();
@@ -124,43 +165,23 @@ fn whole_api(app: &App) -> Value {
         let files = paths.shift_remove(files::ROUTE).unwrap_or_default();
         paths.insert(files::ROUTE.replace('*', ""), files);
     }
-    for (path, item) in app
-        .registry
-        .tools
-        .built_in()
-        .map(|tool| tool_operation(tool))
-    {
+    for tool in app.registry.tools.built_in() {
+        let (path, item) = path_entry(tool);
         paths[path] = item;
     }
     for (path, item) in paths.as_object_mut().into_iter().flatten() {
         for operation in item.as_object_mut().into_iter().flat_map(Map::values_mut) {
             operation["responses"]["default"] = problem_response();
-            if path.starts_with("/v1/tool")
-                || path.starts_with("/v1/files")
-                || path.ends_with("/runs")
-            {
-                let headers = CONTEXT_HEADERS
-                    .iter()
-                    .map(|(name, _)| json!({"$ref": format!("#/components/parameters/{name}")}));
-                operation["parameters"] = operation["parameters"]
-                    .as_array()
-                    .into_iter()
-                    .flatten()
-                    .cloned()
-                    .chain(headers)
-                    .collect();
+            if takes_context_headers(path) {
+                add_context_headers(operation);
             }
         }
     }
-    let mut document = document(
-        env!("CARGO_PKG_DESCRIPTION"),
-        paths,
-        described["components"]["schemas"].take(),
-    );
-    let header = |name, description| json!({"name": name, "in": "header", "description": description, "schema": {"type": "string"}});
+    let schemas = described["components"]["schemas"].take();
+    let mut document = document(env!("CARGO_PKG_DESCRIPTION"), paths, schemas);
     document["components"]["parameters"] = CONTEXT_HEADERS
         .iter()
-        .map(|(name, description)| (*name, header(name, description)))
+        .map(|(name, description)| (*name, header_parameter(name, description)))
         .collect();
     document
 }
@@ -169,7 +190,12 @@ fn whole_api(app: &App) -> Value {
 ///
 /// An OpenAPI document with one operation for each tool that this token may call, and nothing else:
 /// frontends such as Open WebUI offer every operation to the model.
-#[utoipa::path(get, path = "/openapi.json", tag = "tools", responses((status = OK, description = "The document", body = Object)))]
+#[utoipa::path(
+    get,
+    path = "/openapi.json",
+    tag = "tools",
+    responses((status = OK, description = "The document", body = Object)),
+)]
 pub(super) async fn frontend_document(
     State(app): State<App>,
     AnyUser(context): AnyUser,
@@ -178,11 +204,8 @@ pub(super) async fn frontend_document(
         .registry
         .listed(&context)
         .iter()
-        .map(|tool| tool_operation(tool))
+        .map(|tool| path_entry(tool))
         .collect();
-    Json(document(
-        "Tools on the user's own machine.",
-        paths,
-        json!(Shared::openapi())["components"]["schemas"].take(),
-    ))
+    let schemas = json!(Shared::openapi())["components"]["schemas"].take();
+    Json(document("Tools on the user's own machine.", paths, schemas))
 }

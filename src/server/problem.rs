@@ -54,41 +54,42 @@ impl Problem {
     }
 
     pub(super) fn with_status(self, status: u16) -> Self {
-        let reason = StatusCode::from_u16(status)
-            .ok()
-            .and_then(|status| status.canonical_reason());
         Self {
             status,
-            title: reason.unwrap_or_default().to_owned(),
+            title: title_of(status),
             ..self
         }
     }
 }
 
+fn title_of(status: u16) -> String {
+    let reason = StatusCode::from_u16(status)
+        .ok()
+        .and_then(|status| status.canonical_reason());
+    reason.unwrap_or_default().to_owned()
+}
+
 impl From<ToolError> for Problem {
-    fn from(
-        ToolError {
+    fn from(error: ToolError) -> Self {
+        let ToolError {
             code,
             detail,
             approval_id,
             approval_url,
             retry_after,
-        }: ToolError,
-    ) -> Self {
-        let retry_after_secs = retry_after.map(|wait| wait.as_secs_f64().ceil().max(1.0) as u32);
-        let (r#type, title) = ("about:blank".to_owned(), String::new());
+        } = error;
+        let status = code.http_status();
         Self {
-            r#type,
-            title,
-            status: 0,
+            r#type: "about:blank".to_owned(),
+            title: title_of(status),
+            status,
             code,
             detail,
             call_id: None,
             approval_id,
             approval_url,
-            retry_after_secs,
+            retry_after_secs: retry_after.map(|wait| wait.as_secs_f64().ceil().max(1.0) as u32),
         }
-        .with_status(code.http_status())
     }
 }
 
@@ -115,24 +116,18 @@ impl Problem {
             more: T,
         }
         let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-        let mut response = (
-            status,
-            [(header::CONTENT_TYPE, "application/problem+json")],
-            axum::Json(Extended {
-                problem: &self,
-                more,
-            }),
-        )
-            .into_response();
+        let content_type = [(header::CONTENT_TYPE, "application/problem+json")];
+        let body = axum::Json(Extended {
+            problem: &self,
+            more,
+        });
+        let mut response = (status, content_type, body).into_response();
+        let headers = response.headers_mut();
         if let Some(secs) = self.retry_after_secs {
-            response
-                .headers_mut()
-                .insert(header::RETRY_AFTER, secs.into());
+            headers.insert(header::RETRY_AFTER, secs.into());
         }
         if status == StatusCode::UNAUTHORIZED {
-            response
-                .headers_mut()
-                .insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+            headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }
         response
     }

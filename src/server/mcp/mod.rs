@@ -1,19 +1,21 @@
-//! MCP over streamable HTTP. All that knows of rmcp's server is here, and nothing is kept between requests.
+//! MCP over streamable HTTP. All that knows of rmcp's server is here, and nothing is kept between
+//! requests.
 
+mod cancellation;
 mod tools;
 
 use std::num::NonZeroUsize;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use axum::body::Body;
 use axum::extract::{Request, State};
+use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use futures_util::FutureExt;
-use parking_lot::Mutex;
 use rmcp::model::{
-    CacheScope, CallToolRequestParams, CallToolResponse, CancelledNotification, Implementation,
-    ListPromptsResult, ListResourceTemplatesResult, ListResourcesResult, ListToolsResult,
-    PaginatedRequestParams, ProgressNotificationParam, RequestId, ServerCapabilities, ServerConfig,
+    CacheScope, CallToolRequestParams, CallToolResponse, Implementation, ListPromptsResult,
+    ListResourceTemplatesResult, ListResourcesResult, ListToolsResult, PaginatedRequestParams,
+    ProgressNotificationParam, ServerCapabilities, ServerConfig,
 };
 use rmcp::service::RequestContext;
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
@@ -21,9 +23,9 @@ use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, Stream
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde::Deserialize;
 use tokio::sync::mpsc;
-use tokio_util::sync::CancellationToken;
 use utoipa::IntoParams;
 
+use self::cancellation::RunningCall;
 use super::auth::Caller;
 use super::extract::{Query, read_body, read_calls};
 use super::problem::Result;
@@ -34,7 +36,8 @@ use crate::registry::{CallRequest, Form, Registry};
 
 /// A client's own working directory is often another folder, or on another machine.
 const INSTRUCTIONS: &str = "Tools on the user's own machine. Give paths relative to the workspace. \
-    What you are told elsewhere of a working directory, its git status or a sandbox does not hold for these tools. \
+    What you are told elsewhere of a working directory, its git status or a sandbox does not hold \
+    for these tools. \
     Before you work on a project, read its AGENTS.md, CLAUDE.md or GEMINI.md, if it has one. \
     If a call needs approval, give the user its link, then call resume_call.";
 
@@ -54,11 +57,26 @@ pub(super) struct ConnectionQuery {
 ///
 /// The Model Context Protocol over streamable HTTP: revision 2026-07-28, and the earlier ones with `initialize`.
 /// The headers of a tool call work here too.
-#[utoipa::path(post, path = "/mcp", tag = "tools", params(ConnectionQuery), request_body = Object, responses(
-    (status = OK, description = "A JSON-RPC reply", content((Object = "application/json"), (String = "text/event-stream"))),
-    (status = ACCEPTED, description = "A notification was taken"),
-    (status = "4XX", description = "The request breaks the protocol", content((Object = "application/json"), (Problem = "application/problem+json"))),
-))]
+#[utoipa::path(
+    post,
+    path = "/mcp",
+    tag = "tools",
+    params(ConnectionQuery),
+    request_body = Object,
+    responses(
+        (
+            status = OK,
+            description = "A JSON-RPC reply",
+            content((Object = "application/json"), (String = "text/event-stream")),
+        ),
+        (status = ACCEPTED, description = "A notification was taken"),
+        (
+            status = "4XX",
+            description = "The request breaks the protocol",
+            content((Object = "application/json"), (Problem = "application/problem+json")),
+        ),
+    ),
+)]
 pub(super) async fn serve_mcp(
     State(app): State<App>,
     caller: Result<Caller>,
@@ -74,7 +92,8 @@ pub(super) async fn serve_mcp(
     let body = read_calls(&app, &caller.context, body).await?;
     json::check_size(&body)
         .map_err(|cause| Problem::invalid(format!("The body is too large: {cause}.")))?;
-    heed_cancellation(&caller.context, &body);
+    cancellation::cancel_if_asked(&caller.context, &body);
+
     let max_output_kb = query.max_output_kb.map_or(usize::MAX, NonZeroUsize::get);
     let context = Arc::new(ToolContext {
         // An MCP client takes images as blocks of their own.
@@ -83,9 +102,24 @@ pub(super) async fn serve_mcp(
         max_reply_bytes: max_output_kb.saturating_mul(1024),
         ..(*caller.context).clone()
     });
+    let service = service(&app, Caller { context, ..caller });
+    let request = Request::from_parts(parts, Body::from(body));
+    let response = service.handle(request).await.map(Body::new);
+
+    // rmcp refuses a wrong header in bare text.
+    let status = response.status();
+    if status.is_client_error() && !response.headers().contains_key(header::CONTENT_TYPE) {
+        let text = read_body(response.into_body(), 64 << 10).await?;
+        return Err(Problem::invalid(String::from_utf8_lossy(&text)).with_status(status.as_u16()));
+    }
+    Ok(([("x-accel-buffering", "no")], response).into_response())
+}
+
+/// rmcp's server, for one request.
+fn service(app: &App, caller: Caller) -> StreamableHttpService<Handler, NeverSessionManager> {
     let handler = Handler {
         registry: Arc::clone(&app.registry),
-        caller: Caller { context, ..caller },
+        caller,
     };
     // The gate has checked Host and Origin by the daemon's own rules.
     let config = StreamableHttpServerConfig::default()
@@ -94,28 +128,11 @@ pub(super) async fn serve_mcp(
         .with_legacy_session_mode(false)
         .with_json_response(true)
         .with_max_request_body_bytes(app.max_call_bytes);
-    let service = StreamableHttpService::new(
+    StreamableHttpService::new(
         move || Ok(handler.clone()),
         Arc::new(NeverSessionManager::default()),
         config,
-    );
-    let response = service
-        .handle(Request::from_parts(parts, Body::from(body)))
-        .await
-        .map(Body::new);
-    // rmcp refuses a wrong header in bare text.
-    if response.status().is_client_error()
-        && !response
-            .headers()
-            .contains_key(axum::http::header::CONTENT_TYPE)
-    {
-        let (status, text) = (
-            response.status().as_u16(),
-            read_body(response.into_body(), 64 << 10).await?,
-        );
-        return Err(Problem::invalid(String::from_utf8_lossy(&text)).with_status(status));
-    }
-    Ok(([("x-accel-buffering", "no")], response).into_response())
+    )
 }
 
 #[derive(Clone)]
@@ -124,39 +141,39 @@ struct Handler {
     caller: Caller,
 }
 
-/// Calls under way. The earlier revisions cancel one by a notification, which comes in a request of its own.
-static UNDER_WAY: LazyLock<Mutex<Vec<std::sync::Weak<UnderWay>>>> = LazyLock::new(Mutex::default);
-
-struct UnderWay {
-    context: Arc<ToolContext>,
-    id: RequestId,
-    cancel: CancellationToken,
-}
-
-/// Clients ask for prompts and resources at each start, and some show an error where there is no answer.
+/// Clients ask for prompts and resources at each start, and some show an error where there is no
+/// answer.
 macro_rules! always_empty {
     ($($method:ident: $list:ty),*) => {$(
-        async fn $method(&self, _: Option<PaginatedRequestParams>, _: RequestContext<RoleServer>) -> Result<$list, ErrorData> {
+        async fn $method(
+            &self,
+            _: Option<PaginatedRequestParams>,
+            _: RequestContext<RoleServer>,
+        ) -> Result<$list, ErrorData> {
             let mut list = <$list>::default();
-            (list.cache_scope, list.ttl_ms) = (Some(CacheScope::Public), Some(3_600_000));
+            list.cache_scope = Some(CacheScope::Public);
+            list.ttl_ms = Some(3_600_000);
             Ok(list)
         }
     )*};
 }
 
 impl ServerHandler for Handler {
-    always_empty!(list_prompts: ListPromptsResult, list_resources: ListResourcesResult, list_resource_templates: ListResourceTemplatesResult);
+    always_empty!(
+        list_prompts: ListPromptsResult,
+        list_resources: ListResourcesResult,
+        list_resource_templates: ListResourceTemplatesResult
+    );
 
     fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(
-            ServerCapabilities::builder()
-                .enable_prompts()
-                .enable_resources()
-                .enable_tools()
-                .build(),
-        )
-        .with_server_info(Implementation::new("toolbooth", env!("CARGO_PKG_VERSION")))
-        .with_instructions(INSTRUCTIONS)
+        let capabilities = ServerCapabilities::builder()
+            .enable_prompts()
+            .enable_resources()
+            .enable_tools()
+            .build();
+        ServerConfig::new(capabilities)
+            .with_server_info(Implementation::new("toolbooth", env!("CARGO_PKG_VERSION")))
+            .with_instructions(INSTRUCTIONS)
     }
 
     async fn list_tools(
@@ -164,15 +181,17 @@ impl ServerHandler for Handler {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let mut list = ListToolsResult::with_all_items(
-            self.registry
-                .listed(&self.caller.context)
-                .iter()
-                .map(|tool| tools::describe(tool, &self.registry, &self.caller.context))
-                .collect(),
-        );
+        let caller = &self.caller.context;
+        let described = self
+            .registry
+            .listed(caller)
+            .iter()
+            .map(|tool| tools::describe(tool, &self.registry, caller))
+            .collect();
+        let mut list = ListToolsResult::with_all_items(described);
         // The list depends on the token, and the operator can change it at any time.
-        (list.cache_scope, list.ttl_ms) = (Some(CacheScope::Private), Some(0));
+        list.cache_scope = Some(CacheScope::Private);
+        list.ttl_ms = Some(0);
         Ok(list)
     }
 
@@ -186,68 +205,41 @@ impl ServerHandler for Handler {
             patience,
             idempotency_key,
         } = self.caller.clone();
-        let under_way = Arc::new(UnderWay {
-            context: Arc::clone(&context),
-            id: mcp.id.clone(),
-            cancel: CancellationToken::new(),
-        });
-        {
-            let mut all = UNDER_WAY.lock();
-            all.retain(|call| call.strong_count() > 0);
-            all.push(Arc::downgrade(&under_way));
-        }
-        let (progress_token, (reporter, mut reports)) =
-            (mcp.meta.get_progress_token(), mpsc::channel(64));
+        let running = RunningCall::register(Arc::clone(&context), mcp.id.clone());
+        let cancel = &running.cancel;
+        let progress_token = mcp.meta.get_progress_token();
+        let (reporter, mut reports) = mpsc::channel(64);
+        let arguments = request.arguments.unwrap_or_default().into();
         let mut call = std::pin::pin!(self.registry.call(CallRequest {
             context,
             tool: request.name.into_owned(),
-            arguments: std::future::ready(Ok(request.arguments.unwrap_or_default().into())).boxed(),
+            arguments: std::future::ready(Ok(arguments)).boxed(),
             form: Form::Json,
             via: "mcp",
             patience,
             idempotency_key,
-            cancel: under_way.cancel.clone(),
+            cancel: cancel.clone(),
             progress: progress_token.is_some().then_some(reporter),
         }));
         // A closed stream means cancel, whether rmcp signals it or drops this future.
-        let cancel_if_dropped = under_way.cancel.clone().drop_guard();
+        let cancel_if_dropped = cancel.clone().drop_guard();
         let mut count = 0.0;
         let reply = loop {
             tokio::select! {
                 biased;
-                () = mcp.ct.cancelled(), if !under_way.cancel.is_cancelled() => under_way.cancel.cancel(),
-                Some(report) = reports.recv() => if let Some(token) = progress_token.clone() {
-                    count += 1.0;
-                    drop(mcp.peer.notify_progress(ProgressNotificationParam::new(token, count).with_message(report.message)).await);
-                },
+                () = mcp.ct.cancelled(), if !cancel.is_cancelled() => cancel.cancel(),
+                Some(report) = reports.recv() => {
+                    if let Some(token) = progress_token.clone() {
+                        count += 1.0;
+                        let progress = ProgressNotificationParam::new(token, count)
+                            .with_message(report.message);
+                        drop(mcp.peer.notify_progress(progress).await);
+                    }
+                }
                 reply = &mut call => break reply,
             }
         };
         cancel_if_dropped.disarm();
         tools::result(reply, &self.registry, self.caller.context.replies).map(Into::into)
-    }
-}
-
-/// rmcp drops notifications when it keeps no sessions, so this one is read here.
-fn heed_cancellation(caller: &ToolContext, body: &[u8]) {
-    let notice = Some(body)
-        .filter(|body| body.len() < 4096)
-        .and_then(|body| serde_json::from_slice::<CancelledNotification>(body).ok());
-    let Some(id) = notice.and_then(|notice| notice.params.request_id) else {
-        return;
-    };
-    let all: Vec<_> = UNDER_WAY
-        .lock()
-        .iter()
-        .filter_map(std::sync::Weak::upgrade)
-        .collect();
-    let mut meant = all.iter().filter(|call| {
-        call.id == id
-            && Arc::ptr_eq(&call.context.token, &caller.token)
-            && call.context.session == caller.session
-    });
-    // Two clients with one token may use the same id, and then nothing tells whose call is meant.
-    if let (Some(call), None) = (meant.next(), meant.next()) {
-        call.cancel.cancel();
     }
 }

@@ -16,7 +16,7 @@ const RESULT_SIZE_KEY: &str = "anthropic/maxResultSizeChars";
 pub(super) fn describe(tool: &Registered, registry: &Registry, caller: &ToolContext) -> Tool {
     let spec = tool.spec();
     let mut arguments = tool.shape.to_schema();
-    // Text replies give no version that it could be set to.
+    // Text replies give no version that `expected_version` could be set to.
     if caller.replies == Replies::Text
         && tool.is_built_in
         && let Some(properties) = arguments["properties"].as_object_mut()
@@ -41,8 +41,10 @@ pub(super) fn describe(tool: &Registered, registry: &Registry, caller: &ToolCont
 
 /// MCP takes no other kind of schema.
 fn object_schema(schema: &Value) -> Option<Arc<JsonObject>> {
-    let object = schema.as_object().filter(|_| schema["type"] == "object");
-    object.cloned().map(Arc::new)
+    if schema["type"] != "object" {
+        return None;
+    }
+    schema.as_object().cloned().map(Arc::new)
 }
 
 fn annotations(tool: &Registered) -> ToolAnnotations {
@@ -85,7 +87,7 @@ pub(super) fn result(
     Ok(result)
 }
 
-/// That of the tool that ran, which for `resume_call` is another than was called.
+/// The text form of the tool that ran, which for `resume_call` is not the tool that was called.
 fn text_form(registry: &Registry, reply: &Reply) -> TextForm {
     match registry.tools.get(&reply.tool) {
         Ok(tool) => tool.spec().text_form,

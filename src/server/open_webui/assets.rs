@@ -1,6 +1,6 @@
 //! Putting a page's styles, scripts and pictures into the page itself.
 //!
-//! A page with an origin of no one's sends no cookie, so Open WebUI's relay refuses all that it
+//! A page with an opaque origin sends no cookie, so Open WebUI's relay refuses all that it
 //! links to. Without this, a preview would be bare HTML.
 
 use std::collections::HashMap;
@@ -24,7 +24,7 @@ use crate::contract::{ErrorCode, Result, blocking};
 const MAX_ASSETS: usize = 200;
 const MAX_REFERENCES: usize = 10_000;
 const MAX_ADDED_BYTES: usize = 32 << 20;
-/// A longer one is a data URL already.
+/// A longer reference is a data URL already.
 const MAX_REFERENCE_BYTES: usize = 4096;
 /// Of style sheets that import each other.
 const MAX_DEPTH: usize = 4;
@@ -39,7 +39,7 @@ pub(super) trait Site: Sync {
     /// `None` for a reference that leads to another site.
     fn resolve(&self, base: &Url, reference: &str) -> Option<Url>;
 
-    /// It is a call like the page's own.
+    /// Each fetch is a recorded call, as the page's own was.
     fn get(&self, url: &Url) -> impl Future<Output = Option<Response>> + Send;
 }
 
@@ -160,7 +160,7 @@ impl<S: Site> Embedder<'_, S> {
         let url = self.site.resolve(base, &reference)?;
         let may_fetch = self.fetched.len() < MAX_ASSETS && depth < MAX_DEPTH;
         if may_fetch && !self.fetched.contains_key(&url) {
-            // A style sheet that imports itself finds this.
+            // A style sheet that imports itself finds this entry, and is not fetched again.
             self.fetched.insert(url.clone(), None);
             let fetched = Box::pin(self.fetch(&url, depth + 1)).await;
             self.fetched.insert(url.clone(), fetched);
@@ -177,9 +177,9 @@ impl<S: Site> Embedder<'_, S> {
             let bytes = axum::body::to_bytes(response.into_body(), self.room_to_read).await;
             Some((kind, bytes.ok()?))
         };
-        let (kind, bytes) = tokio::time::timeout_at(self.deadline, loading)
-            .await
-            .ok()??;
+        let Ok(Some((kind, bytes))) = tokio::time::timeout_at(self.deadline, loading).await else {
+            return None;
+        };
         self.room_to_read -= bytes.len();
         let encoded = if kind.subtype() == "css" {
             BASE64_STANDARD.encode(self.rewrite(bytes, url, depth).await)

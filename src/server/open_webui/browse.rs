@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::callers::{Page, is_from_browser};
 use super::long_lists;
-use super::tools::{home, working_folder};
+use super::paths::{home, working_folder};
 use crate::contract::ToolForm;
 use crate::sandbox::files::{LastLink, View};
 use crate::server::extract::{JsonBody, Query};
@@ -43,7 +43,7 @@ pub(super) async fn get_folder(page: Page) -> Json<Value> {
     }))
 }
 
-/// The page sends it after each listing, which is on record.
+/// No call is recorded: the page sends this request after each listing, which is on record.
 pub(super) async fn set_folder(
     page: Page,
     JsonBody(asked): JsonBody<OnePath>,
@@ -116,9 +116,8 @@ pub(super) async fn glob(page: Page, Query(query): Query<NameQuery>) -> Result<J
     for entry in found["results"].as_array_mut().into_iter().flatten() {
         entry["path"] = entry["relative_path"].clone();
     }
-    Ok(Json(
-        json!({"path": found["path"], "matches": found["results"]}),
-    ))
+    let reply = json!({"path": found["path"], "matches": found["results"]});
+    Ok(Json(reply))
 }
 
 #[derive(Serialize, Deserialize)]

@@ -66,18 +66,12 @@ impl Page {
     pub(super) async fn call(&self, tool: &str, form: ToolForm, arguments: Value) -> Result<Value> {
         let arguments = std::future::ready(Ok(arguments)).boxed();
         let caller = self.caller.clone();
-        let reply = call(
-            &self.app,
-            caller,
-            tool.to_owned(),
-            arguments,
-            Form::Page(form),
-        )
-        .await?;
+        let tool = tool.to_owned();
+        let reply = call(&self.app, caller, tool, arguments, Form::Page(form)).await?;
         Ok(reply.output)
     }
 
-    /// For what the page polls. It must be within the tool's scope, but is no call, so it neither
+    /// For the page's polls. A poll must be within the tool's scope, but is no call, so it neither
     /// fills the log nor counts towards the rate.
     pub(super) fn check_scope(&self, tool: &str) -> Result<(), ToolError> {
         self.app.registry.find(&self.caller.context, tool).map(drop)
@@ -103,7 +97,8 @@ impl Page {
     }
 }
 
-/// The relay passes on none of the browser's headers, so this is its own library's name.
+/// Open WebUI's relay passes on none of the browser's headers, so the user agent is the relay's own
+/// HTTP library.
 pub(super) fn is_from_relay(request: &HeaderMap) -> bool {
     let agent = request
         .get(header::USER_AGENT)
@@ -111,7 +106,7 @@ pub(super) fn is_from_relay(request: &HeaderMap) -> bool {
     agent.is_some_and(|agent| agent.contains("aiohttp"))
 }
 
-/// Directly or by the relay. It only shapes a reply, and grants nothing.
+/// Directly or by the relay. The answer only shapes a reply, and grants nothing.
 pub(super) fn is_from_browser(request: &HeaderMap) -> bool {
     request.contains_key(header::ORIGIN)
         || request.contains_key("sec-fetch-mode")

@@ -17,8 +17,8 @@ use serde_json::{Value, json};
 use super::browse::{Directory, OnePath};
 use super::callers::{Page, is_from_browser};
 use super::long_lists;
+use super::paths::absolute;
 use super::sidebars::Move;
-use super::tools::absolute;
 use crate::contract::{ErrorCode, ToolError, ToolForm};
 use crate::sandbox::files::{Kind, LastLink, View};
 use crate::server::extract::{JsonBody, Query, StreamedBody};
@@ -49,7 +49,8 @@ pub(super) async fn upload(
     }
     let first = first_bytes(&mut file).await?;
     let mut arguments = json!({"path": path});
-    // New File sends this without looking whether the name is taken. The editor's saves are text.
+    // New File sends an empty binary file, without looking whether the name is taken. The editor's
+    // saves are text.
     if first.is_none() && file.content_type() == Some(&mime::APPLICATION_OCTET_STREAM) {
         arguments["only_new"] = true.into();
     }
@@ -89,7 +90,7 @@ async fn file_of_form(headers: &HeaderMap, body: Body) -> Result<Field<'static>,
     let body = StreamedBody::new(body, headers).into_stream();
     let content_type = headers
         .get(header::CONTENT_TYPE)
-        .and_then(|it| it.to_str().ok());
+        .and_then(|value| value.to_str().ok());
     let boundary = multer::parse_boundary(content_type.unwrap_or_default()).map_err(bad_form)?;
     let has_begun = Arc::new(AtomicBool::new(false));
     let mut bytes_read = 0;
@@ -137,9 +138,8 @@ pub(super) async fn delete_entry(page: Page, Query(asked): Query<OnePath>) -> Re
     let arguments = json!({"path": asked.path, "recursive": is_folder});
     let output = page.call("delete_file", ToolForm::Plain, arguments).await?;
     let kind = if is_folder { "directory" } else { "file" };
-    Ok(Json(
-        json!({"path": absolute(&page.app, &page.caller.context, &output["path"]), "type": kind}),
-    ))
+    let path = absolute(&page.app, &page.caller.context, &output["path"]);
+    Ok(Json(json!({"path": path, "type": kind})))
 }
 
 #[derive(Serialize, Deserialize)]

@@ -9,7 +9,8 @@ use crate::server::App;
 use crate::server::auth::AnyUser;
 use crate::server::openapi::{document, request_body};
 
-/// Open WebUI refreshes its sidebar after tools of these names. Each is ours, and then its.
+/// Open WebUI refreshes its sidebar after tools of these names. Each pair is toolbooth's name,
+/// and then Open WebUI's.
 const RENAMED: [(&str, &str); 2] = [
     ("run_shell_command", "run_command"),
     ("edit_file", "replace_file_content"),
@@ -52,11 +53,8 @@ pub(super) async fn tools(State(app): State<App>, AnyUser(context): AnyUser) -> 
         });
         paths.insert(format!("/tools/{}", spec.name), json!({"post": operation}));
     }
-    Json(document(
-        "Tools on the user's own machine.",
-        paths.into(),
-        json!({}),
-    ))
+    let description = "Tools on the user's own machine.";
+    Json(document(description, paths.into(), json!({})))
 }
 
 pub(super) async fn system_prompt(
@@ -71,18 +69,19 @@ pub(super) async fn system_prompt(
         }
     };
     let lines = [
-        "Your tools work in a sandboxed workspace on the user's machine. Relative paths start at the \
-         folder that their sidebar shows, which can change. Each result names it as cwd.",
+        "Your tools work in a sandboxed workspace on the user's machine. Relative paths start at \
+         the folder that their sidebar shows, which can change. Each result names it as cwd.",
         &format!(
-            "Approvals: {asking} On approval_required nothing was done. Give the user its approval_url \
-             as a link, and stop. When they have decided, send the same call again."
+            "Approvals: {asking} On approval_required nothing was done. Give the user its \
+             approval_url as a link, and stop. When they have decided, send the same call again."
         ),
         "Hosts: commands are offline. To install or download, pass network: \"hosts\". \
          A host that is not yet allowed needs approval.",
         "Undo: undo_change takes back what a call changed, a command too, by its call_id.",
         "Show a file with display_file, and write no Markdown for it. Start a server with \
          background: true, and the user can preview its port.",
-        "In messages, run_command is called run_shell_command, and replace_file_content is called edit_file.",
+        "In messages, run_command is called run_shell_command, and replace_file_content is called \
+         edit_file.",
     ];
     Json(json!({"prompt": lines.join("\n")}))
 }

@@ -24,7 +24,7 @@ pub(super) struct Tab {
 impl Tab {
     fn of(page: &Page, command: &DockCommand) -> Self {
         let ending = command.ending();
-        // The page writes it to a terminal.
+        // The page writes the command to a terminal.
         let mut line = text::visible(&command.command);
         page.app.registry.secrets.hide_own_in(&mut line);
         Self {
@@ -43,12 +43,8 @@ impl Tab {
 pub(super) async fn list_commands(page: Page) -> Result<Json<Vec<Tab>>> {
     page.check_scope("read_job")?;
     let commands = page.app.runner.dock.of_chat(&page.caller.context);
-    Ok(Json(
-        commands
-            .iter()
-            .map(|command| Tab::of(&page, command))
-            .collect(),
-    ))
+    let tabs = commands.iter().map(|command| Tab::of(&page, command));
+    Ok(Json(tabs.collect()))
 }
 
 #[derive(Deserialize)]
@@ -87,10 +83,13 @@ pub(super) async fn read_command(
     let mut latest = command.output_since(query.offset);
     page.app.registry.secrets.hide_own_in(&mut latest.text);
     let shown = last_lines(&latest.text, query.tail.unwrap_or(usize::MAX));
-    let entry = (!shown.is_empty()).then(|| json!({"type": "output", "data": for_terminal(shown)}));
+    let mut output = Vec::new();
+    if !shown.is_empty() {
+        output.push(json!({"type": "output", "data": for_terminal(shown)}));
+    }
     Ok(Json(TabOutput {
         tab,
-        output: Vec::from_iter(entry),
+        output,
         next_offset: latest.end,
         truncated: latest.has_gap || shown.len() < latest.text.len(),
     }))

@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 use super::browse::OnePath;
 use super::callers::Page;
 use super::long_lists;
-use super::tools::home;
+use super::paths::home;
 use crate::contract::{ErrorCode, Token, ToolError, ToolForm};
 use crate::server::disposition;
 use crate::server::extract::{Query, parse_json, read_calls};
@@ -27,9 +27,9 @@ use crate::server::routes::files::Download;
 use crate::tools::Archive;
 
 const INSTRUCTIONS: &str = "AGENTS.md";
-/// Each holds a thread until its client has read it, long after its call has ended.
+/// Each zip holds a thread until its client has read it, long after its call has ended.
 pub(in crate::server) const ZIPS_OF_A_TOKEN: usize = 4;
-const PAUSE_IN_READING: Duration = Duration::from_secs(60);
+const MAX_READ_PAUSE: Duration = Duration::from_secs(60);
 const CHUNK_BYTES: usize = 256 * 1024;
 
 pub(super) async fn read(
@@ -99,15 +99,12 @@ pub(super) async fn archive(page: Page, body: Body) -> Result<Response> {
             "{ZIPS_OF_A_TOKEN} zips are being downloaded, which is the limit. Wait for one of them."
         ))
     })?;
-    // It may name thousands of paths.
-    let arguments: Value =
-        parse_json(read_calls(&page.app, &page.caller.context, body).await?).await?;
+    // The body may name thousands of paths, so it gets the size limit of a call.
+    let body = read_calls(&page.app, &page.caller.context, body).await?;
+    let arguments: Value = parse_json(body).await?;
     let chosen = page.call("read_file", ToolForm::Archive, arguments).await?;
     let Chosen { paths } = serde_json::from_value(chosen).map_err(ToolError::internal)?;
-    let name = match &paths[..] {
-        [only] => format!("{}.zip", only.rsplit('/').next().unwrap_or_default()),
-        _ => "download.zip".to_owned(),
-    };
+    let name = zip_name(&paths);
     let cancel = halt.child_token();
     // This handler is dropped when its client leaves.
     let _cancel_on_drop = cancel.clone().drop_guard();
@@ -143,6 +140,13 @@ pub(super) async fn archive(page: Page, body: Body) -> Result<Response> {
     Ok((headers, body).into_response())
 }
 
+fn zip_name(paths: &[String]) -> String {
+    match paths {
+        [only] => format!("{}.zip", only.rsplit('/').next().unwrap_or_default()),
+        _ => "download.zip".to_owned(),
+    }
+}
+
 /// Hands a blocking thread's bytes to the response, for as long as the caller may have them.
 struct Sink {
     chunks: mpsc::Sender<io::Result<Vec<u8>>>,
@@ -158,11 +162,13 @@ impl Write for Sink {
             return Ok(bytes.len());
         }
         let may_send = self.token.is_live() && !self.halt.is_cancelled();
-        self.has_failed = !may_send || !self.send(bytes);
-        if self.has_failed {
-            return Err(io::ErrorKind::ConnectionAborted.into());
-        }
-        Ok(bytes.len())
+        let sent = if may_send {
+            self.send(bytes)
+        } else {
+            Err(io::ErrorKind::ConnectionAborted.into())
+        };
+        self.has_failed = sent.is_err();
+        sent
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -172,14 +178,12 @@ impl Write for Sink {
 
 impl Sink {
     /// A client that stops reading must not hold the thread for good.
-    fn send(&self, bytes: &[u8]) -> bool {
-        let sending = self
-            .chunks
-            .send_timeout(Ok(bytes.to_vec()), PAUSE_IN_READING);
+    fn send(&self, bytes: &[u8]) -> io::Result<usize> {
+        let sending = self.chunks.send_timeout(Ok(bytes.to_vec()), MAX_READ_PAUSE);
         let sending = self.halt.run_until_cancelled(sending);
-        matches!(
-            tokio::runtime::Handle::current().block_on(sending),
-            Some(Ok(()))
-        )
+        match tokio::runtime::Handle::current().block_on(sending) {
+            Some(Ok(())) => Ok(bytes.len()),
+            _ => Err(io::ErrorKind::ConnectionAborted.into()),
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! Folders with more entries than a browser can draw.
 //!
-//! Open WebUI builds every row of a listing at once, and 20,000 freeze its tab for a minute. So a browser
-//! gets the newest entries, and a row that says so. The search box finds the others.
+//! Open WebUI builds every row of a listing at once, and 20,000 freeze its tab for a minute. So a
+//! browser gets the newest entries, and a row that says so. The search box finds the others.
 
 use std::cmp::Reverse;
 use std::path::Path;
@@ -12,7 +12,7 @@ use super::callers::Page;
 use crate::contract::{ErrorCode, Result, text};
 use crate::sandbox::files::{LastLink, View};
 
-/// It sorts before letters and digits, and its file opens as text.
+/// A notice's name sorts before letters and digits, and ends so that the page opens it as text.
 const NOTICE_START: &str = "! ";
 const NOTICE_END: &str = " older entries not shown.txt";
 
@@ -23,9 +23,14 @@ pub(super) fn shorten(entries: &mut Vec<Value>, max_rows: usize) {
     }
     entries.sort_by_cached_key(|entry| Reverse(entry["modified"].as_i64()));
     // Files and folders take turns, so that neither crowds the other out.
-    let mut counts = [0, 0];
+    let mut files = 0;
+    let mut folders = 0;
     let with_turn = |entry: Value| {
-        let count = &mut counts[usize::from(entry["type"] == "file")];
+        let count = if entry["type"] == "file" {
+            &mut files
+        } else {
+            &mut folders
+        };
         *count += 1;
         (*count, entry)
     };
@@ -36,7 +41,7 @@ pub(super) fn shorten(entries: &mut Vec<Value>, max_rows: usize) {
     entries.extend(by_turn.into_iter().take(max_rows).map(|(_, entry)| entry));
 }
 
-/// What the row shows when it is opened. `None` for any other path.
+/// What the notice's row shows when it is opened. `None` for any other path.
 pub(super) fn notice_at(path: &str) -> Option<&'static str> {
     let name = Path::new(path).file_name()?.to_str()?;
     let is_notice = name.starts_with(NOTICE_START) && name.ends_with(NOTICE_END);
@@ -59,10 +64,8 @@ pub(super) async fn check_upload(page: &Page, path: &str) -> Result<()> {
     let may_be_unlisted = move |view: View| {
         let place = view.resolve(&asked, LastLink::Keep)?.existing()?;
         let folder = place.path.real().parent().unwrap_or(Path::new(""));
-        Ok(view
-            .root
-            .names_in(folder)
-            .is_ok_and(|names| names.len() > max_rows))
+        let names = view.root.names_in(folder);
+        Ok(names.is_ok_and(|names| names.len() > max_rows))
     };
     // For a path that is refused, the call says why.
     if page.with_view(may_be_unlisted).await.unwrap_or(false) {

@@ -1,13 +1,16 @@
-//! Open WebUI's terminal protocol, under `/open-webui`. It turns each request into a call of the registry.
+//! Open WebUI's terminal protocol, under `/open-webui`. It turns each request into a call of the
+//! registry.
 //!
 //! | To learn | Read |
 //! |---|---|
 //! | How the model's requests are told from the person's | `callers` |
 //! | What Open WebUI and its model are told | `description` |
 //! | The model's tools | `tools`, `waiting_calls` |
-//! | The sidebar | `browse`, `change`, `download`, `long_lists`, and `sidebars` for what it remembers |
+//! | The sidebar | `browse`, `change`, `download`, `long_lists` |
+//! | What is remembered of each chat | `sidebars`, `recent` |
 //! | The model's commands, and the person's shell | `dock`, `shell` |
 //! | An agent's pages | `preview`, `assets` |
+//! | How paths are made absolute | `paths` |
 
 mod assets;
 mod browse;
@@ -17,6 +20,7 @@ mod description;
 mod dock;
 mod download;
 mod long_lists;
+mod paths;
 mod preview;
 mod recent;
 mod shell;

@@ -1,7 +1,7 @@
 //! An agent's pages: HTML files, and what a job serves on a port.
 //!
 //! Open WebUI's relay gives them out from its own origin, where a script could read the person's
-//! session. So each reply carries a policy that gives the page an origin of no one's.
+//! session. So each reply carries a policy that gives the page an opaque origin.
 
 use std::time::Duration;
 
@@ -23,12 +23,12 @@ use crate::server::routes::files::Download;
 use crate::server::{Problem, disposition};
 
 const POLICY: HeaderValue = HeaderValue::from_static("sandbox allow-scripts");
-const TIME_FOR_REPLY: Duration = Duration::from_secs(120);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_COMMAND_BYTES: usize = 60;
 
-/// The others hold the key, the user's id and Open WebUI's cookies.
+/// The other headers hold the key, the user's id and Open WebUI's cookies.
 const SENT_TO_JOB: [HeaderName; 3] = [header::ACCEPT, header::CONTENT_TYPE, header::RANGE];
-/// Others would act on Open WebUI's origin, as `Set-Cookie` and `Clear-Site-Data` do.
+/// Other headers would act on Open WebUI's origin, as `Set-Cookie` and `Clear-Site-Data` do.
 const TAKEN_FROM_JOB: [HeaderName; 6] = [
     header::ACCEPT_RANGES,
     header::CONTENT_DISPOSITION,
@@ -62,7 +62,7 @@ pub(super) async fn list_ports(page: Page) -> Result<Json<Value>> {
     Ok(Json(json!({"ports": ports})))
 }
 
-/// Without it, a page's relative links would lose the port.
+/// Without the slash, a page's relative links would lose the port.
 pub(super) async fn add_slash(_: Page, Segment(port): Segment<u16>, uri: Uri) -> Redirect {
     let query = uri
         .query()
@@ -96,9 +96,8 @@ pub(super) async fn serve_port(
     if parts.method == Method::HEAD {
         return Ok(confined(response));
     }
-    Ok(confined(
-        assets::embed(&site, &parts.headers, response).await?,
-    ))
+    let response = assets::embed(&site, &parts.headers, response).await?;
+    Ok(confined(response))
 }
 
 fn confined(mut response: Response) -> Response {
@@ -111,7 +110,7 @@ fn confined(mut response: Response) -> Response {
     response
 }
 
-/// With its real type, unlike a download.
+/// The file with its real type, unlike a download.
 async fn file_response(page: &Page, path: &str, headers: &HeaderMap) -> Result<Response> {
     let download = Download::begin(&page.app, page.caller.clone(), path, headers).await?;
     let kind = mime_guess::from_path(path).first_raw();
@@ -119,10 +118,9 @@ async fn file_response(page: &Page, path: &str, headers: &HeaderMap) -> Result<R
     let mut response = download.respond(headers)?;
     if response.status().is_success() {
         let kind = HeaderValue::from_static(kind.unwrap_or("application/octet-stream"));
-        response.headers_mut().insert(header::CONTENT_TYPE, kind);
-        response
-            .headers_mut()
-            .insert(header::CONTENT_DISPOSITION, disposition);
+        let headers = response.headers_mut();
+        headers.insert(header::CONTENT_TYPE, kind);
+        headers.insert(header::CONTENT_DISPOSITION, disposition);
     }
     Ok(response)
 }
@@ -214,27 +212,24 @@ impl Port {
         let token = &self.page.caller.context.token;
         let runner = &self.page.app.runner;
         let sending = runner.send_to_port(token, &job_id, port, request);
-        let reply = tokio::time::timeout(TIME_FOR_REPLY, sending)
-            .await
-            .map_err(|_| {
-                ErrorCode::Timeout.with(format!("Port {port} gave no reply in two minutes."))
-            })??;
+        let Ok(reply) = tokio::time::timeout(REPLY_TIMEOUT, sending).await else {
+            let detail = format!("Port {port} gave no reply in two minutes.");
+            return Err(ErrorCode::Timeout.with(detail).into());
+        };
+        let reply = reply?;
 
         let mut headers = chosen(reply.headers(), &TAKEN_FROM_JOB);
         let location = reply.headers().get(header::LOCATION);
         if let Some(location) = location.and_then(|location| self.relocated(location)) {
             headers.insert(header::LOCATION, location);
         }
-        Ok((
-            reply.status(),
-            headers,
-            Body::from_stream(reply.bytes_stream()),
-        )
-            .into_response())
+        let status = reply.status();
+        let body = Body::from_stream(reply.bytes_stream());
+        Ok((status, headers, body).into_response())
     }
 
-    /// A redirect within the job is made relative, since only the browser knows the address that
-    /// it sees. One that leads elsewhere is dropped: it could lead into Open WebUI, with its cookie.
+    /// A redirect within the job is made relative, since only the browser knows the address that it
+    /// sees. One that leads elsewhere is dropped: it could lead into Open WebUI, with its cookie.
     fn relocated(&self, location: &HeaderValue) -> Option<HeaderValue> {
         let target = self.resolve(&self.address, location.to_str().ok()?)?;
         let up = "../".repeat(self.address.path().matches('/').count() - 1);

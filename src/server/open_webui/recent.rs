@@ -17,7 +17,7 @@ impl<T> Default for Recent<T> {
 }
 
 impl<T> Recent<T> {
-    /// It takes the place of any other with this key.
+    /// The value takes the place of any other with this key.
     pub(super) fn insert(&mut self, key: Hash, value: T) {
         self.remove(key);
         self.0.push_front((key, value));

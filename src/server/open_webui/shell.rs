@@ -23,12 +23,12 @@ use crate::server::extract::Segment;
 use crate::server::problem::Result;
 use crate::tools::{Attachment, ShellMessage, UserShell};
 
-const TIME_FOR_KEY: Duration = Duration::from_secs(10);
+const AUTH_TIMEOUT: Duration = Duration::from_secs(10);
 /// A paste is one message.
 const MAX_MESSAGE_BYTES: usize = 1 << 20;
 /// A browser that has vanished is noticed only when something is sent to it.
 const PING_EVERY: Duration = Duration::from_secs(60);
-const TIME_FOR_CLOSING: Duration = Duration::from_secs(5);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The codes with which the socket is closed.
 const ENDED: u16 = 1000;
@@ -78,11 +78,11 @@ pub(super) async fn connect(
     upgrade.on_upgrade(async move |socket: WebSocket| {
         let (mut output, mut input) = socket.split();
         let code = serve(&app, &id, &headers, &mut input, &mut output).await;
-        let farewell = Message::Close(Some(CloseFrame {
+        let close = Message::Close(Some(CloseFrame {
             code,
             reason: "".into(),
         }));
-        drop(timeout(TIME_FOR_CLOSING, output.send(farewell)).await);
+        drop(timeout(CLOSE_TIMEOUT, output.send(close)).await);
     })
 }
 
@@ -94,7 +94,7 @@ async fn serve(
     input: &mut SplitStream<WebSocket>,
     output: &mut SplitSink<WebSocket, Message>,
 ) -> u16 {
-    let Ok(Some(Ok(first))) = timeout(TIME_FOR_KEY, input.next()).await else {
+    let Ok(Some(Ok(first))) = timeout(AUTH_TIMEOUT, input.next()).await else {
         return BAD_KEY;
     };
     let Some(caller) = authenticate(app, headers, &first) else {
@@ -118,8 +118,10 @@ fn authenticate(app: &App, headers: &HeaderMap, first: &Message) -> Option<ToolC
     let Control::Auth { token, chat_id } = serde_json::from_str(first.to_text().ok()?).ok()? else {
         return None;
     };
-    let token = acting_token(token_with(app, &token).ok()?, headers).ok()?;
-    let mut caller = Arc::unwrap_or_clone(Caller::with_headers(app, token, headers).ok()?.context);
+    let token = token_with(app, &token).ok()?;
+    let token = acting_token(token, headers).ok()?;
+    let context = Caller::with_headers(app, token, headers).ok()?.context;
+    let mut caller = Arc::unwrap_or_clone(context);
     if caller.session.is_none() {
         caller.session = chat_id.filter(|id| !id.is_empty());
     }

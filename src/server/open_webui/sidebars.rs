@@ -13,7 +13,7 @@ use crate::config::ServerSettings;
 use crate::contract::{Chat, ToolContext, blocking};
 use crate::sandbox::files::{Kind, Root};
 
-/// Of each token. The one that was used longest ago goes back to the top folder.
+/// For each token. The chat that was used longest ago goes back to the top folder.
 const MAX_CHATS: usize = 1000;
 
 pub(in crate::server) struct Sidebars {
@@ -27,7 +27,7 @@ pub(super) struct Sidebar {
     chat: Chat,
     /// From the workspace root. `None` for the top of the caller's workspace.
     pub folder: Mutex<Option<PathBuf>>,
-    /// It is held during a move.
+    /// The lock is held during a move.
     pub last_move: tokio::sync::Mutex<Option<Move>>,
     /// By the hash of each file's path.
     opened: Mutex<Recent<()>>,
@@ -38,6 +38,25 @@ pub(super) struct Move {
     pub source: String,
     pub destination: String,
     pub at: Instant,
+}
+
+impl Sidebar {
+    /// A new chat has no id until its first message, and the person may have browsed before that.
+    /// So a sidebar starts as a copy of the same user's sidebar with no id, if `others` has one.
+    fn new(caller: &ToolContext, others: &VecDeque<Arc<Self>>) -> Self {
+        let unnamed = others
+            .iter()
+            .find(|other| other.chat.has_user_of(caller) && other.chat.session.is_none());
+        let folder = unnamed.and_then(|sidebar| sidebar.folder.lock().clone());
+        let opened = unnamed.map(|sidebar| sidebar.opened.lock().clone());
+        Self {
+            chat: Chat::of(caller),
+            folder: Mutex::new(folder),
+            last_move: tokio::sync::Mutex::default(),
+            opened: Mutex::new(opened.unwrap_or_default()),
+            waiting: WaitingCalls::default(),
+        }
+    }
 }
 
 impl Sidebars {
@@ -65,21 +84,7 @@ impl Sidebars {
             .iter()
             .position(|sidebar| sidebar.chat.is_of(caller));
         let known = known.and_then(|index| sidebars.remove(index));
-        let sidebar = known.unwrap_or_else(|| {
-            // A new chat has no id until its first message, and the person may have browsed before that.
-            let is_new_chat =
-                |it: &&Arc<Sidebar>| it.chat.has_user_of(caller) && it.chat.session.is_none();
-            let new_chat = sidebars.iter().find(is_new_chat);
-            let folder = new_chat.and_then(|it| it.folder.lock().clone());
-            let opened = new_chat.map(|it| it.opened.lock().clone());
-            Arc::new(Sidebar {
-                chat: Chat::of(caller),
-                folder: Mutex::new(folder),
-                last_move: tokio::sync::Mutex::default(),
-                opened: Mutex::new(opened.unwrap_or_default()),
-                waiting: WaitingCalls::default(),
-            })
-        });
+        let sidebar = known.unwrap_or_else(|| Arc::new(Sidebar::new(caller, sidebars)));
         sidebars.push_front(Arc::clone(&sidebar));
         sidebars.truncate(MAX_CHATS);
         sidebar

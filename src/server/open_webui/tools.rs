@@ -1,6 +1,6 @@
 //! The model's tools.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use axum::Json;
@@ -10,18 +10,18 @@ use futures_util::FutureExt;
 use serde_json::Value;
 
 use super::callers::Model;
+use super::paths::{absolute, working_folder};
 use super::waiting_calls::{ModelCall, WaitingCalls};
 use crate::contract::{ToolContext, ToolError, json};
 use crate::registry::{Form, RESUME_CALL};
-use crate::sandbox::files::joined;
 use crate::server::App;
 use crate::server::extract::{Segment, parse_json, read_calls};
 use crate::server::problem::Result;
 use crate::server::routes::tools::call;
 
-/// The sidebar goes to the `path` of their result, which must be absolute.
+/// The sidebar goes to the `path` in these tools' results, which must be absolute.
 const FOLLOWED_BY_SIDEBAR: [&str; 2] = ["write_file", "edit_file"];
-/// The person's shell is in a folder of its own, which the sidebar's would be taken for.
+/// These tools' results get no `cwd`, since the person's shell is in a folder of its own.
 const OF_USER_SHELL: [&str; 2] = ["read_user_terminal", "send_user_terminal_input"];
 
 /// The reply is the bare output, since Open WebUI reads its fields.
@@ -91,28 +91,10 @@ fn name_folders(output: &mut Value, current: &Path, of_call: &Path) {
         .or_insert(current.display().to_string().into());
     if of_call != current {
         let note = format!(
-            "This call was first sent in {}, so its relative paths start there. Those of new calls start at cwd.",
+            "This call was first sent in {}, so its relative paths start there. Those of new \
+             calls start at cwd.",
             of_call.display()
         );
         fields.insert("cwd_note".to_owned(), note.into());
     }
-}
-
-/// The absolute path of the top of the caller's workspace.
-pub(super) fn home(app: &App, caller: &ToolContext) -> PathBuf {
-    app.root.absolute(caller.token.scope.top_folder())
-}
-
-pub(super) fn working_folder(app: &App, caller: &ToolContext) -> PathBuf {
-    // Collecting drops a `.` at the end.
-    home(app, caller)
-        .join(caller.working_directory())
-        .components()
-        .collect()
-}
-
-/// Of a path in a tool's output.
-pub(super) fn absolute(app: &App, caller: &ToolContext, path: &Value) -> Option<String> {
-    let path = joined(&working_folder(app, caller), Path::new(path.as_str()?))?;
-    Some(path.display().to_string())
 }

@@ -1,6 +1,8 @@
-//! The model's calls that wait for an approval: of the call itself, or of a host that its command tried.
+//! The model's calls that wait for an approval: of the call itself, or of a host that its command
+//! tried.
 //!
-//! The person may browse meanwhile. Sent again, such a call is meant for the folder that it was first sent in.
+//! The person may browse meanwhile. Sent again, such a call is meant for the folder that it was
+//! first sent in.
 
 use blake3::Hash;
 use parking_lot::Mutex;
@@ -9,15 +11,15 @@ use super::recent::Recent;
 use crate::contract::CallId;
 use crate::server::App;
 
-/// Of one chat.
+/// The waiting calls of one chat.
 #[derive(Default)]
 pub(super) struct WaitingCalls(Mutex<Recent<WaitingCall>>);
 
 #[derive(Clone)]
 pub(super) struct ModelCall {
-    /// Of its tool and its arguments.
+    /// The hash of the tool's name and the arguments.
     pub hash: Hash,
-    /// As it was first sent.
+    /// The folder that the call was first sent in.
     pub working_directory: Option<String>,
 }
 
@@ -30,7 +32,7 @@ struct WaitingCall {
 #[derive(Clone, PartialEq, Eq)]
 enum Awaited {
     Approval(String),
-    /// Those of the command that this call started. A job may ask for one long after its reply.
+    /// The hosts of the command that this call started. A job may ask for one long after its reply.
     Hosts(CallId),
 }
 
@@ -50,7 +52,7 @@ impl WaitingCalls {
     pub(super) fn waiting_for(&self, approval_id: &str) -> Option<ModelCall> {
         let awaited = Awaited::Approval(approval_id.to_owned());
         let calls = self.0.lock();
-        let waiting = calls.values().find(|it| it.awaited == awaited)?;
+        let waiting = calls.values().find(|waiting| waiting.awaited == awaited)?;
         Some(waiting.call.clone())
     }
 

@@ -41,9 +41,12 @@ function modeSwitch({ name, mode }) {
   const select = modeChoice(`Mode of ${name}`);
   select.value = mode ?? "";
   const change = async (/** @type {string} */ wanted) => {
-    const daemons = (await get("v1/policy")).mode;
-    const becomesAuto = (wanted || daemons) === "auto" && (mode ?? daemons) !== "auto";
-    if ((wanted === "auto" || becomesAuto) && !(await confirmAutoMode(`Turn on auto mode for ${name}?`, wanted ? "It outlasts a restart." : "That is the daemon's mode."))) return;
+    const daemonMode = (await get("v1/policy")).mode;
+    const becomesAuto = (wanted || daemonMode) === "auto" && (mode ?? daemonMode) !== "auto";
+    if (wanted === "auto" || becomesAuto) {
+      const reach = wanted ? "It outlasts a restart." : "That is the daemon's mode.";
+      if (!(await confirmAutoMode(`Turn on auto mode for ${name}?`, reach))) return;
+    }
     await api("PATCH", `v1/tokens/${encodeURIComponent(name)}`, { mode: wanted || null });
     await refresh();
   };

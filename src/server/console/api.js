@@ -8,16 +8,18 @@ const RETRY_MS = 1000;
 const SILENCE_MS = 40_000;
 
 /** Tells of the daemon's events by their names, and of the console's own, such as `connected`. */
-const news = new EventTarget();
+const events = new EventTarget();
 
 /** @param {string} name @param {unknown} [detail] */
 export function announce(name, detail) {
-  news.dispatchEvent(new CustomEvent(name, { detail }));
+  events.dispatchEvent(new CustomEvent(name, { detail }));
 }
 
 /** @param {string[]} names @param {(detail: any) => unknown} listener */
 export function on(names, listener) {
-  for (const name of names) news.addEventListener(name, (event) => listener(/** @type {CustomEvent} */ (event).detail));
+  for (const name of names) {
+    events.addEventListener(name, (event) => listener(/** @type {CustomEvent} */ (event).detail));
+  }
 }
 
 /** @returns {Credentials | null} */
@@ -29,7 +31,9 @@ export function credentials() {
 export function keep(next) {
   sessionStorage.removeItem(STORAGE_KEY);
   localStorage.removeItem(STORAGE_KEY);
-  if (next) (next.name ? localStorage : sessionStorage).setItem(STORAGE_KEY, JSON.stringify(next));
+  if (!next) return;
+  const storage = next.name ? localStorage : sessionStorage;
+  storage.setItem(STORAGE_KEY, JSON.stringify(next));
 }
 
 export class ApiError extends Error {
@@ -55,7 +59,9 @@ async function send(path, options, token) {
 
 /** @param {string} method @param {string} path @param {unknown} [body] @returns {Promise<any>} */
 export async function api(method, path, body, token = credentials()?.token) {
-  return (await send(path, { method, body: body === undefined ? undefined : JSON.stringify(body) }, token)).json();
+  const text = body === undefined ? undefined : JSON.stringify(body);
+  const response = await send(path, { method, body: text }, token);
+  return response.json();
 }
 
 /** Leaves out the parameters that have no value. @param {string} path @param {Record<string, unknown>} params */
@@ -74,7 +80,8 @@ async function readEvents(connection) {
   const response = await send("v1/events", { signal: connection.signal }, credentials()?.token);
   const reader = /** @type {ReadableStream} */ (response.body).pipeThrough(new TextDecoderStream()).getReader();
   announce("connected");
-  for (let rest = ""; ; ) {
+  let rest = "";
+  for (;;) {
     const watchdog = setTimeout(() => connection.abort(), SILENCE_MS);
     const { value, done } = await reader.read().finally(() => clearTimeout(watchdog));
     if (done) return;
@@ -90,7 +97,7 @@ async function readEvents(connection) {
 export async function stayConnected() {
   while (credentials()) {
     const connection = new AbortController();
-    news.addEventListener("signed-out", () => connection.abort(), { signal: connection.signal });
+    events.addEventListener("signed-out", () => connection.abort(), { signal: connection.signal });
     await readEvents(connection).catch(() => {});
     connection.abort();
     announce("disconnected");
@@ -103,5 +110,7 @@ export function every(gap, work) {
   let isConnected = false;
   on(["connected"], () => (isConnected = true));
   on(["disconnected"], () => (isConnected = false));
-  setInterval(() => isConnected && !document.hidden && work(), gap);
+  setInterval(() => {
+    if (isConnected && !document.hidden) work();
+  }, gap);
 }

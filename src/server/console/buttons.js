@@ -9,14 +9,15 @@ const LOOK_EVERY_MS = 100;
 /** Where each deliberate button is on the screen, and since when. @type {WeakMap<Element, {place: string, since: number}>} */
 const places = new WeakMap();
 
-/** Empty while it cannot be seen. @param {Element} element */
+/** Empty while the element cannot be seen. @param {Element} element */
 function placeOf(element) {
   const { x, y, width } = element.getBoundingClientRect();
   const isCovered = document.querySelector("dialog[open]")?.contains(element) === false;
   return document.hidden || isCovered || !width ? "" : `${Math.round(x)},${Math.round(y)}`;
 }
 
-/** Whatever moved it, be that a new card, a banner or a scroll. @param {Element} element */
+/** Whether the element has stood still for a moment. Any move counts, be it by a new card, a banner or a scroll.
+ * @param {Element} element */
 export function isSteady(element) {
   const place = placeOf(element);
   if (!place || places.get(element)?.place !== place) places.set(element, { place, since: performance.now() });
@@ -31,7 +32,7 @@ export function unsettle(element) {
   element.ariaDisabled = element.matches(".deliberate") ? "true" : null;
 }
 
-/** It is not disabled while it works, which would take the keyboard's focus away.
+/** The button is not disabled while it works, which would take the keyboard's focus away.
  * @param {string} label @param {string} className @param {() => unknown} action */
 export function button(label, className, action) {
   const element = h("button", { className, type: "button" }, label);
@@ -68,7 +69,9 @@ addEventListener("focus", () => deliberateButtons().forEach(unsettle));
 
 // The second click of a double click would land on whatever the first one brought.
 addEventListener("click", (event) => {
-  if (event.detail < 2 || !(/** @type {Element} */ (event.target).closest("button, a, summary, label.check, [type=checkbox]"))) return;
+  if (event.detail < 2) return;
+  const target = /** @type {Element} */ (event.target);
+  if (!target.closest("button, a, summary, label.check, [type=checkbox]")) return;
   event.preventDefault();
   event.stopPropagation();
 }, { capture: true });

@@ -17,7 +17,7 @@ const newer = part("#newer");
 const rows = new Map();
 /** @type {string | null} */
 let cursor = null;
-/** It grows with each fresh list, so that a late reply for an earlier one is dropped. */
+/** Grows with each fresh list, so that a late reply for an earlier one is dropped. */
 let generation = 0;
 
 function filters() {
@@ -57,12 +57,15 @@ function updateOutcome(call) {
   const old = rows.get(call.call_id)?.querySelector(".badge");
   const now = show.outcome(call);
   // The element stays, since a click on it would be lost if it were replaced between press and release.
-  if (old && old.textContent !== now.textContent) Object.assign(old, { className: now.className, textContent: now.textContent });
+  if (old && old.textContent !== now.textContent) {
+    old.className = now.className;
+    old.textContent = now.textContent;
+  }
 }
 
 /** @param {number} count */
 function showNewer(count) {
-  // A disabled button would lose the keyboard's focus.
+  // The button is never disabled, since it would then lose the keyboard's focus.
   newer.classList.toggle("has-news", count > 0);
   const many = count >= PAGE ? `${PAGE} or more new calls` : show.plural(count, "new call");
   fill(newer, count ? `Show ${many}` : "No new calls");
@@ -76,8 +79,9 @@ function append({ calls, next }) {
   part("#older").hidden = !next;
   if (rows.size) return;
   const isFiltered = Object.values(filters()).some(Boolean);
-  const nothing = next ? "None of the latest calls matches." : "No call matches.";
-  list.append(h("li", { className: "soft empty" }, isFiltered ? nothing : "No calls yet. Make a token under Access, and give it to a frontend."));
+  const noMatch = next ? "None of the latest calls matches." : "No call matches.";
+  const noCalls = "No calls yet. Make a token under Access, and give it to a frontend.";
+  list.append(h("li", { className: "soft empty" }, isFiltered ? noMatch : noCalls));
 }
 
 const load = throttled(async () => {
@@ -108,7 +112,9 @@ onView("activity", () => {
 });
 on(["connected", "lagged", "tool_call_started", "tool_call_finished", "tool_call_error", "job_ended"], lookForNewer);
 on(["tool_call_finished", "tool_call_error"], updateOutcome);
-on(["job_ended"], ({ call_id }) => rows.has(call_id) && get(`v1/calls/${call_id}`).then(updateOutcome, toast));
+on(["job_ended"], ({ call_id }) => {
+  if (rows.has(call_id)) get(`v1/calls/${call_id}`).then(updateOutcome, toast);
+});
 
 newer.onclick = load;
 part("#older").onclick = async () => {

@@ -7,10 +7,15 @@ import { describe } from "./request.js";
 import * as show from "./show.js";
 import { addressWith } from "./view.js";
 
-/** News of a later stage replaces that of an earlier one, in whichever order they arrive. */
+/** A report of a later stage replaces that of an earlier one, in whichever order they arrive. */
 export const Stage = { WAITING: 0, GONE: 1, DECIDED: 2, ENDED: 3 };
 
-const DECISIONS = { approved: "Approved once.", granted: "Allowed by a grant or by auto mode.", denied: "Denied.", lapsed: "Lapsed." };
+const DECISIONS = {
+  approved: "Approved once.",
+  granted: "Allowed by a grant or by auto mode.",
+  denied: "Denied.",
+  lapsed: "Lapsed.",
+};
 
 /** @param {HTMLButtonElement} element @param {string} key */
 function withKey(element, key) {
@@ -60,7 +65,7 @@ export class Card {
     ];
   }
 
-  /** The daemon's event tells what came of it, to every tab alike. @param {string} path @param {object} body */
+  /** The daemon's event tells what came of a decision, to every tab alike. @param {string} path @param {object} body */
   async send(path, body) {
     if (this.stage !== Stage.WAITING) return;
     if (this.isSending) return toast("Your first choice is on its way, so this one was not sent.");

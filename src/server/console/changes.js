@@ -32,7 +32,11 @@ function selectionInAddress() {
   const { params } = view();
   const hours = params.get("hours");
   const since = hours === "all" ? 0 : Date.now() - (Number(hours) || DEFAULT_HOURS) * 3600_000;
-  return { token: params.get("token") ?? undefined, session: params.get("session") ?? undefined, since: new Date(since).toISOString() };
+  return {
+    token: params.get("token") ?? undefined,
+    session: params.get("session") ?? undefined,
+    since: new Date(since).toISOString(),
+  };
 }
 
 /** @param {string | null} [token] @param {string | null} [session] */
@@ -69,7 +73,9 @@ async function undoAll() {
   if (!review) return;
   const { selection, path } = review;
   const kept = keptPaths();
-  const title = `${kept.size ? "Undo the rest" : "Undo all"}: ${whose.selectedOptions[0].text}${path ? `, in ${path}` : ""}`;
+  const action = kept.size ? "Undo the rest" : "Undo all";
+  const place = path ? `, in ${path}` : "";
+  const title = `${action}: ${whose.selectedOptions[0].text}${place}`;
   if (!kept.size) return previewUndo(title, { ...selection, paths: path ? [path] : undefined });
   while (review.next) await readPage(review);
   if (review !== shown) return;
@@ -97,7 +103,10 @@ function showTotals(summary, path) {
 /** @param {Review} review */
 function showFiles({ selection, files, calls, next }) {
   const card = (/** @type {ChangedFile} */ file) => {
-    const undo = () => previewUndo(`Undo ${file.path}`, { ...(shown?.selection ?? selection), paths: [file.path] }, { kept: keptPaths() });
+    const undo = () => {
+      const ofFile = { ...(shown?.selection ?? selection), paths: [file.path] };
+      return previewUndo(`Undo ${file.path}`, ofFile, { kept: keptPaths() });
+    };
     return fileCard(file, calls, undo, labelUndoButton);
   };
   showList(part("#files"), files, ({ path, calls, notes }) => JSON.stringify([path, calls, notes]), card);
@@ -122,7 +131,7 @@ const load = throttled(async () => {
   /** @type {Review} */
   const review = { selection: selectionInAddress(), path, files: [], calls: new Map(), next: null };
   const summary = /** @type {Summary} */ (await readPage(review));
-  // As many as before, so that the person keeps their place.
+  // As many files as before, so that the person keeps their place.
   while (review.next && review.files.length < (shown?.files.length ?? 0) - 1) await readPage(review);
   if (address !== pageAddress()) return;
   shown = review;
@@ -139,6 +148,10 @@ const loadMore = throttled(async () => {
   if (review === shown) showFiles(review);
 }, 0);
 
+function markOutdated() {
+  refreshButton.className = "has-news";
+}
+
 bindForm("changes", /** @type {HTMLFormElement} */ (part("#choice")));
 onView("changes", () => {
   shown = null;
@@ -149,10 +162,14 @@ onView("changes", () => {
   load();
 });
 on(["undone"], load);
-on(["connected"], () => shown || load());
+on(["connected"], () => {
+  if (!shown) load();
+});
 on(["signed-out"], () => authors.clear());
-on(["tool_call_finished", "tool_call_error"], (call) => call.changed && (refreshButton.className = "has-news"));
-on(["job_ended", "lagged", "disconnected"], () => (refreshButton.className = "has-news"));
+on(["tool_call_finished", "tool_call_error"], (call) => {
+  if (call.changed) markOutdated();
+});
+on(["job_ended", "lagged", "disconnected"], markOutdated);
 
 whose.onchange = () => go(JSON.parse(whose.value));
 part("#more-files").onclick = loadMore;

@@ -73,6 +73,8 @@ export function diff(text, room) {
   const count = (/** @type {string} */ wanted) => lines.filter(({ kind }) => kind === wanted).length;
   return h("div", { className: "stack tight" },
     isCut && h("p", { className: "warning" }, "This diff is cut short. The change has more than is shown and counted here."),
-    h("p", {}, counts(count("added"), count("removed")), lines.length > room && h("span", { className: "soft" }, ` The first ${room} lines are shown.`)),
+    h("p", {},
+      counts(count("added"), count("removed")),
+      lines.length > room && h("span", { className: "soft" }, ` The first ${room} lines are shown.`)),
     block(lines, room));
 }

@@ -17,7 +17,9 @@ function visible(text) {
 export function fill(parent, ...children) {
   const fragment = new DocumentFragment();
   for (const child of children) {
-    if (child) for (const node of typeof child === "string" ? visible(child) : [child]) fragment.append(node);
+    if (!child) continue;
+    const nodes = typeof child === "string" ? visible(child) : [child];
+    for (const node of nodes) fragment.append(node);
   }
   parent.replaceChildren(fragment);
 }
@@ -51,7 +53,8 @@ export function toast(message) {
   toastTimer = setTimeout(() => element.togglePopover(false), 6000);
 }
 
-/** If it has the keyboard's focus, what comes before it takes that, so that Tab goes on from there. @param {HTMLElement} element */
+/** If the element has the keyboard's focus, the one before it takes the focus, so that Tab goes on from there.
+ * @param {HTMLElement} element */
 export function remove(element) {
   const place = /** @type {HTMLElement | null} */ (element.previousElementSibling ?? element.parentElement);
   // A card with the focus counts as chosen, which only the person may do.

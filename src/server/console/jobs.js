@@ -38,7 +38,8 @@ function portButton(id, port) {
   return place;
 }
 
-/** It follows the end of the output, unless the person has scrolled up or selected some of it. @param {HTMLElement} pre @param {string} text */
+/** Follows the end of the output, unless the person has scrolled up or selected some of it.
+ * @param {HTMLElement} pre @param {string} text */
 function showOutput(pre, text) {
   const selection = getSelection();
   if (selection?.type === "Range" && pre.contains(selection.anchorNode)) return;
@@ -53,7 +54,8 @@ function card({ job_id: id, token, session, command, network, started }) {
   const ports = h("div", { className: "row" });
   const output = show.value("");
   const details = h("details", { ontoggle: () => refresh() }, h("summary", {}, "Output"), output);
-  const stop = labelled(deliberateButton("Stop", "danger", () => api("DELETE", `v1/jobs/${id}`).then(refresh)), `Stop ${command}`);
+  const stopJob = () => api("DELETE", `v1/jobs/${id}`).then(refresh);
+  const stop = labelled(deliberateButton("Stop", "danger", stopJob), `Stop ${command}`);
   const who = [session && `in ${session}`, network !== "none" && `with network ${network}`].filter(Boolean).join(", ");
   const element = h("article", { className: "card job", ariaLabel: command },
     h("div", { className: "row" },
@@ -81,7 +83,11 @@ const refresh = throttled(async () => {
   const { jobs } = await get("v1/jobs");
   // Running jobs come first when the page is opened. After that, each card keeps its place.
   const places = [...list.children].map((element) => /** @type {HTMLElement} */ (element).dataset.key);
-  const rank = (/** @type {Job} */ job) => (places.includes(job.job_id) ? places.indexOf(job.job_id) : places.length + Number(!job.running));
+  const rank = (/** @type {Job} */ job) => {
+    const place = places.indexOf(job.job_id);
+    if (place >= 0) return place;
+    return job.running ? places.length : places.length + 1;
+  };
   jobs.sort((one, other) => rank(one) - rank(other));
   showList(list, jobs, (job) => job.job_id, card);
   part("#no-jobs").hidden = jobs.some((job) => job.running);

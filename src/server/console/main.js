@@ -26,7 +26,9 @@ async function route() {
   const current = view().page;
   part("#consent-waits").hidden = current !== "authorize";
   for (const page of PAGES) part(`#${page}-page`).hidden = page !== current;
-  for (const link of part("nav").querySelectorAll("a")) link.ariaCurrent = link.hash === `#${current}` ? "page" : null;
+  for (const link of part("nav").querySelectorAll("a")) {
+    link.ariaCurrent = link.hash === `#${current}` ? "page" : null;
+  }
   if (!isSignedIn) return;
   announce("view");
   if (!isFollowing) {

@@ -18,7 +18,9 @@ function toPaste(title, text) {
     await navigator.clipboard.writeText(text);
     toast("Copied.");
   };
-  const heading = h("div", { className: "row" }, h("h3", { className: "grow" }, title), labelled(button("Copy", "quiet", copy), `Copy: ${title}`));
+  const heading = h("div", { className: "row" },
+    h("h3", { className: "grow" }, title),
+    labelled(button("Copy", "quiet", copy), `Copy: ${title}`));
   return h("div", { className: "stack tight" }, heading, pre);
 }
 
@@ -26,7 +28,8 @@ function toPaste(title, text) {
 function showCreated({ name, token, warnings = [] }) {
   const url = new URL(".", location.href).href.replace(/\/$/, "");
   const authorization = `Bearer ${token}`;
-  const mcp = { mcpServers: { toolbooth: { type: "http", url: `${url}/mcp?replies=text`, headers: { Authorization: authorization } } } };
+  const server = { type: "http", url: `${url}/mcp?replies=text`, headers: { Authorization: authorization } };
+  const mcp = { mcpServers: { toolbooth: server } };
   sheet(`${name} is ready`,
     show.warning("The key is shown only now."),
     ...warnings.map((warning) => show.warning(warning)),
@@ -55,7 +58,9 @@ export async function newToken() {
     event.preventDefault();
     if (form.ariaBusy) return;
     form.ariaBusy = "true";
-    await api("POST", "v1/tokens", requestOf(new FormData(form))).then(showCreated, (error) => fill(problem, show.warning(error.message)));
+    await api("POST", "v1/tokens", requestOf(new FormData(form))).then(
+      showCreated,
+      (error) => fill(problem, show.warning(error.message)));
     form.ariaBusy = null;
   };
   sheet("New token", form);

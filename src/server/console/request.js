@@ -19,7 +19,7 @@ const INPUT_TITLES = new Map([
   ["send_user_terminal_input", "Type into your own shell in Open WebUI"],
 ]);
 
-/** It does not scroll, so that no line can hide below its edge. @param {string} text */
+/** The block does not scroll, so that no line can hide below its edge. @param {string} text */
 function whole(text) {
   return h("pre", { className: "command" }, text);
 }
@@ -65,7 +65,10 @@ export function describe(approval) {
   if (tool === "run_shell_command") {
     return {
       title: `Connect to ${hosts}`,
-      details: [show.titled("For the command", whole(given.command)), given.input && show.titled("The start of its input", whole(given.input))],
+      details: [
+        show.titled("For the command", whole(given.command)),
+        given.input && show.titled("The start of its input", whole(given.input)),
+      ],
     };
   }
   const onlyWrites = effects.length > 0 && effects.every((effect) => effect.kind === "write");

@@ -8,7 +8,7 @@ import { fill, h, part } from "./dom.js";
 
 export const dialog = /** @type {HTMLDialogElement} */ (part("#sheet"));
 
-/** It grows whenever the person has moved on from what they had asked to see. */
+/** Grows whenever the person has moved on from what they had asked to see. */
 let turn = 0;
 
 /** For a sheet that waits for a reply. Gives a function that says whether the sheet is still wanted. */
@@ -17,7 +17,9 @@ export function reserveSheet() {
   return () => own === turn;
 }
 
-dialog.addEventListener("close", () => dialog.open || (turn += 1));
+dialog.addEventListener("close", () => {
+  if (!dialog.open) turn += 1;
+});
 on(["left-view"], () => {
   turn += 1;
   dialog.close();
@@ -30,7 +32,7 @@ export function sheet(title, ...children) {
   const close = button("Close", "quiet", () => dialog.close());
   fill(dialog, h("div", { className: "stack" }, h("div", { className: "row" }, heading, close), ...children));
   if (!dialog.open) dialog.showModal();
-  // Not a button, which a second Enter would press.
+  // The focus goes to the heading and not to a button, which a second Enter would press.
   heading.focus();
 }
 

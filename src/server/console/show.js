@@ -113,7 +113,9 @@ export function media(output) {
   const entries = /** @type {Media[]} */ (Array.isArray(output?.media) ? output.media : []);
   return entries.map(({ url, path, media_kind }) => {
     const src = /v1\/media\/[\w.~@-]+$/.exec(url)?.[0];
-    if (src && media_kind === "image") return h("img", { src, alt: path });
-    return src && (media_kind === "video" || media_kind === "audio") ? h(media_kind, { src, controls: true }) : null;
+    if (!src) return null;
+    if (media_kind === "image") return h("img", { src, alt: path });
+    if (media_kind === "video" || media_kind === "audio") return h(media_kind, { src, controls: true });
+    return null;
   });
 }

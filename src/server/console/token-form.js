@@ -58,10 +58,13 @@ export async function scopeFields(name, permissions) {
   const aboutMode = h("div", { ariaLive: "polite" });
   mode.onchange = () => fill(aboutMode, (mode.value || policy.mode) === "auto" && aboutAutoMode(policy));
   fill(aboutMode, policy.mode === "auto" && aboutAutoMode(policy));
-  const toolBoxes = h("div", { className: "choices", hidden: true }, ...tools.map((tool) => box("tools", tool.name, tool.name, false)));
-  const toolList = select({ name: "tool_list" }, [["", "All tools"], ["allowed_tools", "Only these"], ["disallowed_tools", "All but these"]]);
+  const toolBoxes = h("div", { className: "choices", hidden: true },
+    ...tools.map((tool) => box("tools", tool.name, tool.name, false)));
+  const toolList = select({ name: "tool_list" },
+    [["", "All tools"], ["allowed_tools", "Only these"], ["disallowed_tools", "All but these"]]);
   toolList.onchange = () => (toolBoxes.hidden = !toolList.value);
-  const permissionBoxes = PERMISSIONS.map((permission) => box("permissions", permission, permission, permissions.includes(permission)));
+  const permissionBoxes = PERMISSIONS.map((permission) =>
+    box("permissions", permission, permission, permissions.includes(permission)));
   return [
     h("div", { className: "fields" },
       field("Name", h("input", { name: "name", value: name, required: true, placeholder: "open-webui", autocapitalize: "off" })),

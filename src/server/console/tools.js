@@ -11,7 +11,8 @@ import { onView, view } from "./view.js";
 
 /**
  * @typedef {{type: string, description?: string, enum?: string[]}} Field
- * @typedef {{name: string, description: string, category: string, approval: string, input_schema: {properties: Record<string, Field>, required?: string[]}}} Tool
+ * @typedef {{name: string, description: string, category: string, approval: string,
+ *   input_schema: {properties: Record<string, Field>, required?: string[]}}} Tool
  * @typedef {"permissions" | "disabled"} List
  */
 
@@ -35,7 +36,8 @@ async function mayStopJobs(permission) {
 /** @param {List} list @param {string} item @param {boolean} isAllowed */
 async function allow(list, item, isAllowed) {
   if (list === "permissions" && !isAllowed && !(await mayStopJobs(item))) return;
-  const isListed = isAllowed === (list === "permissions");
+  // One list names what is allowed, and the other what is not.
+  const isListed = list === "permissions" ? isAllowed : !isAllowed;
   await changePolicy((policy) => {
     const others = policy[list].filter((other) => other !== item);
     return { [list]: isListed ? [...others, item] : others };
@@ -45,12 +47,14 @@ async function allow(list, item, isAllowed) {
 /** A box that puts `item` on one of the policy's lists, or takes it off. @param {List} list @param {string} item */
 function policySwitch(list, item) {
   const box = h("input", { type: "checkbox", name: list, value: item, ariaLabel: `Allow ${item}` });
-  box.onclick = (event) => void (box.ariaBusy && event.preventDefault());
+  box.onclick = (event) => {
+    if (box.ariaBusy) event.preventDefault();
+  };
   box.onchange = async () => {
     box.ariaBusy = "true";
     await allow(list, item, box.checked).catch(toast);
     box.ariaBusy = null;
-    // Until the daemon says otherwise, it shows what is known to hold.
+    // Until the daemon says otherwise, the box shows what is known to hold.
     box.checked = box.defaultChecked;
   };
   return box;

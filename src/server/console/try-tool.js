@@ -5,12 +5,14 @@ import { fill, h } from "./dom.js";
 import { sheet } from "./sheet.js";
 import * as show from "./show.js";
 
-/** The daemon reads numbers, flags and lists from text, so each field is sent as typed. @param {string} name @param {import("./tools.js").Field} field @param {boolean} required */
+/** The daemon reads numbers, flags and lists from text, so each field is sent as typed.
+ * @param {string} name @param {import("./tools.js").Field} field @param {boolean} required */
 function control(name, field, required) {
   const choices = field.type === "boolean" ? ["true", "false"] : field.enum;
   if (choices) return h("select", { name, required }, ...["", ...choices].map((choice) => h("option", {}, choice)));
   const isLong = ["array", "object"].includes(field.type) || ["content", "body", "stdin", "prompt"].includes(name);
-  return isLong ? h("textarea", { name, required, rows: 3, placeholder: field.type === "string" ? "" : "JSON" }) : h("input", { name, required, autocapitalize: "off" });
+  if (!isLong) return h("input", { name, required, autocapitalize: "off" });
+  return h("textarea", { name, required, rows: 3, placeholder: field.type === "string" ? "" : "JSON" });
 }
 
 /** @param {import("./tools.js").Tool} tool */

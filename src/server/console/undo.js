@@ -22,12 +22,20 @@ const DIFF_LINES = 30;
 
 /** @param {Step} step */
 function planned({ path, action, from }) {
-  return { restored: `Restore ${path}`, removed: `Remove ${path}`, moved_back: `Move ${from} back to ${path}` }[action];
+  return {
+    restored: `Restore ${path}`,
+    removed: `Remove ${path}`,
+    moved_back: `Move ${from} back to ${path}`,
+  }[action];
 }
 
 /** @param {Step} step */
 function done({ path, action, from }) {
-  return { restored: `Restored ${path}.`, removed: `Removed ${path}.`, moved_back: `Moved ${from} back to ${path}.` }[action];
+  return {
+    restored: `Restored ${path}.`,
+    removed: `Removed ${path}.`,
+    moved_back: `Moved ${from} back to ${path}.`,
+  }[action];
 }
 
 /** All that the undo leaves as it is. @param {UndoReport} report */

@@ -8,18 +8,9 @@ use std::path::Path;
 use rustix::fs::{AtFlags, Gid, Mode, OFlags, RenameFlags, Timespec, Timestamps, UTIME_OMIT, Uid};
 use rustix::io::Errno;
 
-use super::deny::TEMPORARY_PREFIX;
-use super::draft::MAX_DRAFTS;
-use super::{NewFile, Root, Stamp};
+use super::temporary::{MAX_DRAFTS, remove_temporary, temporary_name};
+use super::{Root, Stamp};
 use crate::contract::{Attributes, CallId, FileTime, Node, Step};
-
-/// Named after the call, so that the next start can find what a crash left.
-pub(super) fn temporary_name(call: CallId, slot: usize) -> String {
-    match slot {
-        0 => format!("{TEMPORARY_PREFIX}{call}"),
-        _ => format!("{TEMPORARY_PREFIX}{call}-{slot}"),
-    }
-}
 
 /// What carrying out a step needs to know besides the step.
 #[derive(Clone, Copy)]
@@ -79,31 +70,6 @@ impl Root {
         let handle = self.open_beneath(path, OFlags::PATH)?;
         let same_file = format!("/proc/self/fd/{}", handle.as_raw_fd());
         rustix::fs::chmod(same_file, Mode::from_raw_mode(mode))
-    }
-
-    /// Gives the file at `existing` a further name.
-    pub(crate) fn add_hard_link(
-        &self,
-        existing: &Path,
-        new: &NewFile<'_>,
-        conditions: Conditions,
-    ) -> Result<(), Errno> {
-        let (folder, existing) = self.open_parent(existing)?;
-        let target = self.target(new.path, conditions)?;
-        let parent = &target.parent;
-        let link =
-            |name: &OsStr| rustix::fs::linkat(&folder, existing, parent, name, AtFlags::empty());
-        if !new.replaces {
-            return link(target.name);
-        }
-        let temporary = temporary_name(conditions.call, 0);
-        link(temporary.as_ref())?;
-        let renamed = target
-            .check_unchanged()
-            .and_then(|()| rustix::fs::renameat(parent, &temporary, parent, target.name));
-        // A rename between two names of one file leaves both.
-        remove_temporary(parent, &temporary);
-        renamed
     }
 
     pub(crate) fn set_modified(&self, path: &Path, time: FileTime) {
@@ -185,13 +151,6 @@ impl Target<'_> {
             set_modified(&self.parent, self.name, time);
         }
         Ok(())
-    }
-}
-
-pub(super) fn remove_temporary(parent: &OwnedFd, name: &str) {
-    // Most often there is none.
-    if rustix::fs::unlinkat(parent, name, AtFlags::empty()) == Err(Errno::ISDIR) {
-        let _ = rustix::fs::unlinkat(parent, name, AtFlags::REMOVEDIR);
     }
 }
 

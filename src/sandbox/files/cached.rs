@@ -2,7 +2,7 @@
 //! and the flags used here make the kernel refuse instead of wait, so this is fit for the async threads.
 
 use std::io::IoSliceMut;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::path::Path;
 
 use rustix::fs::{Mode, OFlags, ResolveFlags};
@@ -12,21 +12,6 @@ use super::inspect::READ_FILE;
 use super::{Kind, OpenFile, Root};
 
 const MAX_BYTES: u64 = 32 * 1024;
-
-/// On a network or FUSE file system even opening a known name can wait.
-pub(super) fn is_local(root: impl AsFd) -> bool {
-    // ext4, XFS, Btrfs, F2FS, tmpfs, ZFS and overlayfs.
-    const LOCAL: [u32; 7] = [
-        0xef53,
-        0x5846_5342,
-        0x9123_683e,
-        0xf2f5_2010,
-        0x0102_1994,
-        0x2fc1_2fc1,
-        0x794c_7630,
-    ];
-    rustix::fs::fstatfs(root).is_ok_and(|volume| LOCAL.contains(&(volume.f_type as u32)))
-}
 
 impl Root {
     fn open_cached(&self, path: &Path, flags: OFlags) -> Option<OwnedFd> {

@@ -1,11 +1,12 @@
 //! Which paths no agent may reach.
 
 use std::borrow::Cow;
-use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use unicode_normalization::UnicodeNormalization;
+
+use super::temporary::TEMPORARY_PREFIX;
 
 const BUILT_IN: &[&str] = &[
     ".env",
@@ -40,15 +41,6 @@ const KEYS: &[&str] = &[
     // The public certificates that every Python environment carries, and needs for HTTPS.
     "!cacert.pem",
 ];
-
-/// How the names of half-written files start.
-pub(super) const TEMPORARY_PREFIX: &str = ".toolbooth-tmp-";
-
-/// A file that a change is writing, and is about to rename. It holds no secret.
-pub(in crate::sandbox) fn is_half_written(name: &OsStr) -> bool {
-    name.as_encoded_bytes()
-        .starts_with(TEMPORARY_PREFIX.as_bytes())
-}
 
 /// One spelling for all the names that a file system may treat as the same.
 pub(super) fn folded(path: &Path) -> Cow<'_, str> {

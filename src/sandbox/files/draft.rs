@@ -1,21 +1,18 @@
 //! A file that is written under a temporary name, and gets its own only once it is on the disk.
 
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
 use std::path::Path;
 
-use rustix::fs::{Mode, OFlags, XattrFlags};
+use rustix::fs::{AtFlags, Mode, OFlags, XattrFlags};
+use rustix::io::Errno;
 
-use super::apply::{
-    Conditions, Target, remove_temporary, rename_to_free_name, set_attributes, set_modified,
-    temporary_name,
-};
+use super::apply::{Conditions, Target, rename_to_free_name, set_attributes, set_modified};
 use super::inspect::READ_FILE;
+use super::temporary::{remove_temporary, temporary_name};
 use super::{Root, Stamp};
 use crate::contract::{Attributes, stream};
-
-/// A call has at most this many drafts at a time. Each holds two file descriptors.
-pub(crate) const MAX_DRAFTS: usize = 64;
 
 /// What a draft is to become.
 pub(crate) struct NewFile<'a> {
@@ -36,7 +33,7 @@ pub(crate) struct Draft<'a> {
 }
 
 impl Root {
-    /// `slot` is below [`MAX_DRAFTS`], and tells the call's drafts apart. `fill` writes the contents.
+    /// `slot` is below `MAX_DRAFTS`, and tells the call's drafts apart. `fill` writes the contents.
     pub(crate) fn draft<'a>(
         &self,
         new: NewFile<'a>,
@@ -72,6 +69,31 @@ impl Root {
             set_modified(&draft.target.parent, draft.temporary.as_ref(), time);
         }
         Ok(draft)
+    }
+
+    /// Makes `new` a further name of the file at `existing`, so no contents need to be written.
+    pub(crate) fn add_hard_link(
+        &self,
+        existing: &Path,
+        new: &NewFile<'_>,
+        conditions: Conditions,
+    ) -> Result<(), Errno> {
+        let (folder, existing) = self.open_parent(existing)?;
+        let target = self.target(new.path, conditions)?;
+        let parent = &target.parent;
+        let link =
+            |name: &OsStr| rustix::fs::linkat(&folder, existing, parent, name, AtFlags::empty());
+        if !new.replaces {
+            return link(target.name);
+        }
+        let temporary = temporary_name(conditions.call, 0);
+        link(temporary.as_ref())?;
+        let renamed = target
+            .check_unchanged()
+            .and_then(|()| rustix::fs::renameat(parent, &temporary, parent, target.name));
+        // A rename between two names of one file leaves both.
+        remove_temporary(parent, &temporary);
+        renamed
     }
 }
 

@@ -10,8 +10,9 @@ use rustix::io::Errno;
 
 use super::Kind;
 use super::deny::{DenyList, all_patterns};
+use super::file_system::is_local;
 use super::locks::PathLocks;
-use super::skip::SkipList;
+use super::skip_list::SkipList;
 use crate::config::{Settings, SettingsError, megabytes};
 use crate::contract::{ErrorCode, ToolError};
 
@@ -151,7 +152,7 @@ impl Root {
         let folder = rustix::fs::fstat(&handle).map_err(|errno| failed(&errno))?;
         Ok(Self {
             inode: (folder.st_dev, folder.st_ino),
-            is_local: super::cached::is_local(&handle),
+            is_local: is_local(&handle),
             handle,
             alias: std::path::absolute(given).map_err(|error| failed(&error))?,
             writable: writable.collect::<Result<_, _>>()?,

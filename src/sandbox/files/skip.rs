@@ -1,13 +1,8 @@
 //! Folders that can be made again (`undo.skip`). What commands change in them is not kept.
 
-use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::path::Path;
 use std::time::Duration;
-
-use ignore::Match;
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
-use parking_lot::RwLock;
 
 use super::{Kind, Root, git};
 
@@ -21,30 +16,9 @@ pub(crate) fn is_marker(name: &OsStr) -> bool {
     MARKERS.iter().any(|marker| name == *marker)
 }
 
-#[derive(Debug)]
-pub(super) struct SkipList {
-    patterns: Gitignore,
-    /// The fingerprints of folders whose marker was seen to appear beside other files.
-    falsely_marked: RwLock<HashSet<String>>,
-}
-
-impl SkipList {
-    pub(super) fn new(patterns: &[String]) -> Result<Self, ignore::Error> {
-        let mut builder = GitignoreBuilder::new(".");
-        builder.allow_unclosed_class(false);
-        for pattern in patterns {
-            builder.add_line(None, &super::deny::anchored(pattern))?;
-        }
-        Ok(Self {
-            patterns: builder.build()?,
-            falsely_marked: RwLock::default(),
-        })
-    }
-}
-
 impl Root {
     pub(crate) fn note_false_marker(&self, fingerprint: String) {
-        self.skip.falsely_marked.write().insert(fingerprint);
+        self.skip.note_false_marker(fingerprint);
     }
 
     /// Whether a skipped tree starts at this folder. It need not exist yet.
@@ -63,16 +37,13 @@ impl Root {
 
     pub(crate) fn is_skipped_by_name(&self, folder: &Path) -> bool {
         // A branch may have any name.
-        self.skip.patterns.matched(folder, true).is_ignore() && !git::is_in_dot_git(folder)
+        self.skip.skips(folder) && !git::is_in_dot_git(folder)
     }
 
     /// Whether a marker would count in this folder, if nothing else in it were older.
     pub(crate) fn may_be_marked(&self, folder: &Path) -> bool {
         let is_root = self.writable().iter().any(|top| top.starts_with(folder));
-        let is_lifted = matches!(
-            self.skip.patterns.matched(folder, true),
-            Match::Whitelist(_)
-        );
+        let is_lifted = self.skip.lifts(folder);
         let is_repository = git::is_in_dot_git(folder)
             || self.kind(&folder.join(".git")) != Ok(None)
             || self.is_git_dir(folder);
@@ -86,7 +57,7 @@ impl Root {
             return false;
         }
         let fingerprint = self.fingerprint_of(folder).unwrap_or_default();
-        if self.skip.falsely_marked.read().contains(&fingerprint) {
+        if self.skip.is_falsely_marked(&fingerprint) {
             return false;
         }
         // The daemon did not see this marker appear, so the files' times of birth must tell.

@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
 
-use super::cached::is_local;
+use super::file_system::is_local;
 
 /// Linux's value on every processor. The libc crate lacks it.
 const F_SETSIG: libc::c_int = 10;

@@ -6,15 +6,13 @@ use std::path::{Path, PathBuf};
 
 use tokio::process::Command;
 
-use super::etc::CLOSED_FILE;
 use super::helper::Confinement;
 use super::host_mounts::HostMounts;
+use super::layout::{CLOSED_FILE, HOME};
+use super::sandbox_spec::SandboxSpec;
 use super::seccomp::{self, Restrictions};
-use super::spec::{Access, SandboxSpec};
+use super::spec::Access;
 use crate::contract::NetworkAccess;
-
-/// Where a command finds its home.
-pub(super) const HOME: &str = "/run/toolbooth-home";
 
 #[derive(Debug)]
 pub(crate) struct Bubblewrap {

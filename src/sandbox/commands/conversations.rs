@@ -9,20 +9,15 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::scratch::{Scratch, Temporary};
+use super::scratch::Scratch;
+use super::spec::Conversation;
+use super::temporary::Temporary;
 use crate::contract::Token;
 use crate::sandbox::system::size_of_tree;
 
 /// Nothing says when a conversation is over.
 const IDLE_TIME: Duration = Duration::from_secs(24 * 3600);
 const MAX_FOR_EACH_TOKEN: usize = 256;
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Conversation {
-    /// The token's identity.
-    pub token: String,
-    pub session: Option<String>,
-}
 
 #[derive(Clone)]
 struct Entry {

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 
 use tokio::process::Command;
 
-use super::bubblewrap;
 use super::host_mounts::{HostMounts, TOOLCHAIN_VARIABLES, toolchain_folder};
+use super::layout;
 use super::operator::mirror_variables;
-use super::spec::SandboxSpec;
+use super::sandbox_spec::SandboxSpec;
 use crate::config::{EnvSetting, SettingsError};
 use crate::sandbox::host;
 
@@ -117,7 +117,7 @@ impl Environment {
             .env("HOME", folders.home)
             .env("TMPDIR", folders.temporary);
         // Java finds the home in the password file, which only bubblewrap can replace.
-        if folders.home != Path::new(bubblewrap::HOME) {
+        if folders.home != Path::new(layout::HOME) {
             command.env("GRADLE_USER_HOME", folders.home.join(".gradle"));
             // Maven's script would split the value at a space.
             if let Some(home) = folders.home.to_str().filter(|home| !home.contains(' ')) {

@@ -11,11 +11,11 @@ use std::sync::Arc;
 use rustix::fs::{CWD, Mode, mknodat};
 
 use super::host_mounts::HostMounts;
+use super::layout::{self, CLOSED_FILE, CLOSED_FOLDER, EMPTY_FOLDER};
 use super::masks::Disguises;
 use super::operator::{Copier, OperatorSettings, Sources};
-use super::scratch::Temporary;
-use super::{CommandSandbox, bubblewrap};
-use crate::sandbox::files::Kind;
+use super::temporary::Temporary;
+use crate::sandbox::files::{Kind, Root};
 use crate::sandbox::host;
 
 /// What programs need of `/etc`. A trailing `*` stands for any ending.
@@ -79,16 +79,21 @@ pub(super) struct Etc {
 }
 
 impl Etc {
-    /// This blocks.
-    pub(super) fn make(sandbox: &CommandSandbox, has_namespaces: bool) -> io::Result<Self> {
-        let folder = sandbox.scratch.temporary()?;
+    /// Fills `folder`. Git is told to ignore `git_excludes`. This blocks.
+    pub(super) fn make(
+        folder: Temporary,
+        root: &Root,
+        host_mounts: &HostMounts,
+        git_excludes: &str,
+        has_namespaces: bool,
+    ) -> io::Result<Self> {
         let place = folder.path();
         let seen_at = if has_namespaces {
             Path::new("/etc")
         } else {
             place
         };
-        let mut copier = Copier::new(&sandbox.root, &sandbox.host_mounts, place, seen_at)?;
+        let mut copier = Copier::new(root, host_mounts, place, seen_at)?;
         let mut originals = listed_entries();
         for name in ETC_IF_PUBLIC {
             let path = Path::new("/etc").join(name);
@@ -105,10 +110,10 @@ impl Etc {
         }
         if has_namespaces {
             add_masks(place)?;
-            add_mount_points(place, &sandbox.host_mounts)?;
+            add_mount_points(place, host_mounts)?;
             move_home(&place.join("passwd"))?;
         }
-        let operator = OperatorSettings::copy(&mut copier, &sandbox.git_excludes)?;
+        let operator = OperatorSettings::copy(&mut copier, git_excludes)?;
         if has_namespaces {
             // Libraries such as libgit2 do not heed the variable that names it.
             drop(fs::remove_file(place.join("gitconfig")));
@@ -128,10 +133,9 @@ impl Etc {
     }
 
     /// Only what a sandbox needs in order to start.
-    pub(super) fn for_trial(sandbox: &CommandSandbox) -> io::Result<Self> {
-        let folder = sandbox.scratch.temporary()?;
+    pub(super) fn for_trial(folder: Temporary, host_mounts: &HostMounts) -> io::Result<Self> {
         add_masks(folder.path())?;
-        add_mount_points(folder.path(), &sandbox.host_mounts)?;
+        add_mount_points(folder.path(), host_mounts)?;
         Ok(Self {
             disguises: Arc::new(Disguises::in_etc(folder.path())),
             folder,
@@ -205,22 +209,13 @@ fn move_home(passwd: &Path) -> io::Result<()> {
         lines.push(vec![&name, "x", &user, &group, "", "", "/bin/sh"]);
     }
     for fields in lines.iter_mut().filter(|fields| is_own(fields)) {
-        fields[5] = bubblewrap::HOME;
+        fields[5] = layout::HOME;
     }
     let text: String = lines.iter().map(|fields| fields.join(":") + "\n").collect();
     // The copy has the original's mode, which may be read-only.
     drop(fs::remove_file(passwd));
     fs::write(passwd, text)
 }
-
-/// These three are in the stand-in for `/etc`. This one is a place to mount things out of sight.
-pub(super) const EMPTY_FOLDER: &str = "empty";
-/// It is mounted over denied folders. Names in it are refused and not missing, or git would commit their deletion.
-pub(super) const CLOSED_FOLDER: &str = "closed";
-
-/// It is mounted over denied files. It fails to open, and programs that look first see no file.
-/// `/dev/null` would do that too, but a watcher of it wakes at every write on the machine.
-pub(super) const CLOSED_FILE: &str = "closed-file";
 
 fn add_masks(etc: &Path) -> io::Result<()> {
     fs::create_dir(etc.join(EMPTY_FOLDER))?;

@@ -13,9 +13,9 @@ use landlock::{
 use rustix::fs::{FileType, Mode, OFlags};
 
 use super::helper::Confinement;
-
+use super::sandbox_spec::SandboxSpec;
 use super::seccomp::Restrictions;
-use super::spec::{Access, SandboxSpec};
+use super::spec::Access;
 
 const MACHINE_FACTS: &[&str] = &[
     "/proc",

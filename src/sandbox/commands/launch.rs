@@ -1,4 +1,6 @@
 //! Starting one command in a tier: the helper runs it, the gate opens, and the masks are mounted.
+//!
+//! A token's loopback is made here too, since that also takes a run of bubblewrap.
 
 use std::io;
 use std::path::Path;
@@ -6,15 +8,18 @@ use std::sync::Arc;
 
 use tokio::process::Command;
 
+use super::bubblewrap::Bubblewrap;
 use super::environment::Folders;
 use super::gate::filter::Held;
 use super::gate::{Area, Gate, Watcher};
 use super::handshake::Handshake;
 use super::helper::{self, Confinement, Supervised};
+use super::loopback::Loopback;
 use super::masks::MountedMasks;
 use super::pty::Pty;
-use super::spec::{Access, CommandSpec, SandboxSpec};
-use super::{CommandSandbox, Tier, bubblewrap, landlock};
+use super::sandbox_spec::SandboxSpec;
+use super::spec::{Access, CommandSpec};
+use super::{CommandSandbox, Tier, failed_start, landlock, layout};
 use crate::config::megabytes;
 use crate::sandbox::files::View;
 
@@ -58,7 +63,7 @@ impl CommandSandbox {
                 let max_memory = megabytes(self.settings.max_memory_mb);
                 let mut command = bubblewrap.command(spec, max_memory, &mut confinement)?;
                 let folders = Folders {
-                    home: Path::new(bubblewrap::HOME),
+                    home: Path::new(layout::HOME),
                     temporary: Path::new("/tmp"),
                 };
                 self.environment.apply(&mut command, spec, &folders);
@@ -136,5 +141,33 @@ impl CommandSandbox {
         let cwd = self.root.absolute(&spec.command.cwd);
         command.args(&argv[1..]).env("PWD", &cwd).current_dir(cwd);
         command
+    }
+
+    /// `None` unless the tier has loopbacks. This blocks.
+    pub(crate) fn new_loopback(&self) -> crate::contract::Result<Option<Loopback>> {
+        match &self.tier {
+            Ok(Tier::Bubblewrap(bubblewrap)) if bubblewrap.can_nest => {
+                let loopback = self.make_loopback(bubblewrap).map_err(failed_start)?;
+                Ok(Some(loopback))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// bubblewrap makes the namespace, since some systems let no other program make a user
+    /// namespace. This blocks.
+    pub(super) fn make_loopback(&self, bubblewrap: &Bubblewrap) -> io::Result<Loopback> {
+        let mut confinement = Confinement::default();
+        let (handshake, waiting) = Handshake::prepare(&[], &mut confinement)?;
+        let mut command = bubblewrap.with_new_network(&self.host_mounts);
+        command.args(waiting);
+        let mut child = helper::confine(&command, confinement, &self.spare)?;
+        let namespace = handshake.namespace("net")?;
+        drop(handshake);
+        tokio::runtime::Handle::current().block_on(child.wait());
+        self.spare.keep(child);
+        let namespace =
+            namespace.ok_or_else(|| io::Error::other("bubblewrap made no network namespace"))?;
+        Ok(Loopback::new(namespace))
     }
 }

@@ -9,10 +9,8 @@ use std::os::fd::OwnedFd;
 
 use parking_lot::Mutex;
 
-use super::bubblewrap::Bubblewrap;
-use super::handshake::Handshake;
-use super::helper::{self, Confinement, SocketKind, SocketMaker};
-use super::{CommandSandbox, Tier, sock_diag};
+use super::helper::{SocketKind, SocketMaker};
+use super::sock_diag;
 
 pub(crate) struct Loopback {
     pub(super) namespace: OwnedFd,
@@ -29,23 +27,12 @@ impl fmt::Debug for Loopback {
 }
 
 impl Loopback {
-    /// bubblewrap makes it, since some systems let no other program make a user namespace. This blocks.
-    pub(super) fn make(sandbox: &CommandSandbox, bubblewrap: &Bubblewrap) -> io::Result<Self> {
-        let mut confinement = Confinement::default();
-        let (handshake, waiting) = Handshake::prepare(&[], &mut confinement)?;
-        let mut command = bubblewrap.with_new_network(&sandbox.host_mounts);
-        command.args(waiting);
-        let mut child = helper::confine(&command, confinement, &sandbox.spare)?;
-        let namespace = handshake.namespace("net")?;
-        drop(handshake);
-        tokio::runtime::Handle::current().block_on(child.wait());
-        sandbox.spare.keep(child);
-        Ok(Self {
-            namespace: namespace
-                .ok_or_else(|| io::Error::other("bubblewrap made no network namespace"))?,
+    pub(super) fn new(namespace: OwnedFd) -> Self {
+        Self {
+            namespace,
             socket_maker: Mutex::default(),
             sock_diag: Mutex::default(),
-        })
+        }
     }
 
     /// A socket that lives in the namespace, and does not block. This blocks.
@@ -65,18 +52,5 @@ impl Loopback {
             None => self.socket(SocketKind::SockDiag)?,
         };
         sock_diag::inode_of(kept.insert(netlink), local, remote)
-    }
-}
-
-impl CommandSandbox {
-    /// `None` unless the tier has loopbacks. This blocks.
-    pub(crate) fn new_loopback(&self) -> crate::contract::Result<Option<Loopback>> {
-        match &self.tier {
-            Ok(Tier::Bubblewrap(bubblewrap)) if bubblewrap.can_nest => {
-                let loopback = Loopback::make(self, bubblewrap).map_err(super::failed_start)?;
-                Ok(Some(loopback))
-            }
-            _ => Ok(None),
-        }
     }
 }

@@ -2,13 +2,15 @@
 //!
 //! | To learn | Read |
 //! |---|---|
-//! | What is asked for, and how it is started | `spec`, then `launch`, `pty` and `process` |
+//! | What is asked for, and how it is started | `spec`, `sandbox_spec`, then `launch` and `pty` |
+//! | How it is measured and ended | `process`, `members` |
 //! | The kinds of sandbox, and how one is chosen | `tier`, `trial` |
 //! | How each confines | `bubblewrap`, `landlock`, `seccomp` |
-//! | What a command sees of the machine | `host_mounts`, `linked_programs`, `etc`, `environment` |
+//! | What a command sees of the machine | `host_mounts`, `linked_programs`, `links`, `etc`, `layout` |
+//! | Its shell and its variables | `shell`, `environment` |
 //! | What it gets of the operator's settings | `operator/` |
-//! | Its home and its temporary folder | `scratch`, `conversations` |
-//! | What it does not see of the workspace | `masks/` |
+//! | Its home and its temporary folder | `scratch`, `conversations`, `temporary` |
+//! | What it does not see of the workspace | `masks/`, `handshake` |
 //! | How that differs from what the operator sees | `sight` |
 //! | Its network, and how the daemon reaches its ports | `loopback`, `proxy`, `sockets`, `sock_diag` |
 //! | How its writes are seen before they happen | `gate/` |
@@ -26,14 +28,17 @@ mod helper;
 mod host_mounts;
 mod landlock;
 mod launch;
+mod layout;
 mod linked_programs;
 mod links;
 mod loopback;
 mod masks;
+mod members;
 mod operator;
 mod process;
 mod proxy;
 mod pty;
+mod sandbox_spec;
 mod scratch;
 mod seccomp;
 mod shell;
@@ -41,6 +46,7 @@ mod sight;
 mod sock_diag;
 mod sockets;
 mod spec;
+mod temporary;
 mod tier;
 mod trial;
 
@@ -51,7 +57,6 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::conversations::Conversation;
 use self::conversations::ConversationFolders;
 pub(crate) use self::converter::{Caps, Converted, Converter, file_in_memory};
 use self::environment::Environment;
@@ -68,12 +73,13 @@ pub(crate) use self::operator::{Applies, LEFT_OUT_HOST, LeftOut};
 pub(crate) use self::process::{Process, Usage};
 pub(crate) use self::proxy::ProxyAddress;
 pub(crate) use self::pty::{TERMINAL_COLUMNS, TERMINAL_ROWS, resize_terminal};
-use self::scratch::{Scratch, Temporary};
+use self::sandbox_spec::SandboxSpec;
+use self::scratch::Scratch;
 pub(crate) use self::shell::{Dialect, Shell};
 pub(crate) use self::sight::Sight;
 pub(crate) use self::sockets::{Sockets, listen_on};
-use self::spec::SandboxSpec;
-pub(crate) use self::spec::{Access, CommandSpec, GitUse};
+pub(crate) use self::spec::{Access, CommandSpec, Conversation, GitUse};
+use self::temporary::Temporary;
 pub(crate) use self::tier::Tier;
 use super::files::{Root, View};
 use crate::config::{CommandSettings, Settings, SettingsError, megabytes};
@@ -256,7 +262,13 @@ impl CommandSandbox {
         if let Some(etc) = known.as_ref().filter(|etc| etc.is_current()) {
             return Ok(Arc::clone(etc));
         }
-        let etc = Etc::make(self, has_namespaces)?;
+        let etc = Etc::make(
+            self.scratch.temporary()?,
+            &self.root,
+            &self.host_mounts,
+            &self.git_excludes,
+            has_namespaces,
+        )?;
         Ok(Arc::clone(known.insert(etc.into())))
     }
 

@@ -12,6 +12,7 @@ use super::helper::{Spare, Supervised};
 use super::launch::Launched;
 use super::loopback::Loopback;
 use super::masks::{Masks, MountedMasks};
+use super::members::Members;
 use super::sockets::Sockets;
 use crate::contract::{Result, blocking};
 
@@ -142,37 +143,4 @@ fn own_pages(process: &u32) -> Option<u64> {
         .skip(1)
         .map_while(|figure| figure.parse::<u64>().ok());
     pages.next()?.checked_sub(pages.next()?)
-}
-
-/// Finds the command's own processes.
-#[derive(Clone, Copy)]
-pub(super) struct Members {
-    helper: Option<u32>,
-    generations_left_out: usize,
-}
-
-impl Members {
-    /// This blocks.
-    pub(super) fn list(self) -> Vec<u32> {
-        let mut generation = Vec::from_iter(self.helper);
-        let mut found = Vec::new();
-        for depth in 0.. {
-            let threads = generation
-                .iter()
-                .flat_map(|parent| std::fs::read_dir(format!("/proc/{parent}/task")))
-                .flatten()
-                .flatten();
-            let lists: String = threads
-                .flat_map(|thread| std::fs::read_to_string(thread.path().join("children")))
-                .collect();
-            generation = lists.split(' ').flat_map(str::parse).collect();
-            if generation.is_empty() {
-                break;
-            }
-            if depth >= self.generations_left_out {
-                found.extend(&generation);
-            }
-        }
-        found
-    }
 }

@@ -1,32 +1,17 @@
 //! The folders that the daemon keeps for commands: a home for each token, and temporary folders.
 
 use std::collections::HashMap;
-use std::fs::{self, DirBuilder, Permissions};
+use std::fs;
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
 use super::etc::Etc;
-use crate::contract::{Token, random_id};
-use crate::sandbox::system::{for_each_below, size_of_tree};
-
-/// A folder that is removed when dropped, whatever modes a command has left in it.
-pub(super) struct Temporary(PathBuf);
-
-impl Temporary {
-    pub(super) fn path(&self) -> &Path {
-        &self.0
-    }
-}
-
-impl Drop for Temporary {
-    fn drop(&mut self) {
-        remove_tree(&self.0);
-    }
-}
+use super::temporary::{Temporary, make_private, remove_tree};
+use crate::contract::Token;
+use crate::sandbox::system::size_of_tree;
 
 pub(super) struct Home {
     pub path: PathBuf,
@@ -63,9 +48,7 @@ impl Scratch {
     }
 
     pub(super) fn temporary(&self) -> io::Result<Temporary> {
-        let path = self.temporary.join(random_id("t"));
-        make_private(&path)?;
-        Ok(Temporary(path))
+        Temporary::new_in(&self.temporary)
     }
 
     /// With the operator's settings in it.
@@ -119,23 +102,5 @@ impl Scratch {
                 );
             }
         }
-    }
-}
-
-fn make_private(folder: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)
-}
-
-fn remove_tree(top: &Path) {
-    if fs::remove_dir_all(top).is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied) {
-        // Go's module cache, for one, is made read-only.
-        for_each_below(top, |path, metadata| {
-            drop(
-                metadata
-                    .is_dir()
-                    .then(|| fs::set_permissions(path, Permissions::from_mode(0o700))),
-            )
-        });
-        drop(fs::remove_dir_all(top));
     }
 }

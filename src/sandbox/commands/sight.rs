@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::Access;
 
-use super::{CommandSandbox, LeftOut, Tier, bubblewrap};
+use super::{CommandSandbox, LeftOut, Tier, layout};
 use crate::sandbox::files::{View, git};
 use crate::sandbox::host;
 
@@ -38,7 +38,7 @@ impl CommandSandbox {
     /// For an absolute path, as a command would name it.
     pub(crate) fn sight_of(&self, path: &Path, view: &View) -> Sight {
         let mounts = &self.host_mounts;
-        if let Ok(in_home) = path.strip_prefix(bubblewrap::HOME) {
+        if let Ok(in_home) = path.strip_prefix(layout::HOME) {
             let top = in_home.iter().next();
             // Caches and the like are made as they are needed.
             let is_made = |top: &OsStr| {

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::helper::SocketKind;
 use super::loopback::Loopback;
-use super::process::Members;
+use super::members::Members;
 use crate::contract::blocking;
 use crate::sandbox::tcp_table;
 

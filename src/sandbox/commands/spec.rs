@@ -1,17 +1,20 @@
-//! What to run, and all that a tier needs in order to confine it.
+//! What to run, and what it may reach.
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::conversations::Conversation;
-use super::etc::Etc;
-use super::host_mounts::HostMounts;
 use super::loopback::Loopback;
-use super::masks::Masks;
 use super::proxy::ProxyAddress;
 use crate::contract::NetworkAccess;
-use crate::sandbox::files::{Kind, Root};
+
+/// The commands of one conversation share a temporary folder.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Conversation {
+    /// The token's identity.
+    pub token: String,
+    pub session: Option<String>,
+}
 
 /// What a command may do with the workspace.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -57,42 +60,4 @@ pub(crate) struct CommandSpec {
     pub own_repositories: Arc<HashSet<String>>,
     /// Denied files that it may read, from the workspace root.
     pub revealed: Vec<PathBuf>,
-}
-
-/// Paths are absolute.
-pub(super) struct SandboxSpec<'a> {
-    pub root: &'a Root,
-    pub host_mounts: &'a HostMounts,
-    /// The caller's part of the workspace, from the root.
-    pub base: &'a Path,
-    pub command: &'a CommandSpec,
-    pub masks: &'a Masks,
-    pub etc: &'a Etc,
-    /// Each is missing only under bubblewrap, which then gives an empty one in memory.
-    pub home: Option<&'a Path>,
-    pub temporary: Option<&'a Path>,
-    pub is_temporary_read_only: bool,
-}
-
-impl SandboxSpec<'_> {
-    /// The folders that the command may change, from the root, with none inside another.
-    pub(super) fn writable(&self) -> Vec<&Path> {
-        if self.command.access != Access::ReadWrite {
-            return Vec::new();
-        }
-        let mut folders = Vec::new();
-        for folder in self.root.writable() {
-            if self.base.starts_with(folder) {
-                folders.push(self.base);
-            } else if folder.starts_with(self.base) {
-                folders.push(folder);
-            }
-        }
-        folders.retain(|folder| {
-            self.root.kind(folder) == Ok(Some(Kind::Directory)) && !self.root.denies(folder, true)
-        });
-        folders.sort();
-        folders.dedup_by(|inner, outer| inner.starts_with(outer));
-        folders
-    }
 }

@@ -12,9 +12,8 @@ use tokio::io::AsyncReadExt;
 use super::bubblewrap::Bubblewrap;
 use super::etc::Etc;
 use super::gate::{HeldCall, Verdict, Watcher};
-use super::loopback::Loopback;
 use super::masks::Masks;
-use super::spec::SandboxSpec;
+use super::sandbox_spec::SandboxSpec;
 use super::{Access, CommandSandbox, CommandSpec, Tier, landlock};
 use crate::config::SandboxChoice;
 use crate::contract::text;
@@ -145,10 +144,10 @@ fn try_tier(sandbox: &CommandSandbox, tier: Tier) -> Result<Choice, String> {
 
 fn run(sandbox: &CommandSandbox, tier: &Tier, watcher: Option<Box<dyn Watcher>>) -> io::Result<()> {
     let folder = sandbox.scratch.temporary()?;
-    let etc = Etc::for_trial(sandbox)?;
+    let etc = Etc::for_trial(sandbox.scratch.temporary()?, &sandbox.host_mounts)?;
     let loopback = match tier {
         Tier::Bubblewrap(bubblewrap) if bubblewrap.can_nest => {
-            Some(Arc::new(Loopback::make(sandbox, bubblewrap)?))
+            Some(Arc::new(sandbox.make_loopback(bubblewrap)?))
         }
         _ => None,
     };

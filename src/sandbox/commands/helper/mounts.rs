@@ -16,8 +16,9 @@ use rustix::thread::LinkNameSpaceType;
 
 use super::namespaces;
 use super::protocol::{self, MaskRequest, Reply};
-use crate::sandbox::commands::etc::{CLOSED_FILE, CLOSED_FOLDER, EMPTY_FOLDER};
-use crate::sandbox::commands::masks::DISGUISES_FOLDER;
+use crate::sandbox::commands::layout::{
+    CLOSED_FILE, CLOSED_FOLDER, DISGUISES_FOLDER, EMPTY_FOLDER,
+};
 use crate::sandbox::files::{Stamp, open_beneath};
 
 pub(super) fn mount_in_child(request: &MaskRequest, namespace: &OwnedFd, replies: &UnixStream) {

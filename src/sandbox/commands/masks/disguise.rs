@@ -17,11 +17,9 @@ use parking_lot::Mutex;
 
 use super::tracked::Tracked;
 use crate::contract::random_id;
+use crate::sandbox::commands::layout::DISGUISES_FOLDER;
 use crate::sandbox::files::Root;
 use crate::sandbox::files::git::index::{self, TrackedFile};
-
-/// In the stand-in for `/etc`.
-pub(in crate::sandbox::commands) const DISGUISES_FOLDER: &str = "disguises";
 
 /// Git would open a file that is as new as its index.
 const MASK_MTIME: Duration = Duration::from_secs(1);

@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-pub(super) use self::disguise::{DISGUISES_FOLDER, Disguises};
+pub(super) use self::disguise::Disguises;
 pub(super) use self::index::Index;
 use self::index::Survey;
 pub(super) use self::mounted::MountedMasks;

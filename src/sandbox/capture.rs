@@ -1,5 +1,6 @@
 //! Taking a picture with the desktop's own programs, since libraries for that would tie the daemon to a desktop.
 
+use std::io;
 use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
@@ -20,10 +21,9 @@ pub(crate) enum Source {
 
 impl Source {
     pub(crate) fn name(self) -> &'static str {
-        if self == Self::Screen {
-            "screen"
-        } else {
-            "camera"
+        match self {
+            Self::Screen => "screen",
+            Self::Camera => "camera",
         }
     }
 
@@ -64,69 +64,67 @@ pub(crate) async fn take(
     if let Some(command) = named {
         return run(command, workspace).await;
     }
-    let (mut failures, display) = (Vec::new(), std::env::var("DISPLAY").unwrap_or_default());
+    let display = std::env::var("DISPLAY").unwrap_or_default();
+    let mut failures = Vec::new();
     for line in source.usual_commands() {
         let command = HostCommand::Argv(
             line.split(' ')
                 .map(|word| word.replace("{display}", &display))
                 .collect(),
         );
-        if host::find_in(host::trusted_path(workspace), command.parts().0).is_some() {
-            match run(&command, workspace).await {
-                Ok(picture) => return Ok(picture),
-                Err(failure) => failures.push(failure),
-            }
+        let (program, _) = command.parts();
+        if host::find_in(host::trusted_path(workspace), program).is_none() {
+            continue;
+        }
+        match run(&command, workspace).await {
+            Ok(picture) => return Ok(picture),
+            Err(failure) => failures.push(failure),
         }
     }
-    Err(if failures.is_empty() {
-        format!(
-            "none of {} is installed",
-            source.usual_programs().join(", ")
-        )
-    } else {
-        failures.join("; ")
+    if failures.is_empty() {
+        let programs = source.usual_programs().join(", ");
+        return Err(format!("none of {programs} is installed"));
+    }
+    Err(failures.join("; "))
+}
+
+/// The error names the program.
+async fn run(command: &HostCommand, workspace: &Path) -> Result<Vec<u8>, String> {
+    picture_from(command, workspace).await.map_err(|error| {
+        let (program, _) = command.parts();
+        let name = program.rsplit('/').next().unwrap_or_default();
+        format!("{name} failed ({error})")
     })
 }
 
-async fn run(command: &HostCommand, workspace: &Path) -> Result<Vec<u8>, String> {
+async fn picture_from(command: &HostCommand, workspace: &Path) -> io::Result<Vec<u8>> {
     let (program, arguments) = command.parts();
-    let attempt = async {
-        let folder = tempfile::tempdir()?;
-        let file = folder.path().join("picture.png");
-        let path = file.display().to_string();
-        let place = if matches!(command, HostCommand::Line(_)) {
-            shlex::try_quote(&path).map_err(std::io::Error::other)?
-        } else {
-            path.as_str().into()
-        };
-        let filled: Vec<_> = arguments
-            .iter()
-            .map(|word| word.replace(OUTPUT, &place))
-            .collect();
-        let mut child = host::command(workspace, program, &filled)?;
-        let output = tokio::time::timeout(
-            TIME_LIMIT,
-            child
-                .stdout(Stdio::piped())
-                .stderr(Stdio::piped())
-                .kill_on_drop(true)
-                .output(),
-        )
-        .await??;
-        if !output.status.success() {
-            tracing::warn!(program, stderr = ?text::shortened(&String::from_utf8_lossy(&output.stderr), 1000), "no picture was taken");
-            return Err(std::io::Error::other(output.status.to_string()));
-        }
-        if arguments.iter().any(|word| word.contains(OUTPUT)) {
-            tokio::fs::read(file).await
-        } else {
-            Ok(output.stdout)
-        }
+    let folder = tempfile::tempdir()?;
+    let file = folder.path().join("picture.png");
+    let path = file.display().to_string();
+    let place = if matches!(command, HostCommand::Line(_)) {
+        shlex::try_quote(&path).map_err(io::Error::other)?
+    } else {
+        path.as_str().into()
     };
-    attempt.await.map_err(|error: std::io::Error| {
-        format!(
-            "{} failed ({error})",
-            program.rsplit('/').next().unwrap_or_default()
-        )
-    })
+    let filled: Vec<_> = arguments
+        .iter()
+        .map(|word| word.replace(OUTPUT, &place))
+        .collect();
+    let mut child = host::command(workspace, program, &filled)?;
+    child
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .kill_on_drop(true);
+    let output = tokio::time::timeout(TIME_LIMIT, child.output()).await??;
+    if !output.status.success() {
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        tracing::warn!(program, stderr = ?text::shortened(&stderr, 1000), "no picture was taken");
+        return Err(io::Error::other(output.status.to_string()));
+    }
+    if arguments.iter().any(|word| word.contains(OUTPUT)) {
+        tokio::fs::read(file).await
+    } else {
+        Ok(output.stdout)
+    }
 }

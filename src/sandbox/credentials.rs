@@ -1,6 +1,7 @@
 //! Telling settings that may hold a credential from those that commands can be given.
 //!
-//! It is the second check. The first is that only settings known to be harmless are looked at.
+//! This is the second of two checks. The first is that only settings known to be harmless are
+//! looked at.
 
 use std::ops::Range;
 
@@ -29,7 +30,7 @@ const SCHEMES: [&str; 3] = ["http", "ftp", "socks"];
 /// Some registries put a token in the URL's path.
 const MIN_TOKEN_CHARACTERS: usize = 16;
 
-/// These have a project's id there.
+/// These hosts have a project's id in the path, which would be taken for a token.
 const HOSTS_WITH_IDS: [&str; 2] = ["pkgs.dev.azure.com", ".pkgs.visualstudio.com"];
 
 /// Where each URL has its `user:password@`. A token can stand there alone.
@@ -80,15 +81,6 @@ fn is_private_address(word: &str) -> bool {
             .split_once('@')
             .is_some_and(|(user, _)| user.contains(':'));
     };
-    let is_random = |part: &str| {
-        let capitals = part.matches(char::is_uppercase).count();
-        let separators = part.matches(['-', '_', '.']).count();
-        if part.contains(char::is_numeric) {
-            separators * 8 <= part.len()
-        } else {
-            separators == 0 && (4..part.len() - 3).contains(&capitals)
-        }
-    };
     let host = address.split('/').next().unwrap_or_default();
     let mut long_parts = address
         .split('/')
@@ -97,6 +89,17 @@ fn is_private_address(word: &str) -> bool {
     let has_token =
         !HOSTS_WITH_IDS.iter().any(|known| host.ends_with(known)) && long_parts.any(is_random);
     address.contains('?') || has_token || has_password(address)
+}
+
+/// Whether a long part of a URL's path looks like a token, and not like words.
+fn is_random(part: &str) -> bool {
+    let capitals = part.matches(char::is_uppercase).count();
+    let separators = part.matches(['-', '_', '.']).count();
+    if part.contains(char::is_numeric) {
+        separators * 8 <= part.len()
+    } else {
+        separators == 0 && (4..part.len() - 3).contains(&capitals)
+    }
 }
 
 /// A password with a `/` in it is not found as user info.

@@ -34,17 +34,11 @@ pub(crate) fn machine() -> std::io::Result<Machine> {
             .map(|count| count * 1024)
             .ok_or_else(|| std::io::Error::other(format!("/proc/meminfo lacks {name}")))
     };
+    let system = rustix::system::uname();
+    let uptime_secs = rustix::system::sysinfo().uptime;
     Ok(Machine {
-        kernel: rustix::system::uname()
-            .release()
-            .to_string_lossy()
-            .into_owned(),
-        uptime: Duration::from_secs(
-            rustix::system::sysinfo()
-                .uptime
-                .try_into()
-                .unwrap_or_default(),
-        ),
+        kernel: system.release().to_string_lossy().into_owned(),
+        uptime: Duration::from_secs(uptime_secs.try_into().unwrap_or_default()),
         memory_total: bytes("MemTotal:")?,
         memory_available: bytes("MemAvailable:")?,
         processors: processors(),
@@ -60,13 +54,8 @@ pub(super) fn for_each_below(top: &Path, mut visit: impl FnMut(&Path, &Metadata)
         };
         visit(&path, &metadata);
         if metadata.is_dir() {
-            pending.extend(
-                path.read_dir()
-                    .into_iter()
-                    .flatten()
-                    .flatten()
-                    .map(|entry| entry.path()),
-            );
+            let entries = path.read_dir().into_iter().flatten().flatten();
+            pending.extend(entries.map(|entry| entry.path()));
         }
     }
 }
@@ -101,12 +90,10 @@ pub(crate) fn allow_many_open_files() {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
     let limit = getrlimit(Resource::Nofile);
     let wanted = limit.maximum.unwrap_or(u64::MAX).min(65_536);
+    let raised = Rlimit {
+        current: limit.current.map(|current| current.max(wanted)),
+        ..limit
+    };
     // Where that is refused, the daemon still works within the old limit.
-    let _ = setrlimit(
-        Resource::Nofile,
-        Rlimit {
-            current: limit.current.map(|current| current.max(wanted)),
-            ..limit
-        },
-    );
+    let _ = setrlimit(Resource::Nofile, raised);
 }

@@ -54,7 +54,8 @@ fn parse_address(text: &str) -> Option<SocketAddr> {
         Ok(bytes) => IpAddr::from(Ipv4Addr::from(bytes)),
         Err(_) => Ipv6Addr::from(<[u8; 16]>::try_from(&bytes[..]).ok()?).to_canonical(),
     };
-    Some((address, u16::from_str_radix(port, 16).ok()?).into())
+    let port = u16::from_str_radix(port, 16).ok()?;
+    Some(SocketAddr::new(address, port))
 }
 
 #[cfg(test)]

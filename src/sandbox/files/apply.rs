@@ -65,7 +65,7 @@ impl Root {
         })
     }
 
-    /// It works also on what its present mode keeps from being opened.
+    /// Goes by way of `/proc`, so that it works on a file whose present mode forbids opening it.
     fn set_mode(&self, path: &Path, mode: u32) -> Result<(), Errno> {
         let handle = self.open_beneath(path, OFlags::PATH)?;
         let same_file = format!("/proc/self/fd/{}", handle.as_raw_fd());
@@ -99,6 +99,7 @@ impl Root {
     }
 }
 
+/// The name on which a step acts, with a handle on the folder that holds it.
 pub(super) struct Target<'a> {
     pub parent: OwnedFd,
     pub name: &'a OsStr,
@@ -132,7 +133,7 @@ impl Target<'_> {
         }
     }
 
-    /// It gets its name only once it has its mode.
+    /// The folder gets its name only once it has its mode.
     fn restore_folder(&self, attributes: Attributes) -> Result<(), Errno> {
         let temporary = temporary_name(self.conditions.call, 0);
         rustix::fs::mkdirat(&self.parent, &temporary, Mode::from_raw_mode(0o700))?;
@@ -173,10 +174,12 @@ pub(super) fn set_attributes(
     handle: impl AsFd,
     Attributes { mode, uid, gid }: Attributes,
 ) -> Result<(), Errno> {
-    let (uid, gid) = (Some(Uid::from_raw(uid)), Some(Gid::from_raw(gid)));
+    let owner = Some(Uid::from_raw(uid));
+    let group = Some(Gid::from_raw(gid));
     // Only root may give a file away. Others keep the group if they are in it.
-    let _ =
-        rustix::fs::fchown(&handle, uid, gid).or_else(|_| rustix::fs::fchown(&handle, None, gid));
+    if rustix::fs::fchown(&handle, owner, group).is_err() {
+        let _ = rustix::fs::fchown(&handle, None, group);
+    }
     match rustix::fs::fchmod(&handle, Mode::from_raw_mode(mode)) {
         // File systems such as FAT have no modes to keep.
         Err(Errno::PERM | Errno::NOTSUP) => Ok(()),
@@ -194,7 +197,8 @@ pub(super) fn rename_to_free_name(
         // NFS and some FUSE file systems lack the flag.
         Err(Errno::INVAL) => match rustix::fs::statat(to_parent, to, AtFlags::SYMLINK_NOFOLLOW) {
             Err(Errno::NOENT) => rustix::fs::renameat(from_parent, from, to_parent, to),
-            found => found.and(Err(Errno::EXIST)),
+            Err(errno) => Err(errno),
+            Ok(_) => Err(Errno::EXIST),
         },
         result => result,
     }

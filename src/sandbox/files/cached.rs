@@ -15,20 +15,15 @@ const MAX_BYTES: u64 = 32 * 1024;
 
 impl Root {
     fn open_cached(&self, path: &Path, flags: OFlags) -> Option<OwnedFd> {
+        if !self.is_local {
+            return None;
+        }
         let resolve = ResolveFlags::BENEATH
             | ResolveFlags::NO_SYMLINKS
             | ResolveFlags::NO_XDEV
             | ResolveFlags::CACHED;
-        self.is_local.then(|| {
-            rustix::fs::openat2(
-                &self.handle,
-                path,
-                flags | OFlags::CLOEXEC,
-                Mode::empty(),
-                resolve,
-            )
-            .ok()
-        })?
+        let flags = flags | OFlags::CLOEXEC;
+        rustix::fs::openat2(&self.handle, path, flags, Mode::empty(), resolve).ok()
     }
 
     /// Whether a regular file is there, with no link on the way. `false` also when that is not known at once.
@@ -41,17 +36,13 @@ impl Root {
 
     /// The file with all of its bytes, or `None` if that is not to be had at once.
     pub(crate) fn read_cached(&self, path: &Path) -> Option<(OpenFile, Vec<u8>)> {
-        let open = OpenFile::checked(self.open_cached(path, READ_FILE)?)
-            .ok()
-            .filter(|open| open.stamp.size() <= MAX_BYTES)?;
+        let open = OpenFile::checked(self.open_cached(path, READ_FILE)?).ok()?;
+        if open.stamp.size() > MAX_BYTES {
+            return None;
+        }
         let mut bytes = vec![0; open.stamp.size() as usize];
-        let length = rustix::io::preadv2(
-            &open.file,
-            &mut [IoSliceMut::new(&mut bytes)],
-            0,
-            ReadWriteFlags::NOWAIT,
-        )
-        .ok()?;
+        let buffers = &mut [IoSliceMut::new(&mut bytes)];
+        let length = rustix::io::preadv2(&open.file, buffers, 0, ReadWriteFlags::NOWAIT).ok()?;
         (length == bytes.len()).then_some((open, bytes))
     }
 }

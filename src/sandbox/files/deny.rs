@@ -77,10 +77,12 @@ pub(super) fn all_patterns(patterns: &[String]) -> impl Iterator<Item = String> 
 
 /// In gitignore syntax `./x` matches nothing, which would leave `x` out without a word.
 pub(super) fn anchored(pattern: &str) -> String {
-    let (lift, rest) = pattern.split_at(usize::from(pattern.starts_with('!')));
-    match rest.strip_prefix("./") {
-        Some(below_root) => format!("{lift}/{below_root}"),
-        None => pattern.to_owned(),
+    if let Some(below_root) = pattern.strip_prefix("./") {
+        format!("/{below_root}")
+    } else if let Some(below_root) = pattern.strip_prefix("!./") {
+        format!("!/{below_root}")
+    } else {
+        pattern.to_owned()
     }
 }
 
@@ -127,9 +129,11 @@ impl DenyList {
     /// As in git, nothing below a denied folder can be lifted.
     pub(super) fn denies(&self, path: &Path, is_folder: bool) -> bool {
         let path = folded(path);
-        path.match_indices('/')
-            .any(|(end, _)| self.denies_folded(&path[..end], true))
-            || (!path.is_empty() && self.denies_folded(&path, is_folder))
+        let mut folders_above = path.match_indices('/').map(|(end, _)| &path[..end]);
+        if folders_above.any(|folder| self.denies_folded(folder, true)) {
+            return true;
+        }
+        !path.is_empty() && self.denies_folded(&path, is_folder)
     }
 
     fn denies_folded(&self, path: &str, is_folder: bool) -> bool {

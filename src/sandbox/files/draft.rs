@@ -23,7 +23,7 @@ pub(crate) struct NewFile<'a> {
     pub replaces: bool,
 }
 
-/// It is removed when dropped, unless it was published.
+/// A file under its temporary name. It is removed when dropped, unless it was published.
 pub(crate) struct Draft<'a> {
     target: Target<'a>,
     temporary: String,
@@ -44,11 +44,10 @@ impl Root {
         let target = self.target(new.path, conditions)?;
         let temporary = temporary_name(conditions.call, slot);
         // A file with a mode of its own stays private until it has that mode.
-        let mode = Mode::from_raw_mode(if new.attributes.is_some() {
-            0o600
-        } else {
-            0o666
-        });
+        let mode = match new.attributes {
+            Some(_) => Mode::from_raw_mode(0o600),
+            None => Mode::from_raw_mode(0o666),
+        };
         let flags = OFlags::RDWR | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         let file = rustix::fs::openat(&target.parent, &temporary, flags, mode)?;
         let mut draft = Draft {
@@ -134,10 +133,10 @@ impl Draft<'_> {
         let mut value = vec![0; KERNEL_LIMIT];
         let length = rustix::fs::flistxattr(&old, &mut names[..]).unwrap_or_default();
         // Capabilities belong to the old contents, and the kernel too drops them on a write.
-        for name in names[..length]
+        let kept = names[..length]
             .split(|byte| *byte == 0)
-            .filter(|name| !name.is_empty() && *name != b"security.capability")
-        {
+            .filter(|name| !name.is_empty() && *name != b"security.capability");
+        for name in kept {
             if let Ok(length) = rustix::fs::fgetxattr(&old, name, &mut value[..]) {
                 let _ =
                     rustix::fs::fsetxattr(&self.file, name, &value[..length], XattrFlags::empty());

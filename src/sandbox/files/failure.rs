@@ -9,7 +9,8 @@ use crate::contract::{ErrorCode, ToolError, text};
 
 /// `path` is spelled as the caller knows it, and the result names no other.
 pub(crate) fn explain(path: &dyn Display, error: impl Into<io::Error>) -> ToolError {
-    let (path, error) = (text::quoted(&path.to_string()), error.into());
+    let path = text::quoted(&path.to_string());
+    let error = error.into();
     let (code, cause) = match Errno::from_io_error(&error) {
         Some(Errno::NOENT) => (
             ErrorCode::NotFound,
@@ -33,7 +34,8 @@ pub(crate) fn explain(path: &dyn Display, error: impl Into<io::Error>) -> ToolEr
         ),
         Some(Errno::ACCESS | Errno::PERM | Errno::ROFS) => (
             ErrorCode::AccessDenied,
-            "is read-only or closed to the daemon's user. Ask the operator to change its permissions",
+            "is read-only or closed to the daemon's user. \
+             Ask the operator to change its permissions",
         ),
         Some(Errno::EXIST | Errno::NOTEMPTY | Errno::STALE) => (
             ErrorCode::Conflict,

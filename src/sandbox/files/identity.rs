@@ -6,22 +6,19 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use super::Root;
 
-/// It stays the same when the folder is renamed. The device is left out, since its number can
-/// change at a reboot. A removed folder's inode is soon used again, so the time of birth is added.
+/// A fingerprint stays the same when the folder is renamed. The device is left out, since its
+/// number can change at a reboot. A removed folder's inode is soon used again, so the time of birth
+/// is added.
 fn fingerprint(folder: &Path) -> Option<String> {
     let found = folder.metadata().ok()?;
     let inode = found.ino();
-    match found
-        .created()
-        .ok()
-        .and_then(|born| born.duration_since(UNIX_EPOCH).ok())
+    if let Ok(born) = found.created()
+        && let Ok(since_epoch) = born.duration_since(UNIX_EPOCH)
     {
-        Some(born) => Some(format!("{inode} born {}", born.as_nanos())),
-        None => Some(format!(
-            "{inode} on {}",
-            rustix::fs::statvfs(folder).ok()?.f_fsid
-        )),
+        return Some(format!("{inode} born {}", since_epoch.as_nanos()));
     }
+    let file_system = rustix::fs::statvfs(folder).ok()?.f_fsid;
+    Some(format!("{inode} on {file_system}"))
 }
 
 /// Where a folder is now that was last seen at `path`: still there, or renamed in its place.

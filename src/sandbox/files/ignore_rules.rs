@@ -46,60 +46,59 @@ impl IgnoreRules {
         } else {
             self.clone()
         };
-        let mut builder = None;
-        for bytes in SOURCES
-            .iter()
-            .filter(|(entry, _)| holds(entry))
-            .filter_map(|(_, file)| read(folder, file))
-        {
-            let builder = builder.get_or_insert_with(|| GitignoreBuilder::new("."));
-            for line in encoding_rs::UTF_8.decode(&bytes).0.lines() {
-                // Git too passes over a pattern that it cannot parse.
-                let _ = builder.add_line(None, line);
-            }
-        }
-        let Some(patterns) = builder
-            .and_then(|builder| builder.build().ok())
-            .filter(|patterns| !patterns.is_empty())
-        else {
+        let Some(patterns) = patterns_in(folder, holds) else {
             return outer;
         };
-        let length = path.as_os_str().len();
+        let prefix = match path.as_os_str().len() {
+            0 => 0,
+            length => length + "/".len(),
+        };
         Self(Some(Arc::new(Layer {
             patterns,
-            prefix: length + usize::from(length > 0),
+            prefix,
             outer,
         })))
     }
 
     pub(super) fn ignores(&self, path: &Path, is_folder: bool) -> bool {
-        let mut layers = std::iter::successors(self.0.as_deref(), |layer| layer.outer.0.as_deref());
-        let verdict = layers.find_map(|layer| {
-            match layer.patterns.matched(
-                OsStr::from_bytes(&path.as_os_str().as_bytes()[layer.prefix..]),
-                is_folder,
-            ) {
-                Match::None => None,
-                verdict => Some(verdict.is_ignore()),
+        let layers = std::iter::successors(self.0.as_deref(), |layer| layer.outer.0.as_deref());
+        for layer in layers {
+            let below = OsStr::from_bytes(&path.as_os_str().as_bytes()[layer.prefix..]);
+            match layer.patterns.matched(below, is_folder) {
+                Match::None => {}
+                verdict => return verdict.is_ignore(),
             }
-        });
-        verdict.unwrap_or(false)
+        }
+        false
     }
 }
 
+/// `None` if the folder has no patterns of its own.
+fn patterns_in(folder: BorrowedFd<'_>, holds: impl Fn(&str) -> bool) -> Option<Gitignore> {
+    let files = SOURCES
+        .iter()
+        .filter(|(entry, _)| holds(entry))
+        .filter_map(|(_, file)| read(folder, file));
+    let mut builder = None;
+    for bytes in files {
+        let builder = builder.get_or_insert_with(|| GitignoreBuilder::new("."));
+        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+        for line in text.lines() {
+            // Git too passes over a pattern that it cannot parse.
+            let _ = builder.add_line(None, line);
+        }
+    }
+    let patterns = builder?.build().ok()?;
+    (!patterns.is_empty()).then_some(patterns)
+}
+
 fn read(folder: BorrowedFd<'_>, file: &str) -> Option<Vec<u8>> {
+    let flags = READ_FILE | OFlags::CLOEXEC;
     let beneath = ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS;
-    let handle = rustix::fs::openat2(
-        folder,
-        file,
-        READ_FILE | OFlags::CLOEXEC,
-        Mode::empty(),
-        beneath,
-    )
-    .ok()?;
-    OpenFile::checked(handle)
-        .ok()
-        .filter(|open| open.stamp.size() <= MAX_FILE_SIZE)?
-        .read_all()
-        .ok()
+    let handle = rustix::fs::openat2(folder, file, flags, Mode::empty(), beneath).ok()?;
+    let open = OpenFile::checked(handle).ok()?;
+    if open.stamp.size() > MAX_FILE_SIZE {
+        return None;
+    }
+    open.read_all().ok()
 }

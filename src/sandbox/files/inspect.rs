@@ -79,13 +79,13 @@ impl Stamp {
         self
     }
 
-    /// When its contents, its mode or its names last changed. No program can set this time.
+    /// When the file's contents, mode or names last changed. No program can set this time.
     pub(crate) fn changed_at(&self) -> SystemTime {
         let secs = self.changed.secs.try_into().unwrap_or_default();
         SystemTime::UNIX_EPOCH + Duration::new(secs, self.changed.nanos)
     }
 
-    /// Whether nothing at all has happened to it.
+    /// Whether nothing at all has happened to the file.
     pub(crate) fn is_untouched(&self, now: &Self) -> bool {
         self.inode == now.inode && self.changed == now.changed
     }
@@ -196,31 +196,41 @@ impl Found {
     }
 }
 
-/// A folder's entries, in no order.
-pub(in crate::sandbox) fn entries(folder: BorrowedFd<'_>) -> Result<Vec<(OsString, Kind)>, Errno> {
-    list(folder, |name, kind, _| (name, kind))
+/// One entry of a folder, as the listing itself gives it.
+pub(in crate::sandbox) struct Listed {
+    pub name: OsString,
+    pub kind: Kind,
+    pub inode: u64,
 }
 
-/// `describe` gets each entry's name, kind and inode number.
-fn list<T>(
-    folder: BorrowedFd<'_>,
-    describe: impl Fn(OsString, Kind, u64) -> T,
-) -> Result<Vec<T>, Errno> {
+/// A folder's entries, in no order.
+pub(in crate::sandbox) fn entries(folder: BorrowedFd<'_>) -> Result<Vec<(OsString, Kind)>, Errno> {
+    list(folder, |entry| (entry.name, entry.kind))
+}
+
+/// `select` says what to keep of each entry.
+fn list<T>(folder: BorrowedFd<'_>, select: impl Fn(Listed) -> T) -> Result<Vec<T>, Errno> {
     let mut buffer = [MaybeUninit::uninit(); 32 * 1024];
     let mut listing = RawDir::new(folder, &mut buffer);
     let mut entries = Vec::new();
     while let Some(entry) = listing.next() {
         let entry = entry?;
         let name = OsStr::from_bytes(entry.file_name().to_bytes());
+        if name == "." || name == ".." {
+            continue;
+        }
         let kind = match entry.file_type() {
-            _ if name == "." || name == ".." => continue,
             Kind::Unknown => match rustix::fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW) {
                 Ok(stat) => Kind::from_raw_mode(stat.st_mode),
                 Err(_) => continue,
             },
             kind => kind,
         };
-        entries.push(describe(name.to_owned(), kind, entry.ino()));
+        entries.push(select(Listed {
+            name: name.to_owned(),
+            kind,
+            inode: entry.ino(),
+        }));
     }
     Ok(entries)
 }
@@ -231,27 +241,21 @@ impl Root {
     }
 
     pub(crate) fn names_in(&self, folder: &Path) -> Result<Vec<OsString>, Errno> {
-        list(self.open_folder(folder)?.as_fd(), |name, _, _| name)
+        list(self.open_folder(folder)?.as_fd(), |entry| entry.name)
     }
 
-    /// Each entry's name, kind and inode number.
-    pub(in crate::sandbox) fn list(
-        &self,
-        folder: &Path,
-    ) -> Result<Vec<(OsString, Kind, u64)>, Errno> {
-        list(self.open_folder(folder)?.as_fd(), |name, kind, inode| {
-            (name, kind, inode)
-        })
+    pub(in crate::sandbox) fn list(&self, folder: &Path) -> Result<Vec<Listed>, Errno> {
+        list(self.open_folder(folder)?.as_fd(), |entry| entry)
     }
 
     /// In one system call, which follows links on the way. So the folders above must have been checked.
     pub(crate) fn quick_stamp(&self, path: &Path) -> Result<Stamp, Errno> {
         let flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::EMPTY_PATH;
-        match rustix::fs::statat(&self.handle, path, flags) {
-            Err(Errno::NAMETOOLONG) => self.stat(path),
-            found => found,
-        }
-        .map(Stamp::of)
+        let stat = match rustix::fs::statat(&self.handle, path, flags) {
+            Err(Errno::NAMETOOLONG) => self.stat(path)?,
+            found => found?,
+        };
+        Ok(Stamp::of(stat))
     }
 
     /// Tells what stands at a path from what replaces it.
@@ -261,16 +265,12 @@ impl Root {
 
     pub(in crate::sandbox) fn link_target(&self, link: &Path) -> Result<PathBuf, Errno> {
         let (parent, name) = self.open_parent(link)?;
-        let target = rustix::fs::readlinkat(parent, name, Vec::new());
-        // It stopped being a link.
-        let target = target.map_err(|errno| {
-            if errno == Errno::INVAL {
-                Errno::STALE
-            } else {
-                errno
-            }
-        })?;
-        Ok(OsString::from_vec(target.into_bytes()).into())
+        match rustix::fs::readlinkat(parent, name, Vec::new()) {
+            Ok(target) => Ok(OsString::from_vec(target.into_bytes()).into()),
+            // Something else has taken the link's place.
+            Err(Errno::INVAL) => Err(Errno::STALE),
+            Err(errno) => Err(errno),
+        }
     }
 
     /// Whether `node` stands at `path`. It is `false` also where that cannot be told.

@@ -56,6 +56,7 @@ impl PathLock {
     pub(crate) fn covers(&self, path: &Path) -> bool {
         self.0.covers(&folded(path))
     }
+
     /// Releases the paths when the guard is dropped, wherever the lock itself is by then.
     pub(crate) fn release_guard(&self) -> DropGuard {
         self.0.released.clone().drop_guard()

@@ -17,6 +17,8 @@ use crate::config::{Settings, SettingsError, megabytes};
 use crate::contract::{ErrorCode, ToolError};
 
 const PATH_MAX: usize = libc::PATH_MAX as usize;
+const NO_OPENAT2: &str =
+    "the openat2 system call is missing or blocked; toolbooth needs Linux 5.6 or later";
 
 #[derive(Debug)]
 pub(crate) struct Root {
@@ -41,7 +43,12 @@ pub(crate) fn joined(start: &Path, path: &Path) -> Option<PathBuf> {
     for component in path.components() {
         match component {
             Component::CurDir => {}
-            Component::ParentDir => joined.pop().then_some(())?,
+            Component::ParentDir => {
+                let has_climbed = joined.pop();
+                if !has_climbed {
+                    return None;
+                }
+            }
             other => joined.push(other),
         }
     }
@@ -51,8 +58,10 @@ pub(crate) fn joined(start: &Path, path: &Path) -> Option<PathBuf> {
 /// Like `canonicalize`, for a path whose end may not exist yet.
 pub(crate) fn real_path(path: &Path) -> Option<PathBuf> {
     let path = std::path::absolute(path).ok()?;
-    path.ancestors()
-        .find_map(|start| joined(&start.canonicalize().ok()?, path.strip_prefix(start).ok()?))
+    path.ancestors().find_map(|start| {
+        let real_start = start.canonicalize().ok()?;
+        joined(&real_start, path.strip_prefix(start).ok()?)
+    })
 }
 
 /// Each place that the kernel passes on its way to `path` and that could send it elsewhere if replaced.
@@ -61,10 +70,8 @@ fn spellings(path: &Path) -> Vec<PathBuf> {
         return Vec::new();
     };
     let through = |step: &Path| {
-        joined(
-            &real_path(step.parent()?)?.join(step.file_name()?),
-            path.strip_prefix(step).ok()?,
-        )
+        let in_real_folder = real_path(step.parent()?)?.join(step.file_name()?);
+        joined(&in_real_folder, path.strip_prefix(step).ok()?)
     };
     path.ancestors()
         .filter_map(through)
@@ -103,6 +110,22 @@ pub(in crate::sandbox) fn open_beneath(
     )
 }
 
+/// The folders of `workspace.writable`, from `root`, with links resolved.
+fn writable_folders(settings: &Settings, root: &Path) -> Result<Vec<PathBuf>, SettingsError> {
+    let mut folders = Vec::new();
+    for folder in &settings.workspace.writable {
+        let real = real_path(&root.join(folder));
+        let Some(inside) = real.as_ref().and_then(|real| real.strip_prefix(root).ok()) else {
+            return Err(SettingsError(format!(
+                "workspace.writable: {} is not inside the workspace",
+                folder.display()
+            )));
+        };
+        folders.push(inside.to_owned());
+    }
+    Ok(folders)
+}
+
 impl Root {
     pub(crate) fn open(settings: &Settings) -> Result<Self, SettingsError> {
         let given = settings.workspace_root();
@@ -119,9 +142,7 @@ impl Root {
             ResolveFlags::empty(),
         );
         let handle = handle.map_err(|errno| match errno {
-            Errno::NOSYS => {
-                failed(&"the openat2 system call is missing or blocked; toolbooth needs Linux 5.6 or later")
-            }
+            Errno::NOSYS => failed(&NO_OPENAT2),
             errno => failed(&errno),
         })?;
 
@@ -139,23 +160,13 @@ impl Root {
         }
         let private: Vec<_> = private.iter().filter_map(|place| inside(place)).collect();
         let deny = DenyList::new(&settings.workspace.deny, &private);
-        let writable = settings.workspace.writable.iter().map(|folder| {
-            real_path(&path.join(folder))
-                .and_then(|folder| inside(&folder))
-                .ok_or_else(|| {
-                    SettingsError(format!(
-                        "workspace.writable: {} is not inside the workspace",
-                        folder.display()
-                    ))
-                })
-        });
         let folder = rustix::fs::fstat(&handle).map_err(|errno| failed(&errno))?;
         Ok(Self {
             inode: (folder.st_dev, folder.st_ino),
             is_local: is_local(&handle),
             handle,
             alias: std::path::absolute(given).map_err(|error| failed(&error))?,
-            writable: writable.collect::<Result<_, _>>()?,
+            writable: writable_folders(settings, &path)?,
             deny: deny.map_err(|error| SettingsError(format!("workspace.deny: {error}")))?,
             skip: SkipList::new(&settings.undo.skip)
                 .map_err(|error| SettingsError(format!("undo.skip: {error}")))?,
@@ -173,7 +184,8 @@ impl Root {
         }
         Err(ErrorCode::Unavailable.with(
             "The workspace folder was moved, removed or replaced while the daemon ran. \
-             The operator must put it back, or restart the daemon to use the folder that is there now.",
+             The operator must put it back, \
+             or restart the daemon to use the folder that is there now.",
         ))
     }
 
@@ -256,10 +268,7 @@ impl Root {
     /// The folder that holds `path`, and its name there.
     pub(super) fn open_parent<'a>(&self, path: &'a Path) -> Result<(OwnedFd, &'a OsStr), Errno> {
         let (parent, name) = path.parent().zip(path.file_name()).ok_or(Errno::ISDIR)?;
-        Ok((
-            self.open_beneath(parent, OFlags::PATH | OFlags::DIRECTORY)?,
-            name,
-        ))
+        Ok((self.handle_of(parent)?, name))
     }
 
     pub(super) fn stat(&self, path: &Path) -> Result<rustix::fs::Stat, Errno> {

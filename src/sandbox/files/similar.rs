@@ -38,14 +38,15 @@ impl View {
         }
     }
 
-    /// It names what looks like the path, or differs only in case.
+    /// The error names what looks like the path, or differs only in case.
     pub(crate) fn not_found(&self, missing: &Path) -> ToolError {
         let similar = self.similar(missing, in_any_case);
         if similar.is_empty() {
             return explain(&self.show(missing), Errno::NOENT);
         }
         ErrorCode::NotFound.with(format!(
-            "{} does not exist, but {} does. Use that exact path; \\u and four digits is one character.",
+            "{} does not exist, but {} does. \
+             Use that exact path; \\u and four digits is one character.",
             look_alikes::spelled_out(&self.show(missing)),
             self.spelled_out(&similar)
         ))
@@ -59,13 +60,14 @@ impl View {
             return None;
         }
         let similar = self.similar(first_new, as_it_looks);
-        (!similar.is_empty()).then(|| {
-            format!(
-                "{} is new, and looks the same as {}, which exists.",
-                look_alikes::spelled_out(&self.show(first_new)),
-                self.spelled_out(&similar)
-            )
-        })
+        if similar.is_empty() {
+            return None;
+        }
+        Some(format!(
+            "{} is new, and looks the same as {}, which exists.",
+            look_alikes::spelled_out(&self.show(first_new)),
+            self.spelled_out(&similar)
+        ))
     }
 
     fn spelled_out(&self, paths: &[PathBuf]) -> String {
@@ -92,11 +94,13 @@ impl View {
                 if !is_last && is_reachable(&exact) {
                     return vec![exact];
                 }
-                let listed = self.follow(folder).ok();
-                let listed = listed.and_then(|folder| self.root.names_in(folder.path.real()).ok());
-                let listed = listed.into_iter().flatten();
-                let alike = listed.filter(|name| key(&name.to_string_lossy()) == wanted);
-                alike
+                let Ok(place) = self.follow(folder) else {
+                    return Vec::new();
+                };
+                let listed = self.root.names_in(place.path.real()).unwrap_or_default();
+                listed
+                    .into_iter()
+                    .filter(|name| key(&name.to_string_lossy()) == wanted)
                     .map(|name| folder.join(name))
                     .filter(is_reachable)
                     .collect()

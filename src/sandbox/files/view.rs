@@ -78,6 +78,15 @@ fn denied(asked: &str) -> ToolError {
     ))
 }
 
+/// Last first and without `.`, as a stack of names that are still to be resolved.
+fn names_last_first(path: &Path) -> Vec<OsString> {
+    path.components()
+        .rev()
+        .filter(|part| *part != Component::CurDir)
+        .map(|part| part.as_os_str().into())
+        .collect()
+}
+
 impl View {
     pub(crate) fn of(root: &Arc<Root>, context: &ToolContext) -> Result<Self> {
         root.check_in_place()?;
@@ -96,9 +105,8 @@ impl View {
                 .resolve(asked, LastLink::Follow)
                 .and_then(Place::folder);
             let folder = folder.map_err(|error| {
-                error
-                    .code
-                    .with(format!("The working directory {}", error.detail))
+                let detail = format!("The working directory {}", error.detail);
+                error.code.with(detail)
             })?;
             view.working_directory = folder.real().to_owned();
         }
@@ -163,7 +171,10 @@ impl View {
         let is_plain = context.working_directory.is_none()
             && asked.len() <= MAX_PATH_BYTES
             && !asked.starts_with('/');
-        let real = is_plain.then(|| joined(base, asked.as_ref()))??;
+        if !is_plain {
+            return None;
+        }
+        let real = joined(base, asked.as_ref())?;
         let is_usable = real.starts_with(base)
             && !root.denies(&real, false)
             && root.is_cached_file(&real)
@@ -202,20 +213,15 @@ impl View {
         last_link: LastLink,
         asked: &str,
     ) -> Result<(PathBuf, Option<Kind>)> {
-        let names = |path: &Path| -> Vec<OsString> {
-            path.components()
-                .rev()
-                .filter(|part| *part != Component::CurDir)
-                .map(|part| part.as_os_str().into())
-                .collect()
-        };
-        let below_base = |path: &Path| {
+        let names_below_base = |path: &Path| {
             path.strip_prefix(&self.base)
-                .map(names)
+                .map(names_last_first)
                 .map_err(|_| outside(asked))
         };
         let failed = |errno| explain(&asked, errno);
-        let (mut real, mut ahead, mut links) = (self.base.clone(), below_base(named)?, 0);
+        let mut real = self.base.clone();
+        let mut ahead = names_below_base(named)?;
+        let mut links = 0;
         while let Some(name) = ahead.pop() {
             if name == ".." {
                 if real == self.base {
@@ -247,12 +253,11 @@ impl View {
             }
             let target = self.root.link_target(&real).map_err(failed)?;
             if target.is_absolute() {
-                ahead.extend(below_base(
-                    self.root.relative(&target).ok_or_else(|| outside(asked))?,
-                )?);
+                let from_root = self.root.relative(&target).ok_or_else(|| outside(asked))?;
+                ahead.extend(names_below_base(from_root)?);
                 real.clone_from(&self.base);
             } else {
-                ahead.extend(names(&target));
+                ahead.extend(names_last_first(&target));
                 real.pop();
             }
         }
@@ -274,13 +279,11 @@ impl View {
             name.to_str()
                 .is_some_and(|name| name.nfc().eq(wanted.nfc()))
         };
-        let mut twins = self
-            .root
-            .names_in(missing.parent()?)
-            .ok()?
-            .into_iter()
-            .filter(|name| is_twin(name));
-        twins.next().filter(|_| twins.next().is_none())
+        let names = self.root.names_in(missing.parent()?).ok()?;
+        let mut twins = names.into_iter().filter(|name| is_twin(name));
+        let first = twins.next()?;
+        let is_the_only_one = twins.next().is_none();
+        is_the_only_one.then_some(first)
     }
 
     /// Whether the caller may change what stands at `real`, which need not come from [`View::resolve`].
@@ -305,10 +308,8 @@ impl View {
             "is among a git repository's hooks and config"
         } else if self.root.git_dir_known_by(real).is_some() {
             "marks a git repository as one, and so guards its hooks and config"
-        } else if self
-            .root
-            .git_dir_completed_by(real)
-            .is_some_and(has_threats)
+        } else if let Some(folder) = self.root.git_dir_completed_by(real)
+            && has_threats(folder)
         {
             "would make its folder a git repository with hooks or config of its own"
         } else {
@@ -320,7 +321,8 @@ impl View {
         )))
     }
 
-    /// The same for a command, which can make files with denied names and works inside `.git`.
+    /// [`View::check_change`] for a command, which can make files with denied names and works
+    /// inside `.git`.
     pub(crate) fn check_command_may_change(&self, real: &Path) -> Result<()> {
         let shown = self.show(real);
         if !real.starts_with(&self.base) {
@@ -332,17 +334,17 @@ impl View {
         if self.root.is_writable(real) {
             return Ok(());
         }
-        let writable = self
+        let writable: Vec<_> = self
             .root
             .writable()
             .iter()
-            .filter(|folder| folder.starts_with(&self.base));
-        let advice = match writable
+            .filter(|folder| folder.starts_with(&self.base))
             .map(|folder| text::quoted(&self.show(folder)))
-            .collect::<Vec<_>>()
-        {
-            none if none.is_empty() => "Nothing may be changed; ask the operator".to_owned(),
-            folders => format!("Only these folders may be changed: {}", folders.join(", ")),
+            .collect();
+        let advice = if writable.is_empty() {
+            "Nothing may be changed; ask the operator".to_owned()
+        } else {
+            format!("Only these folders may be changed: {}", writable.join(", "))
         };
         Err(ErrorCode::AccessDenied.with(format!(
             "{} is not writable. {advice}.",

@@ -33,7 +33,7 @@ pub(crate) enum FileEvent {
     Missed,
 }
 
-/// It costs nothing until a folder is watched.
+/// An inotify instance, which is made only when the first folder is watched.
 #[derive(Default)]
 pub(crate) struct FolderWatch {
     inotify: Option<OwnedFd>,

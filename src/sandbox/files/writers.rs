@@ -29,5 +29,6 @@ pub(crate) fn has_writer(file: &File) -> Option<bool> {
         // A network file system gives that answer for any file that its server has not lent out.
         return (has_writer && is_local(file)).then_some(true);
     }
-    control(libc::F_SETLEASE, libc::F_UNLCK).then_some(false)
+    let is_released = control(libc::F_SETLEASE, libc::F_UNLCK);
+    is_released.then_some(false)
 }

@@ -6,7 +6,7 @@
 //! which only makes the operator's git read the real file once more.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, DirBuilder, File, Metadata};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -33,14 +33,43 @@ pub(super) struct Disguise {
     folder: PathBuf,
 }
 
+impl Disguise {
+    /// Writes a copy of the index that remembers each of these files by its mask's metadata.
+    fn write_index(&self, remembered: &[(&TrackedFile, Metadata)], root: &Root) -> io::Result<()> {
+        let tracked = &self.of;
+        let original = root.open_file(&tracked.index)?;
+        let modified = original.file.metadata()?.modified()?;
+        let mut bytes = original.read_all()?;
+        if !tracked.stamp.is_untouched(&original.stamp)
+            || bytes.len() as u64 != tracked.stamp.size()
+        {
+            return Err(io::Error::other("the index has just changed"));
+        }
+        index::remember_as(&mut bytes, remembered);
+        let mut copy = File::create_new(self.folder.join(&self.index_name))?;
+        copy.write_all(&bytes)?;
+        // From the index's time, git tells which other files it must open.
+        copy.set_modified(modified)
+    }
+}
+
 impl Drop for Disguise {
     fn drop(&mut self) {
         drop(fs::remove_file(self.folder.join(&self.index_name)));
     }
 }
 
-/// What a mask has at one path: the file's path below the mask, its size, and whether it is executable.
-type Shape = Vec<(PathBuf, u64, bool)>;
+/// A file that a mask must have, in place of a tracked one.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct MaskFile {
+    /// From the mask. Empty if the mask is the file itself.
+    below: PathBuf,
+    size: u64,
+    is_executable: bool,
+}
+
+/// All the files of one mask.
+type Shape = Vec<MaskFile>;
 
 #[derive(Default)]
 struct Known {
@@ -61,6 +90,7 @@ impl Disguises {
             known: Mutex::default(),
         }
     }
+
     /// This blocks.
     pub(super) fn of(&self, tracked: &Arc<Tracked>, root: &Root) -> io::Result<Arc<Disguise>> {
         let mut known = self.known.lock();
@@ -70,7 +100,7 @@ impl Disguises {
             return Ok(Arc::clone(disguise));
         }
         let folder = self.folder.clone();
-        // It cannot be listed, so a command does not find the indexes of other tokens' folders.
+        // The folder cannot be listed, so a command does not find the indexes of other tokens.
         DirBuilder::new()
             .recursive(true)
             .mode(0o300)
@@ -87,8 +117,9 @@ impl Disguises {
         for (hidden, files) in by_mask {
             let shape = shape_of(&files, hidden, tracked, root);
             let name = known.mask(&shape, &folder)?;
-            for (file, (below, ..)) in files.into_iter().zip(&shape) {
-                remembered.push((file, place_in(&folder.join(&name), below).metadata()?));
+            for (file, in_mask) in files.into_iter().zip(&shape) {
+                let metadata = place_in(&folder.join(&name), &in_mask.below).metadata()?;
+                remembered.push((file, metadata));
             }
             masks.push((hidden.to_owned(), name));
         }
@@ -99,19 +130,7 @@ impl Disguises {
             index_name: random_id("index"),
             folder,
         });
-        let original = root.open_file(&tracked.index)?;
-        let modified = original.file.metadata()?.modified()?;
-        let mut bytes = original.read_all()?;
-        if !tracked.stamp.is_untouched(&original.stamp)
-            || bytes.len() as u64 != tracked.stamp.size()
-        {
-            return Err(io::Error::other("the index has just changed"));
-        }
-        index::remember_as(&mut bytes, &remembered);
-        let mut copy = File::create_new(disguise.folder.join(&disguise.index_name))?;
-        copy.write_all(&bytes)?;
-        // By this time git tells which other files it must open.
-        copy.set_modified(modified)?;
+        disguise.write_index(&remembered, root)?;
         known
             .by_work_tree
             .insert(tracked.work_tree.clone(), Arc::clone(&disguise));
@@ -129,7 +148,11 @@ fn shape_of(files: &[&TrackedFile], hidden: &Path, tracked: &Tracked, root: &Roo
             size => size.into(),
         };
         let below = path.strip_prefix(hidden).unwrap_or(&path);
-        shape.push((below.to_owned(), size, file.is_executable));
+        shape.push(MaskFile {
+            below: below.to_owned(),
+            size,
+            is_executable: file.is_executable,
+        });
     }
     shape
 }
@@ -145,16 +168,16 @@ impl Known {
             return Ok(name.clone());
         }
         let name = random_id("mask");
-        for (below, size, is_executable) in shape {
-            let path = place_in(&folder.join(&name), below);
+        for wanted in shape {
+            let path = place_in(&folder.join(&name), &wanted.below);
             fs::create_dir_all(path.parent().unwrap_or(folder))?;
-            let mode = if *is_executable { 0o100 } else { 0 };
+            let mode = if wanted.is_executable { 0o100 } else { 0 };
             let file = File::options()
                 .write(true)
                 .create_new(true)
                 .mode(mode)
                 .open(path)?;
-            file.set_len(*size)?;
+            file.set_len(wanted.size)?;
             file.set_modified(SystemTime::UNIX_EPOCH + MASK_MTIME)?;
         }
         self.masks.insert(shape.clone(), name.clone());

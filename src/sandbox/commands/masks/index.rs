@@ -12,7 +12,7 @@ use rustix::io::Errno;
 use tokio_util::sync::CancellationToken;
 
 use super::tracked::TrackedCache;
-use crate::sandbox::files::{Kind, Root, Stamp, git, is_half_written, is_marker};
+use crate::sandbox::files::{Kind, Listed, Root, Stamp, git, is_half_written, is_marker};
 
 /// A folder with a longer path is hidden whole.
 const MAX_PATH_BYTES: usize = 8192;
@@ -33,8 +33,7 @@ struct Folder {
     /// `None` if it must be read again.
     stamp: Option<Stamp>,
     folders: Vec<(OsString, Folder)>,
-    /// The denied entries, with their inode numbers, and the sockets.
-    denied: Vec<(OsString, Kind, u64)>,
+    denied: Vec<Listed>,
     sockets: Vec<OsString>,
     /// The inode numbers of its other files, by which a secret's second name is found.
     inodes: Vec<u64>,
@@ -84,15 +83,19 @@ impl Index {
             }
             if let Err(errno) = folder.refresh(root, &path, context.is_denied) {
                 *folder = Folder::default();
+                if path == base {
+                    return Err(errno);
+                }
                 match errno {
-                    _ if path == base => return Err(errno),
                     Errno::NOENT | Errno::NOTDIR | Errno::LOOP => {}
                     Errno::ACCESS | Errno::NAMETOOLONG => survey.closed.push(path),
                     _ => return Err(errno),
                 }
                 continue;
             }
-            context.is_skipped |= path != base && folder.has_marker && root.is_skipped(&path);
+            if path != base && folder.has_marker && root.is_skipped(&path) {
+                context.is_skipped = true;
+            }
             if context.is_denied {
                 survey.secret_inodes.extend(&folder.inodes);
             } else {
@@ -100,15 +103,12 @@ impl Index {
             }
             for (name, inner) in &mut folder.folders {
                 let is_denied =
-                    context.is_denied || folder.denied.iter().any(|(denied, ..)| denied == name);
-                pending.push((
-                    path.join(name),
-                    inner,
-                    Context {
-                        is_denied,
-                        ..context
-                    },
-                ));
+                    context.is_denied || folder.denied.iter().any(|denied| denied.name == *name);
+                let inner_context = Context {
+                    is_denied,
+                    ..context
+                };
+                pending.push((path.join(name), inner, inner_context));
             }
         }
         survey.follow_links(root, base, &top);
@@ -129,7 +129,7 @@ impl Folder {
         let read_at = SystemTime::now();
         let listing = root.list(path)?;
         let mut known: HashMap<_, _> = std::mem::take(self).folders.into_iter().collect();
-        for (name, kind, inode) in listing {
+        for Listed { name, kind, inode } in listing {
             self.has_marker |= is_marker(&name);
             self.has_head |= name == "HEAD";
             let entry = path.join(&name);
@@ -138,7 +138,8 @@ impl Folder {
                 continue;
             }
             if !is_denied && root.denies_entry(&entry, is_folder) {
-                self.denied.push((name.clone(), kind, inode));
+                let name = name.clone();
+                self.denied.push(Listed { name, kind, inode });
             } else if kind == Kind::RegularFile {
                 self.inodes.push(inode);
             } else if kind == Kind::Socket {
@@ -156,7 +157,8 @@ impl Folder {
         } else {
             COARSE_CLOCK_TICK
         };
-        self.stamp = Some(stamp).filter(|stamp| stamp.changed_at() + tick < read_at);
+        let is_settled = stamp.changed_at() + tick < read_at;
+        self.stamp = is_settled.then_some(stamp);
         Ok(())
     }
 
@@ -165,12 +167,9 @@ impl Folder {
         let mut pending = vec![(path.to_owned(), self)];
         while let Some((path, folder)) = pending.pop() {
             visit(&path, folder);
-            pending.extend(
-                folder
-                    .folders
-                    .iter()
-                    .map(|(name, inner)| (path.join(name), inner)),
-            );
+            for (name, inner) in &folder.folders {
+                pending.push((path.join(name), inner));
+            }
         }
     }
 
@@ -193,12 +192,15 @@ impl Survey {
             let mut above = path.ancestors().take_while(|above| *above != base);
             context.is_skipped || above.any(|above| root.is_skipped_by_name(above))
         };
-        for (name, kind, inode) in &folder.denied {
+        for Listed { name, kind, inode } in &folder.denied {
             let entry = path.join(name);
             if git::is_dot_git(&entry) {
                 self.dot_gits.push((entry, *kind));
-            } else if *kind == Kind::Directory || !root.denies_only_as_key(&entry) || !is_skipped()
-            {
+                continue;
+            }
+            let is_key_of_package =
+                *kind != Kind::Directory && root.denies_only_as_key(&entry) && is_skipped();
+            if !is_key_of_package {
                 self.secret_inodes.push(*inode);
                 self.secrets.push((entry, *kind));
             }
@@ -206,11 +208,10 @@ impl Survey {
     }
 
     fn follow_links(&mut self, root: &Root, base: &Path, top: &Folder) {
-        for (link, _) in self
-            .secrets
-            .iter()
-            .filter(|(_, kind)| *kind == Kind::Symlink)
-        {
+        for (link, kind) in &self.secrets {
+            if *kind != Kind::Symlink {
+                continue;
+            }
             let Ok(real) = root.absolute(link).canonicalize() else {
                 continue;
             };
@@ -218,14 +219,13 @@ impl Survey {
                 self.outside.push(real);
                 continue;
             };
-            // A link to a folder above it would hide the whole project.
-            let Some(below_base) = target
-                .strip_prefix(base)
-                .ok()
-                .filter(|_| !link.starts_with(target))
-            else {
+            let Ok(below_base) = target.strip_prefix(base) else {
                 continue;
             };
+            // A link to a folder above it would hide the whole project.
+            if link.starts_with(target) {
+                continue;
+            }
             match top.inner(below_base) {
                 Some(folder) => folder.for_each(target, |_, folder| {
                     self.secret_inodes.extend(&folder.inodes)
@@ -246,7 +246,7 @@ impl Survey {
             if !folder.inodes.iter().any(is_secret) || root.denies(path, true) {
                 return;
             }
-            for (name, _, inode) in root.list(path).unwrap_or_default() {
+            for Listed { name, inode, .. } in root.list(path).unwrap_or_default() {
                 let entry = path.join(name);
                 // A file on another file system can have the same number.
                 let has_other_names = || {

@@ -93,7 +93,8 @@ impl Masks {
         if masks.hidden.len() + masks.read_only.len() + masks.pinned.len() > MAX_MOUNTS {
             return Err(ErrorCode::Unavailable.with(format!(
                 "Hiding the workspace's denied files would take over {MAX_MOUNTS} mounts. \
-                 The operator can deny their folders whole, or lift them with \"!\" in workspace.deny."
+                 The operator can deny their folders whole, \
+                 or lift them with \"!\" in workspace.deny."
             )));
         }
         Ok(masks)
@@ -109,25 +110,18 @@ impl Masks {
 
     fn add_git(&mut self, view: &View, command: &CommandSpec, survey: &Survey) {
         let root = &view.root;
-        // A remote's URL can hold a password, and nobody is asked before a listed command runs.
-        let sees = |dot_git: &Path| match command.git_use {
-            _ if command.home.is_some() => true,
-            GitUse::None => false,
-            GitUse::Alone => true,
-            GitUse::AmongOthers => !root.has_git_credentials(dot_git),
-        };
         let mut tops = survey.git_dirs.clone();
         for (dot_git, kind) in &survey.dot_gits {
-            if !sees(dot_git) || root.holds_private(dot_git) {
+            if !may_see_git(command, root, dot_git) || root.holds_private(dot_git) {
                 self.hidden.insert(dot_git.clone(), Hidden::Secret);
             } else if *kind == Kind::Directory {
                 tops.push(dot_git.clone());
             } else if command.access == Access::ReadWrite {
                 let named = root.git_dir_named_by(dot_git);
-                if !named
+                let names_own_repository = named
                     .as_ref()
-                    .is_some_and(|named| is_own(root, &command.own_repositories, named))
-                {
+                    .is_some_and(|named| is_own(root, &command.own_repositories, named));
+                if !names_own_repository {
                     self.read_only.insert(dot_git.clone());
                 }
                 tops.extend(named.filter(|named| named.starts_with(view.base())));
@@ -160,26 +154,7 @@ impl Masks {
         kind: Kind,
     ) {
         let root = &view.root;
-        let work_tree = dot_git.parent().unwrap_or(view.base());
-        let find = |masks: &Self| {
-            let below = masks
-                .hidden
-                .below(work_tree)
-                .filter(|(_, why)| **why == Hidden::Secret);
-            let hidden: Vec<_> = below.map(|(path, _)| path.to_owned()).collect();
-            if hidden.is_empty() || masks.hidden.get(dot_git).is_some() {
-                return None;
-            }
-            let git_dir = match kind {
-                Kind::Directory => dot_git.to_owned(),
-                _ => root
-                    .git_dir_named_by(dot_git)
-                    .filter(|named| named.starts_with(view.base()))?,
-            };
-            let tracked = index.tracked.get(root, work_tree, &git_dir, hidden)?;
-            (!tracked.files.is_empty()).then_some((tracked, git_dir))
-        };
-        let Some((tracked, git_dir)) = find(self) else {
+        let Some((tracked, git_dir)) = self.find_tracked(index, view, dot_git, kind) else {
             return;
         };
         if is_own(root, &command.own_repositories, &git_dir) {
@@ -200,16 +175,55 @@ impl Masks {
         if !has_mounts && command.access == Access::ReadWrite && command.git_use != GitUse::None {
             self.changed_for_git.extend(tracked.changed(root));
         }
+        if !has_mounts {
+            return;
+        }
         let is_masked = |path: &Path| self.hidden.get(path).is_some();
         let mut masks = tracked
             .files
             .iter()
             .filter_map(|file| tracked.mask_of(&file.path));
-        if has_mounts && masks.clone().all(is_masked) {
+        if masks.clone().all(is_masked) {
             self.tracked.push(Arc::clone(&tracked));
-        } else if has_mounts && masks.any(is_masked) {
-            self.tracked.extend(find(self).map(|(tracked, _)| tracked));
+        } else if masks.any(is_masked) {
+            // Some masks were lifted above, so only the rest need a disguise.
+            if let Some((rest, _)) = self.find_tracked(index, view, dot_git, kind) {
+                self.tracked.push(rest);
+            }
         }
+    }
+
+    /// The hidden files that the repository at `dot_git` tracks, and its git directory. `None` if
+    /// there are none, or the command does not see the repository.
+    fn find_tracked(
+        &self,
+        index: &Index,
+        view: &View,
+        dot_git: &Path,
+        kind: Kind,
+    ) -> Option<(Arc<Tracked>, PathBuf)> {
+        let root = &view.root;
+        let work_tree = dot_git.parent().unwrap_or(view.base());
+        let hidden: Vec<_> = self
+            .hidden
+            .below(work_tree)
+            .filter(|(_, why)| **why == Hidden::Secret)
+            .map(|(path, _)| path.to_owned())
+            .collect();
+        if hidden.is_empty() || self.hidden.get(dot_git).is_some() {
+            return None;
+        }
+        let git_dir = match kind {
+            Kind::Directory => dot_git.to_owned(),
+            _ => root
+                .git_dir_named_by(dot_git)
+                .filter(|named| named.starts_with(view.base()))?,
+        };
+        let tracked = index.tracked.get(root, work_tree, &git_dir, hidden)?;
+        if tracked.files.is_empty() {
+            return None;
+        }
+        Some((tracked, git_dir))
     }
 
     /// In a denied folder, all that lies beside the way to the file is hidden in its place.
@@ -319,6 +333,19 @@ impl Masks {
     }
 }
 
+/// A remote's URL can hold a password, and nobody is asked before a listed command runs.
+fn may_see_git(command: &CommandSpec, root: &Root, dot_git: &Path) -> bool {
+    if command.home.is_some() {
+        return true;
+    }
+    match command.git_use {
+        GitUse::None => false,
+        GitUse::Alone => true,
+        GitUse::AmongOthers => !root.has_git_credentials(dot_git),
+    }
+}
+
+/// Whether the token itself made this git directory.
 fn is_own(root: &Root, own: &HashSet<String>, git_dir: &Path) -> bool {
     !own.is_empty()
         && root

@@ -66,15 +66,17 @@ impl MountedMasks {
     }
 
     pub(crate) fn may_have_lost_one(&self) -> bool {
-        let has_changed = |path: &Path, known: Option<Stamp>| match (known, stamp(&self.view, path))
-        {
-            (Some(known), Some(now)) => !known.is_untouched(&now),
-            (known, now) => known.is_some() || now.is_some(),
+        let has_changed = |path: &Path, known: Option<Stamp>| {
+            let now = stamp(&self.view, path);
+            match (known, now) {
+                (Some(known), Some(now)) => !known.is_untouched(&now),
+                (None, None) => false,
+                _ => true,
+            }
         };
+        let mut covered = self.covered.iter();
         let mut disguises = self.disguises.values().flatten();
-        self.covered
-            .iter()
-            .any(|(path, known)| has_changed(path, *known))
+        covered.any(|(path, known)| has_changed(path, *known))
             || disguises.any(|disguise| has_changed(&disguise.of.index, Some(disguise.of.stamp)))
     }
 
@@ -83,11 +85,12 @@ impl MountedMasks {
         let Some(maker) = &self.maker else { return };
         for (index, disguise) in &mut self.disguises {
             let tracked = masks.tracked.iter().find(|tracked| tracked.index == *index);
-            match tracked
-                .map(|tracked| maker.of(tracked, &self.view.root))
-                .transpose()
-            {
-                Ok(new) => *disguise = new,
+            let Some(tracked) = tracked else {
+                *disguise = None;
+                continue;
+            };
+            match maker.of(tracked, &self.view.root) {
+                Ok(new) => *disguise = Some(new),
                 Err(error) => tracing::debug!(%error, "git may see a change in a hidden file"),
             }
         }
@@ -128,6 +131,13 @@ impl MountedMasks {
 
     fn add(&mut self, masks: &Masks) -> io::Result<()> {
         self.renew_disguises(masks);
+        let request = self.request_for(masks);
+        self.pinned.extend(masks.pinned.iter().cloned());
+        self.mounter.mount(request, &self.namespace)
+    }
+
+    /// Folders that are pinned already are left out.
+    fn request_for(&self, masks: &Masks) -> MaskRequest {
         let base = self.view.base();
         let from_base = |path: &Path| Some(OsString::from(path.strip_prefix(base).ok()?));
         let new_pins = masks.pinned.difference(&self.pinned);
@@ -143,7 +153,7 @@ impl MountedMasks {
                 original: disguise.of.stamp,
             })
         });
-        let request = MaskRequest {
+        MaskRequest {
             disguised: disguised
                 .filter_map(|(path, name)| Some((from_base(path)?, name.clone())))
                 .collect(),
@@ -160,9 +170,7 @@ impl MountedMasks {
                 .iter()
                 .filter_map(|(path, _)| from_base(path))
                 .collect(),
-        };
-        self.pinned.extend(masks.pinned.iter().cloned());
-        self.mounter.mount(request, &self.namespace)
+        }
     }
 }
 

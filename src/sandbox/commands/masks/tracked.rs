@@ -92,9 +92,12 @@ impl Tracked {
     fn compared(&self, root: &Root, wants_staged: bool) -> impl Iterator<Item = PathBuf> {
         self.files.iter().filter_map(move |file| {
             let path = self.work_tree.join(&file.path);
-            let open = root.open_file(&path).ok();
-            let open = open.filter(|open| open.stamp.size() <= MAX_COMPARED_BYTES)?;
-            (file.is_staged_as(&open.read_all().ok()?) == wants_staged).then_some(path)
+            let open = root.open_file(&path).ok()?;
+            if open.stamp.size() > MAX_COMPARED_BYTES {
+                return None;
+            }
+            let is_staged = file.is_staged_as(&open.read_all().ok()?);
+            (is_staged == wants_staged).then_some(path)
         })
     }
 }

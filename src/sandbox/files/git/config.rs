@@ -118,20 +118,21 @@ pub(super) fn parse(text: &[u8], allows_work_tree: impl Fn(&[u8]) -> bool) -> Co
     let mut is_continued = false;
     for text in text.split_inclusive(|byte| *byte == b'\n') {
         let line = text.trim_ascii();
-        let is_odd = is_continued || line.ends_with(b"\\");
+        let continues_previous = is_continued;
         is_continued = line.ends_with(b"\\");
-        let is_harmless = match line.first() {
-            _ if is_odd => {
-                // Git may or may not take the next line for a header.
-                header = b"";
-                false
+        let is_harmless = if continues_previous || is_continued {
+            // Git may or may not take the next line for a header.
+            header = b"";
+            false
+        } else {
+            match line.first() {
+                None | Some(b'#' | b';') => true,
+                Some(b'[') => {
+                    header = line;
+                    HEADER.is_match(line)
+                }
+                Some(_) => is_harmless_setting(header, line, &allows_work_tree),
             }
-            None | Some(b'#' | b';') => true,
-            Some(b'[') => {
-                header = line;
-                HEADER.is_match(line)
-            }
-            Some(_) => is_harmless_setting(header, line, &allows_work_tree),
         };
         let risk = Risk {
             header,

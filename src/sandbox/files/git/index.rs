@@ -63,7 +63,7 @@ pub(crate) fn staged(index: &[u8]) -> Option<Hash> {
 }
 
 pub(crate) fn tracked_files(index: &[u8], is_wanted: impl Fn(&Path) -> bool) -> Vec<TrackedFile> {
-    let with = |id_bytes| {
+    let read_with_id_length = |id_bytes| {
         let mut files = Vec::new();
         for_each_entry(index, id_bytes, |entry| {
             let number = |field: Range<usize>| {
@@ -85,7 +85,7 @@ pub(crate) fn tracked_files(index: &[u8], is_wanted: impl Fn(&Path) -> bool) -> 
     };
     OBJECT_ID_BYTES
         .into_iter()
-        .find_map(with)
+        .find_map(read_with_id_length)
         .unwrap_or_default()
 }
 
@@ -93,10 +93,8 @@ impl TrackedFile {
     /// Whether exactly these bytes are staged.
     pub(crate) fn is_staged_as(&self, contents: &[u8]) -> bool {
         let header = format!("blob {}\0", contents.len());
-        digest(
-            self.object_id.len(),
-            &[header.as_bytes(), contents].concat(),
-        ) == self.object_id
+        let blob = [header.as_bytes(), contents].concat();
+        digest(self.object_id.len(), &blob) == self.object_id
     }
 }
 
@@ -161,7 +159,9 @@ fn for_each_entry(index: &[u8], id_bytes: usize, mut visit: impl FnMut(&Entry<'_
             if length.min(NAME_LENGTH.into()) != usize::from(flags & NAME_LENGTH) {
                 return None;
             }
-            rest.split_off(..(end - offset).next_multiple_of(8) - (end - offset))?;
+            let entry_bytes = end - offset;
+            let padding = entry_bytes.next_multiple_of(8) - entry_bytes;
+            rest.split_off(..padding)?;
         }
         visit(&Entry {
             offset,
@@ -174,7 +174,7 @@ fn for_each_entry(index: &[u8], id_bytes: usize, mut visit: impl FnMut(&Entry<'_
     Some(())
 }
 
-/// In version 4, it says how much of the previous path is dropped.
+/// In version 4, such a number says how much of the previous path is dropped.
 fn take_varint(rest: &mut &[u8]) -> Option<usize> {
     let mut number = 0usize;
     loop {

@@ -41,21 +41,21 @@ pub(crate) enum Control {
 }
 
 /// Some file systems ignore letter case.
-fn is(name: &OsStr, wanted: &str) -> bool {
+fn is_named(name: &OsStr, wanted: &str) -> bool {
     name.eq_ignore_ascii_case(wanted)
 }
 
 pub(crate) fn is_dot_git(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| is(name, ".git"))
+    path.file_name().is_some_and(|name| is_named(name, ".git"))
 }
 
 pub(crate) fn is_in_dot_git(path: &Path) -> bool {
-    path.iter().any(|name| is(name, ".git"))
+    path.iter().any(|name| is_named(name, ".git"))
 }
 
 /// Whether an entry of this name can help to make its folder a git directory.
 pub(crate) fn is_part(name: &OsStr) -> bool {
-    PARTS.iter().any(|part| is(name, part))
+    PARTS.iter().any(|part| is_named(name, part))
 }
 
 /// The git directory that a `.git` file with this text names, from that file's folder.
@@ -77,14 +77,18 @@ impl Root {
             let named = self.git_dir_named_by(&above.join(".git"));
             named.is_some_and(|named| named == folder)
         };
-        is_dot_git(folder)
-            || self.has_git_parts(folder, OsStr::new(""))
-            || folder.ancestors().any(is_named_by)
+        is_dot_git(folder) || self.has_git_parts(folder) || folder.ancestors().any(is_named_by)
+    }
+
+    /// Whether git would take the folder for a git directory, by what is in it.
+    fn has_git_parts(&self, folder: &Path) -> bool {
+        self.has_git_parts_with(folder, OsStr::new(""))
     }
 
     /// Whether git would take the folder for a git directory, if `added` were in it too.
-    fn has_git_parts(&self, folder: &Path, added: &OsStr) -> bool {
-        let has = |part| is(added, part) || matches!(self.kind(&folder.join(part)), Ok(Some(_)));
+    fn has_git_parts_with(&self, folder: &Path, added: &OsStr) -> bool {
+        let has =
+            |part| is_named(added, part) || matches!(self.kind(&folder.join(part)), Ok(Some(_)));
         if has("objects") && has("refs") {
             // The directory that work trees share needs no HEAD.
             return has("HEAD") || has("worktrees");
@@ -134,12 +138,8 @@ impl Root {
     /// As git ends a change: `path` is replaced by the file beside it that ends in `.lock`.
     pub(crate) fn commit_lock_file(&self, path: &Path) -> Result<(), Errno> {
         let (parent, name) = self.open_parent(path)?;
-        rustix::fs::renameat(
-            &parent,
-            Path::new(name).with_added_extension("lock"),
-            &parent,
-            name,
-        )
+        let lock_file = Path::new(name).with_added_extension("lock");
+        rustix::fs::renameat(&parent, lock_file, &parent, name)
     }
 
     pub(crate) fn remove_control(&self, path: &Path) -> Result<(), Errno> {
@@ -150,7 +150,9 @@ impl Root {
     /// The control that `path` is or lies in, with its git directory. `.git` itself is none.
     pub(crate) fn git_control<'a>(&self, path: &'a Path) -> Option<(&'a Path, Control)> {
         steps_to(path).find_map(|(folder, name)| {
-            let (_, control) = CONTROLS.iter().find(|(control, _)| is(name, control))?;
+            let (_, control) = CONTROLS
+                .iter()
+                .find(|(control, _)| is_named(name, control))?;
             self.is_git_dir(folder).then_some((folder, *control))
         })
     }
@@ -167,9 +169,9 @@ impl Root {
         let (folder, name) = steps_to(path).next()?;
         let is_needed = ["HEAD", "objects", "refs"]
             .iter()
-            .any(|part| is(name, part));
-        (is_needed && !is_dot_git(folder) && self.has_git_parts(folder, OsStr::new("")))
-            .then_some(folder)
+            .any(|part| is_named(name, part));
+        let is_known_by_it = is_needed && !is_dot_git(folder) && self.has_git_parts(folder);
+        is_known_by_it.then_some(folder)
     }
 
     /// The folder that would become a git directory if something were put at `path`.
@@ -177,8 +179,8 @@ impl Root {
         let (folder, _) = steps_to(path).find(|(folder, name)| {
             is_part(name)
                 && !is_dot_git(folder)
-                && self.has_git_parts(folder, name)
-                && !self.has_git_parts(folder, OsStr::new(""))
+                && self.has_git_parts_with(folder, name)
+                && !self.has_git_parts(folder)
         })?;
         Some(folder)
     }

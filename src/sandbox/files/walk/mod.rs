@@ -71,7 +71,6 @@ pub(crate) struct Walk<'a> {
     pub max_depth: usize,
     pub honour_ignore_files: bool,
     pub visit_denied: bool,
-
     /// Where an earlier page ended.
     pub from: Option<Position>,
     pub max_items: usize,
@@ -92,7 +91,9 @@ struct Folder {
 }
 
 enum Task {
+    /// Read the folder that is this entry of the given one.
     Enter(Arc<Folder>, usize),
+    /// Show these entries to the visitor.
     Visit(Arc<Folder>, Range<usize>),
 }
 
@@ -109,7 +110,6 @@ impl<'a> Walk<'a> {
             max_depth: usize::MAX,
             honour_ignore_files: false,
             visit_denied: true,
-
             from: None,
             max_items: usize::MAX,
             max_bytes: usize::MAX,
@@ -137,27 +137,23 @@ impl<'a> Walk<'a> {
             page: Mutex::new(Page::new(self.max_items, self.max_bytes, self.max_skipped)),
         };
         let first = self.first_folder()?;
-        let is_small = first.entries.len() <= BATCH
-            && (self.max_depth == 1
-                || first
-                    .entries
-                    .iter()
-                    .all(|(_, kind)| *kind != Kind::Directory));
+        let threads = self.threads_for(&first);
         shared.schedule(first);
         let work = || {
             let mut visitor = new_visitor();
-            shared.queue.work(|position, task| match task {
-                _ if shared.page.lock().ends_before(&position) => {}
-                Task::Enter(parent, index) => shared.enter(&parent, index, position),
-                Task::Visit(folder, range) => shared.visit(&folder, range, &mut visitor),
+            shared.queue.work(|position, task| {
+                if shared.page.lock().ends_before(&position) {
+                    return;
+                }
+                match task {
+                    Task::Enter(parent, index) => shared.enter(&parent, index, position),
+                    Task::Visit(folder, range) => shared.visit(&folder, range, &mut visitor),
+                }
             });
         };
         std::thread::scope(|scope| {
-            for _ in 1..if is_small {
-                1
-            } else {
-                system::processors().min(MAX_THREADS)
-            } {
+            // The calling thread is one of the workers.
+            for _ in 1..threads {
                 // With no thread to spare, the walk is only slower.
                 let _ = std::thread::Builder::new()
                     .name("walk".to_owned())
@@ -166,6 +162,17 @@ impl<'a> Walk<'a> {
             work();
         });
         Ok(shared.page.into_inner().finish(self.from.as_ref()))
+    }
+
+    /// A walk that is a single task needs no further thread.
+    fn threads_for(&self, first: &Folder) -> usize {
+        let is_folder = |(_, kind): &(OsString, Kind)| *kind == Kind::Directory;
+        let goes_deeper = || self.max_depth != 1 && first.entries.iter().any(is_folder);
+        if first.entries.len() > BATCH || goes_deeper() {
+            system::processors().min(MAX_THREADS)
+        } else {
+            1
+        }
     }
 
     fn first_folder(&self) -> Result<Folder, Errno> {
@@ -181,27 +188,24 @@ impl<'a> Walk<'a> {
                 entries: vec![(name.into(), kind)],
             });
         }
+        let rules = self.rules_above_start()?;
+        let handle = self.root.open_folder(self.start)?;
+        self.read_folder(handle, self.start.to_owned(), 1, &rules)
+    }
+
+    fn rules_above_start(&self) -> Result<IgnoreRules, Errno> {
         let mut rules = IgnoreRules::default();
-        let above: Vec<_> = self
-            .start
-            .ancestors()
-            .skip(1)
-            .filter(|_| self.honour_ignore_files)
-            .collect();
+        if !self.honour_ignore_files {
+            return Ok(rules);
+        }
+        let above: Vec<_> = self.start.ancestors().skip(1).collect();
         for path in above.into_iter().rev() {
-            let handle = self
-                .root
-                .open_beneath(path, OFlags::PATH | OFlags::DIRECTORY)?;
+            let handle = self.root.handle_of(path)?;
             let holds =
                 |name: &str| rustix::fs::statat(&handle, name, AtFlags::SYMLINK_NOFOLLOW).is_ok();
             rules = rules.entering(handle.as_fd(), path, holds);
         }
-        self.read_folder(
-            self.root.open_folder(self.start)?,
-            self.start.to_owned(),
-            1,
-            &rules,
-        )
+        Ok(rules)
     }
 
     fn read_folder(
@@ -244,29 +248,32 @@ impl<T> Shared<'_, T> {
         let folder = Arc::new(folder);
         let count = folder.entries.len();
         for start in (0..count).step_by(BATCH) {
-            let position = Position::of(&folder.path.join(&folder.entries[start].0));
-            self.queue.push(
-                position,
-                Task::Visit(Arc::clone(&folder), start..count.min(start + BATCH)),
-            );
+            let (first_name, _) = &folder.entries[start];
+            let position = Position::of(&folder.path.join(first_name));
+            let batch = start..count.min(start + BATCH);
+            let task = Task::Visit(Arc::clone(&folder), batch);
+            self.queue.push(position, task);
         }
     }
 
     fn enter(&self, parent: &Folder, index: usize, position: Position) {
         if self.walk.is_out_of_time() {
-            return self.page.lock().time_out_at(position);
+            self.page.lock().time_out_at(position);
+            return;
         }
-        let name = &parent.entries[index].0;
+        let (name, _) = &parent.entries[index];
         let path = parent.path.join(name);
         let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-        let handle = match path.as_os_str().len() < MAX_PATH_BYTES {
-            true => rustix::fs::openat(&parent.handle, name, flags, Mode::empty()),
-            false => Err(Errno::NAMETOOLONG),
+        let handle = if path.as_os_str().len() < MAX_PATH_BYTES {
+            rustix::fs::openat(&parent.handle, name, flags, Mode::empty())
+        } else {
+            Err(Errno::NAMETOOLONG)
         };
-        match handle.and_then(|handle| {
+        let folder = handle.and_then(|handle| {
             self.walk
                 .read_folder(handle, path.clone(), parent.depth + 1, &parent.rules)
-        }) {
+        });
+        match folder {
             Ok(folder) => self.schedule(folder),
             Err(Errno::NOENT) => {}
             Err(_) => self.page.lock().skip(&path, Skip::Unreadable),
@@ -282,18 +289,20 @@ impl<T> Shared<'_, T> {
         let walk = self.walk;
         let mut path = PathBuf::new();
         for index in range {
-            let (name, kind) = (folder.entries[index].0.as_os_str(), folder.entries[index].1);
+            let (ref name, kind) = folder.entries[index];
             path.clone_from(&folder.path);
             path.push(name);
             let is_folder = kind == Kind::Directory;
-            let resume = walk
-                .from
-                .as_ref()
-                .map_or(Some(0), |from| from.resumes(&path));
-            if resume.is_none() && !walk.from.as_ref().is_some_and(|from| from.is_below(&path)) {
+            let first_line = match &walk.from {
+                Some(from) => from.resumes(&path),
+                None => Some(0),
+            };
+            // An earlier page had this entry, but may have ended inside it.
+            let leads_to_cursor = || walk.from.as_ref().is_some_and(|from| from.is_below(&path));
+            if first_line.is_none() && !leads_to_cursor() {
                 continue;
             }
-            // This comes before the clock, so that no cursor holds a denied name.
+            // The deny list is asked before time can run out, so no cursor holds a denied name.
             let denied = walk.root.deny.denies_entry(&path, is_folder);
             if denied && !walk.visit_denied {
                 continue;
@@ -305,33 +314,31 @@ impl<T> Shared<'_, T> {
                     Task::Enter(Arc::clone(folder), index),
                 );
             }
-            let Some(first_line) = resume else { continue };
-            if ignored {
-                self.page.lock().skip(
-                    &path,
-                    if is_folder {
-                        Skip::IgnoredFolder
-                    } else {
-                        Skip::IgnoredFile
-                    },
-                );
-            }
+            let Some(first_line) = first_line else {
+                continue;
+            };
             if ignored && !is_folder {
+                self.page.lock().skip(&path, Skip::IgnoredFile);
                 continue;
             }
+            if ignored {
+                self.page.lock().skip(&path, Skip::IgnoredFolder);
+            }
+            let entry = Entry {
+                folder: folder.handle.as_fd(),
+                name,
+                path: &path,
+                kind,
+                ignored,
+                denied,
+            };
             let mut findings = Findings::new(first_line, walk.max_items, walk.max_bytes);
-            visitor(
-                &Entry {
-                    folder: folder.handle.as_fd(),
-                    name,
-                    path: &path,
-                    kind,
-                    ignored,
-                    denied,
-                },
-                &mut findings,
-            );
-            if !findings.is_empty() && !self.page.lock().add(&path, findings) {
+            visitor(&entry, &mut findings);
+            if findings.is_empty() {
+                continue;
+            }
+            let has_room = self.page.lock().add(&path, findings);
+            if !has_room {
                 return;
             }
         }

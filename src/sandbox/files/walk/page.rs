@@ -76,12 +76,38 @@ pub(crate) enum Skip {
     Unreadable,
 }
 
+/// One result of a visitor.
+struct Finding<T> {
+    line: u64,
+    item: T,
+    /// How much of the page it takes.
+    bytes: usize,
+}
+
+/// What an empty page could still take.
+#[derive(Clone, Copy)]
+struct Room {
+    items: usize,
+    bytes: usize,
+}
+
+impl Room {
+    /// `None` if a result of this size does not fit.
+    fn after_taking(self, bytes: usize) -> Option<Self> {
+        Some(Self {
+            items: self.items.checked_sub(1)?,
+            bytes: self.bytes.checked_sub(bytes)?,
+        })
+    }
+}
+
 /// What a visitor makes of one entry.
 pub(crate) struct Findings<T> {
     /// Lines before this one were on an earlier page.
     pub first_line: u64,
-    items: Vec<(u64, T, usize)>,
-    room: Option<(usize, usize)>,
+    items: Vec<Finding<T>>,
+    /// `None` once this entry's results alone overflow a page.
+    room: Option<Room>,
     skip: Option<Skip>,
     timed_out_at: Option<u64>,
 }
@@ -91,7 +117,10 @@ impl<T> Findings<T> {
         Self {
             first_line,
             items: Vec::new(),
-            room: Some((max_items, max_bytes)),
+            room: Some(Room {
+                items: max_items,
+                bytes: max_bytes,
+            }),
             skip: None,
             timed_out_at: None,
         }
@@ -99,10 +128,8 @@ impl<T> Findings<T> {
 
     /// Adds a result that takes `bytes` of the page. Says whether a further one could still matter.
     pub(crate) fn push(&mut self, line: u64, item: T, bytes: usize) -> bool {
-        self.items.push((line, item, bytes));
-        self.room = self
-            .room
-            .and_then(|(items, room)| items.checked_sub(1).zip(room.checked_sub(bytes)));
+        self.items.push(Finding { line, item, bytes });
+        self.room = self.room.and_then(|room| room.after_taking(bytes));
         // A page always takes its first result, so only a second one shows that there is more.
         self.room.is_some() || self.items.len() == 1
     }
@@ -113,11 +140,11 @@ impl<T> Findings<T> {
 
     /// The visitor ran out of time after the results that it has pushed.
     pub(crate) fn time_out(&mut self) {
-        self.timed_out_at = Some(
-            self.items
-                .last()
-                .map_or(self.first_line, |(line, ..)| line + 1),
-        );
+        let next_line = match self.items.last() {
+            Some(last) => last.line + 1,
+            None => self.first_line,
+        };
+        self.timed_out_at = Some(next_line);
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -180,19 +207,19 @@ impl<T> Page<T> {
             key: entry.key.clone(),
             line,
         };
-        for (line, item, bytes) in findings.items {
+        for Finding { line, item, bytes } in findings.items {
             if !self.ends_before(&at(line)) {
                 self.items.insert(at(line), (item, bytes));
                 self.bytes += bytes;
             }
         }
-        while self.items.len() > self.max_items
-            || (self.bytes > self.max_bytes && self.items.len() > 1)
-        {
+        while self.is_overfull() {
             let Some((position, (_, bytes))) = self.items.pop_last() else {
                 break;
             };
-            (self.end, self.timed_out, self.bytes) = (Some(position), false, self.bytes - bytes);
+            self.bytes -= bytes;
+            self.end = Some(position);
+            self.timed_out = false;
         }
         if let Some(reason) = findings.skip {
             self.skip(path, reason);
@@ -201,6 +228,11 @@ impl<T> Page<T> {
             self.time_out_at(at(line));
         }
         !self.ends_before(&at(u64::MAX))
+    }
+
+    /// A single result may be of any size.
+    fn is_overfull(&self) -> bool {
+        self.items.len() > self.max_items || (self.bytes > self.max_bytes && self.items.len() > 1)
     }
 
     pub(super) fn skip(&mut self, path: &Path, reason: Skip) {
@@ -221,20 +253,19 @@ impl<T> Page<T> {
         self.binaries.push(Position::of(path));
         if self.binaries.len() == 2 * UNSETTLED {
             self.binaries.sort();
-            self.earlier_binaries += self.binaries.drain(..UNSETTLED).count();
+            self.binaries.drain(..UNSETTLED);
+            self.earlier_binaries += UNSETTLED;
         }
     }
 
     pub(super) fn time_out_at(&mut self, position: Position) {
-        if !self.ends_before(&position) {
-            self.bytes -= self
-                .items
-                .split_off(&position)
-                .values()
-                .map(|(_, bytes)| bytes)
-                .sum::<usize>();
-            (self.end, self.timed_out) = (Some(position), true);
+        if self.ends_before(&position) {
+            return;
         }
+        let beyond = self.items.split_off(&position);
+        self.bytes -= beyond.values().map(|(_, bytes)| bytes).sum::<usize>();
+        self.end = Some(position);
+        self.timed_out = true;
     }
 
     pub(super) fn finish(mut self, from: Option<&Position>) -> Walked<T> {
@@ -243,28 +274,27 @@ impl<T> Page<T> {
         if binary_files > MAX_NAMED_BINARIES {
             self.skipped.remove(&Skip::Binary);
         }
-        let (mut skipped, mut more_skipped) = (Vec::new(), false);
+        let mut skipped = Vec::new();
+        let mut more_skipped = false;
         for (reason, named) in std::mem::take(&mut self.skipped) {
             let mut on_page = named
                 .into_iter()
                 .filter(|(position, _)| !self.ends_before(position));
-            skipped.extend(
-                on_page
-                    .by_ref()
-                    .take(self.max_skipped)
-                    .map(|(_, path)| (path, reason)),
-            );
+            let first_few = on_page.by_ref().take(self.max_skipped);
+            skipped.extend(first_few.map(|(_, path)| (path, reason)));
             more_skipped |= on_page.next().is_some();
         }
+        // Time can run out on the way down to `from`, and the next page must not start before it.
+        let next = self.end.map(|end| match from {
+            Some(from) if *from > end => from.clone(),
+            _ => end,
+        });
         Walked {
             items: self.items.into_values().map(|(item, _)| item).collect(),
             skipped,
             more_skipped,
             binary_files,
-            // Time can run out on the way down to `from`, and the next page must not start before it.
-            next: self
-                .end
-                .map(|end| from.filter(|from| **from > end).cloned().unwrap_or(end)),
+            next,
             timed_out: self.timed_out,
         }
     }

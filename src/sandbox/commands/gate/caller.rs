@@ -27,6 +27,8 @@ impl Caller {
         number: 0,
         arguments: [0; 6],
     };
+
+    /// Fills `into` from the caller's memory.
     pub(super) fn read(&self, address: u64, into: &mut [u8]) -> Result<(), Errno> {
         let ours = libc::iovec {
             iov_base: into.as_mut_ptr().cast(),
@@ -38,12 +40,15 @@ impl Caller {
         };
         let thread = self.thread.cast_signed();
         // SAFETY: the kernel writes only to `into`, and checks the other address itself.
-        match unsafe { libc::process_vm_readv(thread, &raw const ours, 1, &raw const theirs, 1, 0) }
-        {
-            ..0 => Err(Errno::from_io_error(&io::Error::last_os_error()).unwrap_or(Errno::IO)),
-            count if count.unsigned_abs() < into.len() => Err(Errno::FAULT),
-            _ => Ok(()),
+        let count =
+            unsafe { libc::process_vm_readv(thread, &raw const ours, 1, &raw const theirs, 1, 0) };
+        if count < 0 {
+            return Err(Errno::from_io_error(&io::Error::last_os_error()).unwrap_or(Errno::IO));
         }
+        if count.unsigned_abs() < into.len() {
+            return Err(Errno::FAULT);
+        }
+        Ok(())
     }
 
     pub(super) fn read_path(&self, mut address: u64) -> Result<PathBuf, Errno> {
@@ -71,9 +76,8 @@ impl Caller {
     /// How long the thread has been on a processor in all.
     pub(crate) fn run_time(&self) -> Option<Duration> {
         let figures = std::fs::read_to_string(self.proc("schedstat")).ok()?;
-        Some(Duration::from_nanos(
-            figures.split(' ').next()?.parse().ok()?,
-        ))
+        let nanos = figures.split(' ').next()?.parse().ok()?;
+        Some(Duration::from_nanos(nanos))
     }
 
     /// Whether the call is certainly over. Of a thread that is running, this cannot be told.

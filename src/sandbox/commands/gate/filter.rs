@@ -12,7 +12,7 @@ use seccompiler::{
 };
 use serde::{Deserialize, Serialize};
 
-/// The libc crate lacks it on some processors, though its number is the same on all.
+/// The libc crate lacks this number on some processors, though it is the same on all.
 pub(super) const SYS_FCHMODAT2: libc::c_long = 452;
 
 /// An open is held if it has one of these.
@@ -147,5 +147,6 @@ pub(in crate::sandbox::commands) fn install(held: Held) -> io::Result<OwnedFd> {
         }
     };
     // From Linux 5.19, a signal does not interrupt a call that has been received.
+    // An older kernel refuses the flag.
     install_with(libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV).or_else(|_| install_with(0))
 }

@@ -10,7 +10,7 @@ use rustix::io::retry_on_intr;
 
 use super::{Caller, Verdict};
 
-/// From Linux 6.6, it lets the caller and the gate take turns on one processor.
+/// From Linux 6.6, this flag lets the caller and the gate take turns on one processor.
 const SYNC_WAKE_UP: libc::c_ulong = 1;
 
 pub(super) struct Notification {
@@ -72,15 +72,10 @@ impl Listener {
     fn take(&self) -> Option<Notification> {
         // SAFETY: it is plain numbers, and the kernel wants them zeroed.
         let mut held: libc::seccomp_notif = unsafe { std::mem::zeroed() };
+        let fd = self.fd.as_raw_fd();
         // SAFETY: this request writes one such structure.
-        if unsafe {
-            libc::ioctl(
-                self.fd.as_raw_fd(),
-                libc::SECCOMP_IOCTL_NOTIF_RECV,
-                &raw mut held,
-            )
-        } != 0
-        {
+        let result = unsafe { libc::ioctl(fd, libc::SECCOMP_IOCTL_NOTIF_RECV, &raw mut held) };
+        if result != 0 {
             return None;
         }
         let caller = Caller {
@@ -94,7 +89,7 @@ impl Listener {
         })
     }
 
-    /// The call returns a copy of this file descriptor. If this fails, it is still to be answered.
+    /// Has the call return a copy of `fd`. After an error, the call is still to be answered.
     pub(super) fn respond_with_fd(
         &self,
         id: u64,
@@ -113,16 +108,17 @@ impl Listener {
             },
         };
         // SAFETY: this request reads one such structure.
-        match unsafe {
+        let result = unsafe {
             libc::ioctl(
                 self.fd.as_raw_fd(),
                 libc::SECCOMP_IOCTL_NOTIF_ADDFD,
                 &raw const addition,
             )
-        } {
-            ..0 => Err(io::Error::last_os_error()),
-            _ => Ok(()),
+        };
+        if result < 0 {
+            return Err(io::Error::last_os_error());
         }
+        Ok(())
     }
 
     /// If the caller has been killed meanwhile, nothing happens.

@@ -77,17 +77,17 @@ pub(super) struct Area {
 struct Shared {
     listener: Listener,
     area: Area,
-
     queue: Mutex<Queue>,
 }
 
 struct Queue {
     waiting: VecDeque<Notification>,
-    /// `None` while a thread is using it, which also sees to all that waits, and if no writes are held.
+    /// `None` if no writes are held, and while a thread has taken the watcher. That thread answers
+    /// all the waiting calls before it puts the watcher back.
     watcher: Option<Box<dyn Watcher>>,
 }
 
-/// Once it is dropped, the calls that it would hold fail.
+/// Once the gate is dropped, the calls that it would hold fail.
 pub(super) struct Gate {
     stop: PipeWriter,
     threads: Vec<JoinHandle<()>>,
@@ -103,7 +103,6 @@ impl Gate {
         let shared = Arc::new(Shared {
             listener: Listener::new(listener, stopped),
             area,
-
             queue: Mutex::new(Queue {
                 waiting: VecDeque::new(),
                 watcher,

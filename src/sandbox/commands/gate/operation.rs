@@ -31,14 +31,17 @@ impl Target {
         }
     }
 
-    /// For a folder outside the workspace.
+    /// Only a folder outside the workspace is searched.
     pub(crate) fn may_hold_repository(&self) -> bool {
+        let Some(folder) = &self.outside else {
+            return false;
+        };
         let mut is_found = false;
-        if let Some(folder) = &self.outside {
-            for_each_below(folder, |path, _| {
-                is_found |= git::is_dot_git(path) || path.ends_with("HEAD")
-            });
-        }
+        for_each_below(folder, |path, _| {
+            if git::is_dot_git(path) || path.ends_with("HEAD") {
+                is_found = true;
+            }
+        });
         is_found
     }
 
@@ -112,7 +115,7 @@ impl Operation {
             .map(PathBuf::as_path)
     }
 
-    /// Whether it is plain that it will fail, or change no file.
+    /// Whether the call will plainly fail, or change no file.
     pub(crate) fn is_idle(&self) -> bool {
         match self {
             Self::Open {

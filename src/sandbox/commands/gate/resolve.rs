@@ -116,7 +116,9 @@ impl<'a> Resolver<'a> {
             {
                 return Ok(nameless);
             }
-            links_inside.extend(self.inside(&real).map(Path::to_owned));
+            if let Some(inside) = self.inside(&real) {
+                links_inside.push(inside.to_owned());
+            }
             real.pop();
             if target.is_absolute() {
                 real = root.to_owned();
@@ -143,21 +145,23 @@ impl<'a> Resolver<'a> {
         Some(Target::new(Some(inside.to_owned()), found))
     }
 
+    /// The path from the workspace root, if it lies where the command may write.
     fn inside<'p>(&self, real: &'p Path) -> Option<&'p Path> {
         let path = real.strip_prefix(self.area.root.path()).ok()?;
         let mut writable = self.area.writable.iter();
-        writable
-            .any(|folder| path.starts_with(folder))
-            .then_some(path)
+        let is_writable = writable.any(|folder| path.starts_with(folder));
+        is_writable.then_some(path)
     }
 
     fn target_at(&self, real: &Path) -> Result<Target, Errno> {
         let Some(inside) = self.inside(real) else {
             let place = self.as_daemon_sees(real);
             let found = match Found::at(&place) {
-                // Without this, a caller that cannot be looked into would seem to write nowhere.
                 Err(Errno::ACCESS) => {
-                    return read_link(&self.caller.proc("root")).and(Err(Errno::NOENT));
+                    // A caller that cannot be looked into must give that error. Otherwise it would
+                    // seem to write nowhere.
+                    read_link(&self.caller.proc("root"))?;
+                    return Err(Errno::NOENT);
                 }
                 found => found.unwrap_or(Found::ABSENT),
             };
@@ -175,13 +179,11 @@ impl<'a> Resolver<'a> {
 
     fn as_daemon_sees(&self, real: &Path) -> PathBuf {
         let own = ["/proc/self", "/proc/thread-self"];
-        match own.iter().find_map(|own| real.strip_prefix(own).ok()) {
-            Some(entry) => self.caller.proc("").join(entry),
-            None => self
-                .caller
-                .proc("root")
-                .join(real.strip_prefix("/").unwrap_or(real)),
+        if let Some(entry) = own.iter().find_map(|own| real.strip_prefix(own).ok()) {
+            return self.caller.proc("").join(entry);
         }
+        let from_root = real.strip_prefix("/").unwrap_or(real);
+        self.caller.proc("root").join(from_root)
     }
 }
 

@@ -16,10 +16,10 @@ const FIRST_INHERITED_FD: usize = 3;
 pub(in crate::sandbox::commands) struct Confinement {
     limits: Option<Limits>,
     inherited: Vec<OwnedFd>,
-    /// It gets a session that has no terminal, even if there is a `pty`.
+    /// The program gets a session that has no terminal, even if there is a `pty`.
     pub own_session: bool,
     pub gate: Option<Held>,
-    /// It stands in for the three pipes.
+    /// A terminal takes the place of the three pipes.
     pub pty: Option<Pty>,
     /// The ruleset, and what the seccomp filter beside it refuses.
     pub landlock: Option<(OwnedFd, Restrictions)>,
@@ -50,10 +50,12 @@ impl Confinement {
     /// Of `command`, only the arguments, the folder and the variables that were set on it count.
     /// The file descriptors are those that follow the standard three.
     pub(super) fn into_request(self, command: &Command) -> (SpawnRequest, Vec<OwnedFd>) {
-        let session = match self.pty {
-            _ if self.own_session => Session::Own,
-            Some(_) => Session::OwnWithTerminal,
-            None => Session::Helpers,
+        let session = if self.own_session {
+            Session::Own
+        } else if self.pty.is_some() {
+            Session::OwnWithTerminal
+        } else {
+            Session::Helpers
         };
         let (ruleset, restrictions) = self.landlock.unzip();
         let request = SpawnRequest {

@@ -20,6 +20,7 @@ pub(super) fn convert_in_child(request: &ConvertRequest, fds: Vec<OwnedFd>) -> i
     // SAFETY: the helper has one thread, so its fork is a process like any other.
     let child = unsafe { libc::fork() };
     if child != 0 {
+        // This is the helper. A failed fork gave -1, which is no process id.
         return Pid::from_raw(child.max(0)).ok_or_else(io::Error::last_os_error);
     }
     let result = match confine(request, &input, [&output, &report]) {

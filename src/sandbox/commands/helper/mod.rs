@@ -29,7 +29,6 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use rustix::process::{Pid, Signal};
 use tokio::io::Interest;
-
 use tokio::net::unix::pipe::{Receiver, Sender};
 use tokio::process::{Child, Command};
 
@@ -86,7 +85,7 @@ impl Helper {
         ask(&self.requests, request, fds)
     }
 
-    /// A command may have stopped it, where nothing forbids signals.
+    /// A command may have stopped its helper, where nothing forbids signals.
     fn wake(&self) {
         let id = self.process.id();
         if let Some(pid) = id.and_then(|id| Pid::from_raw(id.cast_signed())) {
@@ -132,7 +131,7 @@ pub(super) struct Spare(Mutex<Option<Helper>>);
 impl Spare {
     /// Only for a command that could not see its helper, and so cannot have changed it.
     pub(super) fn keep(&self, ended: Supervised) {
-        if matches!(ended.exit_code, Some(Some(_))) && !ended.was_killed {
+        if matches!(ended.state, State::Exited(_)) && !ended.was_killed {
             *self.0.lock() = Some(ended.helper);
         }
     }
@@ -149,6 +148,16 @@ impl Spare {
     }
 }
 
+/// What the daemon has heard of a program's end.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    Running,
+    /// With the code as a shell would give it.
+    Exited(i32),
+    /// The helper has gone without a word.
+    HelperLost,
+}
+
 /// A program that ends with all that it started when this is dropped or the daemon dies.
 pub(crate) struct Supervised {
     pub stdin: Option<Sender>,
@@ -160,8 +169,7 @@ pub(crate) struct Supervised {
     pub(super) listener: Option<OwnedFd>,
     helper: Helper,
     replies: tokio::net::UnixStream,
-    /// Set once it has ended.
-    exit_code: Option<Option<i32>>,
+    state: State,
     was_killed: bool,
 }
 
@@ -176,15 +184,18 @@ impl Supervised {
 
     /// The exit code as a shell would give it, or `None` if the helper was killed. This may be cancelled.
     pub(crate) async fn wait(&mut self) -> Option<i32> {
-        if self.exit_code.is_none() {
+        if self.state == State::Running {
             // The helper sends this reply in one piece.
             let receive = || protocol::receive(&self.replies);
-            self.exit_code = match self.replies.async_io(Interest::READABLE, receive).await {
-                Ok((Reply::Exited(code), _)) => Some(Some(code)),
-                _ => Some(None),
+            self.state = match self.replies.async_io(Interest::READABLE, receive).await {
+                Ok((Reply::Exited(code), _)) => State::Exited(code),
+                _ => State::HelperLost,
             };
         }
-        self.exit_code.flatten()
+        match self.state {
+            State::Exited(code) => Some(code),
+            State::Running | State::HelperLost => None,
+        }
     }
 
     /// Gives the program's exit code, if it ended before it could be killed.
@@ -259,7 +270,7 @@ fn run(request: &Request, fds: &[OwnedFd], spare: &Spare) -> io::Result<Supervis
         listener,
         helper,
         replies: tokio::net::UnixStream::from_std(replies)?,
-        exit_code: None,
+        state: State::Running,
         was_killed: false,
     })
 }

@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use std::collections::HashMap;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -15,7 +15,7 @@ use rustix::mount::{MountFlags, MoveMountFlags, OpenTreeFlags};
 use rustix::thread::LinkNameSpaceType;
 
 use super::namespaces;
-use super::protocol::{self, MaskRequest, Reply};
+use super::protocol::{self, IndexCopy, MaskRequest, Reply};
 use crate::sandbox::commands::layout::{
     CLOSED_FILE, CLOSED_FOLDER, DISGUISES_FOLDER, EMPTY_FOLDER,
 };
@@ -36,72 +36,111 @@ pub(super) fn mount_in_child(request: &MaskRequest, namespace: &OwnedFd, replies
     }
 }
 
+/// The masks that serve every path that has no disguise.
+struct UsualMasks {
+    file: OwnedFd,
+    folder: OwnedFd,
+}
+
 fn mount(request: &MaskRequest) -> Result<(), Errno> {
-    let open = |path: &Path| rustix::fs::open(path, OFlags::PATH, Mode::empty());
-    let in_etc = |name: &str| open(&Path::new("/etc").join(name));
     let base = open(request.base.as_ref())?;
-    let closed_file = in_etc(CLOSED_FILE)?;
-    let closed_folder = in_etc(CLOSED_FOLDER)?;
+    let usual = UsualMasks {
+        file: open_in_etc(CLOSED_FILE)?,
+        folder: open_in_etc(CLOSED_FOLDER)?,
+    };
     if !request.pinned.is_empty() {
-        // A mount point cannot be renamed, even one that is out of sight. These are made in a second
-        // view of the workspace, so that files can still be renamed into and out of the folders.
-        let view = bind(&base, &in_etc(EMPTY_FOLDER)?, OpenTreeFlags::AT_RECURSIVE)?;
-        for folder in request.pinned.iter().rev() {
-            if let Some(target) = find(&view, folder, OFlags::DIRECTORY)? {
-                unless_gone(bind(&closed_folder, &target, OpenTreeFlags::empty()))?;
-            }
-        }
-        bind(&closed_folder, &view, OpenTreeFlags::empty())?;
+        pin_folders(&base, &request.pinned, &usual.folder)?;
     }
     for path in &request.read_only {
         unless_gone(make_read_only(&base, path.as_ref()))?;
     }
-    let disguise = |name: &str| in_etc(&format!("{DISGUISES_FOLDER}/{name}"));
-    let disguised: HashMap<_, _> = request.disguised.iter().cloned().collect();
+    let disguises: HashMap<_, _> = request.disguised.iter().cloned().collect();
     for path in &request.hidden {
-        let Some(target) = find(&base, path, OFlags::empty())? else {
-            continue;
-        };
-        let found = fstat(&target)?;
-        let is_folder = |file: &Stat| FileType::from_raw_mode(file.st_mode).is_dir();
-        let fits =
-            |mask: &OwnedFd| fstat(mask).is_ok_and(|mask| is_folder(&mask) == is_folder(&found));
-        let own = disguised
-            .get(path)
-            .and_then(|name| disguise(name).ok())
-            .filter(fits);
-        let usual = if is_folder(&found) {
-            &closed_folder
-        } else {
-            &closed_file
-        };
-        let mask = own.as_ref().unwrap_or(usual);
-        let present = fstat(mask)?;
-        if present.st_dev != found.st_dev || present.st_ino != found.st_ino {
-            unless_gone(bind(mask, &target, OpenTreeFlags::empty()))?;
-        }
+        let disguise = disguises.get(path).map(String::as_str);
+        hide(&base, path, disguise, &usual)?;
     }
     for index in &request.indexes {
-        if let Some(target) = find(&base, &index.path, OFlags::empty())?
-            && index.original.is_untouched(&Stamp::of(fstat(&target)?))
-        {
-            unless_gone(bind(
-                &disguise(&index.name)?,
-                &target,
-                OpenTreeFlags::empty(),
-            ))?;
-        }
+        cover_index(&base, index)?;
     }
     Ok(())
 }
 
-/// A link is found itself.
+/// A mount point cannot be renamed, even one that is out of sight. These are made in a second view
+/// of the workspace, so that files can still be renamed into and out of the folders.
+fn pin_folders(base: &OwnedFd, folders: &[OsString], mask: &OwnedFd) -> Result<(), Errno> {
+    let view = bind(
+        base,
+        &open_in_etc(EMPTY_FOLDER)?,
+        OpenTreeFlags::AT_RECURSIVE,
+    )?;
+    for folder in folders.iter().rev() {
+        if let Some(target) = find(&view, folder, OFlags::DIRECTORY)? {
+            unless_gone(bind(mask, &target, OpenTreeFlags::empty()))?;
+        }
+    }
+    bind(mask, &view, OpenTreeFlags::empty())?;
+    Ok(())
+}
+
+/// `disguise` names the path's own mask, if it has one.
+fn hide(
+    base: &OwnedFd,
+    path: &OsStr,
+    disguise: Option<&str>,
+    usual: &UsualMasks,
+) -> Result<(), Errno> {
+    let Some(target) = find(base, path, OFlags::empty())? else {
+        return Ok(());
+    };
+    let found = fstat(&target)?;
+    let is_folder = |file: &Stat| FileType::from_raw_mode(file.st_mode).is_dir();
+    let fits = |mask: &OwnedFd| fstat(mask).is_ok_and(|mask| is_folder(&mask) == is_folder(&found));
+    let own = disguise
+        .and_then(|name| open_disguise(name).ok())
+        .filter(fits);
+    let mask = match &own {
+        Some(own) => own,
+        None if is_folder(&found) => &usual.folder,
+        None => &usual.file,
+    };
+    let wanted = fstat(mask)?;
+    let is_mounted = wanted.st_dev == found.st_dev && wanted.st_ino == found.st_ino;
+    if !is_mounted {
+        unless_gone(bind(mask, &target, OpenTreeFlags::empty()))?;
+    }
+    Ok(())
+}
+
+fn cover_index(base: &OwnedFd, index: &IndexCopy) -> Result<(), Errno> {
+    let Some(target) = find(base, &index.path, OFlags::empty())? else {
+        return Ok(());
+    };
+    if index.original.is_untouched(&Stamp::of(fstat(&target)?)) {
+        let copy = open_disguise(&index.name)?;
+        unless_gone(bind(&copy, &target, OpenTreeFlags::empty()))?;
+    }
+    Ok(())
+}
+
+fn open(path: &Path) -> Result<OwnedFd, Errno> {
+    rustix::fs::open(path, OFlags::PATH, Mode::empty())
+}
+
+fn open_in_etc(name: &str) -> Result<OwnedFd, Errno> {
+    open(&Path::new("/etc").join(name))
+}
+
+fn open_disguise(name: &str) -> Result<OwnedFd, Errno> {
+    open_in_etc(&format!("{DISGUISES_FOLDER}/{name}"))
+}
+
+/// A link at the end of `path` is not followed.
 fn find(folder: &OwnedFd, path: &OsStr, flags: OFlags) -> Result<Option<OwnedFd>, Errno> {
     let flags = flags | OFlags::PATH | OFlags::NOFOLLOW;
     unless_gone(open_beneath(folder.as_fd(), path.as_ref(), flags))
 }
 
-/// The person may have removed it since it was listed. Or a mask above it hides it already.
+/// The person may have removed a path since it was listed. Or a mask above it hides it already.
 fn unless_gone<T>(result: Result<T, Errno>) -> Result<Option<T>, Errno> {
     match result {
         Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => Ok(None),

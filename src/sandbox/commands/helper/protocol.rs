@@ -74,7 +74,7 @@ pub(in crate::sandbox::commands) struct MaskRequest {
     pub indexes: Vec<IndexCopy>,
 }
 
-/// It is mounted over a git index, unless that has changed since it was copied.
+/// A copy that is mounted over a git index, unless the index has changed since it was copied.
 #[derive(Serialize, Deserialize)]
 pub(in crate::sandbox::commands) struct IndexCopy {
     pub path: OsString,

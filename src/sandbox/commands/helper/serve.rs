@@ -53,24 +53,29 @@ fn serve_requests(
             reap(running);
         }
         if has_request {
-            let (request, mut fds) = protocol::receive(requests)?;
-            let replies = UnixStream::from(fds.remove(0));
-            match request {
-                Request::Spawn(request) => {
-                    *running = Running::announce(spawn(request, fds, &replies), replies);
-                }
-                Request::Convert(request) => {
-                    *running = Running::announce(convert_in_child(&request, fds), replies);
-                }
-                Request::Mask(request) => mount_in_child(&request, &fds[0], &replies),
-                Request::Socket(kind) => {
-                    let socket = socket_in(&fds[0], kind);
-                    let made = Vec::from_iter(socket.iter().map(AsFd::as_fd));
-                    drop(protocol::send(&replies, &Reply::of(&socket), &made));
-                }
-            }
+            serve_one(requests, running)?;
         }
     }
+}
+
+fn serve_one(requests: &UnixStream, running: &mut Option<Running>) -> io::Result<()> {
+    let (request, mut fds) = protocol::receive(requests)?;
+    let replies = UnixStream::from(fds.remove(0));
+    match request {
+        Request::Spawn(request) => {
+            *running = Running::announce(spawn(request, fds, &replies), replies);
+        }
+        Request::Convert(request) => {
+            *running = Running::announce(convert_in_child(&request, fds), replies);
+        }
+        Request::Mask(request) => mount_in_child(&request, &fds[0], &replies),
+        Request::Socket(kind) => {
+            let socket = socket_in(&fds[0], kind);
+            let made = Vec::from_iter(socket.iter().map(AsFd::as_fd));
+            drop(protocol::send(&replies, &Reply::of(&socket), &made));
+        }
+    }
+    Ok(())
 }
 
 /// The helper stays in the namespace, so one that makes sockets is used for nothing else.
@@ -109,7 +114,15 @@ impl Running {
     fn end(self, exit_code: i32) {
         let _ = rustix::process::kill_process_group(self.pid, Signal::KILL);
         // Each death hands this process the next generation.
-        while kill_children() && rustix::process::wait(WaitOptions::empty()).is_ok() {
+        loop {
+            let had_children = kill_children();
+            if !had_children {
+                break;
+            }
+            // Wait for the first death, and then collect those that have followed it.
+            if rustix::process::wait(WaitOptions::empty()).is_err() {
+                break;
+            }
             while let Ok(Some(_)) = rustix::process::wait(WaitOptions::NOHANG) {}
         }
         // The daemon may be gone.
@@ -124,11 +137,8 @@ impl Running {
 /// Says whether there were any. A child's number cannot be used again until it is waited for here.
 fn kill_children() -> bool {
     let list = std::fs::read_to_string("/proc/thread-self/children").unwrap_or_default();
-    for child in list
-        .split(' ')
-        .flat_map(str::parse)
-        .filter_map(Pid::from_raw)
-    {
+    let children = list.split(' ').flat_map(str::parse);
+    for child in children.filter_map(Pid::from_raw) {
         let _ = rustix::process::kill_process(child, Signal::KILL);
     }
     !list.is_empty()

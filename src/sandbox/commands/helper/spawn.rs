@@ -24,10 +24,15 @@ pub(super) fn spawn(
     mut fds: Vec<OwnedFd>,
     replies: &UnixStream,
 ) -> io::Result<Pid> {
-    let network = fds.pop_if(|_| request.joins_network);
-    let landlock = request
-        .restrictions
-        .and_then(|restrictions| Some((fds.pop()?, restrictions)));
+    let network = if request.joins_network {
+        fds.pop()
+    } else {
+        None
+    };
+    let landlock = match request.restrictions {
+        Some(restrictions) => fds.pop().map(|ruleset| (ruleset, restrictions)),
+        None => None,
+    };
     // The originals stay open until the fork. Together with the helper's own they fill the low
     // numbers, so nothing that is opened from here on has a number that the program is to get.
     let first_free = fds.len() as RawFd;
@@ -48,7 +53,9 @@ pub(super) fn spawn(
         signals::reset();
         match request.session {
             Session::Helpers => rustix::process::setpgid(None, None)?,
-            Session::Own => drop(rustix::process::setsid()?),
+            Session::Own => {
+                rustix::process::setsid()?;
+            }
             Session::OwnWithTerminal => {
                 rustix::process::setsid()?;
                 rustix::process::ioctl_tiocsctty(&copies[0])?;
@@ -86,7 +93,7 @@ fn renumber(fds: &[OwnedFd]) -> io::Result<()> {
     Ok(())
 }
 
-/// For good, and never above the limit that the daemon has.
+/// Sets the hard limit too, so that it cannot be raised. It is never above the daemon's own.
 pub(super) fn set_limit(resource: Resource, wanted: u64) -> io::Result<()> {
     let limit = Some(wanted.min(getrlimit(resource).maximum.unwrap_or(u64::MAX)));
     let fixed = Rlimit {

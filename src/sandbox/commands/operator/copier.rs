@@ -124,7 +124,10 @@ impl<'a> Copier<'a> {
             Ok(inside) => !self.root.denies(inside, false),
             Err(_) => !is_in_workspace,
         };
-        let text = is_allowed.then(|| read_text(&way.real)).flatten()?;
+        if !is_allowed {
+            return None;
+        }
+        let text = read_text(&way.real)?;
         Some(Original {
             path: path.to_owned(),
             text,
@@ -134,21 +137,22 @@ impl<'a> Copier<'a> {
 
     /// Whether the file is there, and shows no sign of a credential.
     pub(crate) fn is_public(&mut self, path: &Path) -> bool {
-        self.read(path, None).is_some_and(|file| {
-            // Maven's own settings show passwords in their comments, as examples.
-            let is_xml = path.extension().is_some_and(|ending| ending == "xml");
-            let text = if is_xml {
-                without_comments(&file.text)
-            } else {
-                file.text
-            };
-            let mut addresses = text
-                .split(['"', '\'', '<', '>', '\n'])
-                .filter(|part| part.contains("://"));
-            !credentials::are_in(&text)
-                && addresses
-                    .all(|address| credentials::removed_from(address).as_deref() == Some(address))
-        })
+        let Some(file) = self.read(path, None) else {
+            return false;
+        };
+        // Maven's own settings show passwords in their comments, as examples.
+        let is_xml = path.extension().is_some_and(|ending| ending == "xml");
+        let text = if is_xml {
+            without_comments(&file.text)
+        } else {
+            file.text
+        };
+        if credentials::are_in(&text) {
+            return false;
+        }
+        text.split(['"', '\'', '<', '>', '\n'])
+            .filter(|part| part.contains("://"))
+            .all(|address| credentials::removed_from(address).as_deref() == Some(address))
     }
 
     /// Gives the path at which commands find it.
@@ -204,14 +208,15 @@ impl<'a> Copier<'a> {
     }
 }
 
-/// It fails if a link has taken the place of any part of the path.
+/// `None` also if a link has taken the place of any part of the path.
 fn read_text(real: &Path) -> Option<String> {
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
     let file = rustix::fs::openat2(CWD, real, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS);
     let file = File::from(file.ok()?);
-    file.metadata()
-        .ok()
-        .filter(|found| found.is_file() && found.len() <= MAX_BYTES)?;
+    let found = file.metadata().ok()?;
+    if !found.is_file() || found.len() > MAX_BYTES {
+        return None;
+    }
     let mut bytes = Vec::new();
     file.take(MAX_BYTES).read_to_end(&mut bytes).ok()?;
     Some(encoding_rs::UTF_8.decode(&bytes).0.into_owned())

@@ -28,9 +28,10 @@ impl Setting {
     fn parse(entry: &str) -> Option<Self> {
         let (path, value) = entry.split_once('\n').unwrap_or((entry, "true"));
         let (section, rest) = path.split_once('.')?;
-        let (name, key) = rest
-            .rsplit_once('.')
-            .map_or((None, rest), |(name, key)| (Some(name), key));
+        let (name, key) = match rest.rsplit_once('.') {
+            Some((name, key)) => (Some(name), key),
+            None => (None, rest),
+        };
         Some(Self {
             section: section.to_owned(),
             name: name.map(str::to_owned),
@@ -49,6 +50,7 @@ impl Setting {
         !["false", "no", "off", "0", ""].contains(&self.value.to_lowercase().as_str())
     }
 
+    /// This setting as a line of a config, with another value.
     fn with(&self, value: impl AsRef<Path>) -> String {
         line(&self.section, self.name.as_deref(), &self.key, value)
     }
@@ -140,6 +142,7 @@ impl GitCopier<'_, '_> {
         origin.unwrap_or_default().into()
     }
 
+    /// The text that commands get for the config at `path`.
     fn config(
         &mut self,
         path: &Path,
@@ -147,10 +150,12 @@ impl GitCopier<'_, '_> {
         applies: Applies,
     ) -> io::Result<String> {
         self.files_read += 1;
-        let file = self.copier.read(path, named_in);
-        let Some(file) = file.filter(|_| self.files_read <= MAX_FILES) else {
+        let Some(file) = self.copier.read(path, named_in) else {
             return Ok(String::new());
         };
+        if self.files_read > MAX_FILES {
+            return Ok(String::new());
+        }
         let arguments = ["config", "--file", "-", "--list", "--null"];
         let listing = self.run(&arguments, &file.text).unwrap_or_default();
         let settings: Vec<_> = listing.split('\0').filter_map(Setting::parse).collect();
@@ -162,6 +167,7 @@ impl GitCopier<'_, '_> {
         Ok(text + &self.required_filters(&settings))
     }
 
+    /// The text that commands get for one setting of `file`. `None` if it is left out.
     fn setting(
         &mut self,
         setting: &Setting,
@@ -201,10 +207,13 @@ impl GitCopier<'_, '_> {
             }
             ("alias", _) => is_plain_alias(setting).then(|| setting.with(&setting.value)),
             (kind, key) if git_keys::is_copied(kind, key) => {
-                let value = credentials::removed_from(&setting.value);
-                // A filter that cannot be copied must fail, or git would store the file unfiltered.
-                let value = value.or_else(|| (kind == "filter.*").then(|| "false".to_owned()));
-                value.map(|value| setting.with(value))
+                match credentials::removed_from(&setting.value) {
+                    Some(value) => Some(setting.with(value)),
+                    // A filter that cannot be copied must fail, or git would store the file
+                    // unfiltered.
+                    None if kind == "filter.*" => Some(setting.with("false")),
+                    None => None,
+                }
             }
             _ => None,
         })
@@ -222,7 +231,8 @@ impl GitCopier<'_, '_> {
             ),
             ("diff", "external") => (&mut self.left_out.diff_program, true),
             ("alias", _) if !is_plain_alias(setting) => {
-                return self.left_out.git_aliases.push(setting.key.clone());
+                self.left_out.git_aliases.push(setting.key.clone());
+                return;
             }
             _ => return,
         };
@@ -278,9 +288,8 @@ impl GitCopier<'_, '_> {
     fn excludes_file(&mut self, path: &Path, named_in: Option<&Original>) -> io::Result<String> {
         let own = self.copier.read(path, named_in).map(|file| file.text);
         let name = self.copier.unique_name("gitignore");
-        let copy = self
-            .copier
-            .write(name, &(self.excludes.to_owned() + &own.unwrap_or_default()))?;
+        let text = self.excludes.to_owned() + &own.unwrap_or_default();
+        let copy = self.copier.write(name, &text)?;
         Ok(line("core", None, "excludesFile", copy))
     }
 

@@ -3,13 +3,16 @@
 use super::has;
 
 /// Sections, with `.*` if they have a name, all of whose keys are copied but for [`EXCEPTIONS`].
-const SECTIONS: &str = "advice am apply author blame branch branch.* checkout clean clone color color.* column \
-    committer diff diff.* feature fetch filter.* grep i18n index log merge merge.* pack pretty protocol \
-    protocol.* pull push rebase rerere revert stash status submodule tag transfer versionsort worktree";
+const SECTIONS: &str = "\
+    advice am apply author blame branch branch.* checkout clean clone color color.* column \
+    committer diff diff.* feature fetch filter.* grep i18n index log merge merge.* pack pretty \
+    protocol protocol.* pull push rebase rerere revert stash status submodule tag transfer \
+    versionsort worktree";
 
 /// They need a key, a desktop, or the person at the terminal.
-const EXCEPTIONS: &str = "command difffilter external forcesignannotated gpgsign guitool pushoption \
-    showsignature tool verifysignatures";
+const EXCEPTIONS: &str = "\
+    command difffilter external forcesignannotated gpgsign guitool pushoption showsignature tool \
+    verifysignatures";
 
 const KEYS: &[(&str, &str)] = &[
     ("commit", "cleanup status verbose"),

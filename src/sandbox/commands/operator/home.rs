@@ -21,20 +21,18 @@ pub(super) fn put(home: &Path, path: &Path, text: Option<&str>) -> io::Result<()
     let mut folder = OwnedFd::from(File::open(home)?);
     for step in path.parent().into_iter().flatten() {
         if text.is_some() {
-            // It is there, or the next call fails.
+            // If the folder is still missing after this, opening it fails.
             let _ = rustix::fs::mkdirat(&folder, step, Mode::RWXU);
         }
-        folder = match open_beneath(
-            folder.as_fd(),
-            step.as_ref(),
-            OFlags::PATH | OFlags::DIRECTORY,
-        ) {
+        let flags = OFlags::PATH | OFlags::DIRECTORY;
+        folder = match open_beneath(folder.as_fd(), step.as_ref(), flags) {
             Err(Errno::NOENT) => return Ok(()),
             inner => inner?,
         };
     }
     let present = rustix::fs::statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW).ok();
-    if present.is_some_and(|file| file.st_mtime != i64::from(COPY_MTIME)) {
+    let is_commands_own = present.is_some_and(|file| file.st_mtime != i64::from(COPY_MTIME));
+    if is_commands_own {
         return Ok(());
     }
     let Some(text) = text else {
@@ -42,12 +40,8 @@ pub(super) fn put(home: &Path, path: &Path, text: Option<&str>) -> io::Result<()
     };
     let draft = random_id(".copy");
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-    let mut file = File::from(rustix::fs::openat(
-        &folder,
-        &draft,
-        flags,
-        Mode::RUSR | Mode::WUSR,
-    )?);
+    let mode = Mode::RUSR | Mode::WUSR;
+    let mut file = File::from(rustix::fs::openat(&folder, &draft, flags, mode)?);
     file.write_all(text.as_bytes())?;
     file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(COPY_MTIME.into()))?;
     Ok(rustix::fs::renameat(&folder, &draft, &folder, name)?)

@@ -108,7 +108,11 @@ impl OperatorSettings {
     pub(super) fn put_in_home(&self, home: &Path) {
         for (path, text) in &self.home_files {
             if let Err(error) = home::put(home, path, text.as_deref()) {
-                tracing::debug!(%error, ?path, "a token's home does not get this file of the operator's");
+                tracing::debug!(
+                    %error,
+                    ?path,
+                    "a token's home does not get this file of the operator's"
+                );
             }
         }
     }

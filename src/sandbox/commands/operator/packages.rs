@@ -14,22 +14,29 @@ use super::{LEFT_OUT_HOST, OperatorSettings, has};
 use crate::sandbox::{credentials, host};
 
 /// Each is passed on in upper and in lower case.
-const MIRROR_VARIABLES: &str = "ALL_PROXY HTTP_PROXY HTTPS_PROXY NO_PROXY COREPACK_NPM_REGISTRY GOFLAGS GONOPROXY \
-    GONOSUMDB GOPRIVATE GOPROXY GOSUMDB NPM_CONFIG_REGISTRY PIP_EXTRA_INDEX_URL PIP_INDEX_URL PIP_TRUSTED_HOST \
-    RUSTUP_DIST_SERVER UV_DEFAULT_INDEX UV_INDEX_URL UV_NATIVE_TLS YARN_NPM_REGISTRY_SERVER YARN_REGISTRY";
+const MIRROR_VARIABLES: &str = "\
+    ALL_PROXY HTTP_PROXY HTTPS_PROXY NO_PROXY COREPACK_NPM_REGISTRY GOFLAGS GONOPROXY GONOSUMDB \
+    GOPRIVATE GOPROXY GOSUMDB NPM_CONFIG_REGISTRY PIP_EXTRA_INDEX_URL PIP_INDEX_URL \
+    PIP_TRUSTED_HOST RUSTUP_DIST_SERVER UV_DEFAULT_INDEX UV_INDEX_URL UV_NATIVE_TLS \
+    YARN_NPM_REGISTRY_SERVER YARN_REGISTRY";
 
-const PIP_KEYS: &str = "break-system-packages cert disable-pip-version-check extra-index-url find-links index \
-    index-url no-cache-dir no-index only-binary prefer-binary proxy require-virtualenv retries timeout trusted-host user";
-const NPM_KEYS: &str = "audit cafile engine-strict fetch-retries fetch-timeout fund https-proxy ignore-scripts init-author-email \
-    init-author-name init-license legacy-peer-deps nodedir noproxy omit-lockfile-registry-resolved package-lock \
-    proxy registry save-exact save-prefix strict-ssl update-notifier yes";
+const PIP_KEYS: &str = "\
+    break-system-packages cert disable-pip-version-check extra-index-url find-links index \
+    index-url no-cache-dir no-index only-binary prefer-binary proxy require-virtualenv retries \
+    timeout trusted-host user";
+const NPM_KEYS: &str = "\
+    audit cafile engine-strict fetch-retries fetch-timeout fund https-proxy ignore-scripts \
+    init-author-email init-author-name init-license legacy-peer-deps nodedir noproxy \
+    omit-lockfile-registry-resolved package-lock proxy registry save-exact save-prefix \
+    strict-ssl update-notifier yes";
 const GO_KEYS: &str =
     "GOFLAGS GOINSECURE GONOPROXY GONOSUMDB GOPRIVATE GOPROXY GOSUMDB GOTOOLCHAIN";
 
 /// Dotted paths, each with all below it. `*` is any one name.
-const CARGO_KEYS: &str = "alias build.jobs build.rustflags build.target cargo-new http net.git-fetch-with-cli \
-    net.offline net.retry profile registries.*.index registries.*.protocol registry.default resolver source \
-    target.*.linker target.*.rustflags";
+const CARGO_KEYS: &str = "\
+    alias build.jobs build.rustflags build.target cargo-new http net.git-fetch-with-cli \
+    net.offline net.retry profile registries.*.index registries.*.protocol registry.default \
+    resolver source target.*.linker target.*.rustflags";
 const UV_KEYS: &str = "extra-index-url index index-strategy index-url native-tls python-preference";
 const MISE_KEYS: &str = "tools";
 
@@ -40,7 +47,7 @@ static MAVEN_MIRRORS: LazyLock<Regex> =
     LazyLock::new(|| Regex::new("(?s)<mirrors>.*</mirrors>").expect("the pattern is valid"));
 
 /// Each with its value as the daemon has it.
-fn set_mirror_variables() -> impl Iterator<Item = (String, String)> {
+fn daemons_mirror_variables() -> impl Iterator<Item = (String, String)> {
     let names = MIRROR_VARIABLES
         .split(' ')
         .flat_map(|name| [name.to_owned(), name.to_lowercase()]);
@@ -48,7 +55,7 @@ fn set_mirror_variables() -> impl Iterator<Item = (String, String)> {
 }
 
 pub(in crate::sandbox::commands) fn mirror_variables() -> impl Iterator<Item = (String, OsString)> {
-    set_mirror_variables().filter_map(|(name, value)| Some((name, public_form(&value)?.into())))
+    daemons_mirror_variables().filter_map(|(name, value)| Some((name, public_form(&value)?.into())))
 }
 
 /// Without its address, a program would turn to the public registry, where anyone may have taken a private package's name.
@@ -70,7 +77,7 @@ pub(super) fn copy(copier: &mut Copier<'_>, settings: &mut OperatorSettings) -> 
     let cargo = copier.named_by("CARGO_HOME", ".cargo");
     let mut packages = Packages {
         copier,
-        had_credentials: set_mirror_variables().any(|(_, value)| credentials::are_in(&value)),
+        had_credentials: daemons_mirror_variables().any(|(_, value)| credentials::are_in(&value)),
     };
     packages.python(&config, settings)?;
     packages.npm(settings)?;
@@ -78,24 +85,16 @@ pub(super) fn copy(copier: &mut Copier<'_>, settings: &mut OperatorSettings) -> 
     let cargo_files = [cargo.join("config"), cargo.join("config.toml")];
     let go = packages.key_values(&[config.join("go/env")], |key| has(GO_KEYS, key))?;
     let tool_versions = packages.copier.in_home(".tool-versions");
+    let cargo_config = packages.toml(&cargo_files, CARGO_KEYS)?;
+    let mise = packages.toml(&[config.join("mise/config.toml")], MISE_KEYS)?;
+    let maven = packages.maven();
+    let versions = packages.copier.read(&tool_versions, None);
     let home_files = [
-        (
-            ".cargo/config.toml",
-            packages.toml(&cargo_files, CARGO_KEYS)?,
-        ),
-        (".config/go/env", Some(go).filter(|text| !text.is_empty())),
-        (
-            ".config/mise/config.toml",
-            packages.toml(&[config.join("mise/config.toml")], MISE_KEYS)?,
-        ),
-        (".m2/settings.xml", packages.maven()),
-        (
-            ".tool-versions",
-            packages
-                .copier
-                .read(&tool_versions, None)
-                .map(|file| file.text),
-        ),
+        (".cargo/config.toml", cargo_config),
+        (".config/go/env", unless_empty(go)),
+        (".config/mise/config.toml", mise),
+        (".m2/settings.xml", maven),
+        (".tool-versions", versions.map(|file| file.text)),
     ];
     settings
         .home_files
@@ -104,13 +103,17 @@ pub(super) fn copy(copier: &mut Copier<'_>, settings: &mut OperatorSettings) -> 
         // Cargo's `env` can hold anything.
         let text = packages.copier.read(&path, None).map(|file| file.text);
         let table = text.and_then(|text| text.parse::<Table>().ok());
-        if !table.is_some_and(|table| table.contains_key("env")) && packages.copier.is_public(&path)
-        {
+        let has_env = table.is_some_and(|table| table.contains_key("env"));
+        if !has_env && packages.copier.is_public(&path) {
             settings.public_files.push(path);
         }
     }
     settings.left_out.package_credentials = packages.had_credentials;
     Ok(())
+}
+
+fn unless_empty(text: String) -> Option<String> {
+    (!text.is_empty()).then_some(text)
 }
 
 impl Packages<'_, '_> {
@@ -124,14 +127,12 @@ impl Packages<'_, '_> {
             config.join("pip/pip.conf"),
         ];
         users.extend(std::env::var_os("PIP_CONFIG_FILE").map(PathBuf::from));
-        let users = Some(self.key_values(&users, is_copied)?).filter(|text| !text.is_empty());
+        let users = unless_empty(self.key_values(&users, is_copied)?);
         settings
             .home_files
             .push((".config/pip/pip.conf".into(), users));
-        if let Some(uv) = self.toml(
-            &[config.join("uv/uv.toml"), "/etc/uv/uv.toml".into()],
-            UV_KEYS,
-        )? {
+        let uv_files = [config.join("uv/uv.toml"), "/etc/uv/uv.toml".into()];
+        if let Some(uv) = self.toml(&uv_files, UV_KEYS)? {
             self.copier.write("uv/uv.toml", &uv)?;
         }
         settings
@@ -166,7 +167,7 @@ impl Packages<'_, '_> {
         Ok(())
     }
 
-    /// It is below Node.js's prefix, unless npm's packager has named another, as Debian does.
+    /// The file is below Node.js's prefix, unless npm's packager has named another, as Debian does.
     fn npm_global_config(&mut self) -> Option<PathBuf> {
         if let Some(named) = std::env::var_os("NPM_CONFIG_GLOBALCONFIG") {
             return Some(named.into());
@@ -218,14 +219,13 @@ impl Packages<'_, '_> {
         let mut sections: BTreeMap<String, BTreeMap<String, String>> = BTreeMap::new();
         for path in files {
             for entry in entries_of(&self.read(path).unwrap_or_default()) {
-                if is_copied(&entry.key)
-                    && let Some(value) =
-                        self.value(&entry.key, entry.value.trim().trim_matches('"'))?
-                {
-                    sections
-                        .entry(entry.header)
-                        .or_default()
-                        .insert(entry.key, value);
+                if !is_copied(&entry.key) {
+                    continue;
+                }
+                let unquoted = entry.value.trim().trim_matches('"');
+                if let Some(value) = self.value(&entry.key, unquoted)? {
+                    let section = sections.entry(entry.header).or_default();
+                    section.insert(entry.key, value);
                 }
             }
         }
@@ -265,7 +265,7 @@ impl Packages<'_, '_> {
                         copy.insert(name, inner);
                     }
                 }
-                Some(copy).filter(|copy| !copy.is_empty()).map(Value::Table)
+                (!copy.is_empty()).then_some(Value::Table(copy))
             }
             _ if !keys.split(' ').any(is_below) || credentials::are_in(key) => None,
             Value::Array(items) => {
@@ -300,10 +300,8 @@ fn entries_of(text: &str) -> Vec<Entry> {
         // Only pip's files have sections. There a value can go on in further lines, and follow a `:`.
         let is_pips = !header.is_empty();
         let separators: &[char] = if is_pips { &['=', ':'] } else { &['='] };
-        if let Some(last) = entries
-            .last_mut()
-            .filter(|_| is_pips && indent > last_indent)
-        {
+        let continues_value = is_pips && indent > last_indent;
+        if continues_value && let Some(last) = entries.last_mut() {
             last.value += &format!(" {line}");
         } else if line.starts_with('[') {
             header = line;

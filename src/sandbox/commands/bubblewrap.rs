@@ -17,9 +17,10 @@ use crate::contract::NetworkAccess;
 #[derive(Debug)]
 pub(crate) struct Bubblewrap {
     pub(super) program: PathBuf,
-    /// It has `--bind-fd`, so a folder that is swapped for a link at the last moment cannot lead it astray.
+    /// This bubblewrap has `--bind-fd`, so a folder that is swapped for a link at the last moment
+    /// cannot lead it astray.
     pub(super) binds_handles: bool,
-    /// It has `--size`. Distributions have added each of the two options without the other.
+    /// This bubblewrap has `--size`. Distributions have added that and `--bind-fd` separately.
     pub(super) can_limit_tmpfs: bool,
     /// It works inside a user namespace of its own making, so commands can share a network namespace.
     pub(super) can_nest: bool,
@@ -58,47 +59,43 @@ impl Bubblewrap {
         let filter = seccomp::to_file(&seccomp::filter(Restrictions::IN_NAMESPACES)?)?;
         command.arg("--seccomp").arg(confinement.pass_on(filter));
 
-        let bind_temporary = if spec.is_temporary_read_only {
-            "--ro-bind"
-        } else {
-            "--bind"
-        };
-        // The root is in memory and belongs to this command alone, so a plain folder in it is private too.
-        for (option, folder, place) in [
-            (bind_temporary, spec.temporary, "/tmp"),
-            ("--bind", spec.home, HOME),
-        ] {
-            match folder {
-                Some(folder) => command.arg(option).arg(folder).arg(place),
-                None => command.args(["--dir", place]),
-            };
-        }
+        mount_own_folders(&mut command, spec);
         let above = folders_above_mounts_in_tmp(spec);
         for folder in &above {
             command.arg("--tmpfs").arg(folder);
         }
         command.arg("--ro-bind").arg(spec.etc.path()).arg("/etc");
         command.args(["--proc", "/proc", "--dev", "/dev"]);
-        // Files there take memory that belongs to no process.
+        // Files in `/dev/shm` take memory that belongs to no process.
         if self.can_limit_tmpfs && spec.home.is_some() {
-            command.arg("--size").arg(max_memory.to_string()).args([
-                "--tmpfs",
-                "/dev/shm",
-                "--remount-ro",
-                "/dev",
-            ]);
+            command.arg("--size").arg(max_memory.to_string());
+            command.args(["--tmpfs", "/dev/shm"]);
+            command.args(["--remount-ro", "/dev"]);
         }
         show_programs(&mut command, spec.host_mounts);
-        for hole in spec.host_mounts.holes(spec.root) {
-            if hole.is_dir() {
-                command.arg("--tmpfs").arg(hole);
-            } else {
-                command
-                    .arg("--ro-bind")
-                    .args([&spec.etc.path().join(CLOSED_FILE), hole]);
-            }
-        }
+        hide_holes(&mut command, spec);
+        self.mount_workspace(&mut command, spec, confinement)?;
 
+        // A write that would vanish with the sandbox must fail, or the command would report success.
+        for folder in above {
+            command.arg("--remount-ro").arg(folder);
+        }
+        if spec.home.is_some() {
+            command.args(["--remount-ro", "/"]);
+        }
+        command
+            .arg("--chdir")
+            .arg(spec.root.absolute(&spec.command.cwd))
+            .arg("--");
+        Ok(command)
+    }
+
+    fn mount_workspace(
+        &self,
+        command: &mut Command,
+        spec: &SandboxSpec<'_>,
+        confinement: &mut Confinement,
+    ) -> io::Result<()> {
         let writable = spec.writable();
         let mut bind = |command: &mut Command, option: &str, folder: &Path| -> io::Result<()> {
             let handle = spec.root.handle_of(folder)?;
@@ -118,23 +115,43 @@ impl Bubblewrap {
                 .arg("--dir")
                 .arg(spec.root.absolute(&spec.command.cwd));
         } else if writable != [spec.base] {
-            bind(&mut command, "--ro-bind", spec.base)?;
+            bind(command, "--ro-bind", spec.base)?;
         }
         for folder in writable {
-            bind(&mut command, "--bind", folder)?;
+            bind(command, "--bind", folder)?;
         }
-        // A write that would vanish with the sandbox must fail, or the command would report success.
-        for folder in above
-            .into_iter()
-            .chain(spec.home.map(|_| PathBuf::from("/")))
-        {
-            command.arg("--remount-ro").arg(folder);
+        Ok(())
+    }
+}
+
+/// The command's `/tmp` and its home.
+fn mount_own_folders(command: &mut Command, spec: &SandboxSpec<'_>) {
+    let bind_temporary = if spec.is_temporary_read_only {
+        "--ro-bind"
+    } else {
+        "--bind"
+    };
+    for (option, folder, place) in [
+        (bind_temporary, spec.temporary, "/tmp"),
+        ("--bind", spec.home, HOME),
+    ] {
+        match folder {
+            Some(folder) => command.arg(option).arg(folder).arg(place),
+            // The root is in memory and belongs to this command alone, so a plain folder in it is
+            // private too.
+            None => command.args(["--dir", place]),
+        };
+    }
+}
+
+fn hide_holes(command: &mut Command, spec: &SandboxSpec<'_>) {
+    for hole in spec.host_mounts.holes(spec.root) {
+        if hole.is_dir() {
+            command.arg("--tmpfs").arg(hole);
+        } else {
+            let mask = spec.etc.path().join(CLOSED_FILE);
+            command.arg("--ro-bind").arg(mask).arg(hole);
         }
-        command
-            .arg("--chdir")
-            .arg(spec.root.absolute(&spec.command.cwd))
-            .arg("--");
-        Ok(command)
     }
 }
 
@@ -143,7 +160,8 @@ fn show_programs(command: &mut Command, host_mounts: &HostMounts) {
         command.arg("--ro-bind-try").args([folder, folder]);
     }
     for (link, target) in &host_mounts.links {
-        // The stand-in has its links already, and one at the top of `/tmp` would outlast the command.
+        // The stand-in for `/etc` has its links already, and a link at the top of `/tmp` would
+        // outlast the command.
         if !link.starts_with("/etc") && link.parent() != Some("/tmp".as_ref()) {
             command.arg("--symlink").args([target, link]);
         }

@@ -63,15 +63,10 @@ impl ConversationFolders {
             bytes: None,
         };
         let mut entries = self.0.lock();
-        let siblings = entries
-            .iter()
-            .filter(|(other, _)| other.token == conversation.token);
-        let is_full = siblings.clone().count() >= MAX_FOR_EACH_TOKEN;
-        let oldest = siblings
-            .filter(|_| is_full)
-            .min_by_key(|(_, entry)| entry.used);
-        let oldest = oldest.map(|(other, _)| other.clone());
-        let evicted = oldest.and_then(|other| entries.remove(&other));
+        let evicted = match to_evict(&entries, &conversation.token) {
+            Some(oldest) => entries.remove(&oldest),
+            None => None,
+        };
         // Another command of the conversation may have come first.
         let entry = entries
             .entry(conversation.clone())
@@ -109,7 +104,7 @@ impl ConversationFolders {
             .iter()
             .map(|conversation| entries.remove(conversation))
             .collect();
-        // Removing them takes a while.
+        // Dropping an entry removes its folder, which takes a while, so the lock goes first.
         drop(entries);
         drop(removed);
     }
@@ -133,4 +128,14 @@ impl ConversationFolders {
             }
         }
     }
+}
+
+/// The token's least recently used conversation, if it has no room for another.
+fn to_evict(entries: &HashMap<Conversation, Entry>, token: &str) -> Option<Conversation> {
+    let of_token = entries.iter().filter(|(other, _)| other.token == token);
+    if of_token.clone().count() < MAX_FOR_EACH_TOKEN {
+        return None;
+    }
+    let (oldest, _) = of_token.min_by_key(|(_, entry)| entry.used)?;
+    Some(oldest.clone())
 }

@@ -80,22 +80,23 @@ impl Environment {
             variables.insert((*name).to_owned(), value.into());
         }
         for name in PASSED_ON {
-            variables.extend(std::env::var_os(name).map(|value| ((*name).to_owned(), value)));
+            if let Some(value) = std::env::var_os(name) {
+                variables.insert((*name).to_owned(), value);
+            }
         }
         for (name, usual) in TOOLCHAIN_VARIABLES {
-            variables.extend(
-                toolchain_folder(name, *usual).map(|folder| ((*name).to_owned(), folder.into())),
-            );
+            if let Some(folder) = toolchain_folder(name, *usual) {
+                variables.insert((*name).to_owned(), folder.into());
+            }
         }
         variables.extend(mirror_variables());
         let path = std::env::join_paths(&host_mounts.path).unwrap_or_default();
         variables.insert("PATH".to_owned(), path);
         variables.insert("SHELL".to_owned(), shell.path.clone().into());
-        variables.extend(
-            setting
-                .variables()
-                .map_err(|cause| SettingsError(format!("commands.env: {cause}")))?,
-        );
+        let from_settings = setting
+            .variables()
+            .map_err(|cause| SettingsError(format!("commands.env: {cause}")))?;
+        variables.extend(from_settings);
         let path = std::env::split_paths(&variables["PATH"])
             .filter(|folder| host_mounts.shows(folder))
             .collect();
@@ -148,9 +149,8 @@ impl Environment {
         if has_lasting_home {
             // They come last, so that no program there takes the place of one that is granted by name.
             let in_home = BIN_IN_HOME.map(|folder| folders.home.join(folder));
-            if let Ok(path) =
-                std::env::join_paths(std::env::split_paths(&self.variables["PATH"]).chain(in_home))
-            {
+            let usual = std::env::split_paths(&self.variables["PATH"]);
+            if let Ok(path) = std::env::join_paths(usual.chain(in_home)) {
                 command.env("PATH", path);
             }
         }

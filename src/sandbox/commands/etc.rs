@@ -70,7 +70,6 @@ const ETC_IF_PUBLIC: &[&str] = &["bash.bashrc", "gitconfig", "maven/settings.xml
 /// A running command keeps the one that it started with.
 pub(super) struct Etc {
     folder: Temporary,
-
     /// The machine's files that it stands in for. Under Landlock, commands read those themselves.
     pub originals: Vec<PathBuf>,
     pub operator: OperatorSettings,
@@ -115,17 +114,14 @@ impl Etc {
         }
         let operator = OperatorSettings::copy(&mut copier, git_excludes)?;
         if has_namespaces {
-            // Libraries such as libgit2 do not heed the variable that names it.
-            drop(fs::remove_file(place.join("gitconfig")));
-            fs::copy(
-                made_room_for(&operator.git_config, place)?,
-                place.join("gitconfig"),
-            )?;
+            // Libraries such as libgit2 do not heed the variable that names the copied config.
+            let usual_place = place.join("gitconfig");
+            drop(fs::remove_file(&usual_place));
+            fs::copy(made_room_for(&operator.git_config, place)?, usual_place)?;
         }
         Ok(Self {
             sources: copier.sources,
             disguises: Arc::new(Disguises::in_etc(place)),
-
             folder,
             originals,
             operator,
@@ -141,7 +137,6 @@ impl Etc {
             folder,
             originals: listed_entries(),
             operator: OperatorSettings::default(),
-
             sources: Sources::default(),
         })
     }
@@ -170,7 +165,7 @@ fn listed_entries() -> Vec<PathBuf> {
         .collect()
 }
 
-/// Gives the place in the stand-in of a path in `/etc`.
+/// Gives the place in the stand-in of a path in `/etc`, and makes the folders above that place.
 fn made_room_for(original: &Path, etc: &Path) -> io::Result<PathBuf> {
     let copy = etc.join(original.strip_prefix("/etc").map_err(io::Error::other)?);
     fs::create_dir_all(copy.parent().unwrap_or(etc))?;
@@ -222,37 +217,32 @@ fn add_masks(etc: &Path) -> io::Result<()> {
     DirBuilder::new()
         .mode(0o444)
         .create(etc.join(CLOSED_FOLDER))?;
-    let make = |kind| {
-        mknodat(
-            CWD,
-            etc.join(CLOSED_FILE),
-            kind,
-            Mode::from_raw_mode(0o444),
-            0,
-        )
-    };
+    let closed_file = etc.join(CLOSED_FILE);
+    let make = |kind| mknodat(CWD, &closed_file, kind, Mode::from_raw_mode(0o444), 0);
     // Anyone may make device 0, which gives "permission denied". Only overlayfs refuses it.
-    Ok(make(Kind::CharacterDevice).or_else(|_| make(Kind::Socket))?)
+    if make(Kind::CharacterDevice).is_err() {
+        make(Kind::Socket)?;
+    }
+    Ok(())
 }
 
 /// Copies only what every user of the machine may read.
 fn copy_public(source: &Path, metadata: &fs::Metadata, copy: &Path) -> io::Result<()> {
     if metadata.is_symlink() {
-        symlink(fs::read_link(source)?, copy)
-    } else if metadata.mode() & 0o004 == 0 {
-        Ok(())
-    } else if metadata.is_dir() {
-        fs::create_dir(copy)?;
-        source.read_dir()?.flatten().try_for_each(|entry| {
-            copy_public(
-                &entry.path(),
-                &entry.metadata()?,
-                &copy.join(entry.file_name()),
-            )
-        })
-    } else if metadata.is_file() {
-        fs::copy(source, copy).map(drop)
-    } else {
-        Ok(())
+        return symlink(fs::read_link(source)?, copy);
     }
+    let is_public = metadata.mode() & libc::S_IROTH != 0;
+    if !is_public {
+        return Ok(());
+    }
+    if metadata.is_dir() {
+        fs::create_dir(copy)?;
+        for entry in source.read_dir()?.flatten() {
+            let inner_copy = copy.join(entry.file_name());
+            copy_public(&entry.path(), &entry.metadata()?, &inner_copy)?;
+        }
+    } else if metadata.is_file() {
+        fs::copy(source, copy)?;
+    }
+    Ok(())
 }

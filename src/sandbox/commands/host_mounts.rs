@@ -120,6 +120,10 @@ fn holds_secrets(path: &Path) -> bool {
     is_file && (path.ends_with(".env") || std::fs::read(path).is_ok_and(has_credentials))
 }
 
+fn is_replaced(real: &Path) -> bool {
+    REPLACED.iter().any(|replaced| real == Path::new(replaced))
+}
+
 fn read_paths(settings: &Settings) -> Result<Vec<PathBuf>, SettingsError> {
     let mut pending = Vec::new();
     for given in &settings.commands.read_paths {
@@ -131,13 +135,10 @@ fn read_paths(settings: &Settings) -> Result<Vec<PathBuf>, SettingsError> {
     let mut paths = Vec::new();
     while let Some(path) = pending.pop() {
         let real = path.canonicalize().unwrap_or_default();
-        if REPLACED.iter().any(|replaced| real == Path::new(replaced)) {
+        if is_replaced(&real) {
             // A link back to such a folder would never end.
             let leads_back = |entry: &PathBuf| {
-                entry.is_symlink()
-                    && entry
-                        .canonicalize()
-                        .is_ok_and(|target| REPLACED.map(Path::new).contains(&&*target))
+                entry.is_symlink() && entry.canonicalize().is_ok_and(|real| is_replaced(&real))
             };
             pending.extend(entries_of(&real).filter(|entry| !leads_back(entry)));
         } else if real != Path::new("/dev") && !real.starts_with("/proc") {
@@ -173,31 +174,33 @@ impl HostMounts {
             home,
             python_sites,
         };
-        // Only real paths are mounted, so that each hole has one name. Another name becomes a link.
-        let mut links = programs.links;
+        mounts.show(&wanted, programs.links, root.path());
+        Ok(mounts)
+    }
+
+    /// Only real paths are mounted, so that each hole has one name. Another name becomes a link,
+    /// as do the given `links`.
+    fn show(&mut self, wanted: &[PathBuf], mut links: Vec<PathBuf>, workspace: &Path) {
         for way in wanted.iter().filter_map(|path| Resolved::of(path)) {
-            let is_private = mounts
+            let is_private = self
                 .private
                 .iter()
                 .any(|private| way.real.starts_with(private));
-            if way.real.exists() && !is_private && !way.real.starts_with(root.path()) {
-                mounts.shown.push(way.real);
+            if way.real.exists() && !is_private && !way.real.starts_with(workspace) {
+                self.shown.push(way.real);
                 links.extend(way.links);
             }
         }
-        mounts.shown.sort();
-        mounts
-            .shown
-            .dedup_by(|inner, outer| inner.starts_with(outer));
+        self.shown.sort();
+        self.shown.dedup_by(|inner, outer| inner.starts_with(outer));
         for link in links {
             if let Ok(target) = link.read_link()
-                && !mounts.shows(&link)
-                && !link.starts_with(root.path())
+                && !self.shows(&link)
+                && !link.starts_with(workspace)
             {
-                mounts.links.push((link, target));
+                self.links.push((link, target));
             }
         }
-        Ok(mounts)
     }
 
     /// What is shown, and the links to it.

@@ -53,7 +53,7 @@ impl CommandSandbox {
         let command = match tier {
             Tier::Bubblewrap(bubblewrap) => {
                 if spec.command.terminal {
-                    argv = self.taking_terminal(argv)?;
+                    argv = self.with_setsid(argv)?;
                 }
                 if !spec.masks.is_empty() {
                     let (ours, waiting) = Handshake::prepare(&argv, &mut confinement)?;
@@ -78,7 +78,7 @@ impl CommandSandbox {
         };
         let mut child = helper::confine(&command, confinement, &self.spare)?;
 
-        // bubblewrap's own set-up passes the gate too, so that comes first.
+        // bubblewrap's own set-up passes the gate too, so the gate opens before the handshake.
         let mut gate = None;
         if has_gate {
             let listener = child.listener.take().ok_or(io::ErrorKind::NotConnected)?;
@@ -117,7 +117,7 @@ impl CommandSandbox {
     }
 
     /// If bubblewrap itself had the terminal, Ctrl-C would end the sandbox and not just interrupt the program.
-    fn taking_terminal(&self, argv: Vec<String>) -> io::Result<Vec<String>> {
+    fn with_setsid(&self, argv: Vec<String>) -> io::Result<Vec<String>> {
         let missing =
             "A terminal needs the program setsid. Ask the operator to install util-linux.";
         let setsid = self.environment.find("setsid");

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Read;
-
 use std::path::{Path, PathBuf};
 
 use super::links::Resolved;
@@ -59,55 +58,55 @@ fn is_shared(folder: &Path, home: &Path) -> bool {
 
 impl LinkedPrograms {
     pub(super) fn find(path: &[PathBuf], home: &Path, workspace: &Path) -> Self {
-        let is_systems =
-            |folder: &&PathBuf| SYSTEM_FOLDERS.map(Path::new).contains(&folder.as_path());
-        let folders: BTreeSet<_> = path.iter().filter(|folder| !is_systems(folder)).collect();
-        let mut ways = Vec::new();
-        let mut interpreters = BTreeSet::new();
-        for folder in folders {
-            for entry in folder.read_dir().into_iter().flatten().flatten() {
-                let program = entry.path();
-                if entry.file_type().is_ok_and(|kind| kind.is_symlink()) {
-                    let Some(way) = way_to(&program, workspace) else {
-                        continue;
-                    };
-                    ways.push(way);
-                }
-                // A version manager's many shims are all shell scripts.
-                if folder.starts_with(home) && !folder.ends_with("shims") {
-                    interpreters.extend(interpreter_of(&program));
-                }
-            }
-        }
-        ways.extend(
-            interpreters
-                .iter()
-                .filter_map(|program| way_to(program, workspace)),
-        );
-
+        let ways = ways_to_programs(path, home, workspace);
         // Many links lead to the same few places, and this runs at the daemon's start.
         let programs: BTreeSet<_> = ways.iter().map(|way| &way.real).collect();
         let links: BTreeSet<_> = ways.iter().flat_map(|way| &way.links).collect();
         let link_folders: BTreeSet<_> = links.iter().filter_map(|link| link.parent()).collect();
         let mut paths = BTreeSet::new();
-        for program in programs
-            .into_iter()
-            .filter(|program| !program.starts_with("/usr"))
-        {
-            paths.extend(installation_of(program, home));
+        for program in programs {
+            if !program.starts_with("/usr") {
+                paths.extend(installation_of(program, home));
+            }
         }
         // A virtual environment's `python` is a link, and what makes it one lies beside that link.
-        for top in link_folders
-            .into_iter()
-            .filter_map(|folder| toolchain_of(folder, home))
-        {
-            paths.extend(parts_of_toolchain(top));
+        for folder in link_folders {
+            if let Some(top) = toolchain_of(folder, home) {
+                paths.extend(parts_of_toolchain(top));
+            }
         }
         Self {
             paths: paths.into_iter().collect(),
             links: links.into_iter().cloned().collect(),
         }
     }
+}
+
+/// Where the links in the folders of `PATH` lead, and the interpreters of the scripts there.
+fn ways_to_programs(path: &[PathBuf], home: &Path, workspace: &Path) -> Vec<Resolved> {
+    let is_systems = |folder: &&PathBuf| SYSTEM_FOLDERS.map(Path::new).contains(&folder.as_path());
+    let folders: BTreeSet<_> = path.iter().filter(|folder| !is_systems(folder)).collect();
+    let mut ways = Vec::new();
+    let mut interpreters = BTreeSet::new();
+    for folder in folders {
+        for entry in folder.read_dir().into_iter().flatten().flatten() {
+            let program = entry.path();
+            if entry.file_type().is_ok_and(|kind| kind.is_symlink()) {
+                let Some(way) = way_to(&program, workspace) else {
+                    continue;
+                };
+                ways.push(way);
+            }
+            // A version manager's many shims are all shell scripts.
+            if folder.starts_with(home) && !folder.ends_with("shims") {
+                interpreters.extend(interpreter_of(&program));
+            }
+        }
+    }
+    for interpreter in &interpreters {
+        ways.extend(way_to(interpreter, workspace));
+    }
+    ways
 }
 
 /// `None` unless it is a program, and one that no agent can have chosen.
@@ -120,14 +119,9 @@ fn way_to(program: &Path, workspace: &Path) -> Option<Resolved> {
 
 fn present_in(top: &Path, names: &[&str]) -> Vec<PathBuf> {
     let paths = names.iter().map(|name| top.join(name));
-    // A link may lead anywhere, but for the usual one.
-    let is_own = |path: &PathBuf| {
-        path.exists()
-            && (!path.is_symlink()
-                || path
-                    .read_link()
-                    .is_ok_and(|target| target == Path::new("lib")))
-    };
+    // A link may lead anywhere, so only the usual one counts, as from `lib64` to `lib`.
+    let leads_to_lib = |link: &Path| link.read_link().is_ok_and(|to| to == Path::new("lib"));
+    let is_own = |path: &PathBuf| path.exists() && (!path.is_symlink() || leads_to_lib(path));
     paths.filter(is_own).collect()
 }
 
@@ -164,11 +158,8 @@ fn interpreter_of(script: &Path) -> Option<PathBuf> {
         return None;
     }
     let mut start = Vec::new();
-    File::open(script)
-        .ok()?
-        .take(SHEBANG_BYTES)
-        .read_to_end(&mut start)
-        .ok()?;
+    let file = File::open(script).ok()?;
+    file.take(SHEBANG_BYTES).read_to_end(&mut start).ok()?;
     let line = String::from_utf8_lossy(start.strip_prefix(b"#!")?);
     let interpreter = Path::new(line.split_whitespace().next()?);
     interpreter.is_absolute().then(|| interpreter.to_owned())

@@ -38,7 +38,11 @@ impl Loopback {
     /// A socket that lives in the namespace, and does not block. This blocks.
     pub(super) fn socket(&self, kind: SocketKind) -> io::Result<OwnedFd> {
         let mut kept = self.socket_maker.lock();
-        let maker = kept.take().map_or_else(SocketMaker::start, Ok)?;
+        // A helper that fails is not put back.
+        let maker = match kept.take() {
+            Some(maker) => maker,
+            None => SocketMaker::start()?,
+        };
         let socket = maker.socket_in(&self.namespace, kind)?;
         *kept = Some(maker);
         Ok(socket)

@@ -74,12 +74,11 @@ pub(crate) use self::process::{Process, Usage};
 pub(crate) use self::proxy::ProxyAddress;
 pub(crate) use self::pty::{TERMINAL_COLUMNS, TERMINAL_ROWS, resize_terminal};
 use self::sandbox_spec::SandboxSpec;
-use self::scratch::Scratch;
+use self::scratch::{CommandFolders, Scratch};
 pub(crate) use self::shell::{Dialect, Shell};
 pub(crate) use self::sight::Sight;
 pub(crate) use self::sockets::{Sockets, listen_on};
 pub(crate) use self::spec::{Access, CommandSpec, Conversation, GitUse};
-use self::temporary::Temporary;
 pub(crate) use self::tier::Tier;
 use super::files::{Root, View};
 use crate::config::{CommandSettings, Settings, SettingsError, megabytes};
@@ -99,7 +98,7 @@ pub(crate) struct CommandSandbox {
     environment: Environment,
     scratch: Scratch,
     conversations: ConversationFolders,
-    /// It is made again when one of its sources changes.
+    /// The stand-in for `/etc`, which is made again when one of its sources changes.
     etc: Mutex<Option<Arc<Etc>>>,
     /// The deny list, as git takes it.
     git_excludes: String,
@@ -177,7 +176,10 @@ impl CommandSandbox {
     /// How a command on `network: "hosts"` can get round its proxy.
     pub(crate) fn proxy_gap(&self) -> Option<&'static str> {
         let knows_only_ports = matches!(self.tier, Ok(Tier::Landlock(_))) && self.gate.is_err();
-        knows_only_ports.then_some("Without the gate, a command on network \"hosts\" can reach any host on its proxy's port number.")
+        knows_only_ports.then_some(
+            "Without the gate, a command on network \"hosts\" can reach any host \
+             on its proxy's port number.",
+        )
     }
 
     /// Whether commands may get a variable of this name, which has a small letter.
@@ -215,46 +217,56 @@ impl CommandSandbox {
     ) -> Result<Process> {
         let tier = self.usable_tier()?;
         let has_namespaces = matches!(tier, Tier::Bubblewrap(_));
-        let etc = self.current_etc(has_namespaces).map_err(failed_start)?;
-        let home = command
-            .home
-            .as_deref()
-            .map(|name| self.scratch.home(name, &etc));
-        let home = home.transpose().map_err(failed_start)?;
-        let lasting = match &command.conversation {
-            Some(conversation) if home.is_some() => Some(
-                self.conversations
-                    .of(conversation, &self.scratch)
-                    .map_err(failed_start)?,
-            ),
-            Some(conversation) => self.conversations.existing(conversation),
-            None => None,
-        };
-        let needs_own = !has_namespaces && (home.is_none() || lasting.is_none());
-        let own = needs_own.then(|| self.scratch.temporary());
-        let own = own.transpose().map_err(failed_start)?;
-        let own_path = own.as_ref().map(Temporary::path);
+        let folders = self
+            .folders_for(command, has_namespaces)
+            .map_err(failed_start)?;
         let spec = SandboxSpec {
             root: &self.root,
             host_mounts: &self.host_mounts,
             base: view.base(),
             command,
             masks,
-            etc: &etc,
-            home: home.as_ref().map(|home| home.path.as_path()).or(own_path),
-            temporary: lasting.as_deref().map(Temporary::path).or(own_path),
-            is_temporary_read_only: lasting.is_some() && home.is_none(),
+            etc: &folders.etc,
+            home: folders.home(),
+            temporary: folders.temporary(),
+            is_temporary_read_only: folders.is_temporary_read_only(),
         };
         let launched = self
             .launch(tier, view, &spec, watcher)
             .map_err(failed_start)?;
         let spare = has_namespaces.then(|| Arc::clone(&self.spare));
-        Ok(Process::new(
-            launched,
-            spare,
-            command.loopback.clone(),
-            Box::new((etc, home, lasting, own)),
-        ))
+        let loopback = command.loopback.clone();
+        Ok(Process::new(launched, spare, loopback, folders))
+    }
+
+    fn folders_for(
+        &self,
+        command: &CommandSpec,
+        has_namespaces: bool,
+    ) -> io::Result<CommandFolders> {
+        let etc = self.current_etc(has_namespaces)?;
+        let home = match &command.home {
+            Some(name) => Some(self.scratch.home(name, &etc)?),
+            None => None,
+        };
+        let of_conversation = match &command.conversation {
+            Some(conversation) if home.is_some() => {
+                Some(self.conversations.of(conversation, &self.scratch)?)
+            }
+            Some(conversation) => self.conversations.existing(conversation),
+            None => None,
+        };
+        let throwaway = if !has_namespaces && (home.is_none() || of_conversation.is_none()) {
+            Some(self.scratch.temporary()?)
+        } else {
+            None
+        };
+        Ok(CommandFolders {
+            etc,
+            home,
+            of_conversation,
+            throwaway,
+        })
     }
 
     fn current_etc(&self, has_namespaces: bool) -> io::Result<Arc<Etc>> {
@@ -289,8 +301,10 @@ pub(crate) fn failed_start(error: io::Error) -> ToolError {
         io::ErrorKind::Unsupported => ErrorCode::Unavailable.with(error.to_string()),
         kind => {
             tracing::error!(%error, "a command could not be started");
-            ErrorCode::Unavailable
-                .with(format!("The command could not be started ({kind}). Ask the operator to run toolbooth doctor."))
+            ErrorCode::Unavailable.with(format!(
+                "The command could not be started ({kind}). \
+                 Ask the operator to run toolbooth doctor."
+            ))
         }
     }
 }

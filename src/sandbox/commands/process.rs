@@ -13,6 +13,7 @@ use super::launch::Launched;
 use super::loopback::Loopback;
 use super::masks::{Masks, MountedMasks};
 use super::members::Members;
+use super::scratch::CommandFolders;
 use super::sockets::Sockets;
 use crate::contract::{Result, blocking};
 
@@ -35,8 +36,7 @@ pub(crate) struct Process {
     ended: DropGuard,
     loopback: Option<Arc<Loopback>>,
     mounted: Arc<Mutex<Option<MountedMasks>>>,
-    /// The folders that the command uses.
-    folders: Box<dyn Send + Sync>,
+    folders: CommandFolders,
 }
 
 impl Process {
@@ -44,7 +44,7 @@ impl Process {
         launched: Launched,
         spare: Option<Arc<Spare>>,
         loopback: Option<Arc<Loopback>>,
-        folders: Box<dyn Send + Sync>,
+        folders: CommandFolders,
     ) -> Self {
         Self {
             child: launched.child,
@@ -93,22 +93,23 @@ impl Process {
         let mounted = Arc::clone(&self.mounted);
         blocking(move || match &mut *mounted.lock() {
             Some(mounted) if mounted.may_have_lost_one() => {
-                find_masks().is_ok_and(|masks| mounted.repair(masks).is_ok())
+                let Ok(masks) = find_masks() else {
+                    return false;
+                };
+                mounted.repair(masks).is_ok()
             }
             _ => true,
         })
     }
 
-    /// Ends all of it. It first gets SIGTERM, so that git and the like can remove their locks.
+    /// Ends all its processes. SIGTERM comes first, so git and the like can remove their locks.
     pub(crate) async fn terminate(&mut self) {
         let members = self.members();
         let signal_all = move || {
-            for member in members
-                .list()
-                .into_iter()
-                .filter_map(|id| Pid::from_raw(id.cast_signed()))
-            {
-                let _ = rustix::process::kill_process(member, Signal::TERM);
+            for id in members.list() {
+                if let Some(member) = Pid::from_raw(id.cast_signed()) {
+                    let _ = rustix::process::kill_process(member, Signal::TERM);
+                }
             }
         };
         blocking(signal_all).await;
@@ -142,5 +143,7 @@ fn own_pages(process: &u32) -> Option<u64> {
         .split(' ')
         .skip(1)
         .map_while(|figure| figure.parse::<u64>().ok());
-    pages.next()?.checked_sub(pages.next()?)
+    let resident = pages.next()?;
+    let shared = pages.next()?;
+    resident.checked_sub(shared)
 }

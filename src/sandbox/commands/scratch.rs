@@ -19,6 +19,36 @@ pub(super) struct Home {
     settings_of: Mutex<Weak<Etc>>,
 }
 
+/// The folders that one command uses. None is removed while this is held.
+pub(super) struct CommandFolders {
+    pub etc: Arc<Etc>,
+    pub home: Option<Arc<Home>>,
+    pub of_conversation: Option<Arc<Temporary>>,
+    /// Serves in place of either of the last two, in a tier that has no folders in memory.
+    pub throwaway: Option<Temporary>,
+}
+
+impl CommandFolders {
+    pub(super) fn home(&self) -> Option<&Path> {
+        match &self.home {
+            Some(home) => Some(&home.path),
+            None => self.throwaway.as_ref().map(Temporary::path),
+        }
+    }
+
+    pub(super) fn temporary(&self) -> Option<&Path> {
+        match &self.of_conversation {
+            Some(folder) => Some(folder.path()),
+            None => self.throwaway.as_ref().map(Temporary::path),
+        }
+    }
+
+    /// Only a command with a lasting home may write in the conversation's folder.
+    pub(super) fn is_temporary_read_only(&self) -> bool {
+        self.of_conversation.is_some() && self.home.is_none()
+    }
+}
+
 pub(super) struct Scratch {
     homes: PathBuf,
     temporary: PathBuf,
@@ -59,12 +89,9 @@ impl Scratch {
                 settings_of: Mutex::default(),
             })
         };
-        let home = Arc::clone(
-            self.used_homes
-                .lock()
-                .entry(name.to_owned())
-                .or_insert_with(new),
-        );
+        let mut used = self.used_homes.lock();
+        let home = Arc::clone(used.entry(name.to_owned()).or_insert_with(new));
+        drop(used);
         make_private(&home.path)?;
         let mut settings_of = home.settings_of.lock();
         if !settings_of.ptr_eq(&Arc::downgrade(etc)) {
@@ -90,12 +117,13 @@ impl Scratch {
             if Token::is_among(&name, live) && !is_too_large() {
                 continue;
             }
-            // It is moved away under the lock, so a command that starts now gets a fresh one.
+            // The home is moved away under the lock, so a command that starts now gets a fresh one.
             let Ok(bin) = self.temporary() else { continue };
             let used = self.used_homes.lock();
-            if !used.contains_key(&name)
-                && fs::rename(entry.path(), bin.path().join("home")).is_ok()
-            {
+            if used.contains_key(&name) {
+                continue;
+            }
+            if fs::rename(entry.path(), bin.path().join("home")).is_ok() {
                 tracing::info!(
                     home = name,
                     "removed a home that was over commands.max_home_mb or had no token"

@@ -59,7 +59,7 @@ const SHARED_IPC: &[libc::c_long] = &[
     libc::SYS_shmget,
 ];
 
-/// Landlock has no rights for these. The numbers are fchmodat2, setxattrat and removexattrat.
+/// Landlock has no rights for these.
 const ATTRIBUTES: &[libc::c_long] = &[
     libc::SYS_fchmod,
     libc::SYS_fchmodat,
@@ -72,9 +72,9 @@ const ATTRIBUTES: &[libc::c_long] = &[
     libc::SYS_removexattr,
     libc::SYS_setxattr,
     libc::SYS_utimensat,
-    452,
-    463,
-    466,
+    452, // fchmodat2
+    463, // setxattrat
+    466, // removexattrat
 ];
 
 #[cfg(target_arch = "x86_64")]
@@ -93,7 +93,7 @@ const OLD_ATTRIBUTES: &[libc::c_long] = &[];
 pub(super) struct Restrictions {
     /// There are no namespaces, so IPC leads to the machine's other programs.
     pub shares_machine: bool,
-    /// Something else keeps them from leading to the machine's other programs.
+    /// Unix sockets are allowed, since something else keeps them from the machine's other programs.
     pub unix_sockets: bool,
     /// With `Hosts`, Landlock says where TCP may connect, and the filter closes the ways round that.
     pub network: NetworkAccess,
@@ -192,7 +192,11 @@ pub(super) fn to_file(filter: &[sock_filter]) -> io::Result<OwnedFd> {
 /// For each call, the rules by which it is refused. With none, it always is.
 type Refusals = BTreeMap<i64, Vec<SeccompRule>>;
 
-/// Holds when each of these arguments compares so.
+/// The bits of a socket's type that are no flags.
+const SOCKET_TYPE_MASK: u64 = 0xf;
+
+/// A rule that holds when all its conditions do. Each is an argument's index, a comparison and a
+/// value.
 fn when(conditions: &[(u8, SeccompCmpOp, libc::c_int)]) -> Result<SeccompRule, BackendError> {
     let condition = |(argument, comparison, value): &(u8, SeccompCmpOp, libc::c_int)| {
         SeccompCondition::new(
@@ -206,27 +210,22 @@ fn when(conditions: &[(u8, SeccompCmpOp, libc::c_int)]) -> Result<SeccompRule, B
 }
 
 fn refused(restrictions: Restrictions) -> Result<Refusals, BackendError> {
-    let lists = [
-        (NEVER, true),
-        (SHARED_IPC, restrictions.shares_machine),
-        (ATTRIBUTES, !restrictions.changes_attributes),
-        (OLD_ATTRIBUTES, !restrictions.changes_attributes),
-    ];
-    let mut calls: BTreeMap<_, _> = lists
-        .iter()
-        .filter(|(_, applies)| *applies)
-        .flat_map(|(list, _)| *list)
-        .map(|call| (*call, Vec::new()))
-        .collect();
+    let mut calls = Refusals::new();
+    let mut refuse_always = |list: &[libc::c_long]| {
+        calls.extend(list.iter().map(|call| (*call, Vec::new())));
+    };
+    refuse_always(NEVER);
+    if restrictions.shares_machine {
+        refuse_always(SHARED_IPC);
+    }
+    if !restrictions.changes_attributes {
+        refuse_always(ATTRIBUTES);
+        refuse_always(OLD_ATTRIBUTES);
+    }
 
     // In a user namespace of its own a command would have capabilities again.
-    let new_user = || {
-        when(&[(
-            0,
-            MaskedEq(libc::CLONE_NEWUSER.unsigned_abs().into()),
-            libc::CLONE_NEWUSER,
-        )])
-    };
+    let has_new_user = MaskedEq(libc::CLONE_NEWUSER.unsigned_abs().into());
+    let new_user = || when(&[(0, has_new_user.clone(), libc::CLONE_NEWUSER)]);
     calls.insert(libc::SYS_clone, vec![new_user()?]);
     calls.insert(libc::SYS_unshare, vec![new_user()?]);
     calls.insert(
@@ -246,31 +245,30 @@ fn refused(restrictions: Restrictions) -> Result<Refusals, BackendError> {
 
 fn refuse_sockets(calls: &mut Refusals, restrictions: Restrictions) -> Result<(), BackendError> {
     // A unix socket leads to such things as the session bus and Docker, so even the network does not include it.
-    let families = [
-        (libc::AF_UNIX, restrictions.unix_sockets),
-        (libc::AF_INET, restrictions.network != NetworkAccess::None),
-        (libc::AF_INET6, restrictions.network != NetworkAccess::None),
-        (
-            libc::AF_NETLINK,
-            restrictions.network == NetworkAccess::Full,
-        ),
-    ];
-    let is_other: Vec<_> = families
-        .iter()
-        .filter(|(_, allowed)| *allowed)
-        .map(|(family, _)| (0, Ne, *family))
+    let mut allowed_families = Vec::new();
+    if restrictions.unix_sockets {
+        allowed_families.push(libc::AF_UNIX);
+    }
+    if restrictions.network != NetworkAccess::None {
+        allowed_families.extend([libc::AF_INET, libc::AF_INET6]);
+    }
+    if restrictions.network == NetworkAccess::Full {
+        allowed_families.push(libc::AF_NETLINK);
+    }
+    let is_other_family: Vec<_> = allowed_families
+        .into_iter()
+        .map(|family| (0, Ne, family))
         .collect();
-    calls.insert(
-        libc::SYS_socket,
-        if is_other.is_empty() {
-            Vec::new()
-        } else {
-            vec![when(&is_other)?]
-        },
-    );
+    let rules = if is_other_family.is_empty() {
+        // With no rule, the call is always refused.
+        Vec::new()
+    } else {
+        vec![when(&is_other_family)?]
+    };
+    calls.insert(libc::SYS_socket, rules);
     if !restrictions.unix_sockets {
         // One of a pair of datagram sockets can send to any address.
-        let of_type = |kind| when(&[(1, MaskedEq(0xf), kind)]);
+        let of_type = |kind| when(&[(1, MaskedEq(SOCKET_TYPE_MASK), kind)]);
         calls.insert(
             libc::SYS_socketpair,
             vec![
@@ -289,7 +287,7 @@ fn refuse_all_but_tcp_clients(calls: &mut Refusals) -> Result<(), BackendError> 
     for family in [libc::AF_INET, libc::AF_INET6] {
         let is_family = || (0, Eq, family);
         for kind in (0..=0xf).filter(|kind| *kind != libc::SOCK_STREAM) {
-            sockets.push(when(&[is_family(), (1, MaskedEq(0xf), kind)])?);
+            sockets.push(when(&[is_family(), (1, MaskedEq(SOCKET_TYPE_MASK), kind)])?);
         }
         sockets.push(when(&[
             is_family(),
@@ -297,7 +295,7 @@ fn refuse_all_but_tcp_clients(calls: &mut Refusals) -> Result<(), BackendError> 
             (2, Ne, libc::IPPROTO_TCP),
         ])?);
     }
-    // It binds a socket that is not bound yet.
+    // `listen` binds a socket that is not bound yet.
     calls.insert(libc::SYS_listen, Vec::new());
     // With this flag, sending connects.
     let has_fast_open = MaskedEq(libc::MSG_FASTOPEN.unsigned_abs().into());

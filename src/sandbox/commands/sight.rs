@@ -2,8 +2,6 @@
 //!
 //! The answers reach the agent. They tell whether the first hidden name on a path exists, and nothing of what lies below it.
 
-use std::ffi::OsStr;
-
 use std::path::{Path, PathBuf};
 
 use rustix::fs::Access;
@@ -22,6 +20,9 @@ const USUAL_BINS: [&str; 6] = [
     ".npm-global/bin",
 ];
 
+/// Caches and the like, which programs make in a home as they need them.
+const MADE_AS_NEEDED: [&str; 5] = [".cache", ".cargo", ".config", ".local", ".npm"];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Sight {
     /// In the command's home, or another place of its own.
@@ -39,20 +40,7 @@ impl CommandSandbox {
     pub(crate) fn sight_of(&self, path: &Path, view: &View) -> Sight {
         let mounts = &self.host_mounts;
         if let Ok(in_home) = path.strip_prefix(layout::HOME) {
-            let top = in_home.iter().next();
-            // Caches and the like are made as they are needed.
-            let is_made = |top: &OsStr| {
-                [".cache", ".cargo", ".config", ".local", ".npm"]
-                    .map(OsStr::new)
-                    .contains(&top)
-            };
-            let is_operators =
-                top.is_some_and(|top| !is_made(top) && mounts.home.join(top).exists());
-            return if is_operators {
-                Sight::OnlyInOperatorsHome
-            } else {
-                Sight::Own
-            };
+            return self.sight_in_home(in_home);
         }
         if path.starts_with("/dev") || path.starts_with("/proc") || self.scratch.holds(path) {
             return Sight::Own;
@@ -85,6 +73,19 @@ impl CommandSandbox {
             Sight::Hidden
         } else {
             Sight::Same
+        }
+    }
+
+    /// For a path from the command's home.
+    fn sight_in_home(&self, in_home: &Path) -> Sight {
+        let Some(top) = in_home.iter().next() else {
+            return Sight::Own;
+        };
+        let is_made_as_needed = MADE_AS_NEEDED.iter().any(|name| top == *name);
+        if !is_made_as_needed && self.host_mounts.home.join(top).exists() {
+            Sight::OnlyInOperatorsHome
+        } else {
+            Sight::Own
         }
     }
 
@@ -124,9 +125,8 @@ impl CommandSandbox {
         if !top.starts_with(&base) {
             return Some(top.to_owned());
         }
-        let text = self
-            .root
-            .read_control(&top.strip_prefix(self.root.path()).ok()?.join(".git"))?;
+        let git_file = top.strip_prefix(self.root.path()).ok()?.join(".git");
+        let text = self.root.read_control(&git_file)?;
         let named = top.join(git::named_in_git_file(&text)?);
         // A work tree's git directory lies in the one that it shares with the others.
         let is_shared = |folder: &&Path| folder.join("objects").is_dir();

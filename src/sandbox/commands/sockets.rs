@@ -54,7 +54,9 @@ impl Sockets {
 
     /// Connects as the command would, on the token's private loopback. `None` if it has none, or nothing listens.
     pub(crate) async fn connect_privately(&self, address: SocketAddr) -> Option<TcpStream> {
-        self.loopback.as_ref()?;
+        if !self.is_private() {
+            return None;
+        }
         self.dial(address).await.ok()
     }
 
@@ -67,7 +69,7 @@ impl Sockets {
         let server = ipv4(accepted.local_addr()?)?;
         let members = self.members;
         let is_own = move || may_have_connected(members, &loopback, client, server);
-        // Tables and lists in `/proc` can skip an entry while they change.
+        // Tables and lists in `/proc` can skip an entry while they change, so a miss is tried again.
         Ok(blocking(move || !is_own() && !is_own()).await)
     }
 

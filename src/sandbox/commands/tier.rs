@@ -1,7 +1,7 @@
 //! The kinds of sandbox.
 
 use super::bubblewrap::Bubblewrap;
-use super::landlock::TCP_ABI;
+use super::landlock::{SCOPES_ABI, TCP_ABI};
 
 #[derive(Debug)]
 pub(crate) enum Tier {
@@ -36,17 +36,33 @@ impl Tier {
     /// What the tier does not stop.
     pub(crate) fn gaps(&self) -> Vec<&'static str> {
         match self {
-            Self::Bubblewrap(_) => vec!["A denied file that appears while a command runs is not hidden from that command.", "Commands can read git's config and history, and so a denied file that was committed."],
-            Self::Landlock(abi) => [
-                Some("A command that may write can also read denied files such as .env. Only accidents are kept from changing them, and the hooks and config in .git."),
-                Some("A command that may write can change the mode and times of the user's files outside the workspace."),
-                Some("A command sees the names of denied files, whether a file exists, and the arguments of the machine's processes, so keep tokens out of those. It shares /dev/shm with the machine."),
-                (*abi < 6).then_some("A command can send signals to the user's other processes, and so can outlive its time limit."),
-            ]
-            .into_iter()
-            .flatten()
-            .collect(),
-            Self::None => vec!["Commands are not confined at all: even listed ones can read the daemon's tokens, change any file, and use the network."],
+            Self::Bubblewrap(_) => vec![
+                "A denied file that appears while a command runs is not hidden from that command.",
+                "Commands can read git's config and history, \
+                 and so a denied file that was committed.",
+            ],
+            Self::Landlock(abi) => {
+                let mut gaps = vec![
+                    "A command that may write can also read denied files such as .env. \
+                     Only accidents are kept from changing them, and the hooks and config in .git.",
+                    "A command that may write can change the mode and times of the user's files \
+                     outside the workspace.",
+                    "A command sees the names of denied files, whether a file exists, \
+                     and the arguments of the machine's processes, so keep tokens out of those. \
+                     It shares /dev/shm with the machine.",
+                ];
+                if *abi < SCOPES_ABI {
+                    gaps.push(
+                        "A command can send signals to the user's other processes, \
+                         and so can outlive its time limit.",
+                    );
+                }
+                gaps
+            }
+            Self::None => vec![
+                "Commands are not confined at all: even listed ones can read the daemon's tokens, \
+                 change any file, and use the network.",
+            ],
         }
     }
 }

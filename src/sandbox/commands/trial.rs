@@ -32,15 +32,7 @@ pub(super) struct Choice {
 
 pub(super) fn choose(sandbox: &CommandSandbox) -> Result<Choice, String> {
     let chosen = match sandbox.settings.sandbox {
-        SandboxChoice::Auto => {
-            try_bubblewrap(sandbox).or_else(|first| match try_landlock(sandbox) {
-                Ok(choice) => Ok(Choice {
-                    fallback_reason: Some(first),
-                    ..choice
-                }),
-                Err(second) => Err(format!("{first} {second}")),
-            })
-        }
+        SandboxChoice::Auto => try_each_tier(sandbox),
         SandboxChoice::Bubblewrap => try_bubblewrap(sandbox),
         SandboxChoice::Landlock => try_landlock(sandbox),
         SandboxChoice::None => Ok(Choice {
@@ -53,38 +45,62 @@ pub(super) fn choose(sandbox: &CommandSandbox) -> Result<Choice, String> {
         }),
     };
     chosen.map_err(|why| {
-        format!("{why} The operator can install bubblewrap, or change commands.sandbox; \"none\" runs commands unconfined.")
+        format!(
+            "{why} The operator can install bubblewrap, or change commands.sandbox; \
+             \"none\" runs commands unconfined."
+        )
     })
+}
+
+/// The stronger tier comes first.
+fn try_each_tier(sandbox: &CommandSandbox) -> Result<Choice, String> {
+    let why_no_bubblewrap = match try_bubblewrap(sandbox) {
+        Ok(choice) => return Ok(choice),
+        Err(why) => why,
+    };
+    match try_landlock(sandbox) {
+        Ok(choice) => Ok(Choice {
+            fallback_reason: Some(why_no_bubblewrap),
+            ..choice
+        }),
+        Err(why_no_landlock) => Err(format!("{why_no_bubblewrap} {why_no_landlock}")),
+    }
 }
 
 fn try_bubblewrap(sandbox: &CommandSandbox) -> Result<Choice, String> {
     let program =
         host::find_in(&sandbox.host_mounts.path, "bwrap").ok_or("bubblewrap is not installed.")?;
-    let with = |binds_handles, can_limit_tmpfs, can_nest| {
-        let bubblewrap = Bubblewrap {
-            program: program.clone(),
-            binds_handles,
-            can_limit_tmpfs,
-            can_nest,
-        };
-        try_tier(sandbox, Tier::Bubblewrap(bubblewrap))
-    };
-    let with_most_options = |can_nest| {
-        with(true, true, can_nest)
-            .or_else(|_| with(true, false, can_nest))
-            .or_else(|_| with(false, true, can_nest))
-            .or_else(|_| with(false, false, can_nest))
-    };
-    let chosen = with_most_options(true).or_else(|_| with_most_options(false));
-    chosen.map_err(|cause| {
-        let read_paths = sandbox.settings.read_paths.iter();
-        let mut read_paths = read_paths.filter_map(|path| path.canonicalize().ok());
-        if read_paths.any(|path| cause.contains(&*path.to_string_lossy())) {
-            format!("bubblewrap fails ({cause}), on a path of commands.read_paths.")
-        } else {
-            format!("bubblewrap fails ({cause}); user namespaces may be blocked.")
+    // Each ability is tried before its lack, and the first set that works is taken.
+    let mut cause = String::new();
+    for can_nest in [true, false] {
+        for binds_handles in [true, false] {
+            for can_limit_tmpfs in [true, false] {
+                let bubblewrap = Bubblewrap {
+                    program: program.clone(),
+                    binds_handles,
+                    can_limit_tmpfs,
+                    can_nest,
+                };
+                match try_tier(sandbox, Tier::Bubblewrap(bubblewrap)) {
+                    Ok(choice) => return Ok(choice),
+                    Err(why) => cause = why,
+                }
+            }
         }
-    })
+    }
+    Err(explain_bubblewrap_failure(sandbox, &cause))
+}
+
+fn explain_bubblewrap_failure(sandbox: &CommandSandbox, cause: &str) -> String {
+    let read_paths = sandbox.settings.read_paths.iter();
+    let names_read_path = read_paths
+        .filter_map(|path| path.canonicalize().ok())
+        .any(|path| cause.contains(&*path.to_string_lossy()));
+    if names_read_path {
+        format!("bubblewrap fails ({cause}), on a path of commands.read_paths.")
+    } else {
+        format!("bubblewrap fails ({cause}); user namespaces may be blocked.")
+    }
 }
 
 fn try_landlock(sandbox: &CommandSandbox) -> Result<Choice, String> {
@@ -94,7 +110,9 @@ fn try_landlock(sandbox: &CommandSandbox) -> Result<Choice, String> {
     }
     let mut private = sandbox.host_mounts.private.iter();
     if private.any(|private| private.starts_with(sandbox.root.path())) {
-        return Err("Landlock cannot hide the daemon's data directory or settings, which lie in the workspace; move them out.".to_owned());
+        let why = "Landlock cannot hide the daemon's data directory or settings, \
+                   which lie in the workspace; move them out.";
+        return Err(why.to_owned());
     }
     if !Path::new("/proc/thread-self/children").exists() {
         return Err("Landlock needs /proc/PID/children to end a command's processes.".to_owned());
@@ -105,6 +123,21 @@ fn try_landlock(sandbox: &CommandSandbox) -> Result<Choice, String> {
 /// Finds out whether held calls can be looked into. `None` until one has come.
 #[derive(Clone, Default)]
 struct Probe(Arc<Mutex<Option<Result<(), Errno>>>>);
+
+impl Probe {
+    /// After a command has run: whether the gate works, or why not.
+    fn outcome(&self) -> Result<(), String> {
+        match *self.0.lock() {
+            Some(Ok(())) => Ok(()),
+            Some(Err(errno)) => Err(format!(
+                "the daemon may not read a command's memory ({}); \
+                 kernel.yama.ptrace_scope must be 0 or 1",
+                errno.kind()
+            )),
+            None => Err("the kernel holds no system call for the daemon".to_owned()),
+        }
+    }
+}
 
 impl Watcher for Probe {
     fn hold(&mut self, call: &HeldCall<'_>) -> Verdict {
@@ -117,22 +150,11 @@ impl Watcher for Probe {
 fn try_tier(sandbox: &CommandSandbox, tier: Tier) -> Result<Choice, String> {
     let probe = Probe::default();
     let gate = match run(sandbox, &tier, Some(Box::new(probe.clone()))) {
-        Ok(()) => match *probe.0.lock() {
-            Some(Ok(())) => Ok(()),
-            Some(Err(errno)) => Err(format!(
-                "the daemon may not read a command's memory ({}); kernel.yama.ptrace_scope must be 0 or 1",
-                errno.kind()
-            )),
-            None => Err("the kernel holds no system call for the daemon".to_owned()),
-        },
+        Ok(()) => probe.outcome(),
         Err(error) => {
+            // The gate is to blame only if the tier works without it.
             run(sandbox, &tier, None).map_err(|error| error.to_string())?;
-            Err(match error.kind() {
-                io::ErrorKind::ResourceBusy => {
-                    "the daemon itself runs under a seccomp listener, as in some WSL set-ups, and Linux allows only one".to_owned()
-                }
-                _ => format!("the kernel refuses a seccomp listener ({error})"),
-            })
+            Err(explain_refused_listener(&error))
         }
     };
     Ok(Choice {
@@ -140,6 +162,15 @@ fn try_tier(sandbox: &CommandSandbox, tier: Tier) -> Result<Choice, String> {
         gate,
         fallback_reason: None,
     })
+}
+
+fn explain_refused_listener(error: &io::Error) -> String {
+    if error.kind() == io::ErrorKind::ResourceBusy {
+        let why = "the daemon itself runs under a seccomp listener, as in some WSL set-ups, \
+                   and Linux allows only one";
+        return why.to_owned();
+    }
+    format!("the kernel refuses a seccomp listener ({error})")
 }
 
 fn run(sandbox: &CommandSandbox, tier: &Tier, watcher: Option<Box<dyn Watcher>>) -> io::Result<()> {

@@ -1,4 +1,5 @@
-//! Taking a picture with the desktop's own programs, since libraries for that would tie the daemon to a desktop.
+//! Taking a picture with the desktop's own programs, since libraries for that would tie the daemon
+//! to a desktop.
 
 use std::io;
 use std::path::Path;

@@ -5,7 +5,8 @@
 
 use std::ops::Range;
 
-/// In lower case. They are searched for at the daemon's start, where a regex would cost time and memory.
+/// In lower case. They are searched for at the daemon's start, where a regex would cost time and
+/// memory.
 const SIGNS: &[&str] = &[
     "password",
     "passwd",
@@ -61,7 +62,8 @@ pub(super) fn are_in(text: &str) -> bool {
         || user_infos(text).next().is_some()
 }
 
-/// A setting's value without the user and password of its URLs. `None` if a credential may still be in it.
+/// A setting's value without the user and password of its URLs. `None` if a credential may still be
+/// in it.
 pub(super) fn removed_from(value: &str) -> Option<String> {
     let mut public = String::new();
     let mut taken = 0;

@@ -26,7 +26,8 @@ pub(crate) fn find_in(
         .find(|path| is_executable(path))
 }
 
-/// The folders of `PATH` where an agent cannot have put a program: none in the workspace, and none relative.
+/// The folders of `PATH` where an agent cannot have put a program: none in the workspace, and none
+/// relative.
 pub(crate) fn trusted_path(workspace: &Path) -> Vec<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
     let is_trusted = |folder: &PathBuf| {
@@ -67,7 +68,8 @@ pub(crate) fn command(
     Ok(command)
 }
 
-/// Hands a URL or a file to the desktop. An opener that is still there after a moment has become the viewer.
+/// Hands a URL or a file to the desktop. An opener that is still there after a moment has become
+/// the viewer.
 pub(crate) async fn open_on_desktop(workspace: &Path, target: &OsStr) -> io::Result<()> {
     let mut opener = command(workspace, "xdg-open", &[target])?
         .process_group(0)

@@ -1,4 +1,5 @@
-//! The only code that opens workspace files or starts processes. What is particular to Linux lives here.
+//! The only code that opens workspace files or starts processes. What is particular to Linux lives
+//! here.
 
 pub(crate) mod capture;
 pub(crate) mod commands;

@@ -12,7 +12,8 @@ pub(super) struct TcpSocket {
     pub inode: u64,
 }
 
-/// Those of the network namespace that this process is in. IPv4 comes first, and IPv6 is read only if needed.
+/// Those of the network namespace that this process is in. IPv4 comes first, and IPv6 is read only
+/// if needed.
 pub(super) fn seen_by(process: u32) -> impl Iterator<Item = TcpSocket> {
     ["tcp", "tcp6"].into_iter().flat_map(move |name| {
         let table = std::fs::read_to_string(format!("/proc/{process}/net/{name}"));

@@ -22,12 +22,14 @@ pub(crate) struct Bubblewrap {
     pub(super) binds_handles: bool,
     /// This bubblewrap has `--size`. Distributions have added that and `--bind-fd` separately.
     pub(super) can_limit_tmpfs: bool,
-    /// It works inside a user namespace of its own making, so commands can share a network namespace.
+    /// It works inside a user namespace of its own making, so commands can share a network
+    /// namespace.
     pub(super) can_nest: bool,
 }
 
 impl Bubblewrap {
-    /// The command up to its program, which is only to be held while its network namespace is taken.
+    /// The command up to its program, which is only to be held while its network namespace is
+    /// taken.
     pub(super) fn with_new_network(&self, host_mounts: &HostMounts) -> Command {
         let mut command = Command::new(&self.program);
         command.current_dir("/");
@@ -54,7 +56,8 @@ impl Bubblewrap {
         } else if spec.command.network == NetworkAccess::Full {
             command.arg("--share-net");
         }
-        // A session has a CPU priority that any member can lower, and the helper's outlasts the command.
+        // A session has a CPU priority that any member can lower, and the helper's outlasts the
+        // command.
         confinement.own_session = true;
         let filter = seccomp::to_file(&seccomp::filter(Restrictions::IN_NAMESPACES)?)?;
         command.arg("--seccomp").arg(confinement.pass_on(filter));
@@ -76,7 +79,8 @@ impl Bubblewrap {
         hide_holes(&mut command, spec);
         self.mount_workspace(&mut command, spec, confinement)?;
 
-        // A write that would vanish with the sandbox must fail, or the command would report success.
+        // A write that would vanish with the sandbox must fail, or the command would report
+        // success.
         for folder in above {
             command.arg("--remount-ro").arg(folder);
         }

@@ -1,4 +1,5 @@
-//! A command's variables: a short list of the daemon's, and values that keep programs from waiting for a person.
+//! A command's variables: a short list of the daemon's, and values that keep programs from waiting
+//! for a person.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -147,7 +148,8 @@ impl Environment {
             command.envs(proxy.variables());
         }
         if has_lasting_home {
-            // They come last, so that no program there takes the place of one that is granted by name.
+            // They come last, so that no program there takes the place of one that is granted by
+            // name.
             let in_home = BIN_IN_HOME.map(|folder| folders.home.join(folder));
             let usual = std::env::split_paths(&self.variables["PATH"]);
             if let Ok(path) = std::env::join_paths(usual.chain(in_home)) {

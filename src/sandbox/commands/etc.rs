@@ -1,4 +1,5 @@
-//! The stand-in for `/etc`: a copy of its harmless parts, since one mount starts much faster than dozens.
+//! The stand-in for `/etc`: a copy of its harmless parts, since one mount starts much faster than
+//! dozens.
 //!
 //! It also holds the masks, and the copies of the operator's settings.
 

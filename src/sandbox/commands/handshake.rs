@@ -1,4 +1,5 @@
-//! Holding a command back inside its finished sandbox, so that the daemon can get at its namespaces.
+//! Holding a command back inside its finished sandbox, so that the daemon can get at its
+//! namespaces.
 
 use std::fs::File;
 use std::io::{self, IoSliceMut, Write};
@@ -32,7 +33,8 @@ impl Handshake {
         Ok((Self(ours), [&shell, argv].concat()))
     }
 
-    /// Waits for the sandbox's namespace of this kind, such as `mnt`. `None` if bubblewrap has failed.
+    /// Waits for the sandbox's namespace of this kind, such as `mnt`. `None` if bubblewrap has
+    /// failed.
     pub(super) fn namespace(&self, kind: &str) -> io::Result<Option<OwnedFd>> {
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmCredentials(1))];
         let mut control = RecvAncillaryBuffer::new(&mut space);

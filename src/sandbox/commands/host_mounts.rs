@@ -1,4 +1,5 @@
-//! What a command sees of the machine, all of it read-only: the system's programs, and the operator's toolchains.
+//! What a command sees of the machine, all of it read-only: the system's programs, and the
+//! operator's toolchains.
 
 use std::path::{Path, PathBuf};
 
@@ -213,7 +214,8 @@ impl HostMounts {
         self.places().any(|place| path.starts_with(place))
     }
 
-    /// What must stay hidden although it lies in something that is shown. The workspace has rules of its own.
+    /// What must stay hidden although it lies in something that is shown. The workspace has rules
+    /// of its own.
     pub(super) fn holes<'a>(&'a self, root: &'a Root) -> impl Iterator<Item = &'a Path> {
         let private = self
             .private

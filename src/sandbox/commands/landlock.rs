@@ -1,5 +1,6 @@
-//! The second tier, for where namespaces are blocked. The command shares the machine's view, and the kernel
-//! refuses all that no rule allows. A rule covers all below it, so nothing can be hidden in a writable folder.
+//! The second tier, for where namespaces are blocked. The command shares the machine's view, and
+//! the kernel refuses all that no rule allows. A rule covers all below it, so nothing can be hidden
+//! in a writable folder.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -237,7 +238,8 @@ impl Rules {
             .map_err(io::Error::other)
     }
 
-    /// Allows reading all below `path` but the holes, by naming each thing that lies beside the way to them.
+    /// Allows reading all below `path` but the holes, by naming each thing that lies beside the way
+    /// to them.
     fn allow_around(
         &mut self,
         handle: OwnedFd,

@@ -104,7 +104,8 @@ impl CommandSandbox {
         })
     }
 
-    /// A program that may not be there is started by a shell, which then fails with the usual words and code.
+    /// A program that may not be there is started by a shell, which then fails with the usual words
+    /// and code.
     fn executable_form(&self, command: &CommandSpec) -> Vec<String> {
         if self.environment.find(&command.argv[0]).is_some() {
             return command.argv.clone();
@@ -116,7 +117,8 @@ impl CommandSandbox {
         [&shell, &command.argv[..]].concat()
     }
 
-    /// If bubblewrap itself had the terminal, Ctrl-C would end the sandbox and not just interrupt the program.
+    /// If bubblewrap itself had the terminal, Ctrl-C would end the sandbox and not just interrupt
+    /// the program.
     fn with_setsid(&self, argv: Vec<String>) -> io::Result<Vec<String>> {
         let missing =
             "A terminal needs the program setsid. Ask the operator to install util-linux.";

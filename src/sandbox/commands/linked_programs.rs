@@ -1,4 +1,5 @@
-//! Programs on the `PATH` whose files lie elsewhere: links, and scripts whose interpreter is a private one.
+//! Programs on the `PATH` whose files lie elsewhere: links, and scripts whose interpreter is a
+//! private one.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -24,7 +25,8 @@ const TOOLCHAIN_MARKS: &[&str] = &[
 /// What else a program that is installed in a `bin` folder keeps beside it.
 const BESIDE_BIN: &[&str] = &["lib", "lib64", "libexec", "share", "boot"];
 
-/// A Python environment may have a project or settings at its top, so only these parts of it are shown.
+/// A Python environment may have a project or settings at its top, so only these parts of it are
+/// shown.
 const PYTHON_MARKS: [&str; 2] = ["pyvenv.cfg", "conda-meta"];
 const OF_PYTHON: &[&str] = &[
     "bin",

@@ -48,7 +48,8 @@ impl Loopback {
         Ok(socket)
     }
 
-    /// The inode of the socket with these addresses. It fails on a kernel without `INET_DIAG`. This blocks.
+    /// The inode of the socket with these addresses. It fails on a kernel without `INET_DIAG`. This
+    /// blocks.
     pub(super) fn inode_of(&self, local: SocketAddrV4, remote: SocketAddrV4) -> io::Result<u64> {
         let mut kept = self.sock_diag.lock();
         let netlink = match kept.take() {

@@ -107,7 +107,8 @@ pub(crate) struct CommandSandbox {
 }
 
 impl CommandSandbox {
-    /// Picks the tier by running a command in it. `folder` is for homes and temporary files. This blocks.
+    /// Picks the tier by running a command in it. `folder` is for homes and temporary files. This
+    /// blocks.
     pub(crate) fn choose(
         settings: &Settings,
         root: Arc<Root>,
@@ -284,7 +285,8 @@ impl CommandSandbox {
         Ok(Arc::clone(known.insert(etc.into())))
     }
 
-    /// Removes the folders that no live token has, and those that have outgrown their limit. This blocks.
+    /// Removes the folders that no live token has, and those that have outgrown their limit. This
+    /// blocks.
     pub(crate) fn tidy(&self, live: &[String]) {
         // An idle daemon keeps no second process.
         self.spare.dismiss();

@@ -30,7 +30,8 @@ pub(crate) struct Usage {
 /// Dropping it kills the command.
 pub(crate) struct Process {
     pub child: Supervised,
-    /// Where its helper goes afterwards. It is set under bubblewrap, where a command cannot see its helper.
+    /// Where its helper goes afterwards. It is set under bubblewrap, where a command cannot see its
+    /// helper.
     spare: Option<Arc<Spare>>,
     gate: Option<Gate>,
     ended: DropGuard,
@@ -117,7 +118,8 @@ impl Process {
         self.kill().await;
     }
 
-    /// Ends all of it at once. Gives the command's exit code, if it ended before it could be killed.
+    /// Ends all of it at once. Gives the command's exit code, if it ended before it could be
+    /// killed.
     pub(crate) async fn kill(&mut self) -> Option<i32> {
         self.child.kill().await
     }

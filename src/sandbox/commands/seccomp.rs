@@ -95,7 +95,8 @@ pub(super) struct Restrictions {
     pub shares_machine: bool,
     /// Unix sockets are allowed, since something else keeps them from the machine's other programs.
     pub unix_sockets: bool,
-    /// With `Hosts`, Landlock says where TCP may connect, and the filter closes the ways round that.
+    /// With `Hosts`, Landlock says where TCP may connect, and the filter closes the ways round
+    /// that.
     pub network: NetworkAccess,
     pub changes_attributes: bool,
 }
@@ -244,7 +245,8 @@ fn refused(restrictions: Restrictions) -> Result<Refusals, BackendError> {
 }
 
 fn refuse_sockets(calls: &mut Refusals, restrictions: Restrictions) -> Result<(), BackendError> {
-    // A unix socket leads to such things as the session bus and Docker, so even the network does not include it.
+    // A unix socket leads to such things as the session bus and Docker, so even the network does
+    // not include it.
     let mut allowed_families = Vec::new();
     if restrictions.unix_sockets {
         allowed_families.push(libc::AF_UNIX);
@@ -312,8 +314,8 @@ fn refuse_all_but_tcp_clients(calls: &mut Refusals) -> Result<(), BackendError> 
     Ok(())
 }
 
-/// Answers "no such call" where the filter could not see what is asked: x32 numbers, `clone3` and io_uring.
-/// Programs then fall back on the calls that it can judge.
+/// Answers "no such call" where the filter could not see what is asked: x32 numbers, `clone3` and
+/// io_uring. Programs then fall back on the calls that it can judge.
 fn prologue() -> BpfProgram {
     const X32_BIT: u32 = 0x4000_0000;
     let step = |code: u32, k: u32, jt: u8, jf: u8| sock_filter {

@@ -1,6 +1,7 @@
 //! Comparing what a command sees with what the operator sees, in order to explain a failure.
 //!
-//! The answers reach the agent. They tell whether the first hidden name on a path exists, and nothing of what lies below it.
+//! The answers reach the agent. They tell whether the first hidden name on a path exists, and
+//! nothing of what lies below it.
 
 use std::path::{Path, PathBuf};
 
@@ -115,7 +116,8 @@ impl CommandSandbox {
         real.is_some_and(|real| self.host_mounts.shown.contains(&real))
     }
 
-    /// If git in `cwd` needs a repository that is not in the caller's folder: the folder that holds it.
+    /// If git in `cwd` needs a repository that is not in the caller's folder: the folder that holds
+    /// it.
     pub(crate) fn repository_outside(&self, view: &View, cwd: &Path) -> Option<PathBuf> {
         let base = self.root.absolute(view.base());
         let cwd = self.root.absolute(cwd);

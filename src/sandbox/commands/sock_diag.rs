@@ -1,6 +1,7 @@
 //! Asking the kernel for one TCP socket by its addresses, as `sock_diag(7)` describes.
 //!
-//! It takes microseconds. Reading `/proc/net/tcp` takes milliseconds, since that walks the whole hash table.
+//! It takes microseconds. Reading `/proc/net/tcp` takes milliseconds, since that walks the whole
+//! hash table.
 
 use std::io;
 use std::net::SocketAddrV4;

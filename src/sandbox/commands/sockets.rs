@@ -52,7 +52,8 @@ impl Sockets {
         self.dial((ip, port).into()).await
     }
 
-    /// Connects as the command would, on the token's private loopback. `None` if it has none, or nothing listens.
+    /// Connects as the command would, on the token's private loopback. `None` if it has none, or
+    /// nothing listens.
     pub(crate) async fn connect_privately(&self, address: SocketAddr) -> Option<TcpStream> {
         if !self.is_private() {
             return None;
@@ -60,7 +61,8 @@ impl Sockets {
         self.dial(address).await.ok()
     }
 
-    /// Whether a connection that the daemon has accepted was made by another command on the same loopback.
+    /// Whether a connection that the daemon has accepted was made by another command on the same
+    /// loopback.
     pub(crate) async fn is_from_neighbour(&self, accepted: &TcpStream) -> io::Result<bool> {
         let Some(loopback) = self.loopback.clone() else {
             return Ok(false);
@@ -69,7 +71,8 @@ impl Sockets {
         let server = ipv4(accepted.local_addr()?)?;
         let members = self.members;
         let is_own = move || may_have_connected(members, &loopback, client, server);
-        // Tables and lists in `/proc` can skip an entry while they change, so a miss is tried again.
+        // Tables and lists in `/proc` can skip an entry while they change, so a miss is tried
+        // again.
         Ok(blocking(move || !is_own() && !is_own()).await)
     }
 
@@ -97,8 +100,8 @@ impl Sockets {
 pub(crate) fn listen_on(loopback: Option<&Loopback>) -> io::Result<TcpListener> {
     let address = (Ipv4Addr::LOCALHOST, 0).into();
     let socket = new_socket(loopback, address)?;
-    // Where BBR is the default, it sets a timer for each packet, which on a loopback only costs time.
-    // Every kernel has Reno, and accepted sockets inherit it. Without it they still work.
+    // Where BBR is the default, it sets a timer for each packet, which on a loopback only costs
+    // time. Every kernel has Reno, and accepted sockets inherit it. Without it they still work.
     let _ = rustix::net::sockopt::set_tcp_congestion(&socket, "reno");
     socket.bind(address)?;
     socket.listen(BACKLOG)

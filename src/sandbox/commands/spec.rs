@@ -56,7 +56,8 @@ pub(crate) struct CommandSpec {
     /// Whose temporary folder it gets. It can write there if it has a lasting home.
     pub conversation: Option<Conversation>,
     pub git_use: GitUse,
-    /// The fingerprints of the git directories that the token made. They get no mounts, so that it can remove them.
+    /// The fingerprints of the git directories that the token made. They get no mounts, so that it
+    /// can remove them.
     pub own_repositories: Arc<HashSet<String>>,
     /// Denied files that it may read, from the workspace root.
     pub revealed: Vec<PathBuf>,

@@ -78,10 +78,12 @@ impl Root {
         }
     }
 
-    /// Makes the names in a folder durable. A folder that a later step removed or moved is passed over.
+    /// Makes the names in a folder durable. A folder that a later step removed or moved is passed
+    /// over.
     pub(crate) fn sync_folder(&self, folder: &Path) -> Result<(), Errno> {
         match self.open_folder(folder).and_then(rustix::fs::fsync) {
-            // Some network file systems cannot sync a folder, and nobody can sync one that is closed to them.
+            // Some network file systems cannot sync a folder, and nobody can sync one that is
+            // closed to them.
             Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::INVAL | Errno::ACCESS) => {
                 Ok(())
             }

@@ -1,5 +1,6 @@
-//! Small files that the kernel has in memory. Reading one takes less time than handing the work to another thread,
-//! and the flags used here make the kernel refuse instead of wait, so this is fit for the async threads.
+//! Small files that the kernel has in memory. Reading one takes less time than handing the work to
+//! another thread, and the flags used here make the kernel refuse instead of wait, so this is fit
+//! for the async threads.
 
 use std::io::IoSliceMut;
 use std::os::fd::OwnedFd;
@@ -26,7 +27,8 @@ impl Root {
         rustix::fs::openat2(&self.handle, path, flags, Mode::empty(), resolve).ok()
     }
 
-    /// Whether a regular file is there, with no link on the way. `false` also when that is not known at once.
+    /// Whether a regular file is there, with no link on the way. `false` also when that is not
+    /// known at once.
     pub(super) fn is_cached_file(&self, path: &Path) -> bool {
         let stat = self
             .open_cached(path, OFlags::PATH | OFlags::NOFOLLOW)

@@ -142,7 +142,8 @@ impl OpenFile {
         !now.is_ok_and(|now| self.stamp.is_same_file(&now))
     }
 
-    /// Reads as much as there was when the file was opened, so that one that keeps growing stays bounded.
+    /// Reads as much as there was when the file was opened, so that one that keeps growing stays
+    /// bounded.
     pub(crate) fn read_all(&self) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::with_capacity(self.stamp.size().try_into().unwrap_or_default());
         (&self.file)
@@ -248,7 +249,8 @@ impl Root {
         list(self.open_folder(folder)?.as_fd(), |entry| entry)
     }
 
-    /// In one system call, which follows links on the way. So the folders above must have been checked.
+    /// In one system call, which follows links on the way. So the folders above must have been
+    /// checked.
     pub(crate) fn quick_stamp(&self, path: &Path) -> Result<Stamp, Errno> {
         let flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::EMPTY_PATH;
         let stat = match rustix::fs::statat(&self.handle, path, flags) {
@@ -317,8 +319,8 @@ impl Root {
         rustix::fs::accessat(parent, name, Access::READ_OK, AtFlags::empty())
     }
 
-    /// Whether the system lets the daemon write to this file or folder. Replacing a file by renaming would
-    /// otherwise ignore that its owner made it read-only.
+    /// Whether the system lets the daemon write to this file or folder. Replacing a file by
+    /// renaming would otherwise ignore that its owner made it read-only.
     pub(crate) fn check_write_permission(&self, path: &Path) -> Result<(), Errno> {
         let (parent, name) = self.open_parent(path)?;
         rustix::fs::accessat(parent, name, Access::WRITE_OK, AtFlags::empty())

@@ -70,7 +70,8 @@ impl Drop for PathLock {
 }
 
 impl PathLocks {
-    /// A claim waits only for earlier ones and takes all its paths at once, so there is no deadlock.
+    /// A claim waits only for earlier ones and takes all its paths at once, so there is no
+    /// deadlock.
     pub(super) async fn acquire(&self, paths: &[&Path]) -> PathLock {
         let lock = PathLock(Arc::new(Claim {
             paths: paths.iter().map(|path| folded(path).into_owned()).collect(),

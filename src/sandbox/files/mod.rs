@@ -1,5 +1,5 @@
-//! The workspace's files. Every one is opened beneath a handle on the root, with the kernel refusing links,
-//! so a path that changes after its check fails instead of leading elsewhere.
+//! The workspace's files. Every one is opened beneath a handle on the root, with the kernel
+//! refusing links, so a path that changes after its check fails instead of leading elsewhere.
 //!
 //! All of this blocks, apart from `cached` and waiting for a lock.
 //!

@@ -37,7 +37,8 @@ pub(crate) struct Root {
     pub max_file_size: u64,
 }
 
-/// Applies `.` and `..` to `start` by name alone. `None` when that climbs above where `start` starts.
+/// Applies `.` and `..` to `start` by name alone. `None` when that climbs above where `start`
+/// starts.
 pub(crate) fn joined(start: &Path, path: &Path) -> Option<PathBuf> {
     let mut joined = start.to_owned();
     for component in path.components() {
@@ -64,7 +65,8 @@ pub(crate) fn real_path(path: &Path) -> Option<PathBuf> {
     })
 }
 
-/// Each place that the kernel passes on its way to `path` and that could send it elsewhere if replaced.
+/// Each place that the kernel passes on its way to `path` and that could send it elsewhere if
+/// replaced.
 fn spellings(path: &Path) -> Vec<PathBuf> {
     let Ok(path) = std::path::absolute(path) else {
         return Vec::new();

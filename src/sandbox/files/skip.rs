@@ -29,7 +29,8 @@ impl Root {
                 .any(|marker| self.marker_counts(folder, marker))
     }
 
-    /// Whether a denied file at this path is open to commands all the same, as a package's test key is.
+    /// Whether a denied file at this path is open to commands all the same, as a package's test key
+    /// is.
     pub(crate) fn is_key_in_skipped(&self, file: &Path) -> bool {
         let mut above = file.ancestors().skip(1);
         self.deny.denies_only_as_key(file) && above.any(|folder| self.is_skipped(folder))

@@ -147,7 +147,8 @@ impl View {
         self.resolve_named(&self.named(asked)?, last_link, asked)
     }
 
-    /// The path from the workspace root, by name alone. Neither links nor the deny list are looked at.
+    /// The path from the workspace root, by name alone. Neither links nor the deny list are looked
+    /// at.
     pub(crate) fn named(&self, asked: &str) -> Result<PathBuf> {
         let path = Path::new(asked);
         let named = if path.is_absolute() {
@@ -161,7 +162,8 @@ impl View {
             .ok_or_else(|| outside(asked))
     }
 
-    /// What [`View::resolve`] would give for a plain path to a file, if that can be told without blocking.
+    /// What [`View::resolve`] would give for a plain path to a file, if that can be told without
+    /// blocking.
     pub(crate) fn cached_file(
         root: &Root,
         context: &ToolContext,
@@ -286,7 +288,8 @@ impl View {
         is_the_only_one.then_some(first)
     }
 
-    /// Whether the caller may change what stands at `real`, which need not come from [`View::resolve`].
+    /// Whether the caller may change what stands at `real`, which need not come from
+    /// [`View::resolve`].
     pub(crate) fn check_change(&self, real: &Path, is_folder: bool) -> Result<()> {
         if real == self.base {
             return Err(ErrorCode::AccessDenied

@@ -1,4 +1,5 @@
-//! Being told when a file in a watched folder is closed after writing, or replaced. Nothing says by whom.
+//! Being told when a file in a watched folder is closed after writing, or replaced. Nothing says by
+//! whom.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -13,7 +14,8 @@ use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use super::Root;
 use crate::contract::Step;
 
-/// The kernel merges equal events that follow each other, so writes are watched to keep closes apart.
+/// The kernel merges equal events that follow each other, so writes are watched to keep closes
+/// apart.
 const WATCHED: WatchFlags = WatchFlags::CLOSE_WRITE
     .union(WatchFlags::MODIFY)
     .union(WatchFlags::MOVED_TO)

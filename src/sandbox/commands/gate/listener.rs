@@ -56,7 +56,8 @@ impl Listener {
             if !stopped.is_empty() || listener.contains(PollFlags::HUP) {
                 return None;
             }
-            // Asking blocks, and cannot be stopped, if another thread has taken the call since the poll.
+            // Asking blocks, and cannot be stopped, if another thread has taken the call since the
+            // poll.
             let mut takes = self.takes.lock();
             if !listener.contains(PollFlags::IN) || *takes != takes_before {
                 continue;

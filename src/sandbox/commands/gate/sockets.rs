@@ -1,7 +1,8 @@
 //! Making a command's TCP sockets for it, each tied to the loopback device.
 //!
 //! Landlock can hold a command to the proxy's port, but not to its address. Untying a socket takes
-//! a capability, and only registers are read here, so unlike the rest of the gate this cannot be raced.
+//! a capability, and only registers are read here, so unlike the rest of the gate this cannot be
+//! raced.
 #![allow(unsafe_code)]
 
 use std::io;

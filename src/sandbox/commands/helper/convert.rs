@@ -1,4 +1,5 @@
-//! Running the parsers in a fork of the helper, which can do nothing but read its input and write its output.
+//! Running the parsers in a fork of the helper, which can do nothing but read its input and write
+//! its output.
 #![allow(unsafe_code)]
 
 use std::fs::File;

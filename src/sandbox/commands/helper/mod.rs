@@ -4,8 +4,8 @@
 //! or the daemon ends. bubblewrap's `--die-with-parent` would miss a daemon that is killed while
 //! the sandbox is being set up.
 //!
-//! This file, `confinement` and `stdio` are the daemon's side, and `protocol` is what the two say. `entry`
-//! starts a helper, and the other files run in it.
+//! This file, `confinement` and `stdio` are the daemon's side, and `protocol` is what the two say.
+//! `entry` starts a helper, and the other files run in it.
 
 mod confinement;
 mod convert;
@@ -182,7 +182,8 @@ impl Supervised {
         Mounter(Arc::clone(&self.helper.requests))
     }
 
-    /// The exit code as a shell would give it, or `None` if the helper was killed. This may be cancelled.
+    /// The exit code as a shell would give it, or `None` if the helper was killed. This may be
+    /// cancelled.
     pub(crate) async fn wait(&mut self) -> Option<i32> {
         if self.state == State::Running {
             // The helper sends this reply in one piece.

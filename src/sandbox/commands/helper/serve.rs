@@ -1,4 +1,5 @@
-//! The helper's own side: it runs one program at a time, adopts its orphans, and kills what is left.
+//! The helper's own side: it runs one program at a time, adopts its orphans, and kills what is
+//! left.
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};

@@ -6,7 +6,8 @@ use std::os::fd::{FromRawFd, OwnedFd};
 
 /// Gives a file descriptor that is readable while a signal waits.
 pub(super) fn redirect_to_fd() -> io::Result<OwnedFd> {
-    // SAFETY: a zeroed set is valid and outlives the calls, and the new descriptor has no other owner.
+    // SAFETY: a zeroed set is valid and outlives the calls, and the new descriptor has no other
+    // owner.
     unsafe {
         let mut all = std::mem::zeroed();
         libc::sigfillset(&raw mut all);

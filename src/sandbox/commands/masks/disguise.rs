@@ -142,7 +142,8 @@ fn shape_of(files: &[&TrackedFile], hidden: &Path, tracked: &Tracked, root: &Roo
     let mut shape = Shape::new();
     for file in files {
         let path = tracked.work_tree.join(&file.path);
-        // Git takes another size for a change without looking, so the operator's git must find the real one.
+        // Git takes another size for a change without looking, so the operator's git must find the
+        // real one.
         let size = match file.size {
             0 => root.inspect(&path).map_or(0, |found| found.node.size()),
             size => size.into(),

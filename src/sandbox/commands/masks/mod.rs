@@ -47,7 +47,8 @@ pub(crate) struct Masks {
     /// The work trees in which masks need a disguise.
     pub(super) tracked: Vec<Arc<Tracked>>,
     read_only: BTreeSet<PathBuf>,
-    /// Folders that must keep their names, or what lies in them would be somewhere else for the next command.
+    /// Folders that must keep their names, or what lies in them would be somewhere else for the
+    /// next command.
     pinned: BTreeSet<PathBuf>,
     /// All of them, the token's own included. Only for a command that may write.
     git_dirs: BTreeSet<PathBuf>,
@@ -282,7 +283,8 @@ impl Masks {
         self.read_only.contains(path)
     }
 
-    /// Whether a copy may be mounted over this git index, so that the command itself cannot replace it.
+    /// Whether a copy may be mounted over this git index, so that the command itself cannot replace
+    /// it.
     pub(crate) fn covers_index(&self, path: &Path) -> bool {
         self.tracked.iter().any(|tracked| tracked.index == path)
     }

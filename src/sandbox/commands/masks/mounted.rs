@@ -109,7 +109,8 @@ impl MountedMasks {
         masks
             .hidden
             .retain(|path| was_covered(path) || !is_new(path));
-        // A `.git` file is a repository by itself. A submodule's appears in a folder that was there.
+        // A `.git` file is a repository by itself. A submodule's appears in a folder that was
+        // there.
         let is_in_new_repository = |path: &Path| {
             is_new(path) && (git::is_dot_git(path) || path.parent().is_some_and(is_new))
         };

@@ -80,7 +80,8 @@ impl Tracked {
         path.starts_with(nearest).then_some(nearest.as_path())
     }
 
-    /// The files that hold just what is staged, which whoever can read the repository can read anyway.
+    /// The files that hold just what is staged, which whoever can read the repository can read
+    /// anyway.
     pub(super) fn unchanged(&self, root: &Root) -> impl Iterator<Item = PathBuf> {
         self.compared(root, true)
     }

@@ -172,7 +172,8 @@ impl<'a> Copier<'a> {
         &self.seen_at
     }
 
-    /// Where commands find the certificates of this file or folder. A private key beside them stays out.
+    /// Where commands find the certificates of this file or folder. A private key beside them stays
+    /// out.
     pub(super) fn certificates(&mut self, path: &Path) -> io::Result<Option<PathBuf>> {
         if !path.is_absolute() {
             return Ok(None);

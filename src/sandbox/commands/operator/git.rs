@@ -244,7 +244,8 @@ impl GitCopier<'_, '_> {
         };
     }
 
-    /// Git passes over a filter that fails, unless it is required. One may fail only in the sandbox.
+    /// Git passes over a filter that fails, unless it is required. One may fail only in the
+    /// sandbox.
     fn required_filters(&mut self, settings: &[Setting]) -> String {
         let with_key = |keys: [&'static str; 2]| {
             let filters = settings

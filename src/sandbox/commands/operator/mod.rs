@@ -1,4 +1,5 @@
-//! The operator's settings for git and for package managers, copied for commands without their credentials.
+//! The operator's settings for git and for package managers, copied for commands without their
+//! credentials.
 //!
 //! Only settings that are known by name are copied. `copier` reads the originals and writes the
 //! copies, `git` and `packages` say which, and `home` puts some in a token's home.
@@ -70,7 +71,8 @@ pub(crate) struct LeftOut {
 pub(super) struct OperatorSettings {
     /// They lead programs to the copies.
     pub variables: Vec<(&'static str, OsString)>,
-    /// Originals that a program reads wherever it finds them above the workspace. They hold no credential.
+    /// Originals that a program reads wherever it finds them above the workspace. They hold no
+    /// credential.
     pub public_files: Vec<PathBuf>,
     /// Where commands find it.
     pub git_config: PathBuf,

@@ -58,7 +58,8 @@ pub(in crate::sandbox::commands) fn mirror_variables() -> impl Iterator<Item = (
     daemons_mirror_variables().filter_map(|(name, value)| Some((name, public_form(&value)?.into())))
 }
 
-/// Without its address, a program would turn to the public registry, where anyone may have taken a private package's name.
+/// Without its address, a program would turn to the public registry, where anyone may have taken a
+/// private package's name.
 fn public_form(value: &str) -> Option<String> {
     let dead_end = || {
         let (before, _) = value.split_once("://")?;
@@ -297,7 +298,8 @@ fn entries_of(text: &str) -> Vec<Entry> {
         if line.is_empty() || line.starts_with(['#', ';']) {
             continue;
         }
-        // Only pip's files have sections. There a value can go on in further lines, and follow a `:`.
+        // Only pip's files have sections. There a value can go on in further lines, and follow a
+        // `:`.
         let is_pips = !header.is_empty();
         let separators: &[char] = if is_pips { &['=', ':'] } else { &['='] };
         let continues_value = is_pips && indent > last_indent;

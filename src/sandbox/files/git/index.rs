@@ -98,7 +98,8 @@ impl TrackedFile {
     }
 }
 
-/// Makes the index that these files came from say that each is unchanged while it has this metadata.
+/// Makes the index that these files came from say that each is unchanged while it has this
+/// metadata.
 pub(crate) fn remember_as(index: &mut [u8], files: &[(&TrackedFile, Metadata)]) {
     for (file, found) in files {
         let stat = &mut index[file.offset..][..STAT_BYTES];

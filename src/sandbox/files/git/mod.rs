@@ -164,7 +164,8 @@ impl Root {
         Some(folder)
     }
 
-    /// The git directory that would not be known as one without `path`. A `.git` is known by its name.
+    /// The git directory that would not be known as one without `path`. A `.git` is known by its
+    /// name.
     pub(crate) fn git_dir_known_by<'a>(&self, path: &'a Path) -> Option<&'a Path> {
         let (folder, name) = steps_to(path).next()?;
         let is_needed = ["HEAD", "objects", "refs"]

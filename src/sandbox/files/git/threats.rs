@@ -57,7 +57,8 @@ impl Root {
         }
     }
 
-    /// The controls in `folder` that could run a program, once that folder is the git directory `git_dir`.
+    /// The controls in `folder` that could run a program, once that folder is the git directory
+    /// `git_dir`.
     pub(crate) fn git_threats(&self, folder: &Path, git_dir: &Path) -> Vec<PathBuf> {
         let mut threats = Vec::new();
         for (name, control) in CONTROLS {

@@ -1,7 +1,7 @@
 //! Walking a tree in parallel, by handle, with results in a stable order.
 //!
-//! Workers always take the task that comes first in that order. So the walk can stop as soon as the first
-//! results fill the page, and its memory follows the depth of the tree and not its size.
+//! Workers always take the task that comes first in that order. So the walk can stop as soon as the
+//! first results fill the page, and its memory follows the depth of the tree and not its size.
 
 mod page;
 mod queue;

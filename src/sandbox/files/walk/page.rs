@@ -11,7 +11,8 @@ use serde::Serialize;
 
 const MAX_NAMED_BINARIES: usize = 2;
 
-/// A point in the walk's order: by name within a folder, a folder before its contents, then by line.
+/// A point in the walk's order: by name within a folder, a folder before its contents, then by
+/// line.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Position {
     /// The path with NUL for `/`, which makes byte order the walk's order.

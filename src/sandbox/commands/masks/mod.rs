@@ -186,11 +186,11 @@ impl Masks {
             .filter_map(|file| tracked.mask_of(&file.path));
         if masks.clone().all(is_masked) {
             self.tracked.push(Arc::clone(&tracked));
-        } else if masks.any(is_masked) {
+        } else if masks.any(is_masked)
+            && let Some((rest, _)) = self.find_tracked(index, view, dot_git, kind)
+        {
             // Some masks were lifted above, so only the rest need a disguise.
-            if let Some((rest, _)) = self.find_tracked(index, view, dot_git, kind) {
-                self.tracked.push(rest);
-            }
+            self.tracked.push(rest);
         }
     }
 

@@ -85,6 +85,7 @@ impl CommandSandbox {
             let area = Area {
                 root: Arc::clone(&self.root),
                 writable: spec.writable().into_iter().map(Path::to_owned).collect(),
+                is_built_by_bubblewrap: matches!(tier, Tier::Bubblewrap(_)),
             };
             gate = Some(Gate::open(listener, area, watcher)?);
         }

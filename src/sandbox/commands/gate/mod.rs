@@ -31,10 +31,6 @@ pub(crate) use self::operation::{Operation, Target};
 use self::resolve::Resolver;
 use crate::sandbox::files::Root;
 
-/// While one thread has the watcher look at a call, the other does nothing but receive. A call
-/// that has not been received yet fails if a signal arrives.
-const THREADS: usize = 2;
-
 pub(crate) trait Watcher: Send {
     /// The calling thread waits until this returns.
     fn hold(&mut self, call: &HeldCall<'_>) -> Verdict;
@@ -72,6 +68,8 @@ pub(super) struct Area {
     pub root: Arc<Root>,
     /// From the workspace root.
     pub writable: Vec<PathBuf>,
+    /// bubblewrap builds the sandbox behind the gate, before the command starts.
+    pub is_built_by_bubblewrap: bool,
 }
 
 struct Shared {
@@ -90,7 +88,7 @@ struct Queue {
 /// Once the gate is dropped, the calls that it would hold fail.
 pub(super) struct Gate {
     stop: PipeWriter,
-    threads: Vec<JoinHandle<()>>,
+    thread: JoinHandle<()>,
 }
 
 impl Gate {
@@ -100,47 +98,76 @@ impl Gate {
         watcher: Option<Box<dyn Watcher>>,
     ) -> io::Result<Self> {
         let (stopped, stop) = io::pipe()?;
-        let shared = Arc::new(Shared {
+        let shared = Shared {
             listener: Listener::new(listener, stopped),
             area,
             queue: Mutex::new(Queue {
                 waiting: VecDeque::new(),
                 watcher,
             }),
-        });
-        let mut threads = Vec::new();
-        for _ in 0..THREADS {
-            let shared = Arc::clone(&shared);
-            let builder = std::thread::Builder::new().name("gate".to_owned());
-            threads.push(builder.spawn(move || shared.serve())?);
-        }
-        Ok(Self { stop, threads })
+        };
+        let thread = gate_thread().spawn(move || shared.run())?;
+        Ok(Self { stop, thread })
     }
 
     /// Waits until the watcher has seen its last call.
     pub(super) fn close(self) {
         drop(self.stop);
-        for thread in self.threads {
-            drop(thread.join());
-        }
+        drop(self.thread.join());
     }
 }
 
+fn gate_thread() -> std::thread::Builder {
+    std::thread::Builder::new().name("gate".to_owned())
+}
+
 impl Shared {
+    /// While one thread has the watcher look at a call, the other does nothing but receive. A call
+    /// that has not been received yet fails if a signal arrives.
+    fn run(&self) {
+        let Some(first) = self.first_call_of_command() else {
+            return;
+        };
+        std::thread::scope(|scope| {
+            if let Err(error) = gate_thread().spawn_scoped(scope, || self.serve()) {
+                tracing::warn!(%error, "a command's gate has only one thread");
+            }
+            self.answer(first);
+            self.serve();
+        });
+    }
+
+    /// bubblewrap makes about a hundred held calls for its mount points, none of them in the
+    /// workspace. It makes them as the sandbox's process 1, which no command can be.
+    fn first_call_of_command(&self) -> Option<Notification> {
+        let mut call = self.listener.receive()?;
+        if self.area.is_built_by_bubblewrap && call.caller.is_init_of_namespace() {
+            let bubblewrap = call.caller.thread;
+            while call.caller.thread == bubblewrap {
+                self.listener.respond(call.id, Verdict::Continue);
+                call = self.listener.receive()?;
+            }
+        }
+        Some(call)
+    }
+
     fn serve(&self) {
         while let Some(notification) = self.listener.receive() {
-            if notification.caller.number == libc::SYS_socket {
-                self.answer_with_socket(&notification);
-                continue;
-            }
-            let mut queue = self.queue.lock();
-            queue.waiting.push_back(notification);
-            let watcher = queue.watcher.take();
-            drop(queue);
+            self.answer(notification);
+        }
+    }
 
-            if let Some(watcher) = watcher {
-                self.answer_all(watcher);
-            }
+    fn answer(&self, notification: Notification) {
+        if notification.caller.number == libc::SYS_socket {
+            return self.answer_with_socket(&notification);
+        }
+        let mut queue = self.queue.lock();
+        queue.waiting.push_back(notification);
+        let watcher = queue.watcher.take();
+        drop(queue);
+
+        if let Some(watcher) = watcher {
+            self.answer_all(watcher);
         }
     }
 

@@ -48,55 +48,66 @@ impl Claim {
 #[derive(Debug, Default)]
 pub(super) struct PathLocks(Mutex<Vec<Weak<Claim>>>);
 
-/// Releases its paths when dropped.
+/// A place in the queue for some paths. It holds them once it is granted, until it is dropped.
 #[derive(Debug)]
-pub(crate) struct PathLock(Arc<Claim>);
+pub(crate) struct PathLock {
+    claim: Arc<Claim>,
+    /// Each is cancelled when an earlier claim that overlaps this one is released.
+    waits_for: Vec<CancellationToken>,
+}
 
 impl PathLock {
+    pub(crate) fn is_granted(&self) -> bool {
+        self.waits_for.iter().all(CancellationToken::is_cancelled)
+    }
+
+    pub(crate) async fn granted(&self) {
+        for released in &self.waits_for {
+            released.cancelled().await;
+        }
+    }
+
     pub(crate) fn covers(&self, path: &Path) -> bool {
-        self.0.covers(&folded(path))
+        self.claim.covers(&folded(path))
     }
 
     /// Releases the paths when the guard is dropped, wherever the lock itself is by then.
     pub(crate) fn release_guard(&self) -> DropGuard {
-        self.0.released.clone().drop_guard()
+        self.claim.released.clone().drop_guard()
     }
 }
 
 impl Drop for PathLock {
     fn drop(&mut self) {
-        self.0.released.cancel();
+        self.claim.released.cancel();
     }
 }
 
 impl PathLocks {
     /// A claim waits only for earlier ones and takes all its paths at once, so there is no
-    /// deadlock.
-    pub(super) async fn acquire(&self, paths: &[&Path]) -> PathLock {
-        let lock = PathLock(Arc::new(Claim {
+    /// deadlock. Cancelling `released` frees the paths before the lock is dropped.
+    pub(super) fn request(&self, paths: &[&Path], released: CancellationToken) -> PathLock {
+        let claim = Arc::new(Claim {
             paths: paths.iter().map(|path| folded(path).into_owned()).collect(),
-            released: CancellationToken::new(),
-        }));
+            released,
+        });
         let earlier: Vec<_> = {
             let mut claims = self.0.lock();
             claims.retain(|claim| claim.strong_count() > 0);
             let earlier = claims.iter().filter_map(Weak::upgrade).collect();
-            claims.push(Arc::downgrade(&lock.0));
+            claims.push(Arc::downgrade(&claim));
             earlier
         };
-        for claim in earlier {
-            if claim.overlaps(&lock.0) {
-                claim.released.cancelled().await;
-            }
+        let overlapping = earlier.iter().filter(|other| other.overlaps(&claim));
+        PathLock {
+            waits_for: overlapping.map(|other| other.released.clone()).collect(),
+            claim,
         }
-        lock
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use futures_util::FutureExt;
-
     use super::*;
 
     #[test]
@@ -113,11 +124,12 @@ mod tests {
             ("a/b", "a/c", false),
         ] {
             let locks = PathLocks::default();
-            let _held = locks
-                .acquire(&[Path::new(held), Path::new("z/z")])
-                .now_or_never();
-            let second = locks.acquire(&[Path::new(wanted)]).now_or_never();
-            assert_eq!(second.is_none(), waits, "{held:?} and {wanted:?}");
+            let request = |paths: &[&Path]| locks.request(paths, CancellationToken::new());
+            let first = request(&[Path::new(held), Path::new("z/z")]);
+            let second = request(&[Path::new(wanted)]);
+            assert_eq!(second.is_granted(), !waits, "{held:?} and {wanted:?}");
+            drop(first);
+            assert!(second.is_granted(), "{held:?} and {wanted:?}");
         }
     }
 }

@@ -5,6 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use rustix::io::Errno;
+use tokio_util::sync::CancellationToken;
 use unicode_normalization::UnicodeNormalization;
 
 use super::root::joined;
@@ -357,6 +358,13 @@ impl View {
 
     /// Waits until no earlier call holds any of these paths, or anything above or below them.
     pub(crate) async fn lock(&self, paths: &[&Path]) -> PathLock {
-        self.root.locks.acquire(paths).await
+        let lock = self.request_lock(paths, CancellationToken::new());
+        lock.granted().await;
+        lock
+    }
+
+    /// Joins the queue for these paths. Cancelling `released` frees them.
+    pub(crate) fn request_lock(&self, paths: &[&Path], released: CancellationToken) -> PathLock {
+        self.root.locks.request(paths, released)
     }
 }

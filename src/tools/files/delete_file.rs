@@ -15,6 +15,7 @@ use crate::contract::{
 };
 use crate::sandbox::files::{Entry, Findings, Kind, LastLink, View, Walk, explain};
 use crate::tools::text::{TextFile, unified_diff};
+use crate::tools::workspace::Locked;
 use crate::tools::workspace::{PlannedStep, read_whole};
 use crate::tools::{Change, Workspace};
 
@@ -69,7 +70,11 @@ impl Tool for DeleteFile {
     }
 
     async fn plan(&self, call: &Call, input: Input) -> Result<Plan<Self::Prepared>> {
-        let (view, [place], lock) = self.0.lock(call, [&input.path], LastLink::Keep).await?;
+        let Locked {
+            view,
+            places: [place],
+            lock,
+        } = self.0.lock(call, [&input.path], LastLink::Keep).await?;
         let call = call.clone();
         let max_journalled = self.0.journal.max_change();
         blocking(move || {

@@ -83,14 +83,11 @@ impl Tool for EditFile {
             return Err(ErrorCode::InvalidArguments
                 .with(format!("edits must hold 1 to {MAX_EDITS} replacements.")));
         }
-        let existing = self
-            .0
-            .open_for_rewrite(call, &input.path, input.expected_version.take())
-            .await?;
-        let call = call.clone();
-        existing
-            .plan(move |existing| plan(existing, &input, &call))
-            .await
+        let path = input.path.clone();
+        let version = input.expected_version.take();
+        let own_call = call.clone();
+        let plan = move |existing| plan(existing, &input, &own_call);
+        self.0.with_existing(call, &path, version, plan).await
     }
 
     async fn run(&self, call: &Call, (change, output): Self::Prepared) -> Result<Output> {

@@ -7,6 +7,7 @@ use serde_json::json;
 use super::deny_checks::{check_move_against_deny_list, refuse_link_to_denied};
 use crate::contract::{Call, Effect, ErrorCode, Plan, Result, Tool, ToolSpec, blocking};
 use crate::sandbox::files::{Kind, LastLink, explain};
+use crate::tools::workspace::Locked;
 use crate::tools::workspace::PlannedStep;
 use crate::tools::{Change, Workspace};
 
@@ -48,7 +49,11 @@ impl Tool for MoveFile {
     }
 
     async fn plan(&self, call: &Call, input: Input) -> Result<Plan<Self::Prepared>> {
-        let (view, [source, destination], lock) = self
+        let Locked {
+            view,
+            places: [source, destination],
+            lock,
+        } = self
             .0
             .lock(call, [&input.source, &input.destination], LastLink::Keep)
             .await?;

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::path::Path;
 
+use super::Locked;
 use super::rewrite::file_node;
 use super::{Change, Piece, PlannedStep, Workspace};
 use crate::contract::{Call, Effect, ErrorCode, Result, ToolError, blocking};
@@ -53,7 +54,11 @@ impl Workspace {
             return Ok(());
         }
         let from_top = self.path_from_top(call, folder);
-        let (view, [folder], lock) = self.lock(call, [&from_top], LastLink::Follow).await?;
+        let Locked {
+            view,
+            places: [folder],
+            lock,
+        } = self.lock(call, [&from_top], LastLink::Follow).await?;
         let max_journalled = self.journal.max_change();
         let change = blocking(move || -> Result<Change> {
             let steps = plan_additions(&view, folder.path.real(), files)?;

@@ -5,6 +5,7 @@ mod capture;
 mod change;
 mod commit;
 mod keep;
+mod locking;
 mod markers;
 mod net;
 mod ownership;
@@ -12,19 +13,18 @@ mod planned;
 mod recovery;
 mod rewrite;
 
-use std::path::Path;
 use std::sync::Arc;
 
 pub(crate) use capture::{Capture, Captures, NotKept, Turn};
 pub use change::Change;
+pub(crate) use locking::Locked;
 pub(crate) use net::{Net, Row};
 pub(crate) use ownership::whereabouts;
 pub(crate) use planned::{Piece, PlannedStep};
 pub(crate) use rewrite::Existing;
-use rustix::io::Errno;
 
 use crate::contract::{Call, ErrorCode, Plan, Result, ToolError, WorkspacePath, blocking};
-use crate::sandbox::files::{LastLink, OpenFile, PathLock, Place, Root, View, explain};
+use crate::sandbox::files::{LastLink, OpenFile, Place, Root, View, explain};
 use crate::store::{Journal, MediaStore};
 
 /// A tool's way to the workspace's files, under the same rules as the built-in tools. Cheap to clone.
@@ -72,8 +72,7 @@ impl Workspace {
         path: &str,
         update: impl FnOnce(Option<&[u8]>) -> Result<Vec<u8>, ToolError> + Send + 'static,
     ) -> Result<Plan<Change>, ToolError> {
-        let existing = self.open_for_rewrite(call, path, None).await?;
-        let plan = existing.plan(move |existing| {
+        let plan = self.with_existing(call, path, None, move |existing| {
             let content = update(existing.bytes()?)?;
             let diff = existing.diff_to_bytes(&content);
             Ok(existing.rewrite(content)?.diff(diff))
@@ -123,54 +122,6 @@ impl Workspace {
             Some(path) => Ok(path),
             None => Ok(self.locate_existing(call, path).await?.1.file()?.path),
         }
-    }
-
-    /// Resolves and locks paths. They are resolved again under the lock, since the call before may have moved them.
-    pub(crate) async fn lock<const N: usize>(
-        &self,
-        call: &Call,
-        paths: [&str; N],
-        last_link: LastLink,
-    ) -> Result<(View, [Place; N], PathLock)> {
-        let resolve = || {
-            let paths = paths.map(str::to_owned);
-            let captures = Arc::clone(&self.captures);
-            self.with_view(call, move |view| {
-                let places: Vec<_> = paths
-                    .iter()
-                    .map(|path| view.resolve(path, last_link))
-                    .collect::<Result<_>>()?;
-                captures.flush_around(&Vec::from_iter(
-                    places.iter().map(|place| place.path.real()),
-                ));
-                Ok((view, places))
-            })
-        };
-        let (mut view, mut places) = resolve().await?;
-        for _ in 0..8 {
-            let lock = view
-                .lock(
-                    &places
-                        .iter()
-                        .map(|place| place.path.real())
-                        .collect::<Vec<&Path>>(),
-                )
-                .await;
-            let locked = std::mem::take(&mut places);
-            (view, places) = resolve().await?;
-            if locked
-                .iter()
-                .zip(&places)
-                .all(|(locked, now)| locked.path == now.path)
-            {
-                return Ok((
-                    view,
-                    std::array::from_fn(|index| places[index].clone()),
-                    lock,
-                ));
-            }
-        }
-        Err(explain(&paths[0], Errno::STALE))
     }
 }
 

@@ -5,12 +5,12 @@ use std::os::unix::fs::FileExt;
 
 use blake3::Hash;
 
-use super::{Change, Piece, PlannedStep, Workspace, read_whole, too_large};
+use super::{Change, Locked, Piece, PlannedStep, Workspace, read_whole, too_large};
 use crate::contract::{
     Call, Effect, ErrorCode, Node, Plan, Result, ToolError, WorkspacePath, blocking,
 };
 use crate::documents::Signature;
-use crate::sandbox::files::{Found, LastLink, OpenFile, PathLock, Stamp, View, explain};
+use crate::sandbox::files::{Found, LastLink, PathLock, Stamp, View, explain};
 use crate::tools::text::{self, TextFile};
 
 /// A larger upload is never in memory.
@@ -34,55 +34,30 @@ impl Workspace {
         path: &str,
         expected_version: Option<String>,
     ) -> Result<Existing> {
-        let (view, [place], lock) = self.lock(call, [path], LastLink::Follow).await?;
-        if path.ends_with('/') {
-            return Err(ErrorCode::InvalidArguments
-                .with("The path ends in \"/\". Name a file; its folders are made as needed."));
-        }
+        self.with_existing(call, path, expected_version, Ok).await
+    }
+
+    /// Locks and reads the file, and runs `work` on the same blocking thread.
+    pub(crate) async fn with_existing<T: Send + 'static>(
+        &self,
+        call: &Call,
+        path: &str,
+        expected_version: Option<String>,
+        work: impl FnOnce(Existing) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let names_folder = path.ends_with('/');
         let max_journalled = self.journal.max_change();
-        let existing = blocking(move || {
-            let exists = place.kind.is_some();
-            let path = place.file()?.path;
-            view.check_change(path.real(), false)?;
-            let mut found = Found::ABSENT;
-            let mut bytes = None;
-            if exists {
-                let root = &view.root;
-                let failed = |errno| explain(&path, errno);
-                root.check_write_permission(path.real()).map_err(failed)?;
-                let OpenFile { file, stamp } = root.open_file(path.real()).map_err(failed)?;
-                if stamp.size() <= root.max_file_size {
-                    bytes = Some(read_whole(root, &OpenFile { file, stamp }, &path)?);
-                }
-                let node = Node::File {
-                    hash: bytes.as_deref().map(blake3::hash),
-                    size: stamp.size(),
-                    attributes: Some(stamp.attributes()),
-                };
-                found = Found {
-                    node,
-                    stamp: Some(stamp),
-                };
+        let open_and_work = move |locked| {
+            if names_folder {
+                return Err(ErrorCode::InvalidArguments
+                    .with("The path ends in \"/\". Name a file; its folders are made as needed."));
             }
-            Result::<_>::Ok(Existing {
-                view,
-                lock,
-                path,
-                found,
-                bytes,
-                max_journalled,
-            })
-        })
-        .await?;
-        let expected_version = expected_version.filter(|version| !version.is_empty());
-        if expected_version.is_some() && expected_version != existing.version() {
-            return Err(ErrorCode::Conflict.with(format!(
-                "{} has changed since the version given, so nothing was written. \
-                 Read it again, and redo the change on what it holds now.",
-                existing.path.quoted()
-            )));
-        }
-        Ok(existing)
+            let existing = Existing::open(locked, max_journalled)?;
+            existing.check_version(expected_version)?;
+            work(existing)
+        };
+        self.with_lock(call, [path], LastLink::Follow, open_and_work)
+            .await
     }
 }
 
@@ -106,6 +81,58 @@ fn pieces(old: Option<&[u8]>, mut content: Vec<u8>) -> Vec<Piece> {
 }
 
 impl Existing {
+    /// This blocks.
+    fn open(locked: Locked<1>, max_journalled: u64) -> Result<Self> {
+        let Locked {
+            view,
+            places: [place],
+            lock,
+        } = locked;
+        let exists = place.kind.is_some();
+        let path = place.file()?.path;
+        view.check_change(path.real(), false)?;
+        let mut found = Found::ABSENT;
+        let mut bytes = None;
+        if exists {
+            let root = &view.root;
+            let failed = |errno| explain(&path, errno);
+            root.check_write_permission(path.real()).map_err(failed)?;
+            let open = root.open_file(path.real()).map_err(failed)?;
+            if open.stamp.size() <= root.max_file_size {
+                bytes = Some(read_whole(root, &open, &path)?);
+            }
+            let node = Node::File {
+                hash: bytes.as_deref().map(blake3::hash),
+                size: open.stamp.size(),
+                attributes: Some(open.stamp.attributes()),
+            };
+            found = Found {
+                node,
+                stamp: Some(open.stamp),
+            };
+        }
+        Ok(Self {
+            view,
+            lock,
+            path,
+            found,
+            bytes,
+            max_journalled,
+        })
+    }
+
+    fn check_version(&self, expected: Option<String>) -> Result<()> {
+        let expected = expected.filter(|version| !version.is_empty());
+        if expected.is_some() && expected != self.version() {
+            return Err(ErrorCode::Conflict.with(format!(
+                "{} has changed since the version given, so nothing was written. \
+                 Read it again, and redo the change on what it holds now.",
+                self.path.quoted()
+            )));
+        }
+        Ok(())
+    }
+
     /// Plans on a blocking thread. If the call gives up meanwhile, the file is unlocked at once.
     pub(crate) async fn plan<P: Send + 'static>(
         self,
@@ -116,6 +143,7 @@ impl Existing {
         unlock.disarm();
         plan
     }
+
     pub(crate) fn exists(&self) -> bool {
         self.found.stamp.is_some()
     }

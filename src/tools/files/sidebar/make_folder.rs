@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::contract::{Call, Effect, ErrorCode, Plan, Result, Tool, ToolSpec, blocking};
 use crate::sandbox::files::{Kind, LastLink};
 use crate::tools::files::changing_tool;
+use crate::tools::workspace::Locked;
 use crate::tools::workspace::PlannedStep;
 use crate::tools::{Change, Workspace};
 
@@ -31,7 +32,11 @@ impl Tool for MakeFolder {
     }
 
     async fn plan(&self, call: &Call, input: Input) -> Result<Plan<Self::Prepared>> {
-        let (view, [place], lock) = self.0.lock(call, [&input.path], LastLink::Follow).await?;
+        let Locked {
+            view,
+            places: [place],
+            lock,
+        } = self.0.lock(call, [&input.path], LastLink::Follow).await?;
         let max_journalled = self.0.journal.max_change();
         blocking(move || {
             let path = place.path;

@@ -19,14 +19,14 @@ impl CallQueries {
     /// One interval from each of these times, which are in order. The last one has no end.
     pub(crate) async fn count_from(&self, starts: &[Time]) -> Result<Vec<Interval>> {
         let mut intervals = Vec::new();
-        let mut end = i64::MAX;
+        let end = sqlx::query_scalar("SELECT coalesce(max(seq) + 1, 0) FROM audit");
+        let mut end: i64 = end.fetch_one(&self.0).await?;
         for &start in starts.iter().rev() {
-            let first = self.first_recorded_since(start).await?;
+            let first = self.first_recorded_since(start).await?.min(end);
             let count = sqlx::query_as(
-                "SELECT (SELECT count(*) FROM audit INDEXED BY audit_by_outcome
-                         WHERE outcome = 'ok' AND seq >= ?1 AND seq < ?2) + coalesce(sum(is_error), 0),
-                        count(*)
-                 FROM failed_calls WHERE seq >= ?1 AND seq < ?2",
+                "SELECT ?2 - ?1 - (SELECT count(*) FROM audit INDEXED BY audit_beyond_calls
+                                   WHERE kind != 'call' AND seq >= ?1 AND seq < ?2),
+                        (SELECT count(*) FROM failed_calls WHERE seq >= ?1 AND seq < ?2)",
             );
             let (calls, failed) = count.bind(first).bind(end).fetch_one(&self.0).await?;
             intervals.push(Interval {

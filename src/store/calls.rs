@@ -238,7 +238,7 @@ impl CallQueries {
         } else if filter.session.is_some() {
             "audit INDEXED BY audit_by_session WHERE session IS NOT NULL"
         } else if outcome.is_some_and(|outcome| outcome != CallRecord::OK) {
-            "audit INDEXED BY audit_by_outcome WHERE true"
+            "audit INDEXED BY audit_by_error WHERE outcome != 'ok'"
         } else if filter.tool.is_some() {
             "audit INDEXED BY audit_by_tool WHERE true"
         } else if filter.changed == Some(true) {
@@ -246,8 +246,6 @@ impl CallQueries {
         } else if filter.token.is_some() && !has_users {
             // The index has each user's calls in order, but not all of them together.
             "audit INDEXED BY audit_by_token WHERE true"
-        } else if outcome.is_some() {
-            "audit INDEXED BY audit_by_outcome WHERE true"
         } else {
             "audit WHERE true"
         });

@@ -34,12 +34,14 @@ pub(super) const MAIN: &[MigrationFile] = &[
     migration!("0011_failures_and_hosts.sql"),
     migration!("0012_oauth.sql"),
     migration!("0013_comfyui_runs.sql"),
+    migration!("0014_lighter_indexes.sql"),
 ];
 
 pub(super) const JOURNAL: &[MigrationFile] = &[
     migration!("journal/0001_journal.sql"),
     migration!("journal/0002_steps.sql"),
     migration!("journal/0003_commands.sql"),
+    migration!("journal/0004_small_contents.sql"),
 ];
 
 /// A file's version is its place in the list, from 1.

@@ -1,10 +1,10 @@
 //! Copying and hashing files of any size, in little memory, and stopping when the call is cancelled.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Read, Seek, Write};
 
 use blake3::{Hash, Hasher};
-use rustix::fs::Advice;
+use rustix::fs::{Advice, MemfdFlags, memfd_create};
 use rustix::io::Errno;
 use tokio_util::sync::CancellationToken;
 
@@ -55,4 +55,12 @@ pub(crate) fn copy(
 pub(crate) fn start_writeback(file: &File) {
     // Linux writes out what it is told is not needed. It is a hint, so a failure costs only time.
     let _ = rustix::fs::fadvise(file, 0, None, Advice::DontNeed);
+}
+
+/// For code that takes a file. Its position is at the start.
+pub(crate) fn file_in_memory(bytes: &[u8]) -> io::Result<File> {
+    let mut file = File::from(memfd_create("toolbooth", MemfdFlags::CLOEXEC)?);
+    file.write_all(bytes)?;
+    file.rewind()?;
+    Ok(file)
 }

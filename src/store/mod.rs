@@ -34,7 +34,8 @@ pub(crate) use grants::{LastingGrants, StoredGrant};
 pub(crate) use idempotency::IdempotencyKeys;
 pub(crate) use journal::{
     Author, ChangeFilter, Contents, ContentsHold, FolderFact, Journal, KnownWorkspace, Loss,
-    NewStep, Recording, Reservation, Staged, StoredChange, StoredStep,
+    MAX_SMALL_BYTES, NewStep, Recording, Reservation, SmallContent, Staged, StoredChange,
+    StoredStep,
 };
 pub(crate) use media::MediaStore;
 pub(crate) use notes::{Note, Notes};

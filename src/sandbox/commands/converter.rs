@@ -1,15 +1,14 @@
 //! Having the helper convert a document or a page.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read, Seek, Write};
+use std::io::{self, BufReader, Read, Seek};
 use std::path::PathBuf;
 use std::sync::Arc;
-
-use rustix::fs::{MemfdFlags, memfd_create};
 
 pub(crate) use super::helper::Caps;
 use super::helper::{self, ConvertRequest, Spare};
 use crate::contract::blocking;
+use crate::contract::stream::file_in_memory;
 use crate::documents::{Failure, Job, Outcome};
 use crate::sandbox::files::OpenFile;
 
@@ -39,13 +38,6 @@ impl Converted {
         self.output.file.rewind()?;
         self.output.read_all()
     }
-}
-
-/// For an input that is no file yet. This blocks.
-pub(crate) fn file_in_memory(bytes: &[u8]) -> io::Result<File> {
-    let mut file = File::from(memfd_create("converter", MemfdFlags::CLOEXEC)?);
-    file.write_all(bytes)?;
-    Ok(file)
 }
 
 impl Converter {

@@ -58,7 +58,7 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use self::conversations::ConversationFolders;
-pub(crate) use self::converter::{Caps, Converted, Converter, file_in_memory};
+pub(crate) use self::converter::{Caps, Converted, Converter};
 use self::environment::Environment;
 use self::etc::Etc;
 pub(crate) use self::gate::{Caller, HeldCall, Operation, Target, Verdict, Watcher};

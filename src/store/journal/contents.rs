@@ -13,7 +13,7 @@ use blake3::Hash;
 use rustix::fs::{AtFlags, CWD};
 use tokio_util::sync::CancellationToken;
 
-use super::{Journal, Result};
+use super::{Journal, Result, small_contents};
 use crate::contract::{random_id, stream};
 
 pub(crate) struct Contents {
@@ -21,6 +21,7 @@ pub(crate) struct Contents {
     pub(super) incoming: PathBuf,
     /// For the logs of running commands.
     pub(super) logs: PathBuf,
+    pub(super) small: small_contents::Reader,
 }
 
 /// A file in `undo/incoming`. It is removed when dropped, unless it was promoted.
@@ -58,6 +59,7 @@ impl Contents {
             folder,
             incoming,
             logs,
+            small: small_contents::Reader::new(data_dir),
         };
         contents.make_folders()?;
         Ok(contents)
@@ -142,7 +144,10 @@ impl Contents {
     }
 
     pub(crate) fn read(&self, hash: &Hash) -> io::Result<File> {
-        File::open(self.path_of(hash))
+        match self.small.get(hash).map_err(io::Error::other)? {
+            Some(bytes) => stream::file_in_memory(&bytes),
+            None => File::open(self.path_of(hash)),
+        }
     }
 
     /// Whether the file is there, with the contents that its name promises.

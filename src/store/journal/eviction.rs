@@ -8,7 +8,7 @@ use std::sync::{Arc, Weak};
 use blake3::Hash;
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::{Durability, Journal, Result};
+use super::{Durability, Journal, Result, small_contents};
 use crate::config::days;
 use crate::contract::Time;
 
@@ -138,6 +138,7 @@ impl Journal {
     /// their files, and this runs in a transaction, so it cannot remove one that is wanted again.
     pub(super) fn release(&self, journal: &Connection, hash: &Hash) -> Result<()> {
         if !is_used(journal, hash)? {
+            small_contents::remove(journal, hash)?;
             self.contents.remove(hash)?;
         }
         Ok(())

@@ -1,8 +1,8 @@
 //! The undo journal: the steps of each change, and the file contents that reversing them needs.
 //!
-//! The steps are rows of `journal.db`, and the contents are files beside it. No transaction holds
-//! more than a few hundred rows or waits for a file, so a large change holds up no other.
-//! All of this blocks.
+//! The steps are rows of `journal.db`, and all but small contents are files beside it. No
+//! transaction holds more than a few hundred rows or waits for a file, so a large change holds up
+//! no other. All of this blocks.
 
 mod commands;
 mod contents;
@@ -12,6 +12,7 @@ mod format_1;
 mod reading;
 mod recording;
 mod room;
+mod small_contents;
 mod workspaces;
 
 use std::collections::HashMap;
@@ -29,6 +30,7 @@ pub(crate) use self::folder_facts::FolderFact;
 pub(crate) use self::reading::{ChangeFilter, Loss, StoredChange, StoredStep};
 pub(crate) use self::recording::{NewStep, Recording};
 pub(crate) use self::room::Reservation;
+pub(crate) use self::small_contents::{MAX_SMALL_BYTES, SmallContent};
 pub(crate) use self::workspaces::KnownWorkspace;
 use super::clock::RetentionClock;
 use super::database::{Database, OpenFiles};
@@ -155,6 +157,7 @@ impl Journal {
     }
 
     pub(super) fn close(&self) {
+        self.contents.small.close();
         drop(self.writer.lock().take());
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use blake3::Hash;
 use rusqlite::{Connection, params};
 
-use super::{Author, Durability, Journal, Result};
+use super::{Author, Durability, Journal, Result, SmallContent, small_contents};
 use crate::contract::{Call, Inode, Kept, Step, Time};
 
 /// A step that is about to be made, or that a command has made.
@@ -108,7 +108,11 @@ impl Journal {
 
 impl Recording<'_> {
     /// Gives the steps' ids, once they are durable. All earlier batches must have been made.
-    pub(crate) fn add(&mut self, steps: &[NewStep<'_>]) -> Result<Vec<i64>> {
+    pub(crate) fn add(
+        &mut self,
+        steps: &[NewStep<'_>],
+        contents: &[&SmallContent],
+    ) -> Result<Vec<i64>> {
         let (change, ids) = self.journal.write(Durability::Synced, |journal| {
             let change = match self.id {
                 Some(id) => id,
@@ -118,6 +122,9 @@ impl Recording<'_> {
                 }
             };
             let ids = insert_steps(journal, change, steps)?;
+            for content in contents {
+                small_contents::insert(journal, content)?;
+            }
             let reversed = steps.iter().flat_map(|step| step.reverses);
             refresh_undone(journal, reversed.copied().collect())?;
             journal

@@ -10,9 +10,10 @@ use tokio::time::Instant;
 use url::Url;
 
 use super::pages::Page;
+use crate::contract::stream::file_in_memory;
 use crate::contract::{Call, ErrorCode, Result, ToolError, blocking, text};
 use crate::documents::{Failure, Job, Outcome, PageFacts, Signature};
-use crate::sandbox::commands::{Converted, file_in_memory};
+use crate::sandbox::commands::Converted;
 use crate::tools::documents::{Choice, Document, Documents, Selection, Subject, TimeCap};
 use crate::tools::text::read_spans;
 use crate::upstream::web::Fetched;

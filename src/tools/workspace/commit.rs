@@ -13,7 +13,7 @@ use super::markers::{disown_marker, disown_markers_above};
 use super::{Piece, PlannedStep};
 use crate::contract::{Call, FileTime, Result, Step, ToolError, stream};
 use crate::sandbox::files::{Conditions, Draft, MAX_DRAFTS, NewFile, Stamp, View, explain};
-use crate::store::{Journal, NewStep, Recording, StoreError};
+use crate::store::{Journal, MAX_SMALL_BYTES, NewStep, Recording, StoreError};
 
 /// A batch shares its syncs. Other changes wait for the journal while its rows are written.
 const STEPS_IN_BATCH: usize = 256;
@@ -89,7 +89,9 @@ impl<'a> Commit<'a> {
                 staged: None,
             })
             .collect();
-        self.recorded.extend(self.recording.add(&new_steps)?);
+        let small: Vec<_> = backups.iter().flat_map(|backup| &backup.small).collect();
+        self.recorded
+            .extend(self.recording.add(&new_steps, &small)?);
 
         let made_before = self.made;
         let applied = self.apply_all(batch);
@@ -122,9 +124,15 @@ impl<'a> Commit<'a> {
         let contents = &self.journal.contents;
         contents.make_folders().map_err(StoreError::from)?;
         let mut backups = Vec::new();
+        let mut small_room = MAX_SMALL_BYTES;
         for planned in batch {
-            let backup = Backup::make(planned, &self.view.root, contents, &self.call.cancel);
-            backups.push(backup.map_err(|error| explain_step(self.view, planned, error))?);
+            let root = &self.view.root;
+            let backup = Backup::make(planned, root, contents, small_room, &self.call.cancel);
+            let backup = backup.map_err(|error| explain_step(self.view, planned, error))?;
+            if backup.small.is_some() {
+                small_room -= backup.bytes;
+            }
+            backups.push(backup);
         }
         if backups.iter().any(Backup::has_file) {
             let copies: Vec<_> = backups.iter().filter_map(Backup::copy).collect();

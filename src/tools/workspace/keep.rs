@@ -1,5 +1,6 @@
 //! Putting aside what a step is about to destroy.
 
+use std::fs::File;
 use std::io::{self, Seek, SeekFrom};
 
 use blake3::Hash;
@@ -10,7 +11,7 @@ use super::PlannedStep;
 use super::planned::Need;
 use crate::contract::{Kept, Node, Step, stream};
 use crate::sandbox::files::{OpenFile, Root, has_writer};
-use crate::store::{Contents, Staged};
+use crate::store::{Contents, SmallContent, Staged};
 
 /// A larger file that gets new contents is linked instead. It is no source file for a watcher to
 /// reload, and a copy would take long.
@@ -21,6 +22,8 @@ pub(super) struct Backup {
     pub kept: Kept,
     pub bytes: u64,
     file: Option<BackupFile>,
+    /// In place of a file. It goes into the journal together with the step.
+    pub small: Option<SmallContent>,
 }
 
 struct BackupFile {
@@ -35,6 +38,7 @@ impl Backup {
         kept: Kept::Nothing,
         bytes: 0,
         file: None,
+        small: None,
     };
 
     pub(super) fn has_file(&self) -> bool {
@@ -48,10 +52,12 @@ impl Backup {
     }
 
     /// Fills in the hash of the step's old contents. It fails if they are not those of the plan.
+    /// A copy of at most `small_room` bytes gets no file.
     pub(super) fn make(
         planned: &mut PlannedStep,
         root: &Root,
         contents: &Contents,
+        small_room: u64,
         cancel: &CancellationToken,
     ) -> io::Result<Self> {
         let need = planned.need();
@@ -88,31 +94,50 @@ impl Backup {
         } else {
             None
         };
-        let is_link = link.is_some();
-        let staged = match link {
-            Some(link) => link,
-            None => {
-                let mut file = &open.file;
-                file.seek(SeekFrom::Start(start.unwrap_or(0)))?;
-                contents.stage_unsynced_copy(|copy| stream::copy(file, copy, bytes, cancel))?
-            }
+        let mut backup = Self {
+            bytes,
+            ..Self::NONE
         };
-        let hash = stream::hash(&staged.open()?, cancel)?;
-        let kept = if start.is_some() {
+        let mut source = &open.file;
+        source.seek(SeekFrom::Start(start.unwrap_or(0)))?;
+        let hash = if let Some(link) = link {
+            backup.keep_file(link, true, cancel)?
+        } else if bytes <= small_room {
+            backup.keep_small(source, cancel)?
+        } else {
+            let fill = |copy: &mut File| stream::copy(source, copy, bytes, cancel);
+            backup.keep_file(contents.stage_unsynced_copy(fill)?, false, cancel)?
+        };
+        backup.kept = if start.is_some() {
             Kept::Tail(hash)
         } else {
             note_old_hash(&mut planned.step, hash)?;
             Kept::Whole(hash)
         };
-        Ok(Self {
-            kept,
-            bytes,
-            file: Some(BackupFile {
-                staged,
-                hash,
-                is_link,
-            }),
-        })
+        Ok(backup)
+    }
+
+    fn keep_file(
+        &mut self,
+        staged: Staged,
+        is_link: bool,
+        cancel: &CancellationToken,
+    ) -> io::Result<Hash> {
+        let hash = stream::hash(&staged.open()?, cancel)?;
+        self.file = Some(BackupFile {
+            staged,
+            hash,
+            is_link,
+        });
+        Ok(hash)
+    }
+
+    fn keep_small(&mut self, source: &File, cancel: &CancellationToken) -> io::Result<Hash> {
+        let mut bytes = Vec::with_capacity(self.bytes as usize);
+        stream::copy(source, &mut bytes, self.bytes, cancel)?;
+        let hash = blake3::hash(&bytes);
+        self.small = Some(SmallContent { hash, bytes });
+        Ok(hash)
     }
 
     /// Hands the file to the journal, once its step has been made.

@@ -5,6 +5,7 @@ mod grants;
 mod loops;
 mod rate;
 mod scope;
+mod secret_formats;
 mod secrets;
 mod unasked;
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::registry::Registry;
-use crate::server::Listener;
+use crate::server::{Front, Listener};
 use crate::store::DataDir;
 use crate::tools::{Documents, Runner, Uploads};
 
@@ -22,10 +22,10 @@ pub(super) struct Lifecycle {
 }
 
 impl Lifecycle {
-    pub(super) async fn run(self, listener: Listener, router: axum::Router) {
+    pub(super) async fn run(self, listener: Listener, front: Front) {
         let stopping = &self.registry.stopping;
         tokio::join!(
-            self.serve(listener, router),
+            self.serve(listener, front),
             self.keep_ticking(),
             stopping.run_until_cancelled(self.keep_tidying()),
             stopping.run_until_cancelled(self.keep_pruning_log()),
@@ -36,9 +36,9 @@ impl Lifecycle {
         self.registry.store.close().await;
     }
 
-    async fn serve(&self, listener: Listener, router: axum::Router) {
+    async fn serve(&self, listener: Listener, front: Front) {
         let stopping = &self.registry.stopping;
-        if let Err(error) = listener.serve(router, stopping.clone(), GRACE).await {
+        if let Err(error) = listener.serve(front, stopping.clone(), GRACE).await {
             tracing::error!(%error, "the server failed");
         }
         stopping.cancel();

@@ -177,7 +177,7 @@ impl DaemonBuilder {
             sandbox: Some(checkup::report_on(&runner.sandbox, &settings)),
         })?;
         notifier::start(&settings.approvals, &registry, root.path());
-        let router = server::router(
+        let front = server::front(
             &settings,
             Arc::clone(&registry),
             workspace,
@@ -193,7 +193,7 @@ impl DaemonBuilder {
             runner: Arc::clone(&runner),
             registry: Arc::clone(&registry),
         };
-        let task = tokio::spawn(lifecycle.run(listener, router));
+        let task = tokio::spawn(lifecycle.run(listener, front));
         Ok(Daemon {
             registry,
             runner,

@@ -19,6 +19,7 @@ mod reply;
 mod reporter;
 mod resume;
 mod retries;
+mod run_to_end;
 mod tokens;
 
 use std::collections::HashMap;
@@ -29,6 +30,7 @@ use std::time::Duration;
 pub(crate) use catalogue::{Catalogue, Registered};
 pub(crate) use consent::PendingApproval;
 pub(crate) use events::{EventBus, EventKind};
+use futures_util::TryFutureExt;
 use futures_util::future::BoxFuture;
 pub(crate) use operator::{Operator, Verdict};
 use parking_lot::Mutex;
@@ -40,6 +42,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use self::run_to_end::RunToEnd;
 use crate::config::{Settings, SettingsError};
 use crate::contract::{
     CallId, ErrorCode, Permission, Permit, Progress, Result, Time, ToolContext, ToolError, ToolForm,
@@ -225,15 +228,41 @@ impl Registry {
 
     /// The call runs in a task of its own, so a caller that leaves cuts short neither a change nor its record.
     pub(crate) async fn call(self: &Arc<Self>, request: CallRequest) -> Reply {
-        let (id, (caller, reply)) = (CallId::generate(), oneshot::channel());
-        self.tasks
-            .spawn(attempt::serve(Arc::clone(self), id, request, caller));
-        reply.await.unwrap_or_else(|_| Reply {
+        let (work, reply) = self.begin(request);
+        // Dropping it gives the work its task.
+        drop(work);
+        reply.await
+    }
+
+    /// Like [`Registry::call`], but the call gets a task only if it outlasts its reply or its caller.
+    /// That saves two hops. The caller must keep polling, since the call may hold locks.
+    pub(crate) async fn call_in_place(self: &Arc<Self>, request: CallRequest) -> Reply {
+        let (work, reply) = self.begin(request);
+        let mut reply = std::pin::pin!(reply);
+        tokio::select! {
+            biased;
+            () = work => reply.await,
+            early = &mut reply => early,
+        }
+    }
+
+    fn begin(
+        self: &Arc<Self>,
+        request: CallRequest,
+    ) -> (RunToEnd, impl Future<Output = Reply> + use<>) {
+        let id = CallId::generate();
+        let (caller, reply) = oneshot::channel();
+        let work = attempt::serve(Arc::clone(self), id, request, caller);
+        let lost = move |_| Reply {
             call_id: id,
             tool: String::new(),
             duration_ms: 0,
             result: Err(ToolError::internal("a call ended with no reply")),
-        })
+        };
+        (
+            RunToEnd::new(self.tasks.track_future(work)),
+            reply.unwrap_or_else(lost),
+        )
     }
 
     /// Asks the rate guard before a large request is read. A refusal is counted in the log.

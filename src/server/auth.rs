@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, header};
+use axum::http::{HeaderMap, HeaderName, header};
 
 use super::problem::Result;
 use super::{App, Problem};
+use crate::contract::text::prefix;
 use crate::contract::{ErrorCode, Token, ToolContext, ToolError, UserName};
 pub(super) use crate::registry::Operator;
 use crate::registry::Patience;
@@ -133,54 +134,73 @@ impl Caller {
         headers: &HeaderMap,
     ) -> Result<Self, ToolError> {
         let mut context = ToolContext::of(token);
-        context.session =
-            label(headers, "x-session-id")?.or(label(headers, "x-openwebui-chat-id")?);
-        let open_webui_user = text(headers, "x-openwebui-user-name")?;
-        let open_webui_user = open_webui_user
-            .map(|name| percent_encoding::percent_decode_str(name).decode_utf8_lossy());
-        let open_webui_user = open_webui_user
-            .map(|name| crate::contract::text::prefix(&name, MAX_LABEL_BYTES).to_owned());
-        let username = label(headers, "toolbooth-username")?;
-        if username.is_none() {
-            context.user = named_user(headers);
+        let mut wait = None;
+        let mut idempotency_key = None;
+        // Most requests have none of these headers, and one pass over the names shows that.
+        if headers.keys().any(describes_call) {
+            narrow(&mut context, headers)?;
+            wait = preferred_wait(headers);
+            idempotency_key = label(headers, "idempotency-key")?;
         }
-        context.username = username.or(open_webui_user).or(context.username);
-        context.working_directory =
-            text(headers, "toolbooth-working-directory")?.map(str::to_owned);
-        context.unattended = match text(headers, "toolbooth-autonomous")?
-            .map(str::to_ascii_lowercase)
-            .as_deref()
-        {
-            Some("true" | "1") => true,
-            None | Some("false" | "0") => false,
-            Some(_) => {
-                return Err(
-                    ErrorCode::InvalidRequest.with("Toolbooth-Autonomous must be true or false.")
-                );
-            }
-        };
-        context.allowed_tools = list(headers, "toolbooth-allowed-tools");
-        context.disallowed_tools = list(headers, "toolbooth-disallowed-tools").unwrap_or_default();
-        // RFC 7240 has a server ignore a preference that it cannot read.
-        let wait = list(headers, "prefer")
-            .into_iter()
-            .flatten()
-            .find_map(|preference| {
-                let (name, secs) = preference.split(';').next()?.split_once('=')?;
-                secs.trim()
-                    .trim_matches('"')
-                    .parse::<u64>()
-                    .ok()
-                    .filter(|_| name.trim().eq_ignore_ascii_case("wait"))
-            });
         Ok(Self {
             context: Arc::new(context),
-            patience: app
-                .registry
-                .patience(wait.map(|secs| Duration::from_secs(secs.min(MAX_WAIT_SECS)))),
-            idempotency_key: label(headers, "idempotency-key")?,
+            patience: app.registry.patience(wait),
+            idempotency_key,
         })
     }
+}
+
+/// It must hold for each header that [`Caller::with_headers`] reads.
+fn describes_call(name: &HeaderName) -> bool {
+    let starts = ["x-", "toolbooth-", "prefer", "idempotency-key"];
+    starts.iter().any(|start| name.as_str().starts_with(start))
+}
+
+fn narrow(context: &mut ToolContext, headers: &HeaderMap) -> Result<(), ToolError> {
+    let session = label(headers, "x-session-id")?;
+    context.session = session.or(label(headers, "x-openwebui-chat-id")?);
+    let open_webui_user = open_webui_username(headers)?;
+    let username = label(headers, "toolbooth-username")?;
+    if username.is_none() {
+        context.user = named_user(headers);
+    }
+    context.username = username.or(open_webui_user).or(context.username.take());
+    context.working_directory = text(headers, "toolbooth-working-directory")?.map(str::to_owned);
+    context.unattended = is_unattended(headers)?;
+    context.allowed_tools = list(headers, "toolbooth-allowed-tools");
+    context.disallowed_tools = list(headers, "toolbooth-disallowed-tools").unwrap_or_default();
+    Ok(())
+}
+
+fn open_webui_username(headers: &HeaderMap) -> Result<Option<String>, ToolError> {
+    let Some(encoded) = text(headers, "x-openwebui-user-name")? else {
+        return Ok(None);
+    };
+    let name = percent_encoding::percent_decode_str(encoded).decode_utf8_lossy();
+    Ok(Some(prefix(&name, MAX_LABEL_BYTES).to_owned()))
+}
+
+fn is_unattended(headers: &HeaderMap) -> Result<bool, ToolError> {
+    let value = text(headers, "toolbooth-autonomous")?.map(str::to_ascii_lowercase);
+    match value.as_deref() {
+        Some("true" | "1") => Ok(true),
+        None | Some("false" | "0") => Ok(false),
+        Some(_) => {
+            Err(ErrorCode::InvalidRequest.with("Toolbooth-Autonomous must be true or false."))
+        }
+    }
+}
+
+/// RFC 7240 has a server ignore a preference that it cannot read.
+fn preferred_wait(headers: &HeaderMap) -> Option<Duration> {
+    list(headers, "prefer")?.iter().find_map(|preference| {
+        let (name, secs) = preference.split(';').next()?.split_once('=')?;
+        if !name.trim().eq_ignore_ascii_case("wait") {
+            return None;
+        }
+        let secs: u64 = secs.trim().trim_matches('"').parse().ok()?;
+        Some(Duration::from_secs(secs.min(MAX_WAIT_SECS)))
+    })
 }
 
 fn text<'a>(headers: &'a HeaderMap, name: &'static str) -> Result<Option<&'a str>, ToolError> {

@@ -4,10 +4,9 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::{Request, State};
+use axum::extract::Request;
 use axum::http::uri::Authority;
 use axum::http::{HeaderValue, Method, header};
-use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 use url::Url;
@@ -74,6 +73,22 @@ impl Gate {
             .max_age(Duration::from_secs(600))
     }
 
+    /// The reply to a request that may not come in.
+    pub(super) fn refusal(&self, request: &Request) -> Option<Response> {
+        let refusal = self.check(request).err()?;
+        // A browser hides this reply from the page, so the log is the only place that says why.
+        tracing::info!(reason = refusal.detail, "refused a request");
+        let mut response = Problem::from(refusal).into_response();
+        if let Some(origin) = request.headers().get(header::ORIGIN)
+            && self.lists(origin)
+        {
+            response
+                .headers_mut()
+                .insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin.clone());
+        }
+        Some(response)
+    }
+
     fn check(&self, request: &Request) -> Result<()> {
         // HTTP/2 carries the host in the URI.
         let host = request
@@ -131,33 +146,4 @@ impl Gate {
 
 fn is_media_link(request: &Request) -> bool {
     request.method().is_safe() && request.uri().path().starts_with("/v1/media/")
-}
-
-pub(super) async fn admit(State(gate): State<Arc<Gate>>, request: Request, next: Next) -> Response {
-    let listed_origin = request
-        .headers()
-        .get(header::ORIGIN)
-        .filter(|origin| gate.lists(origin))
-        .cloned();
-    let mut response = match gate.check(&request) {
-        Ok(()) => next.run(request).await,
-        Err(refusal) => {
-            // A browser hides this reply from the page, so the log is the only place that says why.
-            tracing::info!(reason = refusal.detail, "refused a request");
-            (
-                listed_origin.map(|origin| [(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin)]),
-                Problem::from(refusal),
-            )
-                .into_response()
-        }
-    };
-    let headers = response.headers_mut();
-    headers.insert(
-        header::X_CONTENT_TYPE_OPTIONS,
-        HeaderValue::from_static("nosniff"),
-    );
-    headers
-        .entry(header::CACHE_CONTROL)
-        .or_insert(HeaderValue::from_static("no-store"));
-    response
 }

@@ -3,7 +3,6 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
-use axum::Router;
 use axum_server::accept::NoDelayAcceptor;
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
 use hyper_util::rt::TokioTimer;
@@ -11,6 +10,7 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use tokio_util::sync::CancellationToken;
 
+use super::front::Front;
 use crate::config::{ServerSettings, SettingsError};
 
 /// How long a connection may take to send a request's head, or sit idle between requests.
@@ -95,7 +95,7 @@ impl Listener {
     /// After `stop`, requests under way get `grace` to finish.
     pub(crate) async fn serve(
         self,
-        router: Router,
+        front: Front,
         stop: CancellationToken,
         grace: Duration,
     ) -> std::io::Result<()> {
@@ -113,7 +113,7 @@ impl Listener {
             stop.cancelled().await;
             handle.graceful_shutdown(Some(grace));
         });
-        let service = router.into_make_service();
+        let service = tower::make::Shared::new(front);
         match self.tls {
             Some(tls) => {
                 server

@@ -4,6 +4,7 @@ mod auth;
 mod console;
 mod disposition;
 mod extract;
+mod front;
 mod gate;
 mod listener;
 mod mcp;
@@ -17,12 +18,12 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::{MatchedPath, Request};
 use axum::http::HeaderName;
-use axum::response::IntoResponse;
 use axum::routing::get;
+pub(crate) use front::Front;
 pub(crate) use listener::Listener;
 pub(crate) use problem::Problem;
-use tower_http::catch_panic::CatchPanicLayer;
 use tower_http::trace::TraceLayer;
+use tracing::level_filters::LevelFilter;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
@@ -32,7 +33,7 @@ use self::routes::{
 };
 use crate::agent::{Agent, Model};
 use crate::config::{Settings, megabytes};
-use crate::contract::{ErrorCode, PerTokenLimit, ToolError};
+use crate::contract::{ErrorCode, PerTokenLimit};
 use crate::oauth::Issuer;
 use crate::registry::Registry;
 use crate::sandbox::files::Root;
@@ -107,7 +108,7 @@ fn api() -> OpenApiRouter<App> {
         .routes(routes!(health::health))
 }
 
-pub(crate) fn router(
+pub(crate) fn front(
     settings: &Settings,
     registry: Arc<Registry>,
     workspace: Workspace,
@@ -115,33 +116,21 @@ pub(crate) fn router(
     uploads: Arc<Uploads>,
     model: Arc<Model>,
     public_url: &str,
-) -> Router {
+) -> Front {
     let max_call_bytes =
         usize::try_from(3 * megabytes(settings.workspace.max_file_size_mb) + (1 << 20))
             .unwrap_or(usize::MAX);
-    let gate = Arc::new(gate::Gate::new(&settings.server));
     let agent = Arc::new(Agent::new(Arc::clone(&registry), model));
     let root = Arc::clone(&workspace.root);
     let reviewer = Reviewer {
         workspace,
         calls: registry.store.calls.clone(),
     };
-    // The route stands for the path, since a signed link is a secret.
-    let trace = TraceLayer::new_for_http()
-        .on_failure(())
-        .make_span_with(|request: &Request| {
-            let route = request.extensions().get().map(MatchedPath::as_str);
-            tracing::debug_span!("request", method = %request.method(), route)
-        });
-    let catch_panic = CatchPanicLayer::custom(|_| {
-        Problem::from(ToolError::internal("a handler panicked")).into_response()
-    });
-    let cors = gate.cors();
     let oauth = settings.oauth.enabled.then(|| {
         let issuer = Issuer::new(&settings.oauth, Arc::clone(&registry), public_url);
         Arc::new(oauth::OAuth::new(issuer))
     });
-    Router::from(api())
+    let routes = Router::from(api())
         // Clients put the path of the resource, or of the public URL, after the well-known name.
         .route(
             "/.well-known/oauth-protected-resource/{*path}",
@@ -172,12 +161,23 @@ pub(crate) fn router(
             oauth,
             max_call_bytes,
             public_url: public_url.into(),
-        }))
-        // Outermost first. Each call of `layer` would add a box that every request clones.
-        .layer((
-            trace,
-            axum::middleware::from_fn_with_state(gate, gate::admit),
-            cors,
-            catch_panic,
-        ))
+        }));
+    Front::new(&settings.server, traced(routes))
+}
+
+/// Requests are logged at the debug level. Below that, the layer would only cost time.
+fn traced(routes: Router) -> Router {
+    if LevelFilter::current() < LevelFilter::DEBUG {
+        return routes;
+    }
+    // The route stands for the path, since a signed link is a secret.
+    let span = |request: &Request| {
+        let route = request.extensions().get().map(MatchedPath::as_str);
+        tracing::debug_span!("request", method = %request.method(), route)
+    };
+    routes.layer(
+        TraceLayer::new_for_http()
+            .on_failure(())
+            .make_span_with(span),
+    )
 }

@@ -3,6 +3,8 @@
 use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
+use axum::http::{HeaderValue, header};
+use axum::response::{IntoResponse, Response};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
@@ -12,12 +14,14 @@ use utoipa::openapi::schema::{AnyOfBuilder, Array, Object, Ref, Schema, Type};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::agent::Format;
-use crate::contract::{self, Approval, CallId, ErrorCode, Permission};
-use crate::registry::{CallRequest, Form, Registered};
+use crate::contract::{self, Approval, CallId, ErrorCode, Permission, ToolError};
+use crate::registry::{CallRequest, Form, Registered, Reply};
 use crate::server::auth::{Caller, Operator};
 use crate::server::extract::{Query, Segment, read_json};
 use crate::server::problem::Result;
 use crate::server::{App, Problem};
+
+const USUAL_REPLY_BYTES: usize = 2048;
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub(crate) struct ToolSummary {
@@ -167,6 +171,20 @@ pub(crate) struct CallReply {
     pub duration_ms: u64,
 }
 
+impl CallReply {
+    fn of(reply: Reply) -> Result<Self> {
+        let call_id = reply.call_id;
+        Ok(Self {
+            call_id,
+            output: reply
+                .result
+                .map_err(|error| Problem::of_call(error, call_id))?,
+            tool: reply.tool,
+            duration_ms: reply.duration_ms,
+        })
+    }
+}
+
 /// Call a tool
 ///
 /// The body is the tool's arguments. A call that needs approval is held while an operator is watching or
@@ -179,16 +197,15 @@ pub(crate) async fn call_tool(
     caller: Caller,
     Segment(name): Segment,
     body: Body,
-) -> Result<Json<CallReply>> {
-    call(
-        &app,
-        caller,
-        name,
-        read_json(body, app.max_call_bytes).boxed(),
-        Form::Json,
-    )
-    .await
-    .map(Json)
+) -> Result<Response> {
+    let arguments = read_json(body, app.max_call_bytes).boxed();
+    let request = request_of(caller, name, arguments, Form::Json);
+    let reply = CallReply::of(app.registry.call_in_place(request).await)?;
+    // axum's `Json` writes into a buffer that starts small, and grows it many times.
+    let mut body = Vec::with_capacity(USUAL_REPLY_BYTES);
+    serde_json::to_writer(&mut body, &reply).map_err(ToolError::internal)?;
+    let content_type = HeaderValue::from_static("application/json");
+    Ok(([(header::CONTENT_TYPE, content_type)], body).into_response())
 }
 
 pub(in crate::server) async fn call(
@@ -198,34 +215,25 @@ pub(in crate::server) async fn call(
     arguments: BoxFuture<'static, contract::Result<Value>>,
     form: Form,
 ) -> Result<CallReply> {
-    let Caller {
-        context,
-        patience,
-        idempotency_key,
-    } = caller;
-    let via = context.origin.door();
-    let cancel = CancellationToken::new();
-    let reply = app
-        .registry
-        .call(CallRequest {
-            context,
-            tool,
-            arguments,
-            form,
-            via,
-            patience,
-            idempotency_key,
-            cancel,
-            progress: None,
-        })
-        .await;
-    let output = reply
-        .result
-        .map_err(|error| Problem::of_call(error, reply.call_id))?;
-    Ok(CallReply {
-        call_id: reply.call_id,
-        tool: reply.tool,
-        output,
-        duration_ms: reply.duration_ms,
-    })
+    let request = request_of(caller, tool, arguments, form);
+    CallReply::of(app.registry.call(request).await)
+}
+
+fn request_of(
+    caller: Caller,
+    tool: String,
+    arguments: BoxFuture<'static, contract::Result<Value>>,
+    form: Form,
+) -> CallRequest {
+    CallRequest {
+        via: caller.context.origin.door(),
+        context: caller.context,
+        tool,
+        arguments,
+        form,
+        patience: caller.patience,
+        idempotency_key: caller.idempotency_key,
+        cancel: CancellationToken::new(),
+        progress: None,
+    }
 }

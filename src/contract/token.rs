@@ -171,7 +171,10 @@ impl Token {
     }
 
     pub(crate) fn is_live(&self) -> bool {
-        self.is_live_at(Time::now())
+        match self.expires {
+            Some(_) => self.is_live_at(Time::now()),
+            None => !self.revoked.is_cancelled(),
+        }
     }
 
     pub(crate) fn is_live_at(&self, time: Time) -> bool {

@@ -92,9 +92,11 @@ fn read(shape: &Shape, value: Value, at: &str) -> Result<Value, String> {
             .map(|(index, value)| read(item, value, &format!("{at}[{index}]")))
             .collect(),
         (Kind::List(_), other) => Err(wrong("a list, in square brackets", &other)),
+        (Kind::Object(fields), Value::Object(given)) if !shape.is_open => {
+            read_object(fields, given, at).map(Value::Object)
+        }
         (Kind::Object(fields), Value::Object(given)) => {
-            let is_named =
-                |name: &String| !shape.is_open || fields.iter().any(|field| field.name == *name);
+            let is_named = |name: &String| fields.iter().any(|field| field.name == *name);
             let (named, others): (Map<_, _>, _) =
                 given.into_iter().partition(|(name, _)| is_named(name));
             Ok(read_object(fields, named, at)?

@@ -1,6 +1,6 @@
 //! Keeping records and replies within their sizes.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::contract::{json, text};
 use crate::policy::Secrets;
@@ -25,6 +25,8 @@ pub(super) const OUTPUT: Bounds = Bounds {
 const PRINTED_BYTES: usize = 4096;
 const MIDDLE_MARK: &str = "\n[the middle is not kept]\n";
 
+const USUAL_FIELDS: usize = 16;
+
 /// Masking looks this far past the cut, so that the start of a secret is not left standing.
 const LOOKAHEAD: usize = 256;
 
@@ -35,13 +37,8 @@ pub(super) fn masked_text(text: &str, max_bytes: usize, secrets: &Secrets) -> St
     if seen.len() == text.len() {
         return text::shortened(&masked, max_bytes).into_owned();
     }
-    format!(
-        "{}…",
-        text::prefix(
-            &masked,
-            masked.len().saturating_sub(LOOKAHEAD).min(max_bytes)
-        )
-    )
+    let kept_bytes = masked.len().saturating_sub(LOOKAHEAD).min(max_bytes);
+    [text::prefix(&masked, kept_bytes), "…"].concat()
 }
 
 /// It is masked before it is cut, since the end of a secret cannot be told from other text.
@@ -91,12 +88,16 @@ fn copy(value: &Value, bounds: Bounds, secrets: &Secrets, room: &mut isize) -> V
             .map_while(|item| (*room >= 0).then(|| copy(item, bounds, secrets, room)))
             .collect(),
         Value::Object(fields) => {
-            let fields = fields.iter().map_while(|(name, value)| {
+            let mut kept = Map::with_capacity(fields.len().min(USUAL_FIELDS));
+            for (name, value) in fields {
                 let name = masked_text(name, 128, secrets);
                 *room -= name.len().cast_signed();
-                (*room >= 0).then(|| (name, copy(value, bounds, secrets, room)))
-            });
-            Value::Object(fields.collect())
+                if *room < 0 {
+                    break;
+                }
+                kept.insert(name, copy(value, bounds, secrets, room));
+            }
+            Value::Object(kept)
         }
         scalar => scalar.clone(),
     }

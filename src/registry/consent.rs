@@ -94,13 +94,14 @@ impl Attempt {
     ) -> Result<Plan<Run>> {
         loop {
             if let Some(ticket) = ticket.take() {
-                let is_approved = self.await_decision(&ticket).await? == Decision::Approved;
+                let is_approved =
+                    Box::pin(self.await_decision(&ticket)).await? == Decision::Approved;
                 self.decided_by("scope");
                 self.registry
                     .scope
                     .check_tool(&self.context, subject.tool.spec())?;
                 if is_approved {
-                    return self.plan_as_approved(subject, &ticket).await;
+                    return Box::pin(self.plan_as_approved(subject, &ticket)).await;
                 }
                 self.spend(&ticket)?;
             }

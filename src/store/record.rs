@@ -1,5 +1,7 @@
 //! The records of the audit log. Their JSON is the stored form, so fields may be added but never changed.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -84,7 +86,8 @@ pub(crate) struct CallRecord {
     /// `ok`, an error code, `running` or `interrupted`.
     pub outcome: String,
     /// The rule, grant or approval that let the call run, or that stopped it.
-    pub decided_by: String,
+    #[schema(value_type = String)]
+    pub decided_by: Cow<'static, str>,
     /// The request for approval that it made or met, if any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approval_id: Option<String>,

@@ -8,7 +8,7 @@ use std::sync::{Arc, mpsc};
 
 use blake3::Hash;
 use parking_lot::Mutex;
-use rusqlite::{Connection, OptionalExtension, TransactionBehavior};
+use rusqlite::{Connection, OptionalExtension};
 use tokio::sync::oneshot;
 
 use super::chain::{GENESIS, link};
@@ -17,6 +17,7 @@ use super::{CallRecord, Record, Result, StoreError};
 use crate::contract::{CallId, Effect, Time};
 
 const MAX_BATCH: usize = 256;
+const USUAL_RECORD_BYTES: usize = 2048;
 
 pub(super) type LatestFailure = Arc<Mutex<Option<StoreError>>>;
 
@@ -43,8 +44,10 @@ pub(super) struct Entry {
 
 impl Entry {
     pub(super) fn of(record: &Record<'_>) -> Result<Self> {
+        let mut json = Vec::with_capacity(USUAL_RECORD_BYTES);
+        serde_json::to_writer(&mut json, record)?;
         let mut entry = Self {
-            json: serde_json::to_string(record)?,
+            json: String::from_utf8(json).expect("JSON is UTF-8"),
             ..Self::default()
         };
         match record {
@@ -158,14 +161,20 @@ impl Writer {
 
     fn commit(&mut self, entries: &[Entry]) -> rusqlite::Result<()> {
         let known_head = self.head.take();
-        let log = self
-            .connection
-            .transaction_with_behavior(TransactionBehavior::Immediate)?;
-        let mut head = known_head.map_or_else(|| read_head(&log), Ok)?;
-        // It never goes back, even when the clock does, so a time can be found by bisection.
-        head.recorded = head.recorded.max(Time::now());
-        append(&log, &mut head, entries)?;
-        log.commit()?;
+        // rusqlite's own transactions would parse their statements anew for each commit.
+        let log = &self.connection;
+        let run = |statement| log.prepare_cached(statement)?.execute(());
+        run("BEGIN IMMEDIATE")?;
+        let append_and_commit = || -> rusqlite::Result<Head> {
+            let mut head = known_head.map_or_else(|| read_head(log), Ok)?;
+            // It never goes back, even when the clock does, so a time can be found by bisection.
+            head.recorded = head.recorded.max(Time::now());
+            append(log, &mut head, entries)?;
+            run("COMMIT")?;
+            Ok(head)
+        };
+        // After some errors SQLite has rolled back by itself, and then this one fails.
+        let head = append_and_commit().inspect_err(|_| drop(run("ROLLBACK")))?;
         self.head = Some(head);
         Ok(())
     }
@@ -175,8 +184,8 @@ fn append(log: &Connection, head: &mut Head, entries: &[Entry]) -> rusqlite::Res
     let mut add_record =
         log.prepare_cached("INSERT INTO audit (seq, record, hash, written) VALUES (?, ?, ?, ?)")?;
     let mut add_path = log.prepare_cached("INSERT OR IGNORE INTO audit_paths VALUES (?, ?)")?;
-    let mut open_call = log.prepare_cached("INSERT INTO open_calls VALUES (?, ?)")?;
-    let mut close_call = log.prepare_cached("DELETE FROM open_calls WHERE call_id = ?")?;
+    // A read has no intent, so under a load of reads there is nothing to close.
+    let mut has_open_calls = log.prepare_cached("SELECT 1 FROM open_calls")?.exists(())?;
     let recorded = head.recorded.to_string();
     for entry in entries {
         head.seq += 1;
@@ -204,10 +213,15 @@ fn append(log: &Connection, head: &mut Head, entries: &[Entry]) -> rusqlite::Res
                 .execute((found_record, is_error))?;
         }
         if let Some(id) = entry.opens {
-            open_call.execute((id.to_string(), head.seq))?;
+            has_open_calls = true;
+            log.prepare_cached("INSERT INTO open_calls VALUES (?, ?)")?
+                .execute((id.to_string(), head.seq))?;
         }
-        if let Some(id) = entry.closes {
-            close_call.execute([id.to_string()])?;
+        if let Some(id) = entry.closes
+            && has_open_calls
+        {
+            log.prepare_cached("DELETE FROM open_calls WHERE call_id = ?")?
+                .execute([id.to_string()])?;
         }
     }
     Ok(())

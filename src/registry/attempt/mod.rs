@@ -89,7 +89,7 @@ pub(super) async fn serve(
         via: via.to_owned(),
         arguments: Value::Null,
         outcome: CallRecord::RUNNING.to_owned(),
-        decided_by: "rate_guard".to_owned(),
+        decided_by: "rate_guard".into(),
         approval_id: None,
         duration_ms: 0,
         changed: false,
@@ -151,6 +151,7 @@ pub(super) async fn serve(
 }
 
 impl Attempt {
+    /// The rare branches are boxed, so that an ordinary call does not carry their state.
     async fn drive(
         &mut self,
         name: &str,
@@ -163,20 +164,20 @@ impl Attempt {
             subject = Box::pin(self.receive(subject, body)).await?;
         }
         if let Some(key) = key
-            && let Some(earlier) = self.claim_key(&key, &subject).await?
+            && let Some(earlier) = Box::pin(self.claim_key(&key, &subject)).await?
         {
             return Ok(Ending::Earlier(earlier));
         }
         let mut ticket = None;
         if subject.tool.spec().name == resume::NAME {
-            match self.resume(&subject.arguments).await? {
+            match Box::pin(self.resume(&subject.arguments)).await? {
                 resume::Resumed::Waiting(original, its_ticket) => {
                     subject = original;
                     ticket = Some(its_ticket);
                 }
                 resume::Resumed::Finished(reply) => return Ok(Ending::Earlier(reply)),
                 resume::Resumed::Host(ticket) => {
-                    return self.await_host(&ticket).await.map(Ending::Output);
+                    return Box::pin(self.await_host(&ticket)).await.map(Ending::Output);
                 }
             }
         }

@@ -1,5 +1,6 @@
 //! A call's record, its events and its metrics.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
@@ -16,7 +17,7 @@ const MAX_RECORDED_DIFF: usize = 16 * 1024;
 const MAX_DETAIL: usize = 4096;
 
 impl Attempt {
-    pub(in crate::registry) fn decided_by(&mut self, rule: impl Into<String>) {
+    pub(in crate::registry) fn decided_by(&mut self, rule: impl Into<Cow<'static, str>>) {
         self.record.decided_by = rule.into();
     }
 
@@ -62,7 +63,9 @@ impl Attempt {
 
     pub(super) async fn record_intent(&mut self) -> Result<()> {
         if !self.has_intent {
-            self.hold_key().await?;
+            if self.idempotency.is_some() {
+                Box::pin(self.hold_key()).await?;
+            }
             self.registry
                 .store
                 .audit
@@ -127,7 +130,9 @@ impl Attempt {
         let recorded = self.command_reports.record_call(&registry, record).await;
         tracing::debug!(call = %record.call_id, token = record.token, tool = ?record.tool, outcome = record.outcome, ms = record.duration_ms);
         self.count(&self.record.outcome);
-        self.settle_key(self.has_run.then_some(&reply)).await;
+        if self.idempotency.is_some() {
+            Box::pin(self.settle_key(self.has_run.then_some(&reply))).await;
+        }
         match recorded {
             Ok(()) => self.publish(if reply.result.is_ok() {
                 EventKind::ToolCallFinished

@@ -129,6 +129,10 @@ impl Draft<'_> {
         ) else {
             return;
         };
+        // An empty buffer asks only for the size. Most files have no attributes.
+        if rustix::fs::flistxattr(&old, &mut [0; 0][..]) == Ok(0) {
+            return;
+        }
         let mut names = vec![0; KERNEL_LIMIT];
         let mut value = vec![0; KERNEL_LIMIT];
         let length = rustix::fs::flistxattr(&old, &mut names[..]).unwrap_or_default();

@@ -120,7 +120,7 @@ impl<'a> Lines<'a> {
     }
 
     pub(crate) fn looks_binary(&self) -> bool {
-        !is_utf16(self.encoding) && self.head.contains(&0)
+        !is_utf16(self.encoding) && memchr::memchr(0, &self.head).is_some()
     }
 
     fn read(&self, from: u64, length: usize) -> Result<Vec<u8>> {

@@ -157,8 +157,20 @@ async fn dispatch(Cli { command, remote }: Cli) -> Result {
     }
 }
 
+/// One core is left to the log's thread, to file work and to commands. An async thread for it
+/// would find little to do, and waking it would slow each call.
+fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    if std::env::var_os("TOKIO_WORKER_THREADS").is_none() {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        builder.worker_threads(cores.max(2) - 1);
+    }
+    builder.enable_all().build()
+}
+
 fn run_to_end(cli: Cli) -> Result {
-    let runtime = tokio::runtime::Runtime::new()?;
+    crate::sandbox::name_service::keep_to_built_in_sources();
+    let runtime = runtime()?;
     let result = runtime.block_on(dispatch(cli));
     // Work that is stuck in a system call must not keep the process alive.
     runtime.shutdown_background();

@@ -6,5 +6,6 @@ pub(crate) mod commands;
 mod credentials;
 pub(crate) mod files;
 pub(crate) mod host;
+pub(crate) mod name_service;
 pub(crate) mod system;
 pub(crate) mod tcp_table;

@@ -59,7 +59,8 @@ class Server:
 
     def ask(self, path: str, body: object = None, token: str = TOKEN) -> Any:
         method, text = ("GET", None) if body is None else ("POST", json.dumps(body).encode())
-        self.connection.request(method, path, text, {"Authorization": f"Bearer {token}"})
+        headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+        self.connection.request(method, path, text, headers)
         reply = self.connection.getresponse()
         if reply.status != 200:
             raise Refused(f"{path}: {reply.status} {reply.read()!r}")

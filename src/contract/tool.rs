@@ -1,6 +1,5 @@
 //! The `Tool` trait, and what a tool declares about itself.
 
-use std::fmt;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -10,7 +9,7 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::plain::{PlainText, TextForm};
-use super::{Call, ErrorCode, GrantLimit, Plan, ToolError};
+use super::{Call, ErrorCode, GrantLimit, Permission, Plan, ToolError};
 
 /// Something that an agent can call. A tool declares, and the registry decides and records.
 ///
@@ -39,31 +38,6 @@ pub trait Tool: Send + Sync + 'static {
         call: &Call,
         prepared: Self::Prepared,
     ) -> impl Future<Output = Result<Self::Output, ToolError>> + Send;
-}
-
-/// A kind of access that a tool needs, and that the settings and the token must both give.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Permission {
-    /// Read files and other state.
-    Read,
-    /// Change files and other state.
-    Write,
-    /// Start programs.
-    Execute,
-    /// Contact other hosts and services.
-    Network,
-}
-
-impl Permission {
-    pub(crate) const ALL: [Self; 4] = [Self::Read, Self::Write, Self::Execute, Self::Network];
-}
-
-impl fmt::Display for Permission {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
 }
 
 /// When the operator is asked before a tool runs.

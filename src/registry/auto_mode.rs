@@ -1,35 +1,12 @@
-//! The registry's part in auto mode: room in the journal for a call, and what follows from a switch.
+//! A token's mode, and what follows from switching it.
 
 use std::sync::Arc;
 
 use serde_json::json;
 
-use super::attempt::Attempt;
 use super::{Operator, Registry};
-use crate::contract::{ErrorCode, Intent, Mode, Result, Token, blocking};
+use crate::contract::{ErrorCode, Mode, Result, Token};
 use crate::policy::{Decision, Unasked};
-use crate::store::Reservation;
-
-/// For the person who is asked, and for the agent.
-pub(super) const NO_ROOM: &str = "Auto mode asks, because this token's journal is full of recent changes \
-    (undo.max_size_mb, undo.protect_hours). If this call runs, the oldest of them may leave the journal.";
-
-impl Attempt {
-    /// Says whether the call may run by auto mode. If so, its room is set aside until it ends.
-    pub(super) async fn enter_auto_mode(&mut self, intent: &Intent) -> Result<bool> {
-        let bytes = intent.journal_bytes;
-        let mut room = Reservation::empty(&self.registry.store.journal, self.context.token_name());
-        if bytes > 0 {
-            let reserve = move || room.grow(bytes).map(|has_room| has_room.then_some(room));
-            let Some(reserved) = blocking(reserve).await? else {
-                return Ok(false);
-            };
-            room = reserved;
-        }
-        self.auto_mode_room = Some(room);
-        Ok(true)
-    }
-}
 
 impl Registry {
     pub(crate) fn mode_of(&self, token: &Token) -> Mode {

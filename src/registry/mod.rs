@@ -1,24 +1,23 @@
 //! Holds the tools, and is the one way to call them, whatever door a call comes through.
 
+mod approvals;
 mod arguments;
 mod attempt;
 mod auto_mode;
 mod bounds;
 mod catalogue;
 mod command_reports;
-mod consent;
 mod events;
 mod grants;
-mod hosts;
 mod metrics;
 mod named_paths;
 mod operator;
+mod overdue;
 mod pairing;
 mod prospects;
 mod reply;
 mod reporter;
 mod resume;
-mod retries;
 mod run_to_end;
 mod tokens;
 
@@ -27,8 +26,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use approvals::PendingApproval;
 pub(crate) use catalogue::{Catalogue, Registered};
-pub(crate) use consent::PendingApproval;
 pub(crate) use events::{EventBus, EventKind};
 use futures_util::TryFutureExt;
 use futures_util::future::BoxFuture;
@@ -114,8 +113,8 @@ pub(crate) struct Registry {
     approvals: Approvals,
     grants: Grants,
     pub secrets: Secrets,
-    keys_in_use: retries::KeysInUse,
-    overdue: resume::Overdue,
+    keys_in_use: attempt::KeysInUse,
+    overdue: overdue::Overdue,
     /// For each token that the rate guard is refusing: since when, and how many calls went unrecorded.
     floods: Mutex<HashMap<String, (Time, u64)>>,
     /// Keeps the check and the change of an operator's action together.
@@ -152,8 +151,8 @@ impl Registry {
             approvals: Approvals::new(&settings.approvals, public_url),
             grants: Grants::default(),
             secrets,
-            keys_in_use: retries::KeysInUse::default(),
-            overdue: resume::Overdue::default(),
+            keys_in_use: attempt::KeysInUse::default(),
+            overdue: overdue::Overdue::default(),
             floods: Mutex::default(),
             administration: tokio::sync::Mutex::default(),
             tasks: TaskTracker::new(),

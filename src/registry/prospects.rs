@@ -6,8 +6,7 @@ use std::time::{Duration, Instant};
 use tokio_util::sync::CancellationToken;
 
 use super::Registry;
-use super::hosts::AskedHosts;
-use super::reporter::Reporter;
+use super::reporter::{AskedHosts, Reporter};
 use crate::contract::{Call, CallId, ErrorCode, Time, ToolError};
 use crate::policy::{Decision, Ticket};
 

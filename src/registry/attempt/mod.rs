@@ -1,7 +1,19 @@
 //! The path of one call, from the rate guard to its record.
+//!
+//! [`Attempt::drive`] takes the steps in order. Each file adds the methods of one of them:
+//!
+//! - `planning`: finds the tool, checks the arguments, and plans the call.
+//! - `retries`: answers a call that was sent again with its `Idempotency-Key`.
+//! - `resuming`: turns a `resume_call` into what it resumes.
+//! - `consent`: finds the rule that lets the call run, or asks the operator.
+//! - `running`: runs the plan, for as long as it is wanted.
+//! - `recording`: writes the call's record, events and metrics.
 
+mod consent;
 mod planning;
 mod recording;
+mod resuming;
+mod retries;
 mod running;
 
 use std::panic::AssertUnwindSafe;
@@ -15,9 +27,11 @@ use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
+use self::resuming::Resumed;
+use self::retries::Key;
+pub(super) use self::retries::KeysInUse;
 use super::bounds::masked_text;
 use super::command_reports::CommandReports;
-use super::retries::Key;
 use super::{CallRequest, Form, Patience, Registered, Registry, Reply, resume};
 use crate::contract::{
     CallId, CommandEnd, Progress, Result, Time, ToolContext, ToolError, ToolForm,
@@ -26,29 +40,29 @@ use crate::policy::Grant;
 use crate::store::{CallRecord, Reservation};
 
 /// The tool and the arguments of a call, once both have been checked.
-pub(super) struct Subject {
-    pub tool: Arc<Registered>,
-    pub arguments: Arc<Value>,
+struct Subject {
+    tool: Arc<Registered>,
+    arguments: Arc<Value>,
     /// Equal for calls that are the same in caller, tool and arguments.
-    pub key: Hash,
-    pub form: ToolForm,
+    key: Hash,
+    form: ToolForm,
 }
 
-pub(super) struct Attempt {
-    pub registry: Arc<Registry>,
-    pub context: Arc<ToolContext>,
-    pub record: CallRecord,
-    pub started: Instant,
-    pub patience: Patience,
+struct Attempt {
+    registry: Arc<Registry>,
+    context: Arc<ToolContext>,
+    record: CallRecord,
+    started: Instant,
+    patience: Patience,
     /// Taken when the reply is sent, which is before the end for work that outlasts the wait.
-    pub caller: Option<oneshot::Sender<Reply>>,
-    pub cancel: CancellationToken,
-    pub idempotency: Option<Key>,
+    caller: Option<oneshot::Sender<Reply>>,
+    cancel: CancellationToken,
+    idempotency: Option<Key>,
     halt: CancellationToken,
     /// The grant that let the call run, if one did.
-    pub grant: Option<Arc<Grant>>,
+    grant: Option<Arc<Grant>>,
     /// Set if only auto mode let the call run.
-    pub auto_mode_room: Option<Reservation>,
+    auto_mode_room: Option<Reservation>,
     progress: Option<mpsc::Sender<Progress>>,
     command_reports: Arc<CommandReports>,
     has_run: bool,
@@ -56,7 +70,7 @@ pub(super) struct Attempt {
 }
 
 /// How an attempt ends when it does not fail.
-pub(super) enum Ending {
+enum Ending {
     Output(Value),
     /// It only fetches the reply of an earlier call, which has its own record.
     Earlier(Reply),
@@ -171,12 +185,12 @@ impl Attempt {
         let mut ticket = None;
         if subject.tool.spec().name == resume::NAME {
             match Box::pin(self.resume(&subject.arguments)).await? {
-                resume::Resumed::Waiting(original, its_ticket) => {
+                Resumed::Waiting(original, its_ticket) => {
                     subject = original;
                     ticket = Some(its_ticket);
                 }
-                resume::Resumed::Finished(reply) => return Ok(Ending::Earlier(reply)),
-                resume::Resumed::Host(ticket) => {
+                Resumed::Finished(reply) => return Ok(Ending::Earlier(reply)),
+                Resumed::Host(ticket) => {
                     return Box::pin(self.await_host(&ticket)).await.map(Ending::Output);
                 }
             }
@@ -196,7 +210,7 @@ impl Attempt {
         }
     }
 
-    pub(super) fn reply(&self, result: Result<Value>) -> Reply {
+    fn reply(&self, result: Result<Value>) -> Reply {
         let duration_ms = self.started.elapsed().as_millis() as u64;
         Reply {
             call_id: self.record.call_id,
@@ -206,7 +220,7 @@ impl Attempt {
         }
     }
 
-    pub(super) fn answer(&mut self, result: Result<Value>) {
+    fn answer(&mut self, result: Result<Value>) {
         if let Some(caller) = self.caller.take() {
             drop(caller.send(self.reply(result)));
         }

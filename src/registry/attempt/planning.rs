@@ -101,7 +101,7 @@ impl Attempt {
     }
 
     /// Plans the call, and checks what its effects need.
-    pub(in crate::registry) async fn plan(&mut self, subject: &Subject) -> Result<Plan<Run>> {
+    pub(super) async fn plan(&mut self, subject: &Subject) -> Result<Plan<Run>> {
         self.decided_by("plan");
         let planning = subject
             .tool

@@ -17,17 +17,17 @@ const MAX_RECORDED_DIFF: usize = 16 * 1024;
 const MAX_DETAIL: usize = 4096;
 
 impl Attempt {
-    pub(in crate::registry) fn decided_by(&mut self, rule: impl Into<Cow<'static, str>>) {
+    pub(super) fn decided_by(&mut self, rule: impl Into<Cow<'static, str>>) {
         self.record.decided_by = rule.into();
     }
 
-    pub(in crate::registry) fn note_caller(&mut self) {
+    pub(super) fn note_caller(&mut self) {
         let mask = |label: &str| self.registry.secrets.mask(label).into_owned();
         self.record.username = self.context.username().map(mask);
         self.record.session = self.context.session().map(mask);
     }
 
-    pub(in crate::registry) fn note_arguments(&mut self, arguments: &Value) {
+    pub(super) fn note_arguments(&mut self, arguments: &Value) {
         self.record.arguments = for_record(arguments, bounds::ARGUMENTS, &self.registry.secrets);
     }
 

@@ -10,8 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Attempt;
 use crate::contract::{Call, Effect, ErrorCode, Origin, Plan, Result, Run, ToolContext, ToolError};
-use crate::registry::hosts::AskedHosts;
-use crate::registry::reporter::Reporter;
+use crate::registry::reporter::{AskedHosts, Reporter};
 use crate::registry::{EventKind, Registered, Registry, Reply, bounds};
 
 /// A tool is told to finish this long before the reply is due, which leaves time for the record.
@@ -50,12 +49,12 @@ impl Attempt {
     }
 
     /// When the reply is due, for a step that starts now.
-    pub(in crate::registry) fn reply_due(&self) -> Instant {
+    pub(super) fn reply_due(&self) -> Instant {
         (self.started + self.patience.wait).max(Instant::now() + LEAST_WAIT)
     }
 
     /// Waits for something that changes nothing, and so can be dropped. `None` when `until` comes first.
-    pub(in crate::registry) async fn wait_for<T>(
+    pub(super) async fn wait_for<T>(
         &mut self,
         work: impl Future<Output = T>,
         until: Instant,

@@ -1,5 +1,7 @@
 //! What a running tool tells the registry, and asks of it.
 
+mod hosts;
+
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -8,9 +10,9 @@ use futures_util::future::BoxFuture;
 use serde_json::json;
 use tokio::sync::mpsc;
 
+pub(super) use self::hosts::AskedHosts;
 use super::bounds::masked_text;
 use super::command_reports::CommandReports;
-use super::hosts::AskedHosts;
 use super::{EventKind, Patience, Registry};
 use crate::contract::{
     AskingCommand, CallId, CommandEnd, HostRecord, HostVerdict, JobEnd, NetChange, Observer,

@@ -7,13 +7,13 @@ use blake3::Hash;
 use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 
-use super::Reply;
-use super::attempt::{Attempt, Subject};
+use super::{Attempt, Subject};
 use crate::contract::{ErrorCode, Result, json};
+use crate::registry::Reply;
 
 /// Makes a retry that overtakes its original wait for it.
 #[derive(Default)]
-pub(super) struct KeysInUse(Mutex<HashMap<Hash, Weak<tokio::sync::Mutex<()>>>>);
+pub(in crate::registry) struct KeysInUse(Mutex<HashMap<Hash, Weak<tokio::sync::Mutex<()>>>>);
 
 impl KeysInUse {
     fn turn(&self, key: Hash) -> Arc<tokio::sync::Mutex<()>> {

@@ -10,16 +10,15 @@ use std::time::{Duration, Instant};
 use blake3::Hash;
 use futures_util::FutureExt;
 use parking_lot::Mutex;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::Registry;
-use super::attempt::Attempt;
-use super::reporter::Reporter;
+use super::Reporter;
 use crate::contract::{
-    ApprovalStatus, AskingCommand, Effect, ErrorCode, HostApproval, HostVerdict, Intent, Origin,
-    Preview, Result, ToolContext, ToolError, ToolForm, denied_host_note, json, text,
+    ApprovalStatus, AskingCommand, Effect, HostApproval, HostVerdict, Intent, Origin, Preview,
+    ToolContext, ToolForm, json, text,
 };
 use crate::policy::{ApprovalRequest, Decision, Ticket, Unasked};
+use crate::registry::Registry;
 
 /// For each token. A person does not get through more, and calls need room to wait too.
 const MAX_WAITING_HOSTS: usize = 32;
@@ -28,7 +27,7 @@ const FAILING_TIME: Duration = Duration::from_millis(1500);
 
 /// What one command has asked for, by host.
 #[derive(Default)]
-pub(super) struct AskedHosts(Mutex<BTreeMap<String, Asked>>);
+pub(in crate::registry) struct AskedHosts(Mutex<BTreeMap<String, Asked>>);
 
 struct Asked {
     ticket: Arc<Ticket>,
@@ -297,42 +296,5 @@ impl Registry {
             let lifetime = grant.expires().map_or(Duration::MAX, |end| end.remaining());
             drop(tokio::time::timeout(lifetime, revocations.changed()).await);
         }
-    }
-}
-
-impl Attempt {
-    /// For `resume_call`. It only waits, since the command may have done part of its work, or may still run.
-    pub(super) async fn await_host(&mut self, ticket: &Ticket) -> Result<Value> {
-        self.wait_for(ticket.decided(), self.started + self.patience.wait)
-            .await?;
-        let id = &ticket.id;
-        let host = ticket.request.intent.connection().unwrap_or_default();
-        let refusal = match ticket.status() {
-            ApprovalStatus::Approved => {
-                let note = "The operator has allowed this host, and nothing was run by this call. \
-                            If the command has failed, send exactly the same command again.";
-                return Ok(json!({"host": host, "allowed": true, "note": note}));
-            }
-            ApprovalStatus::Pending => {
-                let detail = format!(
-                    "The operator has not decided on {host} yet ({id}). \
-                     Give the user this link to decide: {} . Then call resume_call again.",
-                    ticket.url
-                );
-                ToolError {
-                    approval_url: Some(ticket.url.clone()),
-                    ..ErrorCode::ApprovalRequired.with(detail)
-                }
-            }
-            ApprovalStatus::Denied(reason) => {
-                ErrorCode::ApprovalDenied.with(denied_host_note(host, reason.as_deref()))
-            }
-            ApprovalStatus::Lapsed => ErrorCode::Conflict
-                .with("That request for approval has lapsed. Run the command again to ask anew."),
-        };
-        Err(ToolError {
-            approval_id: Some(id.clone()),
-            ..refusal
-        })
     }
 }

@@ -1,12 +1,11 @@
 //! The one place that decides whether a call may run without a person.
 
-use std::fmt;
 use std::sync::Arc;
 
 use super::{Grant, Grants};
 use crate::contract::{Approval, Intent, Mode, ToolContext, ToolSpec};
 
-/// Why a call needs no person. It displays as the `decided_by` of the call's record.
+/// Why a call needs no person.
 pub(crate) enum Unasked {
     ToolNeverAsks,
     Exemption(&'static str),
@@ -62,18 +61,5 @@ impl Unasked {
         intent: &Intent,
     ) -> Option<Self> {
         grants.covering(context, tool, intent).map(Self::Grant)
-    }
-}
-
-impl fmt::Display for Unasked {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::ToolNeverAsks => f.write_str("level:never"),
-            Self::Exemption(rule) => write!(f, "rule:{rule}"),
-            Self::Pane => f.write_str("token:pane"),
-            Self::InteractiveToken => f.write_str("token:interactive"),
-            Self::Grant(grant) => write!(f, "grant:{}", grant.id),
-            Self::AutoMode => f.write_str("mode:auto"),
-        }
     }
 }

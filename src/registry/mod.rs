@@ -7,6 +7,7 @@ mod auto_mode;
 mod bounds;
 mod catalogue;
 mod command_reports;
+mod decided_by;
 mod events;
 mod grants;
 mod metrics;
@@ -41,6 +42,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use self::decided_by::DecidedBy;
 use self::run_to_end::RunToEnd;
 use crate::config::{Settings, SettingsError};
 use crate::contract::{

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::{Attempt, Subject};
 use crate::contract::{CallId, ErrorCode, Intent, Origin, Plan, Result, Run, ToolError, blocking};
 use crate::policy::{ApprovalRequest, Decision, Ticket, Unasked};
+use crate::registry::DecidedBy;
 use crate::registry::approvals::NO_ROOM;
 use crate::registry::prospects::shows_outdated_preview;
 use crate::store::Reservation;
@@ -20,7 +21,7 @@ impl Attempt {
             if let Some(ticket) = ticket.take() {
                 let is_approved =
                     Box::pin(self.await_decision(&ticket)).await? == Decision::Approved;
-                self.decided_by("scope");
+                self.decided_by(DecidedBy::Scope);
                 self.registry
                     .scope
                     .check_tool(&self.context, subject.tool.spec())?;
@@ -43,7 +44,7 @@ impl Attempt {
                 open.spend(self.record.call_id);
                 self.registry.withdraw(&open);
             }
-            self.decided_by(rule.to_string());
+            self.decided_by(DecidedBy::Rule(&rule));
             if let Unasked::Grant(grant) = rule {
                 self.grant = Some(grant);
             }
@@ -81,7 +82,7 @@ impl Attempt {
     }
 
     fn ask(&mut self, subject: &Subject, intent: Intent, lacks_room: bool) -> Result<Arc<Ticket>> {
-        self.decided_by("approval_limit");
+        self.decided_by(DecidedBy::ApprovalLimit);
         let (registry, tool) = (Arc::clone(&self.registry), subject.tool.spec().name.clone());
         let is_stale = |open: &Arc<Ticket>| {
             open.decision() == Decision::Pending
@@ -120,7 +121,7 @@ impl Attempt {
     async fn await_decision(&mut self, ticket: &Ticket) -> Result<Decision> {
         let id = &ticket.id;
         self.record.approval_id = Some(id.clone());
-        self.decided_by(format!("approval:{id}"));
+        self.decided_by(DecidedBy::Approval(id));
         if self.patience.is_explicit || self.registry.events.is_watched() {
             self.wait_for(ticket.decided(), self.started + self.patience.wait)
                 .await?;
@@ -178,7 +179,7 @@ impl Attempt {
     }
 
     fn spend(&mut self, ticket: &Ticket) -> Result<()> {
-        self.decided_by(format!("approval:{}", ticket.id));
+        self.decided_by(DecidedBy::Approval(&ticket.id));
         self.registry.approvals.close(ticket);
         ticket.spend(self.record.call_id);
         match ticket.decision() {

@@ -32,7 +32,7 @@ use self::retries::Key;
 pub(super) use self::retries::KeysInUse;
 use super::bounds::masked_text;
 use super::command_reports::CommandReports;
-use super::{CallRequest, Form, Patience, Registered, Registry, Reply, resume};
+use super::{CallRequest, DecidedBy, Form, Patience, Registered, Registry, Reply, resume};
 use crate::contract::{
     CallId, CommandEnd, Progress, Result, Time, ToolContext, ToolError, ToolForm,
 };
@@ -103,7 +103,7 @@ pub(super) async fn serve(
         via: via.to_owned(),
         arguments: Value::Null,
         outcome: CallRecord::RUNNING.to_owned(),
-        decided_by: "rate_guard".into(),
+        decided_by: DecidedBy::RateGuard.render(),
         approval_id: None,
         duration_ms: 0,
         changed: false,
@@ -203,7 +203,7 @@ impl Attempt {
         match self.count_repeat(&subject.tool, loop_key, result.as_ref()) {
             // What has acted is reported truly. The next such call is stopped before it runs.
             Err(refusal) if !acts => {
-                self.decided_by("loop_guard");
+                self.decided_by(DecidedBy::LoopGuard);
                 Err(refusal)
             }
             _ => result.map(Ending::Output),

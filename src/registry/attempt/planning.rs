@@ -13,7 +13,7 @@ use crate::contract::{
     Approval, Effect, ErrorCode, Intent, Origin, Permission, Plan, Result, Run, ToolError,
     ToolForm, blocking, json,
 };
-use crate::registry::{Registered, arguments};
+use crate::registry::{DecidedBy, Registered, arguments};
 
 /// Arguments of more bytes than this are read off the async threads.
 const LARGE_ARGUMENTS: usize = 256 * 1024;
@@ -31,7 +31,7 @@ impl Attempt {
         if let Ok(given) = &given {
             self.note_arguments(given);
         }
-        self.decided_by("scope");
+        self.decided_by(DecidedBy::Scope);
         let tool = match registry
             .tools
             .internal(name)
@@ -40,7 +40,7 @@ impl Attempt {
             Some(internal) => Arc::clone(internal),
             None => registry.find(&self.context, name)?.in_form(form),
         };
-        self.decided_by("arguments");
+        self.decided_by(DecidedBy::Arguments);
         let given = given?;
         let context = Arc::clone(&self.context);
         let is_large = json::exceeds(&given, LARGE_ARGUMENTS);
@@ -85,7 +85,7 @@ impl Attempt {
         body: BoxFuture<'static, Result<Map<String, Value>>>,
     ) -> Result<Subject> {
         drop(self.plan(&subject).await?);
-        self.decided_by("arguments");
+        self.decided_by(DecidedBy::Arguments);
         let started = Instant::now();
         let facts = self.wait_for(body, started + MAX_UPLOAD_TIME).await?;
         let facts = facts.ok_or_else(|| {
@@ -102,7 +102,7 @@ impl Attempt {
 
     /// Plans the call, and checks what its effects need.
     pub(super) async fn plan(&mut self, subject: &Subject) -> Result<Plan<Run>> {
-        self.decided_by("plan");
+        self.decided_by(DecidedBy::Plan);
         let planning = subject
             .tool
             .tool
@@ -118,12 +118,12 @@ impl Attempt {
             });
         let mut plan = plan.map_err(|error| {
             if let Err(refusal) = self.count_repeat(&subject.tool, subject.key, Err(&error)) {
-                self.decided_by("loop_guard");
+                self.decided_by(DecidedBy::LoopGuard);
                 return refusal;
             }
             match error.code {
-                ErrorCode::AccessDenied => self.decided_by("sandbox"),
-                ErrorCode::CommandNotAllowed => self.decided_by("command_list"),
+                ErrorCode::AccessDenied => self.decided_by(DecidedBy::Sandbox),
+                ErrorCode::CommandNotAllowed => self.decided_by(DecidedBy::CommandList),
                 _ => {}
             }
             error
@@ -141,7 +141,7 @@ impl Attempt {
         }
         plan.intent.always_asks |= leaks || subject.tool.approval == Approval::Always;
         self.note_intent(&plan.intent);
-        self.decided_by("scope");
+        self.decided_by(DecidedBy::Scope);
         for effect in plan
             .intent
             .effects
@@ -155,7 +155,7 @@ impl Attempt {
             )?;
         }
         if acts(&subject.tool, &plan.intent) && !self.may_repeat(&subject.tool) {
-            self.decided_by("loop_guard");
+            self.decided_by(DecidedBy::LoopGuard);
             self.registry
                 .loops
                 .check(&loop_key(subject, &plan.intent))?;

@@ -1,6 +1,5 @@
 //! A call's record, its events and its metrics.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
@@ -9,7 +8,7 @@ use serde_json::{Value, json};
 use super::Attempt;
 use crate::contract::{Effect, Intent, Result, ToolError, text};
 use crate::registry::bounds::{self, for_record, masked_text};
-use crate::registry::{EventKind, Reply, named_paths};
+use crate::registry::{DecidedBy, EventKind, Reply, named_paths};
 use crate::store::{CallRecord, Record};
 
 const MAX_RECORDED_EFFECTS: usize = 100;
@@ -17,8 +16,8 @@ const MAX_RECORDED_DIFF: usize = 16 * 1024;
 const MAX_DETAIL: usize = 4096;
 
 impl Attempt {
-    pub(super) fn decided_by(&mut self, rule: impl Into<Cow<'static, str>>) {
-        self.record.decided_by = rule.into();
+    pub(super) fn decided_by(&mut self, decider: DecidedBy<'_>) {
+        self.record.decided_by = decider.render();
     }
 
     pub(super) fn note_caller(&mut self) {

@@ -10,8 +10,8 @@ use crate::contract::{
     ApprovalStatus, CallId, ErrorCode, HostApproval, Origin, Result, ToolContext, ToolError,
     denied_host_note, text,
 };
-use crate::policy::Ticket;
-use crate::registry::{Reply, resume};
+use crate::policy::{Ticket, Unasked};
+use crate::registry::{DecidedBy, Reply, resume};
 
 /// What the id given to `resume_call` stands for.
 pub(super) enum Resumed {
@@ -39,7 +39,7 @@ impl Attempt {
     pub(super) async fn resume(&mut self, arguments: &Value) -> Result<Resumed> {
         let input = resume::Input::deserialize(arguments).map_err(ToolError::internal)?;
         let id = input.approval_id.trim();
-        self.decided_by("level:never");
+        self.decided_by(DecidedBy::Rule(&Unasked::ToolNeverAsks));
         if let Some(ticket) = self.registry.approvals.get(id)
             && Arc::ptr_eq(&ticket.request.context.token, &self.context.token)
         {
@@ -62,7 +62,7 @@ impl Attempt {
             return Err(ErrorCode::InvalidArguments
                 .with("That approval is for a download. Send its request again."));
         }
-        self.decided_by("scope");
+        self.decided_by(DecidedBy::Scope);
         // Both this request and the first one may have narrowed the tools.
         let tool = self.registry.find(&self.context, &request.tool)?;
         self.context = Arc::new(ToolContext {

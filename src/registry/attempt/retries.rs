@@ -9,7 +9,7 @@ use tokio::sync::OwnedMutexGuard;
 
 use super::{Attempt, Subject};
 use crate::contract::{ErrorCode, Result, json};
-use crate::registry::Reply;
+use crate::registry::{DecidedBy, Reply};
 
 /// Makes a retry that overtakes its original wait for it.
 #[derive(Default)]
@@ -40,7 +40,7 @@ impl Attempt {
         key: &str,
         subject: &Subject,
     ) -> Result<Option<Reply>> {
-        self.decided_by("idempotency_key");
+        self.decided_by(DecidedBy::IdempotencyKey);
         let conflict = |detail: &str| ErrorCode::Conflict.with(detail);
         let key = json::hash(&(self.context.token.identity(), key));
         let request = json::hash(&(

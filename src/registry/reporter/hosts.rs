@@ -18,7 +18,7 @@ use crate::contract::{
     ToolContext, ToolForm, json, text,
 };
 use crate::policy::{ApprovalRequest, Decision, Ticket, Unasked};
-use crate::registry::Registry;
+use crate::registry::{DecidedBy, Registry};
 
 /// For each token. A person does not get through more, and calls need room to wait too.
 const MAX_WAITING_HOSTS: usize = 32;
@@ -100,7 +100,7 @@ impl Reporter {
                 Decision::Pending => return self.pending(ticket, *held_until),
                 Decision::Used(call) if call == self.call_id => {
                     return HostVerdict::Allowed {
-                        decided_by: format!("approval:{approval_id}"),
+                        decided_by: DecidedBy::Approval(&approval_id).render().into_owned(),
                         withdrawn: std::future::pending().boxed(),
                     };
                 }
@@ -132,7 +132,7 @@ impl Reporter {
             intent.clone(),
         );
         Some(HostVerdict::Allowed {
-            decided_by: rule.to_string(),
+            decided_by: DecidedBy::Rule(&rule).render().into_owned(),
             withdrawn: withdrawn.boxed(),
         })
     }

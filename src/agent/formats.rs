@@ -6,8 +6,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use utoipa::ToSchema;
 
-use crate::contract::{ErrorCode, Result};
-use crate::registry::{Image, Registered, Reply};
+use crate::contract::{ErrorCode, Image, Result};
+use crate::registry::{Registered, Reply};
 
 /// A model provider's API.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, ToSchema)]

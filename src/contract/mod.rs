@@ -16,6 +16,7 @@ mod id;
 pub(crate) mod json;
 pub(crate) mod look_alikes;
 mod mode;
+mod output;
 mod path;
 mod path_map;
 mod per_token_limit;
@@ -52,6 +53,7 @@ pub(crate) use hosts::{
 pub use id::CallId;
 pub(crate) use id::{random_bytes, random_id};
 pub(crate) use mode::Mode;
+pub(crate) use output::{DetachedMedia, Image, WorkState};
 pub use path::WorkspacePath;
 pub(crate) use path_map::PathMap;
 pub(crate) use per_token_limit::{PerTokenLimit, Permit};

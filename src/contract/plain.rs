@@ -5,6 +5,7 @@ use std::fmt;
 use serde_json::Value;
 
 use super::json::{items_of, text_of, unquoted};
+use super::output::MEDIA;
 use super::{CallId, text};
 
 /// Puts a tool's output into words. The output may have been cut, so any field may be missing.
@@ -39,7 +40,7 @@ impl PlainText {
         for (name, value) in fields {
             match value {
                 Value::Null => {}
-                Value::Array(_) if name == "media" => plain.add_media(value),
+                Value::Array(_) if name == MEDIA => plain.add_media(value),
                 Value::Array(items) if items.is_empty() => plain.add_line(format!("{name}: none")),
                 Value::Array(items) => {
                     plain.add_line(format!("{name}:"));

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::contract::{json, text};
+use crate::contract::{DetachedMedia, json, text};
 use crate::policy::Secrets;
 
 /// How much of a value the log and the events keep: of each string, and of the whole.
@@ -106,10 +106,7 @@ fn copy(value: &Value, bounds: Bounds, secrets: &Secrets, room: &mut isize) -> V
 /// Cuts an output that its tool left too large, the largest part first. Media does not count.
 pub(super) fn fit_reply(output: &mut Value, cap: usize) {
     const MARK: &str = "\n[cut at limits.max_output_kb]";
-    let media = output
-        .get_mut("media")
-        .filter(|media| media.is_array())
-        .map(Value::take);
+    let media = DetachedMedia::take_from(output);
     if json::exceeds(output, cap) {
         if let Value::Object(fields) = output {
             fields.insert("truncated".to_owned(), true.into());
@@ -133,7 +130,7 @@ pub(super) fn fit_reply(output: &mut Value, cap: usize) {
         }
     }
     if let Some(media) = media {
-        output["media"] = media;
+        media.put_back(output);
     }
 }
 

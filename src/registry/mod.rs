@@ -34,7 +34,7 @@ use futures_util::TryFutureExt;
 use futures_util::future::BoxFuture;
 pub(crate) use operator::{Operator, Verdict};
 use parking_lot::Mutex;
-pub(crate) use reply::{Image, Reply};
+pub(crate) use reply::Reply;
 pub(crate) use resume::NAME as RESUME_CALL;
 use serde_json::{Map, Value};
 pub(crate) use tokens::TokenSpec;

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::contract::plain::TextForm;
-use crate::contract::{CallId, ErrorCode, Result};
+use crate::contract::{CallId, ErrorCode, Image, Result, WorkState};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Reply {
@@ -14,39 +14,21 @@ pub(crate) struct Reply {
     pub result: Result<Value>,
 }
 
-pub(crate) struct Image {
-    pub mime_type: String,
-    pub base64: String,
-}
-
 impl Reply {
     /// Whether the work outlasted this reply.
     pub(crate) fn goes_on(&self) -> bool {
         match &self.result {
-            Ok(output) => output["running"] == true && output["background"] != true,
+            Ok(output) => WorkState::of(output) == WorkState::Running,
             Err(error) => error.code == ErrorCode::Timeout && error.approval_id.is_some(),
         }
     }
 
     /// Takes inline images out of the output, where they would flood a model as text.
     pub(crate) fn take_images(&mut self) -> Vec<Image> {
-        let media = self
-            .result
-            .as_mut()
-            .ok()
-            .and_then(|output| output.get_mut("media")?.as_array_mut());
-        let image = |entry: &mut Value| {
-            let url = entry.as_object_mut()?.shift_remove("data_url")?;
-            let (mime_type, base64) = url
-                .as_str()?
-                .strip_prefix("data:")?
-                .split_once(";base64,")?;
-            Some(Image {
-                mime_type: mime_type.to_owned(),
-                base64: base64.to_owned(),
-            })
-        };
-        media.into_iter().flatten().filter_map(image).collect()
+        match &mut self.result {
+            Ok(output) => Image::take_all_from(output),
+            Err(_) => Vec::new(),
+        }
     }
 
     /// The output in the tool's own words. A failure is its code and its detail, which has any link.

@@ -19,7 +19,8 @@ pub(crate) struct AnyTool {
     /// The input schema is a Rust type's, and was not declared at run time.
     pub has_derived_schema: bool,
     pub output_schema: Value,
-    /// The setting that a built-in tool lacks. Such a tool is documented, but neither listed nor called.
+    /// The setting that a built-in tool lacks. Such a tool is documented, but neither listed nor
+    /// called.
     pub needs: Option<&'static str>,
     pub other_forms: Vec<(ToolForm, AnyTool)>,
     planner: Box<Planner>,

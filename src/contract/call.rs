@@ -22,16 +22,19 @@ pub(crate) struct Progress {
     pub stream: Option<&'static str>,
 }
 
-/// Where a call's reports go. The registry implements it, so that tools hold no event or audit code.
+/// Where a call's reports go. The registry implements it, so that tools hold no event or audit
+/// code.
 pub(crate) trait Observer: Send + Sync {
     fn progress(&self, progress: Progress);
-    /// Whether the call may go on to a `host:port` that its plan did not name. A grant for certain hosts says no.
+    /// Whether the call may go on to a `host:port` that its plan did not name. A grant for certain
+    /// hosts says no.
     fn may_contact(&self, host: &str) -> bool;
     /// Whether a command may connect to a `host:port` now. The operator is asked if need be.
     fn judge_host(&self, host: &str, command: &AskingCommand) -> HostVerdict;
     /// The record is queued at once, and the future resolves when it is durable.
     fn record_hosts(&self, hosts: Vec<HostRecord>) -> BoxFuture<'static, Result<()>>;
-    /// Whether the call may change a file that its plan did not name. A grant for certain paths says no.
+    /// Whether the call may change a file that its plan did not name. A grant for certain paths
+    /// says no.
     fn may_write(&self, path: &str, can_be_undone: bool) -> bool;
     /// Masks what a reply would.
     fn hide_secrets_in(&self, text: &mut String);
@@ -63,7 +66,8 @@ pub struct Call {
     /// Only auto mode let it through, so it must destroy nothing that the journal cannot keep.
     pub(crate) is_by_auto_mode: bool,
     pub(crate) cancel: CancellationToken,
-    /// Cancelled when the operator pauses or the daemon stops. Work that outlives the call must heed it.
+    /// Cancelled when the operator pauses or the daemon stops. Work that outlives the call must
+    /// heed it.
     pub(crate) halt: CancellationToken,
     pub(crate) observer: Arc<dyn Observer>,
 }
@@ -79,7 +83,8 @@ impl Call {
         &self.context
     }
 
-    /// When the caller must have a reply. A tool that can give a partial result should give it by then.
+    /// When the caller must have a reply. A tool that can give a partial result should give it by
+    /// then.
     pub fn deadline(&self) -> Instant {
         self.deadline
     }

@@ -196,7 +196,10 @@ impl Step {
     }
 
     pub(crate) fn makes_or_removes_folder(&self) -> bool {
-        matches!(self, Self::Replace { before, after, .. } if before.is_folder() || after.is_folder())
+        match self {
+            Self::Replace { before, after, .. } => before.is_folder() || after.is_folder(),
+            Self::Move { .. } | Self::Unchanged { .. } => false,
+        }
     }
 
     /// The new mode, if that is all that the step changes.
@@ -206,9 +209,9 @@ impl Step {
         };
         let has_same_contents = before.hash().is_some() && before.hash() == after.hash();
         let is_same_thing = has_same_contents || (before.is_folder() && after.is_folder());
-        after
-            .mode()
-            .filter(|mode| is_same_thing && before.mode().is_some_and(|old| old != *mode))
+        let old_mode = before.mode()?;
+        let new_mode = after.mode()?;
+        (is_same_thing && old_mode != new_mode).then_some(new_mode)
     }
 
     pub(crate) fn moves_folder(&self) -> bool {
@@ -302,28 +305,19 @@ impl Node {
     /// Whether the two agree in all that is known of both.
     pub(crate) fn matches(&self, other: &Self) -> bool {
         match (self, other) {
-            (
-                Self::File {
-                    hash,
-                    size,
-                    attributes,
-                },
-                Self::File {
-                    hash: h,
-                    size: s,
-                    attributes: a,
-                },
-            ) => {
-                size == s
-                    && hash.zip(*h).is_none_or(|(one, other)| one == other)
-                    && attributes
-                        .zip(*a)
-                        .is_none_or(|(one, other)| one.mode == other.mode)
+            (Self::File { .. }, Self::File { .. }) => {
+                self.size() == other.size()
+                    && agree_where_known(self.hash(), other.hash())
+                    && agree_where_known(self.mode(), other.mode())
             }
             (Self::Folder(_), Self::Folder(_)) => true,
             _ => self == other,
         }
     }
+}
+
+fn agree_where_known<T: PartialEq>(one: Option<T>, other: Option<T>) -> bool {
+    one.is_none() || other.is_none() || one == other
 }
 
 /// Percent-encoded, since a name on disk need not be UTF-8.
@@ -344,10 +338,9 @@ pub(crate) mod raw_path {
     pub(crate) fn deserialize<'de, D: Deserializer<'de>>(
         deserializer: D,
     ) -> Result<PathBuf, D::Error> {
-        Ok(
-            OsString::from_vec(percent_decode_str(&String::deserialize(deserializer)?).collect())
-                .into(),
-        )
+        let encoded = String::deserialize(deserializer)?;
+        let bytes = percent_decode_str(&encoded).collect();
+        Ok(OsString::from_vec(bytes).into())
     }
 }
 

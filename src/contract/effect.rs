@@ -115,7 +115,8 @@ impl Effect {
         matches!(self, Self::Command(command) if command.network == NetworkAccess::Full)
     }
 
-    /// Whether it may change something that the journal does not keep. For a command, that is known only afterwards.
+    /// Whether it may change something that the journal does not keep. For a command, that is known
+    /// only afterwards.
     pub(crate) fn is_beyond_undo(&self) -> bool {
         self.changes_something() && !matches!(self, Self::Write { .. })
     }

@@ -9,7 +9,8 @@ use serde_json::Value;
 /// A parsed value takes far more memory than its text, so the count is limited as well as the size.
 const MAX_VALUES: usize = 500_000;
 
-/// Parses a caller's JSON, or says what is wrong with it. serde_json refuses nesting beyond 128 levels.
+/// Parses a caller's JSON, or says what is wrong with it. serde_json refuses nesting beyond 128
+/// levels.
 pub(crate) fn parse<T: DeserializeOwned>(text: &[u8]) -> Result<T, String> {
     check_size(text)?;
     let (text, _, malformed) = encoding_rs::UTF_8.decode(text);
@@ -18,9 +19,10 @@ pub(crate) fn parse<T: DeserializeOwned>(text: &[u8]) -> Result<T, String> {
     }
     let mut reader = serde_json::Deserializer::from_str(&text);
     let value = serde_path_to_error::deserialize(&mut reader).map_err(|error| {
-        match error.inner().is_data() {
-            true => error.to_string(),
-            false => error.inner().to_string(),
+        if error.inner().is_data() {
+            error.to_string()
+        } else {
+            error.inner().to_string()
         }
     })?;
     reader.end().map_err(|error| error.to_string())?;
@@ -28,14 +30,16 @@ pub(crate) fn parse<T: DeserializeOwned>(text: &[u8]) -> Result<T, String> {
 }
 
 pub(crate) fn check_size(text: &[u8]) -> Result<(), String> {
-    match text.len() > MAX_VALUES && separators(text) > MAX_VALUES {
-        true => Err(format!("it holds more than {MAX_VALUES} values")),
-        false => Ok(()),
+    if text.len() > MAX_VALUES && separators(text) > MAX_VALUES {
+        return Err(format!("it holds more than {MAX_VALUES} values"));
     }
+    Ok(())
 }
 
 fn separators(text: &[u8]) -> usize {
-    let (mut in_string, mut escaped, mut count) = (false, false, 0);
+    let mut in_string = false;
+    let mut escaped = false;
+    let mut count = 0;
     for byte in text {
         match byte {
             _ if escaped => escaped = false,
@@ -64,10 +68,12 @@ pub(crate) fn len(value: &(impl Serialize + ?Sized)) -> usize {
     serde_json::to_writer(&mut counter, value).map_or(usize::MAX, |()| counter.0)
 }
 
-/// Whether `value` takes more than `limit` bytes as compact JSON. Most are so far below that they need no writing out.
+/// Whether `value` takes more than `limit` bytes as compact JSON. Most are so far below that they
+/// need no writing out.
 pub(crate) fn exceeds(value: &Value, limit: usize) -> bool {
     fn at_most(value: &Value) -> usize {
-        // An escape has six bytes, and 32 are room for a number, or for quotes, brackets and separators.
+        // An escape has six bytes, and 32 are room for a number, or for quotes, brackets and
+        // separators.
         32 + match value {
             Value::String(text) => 6 * text.len(),
             Value::Array(items) => items.iter().map(at_most).sum(),

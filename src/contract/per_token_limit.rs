@@ -25,23 +25,20 @@ impl PerTokenLimit {
 
     /// Waits for a permit. They are given in the order of asking.
     pub(crate) async fn take(&self, caller: &ToolContext) -> Result<Permit> {
-        self.of(caller)
+        self.semaphore_of(caller)
             .acquire_owned()
             .await
             .map_err(ToolError::internal)
     }
 
     pub(crate) fn take_if_free(&self, caller: &ToolContext) -> Option<Permit> {
-        self.of(caller).try_acquire_owned().ok()
+        self.semaphore_of(caller).try_acquire_owned().ok()
     }
 
-    fn of(&self, caller: &ToolContext) -> Arc<Semaphore> {
+    fn semaphore_of(&self, caller: &ToolContext) -> Arc<Semaphore> {
         let fresh = || Semaphore::new(self.for_each_token).into();
-        Arc::clone(
-            self.tokens
-                .lock()
-                .entry(caller.token_name().to_owned())
-                .or_insert_with(fresh),
-        )
+        let mut tokens = self.tokens.lock();
+        let entry = tokens.entry(caller.token_name().to_owned());
+        Arc::clone(entry.or_insert_with(fresh))
     }
 }

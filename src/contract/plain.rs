@@ -63,7 +63,7 @@ impl PlainText {
         self.body.len()
     }
 
-    /// It starts on a line of its own.
+    /// The text starts on a line of its own.
     pub(crate) fn add_line(&mut self, line: impl AsRef<str>) {
         let line = line.as_ref();
         if line.is_empty() {
@@ -84,8 +84,10 @@ impl PlainText {
     }
 
     pub(crate) fn remark(&mut self, remark: impl Into<String>) {
-        self.remarks
-            .extend(Some(remark.into()).filter(|remark| !remark.is_empty()));
+        let remark = remark.into();
+        if !remark.is_empty() {
+            self.remarks.push(remark);
+        }
     }
 
     /// Names a field with its value, if the output has it.
@@ -144,7 +146,8 @@ impl fmt::Display for PlainText {
     }
 }
 
-/// An object's fields as `name: value`. Text that could pass for more fields or lines keeps its quotes.
+/// An object's fields as `name: value`. Text that could pass for more fields or lines keeps its
+/// quotes.
 fn on_one_line(value: &Value) -> String {
     let word = |value: &Value| match value.as_str() {
         Some(text) if !text.is_empty() && !text.contains([',', '"', '\n', '\r']) => text.to_owned(),

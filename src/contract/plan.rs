@@ -2,7 +2,8 @@
 
 use super::{CommandPart, Effect, NetworkAccess, Preview, WorkspacePath, json};
 
-/// The part of a plan that the registry judges. An approval holds only while all of it is unchanged.
+/// The part of a plan that the registry judges. An approval holds only while all of it is
+/// unchanged.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Intent {
     pub effects: Vec<Effect>,
@@ -15,13 +16,13 @@ pub(crate) struct Intent {
     pub parts: Vec<CommandPart>,
     /// No grant or token lets this call run unasked.
     pub always_asks: bool,
-    /// It destroys more than the journal keeps.
+    /// The call destroys more than the journal keeps.
     pub is_too_large_to_undo: bool,
-    /// The room that it needs in the journal before it starts.
+    /// The room that the call needs in the journal before it starts.
     pub journal_bytes: u64,
-    /// Its effects do not tell how much harm it can do, so no grant is suggested for it.
+    /// The effects do not tell how much harm the call can do, so no grant is suggested for it.
     pub is_open_ended: bool,
-    /// It is no call, but a running command's connection to a host.
+    /// The intent is of no call, but of a running command's connection to a host.
     pub is_connection: bool,
 }
 
@@ -29,7 +30,7 @@ pub(crate) struct Intent {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Footprint {
     pub bytes: u64,
-    /// It is within `undo.max_change_mb`.
+    /// The change is within `undo.max_change_mb`.
     pub fits: bool,
 }
 
@@ -78,7 +79,8 @@ impl Intent {
         self.parts.iter().map(alone).collect()
     }
 
-    /// The diff is left out: it follows from the arguments and the basis, and a hurried one may vary.
+    /// The diff is left out: it follows from the arguments and the basis, and a hurried one may
+    /// vary.
     pub(crate) fn fingerprint(&self) -> blake3::Hash {
         json::hash(&(
             &self.effects,
@@ -89,7 +91,8 @@ impl Intent {
     }
 }
 
-/// The effects of a call, a preview of them, and the value that [`Tool::run`](super::Tool::run) gets.
+/// The effects of a call, a preview of them, and the value that [`Tool::run`](super::Tool::run)
+/// gets.
 ///
 /// A plan is dropped while its call waits for a person, and made again afterwards.
 /// If the two differ, the call fails as a conflict.

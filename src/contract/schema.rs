@@ -91,9 +91,13 @@ pub(crate) fn output_schema_of<T: JsonSchema>() -> Value {
 }
 
 impl Shape {
-    /// Reads any JSON Schema whose root is an object. What the profile cannot say becomes JSON text.
+    /// Reads any JSON Schema whose root is an object. What the profile cannot say becomes JSON
+    /// text.
     pub(crate) fn of_arguments(schema: &Value) -> Option<Self> {
-        (schema["type"] == "object").then(|| Self {
+        if schema["type"] != "object" {
+            return None;
+        }
+        Some(Self {
             kind: Kind::Object(fields(schema, schema, 0)),
             description: String::new(),
             default: None,
@@ -283,41 +287,45 @@ fn kind(schema: &Value, root: &Value, depth: usize) -> Kind {
         .find_map(|key| schema[key].as_array())
     {
         let branches = branches.iter().filter(|branch| branch["type"] != "null");
-        let merged = branches
-            .map(|branch| kind(branch, root, depth + 1))
-            .reduce(|a, b| match (a, b) {
-                (Kind::Choice(a), Kind::Choice(b)) => Kind::Choice([a, b].concat()),
-                (a, b)
-                    if [&a, &b].iter().all(|kind| {
-                        !matches!(kind, Kind::List(_) | Kind::Object(_) | Kind::Json)
-                    }) && [&a, &b]
-                        .iter()
-                        .any(|kind| matches!(kind, Kind::Text | Kind::Scalar)) =>
-                {
-                    Kind::Scalar
-                }
-                _ => Kind::Json,
-            });
-        return merged.unwrap_or(Kind::Json);
+        let kinds = branches.map(|branch| kind(branch, root, depth + 1));
+        return kinds.reduce(either_kind).unwrap_or(Kind::Json);
     }
-    let values = schema["enum"]
-        .as_array()
-        .map(Vec::as_slice)
-        .or(schema.get("const").map(std::slice::from_ref));
-    let choices = values
-        .into_iter()
-        .flatten()
-        .filter(|value| !value.is_null());
-    if let Some(choices @ [_, ..]) = choices
-        .map(|v| v.as_str().map(str::to_owned))
-        .collect::<Option<Vec<_>>>()
-        .as_deref()
-    {
-        return Kind::Choice(choices.to_vec());
+    match text_choices(schema) {
+        Some(choices) => Kind::Choice(choices),
+        None => kind_by_type(schema, root, depth),
     }
-    let types = schema["type"]
-        .as_array()
-        .map_or(std::slice::from_ref(&schema["type"]), Vec::as_slice);
+}
+
+/// The kind that takes the values of two branches of a schema.
+fn either_kind(one: Kind, other: Kind) -> Kind {
+    let is_nested = |kind: &Kind| matches!(kind, Kind::List(_) | Kind::Object(_) | Kind::Json);
+    let takes_text = |kind: &Kind| matches!(kind, Kind::Text | Kind::Scalar);
+    match (one, other) {
+        (Kind::Choice(one), Kind::Choice(other)) => Kind::Choice([one, other].concat()),
+        (one, other) if is_nested(&one) || is_nested(&other) => Kind::Json,
+        (one, other) if takes_text(&one) || takes_text(&other) => Kind::Scalar,
+        _ => Kind::Json,
+    }
+}
+
+/// The values of `enum` or `const`, `null` aside, if there are some and all are text.
+fn text_choices(schema: &Value) -> Option<Vec<String>> {
+    let values = match schema["enum"].as_array() {
+        Some(values) => values.as_slice(),
+        None => std::slice::from_ref(schema.get("const")?),
+    };
+    let mut choices = Vec::new();
+    for value in values.iter().filter(|value| !value.is_null()) {
+        choices.push(value.as_str()?.to_owned());
+    }
+    (!choices.is_empty()).then_some(choices)
+}
+
+fn kind_by_type(schema: &Value, root: &Value, depth: usize) -> Kind {
+    let types = match &schema["type"] {
+        Value::Array(types) => types.as_slice(),
+        single => std::slice::from_ref(single),
+    };
     let types: Vec<_> = types
         .iter()
         .filter_map(Value::as_str)

@@ -1,4 +1,5 @@
-//! Copying and hashing files of any size, in little memory, and stopping when the call is cancelled.
+//! Copying and hashing files of any size, in little memory, and stopping when the call is
+//! cancelled.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
@@ -51,7 +52,8 @@ pub(crate) fn copy(
     Ok(())
 }
 
-/// Has the disk begin on the file's contents, so that the syncs of many files share one wait for it.
+/// Has the disk begin on the file's contents, so that the syncs of many files share one wait for
+/// it.
 pub(crate) fn start_writeback(file: &File) {
     // Linux writes out what it is told is not needed. It is a hint, so a failure costs only time.
     let _ = rustix::fs::fadvise(file, 0, None, Advice::DontNeed);

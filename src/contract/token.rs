@@ -75,8 +75,8 @@ impl TokenScope {
     }
 }
 
-/// Each user of a `per_user` token acts by a token of their own, named `TOKEN/USER`. So all that keeps
-/// tokens apart keeps users apart.
+/// Each user of a `per_user` token acts by a token of their own, named `TOKEN/USER`. So all that
+/// keeps tokens apart keeps users apart.
 #[derive(Debug)]
 pub(crate) struct Token {
     pub name: String,
@@ -125,8 +125,8 @@ impl Token {
         }
         if users.len() >= MAX_USERS {
             return Err(ErrorCode::Unavailable.with(format!(
-                "This token has served {MAX_USERS} users since the daemon started, which is the limit. \
-                 Ask the operator to restart it."
+                "This token has served {MAX_USERS} users since the daemon started, which is the \
+                 limit. Ask the operator to restart it."
             )));
         }
         let scope = TokenScope {

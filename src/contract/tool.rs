@@ -25,7 +25,8 @@ pub trait Tool: Send + Sync + 'static {
     /// The tool's name, description and demands. Read once, at registration.
     fn spec(&self) -> ToolSpec;
 
-    /// Works out what the call would do. It must change nothing, and may run more than once for a call.
+    /// Works out what the call would do. It must change nothing, and may run more than once for a
+    /// call.
     fn plan(
         &self,
         call: &Call,
@@ -63,13 +64,14 @@ pub struct ToolSpec {
     pub(crate) approval: Approval,
     pub(crate) timeout: Duration,
     pub(crate) polls: bool,
-    /// It changes nothing, although its permissions would let it.
+    /// The tool changes nothing, although its permissions would let it.
     pub(crate) only_looks: bool,
-    /// It can change things unasked, although its permissions do not suggest that.
+    /// The tool can change things unasked, although its permissions do not suggest that.
     pub(crate) acts_unasked: bool,
     /// Whatever it changes, it replaces and removes nothing.
     pub(crate) only_adds: bool,
-    /// It does nothing but its effects, and the journal has those. Auto mode covers no other tool.
+    /// The tool does nothing but its effects, and the journal has those. Auto mode covers no other
+    /// tool.
     pub(crate) is_sandboxed: bool,
     /// The limits of a grant that can bind its calls.
     pub(crate) grant_limits: &'static [GrantLimit],
@@ -193,7 +195,8 @@ impl ToolSpec {
         }
     }
 
-    /// Whether its permissions suggest that a call changes something, even one that names no such effect.
+    /// Whether its permissions suggest that a call changes something, even one that names no such
+    /// effect.
     pub(crate) fn may_change(&self) -> bool {
         !self.only_looks
             && self

@@ -12,8 +12,8 @@ const HASH_DIGITS: usize = 20;
 pub(crate) struct UserName(String);
 
 impl UserName {
-    /// A UUID, as Open WebUI sends, is its own name. Any other id ends in its hash, which also keeps
-    /// it from being a name with a meaning, such as `node_modules`.
+    /// A UUID, as Open WebUI sends, is its own name. Any other id ends in its hash, which also
+    /// keeps it from being a name with a meaning, such as `node_modules`.
     pub(crate) fn of_id(id: &[u8]) -> Self {
         if let Ok(uuid) = Uuid::try_parse_ascii(id)
             && uuid.to_string().as_bytes() == id

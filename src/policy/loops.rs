@@ -42,15 +42,18 @@ impl LoopGuard {
     }
 
     fn judge(&self, streak: &Streak) -> Result<()> {
-        match WINDOW.checked_sub(streak.began.elapsed()).filter(|_| streak.count >= self.limit) {
-            None => Ok(()),
-            Some(wait) => Err(ErrorCode::LoopDetected
-                .with(format!(
-                    "This exact call gave the same result {} times within a minute. Use that result, or try something else.",
-                    self.limit
-                ))
-                .retry_after(wait)),
+        if streak.count < self.limit {
+            return Ok(());
         }
+        let Some(wait) = WINDOW.checked_sub(streak.began.elapsed()) else {
+            return Ok(());
+        };
+        let detail = format!(
+            "This exact call gave the same result {} times within a minute. \
+             Use that result, or try something else.",
+            self.limit
+        );
+        Err(ErrorCode::LoopDetected.with(detail).retry_after(wait))
     }
 
     /// Counts a result, and refuses it if it is one too many. A new result always passes.

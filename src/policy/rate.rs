@@ -25,7 +25,7 @@ struct Allowance {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Entrant {
+enum RequestKind {
     Call,
     LargeBody,
 }
@@ -40,15 +40,15 @@ impl RateGuard {
 
     /// Admits a call. It counts as running until the permit is dropped.
     pub(crate) fn admit(&self, token: &str) -> Result<OwnedSemaphorePermit> {
-        self.let_in(token, Entrant::Call)
+        self.admit_as(token, RequestKind::Call)
     }
 
     /// Admits a large request before it is read. The first call in it is not counted a second time.
     pub(crate) fn admit_large_body(&self, token: &str) -> Result<OwnedSemaphorePermit> {
-        self.let_in(token, Entrant::LargeBody)
+        self.admit_as(token, RequestKind::LargeBody)
     }
 
-    fn let_in(&self, token: &str, entrant: Entrant) -> Result<OwnedSemaphorePermit> {
+    fn admit_as(&self, token: &str, kind: RequestKind) -> Result<OwnedSemaphorePermit> {
         let calls_per_minute = self.limits.calls_per_minute;
         let max_running = self.max_concurrent_calls();
         let mut tokens = self.tokens.lock();
@@ -57,29 +57,26 @@ impl RateGuard {
             running: Arc::new(Semaphore::new(max_running)),
             prepaid: 0,
         });
-        let permit = Arc::clone(&allowance.running)
-            .try_acquire_owned()
-            .map_err(|_| {
-                let detail = format!(
-                    "This token already has {max_running} calls under way. Wait for one to end."
-                );
-                ErrorCode::RateLimited
-                    .with(detail)
-                    .retry_after(Duration::from_secs(1))
-            })?;
-        if entrant == Entrant::Call && allowance.prepaid > 0 {
+        let Ok(permit) = Arc::clone(&allowance.running).try_acquire_owned() else {
+            let detail = format!(
+                "This token already has {max_running} calls under way. Wait for one to end."
+            );
+            let wait = Duration::from_secs(1);
+            return Err(ErrorCode::RateLimited.with(detail).retry_after(wait));
+        };
+        if kind == RequestKind::Call && allowance.prepaid > 0 {
             allowance.prepaid -= 1;
             return Ok(permit);
         }
-        allowance.rate.check().map_err(|refusal| {
+        if let Err(refusal) = allowance.rate.check() {
             let detail = format!(
                 "This token may make {calls_per_minute} calls a minute. \
                  Wait a moment, then go on more slowly."
             );
             let wait = refusal.wait_time_from(allowance.rate.clock().now());
-            ErrorCode::RateLimited.with(detail).retry_after(wait)
-        })?;
-        if entrant == Entrant::LargeBody {
+            return Err(ErrorCode::RateLimited.with(detail).retry_after(wait));
+        }
+        if kind == RequestKind::LargeBody {
             // Bodies that held no call must not add up to a burst.
             allowance.prepaid = max_running.min(allowance.prepaid + 1);
         }

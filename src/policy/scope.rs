@@ -168,7 +168,8 @@ impl Scope {
                 continue;
             };
             return Err(ErrorCode::ToolNotAllowed.with(format!(
-                "This {tool} call needs the {permission} permission, which {withheld_by}. Do without it, or ask the operator."
+                "This {tool} call needs the {permission} permission, which {withheld_by}. \
+                 Do without it, or ask the operator."
             )));
         }
         Ok(())

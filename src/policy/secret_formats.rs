@@ -10,7 +10,8 @@ use crate::contract::text::MASK;
 pub(super) const TOKEN_PREFIX: &str = "tb_";
 pub(super) const TOKEN_BYTES: usize = 46;
 
-/// Formats whose alphabet also spells long names, such as `tb_customer_orders_by_region_and_month_total`.
+/// Formats whose alphabet also spells long names, such as
+/// `tb_customer_orders_by_region_and_month_total`.
 const PREFIXES_OF_NAMES: [&str; 4] = [TOKEN_PREFIX, "sk-", "pypi-", "glpat-"];
 
 struct Format {

@@ -1,5 +1,5 @@
-//! Secrets: well-known formats stay out of the log and of events, and leave the machine only with the operator's
-//! word. The daemon's own appear in no reply.
+//! Secrets: well-known formats stay out of the log and of events, and leave the machine only with
+//! the operator's word. The daemon's own appear in no reply.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -119,6 +119,7 @@ impl Secrets {
         }
     }
 
+    /// Masks both the daemon's own secrets and those of well-known formats.
     pub(crate) fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
         if !self.may_be_in(text) {
             return text.into();

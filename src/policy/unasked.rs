@@ -53,7 +53,8 @@ impl Unasked {
         mode == Mode::Auto && tool.is_sandboxed && !intent.always_asks && intent.is_contained()
     }
 
-    /// Only a grant will do. A person who confirms a command at the frontend has not seen its hosts.
+    /// Only a grant will do. A person who confirms a command at the frontend has not seen its
+    /// hosts.
     pub(crate) fn for_connection(
         grants: &Grants,
         context: &ToolContext,

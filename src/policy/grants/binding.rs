@@ -35,7 +35,7 @@ pub(super) fn check_form(rule: &GrantRule) -> Result<()> {
         return refuse("exact_command and cwd need a command_prefix.".to_owned());
     }
     match &rule.cwd {
-        Some(cwd) if cwd.contains(['*', '?']) || paths::has_idle_part(cwd) => refuse(format!(
+        Some(cwd) if cwd.contains(['*', '?']) || paths::has_redundant_part(cwd) => refuse(format!(
             "cwd: {} must name one folder plainly, such as crates/core.",
             text::quoted(cwd)
         )),
@@ -75,7 +75,8 @@ pub(crate) fn unbound_limit(rule: &GrantRule, tools: &[GrantedTool<'_>]) -> Opti
             bindable.push(GrantLimit::Hosts);
         } else if rule.names_hosts_for_commands() {
             return Some(
-                "A command's connections cannot be held to methods, or undone. Leave out methods and undoable_only."
+                "A command's connections cannot be held to methods, or undone. \
+                 Leave out methods and undoable_only."
                     .to_owned(),
             );
         } else if !bindable.contains(&GrantLimit::Hosts) {
@@ -155,10 +156,10 @@ fn unmatchable_host(pattern: &str) -> Option<String> {
 /// The words are compared as they are, with those of each command in a line.
 fn unmatchable_prefix(rule: &GrantRule) -> Option<String> {
     // An exact command can have such a word as an argument.
-    let prefix = rule
-        .command_prefix
-        .as_ref()
-        .filter(|_| !rule.exact_command)?;
+    if rule.exact_command {
+        return None;
+    }
+    let prefix = rule.command_prefix.as_ref()?;
     let words = prefix.words();
     let is_shell_word = |word: &&String| ["*", "&&", "||", "|"].contains(&word.as_str());
     let assignment = words.first().filter(|program| program.contains('='));
@@ -183,6 +184,10 @@ fn unmatchable_path(pattern: &str) -> Option<String> {
              Name only what is allowed."
         ));
     }
-    paths::has_idle_part(pattern)
-        .then(|| format!("paths: {quoted} matches no path. Remove its \"//\" or \"/./\"."))
+    if paths::has_redundant_part(pattern) {
+        return Some(format!(
+            "paths: {quoted} matches no path. Remove its \"//\" or \"/./\"."
+        ));
+    }
+    None
 }

@@ -34,7 +34,7 @@ pub(crate) struct Grant {
 }
 
 impl Grant {
-    /// It fails for a rule that is malformed. [`unbound_limit`] finds one that is merely pointless.
+    /// Fails for a rule that is malformed. [`unbound_limit`] finds one that is merely pointless.
     pub(crate) fn new(rule: GrantRule) -> Result<Self> {
         Self::made_at(random_id("grant"), rule, Time::now())
     }
@@ -57,7 +57,7 @@ impl Grant {
         }
     }
 
-    /// Whether it is kept in the data directory.
+    /// Whether the grant is kept in the data directory.
     pub(crate) fn is_stored(&self) -> bool {
         self.rule.lasting && !self.is_from_settings
     }
@@ -90,7 +90,10 @@ impl Grant {
             return true;
         }
         // A call that declares no effects could do anything.
-        !effects.is_empty() && effects.iter().all(|effect| self.names(effect, effects))
+        !effects.is_empty()
+            && effects
+                .iter()
+                .all(|effect| self.names_effect(effect, effects))
     }
 
     /// For a running call that goes on to a host that its plan did not name.
@@ -113,7 +116,7 @@ impl Grant {
             && session.is_none_or(|session| Some(session) == context.session())
     }
 
-    fn names(&self, effect: &Effect, all: &[Effect]) -> bool {
+    fn names_effect(&self, effect: &Effect, all: &[Effect]) -> bool {
         match effect {
             Effect::Read { path, recursive } | Effect::Write { path, recursive } => {
                 if *recursive {
@@ -140,10 +143,8 @@ impl Grant {
         if command.shell || rule.limits_files_or_requests() {
             return false;
         }
-        if rule
-            .cwd
-            .as_deref()
-            .is_some_and(|cwd| paths::plain(cwd) != command.cwd)
+        if let Some(cwd) = &rule.cwd
+            && paths::plain(cwd) != command.cwd
         {
             return false;
         }
@@ -173,7 +174,7 @@ pub(crate) struct Grants {
 }
 
 impl Grants {
-    /// It is marked as changed whenever a grant is taken back.
+    /// The receiver is marked as changed whenever a grant is taken back.
     pub(crate) fn revocations(&self) -> watch::Receiver<()> {
         self.revocations.subscribe()
     }

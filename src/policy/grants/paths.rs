@@ -31,8 +31,8 @@ pub(super) fn plain(path: &str) -> &str {
     }
 }
 
-/// Whether it has a `//` or a `/./`, which no path of an effect has.
-pub(super) fn has_idle_part(path: &str) -> bool {
+/// Whether the path has a `//` or a `/./`, which no path of an effect has.
+pub(super) fn has_redundant_part(path: &str) -> bool {
     let path = plain(path);
     path != "." && path.split('/').any(|part| part.is_empty() || part == ".")
 }
@@ -47,7 +47,9 @@ pub(super) fn literal(pattern: &str) -> Option<String> {
             '\\' => path.push(characters.next()?),
             '[' => {
                 path.push(characters.next()?);
-                characters.next().filter(|end| *end == ']')?;
+                if characters.next() != Some(']') {
+                    return None;
+                }
             }
             plain => path.push(plain),
         }
@@ -135,12 +137,8 @@ impl PathPatterns {
 }
 
 fn add(set: &mut GlobSetBuilder, pattern: &str) -> Result<()> {
-    set.add(
-        GlobBuilder::new(pattern)
-            .literal_separator(true)
-            .build()
-            .map_err(invalid)?,
-    );
+    let glob = GlobBuilder::new(pattern).literal_separator(true).build();
+    set.add(glob.map_err(invalid)?);
     Ok(())
 }
 

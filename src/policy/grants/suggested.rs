@@ -133,12 +133,11 @@ fn runs_open_ended_program(argv: &[String]) -> bool {
         let name = word.rsplit('/').next().unwrap_or(word);
         OPEN_ENDED.contains(&name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
     };
-    match argv {
-        [_, verb, launched, ..]
-            if ["run", "exec"].contains(&verb.as_str()) && is_open_ended(launched) =>
-        {
-            true
-        }
-        _ => argv.first().is_none_or(is_open_ended),
+    if let [_, verb, launched, ..] = argv
+        && ["run", "exec"].contains(&verb.as_str())
+        && is_open_ended(launched)
+    {
+        return true;
     }
+    argv.first().is_none_or(is_open_ended)
 }

@@ -78,7 +78,9 @@ fn consequences(rule: &GrantRule) -> Vec<String> {
         sentences.push(format!("It covers only {methods} requests {hosts}."));
     } else if rule.covers_connections() {
         sentences.push(
-            "It covers all that is sent there, which can be anything that the agent has read. It lets no command run.".to_owned(),
+            "It covers all that is sent there, which can be anything that the agent has read. \
+             It lets no command run."
+                .to_owned(),
         );
     } else if rule.hosts.is_some() {
         sentences.push(
@@ -131,8 +133,8 @@ fn command_reach(rule: &GrantRule) -> String {
         Some(cwd) => format!("in {}", text::quoted(cwd)),
     };
     format!(
-        "It covers that command {folder} with {arguments}, and whatever it runs from the workspace, \
-         also with undo: false."
+        "It covers that command {folder} with {arguments}, and whatever it runs from the \
+         workspace, also with undo: false."
     )
 }
 

@@ -27,7 +27,7 @@ pub(crate) struct ApprovalRequest {
     /// The keys of earlier requests that approving this one approves again.
     pub renewed_keys: Vec<Hash>,
     pub intent: Intent,
-    /// Auto mode would cover it, if the journal had room.
+    /// Auto mode would cover the call, if the journal had room.
     pub lacks_room: bool,
 }
 
@@ -84,7 +84,8 @@ impl Ticket {
         );
     }
 
-    /// Moves to `next` only from a state that `from` accepts, so that of two racing callers one wins.
+    /// Moves to `next` only from a state that `from` accepts, so that of two racing callers one
+    /// wins.
     fn advance(&self, from: impl Fn(&Decision) -> bool, next: Decision) -> bool {
         self.decision.send_if_modified(|decision| {
             let allowed = from(decision);
@@ -106,6 +107,13 @@ impl Ticket {
             Decision::Used(call),
         )
     }
+}
+
+/// The ticket that a request was given.
+pub(crate) struct Filed {
+    pub ticket: Arc<Ticket>,
+    /// False if the request joined an identical one.
+    pub is_new: bool,
 }
 
 #[derive(Debug)]
@@ -131,34 +139,17 @@ impl Approvals {
         }
     }
 
-    /// Files a request, or joins the identical one. The flag tells whether the ticket is new.
-    pub(crate) fn request(&self, request: ApprovalRequest) -> Result<(Arc<Ticket>, bool)> {
+    /// Files a request, or joins the identical one.
+    pub(crate) fn request(&self, request: ApprovalRequest) -> Result<Filed> {
         let bytes = json::len(&*request.arguments);
         let mut slots = self.slots.lock();
         if let Some(ticket) = Self::open_in(&slots, &request.call_key) {
-            return Ok((ticket, false));
+            return Ok(Filed {
+                ticket,
+                is_new: false,
+            });
         }
-        let same_token =
-            |slot: &Slot| slot.ticket.request.context.token.name == request.context.token.name;
-        let is_full = |slots: &[Slot]| {
-            let held: Vec<_> = slots
-                .iter()
-                .filter(|slot| same_token(slot))
-                .map(|slot| slot.ticket.bytes)
-                .collect();
-            held.len() >= self.settings.max_pending.get() as usize
-                || (!held.is_empty() && held.iter().sum::<usize>() + bytes > MAX_PENDING_BYTES)
-        };
-        while is_full(&slots) {
-            // Closed tickets only serve to explain a late `resume_call`, so they make room.
-            let Some(oldest_closed) = slots.iter().position(|slot| same_token(slot) && !slot.open)
-            else {
-                return Err(ErrorCode::RateLimited
-                    .with("Too many of this token's calls are waiting for approval. Wait until the operator has decided them.")
-                    .retry_after(Duration::from_secs(30)));
-            };
-            slots.remove(oldest_closed);
-        }
+        self.make_room(&mut slots, request.context.token_name(), bytes)?;
         let requested = Time::now();
         let id = random_id("apr");
         let ticket = Arc::new(Ticket {
@@ -174,7 +165,35 @@ impl Approvals {
             ticket: Arc::clone(&ticket),
             open: true,
         });
-        Ok((ticket, true))
+        Ok(Filed {
+            ticket,
+            is_new: true,
+        })
+    }
+
+    /// Makes room for one more ticket of `token`, whose arguments take `bytes`.
+    fn make_room(&self, slots: &mut Vec<Slot>, token: &str, bytes: usize) -> Result<()> {
+        let is_tokens = |slot: &Slot| slot.ticket.request.context.token_name() == token;
+        let is_full = |slots: &[Slot]| {
+            let held = slots.iter().filter(|slot| is_tokens(slot));
+            let sizes: Vec<_> = held.map(|slot| slot.ticket.bytes).collect();
+            let is_too_many = sizes.len() >= self.settings.max_pending.get() as usize;
+            let is_too_large = sizes.iter().sum::<usize>() + bytes > MAX_PENDING_BYTES;
+            is_too_many || (is_too_large && !sizes.is_empty())
+        };
+        while is_full(slots) {
+            // Closed tickets only serve to explain a late `resume_call`, so they make room.
+            let oldest_closed = slots.iter().position(|slot| is_tokens(slot) && !slot.open);
+            let Some(index) = oldest_closed else {
+                let refusal = ErrorCode::RateLimited.with(
+                    "Too many of this token's calls are waiting for approval. \
+                     Wait until the operator has decided them.",
+                );
+                return Err(refusal.retry_after(Duration::from_secs(30)));
+            };
+            slots.remove(index);
+        }
+        Ok(())
     }
 
     fn open_in(slots: &[Slot], call_key: &Hash) -> Option<Arc<Ticket>> {
@@ -200,11 +219,11 @@ impl Approvals {
 
     /// From now on the same call asks anew.
     pub(crate) fn close(&self, ticket: &Ticket) {
-        self.slots
-            .lock()
-            .iter_mut()
-            .filter(|slot| slot.ticket.id == ticket.id)
-            .for_each(|slot| slot.open = false);
+        for slot in self.slots.lock().iter_mut() {
+            if slot.ticket.id == ticket.id {
+                slot.open = false;
+            }
+        }
     }
 
     /// Whether the same call, sent again, would find this ticket.
@@ -239,8 +258,13 @@ impl Approvals {
         let gone = slots.extract_if(.., |slot| {
             slot.ticket.expires <= now || !slot.ticket.request.context.token.is_live()
         });
-        gone.map(|slot| slot.ticket)
-            .filter(|ticket| ticket.decide(Decision::Lapsed))
-            .collect()
+        let mut lapsed = Vec::new();
+        for Slot { ticket, .. } in gone {
+            let was_pending = ticket.decide(Decision::Lapsed);
+            if was_pending {
+                lapsed.push(ticket);
+            }
+        }
+        lapsed
     }
 }

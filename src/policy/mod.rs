@@ -9,7 +9,7 @@ mod secret_formats;
 mod secrets;
 mod unasked;
 
-pub(crate) use approvals::{ApprovalRequest, Approvals, Decision, Ticket};
+pub(crate) use approvals::{ApprovalRequest, Approvals, Decision, Filed, Ticket};
 pub(crate) use grants::{
     Grant, GrantedTool, Grants, in_words, suggested_grant, suggested_lasting_grant, unbound_limit,
 };

@@ -14,9 +14,13 @@ use crate::policy::{
     ApprovalRequest, Decision, Ticket, in_words, suggested_grant, suggested_lasting_grant,
 };
 
+const MAX_EVENT_TEXT: usize = 4096;
+const MAX_EVENT_EFFECTS: usize = 100;
+
 /// Why auto mode asks, for the person who is asked and for the agent.
-pub(super) const NO_ROOM: &str = "Auto mode asks, because this token's journal is full of recent changes \
-    (undo.max_size_mb, undo.protect_hours). If this call runs, the oldest of them may leave the journal.";
+pub(super) const NO_ROOM: &str = "Auto mode asks, because this token's journal is full of recent \
+    changes (undo.max_size_mb, undo.protect_hours). If this call runs, the oldest of them may \
+    leave the journal.";
 
 /// A call that waits for the operator, or a host that a running command wants to reach.
 ///
@@ -92,63 +96,75 @@ impl Registry {
             intent,
             ..
         } = &ticket.request;
-        let mask = |text: &str| masked_text(text, 4096, &self.secrets);
-        tracing::info!(id = ticket.id, token = context.token.name, tool, summary = ?mask(&intent.preview.summary), "a call waits for approval");
+        tracing::info!(
+            id = ticket.id,
+            token = context.token.name,
+            tool,
+            summary = ?masked_text(&intent.preview.summary, MAX_EVENT_TEXT, &self.secrets),
+            "a call waits for approval"
+        );
+        let event = || self.request_event(ticket);
         self.events
-            .publish(EventKind::ApprovalRequested, &context.token, || {
-                let approval = PendingApproval::of(ticket);
-                let preview = Preview {
-                    summary: mask(&approval.preview.summary),
-                    // The token sees its own events, and a diff shows what the file holds.
-                    diff: approval
-                        .preview
-                        .diff
-                        .as_deref()
-                        .filter(|_| self.may_read(context))
-                        .map(mask),
-                    warnings: approval.preview.warnings.clone(),
-                };
-                let mut event = json!(PendingApproval {
-                    arguments: Arc::new(for_record(
-                        &approval.arguments,
-                        bounds::ARGUMENTS,
-                        &self.secrets
-                    )),
-                    effects: approval
-                        .effects
-                        .iter()
-                        .take(100)
-                        .map(|effect| effect.with_texts(mask))
-                        .collect(),
-                    preview,
-                    suggested_grant: None,
-                    suggested_grant_covers: None,
-                    lasting_grant: None,
-                    lasting_grant_covers: None,
-                    ..approval
-                });
-                event["approval_id"] = ticket.id.as_str().into();
-                event["approval_url"] = ticket.url.as_str().into();
-                event
-            });
+            .publish(EventKind::ApprovalRequested, &context.token, event);
+    }
+
+    /// The request as listeners get it: masked, bounded, and with no suggested grants.
+    fn request_event(&self, ticket: &Ticket) -> Value {
+        let mask = |text: &str| masked_text(text, MAX_EVENT_TEXT, &self.secrets);
+        let approval = PendingApproval::of(ticket);
+        // The token sees its own events, and a diff shows what the file holds.
+        let diff = match &approval.preview.diff {
+            Some(diff) if self.may_read(&ticket.request.context) => Some(mask(diff)),
+            _ => None,
+        };
+        let preview = Preview {
+            summary: mask(&approval.preview.summary),
+            diff,
+            warnings: approval.preview.warnings.clone(),
+        };
+        let arguments = for_record(&approval.arguments, bounds::ARGUMENTS, &self.secrets);
+        let effects = approval.effects.iter().take(MAX_EVENT_EFFECTS);
+        let effects = effects.map(|effect| effect.with_texts(mask)).collect();
+        let mut event = json!(PendingApproval {
+            arguments: Arc::new(arguments),
+            effects,
+            preview,
+            suggested_grant: None,
+            suggested_grant_covers: None,
+            lasting_grant: None,
+            lasting_grant_covers: None,
+            ..approval
+        });
+        event["approval_id"] = ticket.id.as_str().into();
+        event["approval_url"] = ticket.url.as_str().into();
+        event
     }
 
     fn announce_decision(&self, ticket: &Ticket, decision: &Decision, note: &str) {
-        let (word, reason) = match decision {
-            Decision::Approved => ("approved", None),
-            Decision::Granted => ("granted", None),
-            Decision::Denied(reason) => (
-                "denied",
-                reason
-                    .as_deref()
-                    .map(|reason| masked_text(reason, 1024, &self.secrets)),
-            ),
-            Decision::Pending | Decision::Used(_) | Decision::Lapsed => ("lapsed", None),
+        let word = match decision {
+            Decision::Approved => "approved",
+            Decision::Granted => "granted",
+            Decision::Denied(_) => "denied",
+            Decision::Pending | Decision::Used(_) | Decision::Lapsed => "lapsed",
+        };
+        let reason = match decision {
+            Decision::Denied(Some(reason)) => Some(masked_text(reason, 1024, &self.secrets)),
+            _ => None,
         };
         let ApprovalRequest { context, tool, .. } = &ticket.request;
-        self.events.publish(EventKind::ApprovalResolved, &context.token, || {
-            json!({"id": ticket.id, "approval_id": ticket.id, "tool": tool, "token": context.token.name, "decision": word, "reason": reason, "note": note})
-        });
+        let event = || {
+            json!({
+                "id": ticket.id,
+                "approval_id": ticket.id,
+                "tool": tool,
+                "token": context.token.name,
+                "decision": word,
+                "reason": reason,
+                "note": note,
+            })
+        };
+        self.events
+            .publish(EventKind::ApprovalResolved, &context.token, event);
     }
 
     /// Says whether the ticket was still pending.

@@ -1,7 +1,7 @@
 //! Reads a model's arguments as the tool's schema means them, before any policy looks at them.
 //!
-//! Models send numbers as text, lists as JSON text, `null` for what they leave out, and camelCase names.
-//! Each has one reading, so it is accepted. Text is never reinterpreted.
+//! Models send numbers as text, lists as JSON text, `null` for what they leave out, and camelCase
+//! names. Each has one reading, so it is accepted. Text is never reinterpreted.
 
 use serde_json::{Map, Number, Value};
 
@@ -41,24 +41,15 @@ fn read(shape: &Shape, value: Value, at: &str) -> Result<Value, String> {
         (Kind::Scalar, value) => Ok(value),
         (Kind::Choice(choices), value) => {
             let given = value.as_str().unwrap_or_default();
-            let choice = choices.iter().find(|choice| *choice == given);
-            let choice = choice.or_else(|| {
-                choices
-                    .iter()
-                    .find(|choice| choice.eq_ignore_ascii_case(given.trim()))
-            });
-            choice
-                .map(|choice| choice.as_str().into())
-                .ok_or_else(|| wrong(&format!("one of {}", choices.join(", ")), &value))
+            match find_choice(choices, given) {
+                Some(choice) => Ok(choice.as_str().into()),
+                None => Err(wrong(&format!("one of {}", choices.join(", ")), &value)),
+            }
         }
-        (Kind::Boolean, value) => {
-            let spelled = || value.as_str()?.trim().to_ascii_lowercase().parse().ok();
-            value
-                .as_bool()
-                .or_else(spelled)
-                .map(Value::Bool)
-                .ok_or_else(|| wrong("true or false", &value))
-        }
+        (Kind::Boolean, value) => match boolean(&value) {
+            Some(flag) => Ok(Value::Bool(flag)),
+            None => Err(wrong("true or false", &value)),
+        },
         (Kind::Integer { min, max }, value) => {
             let whole = number(&value)
                 .as_ref()
@@ -126,24 +117,9 @@ fn read_object(
     };
     let mut values = vec![None; fields.len()];
     for (name, value) in given {
-        let index = fields.iter().position(|field| field.name == name);
-        let index = index
-            .or_else(|| {
-                fields
-                    .iter()
-                    .position(|field| letters(&field.name).eq(letters(&name)))
-            })
-            .ok_or_else(|| {
-                let near = text::closest(&name, fields.iter().map(|field| field.name.as_str()));
-                let hint = near
-                    .map(|near| format!(" Did you mean {near}?"))
-                    .unwrap_or_default();
-                format!(
-                    "There is no argument {}.{hint} {}",
-                    text::quoted(&inside(&name)),
-                    valid_names(fields)
-                )
-            })?;
+        let Some(index) = find_field(fields, &name) else {
+            return Err(unknown_argument(fields, &name, &inside(&name)));
+        };
         let field = &fields[index];
         if is_absent(&value, &field.shape.kind) {
             if field.shape.takes_null && (field.required || value.is_null()) {
@@ -191,21 +167,40 @@ fn read_object(
 const VALID: &str = "Valid arguments:";
 
 fn valid_names(fields: &[Field]) -> String {
-    let names = fields.iter().map(|field| {
-        format!(
-            "{}{}",
-            field.name,
-            if field.required { " (required)" } else { "" }
-        )
-    });
-    format!(
-        "{VALID} {}.",
-        if fields.is_empty() {
-            "none".to_owned()
-        } else {
-            names.collect::<Vec<_>>().join(", ")
-        }
-    )
+    if fields.is_empty() {
+        return format!("{VALID} none.");
+    }
+    let describe = |field: &Field| {
+        let mark = if field.required { " (required)" } else { "" };
+        format!("{}{mark}", field.name)
+    };
+    let names: Vec<_> = fields.iter().map(describe).collect();
+    format!("{VALID} {}.", names.join(", "))
+}
+
+/// `path` is `name` with the objects that lead to it.
+fn unknown_argument(fields: &[Field], name: &str, path: &str) -> String {
+    let names = fields.iter().map(|field| field.name.as_str());
+    let hint = match text::closest(name, names) {
+        Some(near) => format!(" Did you mean {near}?"),
+        None => String::new(),
+    };
+    let path = text::quoted(path);
+    format!("There is no argument {path}.{hint} {}", valid_names(fields))
+}
+
+/// The exact name wins over another spelling.
+fn find_field(fields: &[Field], name: &str) -> Option<usize> {
+    let is_spelled_alike = |field: &Field| letters(&field.name).eq(letters(name));
+    let exact = fields.iter().position(|field| field.name == name);
+    exact.or_else(|| fields.iter().position(is_spelled_alike))
+}
+
+/// The exact choice wins over one in another case.
+fn find_choice<'a>(choices: &'a [String], given: &str) -> Option<&'a String> {
+    let is_spelled_alike = |choice: &&String| choice.eq_ignore_ascii_case(given.trim());
+    let exact = choices.iter().find(|choice| *choice == given);
+    exact.or_else(|| choices.iter().find(is_spelled_alike))
 }
 
 /// What `max_results`, `maxResults` and `max-results` have in common.
@@ -213,6 +208,14 @@ fn letters(name: &str) -> impl Iterator<Item = char> {
     name.chars()
         .filter(|c| !matches!(c, '_' | '-'))
         .map(|c| c.to_ascii_lowercase())
+}
+
+fn boolean(value: &Value) -> Option<bool> {
+    match value {
+        Value::Bool(flag) => Some(*flag),
+        Value::String(text) => text.trim().to_ascii_lowercase().parse().ok(),
+        _ => None,
+    }
 }
 
 fn number(value: &Value) -> Option<Number> {

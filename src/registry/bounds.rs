@@ -25,6 +25,9 @@ pub(super) const OUTPUT: Bounds = Bounds {
 const PRINTED_BYTES: usize = 4096;
 const MIDDLE_MARK: &str = "\n[the middle is not kept]\n";
 
+/// Ends an output that is plain text, and was cut.
+const CUT_MARK: &str = "\n[cut at limits.max_output_kb]";
+
 const USUAL_FIELDS: usize = 16;
 
 /// Masking looks this far past the cut, so that the start of a secret is not left standing.
@@ -41,7 +44,8 @@ pub(super) fn masked_text(text: &str, max_bytes: usize, secrets: &Secrets) -> St
     [text::prefix(&masked, kept_bytes), "…"].concat()
 }
 
-/// It is masked before it is cut, since the end of a secret cannot be told from other text.
+/// What a command printed, masked before it is cut, since the end of a secret cannot be told from
+/// other text.
 pub(super) fn printed(text: &str, secrets: &Secrets) -> String {
     let masked = secrets.mask(text);
     if masked.len() <= PRINTED_BYTES {
@@ -53,7 +57,11 @@ pub(super) fn printed(text: &str, secrets: &Secrets) -> String {
 }
 
 fn digest(whole: &str, prefix: &str) -> Value {
-    json!({"prefix": prefix.trim_end_matches('…'), "length": whole.len(), "hash": blake3::hash(whole.as_bytes()).to_hex().as_str()})
+    json!({
+        "prefix": prefix.trim_end_matches('…'),
+        "length": whole.len(),
+        "hash": blake3::hash(whole.as_bytes()).to_hex().as_str(),
+    })
 }
 
 /// A copy with secrets masked, and with `{prefix, length, hash}` in place of what is too long.
@@ -83,10 +91,16 @@ fn copy(value: &Value, bounds: Bounds, secrets: &Secrets, room: &mut isize) -> V
                 digest(text, &kept)
             }
         }
-        Value::Array(items) => items
-            .iter()
-            .map_while(|item| (*room >= 0).then(|| copy(item, bounds, secrets, room)))
-            .collect(),
+        Value::Array(items) => {
+            let mut kept = Vec::new();
+            for item in items {
+                if *room < 0 {
+                    break;
+                }
+                kept.push(copy(item, bounds, secrets, room));
+            }
+            Value::Array(kept)
+        }
         Value::Object(fields) => {
             let mut kept = Map::with_capacity(fields.len().min(USUAL_FIELDS));
             for (name, value) in fields {
@@ -105,32 +119,36 @@ fn copy(value: &Value, bounds: Bounds, secrets: &Secrets, room: &mut isize) -> V
 
 /// Cuts an output that its tool left too large, the largest part first. Media does not count.
 pub(super) fn fit_reply(output: &mut Value, cap: usize) {
-    const MARK: &str = "\n[cut at limits.max_output_kb]";
     let media = DetachedMedia::take_from(output);
     if json::exceeds(output, cap) {
-        if let Value::Object(fields) = output {
-            fields.insert("truncated".to_owned(), true.into());
-        }
-        let target = cap
-            - if output.is_string() {
-                MARK.len() + 1
-            } else {
-                0
-            };
-        while let Some(excess) = json::len(output)
-            .checked_sub(target)
-            .filter(|excess| *excess > 0)
-        {
-            if !shrink(output, excess) {
-                break;
-            }
-        }
-        if let Value::String(text) = output {
-            text.push_str(MARK);
-        }
+        cut_to(output, cap);
     }
     if let Some(media) = media {
         media.put_back(output);
+    }
+}
+
+fn cut_to(output: &mut Value, cap: usize) {
+    if let Value::Object(fields) = output {
+        fields.insert("truncated".to_owned(), true.into());
+    }
+    let mut target = cap;
+    if output.is_string() {
+        // The mark's line end takes two bytes in JSON.
+        target -= CUT_MARK.len() + 1;
+    }
+    loop {
+        let excess = json::len(output).saturating_sub(target);
+        if excess == 0 {
+            break;
+        }
+        let has_shrunk = shrink(output, excess);
+        if !has_shrunk {
+            break;
+        }
+    }
+    if let Value::String(text) = output {
+        text.push_str(CUT_MARK);
     }
 }
 
@@ -138,47 +156,62 @@ pub(super) fn fit_reply(output: &mut Value, cap: usize) {
 fn shrink(value: &mut Value, excess: usize) -> bool {
     match value {
         Value::String(text) if !text.is_empty() => {
-            let keep = text::json_prefix(text, (json::len(text) - 2).saturating_sub(excess)).len();
-            text.truncate(keep);
+            let budget = (json::len(text) - 2).saturating_sub(excess);
+            let kept_bytes = text::json_prefix(text, budget).len();
+            text.truncate(kept_bytes);
+            true
         }
-        Value::Array(items) if items.len() > 1 => {
+        Value::Array(items) => shrink_array(items, excess),
+        Value::Object(fields) => shrink_object(fields, excess),
+        _ => false,
+    }
+}
+
+/// Items go from the end. The first is shrunk before it is removed.
+fn shrink_array(items: &mut Vec<Value>, excess: usize) -> bool {
+    match items.as_mut_slice() {
+        [] => return false,
+        [only] => {
+            if !shrink(only, excess) {
+                items.clear();
+            }
+        }
+        _ => {
             let mut removed = 0;
             while removed < excess && items.len() > 1 {
                 removed += items.pop().map_or(0, |item| json::len(&item) + 1);
             }
         }
-        Value::Array(items) => {
-            return items.first_mut().is_some_and(|only| shrink(only, excess))
-                || items.pop().is_some();
-        }
-        Value::Object(fields) => {
-            let largest = fields
-                .values_mut()
-                .map(|field| (json::len(field), field))
-                .max_by_key(|(size, _)| *size);
-            if largest.is_some_and(|(size, field)| size > 64 && shrink(field, excess)) {
-                return true;
-            }
-            // It is large by having many fields.
-            let mut removed = 0;
-            for name in fields
-                .keys()
-                .rev()
-                .filter(|name| *name != "truncated")
-                .cloned()
-                .collect::<Vec<_>>()
-            {
-                if removed < excess {
-                    removed += name.len()
-                        + 4
-                        + fields
-                            .swap_remove(&name)
-                            .map_or(0, |field| json::len(&field));
-                }
-            }
-            return removed > 0;
-        }
-        _ => return false,
     }
     true
+}
+
+fn shrink_object(fields: &mut Map<String, Value>, excess: usize) -> bool {
+    let largest = fields
+        .values_mut()
+        .map(|field| (json::len(field), field))
+        .max_by_key(|(size, _)| *size);
+    if let Some((size, field)) = largest
+        && size > 64
+    {
+        let has_shrunk = shrink(field, excess);
+        if has_shrunk {
+            return true;
+        }
+    }
+    // The object is large by having many fields.
+    let names = fields.keys().rev().filter(|name| *name != "truncated");
+    let names: Vec<_> = names.cloned().collect();
+    let mut removed = 0;
+    for name in names {
+        if removed >= excess {
+            break;
+        }
+        let size = fields
+            .swap_remove(&name)
+            .map_or(0, |field| json::len(&field));
+        // Two quotes, a colon and a comma go with each name.
+        removed += name.len() + 4 + size;
+    }
+    removed > 0
 }

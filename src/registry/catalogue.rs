@@ -1,4 +1,5 @@
-//! The tools: those that the daemon starts with, and those of bridged servers, which come when their server answers.
+//! The tools: those that the daemon starts with, and those of bridged servers, which come when
+//! their server answers.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -109,7 +110,8 @@ impl Catalogue {
         let refuse = |cause: &str| SettingsError(format!("the tool {name:?} {cause}"));
         if !is_valid_name(name) {
             return Err(refuse(
-                "needs a name of up to 64 lower-case letters, digits and underscores that starts with a letter",
+                "needs a name of up to 64 lower-case letters, digits and underscores that starts \
+                 with a letter",
             ));
         }
         if self.by_name.contains_key(name) {
@@ -137,37 +139,34 @@ impl Catalogue {
 
     /// Replaces a server's tools. One that does not fit is left out, and the others still work.
     pub(crate) fn bridge(&self, server: &str, tools: Vec<AnyTool>) {
-        let checked = tools.into_iter().map(|tool| {
-            self.check(tool, false)
-                .inspect_err(|error| tracing::warn!(server, %error, "a tool is left out"))
-        });
-        let tools = checked.flatten().collect();
-        self.bridged.write().insert(server.to_owned(), Some(tools));
-        for (key, name) in self
-            .named_in_settings()
-            .filter(|(_, name)| self.known(name).is_err())
-        {
+        let mut checked = Vec::new();
+        for tool in tools {
+            match self.check(tool, false) {
+                Ok(entry) => checked.push(entry),
+                Err(error) => tracing::warn!(server, %error, "a tool is left out"),
+            }
+        }
+        self.bridged
+            .write()
+            .insert(server.to_owned(), Some(checked));
+        for (key, name) in self.named_in_settings() {
+            if self.known(name).is_ok() {
+                continue;
+            }
             tracing::warn!("tools.{key} names {name}, which no MCP server offers");
         }
     }
 
     fn entry(&self, name: &str) -> Option<Arc<Registered>> {
-        let bridged = || {
-            self.bridged
-                .read()
-                .values()
-                .flatten()
-                .flatten()
-                .find(|entry| entry.spec().name == name)
-                .cloned()
-        };
-        self.by_name
-            .get(name)
-            .map(|index| Arc::clone(&self.tools[*index]))
-            .or_else(bridged)
+        if let Some(index) = self.by_name.get(name) {
+            return Some(Arc::clone(&self.tools[*index]));
+        }
+        let servers = self.bridged.read();
+        let mut bridged = servers.values().flatten().flatten();
+        bridged.find(|entry| entry.spec().name == name).cloned()
     }
 
-    /// Those that are meant for models and have what they need.
+    /// The tools that are meant for models and have what they need.
     pub(crate) fn offered(&self) -> Vec<Arc<Registered>> {
         let own = self
             .tools
@@ -178,7 +177,8 @@ impl Catalogue {
             .collect()
     }
 
-    /// Those of `/v1/tools`. They are the same in every daemon of this version, whatever its settings.
+    /// The tools of `/v1/tools`. They are the same in every daemon of this version, whatever its
+    /// settings.
     pub(crate) fn built_in(&self) -> impl Iterator<Item = &Arc<Registered>> {
         self.tools
             .iter()
@@ -190,24 +190,16 @@ impl Catalogue {
         self.entry(name).is_some()
     }
 
-    /// A tool that settings may name, although it may not be set up. `None` when its server has yet to answer.
+    /// A tool that settings may name, although it may not be set up. `None` when its server has yet
+    /// to answer.
     pub(super) fn known(&self, name: &str) -> Result<Option<Arc<Registered>>> {
         let entry = self.entry(name).filter(|entry| !entry.spec().internal);
-        if entry.is_some()
-            || self
-                .bridged
-                .read()
-                .iter()
-                .any(|(server, tools)| tools.is_none() && name.starts_with(&format!("{server}_")))
-        {
+        if entry.is_some() || self.is_of_silent_server(name) {
             return Ok(entry);
         }
-        let advice = match text::closest(
-            name,
-            self.offered()
-                .iter()
-                .map(|entry| entry.spec().name.as_str()),
-        ) {
+        let offered = self.offered();
+        let names = offered.iter().map(|entry| entry.spec().name.as_str());
+        let advice = match text::closest(name, names) {
             Some(near) => format!("Did you mean {near}?"),
             None => "Use one from the list of tools.".to_owned(),
         };
@@ -217,13 +209,21 @@ impl Catalogue {
         )))
     }
 
+    /// Whether the name has the prefix of a server that has yet to list its tools.
+    fn is_of_silent_server(&self, name: &str) -> bool {
+        self.bridged
+            .read()
+            .iter()
+            .any(|(server, tools)| tools.is_none() && name.starts_with(&format!("{server}_")))
+    }
+
     pub(crate) fn get(&self, name: &str) -> Result<Arc<Registered>> {
-        let silent = || {
-            ErrorCode::UpstreamError.with(
-                "That tool's MCP server has not answered yet. Try later, or ask the operator to run toolbooth doctor.",
-            )
+        let Some(entry) = self.known(name)? else {
+            return Err(ErrorCode::UpstreamError.with(
+                "That tool's MCP server has not answered yet. \
+                 Try later, or ask the operator to run toolbooth doctor.",
+            ));
         };
-        let entry = self.known(name)?.ok_or_else(silent)?;
         match entry.tool.needs {
             Some(setting) => Err(ErrorCode::UnknownTool.with(format!(
                 "{name} is not set up here. The operator can set {setting}."

@@ -6,7 +6,6 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use futures_util::FutureExt;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
@@ -27,10 +26,16 @@ pub(super) struct CommandReports(Mutex<State>);
 #[derive(Default)]
 struct State {
     is_call_recorded: bool,
-    waiting: Vec<String>,
+    /// Changed paths, which are recorded after the call.
+    waiting_paths: Vec<String>,
     changed_nothing: bool,
     end: Option<CommandEnd>,
-    job_end: Option<(Arc<Token>, JobEnd)>,
+    job_end: Option<EndedJob>,
+}
+
+struct EndedJob {
+    token: Arc<Token>,
+    end: JobEnd,
 }
 
 impl Registry {
@@ -88,12 +93,15 @@ impl Registry {
             let registry = Arc::clone(&registry);
             let token = Arc::clone(&token);
             let event = event.clone();
-            let announce = move |()| {
+            async move {
+                if appended.await.is_err() {
+                    return false;
+                }
                 registry
                     .events
-                    .publish(EventKind::JobEnded, &token, || event)
-            };
-            appended.map(|done| done.map(announce).is_ok())
+                    .publish(EventKind::JobEnded, &token, || event);
+                true
+            }
         });
     }
 
@@ -118,7 +126,11 @@ impl Registry {
             token,
             paths,
         };
-        let appended = (!paths.is_empty()).then(|| self.store.audit.append(&record));
+        let appended = if paths.is_empty() {
+            None
+        } else {
+            Some(self.store.audit.append(&record))
+        };
         async {
             match appended {
                 Some(appended) => appended.await,
@@ -144,11 +156,12 @@ impl CommandReports {
         if state.is_call_recorded {
             registry.record_job_end(call_id, token, end);
         } else {
-            state.job_end = Some((token, end));
+            state.job_end = Some(EndedJob { token, end });
         }
     }
 
-    /// The record is queued at once. The future resolves when it is durable, or waits for the call's.
+    /// The record is queued at once. The future resolves when it is durable, or waits for the
+    /// call's.
     pub(super) fn report_files(
         &self,
         registry: &Registry,
@@ -159,7 +172,7 @@ impl CommandReports {
         let mut paths = registry.recorded_paths(change.all_paths());
         let mut state = self.0.lock();
         if !state.is_call_recorded {
-            state.waiting = std::mem::take(&mut paths);
+            state.waiting_paths = std::mem::take(&mut paths);
             state.changed_nothing = change.is_known_to_be_nothing();
         }
         registry.append_changed(call_id, token, &paths)
@@ -179,8 +192,8 @@ impl CommandReports {
         }
         record.command = state.end.take().unwrap_or_default();
         let call = registry.store.audit.append(&Record::Call(record));
-        let changes = registry.append_changed(record.call_id, &record.token, &state.waiting);
-        if let Some((token, end)) = state.job_end.take() {
+        let changes = registry.append_changed(record.call_id, &record.token, &state.waiting_paths);
+        if let Some(EndedJob { token, end }) = state.job_end.take() {
             registry.record_job_end(record.call_id, token, end);
         }
         async { call.await.and(changes.await) }

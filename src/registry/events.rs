@@ -43,7 +43,8 @@ pub(crate) struct Event {
 
 pub(crate) struct EventBus {
     events: broadcast::Sender<Arc<Event>>,
-    /// Requests for approval once more, so that a notifier does not make every call pay for its events.
+    /// Requests for approval once more, so that a notifier does not make every call pay for its
+    /// events.
     requests: broadcast::Sender<Arc<Event>>,
     watchers: Arc<AtomicUsize>,
 }

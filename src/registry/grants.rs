@@ -11,7 +11,7 @@ use crate::policy::{Decision, Grant, GrantedTool, unbound_limit};
 use crate::store::StoredGrant;
 
 impl Registry {
-    /// It fails if one of these tools cannot be granted.
+    /// Fails if one of the rule's tools cannot be granted.
     fn granted_tools<'a>(&self, rule: &'a GrantRule) -> Result<Vec<GrantedTool<'a>>> {
         let tools = &rule.tools;
         if tools.is_empty() {
@@ -20,7 +20,7 @@ impl Registry {
         let mut granted = Vec::new();
         for name in tools {
             let Some(tool) = self.tools.known(name)? else {
-                // Its MCP server has not answered yet.
+                // The tool's MCP server has not answered yet.
                 let limits = &[GrantLimit::Hosts];
                 granted.push(GrantedTool { name, limits });
                 continue;
@@ -126,9 +126,13 @@ impl Operator {
         let _turn = self.registry.administration.lock().await;
         let revoked = self.registry.grants.revoke(|grant| grant.id == id);
         self.announce_access();
-        // It may be only in the store, where an earlier try failed to remove it.
+        // The grant may be only in the store, where an earlier try failed to remove it.
         let is_in_store = revoked.first().is_none_or(|grant| grant.is_stored());
-        let was_stored = is_in_store && self.registry.store.grants.remove(id).await?;
+        let was_stored = if is_in_store {
+            self.registry.store.grants.remove(id).await?
+        } else {
+            false
+        };
         if revoked.is_empty() && !was_stored {
             let id = text::quoted(id);
             return Err(ErrorCode::NotFound.with(format!(

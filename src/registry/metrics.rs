@@ -1,4 +1,5 @@
-//! Counts for Prometheus. They are kept on the call path, since a listener on the bus can miss events.
+//! Counts for Prometheus. They are kept on the call path, since a listener on the bus can miss
+//! events.
 
 use std::time::Duration;
 
@@ -78,7 +79,7 @@ impl Registry {
             "From a call's arrival to its record, waiting included",
             self.metrics.durations.clone(),
         );
-        for (name, help, value) in [
+        let gauges = [
             (
                 "pending_approvals",
                 "Calls that wait for the operator",
@@ -94,10 +95,12 @@ impl Registry {
                 "Whether the audit log cannot be written",
                 self.store.audit.failure().is_some().into(),
             ),
-        ] {
+        ];
+        for (name, help, value) in gauges {
             page.register(name, help, ConstGauge::new(value as i64));
         }
         let mut text = String::new();
-        prometheus_client::encoding::text::encode(&mut text, &page).map(|()| text)
+        prometheus_client::encoding::text::encode(&mut text, &page)?;
+        Ok(text)
     }
 }

@@ -1,4 +1,11 @@
 //! Holds the tools, and is the one way to call them, whatever door a call comes through.
+//!
+//! - A call: `attempt/` has its steps, and `reporter/` what its running tool reports and asks.
+//! - The tools: `catalogue`, `arguments`, and the declaration in `resume`.
+//! - What outlasts a call: `approvals`, `prospects`, `overdue` and `floods`.
+//! - What is told of a call: `reply`, `events` and `metrics`, and for its record `bounds`,
+//!   `decided_by`, `named_paths` and `command_reports`.
+//! - The operator's actions: `operator`, `grants`, `tokens`, `auto_mode` and `pairing`.
 
 mod approvals;
 mod arguments;
@@ -9,6 +16,7 @@ mod catalogue;
 mod command_reports;
 mod decided_by;
 mod events;
+mod floods;
 mod grants;
 mod metrics;
 mod named_paths;
@@ -22,7 +30,6 @@ mod resume;
 mod run_to_end;
 mod tokens;
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -46,7 +53,7 @@ use self::decided_by::DecidedBy;
 use self::run_to_end::RunToEnd;
 use crate::config::{Settings, SettingsError};
 use crate::contract::{
-    CallId, ErrorCode, Permission, Permit, Progress, Result, Time, ToolContext, ToolError, ToolForm,
+    CallId, ErrorCode, Permission, Permit, Progress, Result, ToolContext, ToolError, ToolForm,
 };
 use crate::policy::{
     Approvals, Grants, LoopGuard, Policy, RateGuard, Scope, Secrets, paused_error,
@@ -57,15 +64,17 @@ use crate::store::{Record, Store};
 pub(crate) struct CallRequest {
     pub context: Arc<ToolContext>,
     pub tool: String,
-    /// Awaited only once the rate guard has admitted the call. A failure is recorded like any other.
+    /// Awaited only once the rate guard has admitted the call. A failure is recorded like any
+    /// other.
     pub arguments: BoxFuture<'static, Result<Value>>,
     pub form: Form,
     pub via: &'static str,
     pub patience: Patience,
     pub idempotency_key: Option<String>,
-    /// Cancelling stops even a command. A caller that merely leaves stops only what changes nothing.
+    /// Cancelling stops even a command. A caller that merely leaves stops only what changes
+    /// nothing.
     pub cancel: CancellationToken,
-    /// Reports are dropped when it is full.
+    /// Reports are dropped when the channel is full.
     pub progress: Option<mpsc::Sender<Progress>>,
 }
 
@@ -95,7 +104,8 @@ impl Form {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Patience {
     pub wait: Duration,
-    /// The caller asked to wait, so the call is held for approval even when no operator is watching.
+    /// The caller asked to wait, so the call is held for approval even when no operator is
+    /// watching.
     pub is_explicit: bool,
 }
 
@@ -117,13 +127,13 @@ pub(crate) struct Registry {
     pub secrets: Secrets,
     keys_in_use: attempt::KeysInUse,
     overdue: overdue::Overdue,
-    /// For each token that the rate guard is refusing: since when, and how many calls went unrecorded.
-    floods: Mutex<HashMap<String, (Time, u64)>>,
+    floods: floods::Floods,
     /// Keeps the check and the change of an operator's action together.
     administration: tokio::sync::Mutex<()>,
     tasks: TaskTracker,
-    /// Its real path.
+    /// The workspace's real path.
     workspace: PathBuf,
+    /// How long a call may go unanswered, unless its caller asks for another wait.
     hold: Duration,
     reply_cap: usize,
 }
@@ -155,7 +165,7 @@ impl Registry {
             secrets,
             keys_in_use: attempt::KeysInUse::default(),
             overdue: overdue::Overdue::default(),
-            floods: Mutex::default(),
+            floods: floods::Floods::default(),
             administration: tokio::sync::Mutex::default(),
             tasks: TaskTracker::new(),
             workspace: workspace.to_owned(),
@@ -189,6 +199,13 @@ impl Registry {
     /// no pause can slip between the check and the work.
     pub(crate) fn halt(&self) -> CancellationToken {
         self.halt.lock().clone()
+    }
+
+    /// Stops the work that is under way. Later calls get a new token.
+    fn halt_work(&self) {
+        let mut halt = self.halt.lock();
+        let earlier = std::mem::replace(&mut *halt, self.stopping.child_token());
+        earlier.cancel();
     }
 
     pub(crate) fn halt_error(&self) -> ToolError {
@@ -227,16 +244,17 @@ impl Registry {
         }
     }
 
-    /// The call runs in a task of its own, so a caller that leaves cuts short neither a change nor its record.
+    /// The call runs in a task of its own, so a caller that leaves cuts short neither a change nor
+    /// its record.
     pub(crate) async fn call(self: &Arc<Self>, request: CallRequest) -> Reply {
         let (work, reply) = self.begin(request);
-        // Dropping it gives the work its task.
+        // Dropping a `RunToEnd` spawns it.
         drop(work);
         reply.await
     }
 
-    /// Like [`Registry::call`], but the call gets a task only if it outlasts its reply or its caller.
-    /// That saves two hops. The caller must keep polling, since the call may hold locks.
+    /// Like [`Registry::call`], but the call gets a task only if it outlasts its reply or its
+    /// caller. That saves two hops. The caller must keep polling, since the call may hold locks.
     pub(crate) async fn call_in_place(self: &Arc<Self>, request: CallRequest) -> Reply {
         let (work, reply) = self.begin(request);
         let mut reply = std::pin::pin!(reply);
@@ -271,22 +289,8 @@ impl Registry {
         self.rate.admit_large_body(token).inspect_err(|refusal| {
             self.metrics
                 .count("unknown", &refusal.code.to_string(), None);
-            let mut floods = self.floods.lock();
-            let (_, refused) = floods.entry(token.to_owned()).or_insert((Time::now(), 0));
-            *refused += 1;
+            self.floods.count_unrecorded(token);
         })
-    }
-
-    /// Says whether this refusal is the first of a flood, which is recorded in full. The rest are counted.
-    fn starts_flood(&self, token: &str) -> bool {
-        let mut floods = self.floods.lock();
-        match floods.get_mut(token) {
-            Some((_, refused)) => {
-                *refused += 1;
-                false
-            }
-            None => floods.insert(token.to_owned(), (Time::now(), 0)).is_none(),
-        }
     }
 
     /// The work that no request prompts. Called every few seconds.
@@ -294,25 +298,38 @@ impl Registry {
         self.loops.sweep();
         self.overdue.sweep();
         self.lapse_approvals();
-        if self.store.audit.failure().is_some()
-            && self.store.audit.append(&Record::Recovered).await.is_ok()
-        {
+        self.retry_failed_log().await;
+        self.record_floods().await;
+    }
+
+    async fn retry_failed_log(&self) {
+        let audit = &self.store.audit;
+        if audit.failure().is_none() {
+            return;
+        }
+        if audit.append(&Record::Recovered).await.is_ok() {
             tracing::info!("the audit log can be written again");
         }
-        let floods = std::mem::take(&mut *self.floods.lock());
-        for (token, (time, refused)) in floods.into_iter().filter(|(_, (_, refused))| *refused > 0)
-        {
-            if let Err(error) = self
-                .store
-                .audit
-                .append(&Record::Flood {
-                    token: &token,
-                    time,
+    }
+
+    async fn record_floods(&self) {
+        for (token, flood) in self.floods.take_all() {
+            let refused = flood.unrecorded;
+            if refused == 0 {
+                continue;
+            }
+            let record = Record::Flood {
+                token: &token,
+                time: flood.since,
+                refused,
+            };
+            if let Err(error) = self.store.audit.append(&record).await {
+                tracing::error!(
+                    %error,
+                    token,
                     refused,
-                })
-                .await
-            {
-                tracing::error!(%error, token, refused, "a count of refused calls could not be recorded");
+                    "a count of refused calls could not be recorded"
+                );
             }
         }
     }
@@ -338,10 +355,8 @@ impl Registry {
     /// Waits for the calls under way, after `stopping` was cancelled.
     pub(crate) async fn drain(&self, patience: Duration) {
         self.tasks.close();
-        if tokio::time::timeout(patience, self.tasks.wait())
-            .await
-            .is_err()
-        {
+        let drained = tokio::time::timeout(patience, self.tasks.wait()).await;
+        if drained.is_err() {
             tracing::warn!(
                 calls = self.tasks.len(),
                 "stopping with calls under way; the log will show them as interrupted"

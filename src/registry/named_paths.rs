@@ -20,7 +20,8 @@ const ARGUMENTS: [&str; 9] = [
 ];
 const MAX_PATHS: usize = 20;
 
-/// From the workspace root. No link is followed, and a path that leads outside stays as it was typed.
+/// From the workspace root. No link is followed, and a path that leads outside stays as it was
+/// typed.
 pub(super) fn find(arguments: &Value, context: &ToolContext, workspace: &Path) -> Vec<String> {
     let top = context.token.scope.top_folder();
     let start = workspace.join(top).join(context.working_directory());

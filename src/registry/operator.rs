@@ -1,5 +1,5 @@
-//! What the operator does. What widens rights is recorded before it takes effect, and what narrows them after,
-//! so a failing log never leaves more open than it shows.
+//! What the operator does. What widens rights is recorded before it takes effect, and what narrows
+//! them after, so a failing log never leaves more open than it shows.
 
 use std::sync::Arc;
 
@@ -21,7 +21,7 @@ pub(crate) struct Operator {
 /// A request that the operator has just decided.
 pub(crate) struct Verdict {
     pub ticket: Arc<Ticket>,
-    /// What follows from that.
+    /// What follows from the decision.
     pub note: &'static str,
 }
 
@@ -50,13 +50,10 @@ impl Operator {
         let old = registry.policy();
         let new = old.changed(change);
         registry.scope.set(old.narrowed_by(&new));
-        if (new.paused && !old.paused)
-            || old
-                .permissions
-                .iter()
-                .any(|given| !new.permissions.contains(given))
-        {
-            std::mem::replace(&mut *registry.halt.lock(), registry.stopping.child_token()).cancel();
+        let starts_pause = new.paused && !old.paused;
+        let is_withdrawn = |given| !new.permissions.contains(given);
+        if starts_pause || old.permissions.iter().any(is_withdrawn) {
+            registry.halt_work();
         }
         // A pause must outlast a restart even if it cannot be recorded.
         if new.paused {
@@ -87,16 +84,13 @@ impl Operator {
 
     pub(crate) async fn record(&self, action: &str, details: Value) -> Result<()> {
         let details = for_record(&details, bounds::ARGUMENTS, &self.registry.secrets);
-        Ok(self
-            .registry
-            .store
-            .audit
-            .append(&Record::Operator {
-                by: &self.token.name,
-                action,
-                details,
-            })
-            .await?)
+        let record = Record::Operator {
+            by: &self.token.name,
+            action,
+            details,
+        };
+        let appended = self.registry.store.audit.append(&record);
+        Ok(appended.await?)
     }
 
     /// Oldest first.
@@ -162,7 +156,8 @@ impl Operator {
         });
         self.record(action, details).await?;
         let note = note.unwrap_or_else(|| self.registry.prospect(&ticket, &decision));
-        if !self.registry.resolve_with_note(&ticket, decision, note) {
+        let was_pending = self.registry.resolve_with_note(&ticket, decision, note);
+        if !was_pending {
             return Err(decided());
         }
         Ok(Verdict { ticket, note })

@@ -17,9 +17,29 @@ use crate::store::BuiltIn;
 const CODE_LASTS: Duration = Duration::from_secs(300);
 const TOKEN_LASTS: Duration = Duration::from_secs(30 * 86_400);
 
-/// Who made each code, and when it expires.
+/// By the hash of each code.
 #[derive(Default)]
-pub(super) struct Pairings(Mutex<HashMap<blake3::Hash, (Arc<Token>, Time)>>);
+pub(super) struct Pairings(Mutex<HashMap<blake3::Hash, Pairing>>);
+
+struct Pairing {
+    maker: Arc<Token>,
+    expires: Time,
+}
+
+impl Pairings {
+    fn add(&self, code: &str, pairing: Pairing) {
+        let mut codes = self.0.lock();
+        codes.retain(|_, earlier| earlier.expires > Time::now());
+        codes.insert(blake3::hash(code.as_bytes()), pairing);
+    }
+
+    /// Uses the code up, and gives its maker if the code was still good.
+    fn redeem(&self, code: &str) -> Option<Arc<Token>> {
+        let Pairing { maker, expires } = self.0.lock().remove(&blake3::hash(code.as_bytes()))?;
+        let is_good = maker.is_live() && expires > Time::now();
+        is_good.then_some(maker)
+    }
+}
 
 impl Operator {
     /// A paired browser cannot pair another, which would outlast its revocation.
@@ -27,16 +47,12 @@ impl Operator {
         if self.token.name != BuiltIn::Operator.name() {
             return Err(ErrorCode::Forbidden.with("Pairing needs the token in operator.token."));
         }
-        let (code, expires) = (
-            BASE64_URL_SAFE_NO_PAD.encode(random_bytes::<16>()),
-            Time::now().plus(CODE_LASTS),
-        );
-        let mut codes = self.registry.pairings.0.lock();
-        codes.retain(|_, (_, expires)| *expires > Time::now());
-        codes.insert(
-            blake3::hash(code.as_bytes()),
-            (Arc::clone(&self.token), expires),
-        );
+        let code = BASE64_URL_SAFE_NO_PAD.encode(random_bytes::<16>());
+        let expires = Time::now().plus(CODE_LASTS);
+        let maker = Arc::clone(&self.token);
+        self.registry
+            .pairings
+            .add(&code, Pairing { maker, expires });
         Ok((code, expires))
     }
 }
@@ -47,16 +63,12 @@ impl Registry {
         self: &Arc<Self>,
         code: &str,
     ) -> Result<(Arc<Token>, SecretString)> {
-        let found = self
-            .pairings
-            .0
-            .lock()
-            .remove(&blake3::hash(code.as_bytes()));
-        let (maker, _) =
-            found.filter(|(maker, expires)| maker.is_live() && *expires > Time::now()).ok_or_else(|| {
-                ErrorCode::Unauthenticated
-                    .with("This link was already used or has expired. Run \"toolbooth console\" for a new one.")
-            })?;
+        let Some(maker) = self.pairings.redeem(code) else {
+            return Err(ErrorCode::Unauthenticated.with(
+                "This link was already used or has expired. \
+                 Run \"toolbooth console\" for a new one.",
+            ));
+        };
         let name = random_id("console");
         let operator = Operator::of(self, maker)?;
         operator.record("pair", json!({"name": name})).await?;

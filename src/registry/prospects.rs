@@ -13,8 +13,8 @@ use crate::policy::{Decision, Ticket};
 /// A decision does not wait longer for a second look at its files.
 const LOOKING_TIME: Duration = Duration::from_secs(2);
 
-pub(super) const OUTDATED: &str = "What it touches has changed since this preview, so it will not run. \
-    The agent is told to look again, and may then ask anew.";
+pub(super) const OUTDATED: &str = "What it touches has changed since this preview, so it will \
+    not run. The agent is told to look again, and may then ask anew.";
 
 /// For an error in planning a call again that could be planned before.
 pub(super) fn shows_outdated_preview(error: &ToolError) -> bool {
@@ -25,7 +25,7 @@ pub(super) fn shows_outdated_preview(error: &ToolError) -> bool {
 }
 
 impl Registry {
-    /// It must be asked before the decision is made, which ends the agent's wait.
+    /// Call this before the decision is made, which ends the agent's wait.
     pub(super) fn prospect(&self, ticket: &Ticket, decision: &Decision) -> &'static str {
         let is_awaited = ticket.is_awaited();
         let is_host = ticket.request.intent.is_connection;

@@ -31,7 +31,8 @@ impl Reply {
         }
     }
 
-    /// The output in the tool's own words. A failure is its code and its detail, which has any link.
+    /// The output in the tool's own words. A failure is its code and its detail, which has any
+    /// link.
     pub(crate) fn as_text(&self, form: TextForm) -> String {
         match &self.result {
             Ok(output) => form(output).to_string(),

@@ -25,22 +25,33 @@ impl Tool for ResumeCall {
     fn spec(&self) -> ToolSpec {
         ToolSpec::new(
             NAME,
-            "Wait for the operator's decision on a call that needed approval, then run that call and give its result.",
+            "Wait for the operator's decision on a call that needed approval, then run that call \
+             and give its result.",
         )
         .category("approvals")
         .approval(Approval::Never)
         .acts_unasked()
         .polls()
         .example(json!({"approval_id": "apr_1f0c9a7be2d4"}))
-        .error(ErrorCode::ApprovalRequired, "The operator has still not decided.")
+        .error(
+            ErrorCode::ApprovalRequired,
+            "The operator has still not decided.",
+        )
         .error(ErrorCode::ApprovalDenied, "The operator said no.")
-        .error(ErrorCode::NotFound, "The id is another token's, has expired, or is from before a restart.")
+        .error(
+            ErrorCode::NotFound,
+            "The id is another token's, has expired, or is from before a restart.",
+        )
         .error(
             ErrorCode::Conflict,
-            "The approval was already used, or what the call touches has changed since its preview.",
+            "The approval was already used, or what the call touches has changed since its \
+             preview.",
         )
-        .security("It approves nothing. The call runs once, as previewed, and is recorded under its own tool's name. \
-             For one of a command's `blocked_hosts` it only waits for the decision, and runs nothing.")
+        .security(
+            "It approves nothing. The call runs once, as previewed, and is recorded under its own \
+             tool's name. For one of a command's `blocked_hosts` it only waits for the decision, \
+             and runs nothing.",
+        )
     }
 
     async fn plan(&self, _: &Call, _: Input) -> Result<Plan<Self::Prepared>> {

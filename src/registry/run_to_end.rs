@@ -1,4 +1,5 @@
-//! A future that is driven where it was made, and gets a task of its own only if it is dropped early.
+//! A future that is driven where it was made, and gets a task of its own only if it is dropped
+//! early.
 
 use std::pin::Pin;
 use std::task::{Context, Poll};

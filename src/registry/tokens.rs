@@ -39,15 +39,13 @@ impl Operator {
                 .chars()
                 .all(|c| c.is_ascii_alphanumeric() || "._-@".contains(c));
         if !is_plain || name.len() > 64 {
-            return Err(ErrorCode::InvalidRequest
-                .with("name must be 1 to 64 letters, digits and . _ - @, starting with a letter or digit."));
+            return Err(ErrorCode::InvalidRequest.with(
+                "name must be 1 to 64 letters, digits and . _ - @, \
+                 starting with a letter or digit.",
+            ));
         }
-        for tool in scope
-            .allowed_tools
-            .iter()
-            .flatten()
-            .chain(&scope.disallowed_tools)
-        {
+        let allowed = scope.allowed_tools.iter().flatten();
+        for tool in allowed.chain(&scope.disallowed_tools) {
             self.registry
                 .tools
                 .known(tool)
@@ -72,11 +70,13 @@ impl Operator {
             mode,
             ttl,
         } = spec;
-        self.record(
-            "create_token",
-            json!({"name": name, "scope": scope, "mode": mode, "ttl_secs": ttl.map(|ttl| ttl.as_secs())}),
-        )
-        .await?;
+        let details = json!({
+            "name": name,
+            "scope": scope,
+            "mode": mode,
+            "ttl_secs": ttl.map(|ttl| ttl.as_secs()),
+        });
+        self.record("create_token", details).await?;
         // An expired token's grants must not pass to the next of its name.
         self.registry.forget_token(&name);
         let tokens = &self.registry.store.tokens;
@@ -85,7 +85,7 @@ impl Operator {
         Ok(created)
     }
 
-    /// Its calls, streams, jobs, grants and waiting approvals end with it.
+    /// The token's calls, streams, jobs, grants and waiting approvals end with it.
     pub(crate) async fn revoke_token(&self, name: &str) -> Result<()> {
         let _turn = self.registry.administration.lock().await;
         let token = self.live_token(name)?;
@@ -103,7 +103,7 @@ impl Registry {
     /// For a token whose own holder has given cause, with no operator at hand.
     pub(crate) async fn revoke_for_cause(&self, token: &Arc<Token>, reason: &str) -> Result<()> {
         let _turn = self.administration.lock().await;
-        // Its name may be another token's by now.
+        // The token's name may be another token's by now.
         if !token.is_live() {
             return Ok(());
         }
@@ -126,7 +126,7 @@ impl Registry {
         Ok(stored?)
     }
 
-    /// Its lasting grants leave the store at the next start, which finds their owner gone.
+    /// The token's lasting grants leave the store at the next start, which finds their owner gone.
     fn forget_token(&self, name: &str) {
         let is_its = |granted: &str| Token::name_covers(name, granted);
         self.grants.revoke(|grant| {

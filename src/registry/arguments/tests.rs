@@ -60,11 +60,19 @@ fn any_json() -> impl Strategy<Value = Value> {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 2000, rng_seed: RngSeed::Fixed(7420), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config {
+        cases: 2000,
+        rng_seed: RngSeed::Fixed(7420),
+        failure_persistence: None,
+        ..Config::default()
+    })]
 
     #[test]
-    fn what_is_accepted_fits_the_schema_and_stays_as_it_is(mut given in any_json(), add_path: bool) {
-        if let (Value::Object(fields), true) = (&mut given, add_path) {
+    fn what_is_accepted_fits_the_schema_and_stays_as_it_is(
+        mut given in any_json(),
+        add_path: bool,
+    ) {
+        if add_path && let Value::Object(fields) = &mut given {
             fields.insert("path".to_owned(), "a".into());
         }
         match normalise(&shape(), given) {
@@ -86,7 +94,9 @@ proptest! {
     ) {
         let edits = json!([{"old_text": old_text}]);
         let clean = json!({"path": path, "max_results": count, "is_deep": is_deep, "edits": edits});
-        let as_text = |value: Value, slips: bool| if slips { value.to_string().into() } else { value };
+        let as_text = |value: Value, slips: bool| {
+            if slips { value.to_string().into() } else { value }
+        };
         let sloppy = json!({
             "edits": as_text(edits, slips[0]),
             "mode": if slips[1] { json!("") } else { Value::Null },
@@ -94,6 +104,7 @@ proptest! {
             if slips[3] { "maxResults" } else { "max_results" }: as_text(count.into(), slips[4]),
             "path": path,
         });
-        prop_assert_eq!(normalise(&shape(), as_text(sloppy, slips[5])).unwrap().to_string(), clean.to_string());
+        let normalised = normalise(&shape(), as_text(sloppy, slips[5])).unwrap();
+        prop_assert_eq!(normalised.to_string(), clean.to_string());
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Attempt, Subject};
 use crate::contract::{CallId, ErrorCode, Intent, Origin, Plan, Result, Run, ToolError, blocking};
-use crate::policy::{ApprovalRequest, Decision, Ticket, Unasked};
+use crate::policy::{ApprovalRequest, Decision, Filed, Ticket, Unasked};
 use crate::registry::DecidedBy;
 use crate::registry::approvals::NO_ROOM;
 use crate::registry::prospects::shows_outdated_preview;
@@ -19,13 +19,12 @@ impl Attempt {
     ) -> Result<Plan<Run>> {
         loop {
             if let Some(ticket) = ticket.take() {
-                let is_approved =
-                    Box::pin(self.await_decision(&ticket)).await? == Decision::Approved;
+                let decision = Box::pin(self.await_decision(&ticket)).await?;
                 self.decided_by(DecidedBy::Scope);
                 self.registry
                     .scope
                     .check_tool(&self.context, subject.tool.spec())?;
-                if is_approved {
+                if decision == Decision::Approved {
                     return Box::pin(self.plan_as_approved(subject, &ticket)).await;
                 }
                 self.spend(&ticket)?;
@@ -35,9 +34,12 @@ impl Attempt {
                 ticket = Some(self.ask(subject, plan.intent, false)?);
                 continue;
             };
-            if matches!(rule, Unasked::AutoMode) && !self.enter_auto_mode(&plan.intent).await? {
-                ticket = Some(self.ask(subject, plan.intent, true)?);
-                continue;
+            if matches!(rule, Unasked::AutoMode) {
+                let has_room = self.reserve_journal_room(&plan.intent).await?;
+                if !has_room {
+                    ticket = Some(self.ask(subject, plan.intent, true)?);
+                    continue;
+                }
             }
             // An approval of this very call must not be left over for a second run.
             if let Some(open) = self.registry.approvals.open_for(&subject.key) {
@@ -66,8 +68,8 @@ impl Attempt {
         )
     }
 
-    /// Says whether the call may run by auto mode. If so, its room is set aside until it ends.
-    async fn enter_auto_mode(&mut self, intent: &Intent) -> Result<bool> {
+    /// Says whether the journal has the room that auto mode needs. The call holds it until it ends.
+    async fn reserve_journal_room(&mut self, intent: &Intent) -> Result<bool> {
         let bytes = intent.journal_bytes;
         let mut room = Reservation::empty(&self.registry.store.journal, self.context.token_name());
         if bytes > 0 {
@@ -83,7 +85,7 @@ impl Attempt {
 
     fn ask(&mut self, subject: &Subject, intent: Intent, lacks_room: bool) -> Result<Arc<Ticket>> {
         self.decided_by(DecidedBy::ApprovalLimit);
-        let (registry, tool) = (Arc::clone(&self.registry), subject.tool.spec().name.clone());
+        let registry = &self.registry;
         let is_stale = |open: &Arc<Ticket>| {
             open.decision() == Decision::Pending
                 && (open.request.intent.fingerprint() != intent.fingerprint()
@@ -92,12 +94,11 @@ impl Attempt {
         if let Some(stale) = registry.approvals.open_for(&subject.key).filter(is_stale) {
             registry.withdraw(&stale);
         }
-        let (context, arguments) = (Arc::clone(&self.context), Arc::clone(&subject.arguments));
-        let (ticket, is_new) = registry.approvals.request(ApprovalRequest {
-            context,
-            tool,
+        let Filed { ticket, is_new } = registry.approvals.request(ApprovalRequest {
+            context: Arc::clone(&self.context),
+            tool: subject.tool.spec().name.clone(),
             form: subject.form,
-            arguments,
+            arguments: Arc::clone(&subject.arguments),
             call_key: subject.key,
             renewed_keys: Vec::new(),
             intent,
@@ -196,14 +197,21 @@ impl Attempt {
             Err(error) => return Err(error),
         };
         self.spend(ticket)?;
-        plan.filter(|plan| plan.intent.fingerprint() == ticket.request.intent.fingerprint()).ok_or_else(|| {
-            ErrorCode::Conflict.with("What this call touches changed after it was previewed, so it was not run. Look again, then send it anew.")
-        })
+        if let Some(plan) = plan
+            && plan.intent.fingerprint() == ticket.request.intent.fingerprint()
+        {
+            return Ok(plan);
+        }
+        Err(ErrorCode::Conflict.with(
+            "What this call touches changed after it was previewed, so it was not run. \
+             Look again, then send it anew.",
+        ))
     }
 }
 
 fn already_used(call: CallId) -> ToolError {
     ErrorCode::Conflict.with(format!(
-        "That approval was already used, by call {call}. Do not repeat the call unless it should happen twice."
+        "That approval was already used, by call {call}. \
+         Do not repeat the call unless it should happen twice."
     ))
 }

@@ -66,13 +66,14 @@ struct Attempt {
     progress: Option<mpsc::Sender<Progress>>,
     command_reports: Arc<CommandReports>,
     has_run: bool,
+    /// The log has the record that precedes a call that acts.
     has_intent: bool,
 }
 
 /// How an attempt ends when it does not fail.
 enum Ending {
     Output(Value),
-    /// It only fetches the reply of an earlier call, which has its own record.
+    /// The attempt only fetches the reply of an earlier call, which has its own record.
     Earlier(Reply),
 }
 
@@ -134,11 +135,15 @@ pub(super) async fn serve(
     };
     attempt.note_caller();
     let ending = match &admission {
-        Err(refusal) if !attempt.registry.starts_flood(attempt.context.token_name()) => {
-            attempt.count(&refusal.code.to_string());
-            return attempt.answer(Err(refusal.clone()));
+        Err(refusal) => {
+            let token = attempt.context.token_name();
+            let starts_flood = attempt.registry.floods.note_refusal(token);
+            if !starts_flood {
+                attempt.count(&refusal.code.to_string());
+                return attempt.answer(Err(refusal.clone()));
+            }
+            Err(refusal.clone())
         }
-        Err(refusal) => Err(refusal.clone()),
         Ok(_running) => {
             let driven = AssertUnwindSafe(attempt.drive(&tool, arguments, form, idempotency_key))
                 .catch_unwind()
@@ -156,7 +161,8 @@ pub(super) async fn serve(
         Ok(Ending::Output(output)) => attempt.finish(Ok(output)).await,
         Err(error) => attempt.finish(Err(error)).await,
     };
-    // Freed first, since the caller may send its next call the moment it has this reply.
+    // The permit is freed first, since the caller may send its next call the moment it has this
+    // reply.
     drop(admission);
     match attempt.caller {
         Some(caller) => drop(caller.send(reply)),

@@ -26,20 +26,12 @@ impl Attempt {
         arguments: BoxFuture<'static, Result<Value>>,
         form: ToolForm,
     ) -> Result<Subject> {
-        let registry = Arc::clone(&self.registry);
         let given = arguments.await;
         if let Ok(given) = &given {
             self.note_arguments(given);
         }
         self.decided_by(DecidedBy::Scope);
-        let tool = match registry
-            .tools
-            .internal(name)
-            .filter(|_| self.context.token.is_operator())
-        {
-            Some(internal) => Arc::clone(internal),
-            None => registry.find(&self.context, name)?.in_form(form),
-        };
+        let tool = self.find_tool(name, form)?;
         self.decided_by(DecidedBy::Arguments);
         let given = given?;
         let context = Arc::clone(&self.context);
@@ -62,10 +54,10 @@ impl Attempt {
             })
         };
         let subject = if is_large {
-            blocking(check).await
+            blocking(check).await?
         } else {
-            check()
-        }?;
+            check()?
+        };
         if self.record.arguments != *subject.arguments {
             self.note_arguments(&subject.arguments);
         }
@@ -78,6 +70,15 @@ impl Attempt {
         Ok(subject)
     }
 
+    fn find_tool(&self, name: &str, form: ToolForm) -> Result<Arc<Registered>> {
+        if let Some(internal) = self.registry.tools.internal(name)
+            && self.context.token.is_operator()
+        {
+            return Ok(Arc::clone(internal));
+        }
+        Ok(self.registry.find(&self.context, name)?.in_form(form))
+    }
+
     /// Reads an upload's body, unless the call would be refused whatever that holds.
     pub(super) async fn receive(
         &mut self,
@@ -87,10 +88,11 @@ impl Attempt {
         drop(self.plan(&subject).await?);
         self.decided_by(DecidedBy::Arguments);
         let started = Instant::now();
-        let facts = self.wait_for(body, started + MAX_UPLOAD_TIME).await?;
-        let facts = facts.ok_or_else(|| {
-            ErrorCode::Timeout.with("The upload took over a day, and nothing was written.")
-        })??;
+        let Some(received) = self.wait_for(body, started + MAX_UPLOAD_TIME).await? else {
+            let detail = "The upload took over a day, and nothing was written.";
+            return Err(ErrorCode::Timeout.with(detail));
+        };
+        let facts = received?;
         // The caller's wait starts only once it has sent all.
         self.patience.wait += started.elapsed();
         let mut arguments = subject.arguments.as_object().cloned().unwrap_or_default();
@@ -107,27 +109,19 @@ impl Attempt {
             .tool
             .tool
             .plan(self.call(), Arc::clone(&subject.arguments));
-        let plan = self
-            .wait_for(planning, self.reply_due())
-            .await?
-            .unwrap_or_else(|| {
+        let planned = match self.wait_for(planning, self.reply_due()).await? {
+            Some(planned) => planned,
+            None => {
                 self.cancel.cancel();
                 Err(ErrorCode::Timeout.with(
                     "The call could not be prepared in time, and nothing was done. Send it again.",
                 ))
-            });
-        let mut plan = plan.map_err(|error| {
-            if let Err(refusal) = self.count_repeat(&subject.tool, subject.key, Err(&error)) {
-                self.decided_by(DecidedBy::LoopGuard);
-                return refusal;
             }
-            match error.code {
-                ErrorCode::AccessDenied => self.decided_by(DecidedBy::Sandbox),
-                ErrorCode::CommandNotAllowed => self.decided_by(DecidedBy::CommandList),
-                _ => {}
-            }
-            error
-        })?;
+        };
+        let mut plan = match planned {
+            Ok(plan) => plan,
+            Err(error) => return Err(self.note_failed_plan(subject, error)),
+        };
         if plan.intent.preview.summary.is_empty() {
             plan.intent.preview.summary = format!("Call {}", self.record.tool);
         }
@@ -142,18 +136,7 @@ impl Attempt {
         plan.intent.always_asks |= leaks || subject.tool.approval == Approval::Always;
         self.note_intent(&plan.intent);
         self.decided_by(DecidedBy::Scope);
-        for effect in plan
-            .intent
-            .effects
-            .iter()
-            .filter(|_| !subject.tool.spec().internal)
-        {
-            self.registry.scope.check_permissions(
-                &self.context,
-                &subject.tool.spec().name,
-                effect.permissions(),
-            )?;
-        }
+        self.check_permissions(&subject.tool, &plan.intent)?;
         if acts(&subject.tool, &plan.intent) && !self.may_repeat(&subject.tool) {
             self.decided_by(DecidedBy::LoopGuard);
             self.registry
@@ -161,6 +144,32 @@ impl Attempt {
                 .check(&loop_key(subject, &plan.intent))?;
         }
         Ok(plan)
+    }
+
+    /// Gives the error to reply with, which is the loop guard's if the call keeps failing alike.
+    fn note_failed_plan(&mut self, subject: &Subject, error: ToolError) -> ToolError {
+        if let Err(refusal) = self.count_repeat(&subject.tool, subject.key, Err(&error)) {
+            self.decided_by(DecidedBy::LoopGuard);
+            return refusal;
+        }
+        match error.code {
+            ErrorCode::AccessDenied => self.decided_by(DecidedBy::Sandbox),
+            ErrorCode::CommandNotAllowed => self.decided_by(DecidedBy::CommandList),
+            _ => {}
+        }
+        error
+    }
+
+    fn check_permissions(&self, tool: &Registered, intent: &Intent) -> Result<()> {
+        let spec = tool.spec();
+        if spec.internal {
+            return Ok(());
+        }
+        let scope = &self.registry.scope;
+        for effect in &intent.effects {
+            scope.check_permissions(&self.context, &spec.name, effect.permissions())?;
+        }
+        Ok(())
     }
 
     /// A page loads the same folder again and again, and is no model in a loop.

@@ -1,7 +1,5 @@
 //! A call's record, its events and its metrics.
 
-use std::sync::Arc;
-
 use futures_util::FutureExt;
 use serde_json::{Value, json};
 
@@ -45,7 +43,8 @@ impl Attempt {
             .map(|diff| masked_text(diff, MAX_RECORDED_DIFF, secrets));
     }
 
-    /// For the calls whose effects do not hold their paths: those never planned, and those with `reveal`.
+    /// For the calls whose effects do not hold their paths: those never planned, and those with
+    /// `reveal`.
     fn note_named_paths(&mut self) {
         let is_wanted = match self.record.effects.as_deref() {
             None => true,
@@ -82,9 +81,8 @@ impl Attempt {
         } else {
             "unknown"
         };
-        self.registry
-            .metrics
-            .count(tool, outcome, self.has_run.then(|| self.started.elapsed()));
+        let duration = self.has_run.then(|| self.started.elapsed());
+        self.registry.metrics.count(tool, outcome, duration);
     }
 
     pub(super) fn publish(&self, kind: EventKind) {
@@ -105,56 +103,69 @@ impl Attempt {
     }
 
     pub(super) async fn finish(&mut self, result: Result<Value>) -> Reply {
-        let mut reply = self.reply(result.map_err(|mut error| {
-            self.registry.secrets.hide_own_in(&mut error.detail);
-            ToolError {
-                detail: text::shortened(&error.detail, MAX_DETAIL).into(),
-                ..error
-            }
-        }));
+        let mut reply = self.reply(result.map_err(|error| self.masked_error(error)));
         self.note_named_paths();
-        let registry = Arc::clone(&self.registry);
+        self.note_result(&reply);
         let record = &mut self.record;
-        record.duration_ms = reply.duration_ms;
-        match &reply.result {
-            Ok(output) => {
-                record.outcome = CallRecord::OK.to_owned();
-                record.output = Some(for_record(output, bounds::OUTPUT, &registry.secrets));
-            }
-            Err(error) => {
-                record.outcome = error.code.to_string();
-                record.error = Some(masked_text(&error.detail, 1024, &registry.secrets));
-            }
-        }
-        let recorded = self.command_reports.record_call(&registry, record).await;
-        tracing::debug!(call = %record.call_id, token = record.token, tool = ?record.tool, outcome = record.outcome, ms = record.duration_ms);
+        let recorded = self
+            .command_reports
+            .record_call(&self.registry, record)
+            .await;
+        tracing::debug!(
+            call = %record.call_id,
+            token = record.token,
+            tool = ?record.tool,
+            outcome = record.outcome,
+            ms = record.duration_ms
+        );
         self.count(&self.record.outcome);
         if self.idempotency.is_some() {
             Box::pin(self.settle_key(self.has_run.then_some(&reply))).await;
         }
         match recorded {
-            Ok(()) => self.publish(if reply.result.is_ok() {
-                EventKind::ToolCallFinished
-            } else {
-                EventKind::ToolCallError
-            }),
+            Ok(()) if reply.result.is_ok() => self.publish(EventKind::ToolCallFinished),
+            Ok(()) => self.publish(EventKind::ToolCallError),
             Err(cause) => {
                 let mut error = ToolError::from(cause);
                 if self.has_intent {
                     error.detail += " The call itself was carried out, \
                                      so look at what it did before you repeat it.";
-                    let record = self.record.clone();
-                    registry.record_eventually(move |registry| {
-                        registry
-                            .store
-                            .audit
-                            .append(&Record::Call(&record))
-                            .map(|done| done.is_ok())
-                    });
+                    self.record_later();
                 }
                 reply.result = Err(error);
             }
         }
         reply
+    }
+
+    fn masked_error(&self, mut error: ToolError) -> ToolError {
+        self.registry.secrets.hide_own_in(&mut error.detail);
+        error.detail = text::shortened(&error.detail, MAX_DETAIL).into_owned();
+        error
+    }
+
+    fn note_result(&mut self, reply: &Reply) {
+        let secrets = &self.registry.secrets;
+        let record = &mut self.record;
+        record.duration_ms = reply.duration_ms;
+        match &reply.result {
+            Ok(output) => {
+                record.outcome = CallRecord::OK.to_owned();
+                record.output = Some(for_record(output, bounds::OUTPUT, secrets));
+            }
+            Err(error) => {
+                record.outcome = error.code.to_string();
+                record.error = Some(masked_text(&error.detail, 1024, secrets));
+            }
+        }
+    }
+
+    /// For a call that was carried out while the log could not be written.
+    fn record_later(&self) {
+        let record = self.record.clone();
+        self.registry.record_eventually(move |registry| {
+            let appended = registry.store.audit.append(&Record::Call(&record));
+            appended.map(|done| done.is_ok())
+        });
     }
 }

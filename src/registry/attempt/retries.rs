@@ -16,12 +16,12 @@ use crate::registry::{DecidedBy, Reply};
 pub(in crate::registry) struct KeysInUse(Mutex<HashMap<Hash, Weak<tokio::sync::Mutex<()>>>>);
 
 impl KeysInUse {
-    fn turn(&self, key: Hash) -> Arc<tokio::sync::Mutex<()>> {
+    fn lock_for(&self, key: Hash) -> Arc<tokio::sync::Mutex<()>> {
         let mut keys = self.0.lock();
-        keys.retain(|_, turn| turn.strong_count() > 0);
-        let turn = keys.get(&key).and_then(Weak::upgrade).unwrap_or_default();
-        keys.insert(key, Arc::downgrade(&turn));
-        turn
+        keys.retain(|_, lock| lock.strong_count() > 0);
+        let lock = keys.get(&key).and_then(Weak::upgrade).unwrap_or_default();
+        keys.insert(key, Arc::downgrade(&lock));
+        lock
     }
 }
 
@@ -30,7 +30,7 @@ pub(super) struct Key {
     key: Hash,
     request: Hash,
     is_stored: bool,
-    _turn: OwnedMutexGuard<()>,
+    _guard: OwnedMutexGuard<()>,
 }
 
 impl Attempt {
@@ -48,36 +48,37 @@ impl Attempt {
             &subject.arguments,
             &self.context.working_directory,
         ));
-        let turn = self
-            .wait_for(
-                self.registry.keys_in_use.turn(key).lock_owned(),
-                self.reply_due(),
-            )
-            .await?;
-        let turn = turn.ok_or_else(|| {
-            conflict("The first call with this Idempotency-Key is still under way. Retry later.")
-        })?;
+        let locking = self.registry.keys_in_use.lock_for(key).lock_owned();
+        let Some(guard) = self.wait_for(locking, self.reply_due()).await? else {
+            return Err(conflict(
+                "The first call with this Idempotency-Key is still under way. Retry later.",
+            ));
+        };
         let Some(earlier) = self.registry.store.idempotency.find(&key).await? else {
             self.idempotency = Some(Key {
                 key,
                 request,
                 is_stored: false,
-                _turn: turn,
+                _guard: guard,
             });
             return Ok(None);
         };
         if earlier.request != request.as_slice() {
             return Err(conflict(
-                "This Idempotency-Key was used for a different call. Give each call a key of its own.",
+                "This Idempotency-Key was used for a different call. \
+                 Give each call a key of its own.",
             ));
         }
-        earlier.reply.and_then(|reply| serde_json::from_str(&reply).ok()).map(Some).ok_or_else(|| {
-            conflict(&format!(
-                "Call {} had this Idempotency-Key and may have acted, but it was interrupted or its reply is no longer kept. \
-                 Check what it did, then use a new key.",
-                earlier.call_id
-            ))
-        })
+        if let Some(stored) = &earlier.reply
+            && let Ok(reply) = serde_json::from_str::<Reply>(stored)
+        {
+            return Ok(Some(reply));
+        }
+        Err(conflict(&format!(
+            "Call {} had this Idempotency-Key and may have acted, but it was interrupted or its \
+             reply is no longer kept. Check what it did, then use a new key.",
+            earlier.call_id
+        )))
     }
 
     /// Stores the key before the call acts, so that a crash cannot free it.
@@ -95,25 +96,17 @@ impl Attempt {
 
     /// Keeps the reply of a call that ran, and frees the key of one that did not.
     pub(super) async fn settle_key(&mut self, reply: Option<&Reply>) {
-        let (Some(held), keys) = (self.idempotency.take(), &self.registry.store.idempotency) else {
+        let Some(held) = self.idempotency.take() else {
             return;
         };
-        let was_dropped = |reply: &&Reply| {
-            !held.is_stored
-                && reply
-                    .result
-                    .as_ref()
-                    .is_err_and(|error| error.code == ErrorCode::Cancelled)
-        };
-        let settled = match reply.filter(|reply| !was_dropped(reply)) {
+        let keys = &self.registry.store.idempotency;
+        let settled = match reply {
+            // The call was dropped before it could act, so a retry may run it.
+            Some(reply) if !held.is_stored && was_cancelled(reply) => Ok(()),
             Some(reply) => {
-                keys.save(
-                    &held.key,
-                    &held.request,
-                    reply.call_id,
-                    serde_json::to_string(reply).ok(),
-                )
-                .await
+                let stored = serde_json::to_string(reply).ok();
+                keys.save(&held.key, &held.request, reply.call_id, stored)
+                    .await
             }
             None if held.is_stored => keys.forget(&held.key).await,
             None => Ok(()),
@@ -122,4 +115,8 @@ impl Attempt {
             tracing::warn!(%error, "the reply for an idempotency key could not be stored");
         }
     }
+}
+
+fn was_cancelled(reply: &Reply) -> bool {
+    matches!(&reply.result, Err(error) if error.code == ErrorCode::Cancelled)
 }

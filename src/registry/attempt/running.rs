@@ -53,7 +53,8 @@ impl Attempt {
         (self.started + self.patience.wait).max(Instant::now() + LEAST_WAIT)
     }
 
-    /// Waits for something that changes nothing, and so can be dropped. `None` when `until` comes first.
+    /// Waits for something that changes nothing, and so can be dropped. `None` when `until` comes
+    /// first.
     pub(super) async fn wait_for<T>(
         &mut self,
         work: impl Future<Output = T>,
@@ -63,7 +64,7 @@ impl Attempt {
             biased;
             value = work => return Ok(Some(value)),
             () = sleep_until(until.into()) => return Ok(None),
-            () = left(&mut self.caller) => cancelled_error(),
+            () = caller_left(&mut self.caller) => cancelled_error(),
             reason = ended(&self.registry, &self.context, &self.cancel, &self.halt) => reason,
         };
         self.cancel.cancel();
@@ -79,17 +80,18 @@ impl Attempt {
         if self.halt.is_cancelled() {
             return Err(self.registry.halt_error());
         }
-        if self.cancel.is_cancelled() || self.caller.as_ref().is_none_or(oneshot::Sender::is_closed)
-        {
+        let has_caller_left = self.caller.as_ref().is_none_or(oneshot::Sender::is_closed);
+        if self.cancel.is_cancelled() || has_caller_left {
             return Err(cancelled_error());
         }
         if acts {
             let effects = &plan.intent.effects;
             self.record.changed =
                 effects.is_empty() || effects.iter().any(Effect::changes_something);
-            self.record_intent()
-                .await
-                .inspect_err(|_| self.record.changed = false)?;
+            if let Err(error) = self.record_intent().await {
+                self.record.changed = false;
+                return Err(error);
+            }
         }
         self.has_run = true;
         self.publish(EventKind::ToolCallStarted);
@@ -119,7 +121,7 @@ impl Attempt {
                     }
                     continue;
                 }
-                () = left(&mut self.caller), if !acts => cancelled_error(),
+                () = caller_left(&mut self.caller), if !acts => cancelled_error(),
                 reason = ended(&self.registry, &self.context, &self.cancel, &self.halt),
                     if stopped_for.is_none() => reason,
             };
@@ -130,17 +132,18 @@ impl Attempt {
             }
             stopped_for = Some(reason);
         };
-        let result = result.map_err(|error| with_reason(error, stopped_for));
-        result.map(|mut output| {
-            self.registry.secrets.hide_own(&mut output);
-            // The cap guards a model's context. The forms for the page have limits of their own.
-            let is_for_model =
-                !tool.spec().internal && self.context.origin != Origin::OpenWebuiPage;
-            if is_for_model {
-                bounds::fit_reply(&mut output, self.registry.reply_cap(&self.context));
-            }
-            output
-        })
+        let mut output = result.map_err(|error| with_reason(error, stopped_for))?;
+        self.mask_and_cap(tool, &mut output);
+        Ok(output)
+    }
+
+    fn mask_and_cap(&self, tool: &Registered, output: &mut Value) {
+        self.registry.secrets.hide_own(output);
+        // The cap guards a model's context. The forms for the page have limits of their own.
+        let is_for_model = !tool.spec().internal && self.context.origin != Origin::OpenWebuiPage;
+        if is_for_model {
+            bounds::fit_reply(output, self.registry.reply_cap(&self.context));
+        }
     }
 }
 
@@ -175,7 +178,7 @@ fn cancelled_error() -> ToolError {
     ErrorCode::Cancelled.with("The caller left or cancelled before the call was done.")
 }
 
-async fn left(caller: &mut Option<oneshot::Sender<Reply>>) {
+async fn caller_left(caller: &mut Option<oneshot::Sender<Reply>>) {
     match caller {
         Some(caller) => caller.closed().await,
         None => std::future::pending().await,

@@ -1,7 +1,8 @@
 //! Deciding which hosts a running command may connect to.
 //!
-//! A grant is looked up for each connection. An approval holds for one run of the command that it names.
-//! It renews those that the asking run has spent, or a command with n hosts would take 2ⁿ runs.
+//! A grant is looked up for each connection. An approval holds for one run of the command that it
+//! names. It renews those that the asking run has spent, or a command with n hosts would take 2ⁿ
+//! runs.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,7 +18,7 @@ use crate::contract::{
     ApprovalStatus, AskingCommand, Effect, HostApproval, HostVerdict, Intent, Origin, Preview,
     ToolContext, ToolForm, json, text,
 };
-use crate::policy::{ApprovalRequest, Decision, Ticket, Unasked};
+use crate::policy::{ApprovalRequest, Decision, Filed, Ticket, Unasked};
 use crate::registry::{DecidedBy, Registry};
 
 /// For each token. A person does not get through more, and calls need room to wait too.
@@ -31,10 +32,11 @@ pub(in crate::registry) struct AskedHosts(Mutex<BTreeMap<String, Asked>>);
 
 struct Asked {
     ticket: Arc<Ticket>,
-    /// Its retries share one wait.
+    /// All tries to connect to the host share one wait.
     held_until: Instant,
 }
 
+/// A host whose approval this run of the command has used.
 struct Spent<'a> {
     host: &'a str,
     ticket: &'a Arc<Ticket>,
@@ -110,7 +112,7 @@ impl Reporter {
                         reason,
                     };
                 }
-                // It was decided just now, so it is judged again.
+                // The ticket was approved just now, so the host is judged again.
                 Decision::Approved => {}
                 Decision::Granted | Decision::Used(_) | Decision::Lapsed => {
                     asked_hosts.remove(host);
@@ -161,7 +163,8 @@ impl Reporter {
         }
     }
 
-    /// Equal for the same command of the same conversation, so that a second run finds the approval.
+    /// Equal for the same command of the same conversation, so that a second run finds the
+    /// approval.
     fn key_of(&self, host: &str, command: &AskingCommand) -> Hash {
         let context = &self.context;
         let caller = (
@@ -217,13 +220,12 @@ impl Reporter {
             ticket.request.intent.is_connection
                 && Arc::ptr_eq(&ticket.request.context.token, &self.context.token)
         };
-        if approvals
+        let waiting = approvals
             .pending()
             .into_iter()
             .filter(is_tokens_host)
-            .count()
-            >= MAX_WAITING_HOSTS
-        {
+            .count();
+        if waiting >= MAX_WAITING_HOSTS {
             return None;
         }
         let mut intent = intent.clone();
@@ -255,7 +257,7 @@ impl Reporter {
             intent,
             lacks_room: false,
         };
-        let (ticket, is_new) = approvals.request(approval).ok()?;
+        let Filed { ticket, is_new } = approvals.request(approval).ok()?;
         if is_new {
             self.registry.announce_request(&ticket);
         }

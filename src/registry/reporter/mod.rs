@@ -37,13 +37,22 @@ pub(super) struct Reporter {
 
 impl Observer for Reporter {
     fn progress(&self, mut progress: Progress) {
-        self.registry.events.publish(EventKind::ToolCallProgress, &self.context.token, || {
-            let message = masked_text(&progress.message, 16 * 1024, &self.registry.secrets);
-            let (token, session) = (self.context.token_name(), self.context.session());
-            json!({"call_id": self.call_id, "token": token, "session": session, "tool": self.tool, "message": message, "stream": progress.stream})
-        });
+        let registry = &self.registry;
+        let event = || {
+            json!({
+                "call_id": self.call_id,
+                "token": self.context.token_name(),
+                "session": self.context.session(),
+                "tool": self.tool,
+                "message": masked_text(&progress.message, 16 * 1024, &registry.secrets),
+                "stream": progress.stream,
+            })
+        };
+        registry
+            .events
+            .publish(EventKind::ToolCallProgress, &self.context.token, event);
         if let Some(caller) = &self.caller {
-            self.registry.secrets.hide_own_in(&mut progress.message);
+            registry.secrets.hide_own_in(&mut progress.message);
             drop(caller.try_send(progress));
         }
     }

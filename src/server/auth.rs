@@ -23,7 +23,8 @@ const USER_ID_HEADERS: [&str; 2] = ["x-user-id", "x-openwebui-user-id"];
 /// The holder of any live token. With `per_user`, it is the token of the request's user.
 pub(crate) struct Bearer(pub Arc<Token>);
 
-/// For what describes the tools, and holds nothing of any user. Open WebUI asks for it with no user id.
+/// For what describes the tools, and holds nothing of any user. Open WebUI asks for it with no user
+/// id.
 pub(crate) struct AnyUser(pub ToolContext);
 
 /// The holder of any live token, with what its headers say about a call.
@@ -150,7 +151,7 @@ impl Caller {
     }
 }
 
-/// It must hold for each header that [`Caller::with_headers`] reads.
+/// Must be true for each header that [`Caller::with_headers`] reads.
 fn describes_call(name: &HeaderName) -> bool {
     let starts = ["x-", "toolbooth-", "prefer", "idempotency-key"];
     starts.iter().any(|start| name.as_str().starts_with(start))
@@ -204,13 +205,14 @@ fn preferred_wait(headers: &HeaderMap) -> Option<Duration> {
 }
 
 fn text<'a>(headers: &'a HeaderMap, name: &'static str) -> Result<Option<&'a str>, ToolError> {
-    let value = headers
-        .get(name)
-        .map(|value| str::from_utf8(value.as_bytes()))
-        .transpose();
-    Ok(value
-        .map_err(|_| ErrorCode::InvalidRequest.with(format!("The header {name} must be UTF-8.")))?
-        .filter(|value| !value.is_empty()))
+    let Some(value) = headers.get(name) else {
+        return Ok(None);
+    };
+    match str::from_utf8(value.as_bytes()) {
+        Ok("") => Ok(None),
+        Ok(value) => Ok(Some(value)),
+        Err(_) => Err(ErrorCode::InvalidRequest.with(format!("The header {name} must be UTF-8."))),
+    }
 }
 
 fn label(headers: &HeaderMap, name: &'static str) -> Result<Option<String>, ToolError> {
@@ -224,16 +226,14 @@ fn label(headers: &HeaderMap, name: &'static str) -> Result<Option<String>, Tool
 
 /// A comma list, which may be spread over several lines. An empty header is an empty list.
 fn list(headers: &HeaderMap, name: &'static str) -> Option<Vec<String>> {
-    let lines = headers
-        .get_all(name)
-        .iter()
-        .map(|line| String::from_utf8_lossy(line.as_bytes()));
-    let items = lines.flat_map(|line| {
-        line.split(',')
-            .map(|item| item.trim().to_owned())
-            .collect::<Vec<_>>()
-    });
-    headers
-        .contains_key(name)
-        .then(|| items.filter(|item| !item.is_empty()).collect())
+    if !headers.contains_key(name) {
+        return None;
+    }
+    let mut items = Vec::new();
+    for line in headers.get_all(name) {
+        let line = String::from_utf8_lossy(line.as_bytes());
+        let in_line = line.split(',').map(str::trim);
+        items.extend(in_line.filter(|item| !item.is_empty()).map(str::to_owned));
+    }
+    Some(items)
 }

@@ -61,9 +61,9 @@ async fn read_admitted<Permit>(
     let result = timeout(BODY_TIME, read)
         .await
         .unwrap_or_else(|_| Err(broke_off()));
-    if result
-        .as_ref()
-        .is_err_and(|error| error.code != ErrorCode::InvalidRequest)
+    // A body that broke off has no rest to discard.
+    if let Err(error) = &result
+        && error.code != ErrorCode::InvalidRequest
     {
         discard(chunks);
     }
@@ -86,20 +86,20 @@ fn discard(mut chunks: BodyDataStream) {
 pub(super) struct StreamedBody {
     chunks: Option<BodyDataStream>,
     /// The client sends nothing until the body is first read.
-    awaits_go_ahead: bool,
+    expects_continue: bool,
 }
 
 impl StreamedBody {
     pub(super) fn new(body: Body, headers: &HeaderMap) -> Self {
         Self {
             chunks: Some(body.into_data_stream()),
-            awaits_go_ahead: headers.contains_key(header::EXPECT),
+            expects_continue: headers.contains_key(header::EXPECT),
         }
     }
 
     pub(super) fn into_stream(self) -> BoxStream<'static, Result<Bytes>> {
         let next = async |mut body: Self| {
-            body.awaits_go_ahead = false;
+            body.expects_continue = false;
             match timeout(PAUSE_IN_BODY, body.chunks.as_mut()?.next()).await {
                 Ok(Some(Ok(chunk))) => Some((Ok(chunk), body)),
                 Ok(None) => None,
@@ -113,7 +113,7 @@ impl StreamedBody {
 impl Drop for StreamedBody {
     fn drop(&mut self) {
         if let Some(chunks) = self.chunks.take()
-            && !self.awaits_go_ahead
+            && !self.expects_continue
             && !chunks.is_end_stream()
         {
             discard(chunks);
@@ -132,11 +132,10 @@ pub(super) async fn read_json<T: DeserializeOwned + Send + 'static>(
 pub(super) async fn parse_json<T: DeserializeOwned + Send + 'static>(bytes: Vec<u8>) -> Result<T> {
     let is_large = bytes.len() > MAX_SMALL_BODY;
     let parse = move || {
-        json::parse(if bytes.trim_ascii().is_empty() {
-            b"{}"
-        } else {
-            &bytes
-        })
+        if bytes.trim_ascii().is_empty() {
+            return json::parse(b"{}");
+        }
+        json::parse(&bytes)
     };
     let parsed = if is_large {
         blocking(parse).await

@@ -1,6 +1,7 @@
 //! What every request passes before its route: the gate, CORS, and the guard against panics.
 //!
-//! It is one service and no stack of layers, since axum clones and boxes each layer for each request.
+//! It is one service and no stack of layers, since axum clones and boxes each layer for each
+//! request.
 
 use std::convert::Infallible;
 use std::panic::AssertUnwindSafe;

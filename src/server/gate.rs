@@ -1,4 +1,5 @@
-//! The Host and Origin checks, and CORS. They keep other web pages from using a browser to reach the daemon.
+//! The Host and Origin checks, and CORS. They keep other web pages from using a browser to reach
+//! the daemon.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -45,14 +46,16 @@ impl Gate {
         }
     }
 
-    fn lists(&self, origin: &HeaderValue) -> bool {
+    fn lists_origin(&self, origin: &HeaderValue) -> bool {
         self.origins.iter().any(|listed| origin == listed)
     }
 
     pub(super) fn cors(self: &Arc<Self>) -> CorsLayer {
         let gate = Arc::clone(self);
         CorsLayer::new()
-            .allow_origin(AllowOrigin::predicate(move |origin, _| gate.lists(origin)))
+            .allow_origin(AllowOrigin::predicate(move |origin, _| {
+                gate.lists_origin(origin)
+            }))
             .allow_methods([
                 Method::GET,
                 Method::POST,
@@ -80,7 +83,7 @@ impl Gate {
         tracing::info!(reason = refusal.detail, "refused a request");
         let mut response = Problem::from(refusal).into_response();
         if let Some(origin) = request.headers().get(header::ORIGIN)
-            && self.lists(origin)
+            && self.lists_origin(origin)
         {
             response
                 .headers_mut()
@@ -90,58 +93,69 @@ impl Gate {
     }
 
     fn check(&self, request: &Request) -> Result<()> {
-        // HTTP/2 carries the host in the URI.
-        let host = request
-            .headers()
-            .get(header::HOST)
-            .and_then(|host| host.to_str().ok());
-        let host = host
-            .or(request.uri().authority().map(Authority::as_str))
-            .unwrap_or_default()
-            .to_ascii_lowercase();
-        if let Some(listed) = &self.hosts {
-            let authority = host
-                .parse::<Authority>()
-                .ok()
-                .filter(|_| !host.contains('@'));
-            let name = authority.as_ref().map_or("", Authority::host);
-            let is_loopback = name == "localhost"
-                || name
-                    .trim_matches(['[', ']'])
-                    .parse()
-                    .is_ok_and(|ip: IpAddr| ip.is_loopback());
-            if !is_loopback
-                && !listed
-                    .iter()
-                    .any(|listed| listed == name || *listed == host)
-            {
-                let host = text::quoted(&host);
-                return Err(ErrorCode::Forbidden.with(format!(
-                    "The Host {host} is not accepted. The operator can add it to server.allowed_hosts."
-                )));
-            }
-        }
+        let host = host_of(request);
+        self.check_host(&host)?;
         // A link is its own credential, and Open WebUI's Download button fetches it from the page.
         if is_media_link(request) {
             return Ok(());
         }
-        let Some(origin) = request
-            .headers()
-            .get(header::ORIGIN)
-            .filter(|origin| !self.lists(origin))
-        else {
+        match request.headers().get(header::ORIGIN) {
+            Some(origin) => self.check_origin(origin, &host),
+            None => Ok(()),
+        }
+    }
+
+    fn check_host(&self, host: &str) -> Result<()> {
+        let Some(listed) = &self.hosts else {
             return Ok(());
         };
+        let authority = host.parse::<Authority>();
+        let name = match &authority {
+            Ok(authority) if !host.contains('@') => authority.host(),
+            _ => "",
+        };
+        if is_loopback(name) || listed.iter().any(|listed| listed == name || listed == host) {
+            return Ok(());
+        }
+        let host = text::quoted(host);
+        Err(ErrorCode::Forbidden.with(format!(
+            "The Host {host} is not accepted. The operator can add it to server.allowed_hosts."
+        )))
+    }
+
+    /// An origin passes if the settings list it, or if it is a page of `host` itself.
+    fn check_origin(&self, origin: &HeaderValue, host: &str) -> Result<()> {
+        if self.lists_origin(origin) {
+            return Ok(());
+        }
         let origin = String::from_utf8_lossy(origin.as_bytes());
-        if Url::parse(&origin)
-            .is_ok_and(|url| matches!(url.scheme(), "http" | "https") && url.authority() == host)
+        if let Ok(url) = Url::parse(&origin)
+            && matches!(url.scheme(), "http" | "https")
+            && url.authority() == host
         {
             return Ok(());
         }
         let origin = text::quoted(&origin);
-        Err(ErrorCode::Forbidden
-            .with(format!("The Origin {origin} is not accepted. The operator can add it to server.allowed_origins.")))
+        Err(ErrorCode::Forbidden.with(format!(
+            "The Origin {origin} is not accepted. \
+             The operator can add it to server.allowed_origins."
+        )))
     }
+}
+
+/// In lower case, with its port. Empty if the request names none.
+fn host_of(request: &Request) -> String {
+    let header = request.headers().get(header::HOST);
+    let in_header = header.and_then(|host| host.to_str().ok());
+    // HTTP/2 carries the host in the URI.
+    let in_uri = request.uri().authority().map(Authority::as_str);
+    let host = in_header.or(in_uri).unwrap_or_default();
+    host.to_ascii_lowercase()
+}
+
+fn is_loopback(name: &str) -> bool {
+    let address = name.trim_matches(['[', ']']);
+    name == "localhost" || address.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }
 
 fn is_media_link(request: &Request) -> bool {

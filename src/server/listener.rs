@@ -27,50 +27,20 @@ pub(crate) struct Listener {
 
 impl Listener {
     pub(crate) async fn bind(settings: &ServerSettings) -> Result<Self, SettingsError> {
-        let tls = match (&settings.tls_cert, &settings.tls_key) {
-            (None, None) => None,
-            (Some(cert), Some(key)) => Some(RustlsConfig::from_pem_file(cert, key).await.map_err(
-                |error| {
-                    SettingsError(format!(
-                        "server.tls_cert {} and server.tls_key {}: {error}",
-                        cert.display(),
-                        key.display()
-                    ))
-                },
-            )?),
-            _ => {
-                return Err(SettingsError(
-                    "server.tls_cert and server.tls_key must be set together".to_owned(),
-                ));
-            }
-        };
-        let certificate = settings
-            .tls_cert
-            .iter()
-            .flat_map(CertificateDer::from_pem_file)
-            .map(|der| blake3::hash(&der))
-            .next();
-        let bind = || {
-            let socket = if settings.listen.is_ipv4() {
-                tokio::net::TcpSocket::new_v4()
-            } else {
-                tokio::net::TcpSocket::new_v6()
-            }?;
-            socket.set_reuseaddr(true)?;
-            socket.bind(settings.listen)?;
-            let socket = socket.listen(4096)?;
-            std::io::Result::Ok(Self {
-                address: socket.local_addr()?,
-                socket,
-                tls,
-                certificate,
-            })
-        };
-        bind().map_err(|error| {
+        let tls = load_tls(settings).await?;
+        let certificate = certificate_hash(settings);
+        let cannot_listen = |error: std::io::Error| {
             SettingsError(format!(
                 "cannot listen on {}: {error}. Pass another --listen",
                 settings.listen
             ))
+        };
+        let socket = listen_on(settings.listen).map_err(cannot_listen)?;
+        Ok(Self {
+            address: socket.local_addr().map_err(cannot_listen)?,
+            socket,
+            tls,
+            certificate,
         })
     }
 
@@ -78,18 +48,16 @@ impl Listener {
         self.tls.is_none() && !self.address.ip().is_loopback()
     }
 
-    /// Where programs on this machine reach it.
+    /// Where programs on this machine reach the daemon.
     pub(crate) fn local_url(&self) -> String {
         let ip = match self.address.ip() {
             IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
             IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
             ip => ip,
         };
-        format!(
-            "{}://{}",
-            if self.tls.is_some() { "https" } else { "http" },
-            SocketAddr::new(ip, self.address.port())
-        )
+        let scheme = if self.tls.is_some() { "https" } else { "http" };
+        let address = SocketAddr::new(ip, self.address.port());
+        format!("{scheme}://{address}")
     }
 
     /// After `stop`, requests under way get `grace` to finish.
@@ -124,4 +92,38 @@ impl Listener {
             None => server.acceptor(NoDelayAcceptor).serve(service).await,
         }
     }
+}
+
+async fn load_tls(settings: &ServerSettings) -> Result<Option<RustlsConfig>, SettingsError> {
+    match (&settings.tls_cert, &settings.tls_key) {
+        (None, None) => Ok(None),
+        (Some(cert), Some(key)) => match RustlsConfig::from_pem_file(cert, key).await {
+            Ok(tls) => Ok(Some(tls)),
+            Err(error) => Err(SettingsError(format!(
+                "server.tls_cert {} and server.tls_key {}: {error}",
+                cert.display(),
+                key.display()
+            ))),
+        },
+        _ => Err(SettingsError(
+            "server.tls_cert and server.tls_key must be set together".to_owned(),
+        )),
+    }
+}
+
+fn certificate_hash(settings: &ServerSettings) -> Option<blake3::Hash> {
+    let path = settings.tls_cert.as_ref()?;
+    let certificate = CertificateDer::from_pem_file(path).ok()?;
+    Some(blake3::hash(&certificate))
+}
+
+fn listen_on(address: SocketAddr) -> std::io::Result<tokio::net::TcpListener> {
+    let socket = if address.is_ipv4() {
+        tokio::net::TcpSocket::new_v4()?
+    } else {
+        tokio::net::TcpSocket::new_v6()?
+    };
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(4096)
 }

@@ -117,9 +117,8 @@ pub(crate) fn front(
     model: Arc<Model>,
     public_url: &str,
 ) -> Front {
-    let max_call_bytes =
-        usize::try_from(3 * megabytes(settings.workspace.max_file_size_mb) + (1 << 20))
-            .unwrap_or(usize::MAX);
+    let max_call_bytes = 3 * megabytes(settings.workspace.max_file_size_mb) + (1 << 20);
+    let max_call_bytes = usize::try_from(max_call_bytes).unwrap_or(usize::MAX);
     let agent = Arc::new(Agent::new(Arc::clone(&registry), model));
     let root = Arc::clone(&workspace.root);
     let reviewer = Reviewer {
@@ -130,7 +129,25 @@ pub(crate) fn front(
         let issuer = Issuer::new(&settings.oauth, Arc::clone(&registry), public_url);
         Arc::new(oauth::OAuth::new(issuer))
     });
-    let routes = Router::from(api())
+    let app = Arc::new(Shared {
+        agent,
+        registry,
+        root,
+        runner,
+        reviewer,
+        uploads,
+        sidebars: open_webui::Sidebars::new(&settings.server),
+        zips: PerTokenLimit::new(open_webui::ZIPS_OF_A_TOKEN),
+        oauth,
+        max_call_bytes,
+        public_url: public_url.into(),
+    });
+    Front::new(&settings.server, traced(router().with_state(app)))
+}
+
+/// The API, and the routes that its OpenAPI document leaves out.
+fn router() -> Router<App> {
+    Router::from(api())
         // Clients put the path of the resource, or of the public URL, after the well-known name.
         .route(
             "/.well-known/oauth-protected-resource/{*path}",
@@ -149,20 +166,6 @@ pub(crate) fn front(
             )
         })
         .method_not_allowed_fallback(async || Problem::wrong_method())
-        .with_state(Arc::new(Shared {
-            agent,
-            registry,
-            root,
-            runner,
-            reviewer,
-            uploads,
-            sidebars: open_webui::Sidebars::new(&settings.server),
-            zips: PerTokenLimit::new(open_webui::ZIPS_OF_A_TOKEN),
-            oauth,
-            max_call_bytes,
-            public_url: public_url.into(),
-        }));
-    Front::new(&settings.server, traced(routes))
 }
 
 /// Requests are logged at the debug level. Below that, the layer would only cost time.

@@ -88,18 +88,20 @@ pub(crate) struct ToolList {
 /// List the tools
 ///
 /// Only those that this token, with these headers, may call.
-#[utoipa::path(get, path = "/v1/tools", tag = "tools", params(ListQuery), responses((status = OK, description = "The tools", body = ToolList)))]
+#[utoipa::path(get, path = "/v1/tools", tag = "tools", params(ListQuery),
+    responses((status = OK, description = "The tools", body = ToolList)))]
 pub(crate) async fn list_tools(
     State(app): State<App>,
     caller: Caller,
     Query(query): Query<ListQuery>,
 ) -> Result<Json<ToolList>> {
-    let tools = match query.all {
-        Some(true) => Operator::of(&app.registry, caller.context.token.clone())
-            .map(|_| app.registry.tools.offered())?,
-        _ => app.registry.listed(&caller.context),
+    let tools = if query.all == Some(true) {
+        Operator::of(&app.registry, caller.context.token.clone())?;
+        app.registry.tools.offered()
+    } else {
+        app.registry.listed(&caller.context)
     };
-    let (tools, strict) = (tools.iter(), query.strict.unwrap_or(false));
+    let strict = query.strict.unwrap_or(false);
     if strict && !matches!(query.format, Some(Format::Openai | Format::OpenaiResponses)) {
         return Err(Problem::invalid(
             "strict needs format=openai or format=openai-responses.",
@@ -107,11 +109,12 @@ pub(crate) async fn list_tools(
     }
     let tools = match query.format {
         Some(format) => format
-            .definitions(tools, strict)
+            .definitions(tools.iter(), strict)
             .into_iter()
             .map(ListedTool::Definition)
             .collect(),
         None => tools
+            .iter()
             .map(|tool| ListedTool::Summary(ToolSummary::of(tool)))
             .collect(),
     };
@@ -174,11 +177,12 @@ pub(crate) struct CallReply {
 impl CallReply {
     fn of(reply: Reply) -> Result<Self> {
         let call_id = reply.call_id;
+        let output = reply
+            .result
+            .map_err(|error| Problem::of_call(error, call_id))?;
         Ok(Self {
             call_id,
-            output: reply
-                .result
-                .map_err(|error| Problem::of_call(error, call_id))?,
+            output,
             tool: reply.tool,
             duration_ms: reply.duration_ms,
         })
@@ -190,7 +194,8 @@ impl CallReply {
 /// The body is the tool's arguments. A call that needs approval is held while an operator is watching or
 /// when `Prefer: wait` asks for that. Otherwise it is refused with `approval_required`, and runs once it is
 /// approved and the agent calls `resume_call` or sends it again.
-#[utoipa::path(post, path = "/v1/tools/{name}/call", tag = "tools", params(("name" = String, Path)), request_body = Object,
+#[utoipa::path(post, path = "/v1/tools/{name}/call", tag = "tools", params(("name" = String, Path)),
+    request_body = Object,
     responses((status = OK, description = "The tool's result", body = CallReply)))]
 pub(crate) async fn call_tool(
     State(app): State<App>,

@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 use super::{Result, StoreError};
 
 const PRESENCE_FILE: &str = "daemon.json";
+/// Holds the secret that media links are signed with.
+pub(super) const MEDIA_KEY_FILE: &str = "media.key";
 
 /// Where a running daemon can be reached from this machine.
 #[derive(Debug, Serialize, Deserialize)]

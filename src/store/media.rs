@@ -11,11 +11,10 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use super::clock::RetentionClock;
+use super::data_dir::MEDIA_KEY_FILE;
 use super::{DataDir, Result, StoreError};
 use crate::config::{MediaSettings, megabytes};
 use crate::contract::{Token, random_bytes};
-
-pub(super) const KEY_FILE: &str = "media.key";
 
 pub(crate) struct MediaStore {
     folder: PathBuf,
@@ -37,16 +36,16 @@ impl MediaStore {
         settings: &MediaSettings,
         clock: Arc<RetentionClock>,
     ) -> Result<Self> {
-        let secret = match DataDir::read_line(folder.path(), KEY_FILE)? {
+        let secret = match DataDir::read_line(folder.path(), MEDIA_KEY_FILE)? {
             Some(secret) if secret.len() >= 32 => secret,
             Some(_) => {
                 return Err(StoreError::Other(format!(
-                    "{KEY_FILE} is damaged. Delete it; the media links made so far then end"
+                    "{MEDIA_KEY_FILE} is damaged. Delete it; the media links made so far then end"
                 )));
             }
             None => {
                 let secret = blake3::Hash::from(random_bytes()).to_string();
-                folder.write_private(KEY_FILE, &secret).map(|()| secret)?
+                folder.write_private(MEDIA_KEY_FILE, &secret).map(|()| secret)?
             }
         };
         Ok(Self {

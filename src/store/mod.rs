@@ -16,6 +16,8 @@ mod media;
 mod migrations;
 mod notes;
 mod oauth;
+mod open_files;
+mod opening;
 mod pause;
 mod record;
 mod retention;

@@ -1,24 +1,16 @@
 //! The access and refresh tokens of OAuth clients. Each stands for an ordinary token, and ends with it.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use blake3::Hash;
-
 use super::tokens::new_secret;
-use super::{Result, StoreError, Tokens};
+use super::{Result, Tokens};
 use crate::contract::{Time, Token};
 
 /// Of each token. Requests that are under way may still carry the ones before the newest.
 const ACCESS_TOKENS_KEPT: u32 = 4;
 /// Of each token, which is over a year of hourly refreshes. An older one is refused as unknown.
 const SPENT_TOKENS_KEPT: u32 = 10_000;
-
-pub(super) struct AccessToken {
-    pub token: Arc<Token>,
-    pub expires: Time,
-}
 
 pub(crate) struct RefreshToken {
     pub token: Arc<Token>,
@@ -46,31 +38,6 @@ impl Tokens {
     fn with_identity(&self, identity: &str) -> Option<Arc<Token>> {
         let mut live = self.list().into_iter();
         live.find(|token| token.identity() == identity)
-    }
-
-    /// Brings the access tokens of these tokens into memory.
-    pub(super) async fn load_access_tokens(&self, tokens: &[Arc<Token>]) -> Result<()> {
-        let query = sqlx::query_as(
-            "SELECT hash, owner, expires FROM oauth_secrets
-             WHERE kind = 'access' AND owner IN (SELECT value FROM json_each(?))",
-        );
-        let owners: HashMap<_, _> = tokens.iter().map(|it| (it.identity(), it)).collect();
-        let query = query.bind(serde_json::to_string(&Vec::from_iter(owners.keys()))?);
-        let rows: Vec<(Vec<u8>, String, String)> = query.fetch_all(&self.pool).await?;
-        let damaged = || StoreError::Other("a stored access token is damaged".to_owned());
-        let mut by_hash = self.access_tokens.write();
-        by_hash
-            .retain(|_, held| held.token.is_live() && !owners.contains_key(&held.token.identity()));
-        for (hash, owner, expires) in rows {
-            let Some(token) = owners.get(&owner).filter(|token| token.is_live()) else {
-                continue;
-            };
-            let token = Arc::clone(token);
-            let hash = Hash::from_slice(&hash).map_err(|_| damaged())?;
-            let expires = expires.parse().map_err(|_| damaged())?;
-            by_hash.insert(hash, AccessToken { token, expires });
-        }
-        Ok(())
     }
 
     /// Spends the token's last refresh token, in the same transaction.

@@ -12,7 +12,6 @@ use secrecy::{ExposeSecret, SecretString};
 use sqlx::sqlite::SqliteRow;
 use sqlx::{FromRow, Row as _, SqlitePool};
 
-use super::oauth::AccessToken;
 use super::{DataDir, Result, StoreError};
 use crate::contract::{Mode, Role, Time, Token, TokenScope, random_bytes};
 
@@ -54,7 +53,12 @@ pub(crate) struct Tokens {
     // Looking up a hash leaks nothing useful by timing, since a caller cannot choose the hash.
     by_hash: RwLock<HashMap<Hash, Arc<Token>>>,
     /// The short-lived secrets of OAuth clients.
-    pub(super) access_tokens: RwLock<HashMap<Hash, AccessToken>>,
+    access_tokens: RwLock<HashMap<Hash, AccessToken>>,
+}
+
+struct AccessToken {
+    token: Arc<Token>,
+    expires: Time,
 }
 
 struct Row {
@@ -126,6 +130,31 @@ impl Tokens {
         };
         tokens.load_access_tokens(&tokens.list()).await?;
         Ok(tokens)
+    }
+
+    /// Brings the access tokens of these tokens into memory.
+    pub(super) async fn load_access_tokens(&self, tokens: &[Arc<Token>]) -> Result<()> {
+        let query = sqlx::query_as(
+            "SELECT hash, owner, expires FROM oauth_secrets
+             WHERE kind = 'access' AND owner IN (SELECT value FROM json_each(?))",
+        );
+        let owners: HashMap<_, _> = tokens.iter().map(|it| (it.identity(), it)).collect();
+        let query = query.bind(serde_json::to_string(&Vec::from_iter(owners.keys()))?);
+        let rows: Vec<(Vec<u8>, String, String)> = query.fetch_all(&self.pool).await?;
+        let damaged = || StoreError::Other("a stored access token is damaged".to_owned());
+        let mut by_hash = self.access_tokens.write();
+        by_hash
+            .retain(|_, held| held.token.is_live() && !owners.contains_key(&held.token.identity()));
+        for (hash, owner, expires) in rows {
+            let Some(token) = owners.get(&owner).filter(|token| token.is_live()) else {
+                continue;
+            };
+            let token = Arc::clone(token);
+            let hash = Hash::from_slice(&hash).map_err(|_| damaged())?;
+            let expires = expires.parse().map_err(|_| damaged())?;
+            by_hash.insert(hash, AccessToken { token, expires });
+        }
+        Ok(())
     }
 
     /// Makes the stored token agree with its variable or file, writing a new file if there is neither.

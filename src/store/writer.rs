@@ -12,7 +12,8 @@ use rusqlite::{Connection, OptionalExtension};
 use tokio::sync::oneshot;
 
 use super::chain::{GENESIS, link};
-use super::database::{Database, OpenFiles};
+use super::database::Database;
+use super::open_files::OpenFiles;
 use super::{CallRecord, Record, Result, StoreError};
 use crate::contract::{CallId, Effect, Time};
 

@@ -10,38 +10,15 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
 use rusqlite::{Connection, OptionalExtension, params};
-use serde::{Deserialize, Serialize};
 
 use super::recording::{NewStep, insert_steps};
-use super::{Contents, Durability, Journal, Result};
-use crate::contract::{Call, CallId, Gaps, PackSlot};
+use super::{Author, Contents, Durability, Journal, Result};
+use crate::contract::{CallId, Gaps, PackSlot};
 
 /// Other changes wait while a batch is written.
 const STEPS_IN_BATCH: usize = 1000;
 const LOG: &str = "log";
 const PACK: &str = "pack";
-
-/// The call that a change belongs to.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Author {
-    pub call_id: CallId,
-    pub token: String,
-    pub session: Option<String>,
-    /// Its changes evict nothing recent.
-    #[serde(default)]
-    pub is_by_auto_mode: bool,
-}
-
-impl Author {
-    pub(crate) fn of(call: &Call) -> Self {
-        Self {
-            call_id: call.id,
-            token: call.context.token_name().to_owned(),
-            session: call.context.session().map(str::to_owned),
-            is_by_auto_mode: call.is_by_auto_mode,
-        }
-    }
-}
 
 impl Contents {
     fn command_file(&self, call: CallId, extension: &str) -> PathBuf {

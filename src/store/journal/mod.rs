@@ -4,6 +4,7 @@
 //! transaction holds more than a few hundred rows or waits for a file, so a large change holds up
 //! no other. All of this blocks.
 
+mod author;
 mod commands;
 mod contents;
 mod eviction;
@@ -23,7 +24,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use parking_lot::Mutex;
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 
-pub(crate) use self::commands::Author;
+pub(crate) use self::author::Author;
 pub(crate) use self::contents::{Contents, Staged};
 pub(crate) use self::eviction::ContentsHold;
 pub(crate) use self::folder_facts::FolderFact;
@@ -33,7 +34,8 @@ pub(crate) use self::room::Reservation;
 pub(crate) use self::small_contents::{MAX_SMALL_BYTES, SmallContent};
 pub(crate) use self::workspaces::KnownWorkspace;
 use super::clock::RetentionClock;
-use super::database::{Database, OpenFiles};
+use super::database::Database;
+use super::open_files::OpenFiles;
 use super::{Result, StoreError};
 use crate::config::{UndoSettings, megabytes};
 

@@ -85,10 +85,11 @@ fn unless_missing(result: io::Result<()>) -> io::Result<()> {
 }
 
 impl Journal {
-    /// Comes before its log, so that the next start knows in which workspace that was written.
+    /// Must come before the command's log is made, so that the next start knows the log's workspace.
     pub(crate) fn begin_command(&self, author: &Author) -> Result<()> {
         self.write(Durability::Deferred, |journal| {
-            self.command_change(journal, author).map(drop)
+            self.command_change(journal, author)?;
+            Ok(())
         })
     }
 
@@ -177,7 +178,8 @@ impl Journal {
             contents.folder.clone(),
             contents.command_file(call, LOG),
             contents.logs.clone(),
-            // Deferred commits wait there. SQLite holds no lock on that file, which a close would drop.
+            // Deferred commits wait in the WAL. Closing a file drops its locks, but SQLite holds
+            // none on the WAL.
             self.folder.join("journal.db-wal"),
         ] {
             unless_missing(File::open(path).and_then(|file| file.sync_all()))?;

@@ -13,6 +13,7 @@ use blake3::Hash;
 use rustix::fs::{AtFlags, CWD};
 use tokio_util::sync::CancellationToken;
 
+use super::eviction::is_used;
 use super::{Journal, Result, small_contents};
 use crate::contract::{random_id, stream};
 
@@ -65,7 +66,7 @@ impl Contents {
         Ok(contents)
     }
 
-    /// The operator may have removed them for the space. An undo names what went with them.
+    /// The operator may have removed the folders for the space. An undo names what went with them.
     pub(crate) fn make_folders(&self) -> io::Result<()> {
         let mut builder = DirBuilder::new();
         builder.recursive(true).mode(0o700);
@@ -134,7 +135,7 @@ impl Contents {
         File::open(&self.folder)?.sync_all()
     }
 
-    /// It replaces an earlier file of that hash, so that damage to one is not passed on.
+    /// Replaces an earlier file of that hash, so that damage to the earlier one is not passed on.
     pub(crate) fn promote(&self, staged: Staged, hash: &Hash) -> io::Result<()> {
         let path = staged.path.clone();
         staged.leave();
@@ -177,8 +178,8 @@ impl Journal {
         for leftover in leftovers {
             let path = leftover.path();
             let hash = stream::hash(&File::open(&path)?, &never)?;
-            if super::eviction::is_used(&journal, &hash)? {
-                // It is copied, since a link may still be a name of the person's file.
+            if is_used(&journal, &hash)? {
+                // The leftover is copied, since a link may still be a name of the person's file.
                 let file = File::open(&path)?;
                 let length = file.metadata()?.len();
                 let copy = contents.stage_copy(|copy| stream::copy(&file, copy, length, &never))?;

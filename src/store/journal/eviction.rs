@@ -16,7 +16,7 @@ use crate::contract::Time;
 const FILES_IN_BATCH: i64 = 32;
 const ROWS_IN_BATCH: i64 = 500;
 
-/// While it lives, the contents of changes that are evicted from now on stay on the disk.
+/// While a hold lives, the contents of changes that are evicted from now on stay on the disk.
 #[derive(Debug)]
 pub(crate) struct ContentsHold {
     _last_eviction: Arc<i64>,
@@ -75,24 +75,30 @@ impl Journal {
 
     /// Removes the contents of evicted changes from the disk.
     pub(in crate::store) fn sweep(&self) -> Result<()> {
-        while self.write(Durability::Deferred, |journal| self.sweep_batch(journal))? {}
-        Ok(())
+        loop {
+            let has_swept =
+                self.write(Durability::Deferred, |journal| self.sweep_batch(journal))?;
+            if !has_swept {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Later evictions are held back for an undo that is under way.
+    fn last_sweepable_eviction(&self) -> i64 {
+        let holds = self.holds.lock();
+        let held = holds.iter().filter_map(Weak::upgrade);
+        held.map(|last| *last).min().unwrap_or(i64::MAX)
     }
 
     /// Says whether there was anything to do.
     fn sweep_batch(&self, journal: &Connection) -> Result<bool> {
-        let holds = self.holds.lock();
-        let through = holds
-            .iter()
-            .filter_map(Weak::upgrade)
-            .map(|last| *last)
-            .min();
-        drop(holds);
+        let through = self.last_sweepable_eviction();
         let next: Option<(i64, i64, i64)> = journal
             .prepare_cached(
                 "SELECT id, change, swept_through FROM evictions WHERE id <= ? ORDER BY id LIMIT 1",
             )?
-            .query_one([through.unwrap_or(i64::MAX)], |row| row.try_into())
+            .query_one([through], |row| row.try_into())
             .optional()?;
         let Some((eviction, change, swept_through)) = next else {
             return Ok(false);

@@ -6,9 +6,9 @@ use super::{Durability, Journal, Result};
 
 #[derive(Clone, Copy)]
 pub(crate) enum FolderFact<'a> {
-    /// It is a git directory that the token with this identity made.
+    /// The folder is a git directory that the token with this identity made.
     RepositoryOf(&'a str),
-    /// It has a marker that does not make it a skipped folder.
+    /// The folder has a marker that does not make it a skipped folder.
     FalseMarker,
 }
 

@@ -111,7 +111,7 @@ impl Journal {
         self.files.check_in_place()
     }
 
-    /// It differs after each write. What was read since it was taken still holds while it is equal.
+    /// A number that changes with each write. What was read stays true while the version does.
     pub(crate) fn version(&self) -> u64 {
         self.commits.load(Ordering::SeqCst)
     }

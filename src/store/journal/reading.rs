@@ -24,14 +24,13 @@ pub(crate) struct ChangeFilter {
 }
 
 impl ChangeFilter {
-    /// Whether it would choose a change that this call makes now.
+    /// Whether the filter would choose a change that `author` makes now.
     pub(crate) fn admits(&self, author: &Author) -> bool {
-        self.call_id.is_none_or(|id| id == author.call_id)
-            && self
-                .token
-                .as_ref()
-                .is_none_or(|token| Token::name_covers(token, &author.token))
-            && (self.session.is_none() || self.session == author.session)
+        let admits_call = self.call_id.is_none_or(|id| id == author.call_id);
+        let token = self.token.as_ref();
+        let admits_token = token.is_none_or(|token| Token::name_covers(token, &author.token));
+        let admits_session = self.session.is_none() || self.session == author.session;
+        admits_call && admits_token && admits_session
     }
 }
 
@@ -52,7 +51,7 @@ pub(crate) struct StoredChange {
     pub session: Option<String>,
     pub loss: Option<Loss>,
     pub by_command: bool,
-    /// One change of a command has those of the whole call.
+    /// Of a command's changes, one carries the gaps of the whole call.
     pub gaps: Gaps,
     /// The first step that may not have happened.
     pub unsettled_from: Option<i64>,
@@ -65,12 +64,12 @@ pub(crate) struct StoredStep {
     pub id: i64,
     pub step: Step,
     pub kept: Kept,
-    /// What it deleted, a folder that it moved, or a file that it parted from its other names.
+    /// What the step deleted, a folder that it moved, or a file that it parted from its other names.
     pub inode: Option<Inode>,
     pub undone: bool,
-    /// The steps that it took back, if it is part of an undo.
+    /// The steps that this step took back, if it is part of an undo.
     pub reverses: Vec<i64>,
-    /// What is staged in the file that it left, if that is git's index.
+    /// What is staged in the file that the step left, if that is git's index.
     pub staged: Option<Box<Hash>>,
 }
 
@@ -95,8 +94,8 @@ impl StoredChange {
         self.unsettled_from.is_some_and(|first| step.id >= first)
     }
 
-    /// Whether nothing of it is left to undo, but for folders that others were still using, and
-    /// what never comes back.
+    /// Whether nothing of the change is left to undo, but for folders that others were still using,
+    /// and what never comes back.
     pub(crate) fn is_undone(&self) -> bool {
         let is_spent = |stored: &StoredStep| {
             stored.undone || stored.step.makes_folder() || stored.step.deletes_special()
@@ -115,17 +114,20 @@ impl Journal {
         let call_id = filter.call_id.map(|id| id.to_string());
         let since = filter.since.map(|time| time.to_string());
         let conditions: [(&str, Option<&dyn ToSql>); 7] = [
-            ("call_id = ?", value(&call_id)),
+            ("call_id = ?", parameter(&call_id)),
             // The token, or one of its users.
-            ("instr(token || '/', ? || '/') = 1", value(&filter.token)),
-            ("session = ?", value(&filter.session)),
-            ("time >= ?", value(&since)),
-            ("id <= ?", value(&filter.through)),
+            (
+                "instr(token || '/', ? || '/') = 1",
+                parameter(&filter.token),
+            ),
+            ("session = ?", parameter(&filter.session)),
+            ("time >= ?", parameter(&since)),
+            ("id <= ?", parameter(&filter.through)),
             (
                 "id IN (SELECT change FROM steps WHERE id >= ?)",
-                value(&filter.since_step),
+                parameter(&filter.since_step),
             ),
-            ("workspace IS ?", value(&filter.workspace)),
+            ("workspace IS ?", parameter(&filter.workspace)),
         ];
         let mut query = "SELECT id, workspace, call_id, token, session, loss, unsettled_from,
                                 by_command, gaps
@@ -164,12 +166,10 @@ impl Journal {
             is_whole &= change.gaps.unseen.is_none();
             if !change.is_undone() && !change.steps.is_empty() {
                 has_work = true;
+                let has_contents = |stored: &StoredStep| stored.kept.suffices_for(&stored.step);
                 is_whole &= change.loss.is_none()
                     && change.workspace == self.workspace()
-                    && change
-                        .steps
-                        .iter()
-                        .all(|stored| stored.kept.suffices_for(&stored.step));
+                    && change.steps.iter().all(has_contents);
             }
         })?;
         Ok(has_work && is_whole)
@@ -197,7 +197,7 @@ impl Journal {
     }
 }
 
-fn value<T: ToSql>(field: &Option<T>) -> Option<&dyn ToSql> {
+fn parameter<T: ToSql>(field: &Option<T>) -> Option<&dyn ToSql> {
     field.as_ref().map(|value| value as &dyn ToSql)
 }
 
@@ -229,11 +229,10 @@ fn read_change(journal: &Connection, row: &Row<'_>) -> Result<StoredChange> {
         workspace: row.get("workspace")?,
         call_id,
         by_command: row.get("by_command")?,
-        gaps: gaps
-            .as_deref()
-            .map(serde_json::from_str)
-            .transpose()?
-            .unwrap_or_default(),
+        gaps: match gaps {
+            Some(json) => serde_json::from_str(&json)?,
+            None => Gaps::default(),
+        },
         token: row.get("token")?,
         session: row.get("session")?,
         loss,

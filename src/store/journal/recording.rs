@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use blake3::Hash;
 use rusqlite::{Connection, params};
 
+use super::reading::reversed_by;
 use super::{Author, Durability, Journal, Result, SmallContent, small_contents};
 use crate::contract::{Call, Inode, Kept, Step, Time};
 
@@ -12,12 +13,12 @@ use crate::contract::{Call, Inode, Kept, Step, Time};
 pub(crate) struct NewStep<'a> {
     pub step: &'a Step,
     pub kept: Kept,
-    /// The size of the contents that were kept for it.
+    /// The size of the contents that were kept for the step.
     pub bytes: u64,
     pub inode: Option<Inode>,
-    /// The journalled steps that it takes back.
+    /// The journalled steps that this step takes back.
     pub reverses: &'a [i64],
-    /// What is staged in the file that it left, if that is git's index.
+    /// What is staged in the file that the step left, if that is git's index.
     pub staged: Option<Hash>,
 }
 
@@ -47,7 +48,7 @@ impl Journal {
 
     /// All of the change's steps have happened, apart from `unmade`.
     fn end_change(&self, change: i64, unmade: &[i64], spares_recent: bool) -> Result<()> {
-        // Losing this to a power cut only has the next start look at the disk again.
+        // Losing this commit to a power cut only has the next start look at the disk again.
         self.write(Durability::Deferred, |journal| {
             for step in unmade {
                 self.remove_step(journal, change, *step)?;
@@ -196,16 +197,15 @@ pub(super) fn insert_steps(
 /// it reversed. Those are older, so the newest step is always decided first.
 fn refresh_undone(journal: &Connection, mut pending: BTreeSet<i64>) -> Result<()> {
     while let Some(step) = pending.pop_last() {
-        let has_flipped = journal
+        let flipped_rows = journal
             .prepare_cached(
                 "UPDATE steps SET undone = NOT undone WHERE id = ?1 AND undone != EXISTS (
                      SELECT 1 FROM reversals LEFT JOIN steps AS undoing ON undoing.id = undoer
                      WHERE reversals.step = ?1 AND undoing.undone IS NOT 1)",
             )?
-            .execute([step])?
-            > 0;
-        if has_flipped {
-            pending.extend(super::reading::reversed_by(journal, step)?);
+            .execute([step])?;
+        if flipped_rows > 0 {
+            pending.extend(reversed_by(journal, step)?);
         }
     }
     Ok(())

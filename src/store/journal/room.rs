@@ -37,14 +37,11 @@ impl Reservation {
         // No change is added while the connection is held, and no other reservation grows.
         let has_room = journal.with_writer(|connection| {
             let reserved = journal.reserved.lock().get(&self.token).copied();
-            let has_room =
-                journal.has_room(connection, &self.token, reserved.unwrap_or(0) + more)?;
+            let wanted = reserved.unwrap_or(0) + more;
+            let has_room = journal.has_room(connection, &self.token, wanted)?;
             if has_room {
-                *journal
-                    .reserved
-                    .lock()
-                    .entry(self.token.clone())
-                    .or_default() += more;
+                let mut reserved = journal.reserved.lock();
+                *reserved.entry(self.token.clone()).or_default() += more;
             }
             Ok(has_room)
         })?;

@@ -23,7 +23,7 @@ impl Journal {
         self.workspace.get().copied()
     }
 
-    /// Those that have changes.
+    /// The workspaces that have changes.
     pub(crate) fn workspaces(&self) -> Result<Vec<KnownWorkspace>> {
         let journal = self.reader()?;
         let mut find = journal.prepare(

@@ -20,7 +20,7 @@ impl CallQueries {
     pub(crate) async fn count_from(&self, starts: &[Time]) -> Result<Vec<Interval>> {
         let mut intervals = Vec::new();
         let end = sqlx::query_scalar("SELECT coalesce(max(seq) + 1, 0) FROM audit");
-        let mut end: i64 = end.fetch_one(&self.0).await?;
+        let mut end: i64 = end.fetch_one(&self.pool).await?;
         for &start in starts.iter().rev() {
             let first = self.first_recorded_since(start).await?.min(end);
             let count = sqlx::query_as(
@@ -28,7 +28,7 @@ impl CallQueries {
                                    WHERE kind != 'call' AND seq >= ?1 AND seq < ?2),
                         (SELECT count(*) FROM failed_calls WHERE seq >= ?1 AND seq < ?2)",
             );
-            let (calls, failed) = count.bind(first).bind(end).fetch_one(&self.0).await?;
+            let (calls, failed) = count.bind(first).bind(end).fetch_one(&self.pool).await?;
             intervals.push(Interval {
                 start,
                 calls,

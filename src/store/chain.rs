@@ -71,24 +71,31 @@ pub(crate) struct Verification {
     pub problem: Option<String>,
 }
 
+/// What the oldest record is chained to.
+struct Anchor {
+    /// The number of the last record that was pruned, or 0.
+    pruned: i64,
+    hash: Hash,
+}
+
 #[derive(Clone)]
 pub(crate) struct Chain {
-    pub(super) pool: SqlitePool,
-    /// Pruning waits for readers, who would take it for missing records.
-    pub(super) start: Arc<RwLock<()>>,
+    pool: SqlitePool,
+    /// Readers hold off pruning with this lock, or they would take pruned records for missing.
+    pub(super) pruning: Arc<RwLock<()>>,
 }
 
 impl Chain {
     pub(super) fn new(pool: SqlitePool) -> Self {
         Self {
             pool,
-            start: Arc::default(),
+            pruning: Arc::default(),
         }
     }
 
     /// The records that there are now, oldest first.
     pub(crate) async fn pages(&self) -> Result<impl Stream<Item = Result<Vec<Link>>> + use<>> {
-        let reading = Arc::clone(&self.start).read_owned().await;
+        let reading = Arc::clone(&self.pruning).read_owned().await;
         let last: Option<i64> = sqlx::query_scalar("SELECT max(seq) FROM audit")
             .fetch_one(&self.pool)
             .await?;
@@ -96,7 +103,8 @@ impl Chain {
             (self.pool.clone(), reading, i64::MIN),
             move |(pool, reading, after)| async move {
                 let page = sqlx::query_as(
-                    "SELECT seq, record, hash FROM audit WHERE seq > ? AND seq <= ? ORDER BY seq LIMIT ?",
+                    "SELECT seq, record, hash FROM audit
+                     WHERE seq > ? AND seq <= ? ORDER BY seq LIMIT ?",
                 );
                 let page: Vec<Link> = page
                     .bind(after)
@@ -104,32 +112,43 @@ impl Chain {
                     .bind(PAGE)
                     .fetch_all(&pool)
                     .await?;
-                Ok(page
-                    .last()
-                    .map(|link| link.seq)
-                    .map(|after| (page, (pool, reading, after))))
+                let Some(after) = page.last().map(|link| link.seq) else {
+                    return Ok(None);
+                };
+                Ok(Some((page, (pool, reading, after))))
             },
         ))
     }
 
-    /// What the oldest record is chained to. The record that vouches for this is itself in the chain.
-    async fn anchor(&self) -> Result<(i64, Hash)> {
+    /// The record that vouches for the anchor is itself in the chain.
+    async fn anchor(&self) -> Result<Anchor> {
         let pruning = sqlx::query_as(
-            "SELECT record ->> 'through', record ->> 'last_hash' FROM audit INDEXED BY audit_prunings
+            "SELECT record ->> 'through', record ->> 'last_hash'
+             FROM audit INDEXED BY audit_prunings
              WHERE kind = 'pruned' AND record ->> 'through' < (SELECT min(seq) FROM audit)
              ORDER BY record ->> 'through' DESC LIMIT 1",
         );
         let pruning: Option<(i64, String)> = pruning.fetch_optional(&self.pool).await?;
-        Ok(pruning.map_or((0, GENESIS), |(seq, hash)| {
-            (seq, hash.parse().unwrap_or(GENESIS))
-        }))
+        Ok(match pruning {
+            Some((pruned, hash)) => Anchor {
+                pruned,
+                hash: hash.parse().unwrap_or(GENESIS),
+            },
+            None => Anchor {
+                pruned: 0,
+                hash: GENESIS,
+            },
+        })
     }
 
     /// `earlier` is a head that was kept elsewhere, which the chain must pass through.
-    pub(crate) async fn verify(&self, mut earlier: Option<Hash>) -> Result<Verification> {
+    pub(crate) async fn verify(&self, earlier: Option<Hash>) -> Result<Verification> {
         let mut pages = std::pin::pin!(self.pages().await?);
-        let ((pruned, mut head), mut records) = (self.anchor().await?, 0);
-        earlier.take_if(|earlier| *earlier == head);
+        let anchor = self.anchor().await?;
+        let pruned = anchor.pruned;
+        let mut head = anchor.hash;
+        let mut records = 0;
+        let mut has_passed_earlier = earlier.is_none_or(|earlier| earlier == head);
         let fault = 'chain: loop {
             let Some(page) = pages.try_next().await? else {
                 break None;
@@ -142,15 +161,18 @@ impl Chain {
                 if expected != next.hash[..] {
                     break 'chain Some("was altered");
                 }
-                (head, records) = (expected, records + 1);
-                earlier.take_if(|earlier| *earlier == head);
+                head = expected;
+                records += 1;
+                has_passed_earlier |= earlier == Some(head);
             }
         };
-        let first_bad = fault.map(|_| pruned + records + 1);
-        let problem = fault.map(|fault| format!("Record {} {fault}.", pruned + records + 1)).or(earlier.map(|_| {
-            let or_pruned = if pruned > 0 { ", unless that head is older than the records that are kept" } else { "" };
-            format!("The head given is not in the log, so the log was cut short or rewritten{or_pruned}.")
-        }));
+        let next_seq = pruned + records + 1;
+        let first_bad = fault.is_some().then_some(next_seq);
+        let problem = match fault {
+            Some(fault) => Some(format!("Record {next_seq} {fault}.")),
+            None if has_passed_earlier => None,
+            None => Some(describe_missing_head(pruned)),
+        };
         Ok(Verification {
             valid: problem.is_none(),
             records: records.unsigned_abs(),
@@ -160,4 +182,13 @@ impl Chain {
             problem,
         })
     }
+}
+
+fn describe_missing_head(pruned: i64) -> String {
+    let or_pruned = if pruned > 0 {
+        ", unless that head is older than the records that are kept"
+    } else {
+        ""
+    };
+    format!("The head given is not in the log, so the log was cut short or rewritten{or_pruned}.")
 }

@@ -58,7 +58,7 @@ impl RetentionClock {
         })
     }
 
-    /// It never goes back.
+    /// Advances the trusted time, which never goes back.
     fn trusted(&self) -> Time {
         let mut state = self.state.lock();
         state.trusted = advance(state.trusted, Time::now(), state.read_at.elapsed());

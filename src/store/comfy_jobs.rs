@@ -12,18 +12,25 @@ use crate::contract::{Time, Token};
 const KEPT_FOR: Duration = Duration::from_secs(30 * 86_400);
 
 #[derive(Clone)]
-pub(crate) struct ComfyJobs(pub(super) SqlitePool);
+pub(crate) struct ComfyJobs {
+    pool: SqlitePool,
+}
 
 impl ComfyJobs {
+    pub(super) fn new(pool: SqlitePool) -> Self {
+        Self { pool }
+    }
+
     pub(crate) async fn save(&self, token: &Token, id: &str, job: &impl Serialize) -> Result<()> {
         let save = sqlx::query(
-            "INSERT INTO comfyui_jobs VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET job = excluded.job",
+            "INSERT INTO comfyui_jobs VALUES (?, ?, ?, ?)
+             ON CONFLICT DO UPDATE SET job = excluded.job",
         );
         save.bind(token.identity())
             .bind(id)
             .bind(Time::now().to_string())
             .bind(serde_json::to_string(job)?)
-            .execute(&self.0)
+            .execute(&self.pool)
             .await?;
         Ok(())
     }
@@ -38,7 +45,7 @@ impl ComfyJobs {
         let job: Option<String> = find
             .bind(token.identity())
             .bind(id)
-            .fetch_optional(&self.0)
+            .fetch_optional(&self.pool)
             .await?;
         Ok(job.map(|job| serde_json::from_str(&job)).transpose()?)
     }
@@ -52,14 +59,14 @@ impl ComfyJobs {
         );
         let count = count.bind(workflow).bind(start).bind(runs.cast_signed());
         // All rows are fetched, since SQLite commits only at the statement's end.
-        let earlier: Vec<u64> = count.fetch_all(&self.0).await?;
+        let earlier: Vec<u64> = count.fetch_all(&self.pool).await?;
         Ok(earlier.into_iter().sum())
     }
 
     pub(super) async fn expire(&self, now: Time) -> Result<()> {
         sqlx::query("DELETE FROM comfyui_jobs WHERE time < ?")
             .bind(now.minus(KEPT_FOR).to_string())
-            .execute(&self.0)
+            .execute(&self.pool)
             .await?;
         Ok(())
     }

@@ -4,6 +4,7 @@ use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -31,7 +32,7 @@ pub(crate) struct Presence {
 pub(crate) struct SandboxReport {
     /// The tier's name, or why there is none.
     pub tier: std::result::Result<String, String>,
-    /// Why it is not bubblewrap.
+    /// Why the tier is not bubblewrap.
     pub weakness: Option<String>,
     pub gaps: Vec<String>,
     /// Why commands cannot be undone.
@@ -58,41 +59,47 @@ impl DataDir {
             .map_err(failed(path))?;
         let path = path.canonicalize().map_err(failed(path))?;
         let lock = File::open(&path).map_err(failed(&path))?;
-        // A client that looks whether a daemon runs holds the lock for a moment.
-        let again = |_| {
-            std::thread::sleep(std::time::Duration::from_millis(200));
-            lock.try_lock()
-        };
-        match lock.try_lock().or_else(again) {
+        let mut locked = lock.try_lock();
+        if locked.is_err() {
+            // A client that looks whether a daemon runs holds the lock for a moment.
+            std::thread::sleep(Duration::from_millis(200));
+            locked = lock.try_lock();
+        }
+        match locked {
             Ok(()) => Ok(Self { path, _lock: lock }),
             Err(TryLockError::Error(error)) => Err(failed(&path)(error)),
-            Err(TryLockError::WouldBlock) => {
-                let other = Self::presence(&path)
-                    .map(|other| format!(" (process {}, at {})", other.pid, other.url));
-                Err(StoreError::Other(format!(
-                    "another toolbooth{} already uses the data directory {}. Stop it, or pass another --data-dir",
-                    other.unwrap_or_default(),
-                    path.display()
-                )))
-            }
+            Err(TryLockError::WouldBlock) => Err(Self::in_use_error(&path)),
         }
+    }
+
+    fn in_use_error(folder: &Path) -> StoreError {
+        let other = match Self::presence(folder) {
+            Some(other) => format!(" (process {}, at {})", other.pid, other.url),
+            None => String::new(),
+        };
+        StoreError::Other(format!(
+            "another toolbooth{other} already uses the data directory {}. \
+             Stop it, or pass another --data-dir",
+            folder.display()
+        ))
     }
 
     pub(crate) fn path(&self) -> &Path {
         &self.path
     }
 
-    /// After a crash the note stays, and another program may have taken its port. It must not be sent a token.
+    /// `None` unless a daemon holds the lock. After a crash the note stays, and another program may
+    /// have taken the port. That program must not be sent a token.
     pub(crate) fn running(folder: &Path) -> Option<Presence> {
-        let is_held = || {
-            File::open(folder)
-                .is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
-        };
-        Self::presence(folder).filter(|_| is_held())
+        let presence = Self::presence(folder)?;
+        let lock = File::open(folder).ok()?;
+        let is_held = matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock));
+        is_held.then_some(presence)
     }
 
     fn presence(folder: &Path) -> Option<Presence> {
-        serde_json::from_slice(&fs::read(folder.join(PRESENCE_FILE)).ok()?).ok()
+        let json = fs::read(folder.join(PRESENCE_FILE)).ok()?;
+        serde_json::from_slice(&json).ok()
     }
 
     pub(crate) fn announce(&self, presence: &Presence) -> Result<()> {
@@ -108,7 +115,10 @@ impl DataDir {
     pub(crate) fn read_line(folder: &Path, name: &str) -> Result<Option<String>> {
         let path = folder.join(name);
         match fs::read(&path) {
-            Ok(bytes) => Ok(Some(encoding_rs::UTF_8.decode(&bytes).0.trim().to_owned())),
+            Ok(bytes) => {
+                let (text, _, _) = encoding_rs::UTF_8.decode(&bytes);
+                Ok(Some(text.trim().to_owned()))
+            }
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             Err(error) => Err(failed(&path)(error)),
         }

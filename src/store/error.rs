@@ -24,7 +24,7 @@ pub(crate) enum StoreError {
         .database.remedy()
     )]
     Damaged { database: Database, cause: String },
-    /// Its text may hold paths, so it is for the operator alone.
+    /// The text may hold paths, so only the operator may see it.
     #[error("{0}")]
     Other(String),
 }

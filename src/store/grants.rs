@@ -6,7 +6,7 @@ use super::{Result, StoreError};
 use crate::config::GrantRule;
 use crate::contract::Time;
 
-/// Those of one workspace. One data directory can serve several in turn.
+/// The grants of one workspace. One data directory can serve several in turn.
 pub(crate) struct LastingGrants {
     pub(super) pool: SqlitePool,
     /// The fingerprint of the workspace folder.

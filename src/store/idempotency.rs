@@ -16,13 +16,13 @@ const MAX_REPLY_BYTES: i64 = 256 << 20;
 
 /// The call that first used a key.
 #[derive(Debug)]
-pub(crate) struct Earlier {
+pub(crate) struct FirstUse {
     pub request: Vec<u8>,
     pub call_id: String,
     pub reply: Option<String>,
 }
 
-impl FromRow<'_, SqliteRow> for Earlier {
+impl FromRow<'_, SqliteRow> for FirstUse {
     fn from_row(row: &SqliteRow) -> sqlx::Result<Self> {
         Ok(Self {
             request: row.try_get("request")?,
@@ -32,21 +32,23 @@ impl FromRow<'_, SqliteRow> for Earlier {
     }
 }
 
-pub(crate) struct IdempotencyKeys(SqlitePool);
+pub(crate) struct IdempotencyKeys {
+    pool: SqlitePool,
+}
 
 impl IdempotencyKeys {
     pub(super) fn new(pool: SqlitePool) -> Self {
-        Self(pool)
+        Self { pool }
     }
 
-    pub(crate) async fn find(&self, key: &Hash) -> Result<Option<Earlier>> {
+    pub(crate) async fn find(&self, key: &Hash) -> Result<Option<FirstUse>> {
         let find = sqlx::query_as(
             "SELECT request, call_id, reply FROM idempotency WHERE key = ? AND time > ?",
         );
         Ok(find
             .bind(key.as_slice())
             .bind(Time::now().minus(KEPT_FOR).to_string())
-            .fetch_optional(&self.0)
+            .fetch_optional(&self.pool)
             .await?)
     }
 
@@ -66,7 +68,7 @@ impl IdempotencyKeys {
         .bind(call.to_string())
         .bind(Time::now().to_string())
         .bind(reply)
-        .execute(&self.0)
+        .execute(&self.pool)
         .await?;
         Ok(())
     }
@@ -74,7 +76,7 @@ impl IdempotencyKeys {
     pub(crate) async fn forget(&self, key: &Hash) -> Result<()> {
         sqlx::query("DELETE FROM idempotency WHERE key = ?")
             .bind(key.as_slice())
-            .execute(&self.0)
+            .execute(&self.pool)
             .await?;
         Ok(())
     }
@@ -83,15 +85,17 @@ impl IdempotencyKeys {
         let expired = sqlx::query("DELETE FROM idempotency WHERE time <= ?");
         expired
             .bind(now.minus(KEPT_FOR).to_string())
-            .execute(&self.0)
+            .execute(&self.pool)
             .await?;
         let over_limit = sqlx::query(
             "UPDATE idempotency SET reply = NULL WHERE rowid IN (
-                 SELECT id FROM (SELECT rowid AS id, sum(octet_length(reply)) OVER (ORDER BY rowid DESC) AS newer
-                                 FROM idempotency WHERE reply IS NOT NULL)
+                 SELECT id FROM (
+                     SELECT rowid AS id,
+                            sum(octet_length(reply)) OVER (ORDER BY rowid DESC) AS newer
+                     FROM idempotency WHERE reply IS NOT NULL)
                  WHERE newer > ?)",
         );
-        over_limit.bind(MAX_REPLY_BYTES).execute(&self.0).await?;
+        over_limit.bind(MAX_REPLY_BYTES).execute(&self.pool).await?;
         Ok(())
     }
 }

@@ -16,6 +16,11 @@ use super::{DataDir, Result, StoreError};
 use crate::config::{MediaSettings, megabytes};
 use crate::contract::{Token, random_bytes};
 
+/// In hex digits. Models copy links by hand, so they are kept short. 128 bits are beyond guessing.
+const SIGNATURE_LENGTH: usize = 32;
+/// How many hex digits of a copy's hash make its name.
+const NAME_LENGTH: usize = 20;
+
 pub(crate) struct MediaStore {
     folder: PathBuf,
     key: [u8; 32],
@@ -45,7 +50,8 @@ impl MediaStore {
             }
             None => {
                 let secret = blake3::Hash::from(random_bytes()).to_string();
-                folder.write_private(MEDIA_KEY_FILE, &secret).map(|()| secret)?
+                folder.write_private(MEDIA_KEY_FILE, &secret)?;
+                secret
             }
         };
         Ok(Self {
@@ -62,7 +68,7 @@ impl MediaStore {
             .unwrap_or(usize::MAX)
     }
 
-    fn link_lasts(&self) -> Duration {
+    fn link_lifetime(&self) -> Duration {
         Duration::from_secs(self.settings.link_ttl_secs.get().into())
     }
 
@@ -83,7 +89,8 @@ impl MediaStore {
         ending: &str,
         file_name: &str,
     ) -> io::Result<String> {
-        let (owner, expiry) = (token.identity(), unix_secs() + self.link_lasts().as_secs());
+        let owner = token.identity();
+        let expiry = unix_secs() + self.link_lifetime().as_secs();
         let folder = self.folder.join(&owner);
         fs::DirBuilder::new()
             .recursive(true)
@@ -92,21 +99,14 @@ impl MediaStore {
         let mut copy = tempfile::NamedTempFile::new_in(&folder)?;
         io::copy(&mut content, &mut copy)?;
         copy.rewind()?;
-        let name = format!(
-            "{}.{ending}",
-            &blake3::Hasher::new()
-                .update_reader(&copy)?
-                .finalize()
-                .to_hex()[..20]
-        );
+        let hash = blake3::Hasher::new().update_reader(&copy)?.finalize();
+        let name = format!("{}.{ending}", &hash.to_hex()[..NAME_LENGTH]);
         copy.as_file().sync_data()?;
         copy.persist(folder.join(&name))?;
         self.trim(&folder);
-        // Models copy links by hand, so they are kept short. 128 bits are beyond guessing.
-        Ok(format!(
-            "{owner}~{expiry}~{}~{name}",
-            &self.sign(&owner, expiry, &name, Some(file_name)).to_hex()[..32]
-        ))
+        let signature = self.sign(&owner, expiry, &name, Some(file_name)).to_hex();
+        let signature = &signature[..SIGNATURE_LENGTH];
+        Ok(format!("{owner}~{expiry}~{signature}~{name}"))
     }
 
     /// The file behind a link that is sound and has not expired, with its token's identity.
@@ -116,20 +116,21 @@ impl MediaStore {
         file_name: Option<&str>,
     ) -> Option<(PathBuf, &'a str)> {
         let [owner, expiry, signature, name] = id.split('~').collect::<Vec<_>>().try_into().ok()?;
-        let expiry = expiry.parse().ok().filter(|expiry| *expiry > unix_secs())?;
+        let expiry: u64 = expiry.parse().ok()?;
+        if expiry <= unix_secs() {
+            return None;
+        }
         // Otherwise the file's name could be moved into the copy's.
         if name.contains('/') {
             return None;
         }
+        let expected = self.sign(owner, expiry, name, file_name).to_hex();
+        let expected = &expected[..SIGNATURE_LENGTH];
         // Hashes compare in constant time.
-        let is_signed = blake3::hash(signature.as_bytes())
-            == blake3::hash(
-                &self
-                    .sign(owner, expiry, name, file_name)
-                    .to_hex()
-                    .as_bytes()[..32],
-            );
-        is_signed.then(|| (self.folder.join(owner).join(name), owner))
+        if blake3::hash(signature.as_bytes()) != blake3::hash(expected.as_bytes()) {
+            return None;
+        }
+        Some((self.folder.join(owner).join(name), owner))
     }
 
     /// Removes a token's copies that are too old, and then its oldest until the rest fit.
@@ -137,14 +138,12 @@ impl MediaStore {
         let copies = folder.read_dir().into_iter().flatten().flatten();
         let mut copies: Vec<_> = copies
             .filter_map(|entry| {
-                entry
-                    .metadata()
-                    .ok()
-                    .and_then(|file| Some((file.modified().ok()?, file.len(), entry.path())))
+                let file = entry.metadata().ok()?;
+                Some((file.modified().ok()?, file.len(), entry.path()))
             })
             .collect();
         copies.sort();
-        let oldest = SystemTime::from(self.clock.now().minus(self.link_lasts()));
+        let oldest = SystemTime::from(self.clock.now().minus(self.link_lifetime()));
         let mut bytes = 0;
         for (time, size, path) in copies.into_iter().rev() {
             bytes += size;

@@ -1,7 +1,16 @@
 //! What the daemon keeps in its data directory. The only code with SQL.
+//!
+//! - The directory and its databases: `data_dir`, `database`, `opening`, `open_files`,
+//!   `migrations`, `usage` and `error`.
+//! - Writing the audit log: `record`, `audit`, `writer`, and `retention` with its `clock`.
+//! - Reading the audit log: `calls` with `call_search`, `activity` and `chain`.
+//! - Who may do what: `tokens`, `built_in_tokens`, `oauth`, `grants` and `pause`.
+//! - What calls leave behind: `journal`, `idempotency`, `notes`, `media` and `comfy_jobs`.
 
 mod activity;
 mod audit;
+mod built_in_tokens;
+mod call_search;
 mod calls;
 mod chain;
 mod clock;
@@ -27,7 +36,9 @@ mod writer;
 
 pub(crate) use activity::Interval;
 pub(crate) use audit::AuditLog;
-pub(crate) use calls::{CallFilter, CallQueries};
+pub(crate) use built_in_tokens::BuiltIn;
+pub(crate) use call_search::CallFilter;
+pub(crate) use calls::CallQueries;
 pub(crate) use chain::{Chain, Verification};
 pub(crate) use comfy_jobs::ComfyJobs;
 pub(crate) use data_dir::{DataDir, Presence, SandboxReport};
@@ -42,11 +53,13 @@ pub(crate) use journal::{
 pub(crate) use media::MediaStore;
 pub(crate) use notes::{Note, Notes};
 pub(crate) use record::{CallRecord, Record};
-pub(crate) use tokens::{BuiltIn, Tokens};
-
+pub(crate) use tokens::Tokens;
 pub(crate) use usage::Holdings;
 
+use std::path::PathBuf;
 use std::sync::Arc;
+
+use sqlx::SqlitePool;
 
 use self::clock::RetentionClock;
 use self::database::Database;
@@ -67,8 +80,8 @@ pub(crate) struct Store {
     pub comfy_jobs: ComfyJobs,
     pub media: Arc<MediaStore>,
     clock: Arc<RetentionClock>,
-    folder: std::path::PathBuf,
-    pool: sqlx::SqlitePool,
+    folder: PathBuf,
+    pool: SqlitePool,
     retention: AuditSettings,
 }
 
@@ -82,13 +95,13 @@ impl Store {
         // Both are checked before either is migrated, so that a newer release's data stays untouched.
         Database::Main.check(folder.path()).await?;
         Database::Journal.check(folder.path()).await?;
-        let (pool, journal) = tokio::try_join!(
+        let (pool, journal_pool) = tokio::try_join!(
             Database::Main.migrate(folder.path(), 4),
             Database::Journal.migrate(folder.path(), 1)
         )?;
         let clock = Arc::new(RetentionClock::load(pool.clone()).await?);
         // The journal drives SQLite itself from here on.
-        journal.close().await;
+        journal_pool.close().await;
         let journal = {
             let folder = folder.path().to_owned();
             let settings = settings.undo.clone();
@@ -107,8 +120,8 @@ impl Store {
             idempotency: IdempotencyKeys::new(pool.clone()),
             journal: Arc::new(journal),
             retention: settings.audit.clone(),
-            notes: Notes(pool.clone()),
-            comfy_jobs: ComfyJobs(pool.clone()),
+            notes: Notes::new(pool.clone()),
+            comfy_jobs: ComfyJobs::new(pool.clone()),
             media: MediaStore::open(folder, &settings.media, Arc::clone(&clock))?.into(),
             clock,
             folder: folder.path().to_owned(),

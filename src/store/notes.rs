@@ -6,7 +6,7 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::Serialize;
 use sqlx::sqlite::SqliteRow;
-use sqlx::{FromRow, Row as _, SqlitePool};
+use sqlx::{FromRow, Row as _, SqliteConnection, SqlitePool};
 use unicode_normalization::UnicodeNormalization;
 
 use super::{Result, StoreError};
@@ -14,7 +14,24 @@ use crate::contract::{Time, ToolContext};
 
 const MAX_TERMS: usize = 100;
 /// Characters that are a word each to the index, since no space sets their words apart.
-const UNSPACED: &str = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}\p{So}]";
+const UNSPACED: &str = concat!(
+    r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}",
+    r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}\p{So}]",
+);
+
+/// ?1 is the token, ?2 the username, ?3 what to find, ?4 the limit, ?5 the query as it was given,
+/// and ?6 the owner.
+const SEARCH_FOR_WORDS: &str = "
+    SELECT notes.key, notes.content, updated
+    FROM notes_index CROSS JOIN notes ON id = notes_index.rowid
+    WHERE notes_index MATCH ?3 AND token = ?1 AND username IN (?2, ?6)
+    ORDER BY notes.key = ?5 DESC, bm25(notes_index, 3, 1), updated DESC LIMIT ?4";
+
+/// With the parameters of [`SEARCH_FOR_WORDS`].
+const SEARCH_FOR_SUBSTRING: &str = "
+    SELECT key, content, updated FROM notes
+    WHERE token = ?1 AND username IN (?2, ?6) AND (instr(content, ?3) OR instr(key, ?3))
+    ORDER BY updated DESC LIMIT ?4";
 
 #[derive(Debug, Serialize, JsonSchema)]
 pub(crate) struct Note {
@@ -34,10 +51,12 @@ impl FromRow<'_, SqliteRow> for Note {
 }
 
 #[derive(Clone)]
-pub(crate) struct Notes(pub(super) SqlitePool);
+pub(crate) struct Notes {
+    pool: SqlitePool,
+}
 
 /// The notes of one token and user.
-pub(crate) struct Shelf<'a> {
+pub(crate) struct UserNotes<'a> {
     pool: &'a SqlitePool,
     token: String,
     /// What new notes are kept under.
@@ -46,6 +65,7 @@ pub(crate) struct Shelf<'a> {
     username: &'a str,
 }
 
+/// The text as the index takes it: normalized, with spaces around each unspaced character.
 fn indexed(text: &str) -> String {
     static SINGLE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(UNSPACED).expect("the pattern is valid"));
@@ -62,23 +82,20 @@ fn any_word_of(query: &str) -> String {
         ))
         .expect("the pattern is valid")
     });
+    let query: String = query.nfkc().collect();
     let mut terms = Vec::new();
-    for word in WORDS
-        .captures_iter(&query.nfkc().collect::<String>())
-        .take(MAX_TERMS)
-    {
-        let characters: Vec<_> = word[0].chars().collect();
-        match word.get(1) {
-            Some(_) if characters.len() > 1 => terms.extend(
-                characters
-                    .windows(2)
-                    .map(|pair| format!("\"{} {}\"", pair[0], pair[1])),
-            ),
-            _ => terms.push(format!(
-                "\"{}\"{}",
-                &word[0],
-                if characters.len() > 2 { "*" } else { "" }
-            )),
+    for found in WORDS.captures_iter(&query).take(MAX_TERMS) {
+        let word = &found[0];
+        let is_unspaced = found.get(1).is_some();
+        let characters: Vec<_> = word.chars().collect();
+        if is_unspaced && characters.len() > 1 {
+            for pair in characters.windows(2) {
+                terms.push(format!("\"{} {}\"", pair[0], pair[1]));
+            }
+        } else if characters.len() > 2 {
+            terms.push(format!("\"{word}\"*"));
+        } else {
+            terms.push(format!("\"{word}\""));
         }
     }
     terms.truncate(MAX_TERMS);
@@ -86,17 +103,25 @@ fn any_word_of(query: &str) -> String {
 }
 
 impl Notes {
-    pub(crate) fn of<'a>(&'a self, context: &'a ToolContext) -> Shelf<'a> {
-        // A user's own token has one shelf, whatever name the user goes by.
+    pub(super) fn new(pool: SqlitePool) -> Self {
+        Self { pool }
+    }
+
+    pub(crate) fn of<'a>(&'a self, context: &'a ToolContext) -> UserNotes<'a> {
+        // A user's own token has one set of notes, whatever name the user goes by.
         let is_shared = !context.token.is_of_user();
-        let username = context.username().filter(|_| is_shared).unwrap_or_default();
+        let username = if is_shared {
+            context.username().unwrap_or_default()
+        } else {
+            ""
+        };
         let owner = match &context.user {
             // No header can hold a line break.
             Some(user) if is_shared => format!("\n{}", user.as_str()),
             _ => username.to_owned(),
         };
-        Shelf {
-            pool: &self.0,
+        UserNotes {
+            pool: &self.pool,
             token: context.token.identity(),
             owner,
             username,
@@ -104,7 +129,7 @@ impl Notes {
     }
 }
 
-impl Shelf<'_> {
+impl UserNotes<'_> {
     /// `change` gets the note's content and how many notes the token has. It gives the new content, or none to delete.
     pub(crate) async fn change<E: From<StoreError>>(
         &self,
@@ -134,54 +159,54 @@ impl Shelf<'_> {
         // A note stays with its owner, or those who read it by the name would lose it.
         let (owner, old) = found.unzip();
         let owner = owner.as_ref().unwrap_or(&self.owner);
-        let others =
-            sqlx::query_scalar("SELECT count(*) FROM notes WHERE token = ?").bind(&self.token);
-        if let Some(content) = change(
-            old,
-            others.fetch_one(&mut *transaction).await.map_err(failed)?,
-        )? {
-            let add = sqlx::query(
-                "INSERT INTO notes (token, username, key, updated, content) VALUES (?, ?, ?, ?, ?)",
-            );
-            let add = add
-                .bind(&self.token)
-                .bind(owner)
-                .bind(key)
-                .bind(Time::now().to_string())
-                .bind(&content);
-            let id = add
-                .execute(&mut *transaction)
-                .await
-                .map_err(failed)?
-                .last_insert_rowid();
-            let index =
-                sqlx::query("INSERT INTO notes_index (rowid, key, content) VALUES (?, ?, ?)");
-            index
-                .bind(id)
-                .bind(indexed(key))
-                .bind(indexed(&content))
-                .execute(&mut *transaction)
+        let others = sqlx::query_scalar("SELECT count(*) FROM notes WHERE token = ?")
+            .bind(&self.token)
+            .fetch_one(&mut *transaction)
+            .await
+            .map_err(failed)?;
+        if let Some(content) = change(old, others)? {
+            self.insert(&mut transaction, owner, key, &content)
                 .await
                 .map_err(failed)?;
         }
         transaction.commit().await.map_err(failed)
     }
 
+    /// Adds a note, and its row in the search index.
+    async fn insert(
+        &self,
+        connection: &mut SqliteConnection,
+        owner: &str,
+        key: &str,
+        content: &str,
+    ) -> sqlx::Result<()> {
+        let add = sqlx::query(
+            "INSERT INTO notes (token, username, key, updated, content) VALUES (?, ?, ?, ?, ?)",
+        );
+        let added = add
+            .bind(&self.token)
+            .bind(owner)
+            .bind(key)
+            .bind(Time::now().to_string())
+            .bind(content)
+            .execute(&mut *connection)
+            .await?;
+        sqlx::query("INSERT INTO notes_index (rowid, key, content) VALUES (?, ?, ?)")
+            .bind(added.last_insert_rowid())
+            .bind(indexed(key))
+            .bind(indexed(content))
+            .execute(connection)
+            .await?;
+        Ok(())
+    }
+
     /// The best first. A query with no word in it, such as `->`, is looked for as it is.
     pub(crate) async fn search(&self, query: &str, limit: u32) -> Result<Vec<Note>> {
         let words = any_word_of(query);
-        let (search, wanted) = match words.is_empty() {
-            true => (
-                "SELECT key, content, updated FROM notes WHERE token = ?1 AND username IN (?2, ?6) AND (instr(content, ?3) OR instr(key, ?3))
-                 ORDER BY updated DESC LIMIT ?4",
-                query,
-            ),
-            false => (
-                "SELECT notes.key, notes.content, updated FROM notes_index CROSS JOIN notes ON id = notes_index.rowid
-                 WHERE notes_index MATCH ?3 AND token = ?1 AND username IN (?2, ?6)
-                 ORDER BY notes.key = ?5 DESC, bm25(notes_index, 3, 1), updated DESC LIMIT ?4",
-                words.as_str(),
-            ),
+        let (search, wanted) = if words.is_empty() {
+            (SEARCH_FOR_SUBSTRING, query)
+        } else {
+            (SEARCH_FOR_WORDS, words.as_str())
         };
         Ok(sqlx::query_as(search)
             .bind(&self.token)

@@ -58,7 +58,8 @@ impl Tokens {
             .execute(&mut *transaction)
             .await?;
         sqlx::query(
-            "INSERT INTO oauth_secrets VALUES (?1, 'access', ?3, ?4, ?5), (?2, 'refresh', ?3, ?4, NULL)",
+            "INSERT INTO oauth_secrets
+             VALUES (?1, 'access', ?3, ?4, ?5), (?2, 'refresh', ?3, ?4, NULL)",
         )
         .bind(hash_of(&pair.access))
         .bind(hash_of(&pair.refresh))
@@ -84,25 +85,30 @@ impl Tokens {
         Ok(pair)
     }
 
-    /// `None` too once its token has ended.
+    /// `None` for an unknown secret, and for one whose token has ended.
     pub(crate) async fn find_refresh_token(&self, secret: &str) -> Result<Option<RefreshToken>> {
         let query = sqlx::query_as(
-            "SELECT owner, client, kind = 'spent' FROM oauth_secrets WHERE hash = ? AND kind != 'access'",
+            "SELECT owner, client, kind = 'spent' FROM oauth_secrets
+             WHERE hash = ? AND kind != 'access'",
         );
         let row: Option<(String, Vec<u8>, bool)> = query
             .bind(hash_of(secret))
             .fetch_optional(&self.pool)
             .await?;
-        Ok(row.and_then(|(owner, client, is_spent)| {
-            Some(RefreshToken {
-                token: self.with_identity(&owner)?,
-                client,
-                is_spent,
-            })
+        let Some((owner, client, is_spent)) = row else {
+            return Ok(None);
+        };
+        let Some(token) = self.with_identity(&owner) else {
+            return Ok(None);
+        };
+        Ok(Some(RefreshToken {
+            token,
+            client,
+            is_spent,
         }))
     }
 
-    /// Drops the families of the tokens that had ended by `now`.
+    /// Drops the access and refresh tokens of the tokens that had ended by `now`.
     pub(super) async fn expire_families(&self, now: Time) -> Result<()> {
         let query = sqlx::query_scalar("SELECT DISTINCT owner FROM oauth_secrets");
         let owners: Vec<String> = query.fetch_all(&self.pool).await?;

@@ -29,7 +29,7 @@ impl Database {
         }
     }
 
-    /// Refuses a file that must not be migrated. It changes nothing.
+    /// Refuses a file that must not be migrated, and leaves the file as it is.
     pub(super) async fn check(self, folder: &Path) -> Result<()> {
         let file = folder.join(self.file_name());
         let Ok(found) = file.metadata() else {

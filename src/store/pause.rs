@@ -5,10 +5,9 @@ use crate::contract::Time;
 
 impl Store {
     pub(crate) async fn is_paused(&self) -> Result<bool> {
-        Ok(sqlx::query("SELECT 1 FROM pause")
-            .fetch_optional(&self.pool)
-            .await?
-            .is_some())
+        let query = sqlx::query("SELECT 1 FROM pause");
+        let row = query.fetch_optional(&self.pool).await?;
+        Ok(row.is_some())
     }
 
     pub(crate) async fn set_paused(&self, paused: bool) -> Result<()> {

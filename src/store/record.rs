@@ -126,8 +126,8 @@ impl CallRecord {
         self.is_error() || self.command.is_failure()
     }
 
-    /// Such a call has its job's effect, but the job's end and its hosts are recorded with the call
-    /// that started the job.
+    /// A call that sends input has its job's effect, but the job's end and its hosts are recorded
+    /// with the call that started the job.
     pub(crate) fn is_input_to_job(&self) -> bool {
         matches!(self.tool.as_str(), "write_job" | "send_user_terminal_input")
     }

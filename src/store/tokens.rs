@@ -12,41 +12,8 @@ use secrecy::{ExposeSecret, SecretString};
 use sqlx::sqlite::SqliteRow;
 use sqlx::{FromRow, Row as _, SqlitePool};
 
-use super::{DataDir, Result, StoreError};
+use super::{Result, StoreError};
 use crate::contract::{Mode, Role, Time, Token, TokenScope, random_bytes};
-
-/// A token that every daemon has. Its secret is in the environment or in a file of the data directory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum BuiltIn {
-    Operator,
-    Agent,
-}
-
-impl BuiltIn {
-    pub(crate) const ALL: [Self; 2] = [Self::Operator, Self::Agent];
-
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Operator => "operator",
-            Self::Agent => "agent",
-        }
-    }
-
-    pub(crate) fn file(self) -> String {
-        format!("{}.token", self.name())
-    }
-
-    pub(crate) fn variable(self) -> String {
-        format!("TOOLBOOTH_{}_TOKEN", self.name().to_uppercase())
-    }
-
-    pub(crate) fn in_environment(self) -> Option<String> {
-        std::env::var(self.variable())
-            .ok()
-            .map(|secret| secret.trim().to_owned())
-            .filter(|secret| !secret.is_empty())
-    }
-}
 
 pub(crate) struct Tokens {
     pub(super) pool: SqlitePool,
@@ -85,6 +52,26 @@ impl FromRow<'_, SqliteRow> for Row {
     }
 }
 
+impl Row {
+    fn damaged(&self) -> StoreError {
+        StoreError::Other(format!("the stored token {} is damaged", self.name))
+    }
+
+    fn into_token(self) -> Result<Arc<Token>> {
+        let role = if self.is_operator {
+            Role::Operator
+        } else {
+            Role::Agent
+        };
+        let parse_time = |text: &str| text.parse::<Time>().map_err(|_| self.damaged());
+        let created = parse_time(&self.created)?;
+        let expires = self.expires.as_deref().map(parse_time).transpose()?;
+        let scope = serde_json::from_str(&self.scope)?;
+        let mode = serde_json::from_value(self.mode.into())?;
+        Ok(Token::new(self.name, role, scope, mode, created, expires))
+    }
+}
+
 pub(super) fn new_secret() -> String {
     format!("tb_{}", BASE64_URL_SAFE_NO_PAD.encode(random_bytes::<32>()))
 }
@@ -97,31 +84,9 @@ impl Tokens {
         .fetch_all(&pool)
         .await?;
         let mut by_hash = HashMap::new();
-        for Row {
-            name,
-            hash,
-            is_operator,
-            scope,
-            created,
-            expires,
-            mode,
-        } in rows
-        {
-            let role = if is_operator {
-                Role::Operator
-            } else {
-                Role::Agent
-            };
-            let damaged = || StoreError::Other(format!("the stored token {name} is damaged"));
-            let hash = Hash::from_slice(&hash).map_err(|_| damaged())?;
-            let created = created.parse().map_err(|_| damaged())?;
-            let expires = expires
-                .map(|time| time.parse())
-                .transpose()
-                .map_err(|_| damaged())?;
-            let scope = serde_json::from_str(&scope)?;
-            let mode = serde_json::from_value(mode.into())?;
-            by_hash.insert(hash, Token::new(name, role, scope, mode, created, expires));
+        for row in rows {
+            let hash = Hash::from_slice(&row.hash).map_err(|_| row.damaged())?;
+            by_hash.insert(hash, row.into_token()?);
         }
         let tokens = Self {
             pool,
@@ -138,7 +103,10 @@ impl Tokens {
             "SELECT hash, owner, expires FROM oauth_secrets
              WHERE kind = 'access' AND owner IN (SELECT value FROM json_each(?))",
         );
-        let owners: HashMap<_, _> = tokens.iter().map(|it| (it.identity(), it)).collect();
+        let owners: HashMap<_, _> = tokens
+            .iter()
+            .map(|token| (token.identity(), token))
+            .collect();
         let query = query.bind(serde_json::to_string(&Vec::from_iter(owners.keys()))?);
         let rows: Vec<(Vec<u8>, String, String)> = query.fetch_all(&self.pool).await?;
         let damaged = || StoreError::Other("a stored access token is damaged".to_owned());
@@ -157,80 +125,16 @@ impl Tokens {
         Ok(())
     }
 
-    /// Makes the stored token agree with its variable or file, writing a new file if there is neither.
-    /// Gives the secret, unless the operator revoked it.
-    pub(crate) async fn sync(
-        &self,
-        built_in: BuiltIn,
-        folder: &DataDir,
-    ) -> Result<Option<SecretString>> {
-        let (name, file) = (built_in.name(), built_in.file());
-        let secret = match built_in.in_environment() {
-            Some(secret) => secret,
-            None => match DataDir::read_line(folder.path(), &file)? {
-                Some(secret) => secret,
-                None => {
-                    let secret = new_secret();
-                    folder.write_private(&file, &secret)?;
-                    secret
-                }
-            },
-        };
-        if secret.is_empty() || !secret.bytes().all(|byte| byte.is_ascii_graphic()) {
-            return Err(StoreError::Other(format!(
-                "the {name} token must be one word of ASCII. Correct {}, or delete {file} to get a new one",
-                built_in.variable()
-            )));
-        }
-        let hash = blake3::hash(secret.as_bytes());
-        let known = self.by_hash.read().get(&hash).cloned();
-        match known {
-            Some(known) if known.name == name => return Ok(known.is_live().then(|| secret.into())),
-            Some(other) => {
-                return Err(StoreError::Other(format!(
-                    "the {name} token is the same as the {} token. Each needs its own",
-                    other.name
-                )));
-            }
-            None => {}
-        }
-        let role = if built_in == BuiltIn::Operator {
-            Role::Operator
-        } else {
-            Role::Agent
-        };
-        // Browsers that the old secret signed in must not outlast it.
-        for paired in self
-            .list()
-            .iter()
-            .filter(|other| role == Role::Operator && other.is_operator() && other.name != name)
-        {
-            self.revoke(paired).await?;
-        }
-        // A new secret keeps the token's history, undo and mode, unless the old one was revoked.
-        let old = self.named(name).filter(|old| old.is_live());
-        let created = old.as_ref().map_or_else(Time::now, |old| old.created);
-        let mode = old.and_then(|old| old.mode());
-        self.save(
-            hash,
-            Token::new(
-                name.to_owned(),
-                role,
-                TokenScope::default(),
-                mode,
-                created,
-                None,
-            ),
-        )
-        .await?;
-        Ok(Some(secret.into()))
+    /// The token whose own secret has this hash, live or not.
+    pub(super) fn with_hash(&self, hash: &Hash) -> Option<Arc<Token>> {
+        self.by_hash.read().get(hash).cloned()
     }
 
     /// The token with this secret, live or not.
     pub(crate) fn find(&self, secret: &str) -> Option<Arc<Token>> {
         let hash = blake3::hash(secret.as_bytes());
-        let known = self.by_hash.read().get(&hash).cloned();
-        known.or_else(|| self.find_by_access_token(secret))
+        self.with_hash(&hash)
+            .or_else(|| self.find_by_access_token(secret))
     }
 
     /// The token that an unexpired OAuth access token stands for, live or not.
@@ -261,7 +165,7 @@ impl Tokens {
         tokens
     }
 
-    /// Of the tokens that are not revoked, and have not expired by `time`.
+    /// The identities of the tokens that are not revoked, and have not expired by `time`.
     pub(crate) fn identities_at(&self, time: Time) -> Vec<String> {
         let tokens = self.by_hash.read();
         let live = tokens.values().filter(|token| token.is_live_at(time));
@@ -277,13 +181,12 @@ impl Tokens {
         mode: Option<Mode>,
         ttl: Option<Duration>,
     ) -> Result<(Arc<Token>, SecretString)> {
-        let (secret, now) = (SecretString::from(new_secret()), Time::now());
-        let token = Token::new(name, role, scope, mode, now, ttl.map(|ttl| now.plus(ttl)));
-        self.save(
-            blake3::hash(secret.expose_secret().as_bytes()),
-            Arc::clone(&token),
-        )
-        .await?;
+        let secret = SecretString::from(new_secret());
+        let now = Time::now();
+        let expires = ttl.map(|ttl| now.plus(ttl));
+        let token = Token::new(name, role, scope, mode, now, expires);
+        let hash = blake3::hash(secret.expose_secret().as_bytes());
+        self.save(hash, Arc::clone(&token)).await?;
         Ok((token, secret))
     }
 
@@ -309,17 +212,20 @@ impl Tokens {
         Ok(())
     }
 
-    async fn save(&self, hash: Hash, token: Arc<Token>) -> Result<()> {
-        sqlx::query("REPLACE INTO tokens (name, hash, is_operator, scope, created, expires, mode) VALUES (?, ?, ?, ?, ?, ?, ?)")
-            .bind(&token.name)
-            .bind(hash.as_slice())
-            .bind(token.is_operator())
-            .bind(serde_json::to_string(&token.scope)?)
-            .bind(token.created.to_string())
-            .bind(token.expires.map(|time| time.to_string()))
-            .bind(token.mode().map(|mode| mode.to_string()))
-            .execute(&self.pool)
-            .await?;
+    pub(super) async fn save(&self, hash: Hash, token: Arc<Token>) -> Result<()> {
+        sqlx::query(
+            "REPLACE INTO tokens (name, hash, is_operator, scope, created, expires, mode)
+             VALUES (?, ?, ?, ?, ?, ?, ?)",
+        )
+        .bind(&token.name)
+        .bind(hash.as_slice())
+        .bind(token.is_operator())
+        .bind(serde_json::to_string(&token.scope)?)
+        .bind(token.created.to_string())
+        .bind(token.expires.map(|time| time.to_string()))
+        .bind(token.mode().map(|mode| mode.to_string()))
+        .execute(&self.pool)
+        .await?;
         let mut by_hash = self.by_hash.write();
         by_hash.retain(|_, other| other.name != token.name);
         by_hash.insert(hash, token);

@@ -26,18 +26,14 @@ impl Holdings {
     pub(crate) async fn of_journal(folder: &Path) -> Result<Self> {
         let query = "SELECT count(*), min(time) FROM changes WHERE bytes > 0";
         let mut held = Self::read(folder, Database::Journal, query).await?;
-        let contents = folder
-            .join("undo")
-            .read_dir()
-            .into_iter()
-            .flatten()
-            .flatten();
-        let sizes = contents.filter_map(|file| Some(file.metadata().ok()?.len()));
-        held.bytes += sizes.sum::<u64>();
+        if let Ok(contents) = folder.join("undo").read_dir() {
+            let files = contents.flatten().filter_map(|file| file.metadata().ok());
+            held.bytes += files.map(|file| file.len()).sum::<u64>();
+        }
         Ok(held)
     }
 
-    /// It also has SQLite read the whole file for damage.
+    /// Also has SQLite check the whole file for damage.
     async fn read(folder: &Path, database: Database, query: &'static str) -> Result<Self> {
         database.check(folder).await?;
         let name = database.file_name();

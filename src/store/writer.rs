@@ -23,7 +23,7 @@ const USUAL_RECORD_BYTES: usize = 2048;
 pub(super) type LatestFailure = Arc<Mutex<Option<StoreError>>>;
 
 pub(super) enum Message {
-    /// With who waits for it to be on disk.
+    /// The sender is answered once the entry is on disk.
     Append(Entry, oneshot::Sender<Result<()>>),
     /// Another connection found the file damaged. Commits would still succeed, and be lost.
     Damaged(StoreError),
@@ -35,12 +35,20 @@ pub(super) enum Message {
 pub(super) struct Entry {
     json: String,
     paths: Vec<String>,
-    /// It goes into `failed_calls`, with this as `is_error`.
-    failure: Option<bool>,
-    /// The paths and the failure find this call's record, and not the entry itself.
+    /// Set if the call goes into `failed_calls`.
+    failure: Option<Failure>,
+    /// The paths and the failure point to this call's record, and not to the entry itself.
     belongs_to: Option<CallId>,
     opens: Option<CallId>,
     closes: Option<CallId>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Failure {
+    /// The call's outcome is an error.
+    Call,
+    /// The call went well, but its command failed.
+    Command,
 }
 
 impl Entry {
@@ -58,7 +66,11 @@ impl Entry {
             }
             Record::Call(call) => {
                 entry.paths = paths_of(call);
-                entry.failure = call.has_failed().then(|| call.is_error());
+                if call.is_error() {
+                    entry.failure = Some(Failure::Call);
+                } else if call.has_failed() {
+                    entry.failure = Some(Failure::Command);
+                }
                 entry.closes = Some(call.call_id);
             }
             Record::Changes { call_id, paths, .. } => {
@@ -70,7 +82,7 @@ impl Entry {
                 has_failed,
                 ..
             } => {
-                entry.failure = has_failed.then_some(false);
+                entry.failure = has_failed.then_some(Failure::Command);
                 entry.belongs_to = Some(*call_id);
             }
             _ => {}
@@ -88,11 +100,13 @@ fn paths_of(call: &CallRecord) -> Vec<String> {
     touched.chain(&call.named_paths).cloned().collect()
 }
 
+/// The last record of the log.
 #[derive(Clone, Copy)]
 struct Head {
     seq: i64,
     hash: Hash,
     recorded: Time,
+    /// The bytes of all records so far, pruned ones included.
     written: i64,
 }
 
@@ -124,10 +138,8 @@ impl Writer {
         while closer.is_none()
             && let Ok(first) = inbox.recv()
         {
-            for message in std::iter::once(first)
-                .chain(inbox.try_iter())
-                .take(MAX_BATCH)
-            {
+            let batch = std::iter::once(first).chain(inbox.try_iter());
+            for message in batch.take(MAX_BATCH) {
                 match message {
                     Message::Append(entry, done) => {
                         entries.push(entry);
@@ -167,17 +179,27 @@ impl Writer {
         let run = |statement| log.prepare_cached(statement)?.execute(());
         run("BEGIN IMMEDIATE")?;
         let append_and_commit = || -> rusqlite::Result<Head> {
-            let mut head = known_head.map_or_else(|| read_head(log), Ok)?;
-            // It never goes back, even when the clock does, so a time can be found by bisection.
+            let mut head = match known_head {
+                Some(head) => head,
+                None => read_head(log)?,
+            };
+            // `recorded` never goes back, even when the clock does, so bisection can find a time.
             head.recorded = head.recorded.max(Time::now());
             append(log, &mut head, entries)?;
             run("COMMIT")?;
             Ok(head)
         };
-        // After some errors SQLite has rolled back by itself, and then this one fails.
-        let head = append_and_commit().inspect_err(|_| drop(run("ROLLBACK")))?;
-        self.head = Some(head);
-        Ok(())
+        match append_and_commit() {
+            Ok(head) => {
+                self.head = Some(head);
+                Ok(())
+            }
+            Err(error) => {
+                // After some errors SQLite has rolled back by itself, and then this rollback fails.
+                drop(run("ROLLBACK"));
+                Err(error)
+            }
+        }
     }
 }
 
@@ -190,28 +212,21 @@ fn append(log: &Connection, head: &mut Head, entries: &[Entry]) -> rusqlite::Res
     let recorded = head.recorded.to_string();
     for entry in entries {
         head.seq += 1;
-        let record = [
-            r#"{"seq":"#,
-            &head.seq.to_string(),
-            r#","recorded":""#,
-            &recorded,
-            "\",",
-            &entry.json[1..],
-        ]
-        .concat();
+        let record = numbered(&entry.json, head.seq, &recorded);
         head.hash = link(&head.hash, &record);
         head.written += record.len() as i64;
         add_record.execute((head.seq, &record, head.hash.as_bytes(), head.written))?;
-        let found_record = match entry.belongs_to {
-            Some(call) => record_of(log, call)?.unwrap_or(head.seq),
+        let call_seq = match entry.belongs_to {
+            Some(call) => seq_of_call(log, call)?.unwrap_or(head.seq),
             None => head.seq,
         };
         for path in &entry.paths {
-            add_path.execute((path, found_record))?;
+            add_path.execute((path, call_seq))?;
         }
-        if let Some(is_error) = entry.failure {
+        if let Some(failure) = entry.failure {
+            let is_error = failure == Failure::Call;
             log.prepare_cached("INSERT OR IGNORE INTO failed_calls VALUES (?, ?)")?
-                .execute((found_record, is_error))?;
+                .execute((call_seq, is_error))?;
         }
         if let Some(id) = entry.opens {
             has_open_calls = true;
@@ -228,7 +243,21 @@ fn append(log: &Connection, head: &mut Head, entries: &[Entry]) -> rusqlite::Res
     Ok(())
 }
 
-fn record_of(log: &Connection, call: CallId) -> rusqlite::Result<Option<i64>> {
+/// The JSON object with `seq` and `recorded` as its first fields.
+fn numbered(json: &str, seq: i64, recorded: &str) -> String {
+    let after_brace = &json[1..];
+    [
+        r#"{"seq":"#,
+        &seq.to_string(),
+        r#","recorded":""#,
+        recorded,
+        "\",",
+        after_brace,
+    ]
+    .concat()
+}
+
+fn seq_of_call(log: &Connection, call: CallId) -> rusqlite::Result<Option<i64>> {
     log.prepare_cached("SELECT max(seq) FROM audit WHERE call_id = ? AND kind = 'call'")?
         .query_one([call.to_string()], |row| row.get(0))
 }

@@ -1,5 +1,6 @@
 //! `write_file`
 
+use encoding_rs::Encoding;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -65,13 +66,29 @@ impl Tool for WriteFile {
     type Prepared = (Change, Output);
 
     fn spec(&self) -> ToolSpec {
-        super::changing_tool("write_file", "Create a text file, replace one, or append to one. To change part of a file, use edit_file.")
-            .text_form(super::plain::written)
-            .example(json!({"path": "notes/todo.md", "content": "- Water the plants\n"}))
-            .error(ErrorCode::Conflict, "`mode` is `create` and the file exists, or `expected_version` is out of date.")
-            .error(ErrorCode::TooLarge, "The file would be over `workspace.max_file_size_mb`.")
-            .error(ErrorCode::NotText, "The file to append to is not text in that encoding.")
-            .security("The write is atomic and can be undone. A file that other programs run, such as a Makefile, runs what the agent wrote.")
+        super::changing_tool(
+            "write_file",
+            "Create a text file, replace one, or append to one. \
+             To change part of a file, use edit_file.",
+        )
+        .text_form(super::plain::written)
+        .example(json!({"path": "notes/todo.md", "content": "- Water the plants\n"}))
+        .error(
+            ErrorCode::Conflict,
+            "`mode` is `create` and the file exists, or `expected_version` is out of date.",
+        )
+        .error(
+            ErrorCode::TooLarge,
+            "The file would be over `workspace.max_file_size_mb`.",
+        )
+        .error(
+            ErrorCode::NotText,
+            "The file to append to is not text in that encoding.",
+        )
+        .security(
+            "The write is atomic and can be undone. A file that other programs run, such as a \
+             Makefile, runs what the agent wrote.",
+        )
     }
 
     async fn plan(&self, call: &Call, mut input: Input) -> Result<Plan<Self::Prepared>> {
@@ -79,34 +96,36 @@ impl Tool for WriteFile {
             .0
             .open_for_rewrite(call, &input.path, input.expected_version.take())
             .await?;
-        let is_masked = || {
-            existing
-                .bytes()
-                .ok()
-                .flatten()
-                .is_some_and(|old| call.observer.hides_part_of(&String::from_utf8_lossy(old)))
-        };
-        if input.mode == Mode::Overwrite && input.content.contains(MASK) && is_masked() {
-            return Err(ErrorCode::Conflict.with(format!("The file holds a secret that you were shown as {MASK}, and this would replace it. Use edit_file on the text around it.")));
+        if input.mode == Mode::Overwrite
+            && input.content.contains(MASK)
+            && holds_masked_secret(&existing, call)
+        {
+            return Err(ErrorCode::Conflict.with(format!(
+                "The file holds a secret that you were shown as {MASK}, and this would replace it. \
+                 Use edit_file on the text around it."
+            )));
         }
-        let diff_budget = call
-            .permissions
-            .contains(&Permission::Read)
-            .then(|| call.output_budget().min(REPLY_DIFF_BYTES));
+        let may_read = call.permissions.contains(&Permission::Read);
+        let diff_budget = may_read.then(|| call.output_budget().min(REPLY_DIFF_BYTES));
         existing
             .plan(move |existing| plan(existing, input, diff_budget))
             .await
     }
 
-    async fn run(&self, call: &Call, (change, output): Self::Prepared) -> Result<Output> {
-        let written = change.commit(&self.0.journal, call).await?;
-        let call_id = written.map(|_| call.id.to_string());
-        Ok(Output {
-            call_id,
-            version: written.map_or(output.version, |stamp| stamp.version()),
-            ..output
-        })
+    async fn run(&self, call: &Call, (change, mut output): Self::Prepared) -> Result<Output> {
+        if let Some(written) = change.commit(&self.0.journal, call).await? {
+            output.call_id = Some(call.id.to_string());
+            output.version = written.version();
+        }
+        Ok(output)
     }
+}
+
+fn holds_masked_secret(existing: &Existing, call: &Call) -> bool {
+    let Ok(Some(bytes)) = existing.bytes() else {
+        return false;
+    };
+    call.observer.hides_part_of(&String::from_utf8_lossy(bytes))
 }
 
 fn plan(
@@ -114,7 +133,8 @@ fn plan(
     input: Input,
     diff_budget: Option<usize>,
 ) -> Result<Plan<(Change, Output)>> {
-    let (path, existed) = (existing.path.clone(), existing.exists());
+    let path = existing.path.clone();
+    let existed = existing.exists();
     if existed && input.mode == Mode::Create {
         let path = path.quoted();
         return Err(ErrorCode::Conflict.with(format!(
@@ -126,70 +146,46 @@ fn plan(
         return Err(super::document_error(&path));
     }
     let encoding = named_encoding(input.encoding.as_deref())?;
-    let old = existing.bytes().and_then(|bytes| {
-        bytes
-            .map(|bytes| TextFile::decode(bytes, encoding, &path))
-            .transpose()
-    });
-    // What is replaced whole need not be readable.
-    let old = if input.mode == Mode::Append {
-        old?
-    } else {
-        old.ok().flatten()
+    let old = match decode_old(&existing, encoding) {
+        Ok(old) => old,
+        Err(error) if input.mode == Mode::Append => return Err(error),
+        // What is replaced whole need not be readable.
+        Err(_) => None,
     };
-    let fresh = TextFile::empty(encoding);
-    let is_converted = |old: &TextFile| {
-        input.mode != Mode::Append && encoding.is_some_and(|named| named != old.encoding)
+    let new = NewContent::of(&input, old.as_ref(), encoding)?;
+    let old_text = match &old {
+        Some(old) => Some(old.text.as_str()),
+        None if existed => Some(""),
+        None => None,
     };
-    let format = old
-        .as_ref()
-        .filter(|old| !is_converted(old))
-        .unwrap_or(&fresh);
-    let old_text = old.as_ref().map(|old| old.text.as_str());
+    let diff = unified_diff(&path.to_string(), old_text, Some(&new.text));
 
-    let keeps_crlf = !input.exact_line_ends && old_text.is_some_and(only_crlf);
-    let given = input
-        .content
-        .strip_prefix('\u{feff}')
-        .filter(|_| format.has_mark())
-        .unwrap_or(&input.content);
-    let mut text = if keeps_crlf {
-        with_crlf(given)
-    } else {
-        given.to_owned()
-    };
-    if input.mode == Mode::Append {
-        text.insert_str(0, old_text.unwrap_or_default());
-    }
-    let content = format.encode(&text)?;
-    let diff = unified_diff(
-        &path.to_string(),
-        old_text.or(existed.then_some("")),
-        Some(&text),
-    );
-
-    let (size, version) = (content.len(), existing.version().unwrap_or_default());
-    let mut plan = existing.rewrite(content)?;
-    if is_document && !Signature::is_document(&path.file_name(), text.as_bytes()) {
+    let size = new.bytes.len();
+    let version = existing.version().unwrap_or_default();
+    let mut plan = existing.rewrite(new.bytes)?;
+    if is_document && !Signature::is_document(&path.file_name(), new.text.as_bytes()) {
         plan = plan.warning(
             "This puts plain text in place of a document, which its programs will then not open.",
         );
     } else if existed && old.is_none() {
-        plan = plan
-            .warning("The old contents are large or are not text in this encoding, so the diff does not show them.");
+        plan = plan.warning(
+            "The old contents are large or are not text in this encoding, \
+             so the diff does not show them.",
+        );
     }
-    let done = match input.mode {
-        _ if plan.prepared.is_empty() => "The file already had this content.",
-        _ if !existed => "Created the file.",
-        Mode::Append => "Appended to the file.",
-        _ => "Replaced the file.",
+    let done = if plan.prepared.is_empty() {
+        "The file already had this content."
+    } else if !existed {
+        "Created the file."
+    } else if input.mode == Mode::Append {
+        "Appended to the file."
+    } else {
+        "Replaced the file."
     };
-    let sentences = [done]
-        .into_iter()
-        .chain(keeps_crlf.then_some("It keeps its CRLF line ends."));
-    let message =
-        super::note(sentences.chain(plan.intent.preview.warnings.iter().map(String::as_str)))
-            .unwrap_or_default();
+    let line_ends = new.keeps_crlf.then_some("It keeps its CRLF line ends.");
+    let warnings = plan.intent.preview.warnings.iter().map(String::as_str);
+    let sentences = [done].into_iter().chain(line_ends).chain(warnings);
+    let message = super::note(sentences).unwrap_or_default();
     let output = Output {
         path: path.to_string(),
         size,
@@ -199,4 +195,60 @@ fn plan(
         diff: diff_budget.map(|budget| cut_diff(&diff, budget)),
     };
     Ok(plan.diff(Some(diff)).map(|change| (change, output)))
+}
+
+/// `None` when there is no file yet.
+fn decode_old(
+    existing: &Existing,
+    encoding: Option<&'static Encoding>,
+) -> Result<Option<TextFile>> {
+    let Some(bytes) = existing.bytes()? else {
+        return Ok(None);
+    };
+    TextFile::decode(bytes, encoding, &existing.path).map(Some)
+}
+
+/// All that the file holds after the write.
+struct NewContent {
+    text: String,
+    bytes: Vec<u8>,
+    /// The line ends that were given became CRLF, like those of the old file.
+    keeps_crlf: bool,
+}
+
+impl NewContent {
+    fn of(
+        input: &Input,
+        old: Option<&TextFile>,
+        encoding: Option<&'static Encoding>,
+    ) -> Result<Self> {
+        let is_append = input.mode == Mode::Append;
+        let fresh = TextFile::empty(encoding);
+        let format = match old {
+            Some(old) if is_append || encoding.is_none_or(|named| named == old.encoding) => old,
+            _ => &fresh,
+        };
+        let old_text = old.map(|old| old.text.as_str());
+
+        let mut given = input.content.as_str();
+        if format.has_bom() {
+            // Encoding adds the byte order mark, which must not come twice.
+            given = given.strip_prefix('\u{feff}').unwrap_or(given);
+        }
+        let keeps_crlf = !input.exact_line_ends && old_text.is_some_and(only_crlf);
+        let mut text = if keeps_crlf {
+            with_crlf(given)
+        } else {
+            given.to_owned()
+        };
+        if is_append {
+            text.insert_str(0, old_text.unwrap_or_default());
+        }
+        let bytes = format.encode(&text)?;
+        Ok(Self {
+            text,
+            bytes,
+            keeps_crlf,
+        })
+    }
 }

@@ -6,7 +6,7 @@ use similar::{DiffTag, TextDiff};
 
 use crate::contract::text;
 
-/// Past this the diff is coarser, and still right.
+/// After this time the diff is coarser, and still right.
 const TIME_LIMIT: Duration = Duration::from_millis(500);
 const MAX_BYTES: usize = 256 * 1024;
 pub(crate) const CUT_MARK: &str = "[the rest of the diff is not shown]\n";
@@ -34,9 +34,11 @@ fn label(letter: &str, (path, text): Side<'_>) -> String {
 
 impl FileDiff {
     pub(crate) fn between(old: Side<'_>, new: Side<'_>) -> Self {
+        let (_, old_text) = old;
+        let (_, new_text) = new;
         let diff = TextDiff::configure()
             .timeout(TIME_LIMIT)
-            .diff_lines(old.1.unwrap_or_default(), new.1.unwrap_or_default());
+            .diff_lines(old_text.unwrap_or_default(), new_text.unwrap_or_default());
         let changes = || diff.ops().iter().filter(|op| op.tag() != DiffTag::Equal);
         let whole = diff
             .unified_diff()
@@ -59,8 +61,10 @@ pub(crate) fn unified_diff(path: &str, old: Option<&str>, new: Option<&str>) -> 
 
 /// Fits a diff into `budget` bytes of JSON, and says so where it is cut.
 pub(crate) fn cut_diff(diff: &str, budget: usize) -> String {
-    match text::json_prefix(diff, budget) {
-        whole if whole.len() == diff.len() => whole.to_owned(),
-        start => format!("{}\n{CUT_MARK}", start.strip_suffix('\n').unwrap_or(start)),
+    let start = text::json_prefix(diff, budget);
+    if start.len() == diff.len() {
+        return diff.to_owned();
     }
+    let start = start.strip_suffix('\n').unwrap_or(start);
+    format!("{start}\n{CUT_MARK}")
 }

@@ -35,6 +35,7 @@ pub(crate) fn replace_each(
     replace_in_chunks(original, edits, max_bytes, chunk_bytes, cancel)
 }
 
+/// Without `chunk_bytes`, the text is one chunk and needs no index.
 fn replace_in_chunks(
     original: &str,
     edits: &[Replacement<'_>],
@@ -42,17 +43,22 @@ fn replace_in_chunks(
     chunk_bytes: Option<usize>,
     cancel: &CancellationToken,
 ) -> Result<(String, usize)> {
+    let index = if chunk_bytes.is_some() {
+        Some(Index::of(edits)?)
+    } else {
+        None
+    };
     let mut editor = Editor {
         chunks: split_at_lines(original, chunk_bytes.unwrap_or(usize::MAX), usize::MAX),
         length: original.len(),
-        index: chunk_bytes.map(|_| Index::of(edits)).transpose()?,
+        index,
         max_bytes,
         cancel,
     };
-    editor.note_anchors(0..editor.chunks.len())?;
+    editor.index_chunks(0..editor.chunks.len())?;
     let mut places = 0;
     for (number, edit) in edits.iter().enumerate() {
-        places += editor.make(edit).map_err(|error| {
+        places += editor.apply(edit).map_err(|error| {
             error.code.with(format!(
                 "edits[{number}]: {} Nothing was changed.",
                 error.detail
@@ -88,6 +94,7 @@ fn split_at_lines(mut text: &str, bytes: usize, most: usize) -> Vec<String> {
 
 struct Index<'a> {
     finder: AhoCorasick,
+    /// For each anchor, its place in `finder` and in `chunks`.
     numbers: HashMap<&'a str, usize>,
     /// For each anchor, the chunks that hold it or once did.
     chunks: Vec<BTreeSet<usize>>,
@@ -105,7 +112,8 @@ impl<'a> Index<'a> {
     }
 
     fn chunks_with(&self, old: &str) -> Option<&BTreeSet<usize>> {
-        Some(&self.chunks[*self.numbers.get(anchor(old))?])
+        let number = *self.numbers.get(anchor(old))?;
+        Some(&self.chunks[number])
     }
 }
 
@@ -118,16 +126,16 @@ struct Editor<'a> {
 }
 
 impl Editor<'_> {
-    fn check_wanted(&self) -> Result<()> {
+    fn check_not_cancelled(&self) -> Result<()> {
         if self.cancel.is_cancelled() {
             return Err(ErrorCode::Cancelled.with("The call was stopped."));
         }
         Ok(())
     }
 
-    fn note_anchors(&mut self, chunks: Range<usize>) -> Result<()> {
+    fn index_chunks(&mut self, chunks: Range<usize>) -> Result<()> {
         for number in chunks {
-            self.check_wanted()?;
+            self.check_not_cancelled()?;
             if let Some(index) = &mut self.index {
                 for found in index.finder.find_overlapping_iter(&self.chunks[number]) {
                     index.chunks[found.pattern()].insert(number);
@@ -137,8 +145,9 @@ impl Editor<'_> {
         Ok(())
     }
 
-    fn make(&mut self, edit: &Replacement<'_>) -> Result<usize> {
-        self.check_wanted()?;
+    /// Gives how many places changed.
+    fn apply(&mut self, edit: &Replacement<'_>) -> Result<usize> {
+        self.check_not_cancelled()?;
         let mut windows = self.windows_with(edit.old);
         // The whole text gives the error, with its true line numbers.
         if windows.is_empty() || (windows.len() > 1 && !edit.all) {
@@ -152,7 +161,10 @@ impl Editor<'_> {
             let (after, count) = match replace_in(&before) {
                 Ok(replaced) => replaced,
                 Err(error) if window.len() == self.chunks.len() => return Err(error),
-                Err(error) => return Err(replace_in(&self.chunks.concat()).err().unwrap_or(error)),
+                Err(error) => {
+                    let in_whole_text = replace_in(&self.chunks.concat()).err();
+                    return Err(in_whole_text.unwrap_or(error));
+                }
             };
             places += count;
             self.length = self.length - before.len() + after.len();
@@ -160,7 +172,7 @@ impl Editor<'_> {
             let mut pieces = split_at_lines(&after, after.len() / window.len(), window.len());
             pieces.resize(window.len(), String::new());
             self.chunks.splice(window.clone(), pieces);
-            self.note_anchors(window)?;
+            self.index_chunks(window)?;
         }
         Ok(places)
     }

@@ -8,15 +8,17 @@ pub(crate) fn named_encoding(label: Option<&str>) -> Result<Option<&'static Enco
     let Some(label) = label.filter(|label| !label.is_empty()) else {
         return Ok(None);
     };
-    // A line of a stateful encoding cannot be read on its own.
-    let usable =
-        |encoding: &&'static Encoding| encoding.is_ascii_compatible() || is_utf16(encoding);
-    encoding_of(label).filter(usable).map(Some).ok_or_else(|| {
-        ErrorCode::InvalidArguments.with(format!(
-            "{} is not a supported encoding. Use a name such as utf-8, utf-16le, windows-1252, shift_jis or gbk.",
+    match encoding_of(label) {
+        // A line of a stateful encoding cannot be read on its own.
+        Some(encoding) if encoding.is_ascii_compatible() || is_utf16(encoding) => {
+            Ok(Some(encoding))
+        }
+        _ => Err(ErrorCode::InvalidArguments.with(format!(
+            "{} is not a supported encoding. \
+             Use a name such as utf-8, utf-16le, windows-1252, shift_jis or gbk.",
             text::quoted(label)
-        ))
-    })
+        ))),
+    }
 }
 
 /// Takes the web's names, and those that Python and Windows have for the same encodings.
@@ -54,15 +56,17 @@ pub(crate) fn not_text(
     holds_nul: bool,
 ) -> ToolError {
     let path = path.quoted();
-    ErrorCode::NotText.with(match holds_nul {
-        true => format!(
-            "{path} is a binary file, not text. Inspect it with a command, or pass encoding \"utf-16le\" if it is text of that kind."
-        ),
-        false => format!(
-            "{path} is not valid {}. If it is text in another encoding, name that in the encoding argument, such as \"windows-1252\".",
-            encoding.name()
-        ),
-    })
+    if holds_nul {
+        return ErrorCode::NotText.with(format!(
+            "{path} is a binary file, not text. Inspect it with a command, \
+             or pass encoding \"utf-16le\" if it is text of that kind."
+        ));
+    }
+    ErrorCode::NotText.with(format!(
+        "{path} is not valid {}. If it is text in another encoding, \
+         name that in the encoding argument, such as \"windows-1252\".",
+        encoding.name()
+    ))
 }
 
 /// `None` when the encoding lacks one of the characters.
@@ -97,7 +101,7 @@ pub(crate) fn with_crlf(text: &str) -> String {
 pub(crate) struct TextFile {
     pub text: String,
     pub encoding: &'static Encoding,
-    has_mark: bool,
+    has_bom: bool,
 }
 
 impl TextFile {
@@ -107,7 +111,7 @@ impl TextFile {
         Self {
             text: String::new(),
             encoding,
-            has_mark: is_utf16(encoding),
+            has_bom: is_utf16(encoding),
         }
     }
 
@@ -124,12 +128,13 @@ impl TextFile {
         let file = Self {
             text: text.into_owned(),
             encoding,
-            has_mark: Encoding::for_bom(bytes).is_some(),
+            has_bom: Encoding::for_bom(bytes).is_some(),
         };
         // Some East Asian encodings have two spellings for a character, and writing would change one to the other.
         if encoding != UTF_8 && file.encode(&file.text).ok().as_deref() != Some(bytes) {
             return Err(ErrorCode::NotText.with(format!(
-                "{} holds bytes that would change if it were written back as {}. Change it with a command instead.",
+                "{} holds bytes that would change if it were written back as {}. \
+                 Change it with a command instead.",
                 path.quoted(),
                 encoding.name()
             )));
@@ -137,13 +142,13 @@ impl TextFile {
         Ok(file)
     }
 
-    pub(crate) fn has_mark(&self) -> bool {
-        self.has_mark
+    pub(crate) fn has_bom(&self) -> bool {
+        self.has_bom
     }
 
     /// `text` in this file's encoding, after its byte order mark.
     pub(crate) fn encode(&self, text: &str) -> Result<Vec<u8>> {
-        let mark = if self.has_mark {
+        let mark = if self.has_bom {
             encode("\u{feff}", self.encoding)
         } else {
             None
@@ -154,7 +159,8 @@ impl TextFile {
                 .find(|c| encode(c.encode_utf8(&mut [0; 4]), self.encoding).is_none())
                 .unwrap_or_default();
             return Err(ErrorCode::InvalidArguments.with(format!(
-                "{} has no {lacking:?}, so nothing was written. Use another character, or write the whole file as utf-8.",
+                "{} has no {lacking:?}, so nothing was written. \
+                 Use another character, or write the whole file as utf-8.",
                 self.encoding.name()
             )));
         };

@@ -6,10 +6,9 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use encoding_rs::{DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
-
-use super::encoding::{encode, is_utf16, not_text};
 use tokio_util::sync::CancellationToken;
 
+use super::encoding::{encode, is_utf16, not_text};
 use crate::contract::{ErrorCode, Result, WorkspacePath, stream, text};
 use crate::sandbox::files::{OpenFile, explain};
 
@@ -17,6 +16,8 @@ use crate::sandbox::files::{OpenFile, explain};
 const CHUNK: usize = 128 * 1024;
 /// How much of a file's start is checked for being binary.
 const HEAD: usize = 8 * 1024;
+/// How many of the bytes before a cursor it is tied to.
+const CURSOR_CONTEXT: u64 = 64;
 
 /// Where a read starts and how far it goes.
 #[derive(Clone, Copy, Debug)]
@@ -25,6 +26,21 @@ pub(crate) struct LineRange {
     /// The line that `byte` is in: from 1, or negative from the end.
     line: i64,
     limit: Option<u64>,
+}
+
+impl LineRange {
+    /// The cursor's hash is not checked here.
+    fn in_cursor(cursor: &str) -> Option<Self> {
+        let mut parts = cursor.split('_');
+        let byte = parts.next()?.parse().ok()?;
+        let line = parts.next()?.parse().ok()?;
+        let limit: u64 = parts.next()?.parse().ok()?;
+        Some(Self {
+            byte,
+            line,
+            limit: (limit > 0).then_some(limit),
+        })
+    }
 }
 
 #[derive(Debug)]
@@ -90,7 +106,8 @@ impl<'a> Lines<'a> {
             lines.head = lines.read(0, HEAD)?;
         }
         if let Some((encoding, length)) = Encoding::for_bom(&lines.head) {
-            (lines.encoding, lines.first_byte) = (encoding, length as u64);
+            lines.encoding = encoding;
+            lines.first_byte = length as u64;
         }
         Ok(lines)
     }
@@ -152,67 +169,76 @@ impl<'a> Lines<'a> {
     /// The offset after each line end in `bytes`, which start on a character boundary.
     fn line_ends<'b>(&self, bytes: &'b [u8]) -> impl DoubleEndedIterator<Item = usize> + use<'b> {
         let encoding = self.encoding;
-        memchr::memchr_iter(b'\n', bytes).filter_map(move |at| match encoding {
-            _ if encoding == UTF_16LE => {
-                (at % 2 == 0 && bytes.get(at + 1) == Some(&0)).then_some(at + 2)
+        memchr::memchr_iter(b'\n', bytes).filter_map(move |at| {
+            if encoding == UTF_16LE {
+                let is_line_end = at % 2 == 0 && bytes.get(at + 1) == Some(&0);
+                is_line_end.then_some(at + 2)
+            } else if encoding == UTF_16BE {
+                let is_line_end = at % 2 == 1 && bytes[at - 1] == 0;
+                is_line_end.then_some(at + 1)
+            } else {
+                Some(at + 1)
             }
-            _ if encoding == UTF_16BE => (at % 2 == 1 && bytes[at - 1] == 0).then_some(at + 1),
-            _ => Some(at + 1),
         })
     }
 
     fn count_line_ends(&self, bytes: &[u8]) -> u64 {
-        let count = match is_utf16(self.encoding) {
-            true => self.line_ends(bytes).count(),
-            false => memchr::memchr_iter(b'\n', bytes).count(),
-        };
-        count as u64
+        if is_utf16(self.encoding) {
+            self.line_ends(bytes).count() as u64
+        } else {
+            memchr::memchr_iter(b'\n', bytes).count() as u64
+        }
     }
 
     /// `offset` counts from 1, or back from the end when negative.
     pub(crate) fn range(&self, offset: i64, limit: Option<u64>) -> Result<LineRange> {
-        let (byte, line) = match offset {
-            ..0 => self
-                .start_of_last(offset.unsigned_abs())?
-                .map_or((self.first_byte, 1), |byte| (byte, offset)),
-            _ => (
-                self.after_lines(offset.max(1).unsigned_abs() - 1)?,
-                offset.max(1),
-            ),
-        };
-        Ok(LineRange { byte, line, limit })
+        if offset >= 0 {
+            let line = offset.max(1);
+            let byte = self.after_lines(line.unsigned_abs() - 1)?;
+            return Ok(LineRange { byte, line, limit });
+        }
+        Ok(match self.start_of_last(offset.unsigned_abs())? {
+            Some(byte) => LineRange {
+                byte,
+                line: offset,
+                limit,
+            },
+            None => LineRange {
+                byte: self.first_byte,
+                line: 1,
+                limit,
+            },
+        })
     }
 
+    /// Where the first `count` lines end, or the file does.
     fn after_lines(&self, mut count: u64) -> Result<u64> {
-        let (mut at, mut chunk) = (self.first_byte, Vec::new());
+        let mut at = self.first_byte;
+        let mut chunk = Vec::new();
         while count > 0 && at < self.size {
             self.read_into(&mut chunk, at, CHUNK)?;
-            let here = self.count_line_ends(&chunk);
-            if here >= count {
-                return Ok(at
-                    + self
-                        .line_ends(&chunk)
-                        .nth(count as usize - 1)
-                        .unwrap_or(chunk.len()) as u64);
+            let in_chunk = self.count_line_ends(&chunk);
+            if in_chunk >= count {
+                let line_end = self.line_ends(&chunk).nth(count as usize - 1);
+                return Ok(at + line_end.unwrap_or(chunk.len()) as u64);
             }
-            (at, count) = (at + chunk.len() as u64, count - here);
+            at += chunk.len() as u64;
+            count -= in_chunk;
         }
         Ok(at)
     }
 
-    /// `None` when the file has no more lines than that.
+    /// Where the last `count` lines start. `None` when the file has no more lines than that.
     fn start_of_last(&self, mut count: u64) -> Result<Option<u64>> {
-        let (mut end, mut chunk) = (self.size, Vec::new());
+        let mut end = self.size;
+        let mut chunk = Vec::new();
         while end > self.first_byte {
-            let start = self.first_byte + (end - self.first_byte - 1) / CHUNK as u64 * CHUNK as u64;
+            let chunks_before = (end - self.first_byte - 1) / CHUNK as u64;
+            let start = self.first_byte + chunks_before * CHUNK as u64;
             self.read_into(&mut chunk, start, (end - start) as usize)?;
+            let line_starts = self.line_ends(&chunk).rev().map(|at| start + at as u64);
             // The file's last line end starts no line.
-            for line_start in self
-                .line_ends(&chunk)
-                .rev()
-                .map(|at| start + at as u64)
-                .filter(|at| *at < self.size)
-            {
+            for line_start in line_starts.filter(|at| *at < self.size) {
                 count -= 1;
                 if count == 0 {
                     return Ok(Some(line_start));
@@ -225,7 +251,8 @@ impl<'a> Lines<'a> {
 
     /// A cursor is tied to the bytes before it. So it survives an append, and not an edit that shifts them.
     fn cursor(&self, LineRange { byte, line, limit }: LineRange) -> Result<String> {
-        let before = blake3::hash(&self.read(byte.saturating_sub(64), byte.min(64) as usize)?);
+        let length = byte.min(CURSOR_CONTEXT);
+        let before = blake3::hash(&self.read(byte - length, length as usize)?);
         Ok(format!(
             "{byte}_{line}_{}_{}",
             limit.unwrap_or(0),
@@ -234,20 +261,7 @@ impl<'a> Lines<'a> {
     }
 
     pub(crate) fn resume(&self, cursor: &str) -> Result<LineRange> {
-        let parse = || {
-            let mut parts = cursor.split('_');
-            let (byte, line, limit) = (
-                parts.next()?.parse().ok()?,
-                parts.next()?.parse().ok()?,
-                parts.next()?.parse().ok()?,
-            );
-            Some(LineRange {
-                byte,
-                line,
-                limit: Some(limit).filter(|limit| *limit > 0),
-            })
-        };
-        let range = parse().ok_or_else(|| {
+        let range = LineRange::in_cursor(cursor).ok_or_else(|| {
             ErrorCode::InvalidArguments.with(
                 "cursor is not one that read_file gave. Pass next_cursor exactly, or leave it out.",
             )
@@ -263,48 +277,33 @@ impl<'a> Lines<'a> {
 
     /// As much of the range as fits into `budget` bytes of JSON, in whole lines where one fits.
     pub(crate) fn excerpt(&self, range: LineRange, budget: usize) -> Result<Excerpt> {
-        let mut bytes = self.read(
-            range.byte,
-            if is_utf16(self.encoding) {
-                budget * 2
-            } else {
-                budget
-            } + 4,
-        )?;
+        let max_bytes = if is_utf16(self.encoding) {
+            budget * 2
+        } else {
+            budget
+        };
+        // A character takes up to four bytes, and the last one read may be incomplete.
+        let mut bytes = self.read(range.byte, max_bytes + 4)?;
         let last_wanted = range
             .limit
             .and_then(|limit| self.line_ends(&bytes).nth(usize::try_from(limit - 1).ok()?));
         bytes.truncate(last_wanted.unwrap_or(usize::MAX));
         let has_whole_range = last_wanted.is_some() || range.byte + bytes.len() as u64 >= self.size;
 
-        let mut decoder = self.encoding.new_decoder_without_bom_handling();
-        let mut text = String::with_capacity(
-            decoder
-                .max_utf8_buffer_length_without_replacement(bytes.len())
-                .unwrap_or_default(),
-        );
-        let (result, _) =
-            decoder.decode_to_string_without_replacement(&bytes, &mut text, has_whole_range);
-        if result != DecoderResult::InputEmpty || self.looks_binary() {
-            return Err(not_text(self.path, self.encoding, self.looks_binary()));
-        }
-
+        let mut text = self.decode(&bytes, has_whole_range)?;
         let fitting = text::json_prefix(&text, budget).len();
         let is_cut = !has_whole_range || fitting < text.len();
         if is_cut {
-            text.truncate(
-                text[..fitting]
-                    .rfind('\n')
-                    .map_or(fitting, |line_end| line_end + 1),
-            );
+            let last_line_end = text[..fitting].rfind('\n');
+            text.truncate(last_line_end.map_or(fitting, |line_end| line_end + 1));
         }
         let lines = memchr::memchr_iter(b'\n', text.as_bytes()).count();
-        let used = match (is_cut, lines) {
-            (false, _) => bytes.len(),
-            (true, 0) => encode(&text, self.encoding)
-                .ok_or_else(|| not_text(self.path, self.encoding, false))?
-                .len(),
-            (true, _) => self.line_ends(&bytes).nth(lines - 1).unwrap_or(bytes.len()),
+        let used = if !is_cut {
+            bytes.len()
+        } else if lines > 0 {
+            self.line_ends(&bytes).nth(lines - 1).unwrap_or(bytes.len())
+        } else {
+            self.encoded_length(&text)?
         };
         let rest = LineRange {
             byte: range.byte + used as u64,
@@ -312,10 +311,36 @@ impl<'a> Lines<'a> {
             limit: range.limit.map(|limit| limit - lines as u64),
         };
         let next_line = (lines > 0 && rest.byte < self.size).then_some(rest.line);
+        let cursor = if is_cut {
+            Some(self.cursor(rest)?)
+        } else {
+            None
+        };
         Ok(Excerpt {
             text,
             next_line,
-            cursor: is_cut.then(|| self.cursor(rest)).transpose()?,
+            cursor,
         })
+    }
+
+    /// Unless `is_complete`, the bytes may end inside a character, which is then left out.
+    fn decode(&self, bytes: &[u8], is_complete: bool) -> Result<String> {
+        let mut decoder = self.encoding.new_decoder_without_bom_handling();
+        let capacity = decoder.max_utf8_buffer_length_without_replacement(bytes.len());
+        let mut text = String::with_capacity(capacity.unwrap_or_default());
+        let (result, _) =
+            decoder.decode_to_string_without_replacement(bytes, &mut text, is_complete);
+        if result != DecoderResult::InputEmpty || self.looks_binary() {
+            return Err(not_text(self.path, self.encoding, self.looks_binary()));
+        }
+        Ok(text)
+    }
+
+    /// How many bytes `text` takes in the file.
+    fn encoded_length(&self, text: &str) -> Result<usize> {
+        match encode(text, self.encoding) {
+            Some(bytes) => Ok(bytes.len()),
+            None => Err(not_text(self.path, self.encoding, false)),
+        }
     }
 }

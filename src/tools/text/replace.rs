@@ -6,27 +6,28 @@ use memchr::memmem;
 
 use crate::contract::{ErrorCode, Result, ToolError, look_alikes, text};
 
+/// A passage that scores less is too unlike the old text to suggest. An equal line scores 1.
+const MIN_SCORE: f64 = 0.3;
+
 /// A text with LF line ends, and the way back to the original.
-struct Plain<'a> {
+struct LfText<'a> {
     text: Cow<'a, str>,
     /// Where the line ends are that had a CR.
     had_cr: Vec<usize>,
 }
 
-impl<'a> Plain<'a> {
+impl<'a> LfText<'a> {
     fn of(original: &'a str) -> Self {
         let had_cr: Vec<_> = memmem::find_iter(original.as_bytes(), "\r\n")
             .enumerate()
             .map(|(earlier, at)| at - earlier)
             .collect();
-        Self {
-            text: if had_cr.is_empty() {
-                original.into()
-            } else {
-                original.replace("\r\n", "\n").into()
-            },
-            had_cr,
-        }
+        let text = if had_cr.is_empty() {
+            Cow::Borrowed(original)
+        } else {
+            Cow::Owned(original.replace("\r\n", "\n"))
+        };
+        Self { text, had_cr }
     }
 
     fn original_offset(&self, at: usize) -> usize {
@@ -39,11 +40,9 @@ impl<'a> Plain<'a> {
 }
 
 pub(super) fn occurs(text: &str, old: &str) -> bool {
-    memmem::find(
-        Plain::of(text).text.as_bytes(),
-        Plain::of(old).text.as_bytes(),
-    )
-    .is_some()
+    let text = LfText::of(text).text;
+    let old = LfText::of(old).text;
+    memmem::find(text.as_bytes(), old.as_bytes()).is_some()
 }
 
 /// Fails for a text of `length` bytes that cannot fit into a file of `max_bytes`.
@@ -64,8 +63,8 @@ pub(super) fn replace(
     all: bool,
     max_bytes: u64,
 ) -> Result<(String, usize)> {
-    let file = Plain::of(original);
-    let old = Plain::of(old).text;
+    let file = LfText::of(original);
+    let old = LfText::of(old).text;
     if old.is_empty() && original.is_empty() {
         return Ok((new.to_owned(), 1));
     }
@@ -75,7 +74,7 @@ pub(super) fn replace(
              and repeat it in new_text.",
         ));
     }
-    let new = Plain::of(new);
+    let new = LfText::of(new);
     let places = || memmem::find_iter(file.text.as_bytes(), old.as_bytes());
     let first = places().next().ok_or_else(|| not_found(&file.text, &old))?;
     // The second search starts inside the first match, since overlapping ones are just as ambiguous.
@@ -84,12 +83,9 @@ pub(super) fn replace(
     }
     // What both texts start and end with is not touched, so it keeps its own line ends.
     let same_start = shared_bytes(old.chars().zip(new.text.chars()));
-    let same_end = shared_bytes(
-        old[same_start..]
-            .chars()
-            .rev()
-            .zip(new.text[same_start..].chars().rev()),
-    );
+    let old_backwards = old[same_start..].chars().rev();
+    let new_backwards = new.text[same_start..].chars().rev();
+    let same_end = shared_bytes(old_backwards.zip(new_backwards));
     let inserted = &new.text[same_start..new.text.len() - same_end];
     let inserted_crlf = inserted.replace('\n', "\r\n");
 
@@ -100,15 +96,16 @@ pub(super) fn replace(
     let mut line_end = None;
     for place in places() {
         let start = place + same_start;
-        if line_end.is_none_or(|end| end < start) && last_line_end.is_some_and(|last| last >= start)
-        {
-            line_end = file.text[start..].find('\n').map(|gap| start + gap);
-        } else if last_line_end.is_none_or(|last| last < start) {
+        // New lines end as the line that they go into does, or as the last line that has an end.
+        if last_line_end.is_none_or(|last| last < start) {
             line_end = last_line_end;
+        } else if line_end.is_none_or(|end| end < start) {
+            line_end = file.text[start..].find('\n').map(|gap| start + gap);
         }
-        let is_crlf = line_end.map_or(!new.had_cr.is_empty(), |end| {
-            file.had_cr.binary_search(&end).is_ok()
-        });
+        let is_crlf = match line_end {
+            Some(end) => file.had_cr.binary_search(&end).is_ok(),
+            None => !new.had_cr.is_empty(),
+        };
         result.push_str(&original[copied..file.original_offset(start)]);
         result.push_str(if is_crlf { &inserted_crlf } else { inserted });
         copied = file.original_offset(place + old.len() - same_end);
@@ -126,7 +123,7 @@ fn shared_bytes(pairs: impl Iterator<Item = (char, char)>) -> usize {
         .sum()
 }
 
-fn ambiguous(file: &Plain<'_>, places: impl Iterator<Item = usize>) -> ToolError {
+fn ambiguous(file: &LfText<'_>, places: impl Iterator<Item = usize>) -> ToolError {
     const NAMED: usize = 10;
     let mut places: Vec<_> = places.take(NAMED + 2).collect();
     places.sort_unstable();
@@ -136,19 +133,25 @@ fn ambiguous(file: &Plain<'_>, places: impl Iterator<Item = usize>) -> ToolError
         .take(NAMED)
         .map(|at| file.line_number(*at).to_string())
         .collect();
+    let and_more = if places.len() > NAMED {
+        " and more"
+    } else {
+        ""
+    };
     ErrorCode::Conflict.with(format!(
-        "old_text is found more than once, at lines {}{}. Add the text around the one you mean, or set replace_all.",
-        lines.join(", "),
-        if places.len() > NAMED { " and more" } else { "" }
+        "old_text is found more than once, at lines {}{and_more}. \
+         Add the text around the one you mean, or set replace_all.",
+        lines.join(", ")
     ))
 }
 
 fn not_found(file: &str, old: &str) -> ToolError {
     let advice = match nearest(file, old) {
-        Some((line, passage)) => {
-            let passage = look_alikes::spelled_out_up_to(&passage, 1500);
+        Some(Passage { line, text }) => {
+            let passage = look_alikes::spelled_out_up_to(&text, 1500);
             format!(
-                "The nearest text, at line {line}, is {passage}. Copy it exactly, white space included."
+                "The nearest text, at line {line}, is {passage}. \
+                 Copy it exactly, white space included."
             )
         }
         None => "Nothing like it is there. Read the file, and copy the text exactly.".to_owned(),
@@ -156,8 +159,14 @@ fn not_found(file: &str, old: &str) -> ToolError {
     ErrorCode::Conflict.with(format!("old_text is not in the file. {advice}"))
 }
 
-/// The run of lines that has most in common with `old`, and its first line's number.
-fn nearest(file: &str, old: &str) -> Option<(usize, String)> {
+struct Passage {
+    /// The number of its first line.
+    line: usize,
+    text: String,
+}
+
+/// The run of lines that has most in common with `old`.
+fn nearest(file: &str, old: &str) -> Option<Passage> {
     let wanted: Vec<_> = old.lines().map(str::trim).take(40).collect();
     let (anchor_index, anchor) = wanted
         .iter()
@@ -174,22 +183,24 @@ fn nearest(file: &str, old: &str) -> Option<(usize, String)> {
             .get(start + anchor_index)
             .map_or("", |line| text::prefix(line.trim(), 200));
         // Lines of a very different length are not worth the costly comparison.
-        let comparable = line.len() * 2 > anchor.len();
-        equal.count() as f64
-            + if comparable {
-                strsim::sorensen_dice(anchor, line)
-            } else {
-                0.0
-            }
+        let is_comparable = line.len() * 2 > anchor.len();
+        let similarity = if is_comparable {
+            strsim::sorensen_dice(anchor, line)
+        } else {
+            0.0
+        };
+        equal.count() as f64 + similarity
     };
     let (start, best) = (0..lines.len())
         .rev()
         .map(|start| (start, score(start)))
-        .max_by(|a, b| a.1.total_cmp(&b.1))?;
-    (best >= 0.3).then(|| {
-        (
-            start + 1,
-            lines[start..lines.len().min(start + wanted.len())].join("\n"),
-        )
+        .max_by(|(_, a), (_, b)| a.total_cmp(b))?;
+    if best < MIN_SCORE {
+        return None;
+    }
+    let end = lines.len().min(start + wanted.len());
+    Some(Passage {
+        line: start + 1,
+        text: lines[start..end].join("\n"),
     })
 }

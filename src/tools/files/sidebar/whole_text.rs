@@ -51,7 +51,7 @@ impl Tool for WholeText {
             )));
         }
         // Excel reads a CSV file as UTF-8 only while it has its byte order mark.
-        let mark = if file.has_mark() { "\u{feff}" } else { "" };
+        let mark = if file.has_bom() { "\u{feff}" } else { "" };
         Ok(Output {
             content: format!("{mark}{}", file.text),
         })

@@ -3,9 +3,8 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use super::Locked;
 use super::rewrite::file_node;
-use super::{Change, Piece, PlannedStep, Workspace};
+use super::{Change, Locked, Piece, PlannedStep, Workspace};
 use crate::contract::{Call, Effect, ErrorCode, Result, ToolError, blocking};
 use crate::sandbox::files::{Found, Kind, LastLink, View, explain};
 
@@ -16,7 +15,7 @@ impl Workspace {
         top.join(path).display().to_string()
     }
 
-    /// The effect of [`Workspace::add_files`], once it is known that the caller may have it.
+    /// The effect of [`Workspace::add_files`], once it is known that the caller may write there.
     pub(crate) async fn plan_files_in(&self, call: &Call, folder: &str) -> Result<Effect> {
         let from_top = self.path_from_top(call, folder);
         let check = move |view: View| {
@@ -63,8 +62,10 @@ impl Workspace {
         let change = blocking(move || -> Result<Change> {
             let steps = plan_additions(&view, folder.path.real(), files)?;
             Ok(Change::new(view, lock, steps, max_journalled))
-        });
-        change.await?.commit(&self.journal, call).await.map(drop)
+        })
+        .await?;
+        change.commit(&self.journal, call).await?;
+        Ok(())
     }
 }
 
@@ -82,7 +83,11 @@ fn plan_additions(
             .root
             .kind(&path)
             .map_err(|errno| explain(&view.show(&path), errno))?;
-        if existing.is_none() && names.insert(name) {
+        if existing.is_some() {
+            continue;
+        }
+        let is_first_of_name = names.insert(name);
+        if is_first_of_name {
             let step = PlannedStep::replace(&path, Found::ABSENT, file_node(&content, None));
             steps.push(step.with_contents(vec![Piece::Bytes(content)]));
         }

@@ -65,11 +65,10 @@ impl Change {
 
     /// An embedded tool can plan a change while it runs, after its grant was chosen.
     pub(super) fn check_granted(&self, call: &Call) -> Result<()> {
-        for planned in self
-            .steps
-            .iter()
-            .filter(|planned| !planned.step.makes_folder())
-        {
+        for planned in &self.steps {
+            if planned.step.makes_folder() {
+                continue;
+            }
             let path = WorkspacePath::show(planned.step.target(), Path::new(""));
             if !call.observer.may_write(&path, self.is_undoable()) {
                 return Err(ErrorCode::AccessDenied.with(format!(
@@ -91,7 +90,8 @@ impl Change {
         blocking(move || {
             // The thread owns the whole change, so the lock lasts even if this future is dropped.
             let mut change = self;
-            Commit::new(&change.view, &journal, &call, change.is_undoable()).make(&mut change.steps)
+            let commit = Commit::new(&change.view, &journal, &call, change.is_undoable());
+            commit.make(&mut change.steps)
         })
         .await
     }

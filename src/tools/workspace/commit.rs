@@ -71,15 +71,29 @@ impl<'a> Commit<'a> {
             // The steps are on record, and the next start compares them with the disk.
             tracing::warn!(%error, call = %self.call.id, "a change could not be settled");
         }
-        result.map(|()| self.last_written)
+        result?;
+        Ok(self.last_written)
     }
 
     fn make_batch(&mut self, batch: &mut [PlannedStep]) -> Result<()> {
         self.view.root.check_in_place()?;
         let backups = self.back_up(batch)?;
+        self.record(batch, &backups)?;
+
+        // Even if a step fails, those before it were made, and need all of what follows.
+        let made_before = self.made;
+        let applied = self.apply_all(batch);
+        let made = &batch[..self.made - made_before];
+        let synced = self.sync_folders(made);
+        self.disown_markers(made);
+        let promoted = self.promote(backups, made.len());
+        applied.and(synced).and(promoted)
+    }
+
+    fn record(&mut self, batch: &[PlannedStep], backups: &[Backup]) -> Result<()> {
         let new_steps: Vec<_> = batch
             .iter()
-            .zip(&backups)
+            .zip(backups)
             .map(|(planned, backup)| NewStep {
                 step: &planned.step,
                 kept: backup.kept,
@@ -90,30 +104,30 @@ impl<'a> Commit<'a> {
             })
             .collect();
         let small: Vec<_> = backups.iter().flat_map(|backup| &backup.small).collect();
-        self.recorded
-            .extend(self.recording.add(&new_steps, &small)?);
+        let ids = self.recording.add(&new_steps, &small)?;
+        self.recorded.extend(ids);
+        Ok(())
+    }
 
-        let made_before = self.made;
-        let applied = self.apply_all(batch);
-        let made = &batch[..self.made - made_before];
-        let synced = self.sync_folders(made);
+    fn disown_markers(&self, made: &[PlannedStep]) {
+        let root = &self.view.root;
         for planned in made {
-            disown_marker(&self.view.root, self.journal, planned.step.target());
+            disown_marker(root, self.journal, planned.step.target());
         }
         let returned = made.iter().filter(|planned| planned.brings_back());
-        disown_markers_above(
-            &self.view.root,
-            self.journal,
-            returned.map(|planned| planned.step.target()),
-        );
-        let mut promoted = Ok(());
-        for backup in backups.into_iter().take(made.len()) {
+        let paths = returned.map(|planned| planned.step.target());
+        disown_markers_above(root, self.journal, paths);
+    }
+
+    /// Hands the journal the backups of the first `made` steps, and gives the first error.
+    fn promote(&self, backups: Vec<Backup>, made: usize) -> Result<()> {
+        let mut result = Ok(());
+        for backup in backups.into_iter().take(made) {
             // Each one is tried, since a backup that is merely dropped is removed.
-            promoted = promoted.and(backup.promote(&self.journal.contents));
+            let promoted = backup.promote(&self.journal.contents);
+            result = result.and(promoted);
         }
-        applied
-            .and(synced)
-            .and(promoted.map_err(|error| StoreError::from(error).into()))
+        result.map_err(|error| StoreError::from(error).into())
     }
 
     fn back_up(&self, batch: &mut [PlannedStep]) -> Result<Vec<Backup>> {
@@ -151,26 +165,30 @@ impl<'a> Commit<'a> {
             }
             let failed = |error| explain_step(self.view, planned, error);
             stream::check_wanted(&self.call.cancel).map_err(failed)?;
-            match new_file {
-                Some(new_file) if self.makes_hard_link(planned, &new_file) => self.made += 1,
-                Some(new_file) => {
-                    let draft = self.draft(planned, new_file, waiting.len());
-                    waiting.push((planned, draft.map_err(failed)?));
-                }
-                None => self.apply(planned).map_err(failed)?,
+            let Some(new_file) = new_file else {
+                self.apply(planned).map_err(failed)?;
+                continue;
+            };
+            let is_linked = self.try_hard_link(planned, &new_file);
+            if is_linked {
+                self.made += 1;
+            } else {
+                let draft = self.draft(planned, new_file, waiting.len());
+                waiting.push((planned, draft.map_err(failed)?));
             }
         }
         self.publish(waiting)
     }
 
     fn conditions(&self, planned: &PlannedStep) -> Conditions {
+        let modified = match planned.revives {
+            Some(inode) if planned.keeps_time => Some(inode.modified),
+            _ => None,
+        };
         Conditions {
             call: self.call.id,
             seen: planned.seen,
-            modified: planned
-                .revives
-                .filter(|_| planned.keeps_time)
-                .map(|inode| inode.modified),
+            modified,
         }
     }
 
@@ -189,7 +207,9 @@ impl<'a> Commit<'a> {
     /// All are synced before any is renamed, since a rename would give the next sync new work.
     fn publish(&mut self, drafts: Vec<(&PlannedStep, Draft<'_>)>) -> Result<()> {
         if drafts.len() > 1 {
-            drafts.iter().for_each(|(_, draft)| draft.start_writeback());
+            for (_, draft) in &drafts {
+                draft.start_writeback();
+            }
         }
         for (planned, draft) in &drafts {
             draft
@@ -223,7 +243,7 @@ impl<'a> Commit<'a> {
     }
 
     /// Says whether the step was made as a link. Otherwise it is left to be made as a copy.
-    fn makes_hard_link(&self, planned: &PlannedStep, new_file: &NewFile<'_>) -> bool {
+    fn try_hard_link(&self, planned: &PlannedStep, new_file: &NewFile<'_>) -> bool {
         let Some(source) = &planned.link_to else {
             return false;
         };
@@ -231,10 +251,11 @@ impl<'a> Commit<'a> {
             return false;
         };
         let root = &self.view.root;
-        root.holds(source, after)
-            && root
-                .add_hard_link(source, new_file, self.conditions(planned))
-                .is_ok()
+        if !root.holds(source, after) {
+            return false;
+        }
+        let linked = root.add_hard_link(source, new_file, self.conditions(planned));
+        linked.is_ok()
     }
 
     fn fill(&self, planned: &PlannedStep, file: &mut File) -> io::Result<()> {
@@ -331,7 +352,11 @@ fn batch_length(steps: &[PlannedStep]) -> usize {
     let mut paths = HashSet::new();
     let mut bytes = 0;
     for planned in steps.iter().take(STEPS_IN_BATCH) {
-        if bytes >= BYTES_IN_BATCH || is_move(planned) || !paths.insert(planned.step.target()) {
+        if bytes >= BYTES_IN_BATCH || is_move(planned) {
+            break;
+        }
+        let is_new_path = paths.insert(planned.step.target());
+        if !is_new_path {
             break;
         }
         bytes += planned.old_size() + planned.new_size();

@@ -22,20 +22,28 @@ pub(super) struct Backup {
     pub kept: Kept,
     pub bytes: u64,
     file: Option<BackupFile>,
-    /// In place of a file. It goes into the journal together with the step.
+    /// Small contents get no file, and go into the journal together with the step.
     pub small: Option<SmallContent>,
 }
 
 struct BackupFile {
     staged: Staged,
     hash: Hash,
-    /// It is the replaced file itself, under a second name.
+    /// The staged file is the replaced file itself, under a second name.
     is_link: bool,
 }
 
 impl Backup {
     pub(super) const NONE: Self = Self {
         kept: Kept::Nothing,
+        bytes: 0,
+        file: None,
+        small: None,
+    };
+
+    /// The old contents are the start of the new ones, so no bytes are kept.
+    const PREFIX: Self = Self {
+        kept: Kept::Prefix,
         bytes: 0,
         file: None,
         small: None,
@@ -66,30 +74,16 @@ impl Backup {
         }
         if planned.step.new_mode_alone().is_some() {
             // The old mode may keep the file from being opened.
-            return Ok(Self {
-                kept: Kept::Prefix,
-                ..Self::NONE
-            });
+            return Ok(Self::PREFIX);
         }
-        let open = root
-            .open_file(planned.step.target())
-            .map_err(gone_is_stale)?;
-        let seen = *planned.seen.get_or_insert(open.stamp);
-        if !seen.is_same_file(&open.stamp) || open.stamp.size() != planned.old_size() {
-            return Err(Errno::STALE.into());
-        }
-        let start = match need {
-            Need::Length => {
-                return Ok(Self {
-                    kept: Kept::Prefix,
-                    ..Self::NONE
-                });
-            }
+        let open = open_as_planned(planned, root)?;
+        let tail_start = match need {
+            Need::Length => return Ok(Self::PREFIX),
             Need::TailFrom(start) => Some(start),
             Need::Whole | Need::Nothing => None,
         };
         let bytes = planned.bytes_to_keep();
-        let link = if start.is_none() && !would_mislead_watchers(planned) {
+        let link = if tail_start.is_none() && !would_mislead_watchers(planned) {
             stage_link(&open, contents)
         } else {
             None
@@ -99,7 +93,7 @@ impl Backup {
             ..Self::NONE
         };
         let mut source = &open.file;
-        source.seek(SeekFrom::Start(start.unwrap_or(0)))?;
+        source.seek(SeekFrom::Start(tail_start.unwrap_or(0)))?;
         let hash = if let Some(link) = link {
             backup.keep_file(link, true, cancel)?
         } else if bytes <= small_room {
@@ -108,7 +102,7 @@ impl Backup {
             let fill = |copy: &mut File| stream::copy(source, copy, bytes, cancel);
             backup.keep_file(contents.stage_unsynced_copy(fill)?, false, cancel)?
         };
-        backup.kept = if start.is_some() {
+        backup.kept = if tail_start.is_some() {
             Kept::Tail(hash)
         } else {
             note_old_hash(&mut planned.step, hash)?;
@@ -168,6 +162,18 @@ impl Backup {
     }
 }
 
+/// Opens the file that the step replaces, unless it is no longer the one that the plan saw.
+fn open_as_planned(planned: &mut PlannedStep, root: &Root) -> io::Result<OpenFile> {
+    let open = root
+        .open_file(planned.step.target())
+        .map_err(gone_is_stale)?;
+    let seen = *planned.seen.get_or_insert(open.stamp);
+    if !seen.is_same_file(&open.stamp) || open.stamp.size() != planned.old_size() {
+        return Err(Errno::STALE.into());
+    }
+    Ok(open)
+}
+
 fn gone_is_stale(errno: Errno) -> Errno {
     match errno {
         Errno::NOENT | Errno::ISDIR | Errno::NXIO | Errno::LOOP => Errno::STALE,
@@ -212,9 +218,11 @@ fn note_old_hash(step: &mut Step, found: Hash) -> Result<(), Errno> {
         before: Node::File { hash, .. },
         ..
     } = step
-        && *hash.get_or_insert(found) != found
     {
-        return Err(Errno::STALE);
+        let planned = *hash.get_or_insert(found);
+        if planned != found {
+            return Err(Errno::STALE);
+        }
     }
     Ok(())
 }

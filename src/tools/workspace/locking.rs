@@ -1,6 +1,6 @@
 //! Resolving a call's paths, and locking them.
 //!
-//! They are resolved again under the lock, since the call before may have moved them. Unless the
+//! The paths are resolved again under the lock, since the call before may have moved them. Unless the
 //! lock has to be waited for, all of it takes one trip to a blocking thread.
 
 use std::path::Path;
@@ -22,6 +22,7 @@ pub(crate) struct Locked<const N: usize> {
     pub lock: PathLock,
 }
 
+/// The state of getting a lock, which goes to a blocking thread for each attempt.
 struct Locking<const N: usize> {
     workspace: Workspace,
     context: Arc<ToolContext>,
@@ -73,7 +74,7 @@ fn real_paths(places: &[Place]) -> Vec<&Path> {
 }
 
 /// What a trip to a blocking thread brings back.
-enum Trip<const N: usize, Work, T> {
+enum Attempt<const N: usize, Work, T> {
     Done(T),
     MustWait(Box<Locking<N>>, Work),
 }
@@ -112,16 +113,16 @@ impl Workspace {
             tries: 0,
         });
         loop {
-            let trip = blocking(move || match locking.try_lock()? {
-                Some(locked) => work(locked).map(Trip::Done),
-                None => Ok(Trip::MustWait(locking, work)),
+            let attempt = blocking(move || match locking.try_lock()? {
+                Some(locked) => work(locked).map(Attempt::Done),
+                None => Ok(Attempt::MustWait(locking, work)),
             });
-            (locking, work) = match trip.await? {
-                Trip::Done(value) => {
+            (locking, work) = match attempt.await? {
+                Attempt::Done(value) => {
                     unlock.disarm();
                     return Ok(value);
                 }
-                Trip::MustWait(locking, work) => (locking, work),
+                Attempt::MustWait(locking, work) => (locking, work),
             };
             if let Some(requested) = &locking.requested {
                 requested.lock.granted().await;

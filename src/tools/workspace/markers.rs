@@ -8,15 +8,15 @@ use crate::store::{FolderFact, Journal, StoreError};
 
 /// If `path` is a marker, it never counts for its folder.
 pub(super) fn disown_marker(root: &Root, journal: &Journal, path: &Path) {
-    if let Some(folder) = path
-        .parent()
-        .filter(|_| path.file_name().is_some_and(is_marker))
+    if path.file_name().is_some_and(is_marker)
+        && let Some(folder) = path.parent()
     {
         disown(root, journal, folder);
     }
 }
 
-/// For what an undo has put back. A marker that came since must not leave it unprotected.
+/// For what an undo has put back. A marker that came since must not leave those paths
+/// unprotected.
 pub(super) fn disown_markers_above<'a>(
     root: &Root,
     journal: &Journal,
@@ -31,18 +31,18 @@ pub(super) fn disown_markers_above<'a>(
 }
 
 fn disown(root: &Root, journal: &Journal, folder: &Path) {
-    let Some(folder) = root.fingerprint_of(folder) else {
+    let Some(fingerprint) = root.fingerprint_of(folder) else {
         return;
     };
-    if let Err(error) = journal.note_folder(FolderFact::FalseMarker, &folder) {
+    if let Err(error) = journal.note_folder(FolderFact::FalseMarker, &fingerprint) {
         tracing::warn!(%error, "a marker that does not count will count after a restart");
     }
-    root.note_false_marker(folder);
+    root.note_false_marker(fingerprint);
 }
 
 pub(super) fn load_disowned(root: &Root, journal: &Journal) -> Result<(), StoreError> {
-    for folder in journal.folders_with(FolderFact::FalseMarker)? {
-        root.note_false_marker(folder);
+    for fingerprint in journal.folders_with(FolderFact::FalseMarker)? {
+        root.note_false_marker(fingerprint);
     }
     Ok(())
 }

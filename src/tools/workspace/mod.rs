@@ -1,4 +1,10 @@
 //! The handle through which tools reach workspace files.
+//!
+//! - Planning a change: `locking`, `rewrite` for one file, `additions` for a tool's results, and
+//!   the `planned` steps of a `change`.
+//! - Making a change: `commit`, with `keep` for what it destroys, and `markers`.
+//! - What commands change: `capture`. What a run of steps comes to: `net`.
+//! - At the start: `recovery` and `ownership`.
 
 mod additions;
 mod capture;
@@ -41,7 +47,8 @@ pub struct Workspace {
 impl Workspace {
     /// Checks a path that the agent gave. It need not exist.
     pub async fn resolve(&self, call: &Call, path: &str) -> Result<WorkspacePath, ToolError> {
-        Ok(self.locate(call, path).await?.1.path)
+        let (_, place) = self.locate(call, path).await?;
+        Ok(place.path)
     }
 
     /// Reads a whole file, up to `workspace.max_file_size_mb`. Declare it with [`Plan::reads`].
@@ -85,7 +92,8 @@ impl Workspace {
     /// A call may apply many changes, and one undo takes them all back. See [`Plan::and`].
     pub async fn apply(&self, call: &Call, change: Change) -> Result<(), ToolError> {
         change.check_granted(call)?;
-        change.commit(&self.journal, call).await.map(drop)
+        change.commit(&self.journal, call).await?;
+        Ok(())
     }
 
     /// Runs blocking work on the caller's view of the workspace.
@@ -102,8 +110,8 @@ impl Workspace {
     pub(crate) async fn locate(&self, call: &Call, path: &str) -> Result<(View, Place)> {
         let path = path.to_owned();
         self.with_view(call, move |view| {
-            view.resolve(&path, LastLink::Follow)
-                .map(|place| (view, place))
+            let place = view.resolve(&path, LastLink::Follow)?;
+            Ok((view, place))
         })
         .await
     }
@@ -112,23 +120,26 @@ impl Workspace {
     pub(crate) async fn locate_existing(&self, call: &Call, path: &str) -> Result<(View, Place)> {
         let path = path.to_owned();
         self.with_view(call, move |view| {
-            view.resolve_existing(&path).map(|place| (view, place))
+            let place = view.resolve_existing(&path)?;
+            Ok((view, place))
         })
         .await
     }
 
     pub(crate) async fn existing_file(&self, call: &Call, path: &str) -> Result<WorkspacePath> {
-        match View::cached_file(&self.root, &call.context, path) {
-            Some(path) => Ok(path),
-            None => Ok(self.locate_existing(call, path).await?.1.file()?.path),
+        if let Some(path) = View::cached_file(&self.root, &call.context, path) {
+            return Ok(path);
         }
+        let (_, place) = self.locate_existing(call, path).await?;
+        Ok(place.file()?.path)
     }
 }
 
 pub(crate) fn too_large(root: &Root, path: &WorkspacePath, size: u64, advice: &str) -> ToolError {
     let limit = root.max_file_size >> 20;
     ErrorCode::TooLarge.with(format!(
-        "{} takes {size} bytes, over the limit of {limit} MB (workspace.max_file_size_mb). {advice}",
+        "{} takes {size} bytes, over the limit of {limit} MB \
+         (workspace.max_file_size_mb). {advice}",
         path.quoted()
     ))
 }

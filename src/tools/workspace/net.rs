@@ -20,7 +20,7 @@ struct Standing<M> {
 struct Removed<M> {
     node: Node,
     marks: Vec<M>,
-    /// It had another path by the time that it was removed.
+    /// The file or folder had another path by the time that it was removed.
     was_moved: bool,
 }
 
@@ -67,7 +67,8 @@ impl<M> Net<M> {
             } => {
                 let mut standing = self.take(path, before, mark);
                 if *after == Node::Absent {
-                    return self.remove(path, standing);
+                    self.remove(path, standing);
+                    return;
                 }
                 standing.now = after.clone();
                 self.standing.insert(path.clone(), standing);
@@ -82,6 +83,7 @@ impl<M> Net<M> {
         }
     }
 
+    /// Takes out what stands at `path`, for a step that found `node` there, and adds its mark.
     fn take(&mut self, path: &Path, node: &Node, mark: M) -> Standing<M> {
         let mut standing = self.standing.remove(path).unwrap_or_else(|| Standing {
             origin: (*node != Node::Absent).then(|| (self.place_at_start(path), node.clone())),
@@ -137,12 +139,15 @@ impl<M> Net<M> {
 
     /// The outermost folder above `path` that was moved, and then removed.
     pub(crate) fn folder_removed_elsewhere<'a>(&self, path: &'a Path) -> Option<&'a Path> {
-        let is_one = |folder: &&Path| {
+        let was_moved_and_removed = |folder: &&Path| {
             self.removed
                 .get(folder)
                 .is_some_and(|removed| removed.was_moved)
         };
-        path.ancestors().skip(1).filter(is_one).last()
+        path.ancestors()
+            .skip(1)
+            .filter(was_moved_and_removed)
+            .last()
     }
 
     /// Where `path` was before the folders above it were moved.
@@ -157,7 +162,8 @@ impl<M> Net<M> {
         moved_along.unwrap_or_else(|| path.to_owned())
     }
 
-    /// `None` if it is as it was. `place` is where its path was at the start, and `removed` made way for it.
+    /// `None` if `standing` is as it was. `place` is where its path was at the start, and `removed`
+    /// made way for it.
     fn row_of<'a>(
         standing: &'a Standing<M>,
         place: &Path,
@@ -190,9 +196,12 @@ impl<M> Net<M> {
         if row.change != PathChange::Modified || is_unknown || !row.before.is_same_as(row.after) {
             return Some(row);
         }
-        // It is as it was, but getting there may have cost someone else's edit.
+        // The file is as it was, but getting there may have cost someone else's edit.
         let (edited, earlier_marks) = standing.edited_by_other.as_ref()?;
-        (!edited.is_same_as(row.after)).then(|| Row {
+        if edited.is_same_as(row.after) {
+            return None;
+        }
+        Some(Row {
             before: edited,
             marks: &standing.marks[*earlier_marks..],
             displaced: &[],
@@ -221,31 +230,17 @@ impl<M> Net<M> {
             rows.remove(place);
         }
         for ((path, standing), place) in self.standing.iter().zip(places) {
-            // It may have come with its folder to where something else was removed.
+            // `standing` may have come with its folder to where something else was removed.
             let removed_here = rows.get(path).and(self.removed.get(path));
             let removed = self.removed.get(&place).or(removed_here);
             if let Some(row) = Self::row_of(standing, &place, removed) {
                 rows.insert(path.to_owned(), row);
             }
         }
-        let goes_with_contents = |path: &Path, row: &Row<'_, M>| {
-            let is_folder = match row.change {
-                PathChange::Created => row.after.is_folder(),
-                PathChange::Deleted => row.before.is_folder(),
-                PathChange::Modified | PathChange::Moved => false,
-            };
-            is_folder && !git::is_dot_git(path) && rows.below(path).next().is_some()
-        };
-        let is_listed: Vec<_> = rows
-            .iter()
-            .map(|(path, row)| !goes_with_contents(path, row))
-            .collect();
-        let all = rows.into_entries().zip(is_listed);
-        all.filter_map(|(row, is_listed)| is_listed.then_some(row))
-            .collect()
+        without_implied_folders(rows)
     }
 
-    /// With each `.git` as one path.
+    /// The paths of [`Self::rows`], with each `.git` as one path.
     pub(crate) fn paths(&self) -> Vec<ChangedPath> {
         let mut listed = PathMap::default();
         for (path, row) in self.rows() {
@@ -267,4 +262,23 @@ impl<M> Net<M> {
         }
         listed.into_entries().map(|(_, changed)| changed).collect()
     }
+}
+
+/// Leaves out each folder that was made or removed along with its contents, but for a `.git`.
+fn without_implied_folders<M>(rows: PathMap<Row<'_, M>>) -> Vec<(PathBuf, Row<'_, M>)> {
+    let goes_with_contents = |path: &Path, row: &Row<'_, M>| {
+        let is_folder = match row.change {
+            PathChange::Created => row.after.is_folder(),
+            PathChange::Deleted => row.before.is_folder(),
+            PathChange::Modified | PathChange::Moved => false,
+        };
+        is_folder && !git::is_dot_git(path) && rows.below(path).next().is_some()
+    };
+    let is_listed: Vec<_> = rows
+        .iter()
+        .map(|(path, row)| !goes_with_contents(path, row))
+        .collect();
+    let all = rows.into_entries().zip(is_listed);
+    all.filter_map(|(row, is_listed)| is_listed.then_some(row))
+        .collect()
 }

@@ -21,25 +21,38 @@ pub(super) fn enter(root: &Root, journal: &Journal) -> Result<()> {
     };
     let own = known.iter().find(is_this).map(|workspace| workspace.id);
     journal.enter(own, root.path(), &fingerprint)?;
-    // Once it has a history of its own, its files prove nothing about another's.
+    // Once a workspace has a history of its own, its files prove nothing about another's.
     if own.is_some() {
         return Ok(());
     }
-    for gone in known
-        .iter()
-        .filter(|workspace| whereabouts(workspace).is_none())
-    {
+    adopt_from_moved_workspace(root, journal, &known)?;
+    adopt_from_format_1(root, journal)
+}
+
+/// Takes over the changes of the first workspace that is gone, and whose files are here.
+fn adopt_from_moved_workspace(
+    root: &Root,
+    journal: &Journal,
+    known: &[KnownWorkspace],
+) -> Result<()> {
+    let is_gone = |workspace: &&KnownWorkspace| whereabouts(workspace).is_none();
+    for gone in known.iter().filter(is_gone) {
         let evidence = compare(root, journal, Some(gone.id))?;
         if is_convincing(&evidence) {
-            tracing::info!(from = %gone.path.display(), "took over the changes of a moved workspace");
+            let from = gone.path.display();
+            tracing::info!(%from, "took over the changes of a moved workspace");
             let changes: Vec<_> = evidence.iter().map(|change| change.id).collect();
             journal.adopt(&changes)?;
             break;
         }
     }
-    let of_format_1 = matching_changes(&compare(root, journal, None)?);
-    if !of_format_1.is_empty() {
-        journal.adopt(&of_format_1)?;
+    Ok(())
+}
+
+fn adopt_from_format_1(root: &Root, journal: &Journal) -> Result<()> {
+    let changes = matching_changes(&compare(root, journal, None)?);
+    if !changes.is_empty() {
+        journal.adopt(&changes)?;
     }
     Ok(())
 }
@@ -53,8 +66,9 @@ pub(crate) fn whereabouts(workspace: &KnownWorkspace) -> Option<PathBuf> {
 struct Evidence {
     id: i64,
     conversation: (String, Option<String>),
-    /// A file that it left is here, and is not empty. Absence would fit any folder.
+    /// A file that the change left is here, and is not empty. Absence would fit any folder.
     agrees: bool,
+    /// Something that the change left is not here as it was left.
     differs: bool,
     /// The later changes that began with a file as this one left it, by their place in the list.
     continued_by: Vec<usize>,

@@ -30,7 +30,7 @@ impl Piece {
         }
     }
 
-    /// The file that it starts at, if it comes from the journal.
+    /// The journal's file, positioned at the piece. Other pieces have none.
     pub(crate) fn open(&self, contents: &Contents) -> io::Result<File> {
         match self {
             Self::Kept(hash, _) => contents.read(hash),
@@ -62,11 +62,11 @@ pub(crate) struct PlannedStep {
     pub upload: Option<File>,
     /// The file, link or folder that the step brings back.
     pub revives: Option<Inode>,
-    /// It gets its old time too. Changed contents get a new one, or `make` would keep a stale build.
+    /// What comes back gets its old time. Changed contents get a new one, or `make` would keep a stale build.
     pub keeps_time: bool,
     /// A file of which the step makes a further name instead of a copy, if its contents are right.
     pub link_to: Option<PathBuf>,
-    /// The journalled steps that it takes back.
+    /// The journalled steps that this step takes back.
     pub reverses: Vec<i64>,
 }
 
@@ -143,7 +143,7 @@ impl PlannedStep {
         Self { contents, ..self }
     }
 
-    /// Whether it is an undo's, and puts back what was deleted or moved away.
+    /// Whether the step is an undo's, and puts back what was deleted or moved away.
     pub(super) fn brings_back(&self) -> bool {
         let fills_a_place = match &self.step {
             Step::Replace { before, after, .. } => *before == Node::Absent && after.is_file(),

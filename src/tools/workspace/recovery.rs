@@ -81,7 +81,8 @@ fn remove_leftovers(root: &Root, change: &StoredChange) {
     let mut folders = HashSet::new();
     for stored in &change.steps {
         let path = stored.step.target();
-        if folders.insert(path.parent()) {
+        let is_new_folder = folders.insert(path.parent());
+        if is_new_folder {
             root.remove_leftover(path, call);
         }
     }

@@ -209,15 +209,16 @@ impl Existing {
             let advice = "Split it into smaller files.";
             return Err(too_large(&self.view.root, &self.path, size, advice));
         }
-        let step = (self.bytes.as_ref() != Some(&content)).then(|| {
-            let after = file_node(&content, self.found.stamp);
-            let step = PlannedStep::replace(self.path.real(), self.found.clone(), after);
-            step.with_contents(pieces(self.bytes.as_deref(), content))
-        });
-        self.plan_step(step, size)
+        if self.bytes.as_ref() == Some(&content) {
+            return self.plan_step(None, size);
+        }
+        let after = file_node(&content, self.found.stamp);
+        let step = PlannedStep::replace(self.path.real(), self.found.clone(), after);
+        let step = step.with_contents(pieces(self.bytes.as_deref(), content));
+        self.plan_step(Some(step), size)
     }
 
-    /// The same for contents of any size, which are in a file that nothing else can change.
+    /// Like [`Self::rewrite`], for contents of any size in a file that nothing else can change.
     pub(crate) fn rewrite_from(self, source: &File, size: u64, hash: Hash) -> Result<Plan<Change>> {
         let failed = |error| explain(&self.path, error);
         if size <= MAX_UPLOAD_WITH_DIFF.min(self.max_size()) {
@@ -251,19 +252,17 @@ impl Existing {
             ..
         } = self;
         let stamp = found.stamp;
-        let summary = format!(
-            "{} {} ({size} bytes)",
-            if stamp.is_some() { "Change" } else { "Create" },
-            path.in_workspace(),
-        );
+        let verb = if stamp.is_some() { "Change" } else { "Create" };
+        let summary = format!("{verb} {} ({size} bytes)", path.in_workspace());
         let mut steps = Vec::new();
         if let Some(step) = step {
             steps = PlannedStep::make_parents(&view, path.real())?;
             steps.push(step);
         }
-        let first_new = steps.first().filter(|_| stamp.is_none());
-        let look_alike =
-            first_new.and_then(|planned| view.look_alike_warning(planned.step.target()));
+        let look_alike = match steps.first() {
+            Some(first) if stamp.is_none() => view.look_alike_warning(first.step.target()),
+            _ => None,
+        };
         let change = Change::new(view, lock, steps, max_journalled);
         let splits_link = !change.is_empty() && stamp.is_some_and(|stamp| stamp.hard_links() > 1);
         let footprint = change.footprint();
@@ -279,8 +278,8 @@ impl Existing {
             plan = plan.warning(warning);
         }
         if splits_link {
-            return Ok(plan
-                .warning("The file has other hard links, and those names keep the old contents."));
+            plan = plan
+                .warning("The file has other hard links, and those names keep the old contents.");
         }
         Ok(plan)
     }

@@ -16,14 +16,15 @@ mod workspace;
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
+use serde::Deserialize;
+
 pub(crate) use bridged::bridged_tools;
 pub(crate) use commands::{
     Attachment, DockCommand, JobDetail, JobInfo, Runner, ShellMessage, UserShell, custom_tools,
 };
 pub(crate) use documents::Documents;
 pub(crate) use files::{Archive, Downloaded, Reviewer, SKILL_FOLDERS, Uploads};
-use schemars::JsonSchema;
-use serde::Deserialize;
 pub use workspace::{Change, Workspace};
 
 use crate::config::Settings;
@@ -48,9 +49,8 @@ pub(crate) struct NoArguments {}
 pub(crate) fn built_in(equipment: &Equipment<'_>) -> Vec<AnyTool> {
     let mut tools = files::tools(equipment);
     tools.extend(commands::tools(equipment.runner));
-    tools.push(AnyTool::new(system_info::GetSystemInfo(Arc::clone(
-        equipment.runner,
-    ))));
+    let system_info = system_info::GetSystemInfo(Arc::clone(equipment.runner));
+    tools.push(AnyTool::new(system_info));
     tools.extend(desktop::tools(
         &equipment.settings.desktop,
         equipment.workspace,

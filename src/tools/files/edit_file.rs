@@ -57,24 +57,39 @@ pub(super) struct Output {
     call_id: Option<String>,
 }
 
+pub(super) struct PlannedEdit {
+    /// `None` for a dry run.
+    change: Option<Change>,
+    output: Output,
+}
+
 impl Tool for EditFile {
     type Input = Input;
     type Output = Output;
-    /// A dry run has no change.
-    type Prepared = (Option<Change>, Output);
+    type Prepared = PlannedEdit;
 
     fn spec(&self) -> ToolSpec {
         super::changing_tool(
             "edit_file",
-            "Replace exact pieces of text in a file. All else stays as it is, line ends and encoding included.",
+            "Replace exact pieces of text in a file. All else stays as it is, \
+             line ends and encoding included.",
         )
         .permissions([Permission::Read, Permission::Write])
         .text_form(super::plain::edited)
         .example(json!({"path": "README.md", "edits": [{"old_text": "teh", "new_text": "the"}]}))
         .error(ErrorCode::NotFound, "The file does not exist.")
-        .error(ErrorCode::Conflict, "`old_text` is missing or ambiguous, or `expected_version` is out of date.")
-        .error(ErrorCode::NotText, "The file is a document or binary, or is not valid in its encoding.")
-        .error(ErrorCode::TooLarge, "The file is over `workspace.max_file_size_mb`.")
+        .error(
+            ErrorCode::Conflict,
+            "`old_text` is missing or ambiguous, or `expected_version` is out of date.",
+        )
+        .error(
+            ErrorCode::NotText,
+            "The file is a document or binary, or is not valid in its encoding.",
+        )
+        .error(
+            ErrorCode::TooLarge,
+            "The file is over `workspace.max_file_size_mb`.",
+        )
         .security("The edit is atomic and can be undone. A dry run needs no approval.")
     }
 
@@ -90,28 +105,27 @@ impl Tool for EditFile {
         self.0.with_existing(call, &path, version, plan).await
     }
 
-    async fn run(&self, call: &Call, (change, output): Self::Prepared) -> Result<Output> {
-        let Some(change) = change else {
-            return Ok(output);
-        };
-        let written = change.commit(&self.0.journal, call).await?;
-        let call_id = written.map(|_| call.id.to_string());
-        Ok(Output {
-            call_id,
-            version: written.map_or(output.version, |stamp| stamp.version()),
-            ..output
-        })
+    async fn run(&self, call: &Call, edit: PlannedEdit) -> Result<Output> {
+        let PlannedEdit { change, mut output } = edit;
+        if let Some(change) = change
+            && let Some(written) = change.commit(&self.0.journal, call).await?
+        {
+            output.call_id = Some(call.id.to_string());
+            output.version = written.version();
+        }
+        Ok(output)
     }
 }
 
-fn plan(existing: Existing, input: &Input, call: &Call) -> Result<Plan<(Option<Change>, Output)>> {
+fn plan(existing: Existing, input: &Input, call: &Call) -> Result<Plan<PlannedEdit>> {
     let path = existing.path.clone();
     let version = existing.version().unwrap_or_default();
     if existing.is_document() {
         return Err(document_error(&path));
     }
     let bytes = existing.bytes()?.ok_or_else(|| existing.not_found())?;
-    let old = TextFile::decode(bytes, named_encoding(input.encoding.as_deref())?, &path)?;
+    let encoding = named_encoding(input.encoding.as_deref())?;
+    let old = TextFile::decode(bytes, encoding, &path)?;
     let edits = input.edits.iter().map(|edit| Replacement {
         old: &edit.old_text,
         new: &edit.new_text,
@@ -122,20 +136,15 @@ fn plan(existing: Existing, input: &Input, call: &Call) -> Result<Plan<(Option<C
     let diff = unified_diff(&path.to_string(), Some(&old.text), Some(&text));
     let plan = existing.rewrite(old.encode(&text)?)?;
 
-    let sentences = [
-        input
-            .dry_run
-            .then_some("This was a dry run: nothing was written."),
-        plan.prepared
-            .is_empty()
-            .then_some("The edits leave the file as it is."),
-    ];
-    let note = super::note(
-        sentences
-            .into_iter()
-            .flatten()
-            .chain(plan.intent.preview.warnings.iter().map(String::as_str)),
-    );
+    let mut sentences = Vec::new();
+    if input.dry_run {
+        sentences.push("This was a dry run: nothing was written.");
+    }
+    if plan.prepared.is_empty() {
+        sentences.push("The edits leave the file as it is.");
+    }
+    sentences.extend(plan.intent.preview.warnings.iter().map(String::as_str));
+    let note = super::note(sentences);
     let output = Output {
         path: path.to_string(),
         diff: cut_diff(&diff, call.output_budget()),
@@ -145,7 +154,14 @@ fn plan(existing: Existing, input: &Input, call: &Call) -> Result<Plan<(Option<C
         call_id: None,
     };
     if input.dry_run {
-        return Ok(Plan::new((None, output)).reads(&path).exempt("dry_run"));
+        let edit = PlannedEdit {
+            change: None,
+            output,
+        };
+        return Ok(Plan::new(edit).reads(&path).exempt("dry_run"));
     }
-    Ok(plan.diff(Some(diff)).map(|change| (Some(change), output)))
+    Ok(plan.diff(Some(diff)).map(|change| PlannedEdit {
+        change: Some(change),
+        output,
+    }))
 }

@@ -75,12 +75,15 @@ pub(super) fn tools(equipment: &Equipment<'_>) -> Vec<AnyTool> {
     vec![
         AnyTool::new(list_files::ListFiles(workspace()))
             .with_form(ToolForm::ListFolder, sidebar::ListFolder(workspace())),
-        AnyTool::new(read_file::ReadFile(workspace(), documents()))
-            .with_form(ToolForm::Raw, download::Download(workspace()))
-            .with_form(ToolForm::WholeText, sidebar::WholeText(workspace()))
-            .with_form(ToolForm::Compare, compare)
-            .with_form(ToolForm::Archive, sidebar::ChooseArchive(workspace()))
-            .with_form(ToolForm::Skills, sidebar::Skills(workspace())),
+        AnyTool::new(read_file::ReadFile {
+            workspace: workspace(),
+            documents: documents(),
+        })
+        .with_form(ToolForm::Raw, download::Download(workspace()))
+        .with_form(ToolForm::WholeText, sidebar::WholeText(workspace()))
+        .with_form(ToolForm::Compare, compare)
+        .with_form(ToolForm::Archive, sidebar::ChooseArchive(workspace()))
+        .with_form(ToolForm::Skills, sidebar::Skills(workspace())),
         AnyTool::new(write_file::WriteFile(workspace()))
             .with_form(ToolForm::Raw, upload)
             .with_form(ToolForm::MakeFolder, sidebar::MakeFolder(workspace())),

@@ -20,7 +20,10 @@ impl ReadFile {
         open: OpenFile,
         signature: Signature,
     ) -> Result<Output> {
-        let Self(workspace, documents) = self;
+        let Self {
+            workspace,
+            documents,
+        } = self;
         let (choice, cursor) = match input.cursor().and_then(Choice::in_cursor) {
             Some((choice, rest)) => (choice, Some(rest.to_owned())),
             None => (input.choice()?, input.cursor().map(str::to_owned)),
@@ -43,7 +46,9 @@ impl ReadFile {
         let mut output = Output::about(&path, &open);
         let (overview, notes) = selection.overview(call.output_budget());
         output.overview = overview;
-        notes.iter().for_each(|note| output.add_note(note));
+        for note in &notes {
+            output.add_note(note);
+        }
         let undrawn = if pictures.is_empty() {
             selection.flawed_pages()
         } else {
@@ -62,9 +67,8 @@ impl ReadFile {
         let budget = budget.max(call.output_budget() / 4);
         for page in pictures {
             let jpeg = documents.picture(call, &path, &open, page).await?;
-            output
-                .media
-                .push(workspace.publish_page(call, &path, page, jpeg).await?);
+            let picture = workspace.publish_page(call, &path, page, jpeg).await?;
+            output.media.push(picture);
         }
 
         let spans = selection.spans();

@@ -8,7 +8,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::contract::{Call, ErrorCode, Plan, Result, Tool, ToolSpec, WorkspacePath, blocking};
+use crate::contract::{
+    Call, ErrorCode, Plan, Result, Tool, ToolError, ToolSpec, WorkspacePath, blocking,
+};
 use crate::documents::Signature;
 use crate::sandbox::files::{OpenFile, explain};
 use crate::tools::Workspace;
@@ -17,7 +19,10 @@ use crate::tools::media::{Media, image_type};
 use crate::tools::text::{Lines, named_encoding, not_text};
 use crate::tools::workspace::too_large;
 
-pub(super) struct ReadFile(pub Workspace, pub Arc<Documents>);
+pub(super) struct ReadFile {
+    pub workspace: Workspace,
+    pub documents: Arc<Documents>,
+}
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Input {
@@ -82,8 +87,8 @@ impl Tool for ReadFile {
     fn spec(&self) -> ToolSpec {
         super::reading_tool(
             "read_file",
-            "Read a text file, whole or a range of lines; a document as Markdown (PDF, Word, Excel, \
-             PowerPoint, OpenDocument, EPUB); or an image (PNG, JPEG, GIF, WebP).",
+            "Read a text file, whole or a range of lines; a document as Markdown (PDF, Word, \
+             Excel, PowerPoint, OpenDocument, EPUB); or an image (PNG, JPEG, GIF, WebP).",
         )
         .text_form(super::plain::file)
         .example(json!({"path": "README.md", "offset": 1, "limit": 40}))
@@ -97,7 +102,10 @@ impl Tool for ReadFile {
             "A text file is over `workspace.max_file_size_mb` and no range is given, or a document \
              is over a cap of `[documents]`.",
         )
-        .error(ErrorCode::Timeout, "A document takes over `documents.timeout_secs` to convert.")
+        .error(
+            ErrorCode::Timeout,
+            "A document takes over `documents.timeout_secs` to convert.",
+        )
         .error(ErrorCode::Conflict, "The text before `cursor` has changed.")
         .security(
             "The contents reach the agent unmasked, since it would write a mask back. Keep secrets \
@@ -106,24 +114,26 @@ impl Tool for ReadFile {
     }
 
     async fn plan(&self, call: &Call, input: Input) -> Result<Plan<Self::Prepared>> {
-        let path = self.0.existing_file(call, &input.path).await?;
-        Ok(Plan::new(()).reads(&path).map(|()| (path, input)))
+        let path = self.workspace.existing_file(call, &input.path).await?;
+        let plan = Plan::new(()).reads(&path);
+        Ok(plan.map(|()| (path, input)))
     }
 
     async fn run(&self, call: &Call, (path, input): Self::Prepared) -> Result<Output> {
-        // An image is published, which blocks.
-        let cached = self.0.root.read_cached(path.real());
+        let cached = self.workspace.root.read_cached(path.real());
+        // A file with a NUL may be an image, and publishing an image blocks.
         let cached = cached.filter(|(_, bytes)| memchr::memchr(0, bytes).is_none());
         let (reading, path, input) = if let Some((open, bytes)) = cached {
-            (read(&self.0, call, &path, &input, open, bytes), path, input)
+            let reading = read(&self.workspace, call, &path, &input, open, bytes);
+            (reading, path, input)
         } else {
-            let workspace = self.0.clone();
+            let workspace = self.workspace.clone();
             let call = call.clone();
             blocking(move || {
-                let open = workspace.root.open_file(path.real());
-                let reading = open
-                    .map_err(|errno| explain(&path, errno))
-                    .and_then(|open| read(&workspace, &call, &path, &input, open, Vec::new()));
+                let reading = match workspace.root.open_file(path.real()) {
+                    Ok(open) => read(&workspace, &call, &path, &input, open, Vec::new()),
+                    Err(errno) => Err(explain(&path, errno)),
+                };
                 (reading, path, input)
             })
             .await
@@ -204,16 +214,22 @@ fn read(
     let lines = Lines::of(&open, path, &call.cancel, known, encoding)?;
     let name = path.file_name();
     let has_choice = input.choice()? != Choice::Whole;
-    let in_source = Signature::of_text(&name, lines.head());
+    // A notebook or RTF is text, and is given as its source unless Markdown is wanted.
+    let text_document = Signature::of_text(&name, lines.head());
     let wants_markdown =
         input.as_text || has_choice || input.cursor().and_then(Choice::in_cursor).is_some();
-    let signature = Signature::of_binary(&name, lines.head());
-    if let Some(signature) = signature.or(in_source.filter(|_| wants_markdown)) {
+    let signature = match Signature::of_binary(&name, lines.head()) {
+        None if wants_markdown => text_document,
+        binary_document => binary_document,
+    };
+    if let Some(signature) = signature {
         return Ok(Reading::Document(open, signature));
     }
     let mut output = Output::about(path, &open);
     if lines.looks_binary() {
-        image_type(lines.head()).ok_or_else(|| unknown_binary(path))?;
+        if image_type(lines.head()).is_none() {
+            return Err(unknown_binary(path));
+        }
         output.media.push(workspace.publish(call, path, None)?);
         return Ok(Reading::Done(output.into()));
     }
@@ -225,7 +241,7 @@ fn read(
     }
     let is_whole = input.cursor().is_none() && input.offset.is_none() && input.limit.is_none();
     if is_whole && output.size > workspace.root.max_file_size {
-        let advice = if in_source.is_some() {
+        let advice = if text_document.is_some() {
             "Set as_text, or read a range of it with offset and limit."
         } else {
             "Read a range of it with offset and limit, or use search."
@@ -236,13 +252,13 @@ fn read(
     if output.size == 0 && Signature::is_named_as_document(&name) {
         output.add_note("The file is empty, so it is no document. Ask the user for another copy.");
     }
-    if is_whole && output.truncated && in_source.is_some() {
+    if is_whole && output.truncated && text_document.is_some() {
         output.add_note("This is the file's source. Set as_text for a shorter, readable form.");
     }
     Ok(Reading::Done(output.into()))
 }
 
-fn unknown_binary(path: &WorkspacePath) -> crate::contract::ToolError {
+fn unknown_binary(path: &WorkspacePath) -> ToolError {
     if Signature::is_named_as_document(&path.file_name()) {
         return ErrorCode::NotText.with(format!(
             "{} is binary, but does not start as such a document does. \

@@ -9,7 +9,7 @@ use crate::contract::{Call, ErrorCode, Permission, Plan, Result, Tool, ToolSpec}
 use crate::tools::text::{
     Replacement, TextFile, cut_diff, named_encoding, replace_each, unified_diff,
 };
-use crate::tools::workspace::Existing;
+use crate::tools::workspace::LockedFile;
 use crate::tools::{Change, Workspace};
 
 const MAX_EDITS: usize = 1000;
@@ -117,7 +117,7 @@ impl Tool for EditFile {
     }
 }
 
-fn plan(existing: Existing, input: &Input, call: &Call) -> Result<Plan<PlannedEdit>> {
+fn plan(existing: LockedFile, input: &Input, call: &Call) -> Result<Plan<PlannedEdit>> {
     let path = existing.path.clone();
     let version = existing.version().unwrap_or_default();
     if existing.is_document() {

@@ -9,7 +9,7 @@ use crate::contract::text::MASK;
 use crate::contract::{Call, ErrorCode, Permission, Plan, Result, Tool, ToolSpec};
 use crate::documents::Signature;
 use crate::tools::text::{TextFile, cut_diff, named_encoding, only_crlf, unified_diff, with_crlf};
-use crate::tools::workspace::Existing;
+use crate::tools::workspace::LockedFile;
 use crate::tools::{Change, Workspace};
 
 /// The agent has just sent this text, so it needs little of it back.
@@ -121,7 +121,7 @@ impl Tool for WriteFile {
     }
 }
 
-fn holds_masked_secret(existing: &Existing, call: &Call) -> bool {
+fn holds_masked_secret(existing: &LockedFile, call: &Call) -> bool {
     let Ok(Some(bytes)) = existing.bytes() else {
         return false;
     };
@@ -129,7 +129,7 @@ fn holds_masked_secret(existing: &Existing, call: &Call) -> bool {
 }
 
 fn plan(
-    existing: Existing,
+    existing: LockedFile,
     input: Input,
     diff_budget: Option<usize>,
 ) -> Result<Plan<(Change, Output)>> {
@@ -199,7 +199,7 @@ fn plan(
 
 /// `None` when there is no file yet.
 fn decode_old(
-    existing: &Existing,
+    existing: &LockedFile,
     encoding: Option<&'static Encoding>,
 ) -> Result<Option<TextFile>> {
     let Some(bytes) = existing.bytes()? else {

@@ -20,7 +20,7 @@ use crate::contract::{
     ToolSpec, blocking, json, text,
 };
 use crate::tools::documents::{Choice, Documents, Overview, TextOrNumber};
-use crate::tools::workspace::Existing;
+use crate::tools::workspace::LockedFile;
 use crate::tools::{Equipment, Runner, Workspace};
 use crate::upstream::web::{Fetched, Request, Web, loopback_addresses};
 
@@ -88,7 +88,7 @@ pub(crate) enum Prepared {
     },
     Download {
         request: Request,
-        file: Box<Existing>,
+        file: Box<LockedFile>,
     },
 }
 
@@ -269,7 +269,7 @@ impl HttpFetch {
         Ok(output)
     }
 
-    async fn download(&self, call: &Call, request: Request, file: Existing) -> Result<Output> {
+    async fn download(&self, call: &Call, request: Request, file: LockedFile) -> Result<Output> {
         let limit = megabytes(self.web.settings.max_body_mb).min(file.max_size());
         let answer = self.fetch(call, request, limit).await?;
         if !answer.fetched.is_whole {

@@ -25,9 +25,9 @@ pub(crate) use capture::{Capture, Captures, NotKept, Turn};
 pub use change::Change;
 pub(crate) use locking::Locked;
 pub(crate) use net::{Net, Row};
-pub(crate) use ownership::whereabouts;
+pub(crate) use ownership::current_path;
 pub(crate) use planned::{Piece, PlannedStep};
-pub(crate) use rewrite::Existing;
+pub(crate) use rewrite::LockedFile;
 
 use crate::contract::{Call, ErrorCode, Plan, Result, ToolError, WorkspacePath, blocking};
 use crate::sandbox::files::{LastLink, OpenFile, Place, Root, View, explain};

@@ -35,7 +35,7 @@ fn adopt_from_moved_workspace(
     journal: &Journal,
     known: &[KnownWorkspace],
 ) -> Result<()> {
-    let is_gone = |workspace: &&KnownWorkspace| whereabouts(workspace).is_none();
+    let is_gone = |workspace: &&KnownWorkspace| current_path(workspace).is_none();
     for gone in known.iter().filter(is_gone) {
         let evidence = compare(root, journal, Some(gone.id))?;
         if is_convincing(&evidence) {
@@ -58,7 +58,7 @@ fn adopt_from_format_1(root: &Root, journal: &Journal) -> Result<()> {
 }
 
 /// Where another workspace is now, unless it is gone.
-pub(crate) fn whereabouts(workspace: &KnownWorkspace) -> Option<PathBuf> {
+pub(crate) fn current_path(workspace: &KnownWorkspace) -> Option<PathBuf> {
     find_folder(&workspace.path, &workspace.fingerprint)
 }
 

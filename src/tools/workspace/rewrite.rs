@@ -17,7 +17,7 @@ use crate::tools::text::{self, TextFile};
 const MAX_UPLOAD_WITH_DIFF: u64 = 1 << 20;
 
 /// A locked file, or the locked place for one, that the caller may write.
-pub(crate) struct Existing {
+pub(crate) struct LockedFile {
     view: View,
     lock: PathLock,
     pub path: WorkspacePath,
@@ -33,7 +33,7 @@ impl Workspace {
         call: &Call,
         path: &str,
         expected_version: Option<String>,
-    ) -> Result<Existing> {
+    ) -> Result<LockedFile> {
         self.with_existing(call, path, expected_version, Ok).await
     }
 
@@ -43,7 +43,7 @@ impl Workspace {
         call: &Call,
         path: &str,
         expected_version: Option<String>,
-        work: impl FnOnce(Existing) -> Result<T> + Send + 'static,
+        work: impl FnOnce(LockedFile) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let names_folder = path.ends_with('/');
         let max_journalled = self.journal.max_change();
@@ -52,7 +52,7 @@ impl Workspace {
                 return Err(ErrorCode::InvalidArguments
                     .with("The path ends in \"/\". Name a file; its folders are made as needed."));
             }
-            let existing = Existing::open(locked, max_journalled)?;
+            let existing = LockedFile::open(locked, max_journalled)?;
             existing.check_version(expected_version)?;
             work(existing)
         };
@@ -80,7 +80,7 @@ fn pieces(old: Option<&[u8]>, mut content: Vec<u8>) -> Vec<Piece> {
     }
 }
 
-impl Existing {
+impl LockedFile {
     /// This blocks.
     fn open(locked: Locked<1>, max_journalled: u64) -> Result<Self> {
         let Locked {

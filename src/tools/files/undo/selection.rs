@@ -8,7 +8,7 @@ use super::path_filter::PathFilter;
 use super::unit::{Barrier, Unit};
 use crate::contract::{Gaps, Result};
 use crate::store::{ChangeFilter, Journal, StoredChange, StoredStep};
-use crate::tools::workspace::{Net, whereabouts};
+use crate::tools::workspace::{Net, current_path};
 
 /// Which steps an undo or a review is of.
 #[derive(Clone)]
@@ -137,7 +137,7 @@ fn foreign_workspaces(journal: &Journal) -> Result<HashMap<Option<i64>, Option<P
     let mut foreign = HashMap::from([(None, None)]);
     for workspace in journal.workspaces()? {
         if Some(workspace.id) != journal.workspace() {
-            foreign.insert(Some(workspace.id), whereabouts(&workspace));
+            foreign.insert(Some(workspace.id), current_path(&workspace));
         }
     }
     Ok(foreign)

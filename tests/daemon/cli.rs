@@ -347,9 +347,9 @@ fn systemd_accepts_both_units() {
             .env("XDG_RUNTIME_DIR", setup.home())
             .output()
             .unwrap();
+        assert!(output.status.success(), "{output:?}");
         assert!(
-            output.status.success()
-                && !String::from_utf8_lossy(&output.stderr).contains("toolbooth.service"),
+            !String::from_utf8_lossy(&output.stderr).contains("toolbooth.service"),
             "{output:?}"
         );
     }

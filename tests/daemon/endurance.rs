@@ -105,7 +105,8 @@ fn killing_the_daemon_under_load_loses_and_tears_nothing() {
         .values()
         .filter(|outcome| *outcome == "interrupted")
         .count();
-    assert!(interrupted > 0 && booth.calls("outcome=running") == json!([]));
+    assert!(interrupted > 0);
+    assert_eq!(booth.calls("outcome=running"), json!([]));
     for name in std::fs::read_dir(booth.path(""))
         .unwrap()
         .map(|entry| entry.unwrap().file_name().into_string().unwrap())
@@ -286,5 +287,6 @@ fn memory_and_open_files_stay_flat_over_many_calls() {
     };
     let (warm, last) = (after(size(1600, 100_000)), after(size(3200, 900_000)));
     println!("memory in KB and open files: {warm:?}, then {last:?}");
-    assert!(last.0 < warm.0 + 8000 && last.1 < warm.1 + 20);
+    assert!(last.0 < warm.0 + 8000);
+    assert!(last.1 < warm.1 + 20);
 }

@@ -65,11 +65,9 @@ fn a_stop_answers_held_calls_ends_streams_and_closes_the_log() {
         std::thread::spawn(move || agent.call("write_file", json!({"path": "a", "content": ""})));
     events.until("approval_requested");
     let (setup, status) = booth.stop();
-    assert!(
-        status.success()
-            && !setup.data.join("toolbooth.db-wal").exists()
-            && !setup.data.join("daemon.json").exists()
-    );
+    assert!(status.success());
+    assert!(!setup.data.join("toolbooth.db-wal").exists());
+    assert!(!setup.data.join("daemon.json").exists());
     held.join().unwrap().refused(503, "unavailable");
     assert_eq!(texts(&setup.start().calls(""), "outcome"), ["unavailable"]);
 }

@@ -52,10 +52,8 @@ fn pruning_bounds_the_file_and_leaves_the_chain_verifiable() {
             .then_some(())
     });
     let result = verification(&booth);
-    assert!(
-        result["valid"] == true && result["records"].as_u64() > Some(150),
-        "{result}"
-    );
+    assert_eq!(result["valid"], true, "{result}");
+    assert!(result["records"].as_u64() > Some(150), "{result}");
     assert_has(
         booth.operator.get("/v1/audit").text,
         &format!(r#""kind":"pruned","through":{},"#, result["pruned"]),

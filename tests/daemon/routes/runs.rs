@@ -65,11 +65,9 @@ fn the_loop_searches_survives_bad_calls_waits_for_approval_and_edits() {
         agent.get("/v1/tools?format=openai").body()["tools"]
     );
     let found = second["messages"][3]["content"].as_str().unwrap();
-    assert!(
-        found.contains("obey")
-            && found.matches("</untrusted_tool_output>").count() == 1
-            && found.ends_with("</untrusted_tool_output>")
-    );
+    assert!(found.contains("obey"));
+    assert_eq!(found.matches("</untrusted_tool_output>").count(), 1);
+    assert!(found.ends_with("</untrusted_tool_output>"));
     assert_has(&second["messages"][4]["content"], "must be valid JSON");
 }
 

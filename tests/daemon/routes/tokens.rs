@@ -8,11 +8,9 @@ fn a_token_lasts_across_restarts_and_only_its_hash_is_stored() {
     let booth = booth.restart();
     let reader = reader.at(&booth.url);
     let names = reader.tool_names();
-    assert!(
-        names.contains(&"read_file".to_owned())
-            && !names.contains(&"write_file".to_owned())
-            && !names.contains(&"search".to_owned())
-    );
+    assert!(names.contains(&"read_file".to_owned()));
+    assert!(!names.contains(&"write_file".to_owned()));
+    assert!(!names.contains(&"search".to_owned()));
     assert_has(
         reader
             .call("write_file", json!({"path": "a", "content": ""}))

@@ -116,12 +116,12 @@ fn a_saved_workflow_runs_with_its_arguments_and_gives_a_picture() {
     assert_eq!(output["jobs"][0]["seed"], u64::MAX - 1);
     assert_eq!(texts(&output["jobs"], "status"), ["completed"; 2]);
     let paths = texts(&output["media"], "path");
+    assert_eq!(paths.len(), 2);
+    assert!(paths[0] != paths[1]);
     assert!(
-        paths.len() == 2
-            && paths[0] != paths[1]
-            && paths
-                .iter()
-                .all(|path| path.starts_with("generated/") && booth.bytes(path) == png())
+        paths
+            .iter()
+            .all(|path| path.starts_with("generated/") && booth.bytes(path) == png())
     );
     assert_eq!(
         Client::new(output["media"][0]["url"].as_str().unwrap(), "")
@@ -158,11 +158,9 @@ fn randomize_gives_new_seeds_and_reports_them() {
         json!({"workflow": "random", "count": 2}),
     )["jobs"]
         .take();
-    assert!(
-        jobs[0]["seed"] != jobs[1]["seed"]
-            && jobs[1]["seed"] == comfy.last_prompt()["3"]["inputs"]["seed"]
-            && jobs[0]["seed"] != u64::MAX - 1
-    );
+    assert!(jobs[0]["seed"] != jobs[1]["seed"]);
+    assert_eq!(jobs[1]["seed"], comfy.last_prompt()["3"]["inputs"]["seed"]);
+    assert!(jobs[0]["seed"] != u64::MAX - 1);
     agent.run(
         "comfyui_generate",
         json!({"workflow": "random", "seed": "18446744073709551613"}),
@@ -419,7 +417,8 @@ fn a_proxy_with_a_prefix_credentials_and_no_websocket_works() {
         &bound.run("comfyui_generate", json!({"workflow": "a"}))["media"][0]["path"],
         "\"../generated/",
     );
-    assert!(booth.has("mine/generated") && !booth.has("generated"));
+    assert!(booth.has("mine/generated"));
+    assert!(!booth.has("generated"));
 }
 
 #[test]

@@ -78,7 +78,8 @@ fn listed_commands_run_unasked_read_only_and_blind_to_secrets(variant: Variant) 
         assert_lacks(fails(agent, command), "SECRET");
     }
     assert_has(&fails(agent, "cat .env")["note"], "workspace.deny");
-    assert!(booth.text("keep") == "plain" && !booth.has("x"));
+    assert_eq!(booth.text("keep"), "plain");
+    assert!(!booth.has("x"));
 }
 
 fn nothing_outlives_a_command(variant: Variant) {
@@ -97,7 +98,8 @@ fn nothing_outlives_a_command(variant: Variant) {
         (&output["timed_out"], &output["stdout"]),
         (&json!(true), &json!("begun\n"))
     );
-    assert!(!is_running(&long) && !booth.has("late"));
+    assert!(!is_running(&long));
+    assert!(!booth.has("late"));
 
     agent.run(
         "run_shell_command",
@@ -239,11 +241,9 @@ fn secrets_and_gits_controls_are_masked_or_the_tier_says_that_they_are_not(varia
         .collect();
     names.sort();
     assert_eq!(names, [".env", ".git", "conf"]);
-    assert!(
-        booth.text(".env") == "SECRET"
-            && booth.text(".git/config") == "old"
-            && !booth.has(".git/commondir")
-    );
+    assert_eq!(booth.text(".env"), "SECRET");
+    assert_eq!(booth.text(".git/config"), "old");
+    assert!(!booth.has(".git/commondir"));
 }
 
 fn a_tokens_home_outlasts_a_restart_and_its_temporary_folder_does_not(variant: Variant) {

@@ -163,10 +163,10 @@ fn endless_output_takes_constant_memory_and_keeps_both_ends() {
         json!({"command": "echo first; yes €", "timeout_secs": 2}),
     );
     let output = &answer.json["output"];
+    assert!(answer.text.len() <= 65_536, "{}", output["dropped_bytes"]);
+    assert_eq!(output["timed_out"], true, "{}", output["dropped_bytes"]);
     assert!(
-        answer.text.len() <= 65_536
-            && output["timed_out"] == true
-            && output["dropped_bytes"].as_u64() > Some(2_000_000),
+        output["dropped_bytes"].as_u64() > Some(2_000_000),
         "{}",
         output["dropped_bytes"]
     );
@@ -184,8 +184,8 @@ fn endless_output_takes_constant_memory_and_keeps_both_ends() {
             .as_str()
             .unwrap()
             .ends_with("99999\n100000\n")
-            && output["stderr"] == "failed\n"
     );
+    assert_eq!(output["stderr"], "failed\n");
     let job = json!(output["note"].as_str().unwrap().split('"').nth(1).unwrap());
     assert_eq!(
         follow(&agent, &job, Value::Null).0,
@@ -274,10 +274,9 @@ fn jobs_are_limited_and_end_when_stopped_revoked_or_shut_down() {
         )
         .refused(429, "rate_limited");
     let stopped = agent.run("stop_job", json!({"job_id": job}));
-    assert!(
-        stopped["running"] == false && stopped["stdout"] == "tidied\n" && !is_running(&long),
-        "{stopped}"
-    );
+    assert_eq!(stopped["running"], false, "{stopped}");
+    assert_eq!(stopped["stdout"], "tidied\n", "{stopped}");
+    assert!(!is_running(&long), "{stopped}");
 
     start(&agent);
     booth.operator.delete("/v1/tokens/trusted").body();

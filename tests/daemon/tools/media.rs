@@ -268,10 +268,8 @@ fn real_programs_give_real_pictures() {
         )
         .unwrap()
         .into_rgb8();
-        assert!(
-            picture.dimensions() == size && picture.iter().any(|level| *level > 200),
-            "{tool}"
-        );
+        assert_eq!(picture.dimensions(), size, "{tool}");
+        assert!(picture.iter().any(|level| *level > 200), "{tool}");
     }
 }
 

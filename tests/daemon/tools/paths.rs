@@ -239,10 +239,8 @@ fn a_folder_that_is_swapped_with_an_outward_link_never_leaks() {
         answers
             .iter()
             .for_each(|(_, text)| assert_lacks(text, "LEAK"));
-        assert!(
-            answers.iter().any(|(_, text)| text.contains("inside"))
-                && answers.iter().any(|(status, _)| *status == 403)
-        );
+        assert!(answers.iter().any(|(_, text)| text.contains("inside")));
+        assert!(answers.iter().any(|(status, _)| *status == 403));
     });
 }
 
@@ -293,7 +291,8 @@ fn moving_or_deleting_a_folder_does_not_get_around_the_deny_list() {
             .refused(403, "access_denied");
     }
     agent.run("move_file", json!({"source": "app", "destination": "app2"}));
-    assert!(booth.has("app2/.env") && booth.has("config/prod/secret.json"));
+    assert!(booth.has("app2/.env"));
+    assert!(booth.has("config/prod/secret.json"));
     fs::remove_dir_all(booth.path("config")).unwrap();
     agent
         .call(

@@ -98,7 +98,8 @@ fn a_long_line_is_cut_on_a_character_and_its_rest_can_be_reached() {
     let booth = Booth::start();
     booth.write("f", "€".repeat(100_000));
     let first = booth.agent.call("read_file", json!({"path": "f"}));
-    assert!(first.text.len() <= 64 * 1024 && first.json["output"]["truncated"] == true);
+    assert!(first.text.len() <= 64 * 1024);
+    assert_eq!(first.json["output"]["truncated"], true);
     assert_eq!(
         read_all(&booth.agent, json!({"path": "f"})),
         "€".repeat(100_000)
@@ -198,7 +199,8 @@ fn an_image_is_media_and_is_inline_only_for_tokens_that_ask() {
         .token(json!({"name": "seeing", "inline_media": true}))
         .run("read_file", json!({"path": "a.png"}));
     let url = inline["media"][0]["data_url"].as_str().unwrap();
-    assert!(url.starts_with("data:image/png;base64,iVBOR") && url.len() > 6000);
+    assert!(url.starts_with("data:image/png;base64,iVBOR"));
+    assert!(url.len() > 6000);
     assert_eq!(
         booth.agent.run("read_file", json!({"path": "GIF.txt"}))["content"],
         "GIF89a is a format"

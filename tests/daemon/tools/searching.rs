@@ -104,13 +104,10 @@ fn a_match_comes_with_its_context_and_a_long_line_as_a_window() {
     );
     let long = search(json!({"query": "needle"}));
     let window = texts(&long["matches"], "text")[0];
-    assert!(
-        window.len() < 500
-            && window.starts_with("…€")
-            && window.contains("€needle€")
-            && window.ends_with("€…"),
-        "{window}"
-    );
+    assert!(window.len() < 500, "{window}");
+    assert!(window.starts_with("…€"), "{window}");
+    assert!(window.contains("€needle€"), "{window}");
+    assert!(window.ends_with("€…"), "{window}");
     assert_eq!(
         long["skipped"],
         json!([{"path": "program", "reason": "binary"}])

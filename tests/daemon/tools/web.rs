@@ -166,10 +166,8 @@ fn credentials_and_bodies_stay_with_their_origin_and_a_grant_with_its_hosts() {
         2
     );
     let elsewhere = agent.run("http_fetch", redirected(302, &second.url));
-    assert!(
-        elsewhere["content"].as_str().unwrap().starts_with("GET")
-            && !elsewhere.to_string().contains("private")
-    );
+    assert!(elsewhere["content"].as_str().unwrap().starts_with("GET"));
+    assert!(!elsewhere.to_string().contains("private"));
     assert_eq!(
         agent.run("http_fetch", redirected(307, &second.url))["status"],
         307
@@ -214,7 +212,8 @@ fn a_cursor_pages_through_an_answer_and_sends_nothing() {
         .agent
         .call("http_fetch", arguments)
         .refused(404, "not_found");
-    assert!(whole == long && hits.load(Ordering::SeqCst) == 1);
+    assert_eq!(whole, long);
+    assert_eq!(hits.load(Ordering::SeqCst), 1);
 }
 
 #[test]
@@ -243,7 +242,8 @@ fn endless_slow_and_swelling_bodies_are_stopped() {
             json!({"url": format!("{}/trickle", site.url)}),
         )
         .refused(504, "timeout");
-    assert!(!booth.has("a") && booth.memory("VmHWM") - before < 40_000);
+    assert!(!booth.has("a"));
+    assert!(booth.memory("VmHWM") - before < 40_000);
 }
 
 #[test]
@@ -274,7 +274,8 @@ fn a_download_is_a_write_that_can_be_undone() {
             .for_each(|command| drop(booth.cli(&[command])));
         stalled.join().unwrap()
     });
-    assert!(stalled.status != 504 && booth.text("a.png") == "old");
+    assert!(stalled.status != 504);
+    assert_eq!(booth.text("a.png"), "old");
     let saved = agent.run("http_fetch", download("/picture", "a.png"));
     assert_eq!(booth.bytes("a.png"), png());
     agent.run("undo_change", json!({"call_id": saved["call_id"]}));

@@ -162,7 +162,8 @@ fn modes_links_and_other_names_are_respected() {
     );
     assert!(booth.path("link").is_symlink());
     agent.run("delete_file", json!({"path": "link"}));
-    assert!(booth.has("run.sh") && !booth.has("link"));
+    assert!(booth.has("run.sh"));
+    assert!(!booth.has("link"));
 }
 
 #[test]
@@ -185,7 +186,8 @@ fn what_its_owner_made_read_only_stays_whole() {
     agent
         .call("delete_file", json!({"path": "d", "recursive": true}))
         .refused(403, "access_denied");
-    assert!(booth.has("d/a") && booth.has("d/z"));
+    assert!(booth.has("d/a"));
+    assert!(booth.has("d/z"));
     set_mode(booth.path("d/closed"), 0o755);
 }
 

@@ -151,12 +151,15 @@ fn a_later_change_is_never_overwritten() {
             json!({"session": "s", "skip_conflicts": true, "dry_run": true}),
         )
         .body();
-    assert!(dry["restored"] == json!(["new/b"]) && booth.has("new/b"));
+    assert_eq!(dry["restored"], json!(["new/b"]));
+    assert!(booth.has("new/b"));
     booth
         .operator
         .post("/v1/undo", json!({"session": "s", "skip_conflicts": true}))
         .body();
-    assert!(!booth.has("new/b") && booth.has("new/c") && booth.text("a") == "by hand");
+    assert!(!booth.has("new/b"));
+    assert!(booth.has("new/c"));
+    assert_eq!(booth.text("a"), "by hand");
 }
 
 #[test]
@@ -182,7 +185,8 @@ fn the_operator_can_undo_since_a_time_and_an_agent_only_its_own() {
             .body()["restored"],
         json!(["late"])
     );
-    assert!(booth.has("early") && !booth.has("late"));
+    assert!(booth.has("early"));
+    assert!(!booth.has("late"));
 }
 
 #[test]

@@ -1,7 +1,8 @@
 //! Noticing that a database's files were removed or replaced under an open connection.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+
+use rustix::fs::{AtFlags, CWD, StatxFlags};
 
 use super::database::Database;
 use super::{Result, StoreError};
@@ -14,9 +15,12 @@ pub(super) struct OpenFiles {
     inodes: [(PathBuf, Option<(u64, u64)>); 2],
 }
 
+/// It asks for no times. Since Linux 6.13, a file whose time was read gets a new one at its next
+/// write, and each commit would then have to sync the inode too.
 fn inode(path: &Path) -> Option<(u64, u64)> {
-    let found = path.metadata().ok()?;
-    Some((found.dev(), found.ino()))
+    let found = rustix::fs::statx(CWD, path, AtFlags::empty(), StatxFlags::INO).ok()?;
+    let device = rustix::fs::makedev(found.stx_dev_major, found.stx_dev_minor);
+    Some((device, found.stx_ino))
 }
 
 impl OpenFiles {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::{IntoParams, ToSchema};
 
-use crate::contract::{ErrorCode, HostRecord, Time, Token, ToolContext, blocking};
+use crate::contract::{ErrorCode, HostRecord, Time, Token, ToolContext, ToolError, blocking};
 use crate::server::auth::Bearer;
 use crate::server::extract::{Query, Segment};
 use crate::server::problem::Result;
@@ -131,12 +131,12 @@ pub(crate) async fn list_calls(
     }))
 }
 
-fn search_words(search: &str) -> Result<Vec<String>> {
+fn search_words(search: &str) -> Result<Vec<String>, ToolError> {
     let words: Vec<_> = search.split_whitespace().map(str::to_owned).collect();
     if words.len() > MAX_WORDS {
-        return Err(Problem::invalid(format!(
-            "search may have {MAX_WORDS} words at most."
-        )));
+        return Err(
+            ErrorCode::InvalidRequest.with(format!("search may have {MAX_WORDS} words at most."))
+        );
     }
     Ok(words)
 }

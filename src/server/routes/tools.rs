@@ -175,7 +175,8 @@ pub(crate) struct CallReply {
 }
 
 impl CallReply {
-    fn of(reply: Reply) -> Result<Self> {
+    async fn of(call: impl Future<Output = Reply>) -> Result<Self> {
+        let reply = call.await;
         let call_id = reply.call_id;
         let output = reply
             .result
@@ -205,7 +206,7 @@ pub(crate) async fn call_tool(
 ) -> Result<Response> {
     let arguments = read_json(body, app.max_call_bytes).boxed();
     let request = request_of(caller, name, arguments, Form::Json);
-    let reply = CallReply::of(app.registry.call_in_place(request).await)?;
+    let reply = CallReply::of(app.registry.call_in_place(request)).await?;
     // axum's `Json` writes into a buffer that starts small, and grows it many times.
     let mut body = Vec::with_capacity(USUAL_REPLY_BYTES);
     serde_json::to_writer(&mut body, &reply).map_err(ToolError::internal)?;
@@ -221,7 +222,7 @@ pub(in crate::server) async fn call(
     form: Form,
 ) -> Result<CallReply> {
     let request = request_of(caller, tool, arguments, form);
-    CallReply::of(app.registry.call(request).await)
+    CallReply::of(app.registry.call(request)).await
 }
 
 fn request_of(

@@ -73,14 +73,6 @@ impl Caller {
         format!("/proc/{}/{name}", self.thread).into()
     }
 
-    /// Whether the thread is process 1 of a PID namespace below the daemon's.
-    pub(super) fn is_init_of_namespace(&self) -> bool {
-        let status = std::fs::read_to_string(self.proc("status")).unwrap_or_default();
-        let ids = status.lines().find_map(|line| line.strip_prefix("NSpid:"));
-        let inner_ids = ids.unwrap_or_default().split_whitespace().skip(1);
-        inner_ids.last() == Some("1")
-    }
-
     /// How long the thread has been on a processor in all.
     pub(crate) fn run_time(&self) -> Option<Duration> {
         let figures = std::fs::read_to_string(self.proc("schedstat")).ok()?;

@@ -6,10 +6,12 @@
 //!
 //! `filter` says which calls are held, and `listener` receives them. `decode` and `resolve` turn
 //! one into an [`Operation`], by way of `caller`. Under Landlock, `sockets` uses the same listener.
+//! `init` tells bubblewrap's own calls from the command's.
 
 mod caller;
 mod decode;
 pub(super) mod filter;
+mod init;
 mod listener;
 mod operation;
 mod resolve;
@@ -26,6 +28,7 @@ use parking_lot::Mutex;
 use rustix::io::Errno;
 
 pub(crate) use self::caller::Caller;
+use self::init::Init;
 use self::listener::{Listener, Notification};
 pub(crate) use self::operation::{Operation, Target};
 use self::resolve::Resolver;
@@ -138,12 +141,13 @@ impl Shared {
     }
 
     /// bubblewrap makes about a hundred held calls for its mount points, none of them in the
-    /// workspace. It makes them as the sandbox's process 1, which no command can be.
+    /// workspace. They need no look.
     fn first_call_of_command(&self) -> Option<Notification> {
         let mut call = self.listener.receive()?;
-        if self.area.is_built_by_bubblewrap && call.caller.is_init_of_namespace() {
-            let bubblewrap = call.caller.thread;
-            while call.caller.thread == bubblewrap {
+        if self.area.is_built_by_bubblewrap
+            && let Some(init) = Init::of(&call.caller)
+        {
+            while init.is_setting_up(&call.caller) {
                 self.listener.respond(call.id, Verdict::Continue);
                 call = self.listener.receive()?;
             }

@@ -106,12 +106,13 @@ fn a_log_that_is_cut_under_the_daemon_stops_its_calls() {
 #[test]
 fn when_the_kept_contents_are_removed_they_are_named_and_changes_go_on() {
     let (booth, agent) = Booth::trusting("");
-    booth.write("a", "first");
-    booth.write("b", "second");
+    // Small contents are rows, and no files.
+    booth.write("a", "first".repeat(100_000));
+    booth.write("b", "second".repeat(100_000));
     let lost = write(&agent, "a").call_id();
     fs::remove_dir_all(booth.data.join("undo")).unwrap();
     booth.cli(&["undo", &write(&agent, "b").call_id()]);
-    assert_eq!(booth.text("b"), "second");
+    assert!(booth.text("b") == "second".repeat(100_000));
     assert_has(
         booth.cli_failure(&["undo", &lost]),
         "missing from the journal",

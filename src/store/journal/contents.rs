@@ -144,11 +144,16 @@ impl Contents {
         fs::rename(path, self.path_of(hash))
     }
 
+    /// The same contents can be both a row and a file, and damage to one must not hide the other.
     pub(crate) fn read(&self, hash: &Hash) -> io::Result<File> {
-        match self.small.get(hash).map_err(io::Error::other)? {
-            Some(bytes) => stream::file_in_memory(&bytes),
-            None => File::open(self.path_of(hash)),
+        let row = self.small.get(hash);
+        if let Ok(Some(bytes)) = &row
+            && blake3::hash(bytes) == *hash
+        {
+            return stream::file_in_memory(bytes);
         }
+        let file = File::open(self.path_of(hash));
+        file.map_err(|missing| row.map_or_else(io::Error::other, |_| missing))
     }
 
     /// Whether the file is there, with the contents that its name promises.

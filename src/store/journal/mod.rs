@@ -39,6 +39,8 @@ use super::open_files::OpenFiles;
 use super::{Result, StoreError};
 use crate::config::{UndoSettings, megabytes};
 
+const PAGES_IN_BATCH: usize = 256;
+
 pub(crate) struct Journal {
     pub contents: Contents,
     folder: PathBuf,
@@ -153,9 +155,19 @@ impl Journal {
 
     /// Gives the pages of removed rows back to the file system.
     fn shrink(&self) -> Result<()> {
-        self.write(Durability::Deferred, |journal| {
-            Ok(journal.pragma_query(None, "incremental_vacuum", |_| Ok(()))?)
-        })
+        // It moves pages, and other changes wait meanwhile, so it goes in batches.
+        let vacuum = format!("PRAGMA incremental_vacuum({PAGES_IN_BATCH})");
+        loop {
+            let freed = self.write(Durability::Deferred, |journal| {
+                let mut statement = journal.prepare(&vacuum)?;
+                // It gives a row for each page.
+                let pages = statement.query_map((), |_| Ok(()))?;
+                Ok(pages.collect::<rusqlite::Result<Vec<()>>>()?.len())
+            })?;
+            if freed < PAGES_IN_BATCH {
+                return Ok(());
+            }
+        }
     }
 
     pub(super) fn close(&self) {

@@ -58,6 +58,55 @@ fn equal_contents_are_stored_once() {
 }
 
 #[test]
+fn contents_on_both_sides_of_the_limit_for_rows_come_back_after_a_crash() {
+    let (booth, agent) = conversation("");
+    const LIMIT: usize = 128 * 1024;
+    for size in [0, 1, LIMIT, LIMIT + 1] {
+        booth.write(&size.to_string(), vec![b'x'; size]);
+    }
+    let before = snapshot(&booth.path(""));
+    for name in names_below(&booth.path("")) {
+        write(&agent, &name, "new");
+    }
+    assert_eq!(size_of_folder(&booth.data.join("undo")), LIMIT as u64 + 1);
+    let booth = booth.crash().start();
+    report(&booth, json!({"session": "s"}));
+    assert!(snapshot(&booth.path("")) == before);
+}
+
+#[test]
+fn a_damaged_row_of_contents_is_named_and_not_restored() {
+    let (booth, agent) = conversation("");
+    booth.write("a", "old");
+    write(&agent, "a", "new");
+    let (setup, _) = booth.stop();
+    let damage = "UPDATE small_contents SET content = x'6f6464'";
+    Booth::sql(&setup, "journal.db", damage);
+    let booth = setup.start();
+    assert_has(booth.cli_failure(&["undo", "--session", "s"]), "damaged");
+    assert_eq!(booth.text("a"), "new");
+
+    // A deletion keeps the same contents as a file, which the row must not hide.
+    booth.write("b", "old");
+    let other = booth.token(json!({"name": "other", "interactive": true}));
+    undo(&other, &delete(&other, "b")).body();
+    assert_eq!(booth.text("b"), "old");
+}
+
+#[test]
+fn evicted_rows_of_contents_leave_the_database() {
+    let (booth, agent) = conversation("undo.max_size_mb = 1");
+    for number in 0..30 {
+        write(&agent, "a", &format!("{number:02}").repeat(50_000));
+    }
+    let journal = rusqlite::Connection::open(booth.data.join("journal.db")).unwrap();
+    let query = "SELECT count(*) FROM small_contents";
+    wait_until("only the ten that fit into a megabyte are left", || {
+        journal.query_one(query, (), |row| row.get(0)) == Ok(10)
+    });
+}
+
+#[test]
 fn evicted_contents_leave_the_disk() {
     let (booth, agent) = conversation("undo.max_size_mb = 1");
     booth.write_many("many", 300);

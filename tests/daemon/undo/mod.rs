@@ -4,6 +4,7 @@ mod basics;
 mod beside_a_person;
 mod commands;
 mod crashes;
+mod crashes_under_load;
 mod journal;
 mod out_of_order;
 mod reports;

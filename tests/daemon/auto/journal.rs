@@ -50,7 +50,7 @@ fn no_way_of_destroying_a_large_file_gets_past_the_gate(variant: Variant) {
     }
     assert_eq!(Review::of(&booth, "").listed(), [""; 0]);
 
-    fails(&agent, "echo more >> data/large; : > data/large");
+    is_kept_out(&agent, "echo more >> data/large; : > data/large");
     undo_all(&booth);
     assert!(snapshot(&booth.path("")) == before);
 }

@@ -80,7 +80,8 @@ fn work_all_night(agent: &Client) {
     // Its three mistakes: the person's edit and notes, a folder, and a source file.
     succeeds(agent, "git reset -q --hard && git clean -qfdx");
     succeeds(agent, "rm -rf colorama-*");
-    fails(agent, "grep -v '' colorama/isatty.py > colorama/win32.py");
+    let emptied = fails(agent, "grep -v '' colorama/isatty.py > colorama/win32.py");
+    assert_eq!(emptied["stderr"], "", "grep only finds no line");
     succeeds(agent, "python3 -m compileall -q colorama/ansi.py");
 }
 

@@ -65,7 +65,7 @@ fn failed_finds_errors_exits_and_time_outs_also_of_jobs() {
     agent
         .call("read_file", json!({"path": "missing"}))
         .refused(404, "not_found");
-    fails(&agent, "exit 3");
+    assert_eq!(sh(&agent, "exit 3")["exit_code"], 3);
     agent.run(
         "run_shell_command",
         json!({"command": "sleep 60", "timeout_secs": 1}),

@@ -59,12 +59,31 @@ pub fn succeeds(agent: &Client, command: &str) -> String {
 }
 
 #[track_caller]
+#[must_use = "check why it failed"]
 pub fn fails(agent: &Client, command: &str) -> Value {
     let output = sh(agent, command);
     assert!(
         output["exit_code"].as_i64().is_some_and(|code| code != 0),
         "{output}"
     );
+    output
+}
+
+/// The command fails because the kernel refuses it. Which error that is depends on the tier.
+#[track_caller]
+pub fn is_kept_out(agent: &Client, command: &str) -> Value {
+    const REFUSALS: [&str; 6] = [
+        "Device or resource busy",
+        "Invalid cross-device link",
+        "No such file or directory",
+        "Operation not permitted",
+        "Permission denied",
+        "Read-only file system",
+    ];
+    let output = fails(agent, command);
+    let stderr = output["stderr"].as_str().unwrap();
+    let is_refused = REFUSALS.iter().any(|refusal| stderr.contains(refusal));
+    assert!(is_refused, "{output}");
     output
 }
 

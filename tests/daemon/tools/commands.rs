@@ -66,7 +66,7 @@ fn listed_commands_run_unasked_read_only_and_blind_to_secrets(variant: Variant) 
         .approval_id();
     assert_eq!(succeeds(agent, "cat keep 'sub/open'"), "plainopen");
     assert_has(&fails(agent, "find keep -delete")["note"], "commands.allow");
-    fails(agent, "chmod 0 keep");
+    is_kept_out(agent, "chmod 0 keep");
     booth.write("fresh.pem", "SECRET");
     for command in [
         "date -f .env",
@@ -75,7 +75,7 @@ fn listed_commands_run_unasked_read_only_and_blind_to_secrets(variant: Variant) 
         "cat .ssh/key",
         "cat fresh.pem",
     ] {
-        assert_lacks(fails(agent, command), "SECRET");
+        assert_lacks(is_kept_out(agent, command), "SECRET");
     }
     assert_has(&fails(agent, "cat .env")["note"], "workspace.deny");
     assert_eq!(booth.text("keep"), "plain");
@@ -136,7 +136,7 @@ fn nothing_of_the_daemons_or_the_operators_is_reachable(variant: Variant) {
         "/etc/shadow".into(),
         "$HOME/../../toolbooth.db".into(),
     ] {
-        assert_eq!(fails(&agent, &format!("cat {path}"))["stdout"], "");
+        assert_eq!(is_kept_out(&agent, &format!("cat {path}"))["stdout"], "");
     }
     assert_has(
         &fails(&agent, &format!("cat {home}/diary"))["note"],
@@ -146,8 +146,8 @@ fn nothing_of_the_daemons_or_the_operators_is_reachable(variant: Variant) {
         succeeds(&agent, "grep CapEff /proc/self/status"),
         "0000000000000000",
     );
-    fails(&agent, "unshare --user true");
-    fails(&agent, "echo x > ../planted");
+    is_kept_out(&agent, "unshare --user true");
+    is_kept_out(&agent, "echo x > ../planted");
     assert!(!booth.has("../planted"));
 }
 
@@ -173,18 +173,18 @@ fn writes_stay_in_the_writable_folders_and_the_tokens_root(variant: Variant) {
         "cat ../data/operator.token",
         "cat ../config.toml",
     ] {
-        fails(&agent, command);
+        is_kept_out(&agent, command);
     }
     let bound = booth.token(json!({"name": "bound", "root": "mine", "interactive": true}));
     succeeds(&bound, "echo new > a");
-    fails(&bound, "cat ../out/a");
-    fails(
+    is_kept_out(&bound, "cat ../out/a");
+    is_kept_out(
         &booth.token(
             json!({"name": "reader", "permissions": ["read", "execute"], "interactive": true}),
         ),
         "echo no > out/a",
     );
-    fails(
+    is_kept_out(
         &booth.token(json!({"name": "blind", "permissions": ["execute"], "interactive": true})),
         "cat out/a",
     );
@@ -258,12 +258,12 @@ fn a_tokens_home_outlasts_a_restart_and_its_temporary_folder_does_not(variant: V
         succeeds(&agent, "cat ~/cache; ls $TMPDIR | grep -c left || true"),
         "cached\n0\n"
     );
-    fails(
+    is_kept_out(
         &booth.token(json!({"name": "other", "interactive": true})),
         "cat ~/cache",
     );
     let home = succeeds(&agent, "echo $HOME");
-    fails(&agent, &format!("cat {}/cache", home.trim()));
+    is_kept_out(&agent, &format!("cat {}/cache", home.trim()));
     assert_eq!(sh(&agent, "no-such-program")["exit_code"], 127);
     assert_eq!(sh(&agent, "kill -9 $$")["exit_code"], 137);
 }
@@ -281,7 +281,10 @@ fn git_and_compilers_work(variant: Variant) {
     let (_booth, agent) = variant.start(setup);
     succeeds(&agent, "git init -q");
     succeeds(&agent, "git add -A");
-    fails(&agent, "git commit");
+    assert_has(
+        &fails(&agent, "git commit")["stderr"],
+        "empty commit message",
+    );
     succeeds(
         &agent,
         "git commit -qm first && git checkout -qb next && git stash -q && git gc -q",
@@ -448,7 +451,7 @@ fn a_command_leaves_nothing_for_the_operators_git_to_run_or_lose() {
     succeeds(&agent, "echo y > a && git commit -qam second");
     assert_eq!(succeeds(&agent, "git ls-files"), "a\nprivate/plan\n");
     assert_lacks(
-        fails(&agent, "date -f .git/config"),
+        is_kept_out(&agent, "date -f .git/config"),
         "repositoryformatversion",
     );
 
@@ -494,8 +497,8 @@ fn a_data_directory_in_the_workspace_is_hidden_and_cannot_be_moved() {
     setup.data = setup.path("var/data");
     let booth = setup.start();
     let agent = booth.trusted();
-    fails(&agent, "cat var/data/operator.token");
-    fails(&agent, "mv var moved");
+    is_kept_out(&agent, "cat var/data/operator.token");
+    is_kept_out(&agent, "mv var moved");
     succeeds(&agent, "echo x > ~/cache");
 }
 

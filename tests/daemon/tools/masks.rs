@@ -101,7 +101,7 @@ fn keys_in_skipped_folders_are_no_secrets(variant: Variant) {
         );
         assert_has(moved.refused(403, "access_denied"), "deny list");
     }
-    fails(&agent, "mv certs other && echo x > other/server.key");
+    is_kept_out(&agent, "mv certs other && echo x > other/server.key");
     assert_eq!(booth.person("cat */server.key"), "SECRET\n");
     succeeds(&agent, "rm -rf node_modules");
 }

@@ -77,7 +77,7 @@ fn only_the_named_file_is_shown_and_only_to_that_command(variant: Variant) {
         revealing(&booth, &agent, ".aws/sso/config", all)["stdout"],
         "key = [masked]\n"
     );
-    assert_eq!(fails(&agent, all)["stdout"], "");
+    assert_eq!(is_kept_out(&agent, all)["stdout"], "");
 }
 
 fn a_link_is_shown_with_its_target(variant: Variant) {

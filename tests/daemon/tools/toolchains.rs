@@ -159,7 +159,7 @@ fn programs_that_the_path_links_to_work(variant: Variant) {
     );
     assert_has(&fails(&agent, "unlisted")["note"], "PATH");
     assert_eq!(
-        fails(
+        is_kept_out(
             &agent,
             &format!("cat {}/src/lone/.env", booth.home().display())
         )["stdout"],
@@ -249,7 +249,7 @@ fn credentials_beside_a_toolchain_or_in_a_mirrors_path_stay_out(variant: Variant
     succeeds(&agent, "conda && tool");
     for path in secrets {
         assert_eq!(
-            fails(&agent, &format!("cat {home}/{path}"))["stdout"],
+            is_kept_out(&agent, &format!("cat {home}/{path}"))["stdout"],
             "",
             "{path}"
         );

@@ -82,7 +82,7 @@ fn a_repository_that_commands_made_goes_whole_and_comes_back_sound(variant: Vari
 fn removing_the_persons_repository_is_undone(variant: Variant) {
     let (booth, agent) = with_repository(variant);
     let before = snapshot(&booth.path(""));
-    let output = fails(&agent, "rm -rf .git src");
+    let output = is_kept_out(&agent, "rm -rf .git src");
     assert!(!booth.has(".git/objects"));
     undo(&agent, output["call_id"].as_str().unwrap()).body();
     assert_eq!(snapshot(&booth.path("")), before);

@@ -333,8 +333,10 @@ fn the_service_unit_keeps_odd_paths_whole_and_the_daemon_reports_readiness() {
 #[ignore = "needs systemd-analyze"]
 fn systemd_accepts_both_units() {
     let setup = Setup::new("");
-    let system = include_str!("../../config/toolbooth.service")
-        .replace("/usr/local/bin/toolbooth", env!("CARGO_BIN_EXE_toolbooth"));
+    let system = include_str!("../../config/toolbooth.service").replace(
+        "ExecStart=toolbooth",
+        concat!("ExecStart=", env!("CARGO_BIN_EXE_toolbooth")),
+    );
     for (scope, unit) in [
         ("--system", system),
         ("--user", setup.cli(&["service", "install", "--print"])),

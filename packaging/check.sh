@@ -45,7 +45,7 @@ expect '.output' "$(as agent /v1/tools/write_file/call -d "$write")"
 expect '.output.content == "Hello\n"' "$(as agent /v1/tools/read_file/call -d '{"path": "hello.txt"}')"
 expect '.calls | length == 3' "$(as agent /v1/calls)"
 
-"$@" mode auto > /dev/null
+"$@" mode auto --yes > /dev/null 2>> "$HOME/log" || fail "Auto mode was refused."
 removal=$(as agent /v1/tools/run_shell_command/call -d '{"command": "rm hello.txt"}')
 expect '.output.changes | .deleted == 1 and .undoable' "$removal"
 [ ! -e hello.txt ] || fail "The command did not remove its file."
